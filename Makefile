@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup toolchains demo test lint
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml setup.py
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.extras: .venv/.installed ci/constraints.txt
+	$(BIN)/pip install --quiet --constraint ci/constraints.txt --editable '.[cuda,hip,sycl,triton,dev]'
+	touch $@
+
+toolchains: setup .venv/.extras
+	$(BIN)/portkit setup hip
+	$(BIN)/portkit setup sycl
+
+demo: setup
+	$(BIN)/portkit translate examples/saxpy.cu --to hip -o build/demo
+	for target in cuda hip sycl triton; do $(BIN)/portkit render examples/fused_norm.py --to $$target -o build/demo || exit; done
+	$(BIN)/python examples/fused_norm.py
+
+test: toolchains
+	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+lint: .venv/.extras
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/python ci/typecheck.py

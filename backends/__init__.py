@@ -1,0 +1,1 @@
+"""One package per target, behind the protocols in `protocol` and `device`."""

@@ -1,0 +1,1 @@
+"""Jinja templates by target and construct, and the compatibility headers."""

@@ -1,0 +1,1 @@
+"""Ports existing CUDA source to other targets."""
