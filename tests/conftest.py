@@ -1,0 +1,32 @@
+import functools
+import importlib.util
+import os
+
+import pytest
+
+PACKAGES = {"cuda": "cuda.bindings", "torch": "torch", "triton": "triton"}
+
+
+@functools.cache
+def is_installed(toolchain):
+    if toolchain in PACKAGES:
+        try:
+            return importlib.util.find_spec(PACKAGES[toolchain]) is not None
+        except ModuleNotFoundError:
+            return False
+    return importlib.import_module(f"portkit.backends.toolchains.{toolchain}").find() is not None
+
+
+@functools.cache
+def has_gpu():
+    return is_installed("torch") and importlib.import_module("torch").cuda.is_available()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("needs an NVIDIA GPU")
+    for marker in item.iter_markers("needs"):
+        for toolchain in marker.args:
+            if not is_installed(toolchain):
+                stop = pytest.fail if os.environ.get("CI") else pytest.skip
+                stop(f"the {toolchain} toolchain is missing; `make toolchains` installs it")
