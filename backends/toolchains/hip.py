@@ -1,0 +1,228 @@
+"""The HIP compiler: the user's ROCm, else clang and the HIP headers unpacked from Debian's packages."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from portkit.backends.cache import cache_root, cached
+from portkit.backends.toolchains import debian
+from portkit.backends.toolchains.compiling import compile_source, fingerprint
+from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
+from portkit.errors import CompileError, ToolchainError
+
+_LLVM = 22
+_COMPILER = (
+    *(f"{name}-{_LLVM}" for name in ("clang", "clang-tools", "lld", "llvm")),
+    f"llvm-{_LLVM}-linker-tools",
+    f"libllvm{_LLVM}",
+    f"libclang-cpp{_LLVM}",
+    f"libclang-common-{_LLVM}-dev",
+)
+_HEADERS = {
+    "forky": (
+        *("libamdhip64-dev", "rocm-device-libs-21", "hipify-perl"),
+        *("libhipcub-dev", "librocprim-dev", "librocthrust-dev"),
+        *("libhipblas-dev", "libhipblas-common-dev", "librocblas-dev"),
+    ),
+    "trixie": ("libhiprand-dev", "librocrand-dev", "libhipfft-dev", "libhipsparse-dev", "libhipsolver-dev"),
+}
+_VERSION_HEADER = "include/hip/hip_version.h"
+_OWN_ROCM = "install ROCm and set ROCM_PATH to its folder"
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one kernel of a code object takes."""
+
+    kernel: str
+    vector_registers: int
+    accumulator_registers: int
+    scalar_registers: int
+    lds_bytes: int
+    scratch_bytes: int
+    spilled_registers: int
+    wave_size: int
+
+
+@dataclass(frozen=True)
+class HipToolchain:
+    clang: Path
+    # The folder whose include/ holds the HIP headers.
+    root: Path
+    device_libraries: Path
+    version: tuple[int, int, int]
+    # Unpacked by `install`, and so without a HIP runtime to link with.
+    unpacked: bool = False
+
+    @property
+    def include_dirs(self) -> tuple[Path, ...]:
+        return (self.root / "include",)
+
+    @property
+    def hipify(self) -> Path | None:
+        script = self.root / "bin/hipify-perl"
+        return script if script.exists() else None
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The environment in which to run the compiler and its tools."""
+        env = dict(os.environ)
+        if self.unpacked:
+            folders = [*map(str, self.root.glob("lib/*-linux-gnu")), env.get("LD_LIBRARY_PATH")]
+            env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+            env["PATH"] = os.pathsep.join([str(self.clang.parent), env.get("PATH", os.defpath)])
+        return env
+
+    @property
+    def identity(self) -> str:
+        """For cache keys: changes with the compiler, the headers and the device libraries."""
+        return fingerprint(self.clang, self.root / _VERSION_HEADER, self.device_libraries / "ocml.bc")
+
+    def tool(self, name: str) -> Path:
+        """An LLVM tool of the same release as the compiler, such as llvm-objdump or opt."""
+        path = self.clang.parent / name
+        if not path.exists():
+            raise ToolchainError(f"there is no {name} beside {self.clang}", "install this LLVM release's tools")
+        return path
+
+    def command(self, arch: str) -> list[str]:
+        """The compiler and its flags, up to the input file. It names no optimisation level or language standard."""
+        command = [
+            str(self.clang),
+            *("-x", "hip"),
+            f"--offload-arch={arch}",
+            f"--rocm-path={self.root}",
+            f"--hip-version={'.'.join(map(str, self.version))}",
+            f"--rocm-device-lib-path={self.device_libraries}",
+            "-D__HIP_PLATFORM_AMD__",
+        ]
+        if self.root != Path("/usr"):  # Moving /usr/include ahead would break the C++ library's #include_next.
+            command += ["-isystem", str(self.include_dirs[0])]
+        if self.version < (7, 0, 0):
+            command.append("-DHIP_ENABLE_WARP_SYNC_BUILTINS")
+            if self.unpacked:  # These headers read macros that this newer clang no longer defines.
+                command += [f"-D__AMDGCN_WAVEFRONT_SIZE{tail}={wave_size(arch)}" for tail in ("", "__")]
+        return command
+
+    def code_object(self, source: str, arch: str, flags: Sequence[str] = ()) -> bytes:
+        """The kernels of `source` as an ELF file for `arch`, through the cache, which does not see included files."""
+        command = [
+            *self.command(arch),
+            *("-std=c++17", "-O3", "-DPORTKIT_NO_LAUNCHER", "--cuda-device-only", "--no-gpu-bundle-output", "-c"),
+            *flags,
+        ]
+        return cached(
+            "hip",
+            [self.identity, *command, source],
+            lambda: compile_source(command, source, "kernel.hip", self.env, f"HIP for {arch}"),
+        )
+
+    def resources(self, code_object: bytes) -> tuple[Resources, ...]:
+        notes = self._inspect(code_object, "llvm-readelf", "--notes")
+        kernels = notes.partition("amdhsa.kernels:")[2].partition("\namdhsa.")[0]
+        return tuple(_resources(entry) for entry in re.split(r"^  - ", kernels, flags=re.MULTILINE)[1:])
+
+    def disassemble(self, code_object: bytes) -> str:
+        return self._inspect(code_object, "llvm-objdump", "--disassemble")
+
+    def _inspect(self, code_object: bytes, tool: str, option: str) -> str:
+        with tempfile.NamedTemporaryFile(suffix=".hsaco") as file:
+            file.write(code_object)
+            file.flush()
+            done = subprocess.run([self.tool(tool), option, file.name], env=self.env, capture_output=True, text=True)
+        if done.returncode != 0:
+            raise CompileError(f"{tool} cannot read the code object: {done.stderr.strip()}")
+        return done.stdout
+
+
+def wave_size(arch: str) -> int:
+    return 32 if re.match(r"gfx1\d{3}", arch) else 64
+
+
+def find() -> HipToolchain | None:
+    for root in _rocm_roots():
+        if toolchain := _at(root, unpacked=False):
+            return toolchain
+    return _at(_home() / "usr", unpacked=True) if is_complete(_home()) else None
+
+
+def require() -> HipToolchain:
+    toolchain = find()
+    if toolchain is None:
+        raise ToolchainError("no HIP compiler was found", f"run `portkit setup hip`, or {_OWN_ROCM}")
+    return toolchain
+
+
+def install(again: bool = False) -> HipToolchain:
+    """The toolchain that `find` gives, after unpacking one if there is none, or if `again` asks for a new copy."""
+    toolchain = find()
+    if toolchain and not (again and toolchain.unpacked):
+        return toolchain
+    if not debian.is_available():
+        raise ToolchainError("the HIP compiler can be downloaded on Debian only", _OWN_ROCM)
+    if not shutil.which("g++"):
+        raise ToolchainError("HIP needs this system's C++ headers and library", "install the g++ package")
+    install_once(_home(), _unpack, again or is_complete(_home()))
+    return require()
+
+
+def _home() -> Path:
+    return cache_root() / "toolchains/hip"
+
+
+def _unpack(folder: Path) -> None:
+    debian.unpack(_COMPILER, folder, libraries=True)
+    for suite, packages in _HEADERS.items():
+        debian.unpack(packages, folder, suite)
+    toolchain = _at(folder / "usr", unpacked=True)
+    if toolchain is None:
+        raise ToolchainError("Debian's packages no longer hold a HIP compiler where it is expected", _OWN_ROCM)
+    log.info("compiling a test kernel")
+    run_step([toolchain.clang, "--version"], "run the unpacked clang", _OWN_ROCM, env=toolchain.env)
+    toolchain.code_object("#include <hip/hip_runtime.h>\n__global__ void f(float* x) { *x = expf(*x); }\n", "gfx942")
+
+
+def _rocm_roots() -> Iterator[Path]:
+    for variable in ("ROCM_PATH", "ROCM_HOME", "HIP_PATH"):
+        if value := os.environ.get(variable):
+            yield Path(value).absolute()
+    if hipcc := shutil.which("hipcc"):
+        yield Path(hipcc).resolve().parent.parent
+    yield Path("/opt/rocm")
+
+
+def _at(root: Path, unpacked: bool) -> HipToolchain | None:
+    """The toolchain under `root`, in ROCm's layout or a distribution's."""
+    clang = _first(root, "lib/llvm/bin/clang++", "llvm/bin/clang++", "lib/llvm-*/bin/clang++", "bin/clang++")
+    parents = ("", "lib/", "lib/*-linux-gnu/", "lib/llvm*/lib/clang/*/", "lib/llvm*/lib/clang/*/lib/")
+    math_library = _first(root, *(f"{parent}amdgcn/bitcode/ocml.bc" for parent in parents))
+    if not (clang and math_library and (root / _VERSION_HEADER).exists()):
+        return None
+    defines = dict(re.findall(r"#define HIP_VERSION_(\w+) +(\d+)", (root / _VERSION_HEADER).read_text()))
+    major, minor, patch = (int(defines.get(part, 0)) for part in ("MAJOR", "MINOR", "PATCH"))
+    return HipToolchain(clang, root, math_library.parent, (major, minor, patch), unpacked)
+
+
+def _first(root: Path, *patterns: str) -> Path | None:
+    """The newest match of the first pattern that has one."""
+    matches = (path for pattern in patterns for path in sorted(root.glob(pattern), reverse=True) if path.exists())
+    return next(matches, None)
+
+
+def _resources(entry: str) -> Resources:
+    fields = dict(re.findall(r"^(?:    )?\.(\w+): +(\S+)$", entry, re.MULTILINE))
+    return Resources(
+        kernel=fields["name"].strip("'"),
+        vector_registers=int(fields["vgpr_count"]),
+        accumulator_registers=int(fields.get("agpr_count", 0)),
+        scalar_registers=int(fields["sgpr_count"]),
+        lds_bytes=int(fields["group_segment_fixed_size"]),
+        scratch_bytes=int(fields["private_segment_fixed_size"]),
+        spilled_registers=int(fields.get("vgpr_spill_count", 0)) + int(fields.get("sgpr_spill_count", 0)),
+        wave_size=int(fields["wavefront_size"]),
+    )
