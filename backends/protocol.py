@@ -1,0 +1,66 @@
+"""What every target offers. `backend(target)` imports the one that is asked for, and no other."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from portkit.errors import InputError
+from portkit.evidence import Evidence
+from portkit.ir.nodes import Program
+from portkit.profiles.model import Profile
+from portkit.schedule import Schedule
+from portkit.variant import Geometry, Variant
+
+TARGETS = ("cuda", "hip", "sycl", "triton")
+
+# Runs a kernel on its tensor parameters, in order, given every size and run-time scalar by name.
+Runner: TypeAlias = Callable[[Sequence[Any], Mapping[str, int | float]], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that decides the generated code."""
+
+    program: Program
+    variant: Variant
+    profile: Profile
+    schedule: Schedule
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a call's tensors live, in torch's words. On "cpu" they are passed as NumPy arrays, else as they are."""
+
+    kind: str = "cpu"
+    index: int = 0
+
+
+class Executable(Protocol):
+    @property
+    def evidence(self) -> Evidence: ...
+
+    def prepare(self, geometries: Sequence[Geometry], sizes: Mapping[str, int | float]) -> Runner:
+        """Does once the work that calls with these geometries and sizes share. Scalars may change between them."""
+
+
+class Backend(Protocol):
+    def file_name(self, kernel: str) -> str: ...
+
+    def render(self, jobs: Sequence[Job]) -> str:
+        """One standalone source file for one program. Its launcher runs the first job whose variant fits a call."""
+
+    def compile(self, job: Job) -> bytes:
+        """The profile's machine code or portable binary. Needs no device."""
+
+    def detect_arch(self, place: Place) -> str | None:
+        """The architecture of the GPU that would run a call there, or None if the CPU would."""
+
+    def load(self, job: Job, place: Place) -> Executable: ...
+
+
+def backend(target: str) -> Backend:
+    if target not in TARGETS:
+        raise InputError(f"there is no target {target!r}", f"choose from {', '.join(TARGETS)}")
+    found: Backend = importlib.import_module(f"portkit.backends.{target}.backend").BACKEND
+    return found

@@ -1,0 +1,102 @@
+"""Expressions over a call's sizes and scalars, which the host can work out before a launch."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+
+@dataclass(frozen=True)
+class Name:
+    """An axis of the signature, or an `int` or `float` parameter."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Apply:
+    operator: str
+    operands: tuple["Formula", ...]
+
+    def __str__(self) -> str:
+        """As Python, given `math`'s functions."""
+        if self.operator not in INFIX:
+            return f"{_PREFIX.get(self.operator, self.operator)}({', '.join(map(str, self.operands))})"
+        return f" {self.operator} ".join(
+            f"({operand})" if isinstance(operand, Apply) and operand.operator in (*INFIX, "not") else str(operand)
+            for operand in self.operands
+        )
+
+
+Formula: TypeAlias = int | float | Name | Apply
+
+INFIX: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "and": lambda left, right: bool(left and right),
+    "or": lambda left, right: bool(left or right),
+}
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "min": min,
+    "max": max,
+    "not": operator.not_,
+    "pow": math.pow,
+    "sqrt": math.sqrt,
+    "exp": math.exp,
+    "log": math.log,
+}
+_PREFIX = {"not": "not "}
+_OPERATORS = INFIX | FUNCTIONS
+
+
+def apply(name: str, *operands: Formula) -> Formula:
+    """`name` of the operands, folded where they are numbers or an integer identity applies."""
+    if not any(isinstance(operand, Name | Apply) for operand in operands):
+        folded: Formula = _OPERATORS[name](*operands)
+        return folded
+    neutral = {"+": 0, "-": 0, "*": 1, "//": 1}.get(name)
+    if isinstance(operands[-1], int) and operands[-1] == neutral:
+        return operands[0]
+    if name in ("+", "*") and isinstance(operands[0], int) and operands[0] == neutral:
+        return operands[1]
+    return Apply(name, operands)
+
+
+def ceil_div(size: Formula, step: int) -> Formula:
+    return apply("//", apply("+", size, step - 1), step)
+
+
+def product(factors: "tuple[Formula, ...] | list[Formula]") -> Formula:
+    result: Formula = 1
+    for factor in factors:
+        result = apply("*", result, factor)
+    return result
+
+
+def evaluate(formula: Formula, values: Mapping[str, Any]) -> Any:
+    if isinstance(formula, Name):
+        return values[formula.name]
+    if isinstance(formula, Apply):
+        return _OPERATORS[formula.operator](*(evaluate(operand, values) for operand in formula.operands))
+    return formula
+
+
+def names_in(formula: Formula) -> tuple[str, ...]:
+    """In order of first use."""
+    if isinstance(formula, Apply):
+        return tuple(dict.fromkeys(name for operand in formula.operands for name in names_in(operand)))
+    return (formula.name,) if isinstance(formula, Name) else ()

@@ -1,0 +1,101 @@
+"""Which element of a tile each register of each thread holds."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Digit:
+    """One digit of a register, lane or warp number. Each count of it moves `stride` elements along `dim`.
+
+    A digit is a bit, but for one odd repeat count on top of a dimension. With no `dim` it replicates.
+    """
+
+    dim: int | None
+    stride: int = 0
+    count: int = 2
+
+
+REPLICATED = Digit(None)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Digits go from the least significant up. An element's coordinates are the sum of their moves."""
+
+    registers: tuple[Digit, ...]
+    lanes: tuple[Digit, ...]
+    warps: tuple[Digit, ...] = ()
+
+    @property
+    def size(self) -> int:
+        """Registers in a thread."""
+        return math.prod(digit.count for digit in self.registers)
+
+    @property
+    def threads(self) -> tuple[Digit, ...]:
+        """The bits of a thread's number in its block. Layouts equal in these differ only in register order."""
+        return self.lanes + self.warps
+
+    def extent(self, dim: int) -> int:
+        return math.prod(digit.count for digit in self.registers + self.threads if digit.dim == dim)
+
+    def run(self, dim: int) -> int:
+        """How many neighbours along `dim` lie in consecutive registers."""
+        length = 1
+        for digit in self.registers:
+            if digit != Digit(dim, length):
+                break
+            length *= 2
+        return length
+
+    def renamed(self, dims: Sequence[int | None]) -> "Layout":
+        """Dimension n becomes `dims[n]`. For None it is dropped, and the threads along it hold copies."""
+
+        def moved(digits: Iterable[Digit]) -> tuple[Digit, ...]:
+            return tuple(
+                REPLICATED if digit.dim is None or dims[digit.dim] is None else replace(digit, dim=dims[digit.dim])
+                for digit in digits
+            )
+
+        registers = tuple(digit for digit in moved(self.registers) if digit != REPLICATED)
+        return Layout(registers, moved(self.lanes), moved(self.warps))
+
+    def __str__(self) -> str:
+        def spell(digits: tuple[Digit, ...]) -> str:
+            return " ".join(
+                "*" if d.dim is None else f"{d.dim}:{d.stride}" + (f"x{d.count}" if d.count != 2 else "")
+                for d in digits
+            )
+
+        return f"registers[{spell(self.registers)}] lanes[{spell(self.lanes)}] warps[{spell(self.warps)}]"
+
+
+def digits(dim: int, stride: int, extent: int) -> tuple[Digit, ...]:
+    """The digits that step along `dim` from `stride` up to `extent`."""
+    found = []
+    while extent // stride % 2 == 0 and stride < extent:
+        found.append(Digit(dim, stride))
+        stride *= 2
+    if stride < extent:
+        found.append(Digit(dim, stride, extent // stride))
+    return tuple(found)
+
+
+def blocked(shape: Sequence[int], fastest: int, run: int, lanes: int, warps: int) -> Layout:
+    """Runs along `fastest` in registers, then neighbouring threads, so that global accesses coalesce."""
+    order = sorted(range(len(shape)), key=lambda dim: (dim != fastest, -dim))
+    every = [digit for dim in order for digit in digits(dim, 1, shape[dim])]
+    bits = [digit for digit in every if digit.count == 2]
+    lane_bits, warp_bits = lanes.bit_length() - 1, warps.bit_length() - 1
+    in_run = [digit for digit in bits if digit.dim == fastest and digit.stride < run]
+    free = [digit for digit in bits if digit not in in_run]
+    in_lanes, free = free[:lane_bits], free[lane_bits:]
+    # Warps take separate rows first, so that a reduction along a row needs no shared memory.
+    in_warps = sorted(free, key=lambda digit: digit.dim == fastest)[:warp_bits]
+    return Layout(
+        tuple(digit for digit in every if digit not in in_lanes + in_warps),
+        (*in_lanes, *[REPLICATED] * (lane_bits - len(in_lanes))),
+        (*in_warps, *[REPLICATED] * (warp_bits - len(in_warps))),
+    )

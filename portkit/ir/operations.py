@@ -1,0 +1,1 @@
+"""The elementwise operations, each with its meaning in NumPy."""

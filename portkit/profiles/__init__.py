@@ -1,0 +1,1 @@
+"""Hardware profiles: the model, and the TOML files that fill it."""

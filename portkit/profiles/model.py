@@ -1,0 +1,78 @@
+"""What the compiler knows about a chip."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from portkit.ir.dtypes import DType
+from portkit.ir.layouts import Layout
+
+
+@dataclass(frozen=True)
+class MatrixInstruction:
+    """`accumulator[m, n] += left[m, k] @ right[k, n]`, issued by a group of warps together."""
+
+    # The template that spells it: "mma", "wgmma" or "mfma".
+    family: str
+    # The vendor's name, which the template pastes in. "{n}" stands for the columns in use.
+    name: str
+    m: int
+    n: int
+    k: int
+    operand: DType
+    accumulator: DType
+    # Dimensions are (m, k), (k, n) and (m, n). An operand with no layout is read from shared memory.
+    left_layout: Layout
+    right_layout: Layout | None
+    accumulator_layout: Layout
+    # Any multiple of `n` up to this is one instruction, whose further columns are further registers.
+    max_n: int | None = None
+    # The left operand may be read from shared memory as well.
+    left_from_shared: bool = False
+    precision: Literal["exact", "tf32"] = "exact"
+
+    @property
+    def warps(self) -> int:
+        return 1 << len(self.accumulator_layout.warps)
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """The starting point of a schedule."""
+
+    warps: int
+    # Elements of a tile in kernels without `dot`.
+    tile_elements: int
+    # The longest whole axis held on chip.
+    hold: int
+    # The largest (m, n, k) tile of a 16-bit `dot`, with its warps and stages.
+    dot_tile: tuple[int, int, int]
+    dot_warps: int
+    stages: int
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    description: str
+    vendor: Literal["nvidia", "amd", "intel", "huawei"]
+    # The vendor compiler's name for it: sm_90a, gfx942, pvc, Ascend910B2.
+    arch: str
+    # The targets that can be built for it, the native one first.
+    targets: tuple[str, ...]
+    # Multiprocessors, compute units or cores.
+    units: int
+    lanes: int
+    max_threads: int
+    # Bytes of shared memory that one block can use.
+    shared_bytes: int
+    dtypes: tuple[DType, ...]
+    # Of "async_copy" (cp.async), "matrix_load" (ldmatrix) and "tensor_copy" (TMA).
+    features: frozenset[str]
+    # In order of preference.
+    instructions: tuple[MatrixInstruction, ...]
+    defaults: Defaults
+    # The vendor's peak figures, where known.
+    memory_tb_per_s: float | None = None
+    dense_tflops: float | None = None
+    # (what, where it is from) for each figure.
+    sources: tuple[tuple[str, str], ...] = ()

@@ -1,0 +1,133 @@
+"""What compiled code may assume about a call. Calls with the same facts share one compiled variant."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import i64
+from portkit.ir.formulas import names_in
+
+VECTOR_BYTES = 16
+# Few classes, so that a stream of changing shapes compiles few variants.
+_SIZE_DIVISORS = (256, 16, 8, 4, 1)
+_LARGE_BUCKETS = (1 << 20, 1 << 30, 1 << 62)
+_FINE_BUCKETS_UP_TO = 1 << 16
+
+
+@dataclass(frozen=True)
+class Range:
+    """An integer from `low` to `high`, both included, that is a multiple of `divisor`."""
+
+    low: int
+    high: int
+    divisor: int = 1
+
+    @property
+    def fits_i32(self) -> bool:
+        return -(1 << 31) < self.low and self.high < 1 << 31
+
+
+ANY_INTEGER = Range(*i64.limits)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Where a tensor's elements are. Strides count elements, and may be zero or negative."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    # The first element's address, modulo VECTOR_BYTES.
+    misalignment: int = 0
+
+
+@dataclass(frozen=True)
+class TensorFacts:
+    # The axis whose stride is 1, if there is one.
+    contiguous: int | None = None
+    # The address, and every other axis's stride, are multiples of VECTOR_BYTES.
+    aligned: bool = False
+    # Every element's offset fits 32 bits.
+    small: bool = False
+    # No stride is zero or negative.
+    forward: bool = False
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Facts by name. An integer or tensor that is left out may be anything."""
+
+    integers: tuple[tuple[str, Range], ...] = ()
+    tensors: tuple[tuple[str, TensorFacts], ...] = ()
+
+    def integer(self, name: str) -> Range:
+        return dict(self.integers).get(name, ANY_INTEGER)
+
+    def tensor(self, tensor: ir.Tensor) -> TensorFacts:
+        if tensor.role == "scratch":
+            return TensorFacts(len(tensor.shape) - 1 if tensor.shape else None)
+        return dict(self.tensors).get(tensor.name, TensorFacts())
+
+
+def dense(shape: Sequence[int]) -> Geometry:
+    """The geometry of a fresh row-major tensor."""
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step)
+        step *= max(size, 1)
+    return Geometry(tuple(shape), tuple(reversed(strides)))
+
+
+def classify(program: ir.Program, geometries: Sequence[Geometry], values: Mapping[str, int | float]) -> Variant:
+    """The variant for a call, from its tensor parameters' geometries and its sizes and scalars."""
+    whole = whole_axis_names(program)
+    shaping = {name for tensor in program.tensors for size in tensor.shape for name in names_in(size)}
+    shaping |= {name for grid in program.grids for extent in grid.extents for name in names_in(extent)}
+    return Variant(
+        tuple((name, _bucket(int(values[name]), name in whole)) for name in sorted(shaping | whole)),
+        tuple(
+            (tensor.name, _tensor_facts(geometry, tensor.dtype.bytes))
+            for tensor, geometry in zip(program.tensors, geometries, strict=False)
+        ),
+    )
+
+
+def whole_axis_names(program: ir.Program) -> set[str]:
+    return {
+        name
+        for grid in program.grids
+        for statement in ir.walk(grid.body)
+        if isinstance(statement, ir.Let)
+        for axis in statement.result.axes
+        if isinstance(axis, ir.WholeAxis)
+        for name in names_in(axis.size)
+    }
+
+
+def _bucket(size: int, sets_tile_size: bool) -> Range:
+    if size <= 0:
+        return Range(0 if size == 0 else ANY_INTEGER.low, 0)
+    divisor = next(divisor for divisor in _SIZE_DIVISORS if size % divisor == 0)
+    if size > _FINE_BUCKETS_UP_TO:
+        high = next((high for high in _LARGE_BUCKETS if size <= high), ANY_INTEGER.high)
+        return Range(_FINE_BUCKETS_UP_TO + 1, high, divisor)
+    high = 1 << (size - 1).bit_length()
+    if not sets_tile_size:
+        return Range(1, max(high, 16), divisor)
+    # Four buckets to a doubling keep the padding of a held axis under a quarter.
+    step = max(high // 8, min(high, 32))
+    high = -(-size // step) * step
+    return Range(size, size, size & -size) if size == high else Range(1, high, divisor)
+
+
+def _tensor_facts(geometry: Geometry, item_bytes: int) -> TensorFacts:
+    axes = list(enumerate(zip(geometry.shape, geometry.strides, strict=True)))
+    unit = [(size > 1, axis) for axis, (size, stride) in axes if stride == 1]
+    contiguous = max(unit)[1] if unit else None
+    others = [stride for axis, (_, stride) in axes if axis != contiguous]
+    span = sum(abs(stride) * max(size, 1) for _, (size, stride) in axes)
+    return TensorFacts(
+        contiguous,
+        aligned=geometry.misalignment == 0 and all(stride * item_bytes % VECTOR_BYTES == 0 for stride in others),
+        small=span < 1 << 31,
+        forward=all(stride > 0 for stride in geometry.strides),
+    )
