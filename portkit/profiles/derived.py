@@ -1,0 +1,64 @@
+"""Conservative profiles for NVIDIA and AMD GPUs that have no file of their own."""
+
+import functools
+import re
+from dataclasses import replace
+
+from portkit.profiles.files import built_in
+from portkit.profiles.instructions import instruction_set
+from portkit.profiles.model import Defaults, Profile
+
+_KIB = 1024
+# An architecture does not fix the number of units, which only guides how finely work is split.
+_ASSUMED_UNITS = 64
+_DEFAULTS = Defaults(warps=4, tile_elements=2048, hold=8192, dot_tile=(64, 64, 32), dot_warps=4, stages=1)
+
+
+@functools.cache
+def derive(arch: str) -> Profile | None:
+    if match := re.fullmatch(r"sm_(\d{2,3})[af]?", arch):
+        return _nvidia(arch, int(match[1]))
+    if re.fullmatch(r"gfx[0-9a-f]{3,4}", arch):
+        return _amd(arch)
+    return None
+
+
+def _plain(relative: str, arch: str) -> Profile:
+    return replace(
+        built_in(relative),
+        name=arch,
+        description=f"any {arch} GPU, on conservative assumptions",
+        arch=arch,
+        units=_ASSUMED_UNITS,
+        features=frozenset(),
+        instructions=(),
+        defaults=_DEFAULTS,
+        memory_tb_per_s=None,
+        dense_tflops=None,
+        sources=(),
+    )
+
+
+def _nvidia(arch: str, capability: int) -> Profile:
+    plain = _plain("blackwell", arch)
+    if capability < 80:
+        return replace(plain, shared_bytes=48 * _KIB)
+    return replace(
+        plain,
+        # The least that any chip from sm_80 on allows a block.
+        shared_bytes=99 * _KIB,
+        features=frozenset(("async_copy", "matrix_load")),
+        instructions=instruction_set("mma"),
+        defaults=replace(_DEFAULTS, tile_elements=4096, hold=16384, dot_tile=(128, 128, 32), stages=3),
+    )
+
+
+def _amd(arch: str) -> Profile:
+    plain = _plain("cdna3", arch)
+    if len(arch) == len("gfx1100"):
+        return replace(plain, lanes=32)
+    if arch == "gfx90a":
+        return replace(plain, instructions=instruction_set("mfma"), defaults=built_in("cdna3").defaults)
+    if arch == "gfx950":
+        return replace(plain, instructions=built_in("cdna3").instructions, defaults=built_in("cdna3").defaults)
+    return plain

@@ -1,0 +1,137 @@
+"""Reads and validates profile files, the built-in ones and users' own."""
+
+import functools
+import re
+from dataclasses import fields, replace
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from portkit.errors import ProfileError
+from portkit.ir.dtypes import DTYPES
+from portkit.profiles.instructions import FAMILY_VENDORS, instruction_set, read_instructions, set_names
+from portkit.profiles.model import Defaults, Profile
+from portkit.profiles.tables import Table, parse
+
+FORMAT = 1
+VENDOR_TARGETS = {
+    "nvidia": ("cuda", "triton", "sycl"),
+    "amd": ("hip", "triton", "sycl"),
+    "intel": ("sycl", "triton"),
+    "huawei": ("triton",),
+}
+_VENDOR_LANES = {"nvidia": (32,), "amd": (32, 64), "intel": (8, 16, 32)}
+_VENDOR_ARCHES = {"nvidia": r"sm_\d{2,3}[af]?", "amd": r"gfx[0-9a-f]{3,4}(:\w+[+-])*"}
+_FEATURES = ("async_copy", "matrix_load", "tensor_copy")
+_KEYS = ("format", "extends", "instruction_sets", *(field.name for field in fields(Profile)))
+_BUILT_IN = resources.files("portkit.hw_profiles")
+
+
+def built_in_names() -> list[str]:
+    return sorted(file.name.removesuffix(".toml") for file in _BUILT_IN.iterdir() if file.name.endswith(".toml"))
+
+
+@functools.cache
+def built_in(name: str) -> Profile:
+    file = _BUILT_IN / f"{name}.toml"
+    return _profile(parse(file.read_bytes(), str(file)), name)
+
+
+def read_profile(path: Path) -> Profile:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise ProfileError(f"cannot read the profile {path}: {error.strerror}") from None
+    return _profile(parse(content, str(path)), path.stem)
+
+
+def _profile(table: Table, name: str) -> Profile:
+    if "format" not in table:
+        table.fail("format", "is missing", f"start the file with `format = {FORMAT}`")
+    if table.count("format") != FORMAT:
+        table.fail("format", f"is newer than the {FORMAT} that this portkit reads", "upgrade portkit")
+    table.allow(_KEYS)
+    base = built_in(table.text("extends", built_in_names())) if "extends" in table else None
+
+    def stated(key: str) -> bool:
+        return base is None or key in table
+
+    found: dict[str, Any] = {"name": table.text("name") if "name" in table else name}
+    found |= {key: table.count(key) for key in ("units", "max_threads", "shared_bytes") if stated(key)}
+    found |= {key: table.figure(key) for key in ("memory_tb_per_s", "dense_tflops") if key in table}
+    if "description" in table:
+        found["description"] = table.text("description")
+    if stated("vendor"):
+        found["vendor"] = table.text("vendor", VENDOR_TARGETS)
+    if stated("arch"):
+        found["arch"] = table.text("arch")
+    if stated("targets"):
+        found["targets"] = table.words("targets", ("cuda", "hip", "sycl", "triton"))
+    if stated("lanes"):
+        found["lanes"] = table.count("lanes", power_of_two=True)
+    if stated("dtypes"):
+        found["dtypes"] = tuple(DTYPES[word] for word in table.words("dtypes", DTYPES))
+    if "features" in table:
+        found["features"] = frozenset(table.words("features", _FEATURES))
+    if stated("defaults"):
+        found["defaults"] = _defaults(table.table("defaults"), base.defaults if base else None)
+
+    instructions = base.instructions if base else ()
+    if "instruction_sets" in table:
+        instructions = sum((instruction_set(word) for word in table.words("instruction_sets", set_names())), ())
+    found["instructions"] = (read_instructions(table) if "instructions" in table else ()) + instructions
+    found["sources"] = _sources(table, base)
+
+    profile = replace(base, **found) if base else Profile(**{"description": "", "features": frozenset()} | found)
+    _check_consistency(profile, table)
+    return profile
+
+
+def _defaults(table: Table, base: Defaults | None) -> Defaults:
+    keys = [field.name for field in fields(Defaults)]
+    table.allow(keys)
+    found: dict[str, Any] = {
+        key: table.shape(key) if key == "dot_tile" else table.count(key, power_of_two=key not in ("stages", "hold"))
+        for key in keys
+        if base is None or key in table
+    }
+    return replace(base, **found) if base else Defaults(**found)
+
+
+def _sources(table: Table, base: Profile | None) -> tuple[tuple[str, str], ...]:
+    # The source of a figure that the file replaces no longer applies.
+    sources = {figure: source for figure, source in (base.sources if base else ()) if figure not in table}
+    if "sources" in table:
+        stated = table.table("sources")
+        sources |= {figure.strip(): stated.text(key) for key in stated.entries for figure in key.split(",")}
+    return tuple(sources.items())
+
+
+def _check_consistency(profile: Profile, table: Table) -> None:
+    vendor = profile.vendor
+    if not re.fullmatch(_VENDOR_ARCHES.get(vendor, r"[\w-]+"), profile.arch):
+        table.fail("arch", f"is {profile.arch!r}", f"give the {vendor} compiler's name, as in sm_90a, gfx942 or pvc")
+    if not profile.targets or set(profile.targets) - set(VENDOR_TARGETS[vendor]):
+        table.fail("targets", f"is {list(profile.targets)}", f"{vendor} chips take {', '.join(VENDOR_TARGETS[vendor])}")
+    if profile.lanes not in _VENDOR_LANES.get(vendor, (profile.lanes,)):
+        table.fail(
+            "lanes", f"is {profile.lanes}", f"{vendor} chips have {' or '.join(map(str, _VENDOR_LANES[vendor]))}"
+        )
+    if profile.features and vendor != "nvidia":
+        table.fail("features", "names instructions that only NVIDIA chips have", "set `features = []`")
+    if profile.shared_bytes < 1024:
+        table.fail("shared_bytes", f"is {profile.shared_bytes}", "it counts bytes, not KiB")
+    threads = max(profile.defaults.warps, profile.defaults.dot_warps) * profile.lanes
+    if threads > profile.max_threads:
+        key = "defaults" if "defaults" in table else "max_threads"
+        table.fail(key, f"gives blocks of {threads} threads where {profile.max_threads} fit", "use fewer warps")
+    for instruction in profile.instructions:
+        lanes = 1 << len(instruction.accumulator_layout.lanes)
+        if (FAMILY_VENDORS[instruction.family], lanes) != (vendor, profile.lanes):
+            table.fail(
+                "instructions" if "instructions" in table else "instruction_sets",
+                f"has {instruction.name}, which is for {FAMILY_VENDORS[instruction.family]} warps of {lanes} lanes",
+                "set `instruction_sets` to what this chip has, or to []",
+            )
+        if instruction.family == "wgmma" and profile.arch != "sm_90a":
+            table.fail("arch", f"is {profile.arch}, but only sm_90a has wgmma", 'set `instruction_sets = ["mma"]`')

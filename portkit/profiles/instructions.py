@@ -1,0 +1,91 @@
+"""Reads matrix instructions, and proves that each operand's layout holds every element exactly once."""
+
+import functools
+import re
+from importlib import resources
+
+from portkit.ir.dtypes import DTYPES
+from portkit.ir.layouts import Digit, Layout
+from portkit.profiles.model import MatrixInstruction
+from portkit.profiles.tables import Table, parse, suggestion
+
+FAMILY_VENDORS = {"mma": "nvidia", "wgmma": "nvidia", "mfma": "amd"}
+_OPERAND_AXES = {"left": "mk", "right": "kn", "accumulator": "mn"}
+_KEYS = ("family", "names", "shape", "max_n", "accumulates_in", "precision", "left_from_shared", *_OPERAND_AXES)
+_SETS = resources.files("portkit.hw_profiles") / "instructions"
+
+
+def set_names() -> list[str]:
+    return sorted(file.name.removesuffix(".toml") for file in _SETS.iterdir() if file.name.endswith(".toml"))
+
+
+@functools.cache
+def instruction_set(name: str) -> tuple[MatrixInstruction, ...]:
+    file = _SETS / f"{name}.toml"
+    return read_instructions(parse(file.read_bytes(), str(file)))
+
+
+def read_instructions(document: Table) -> tuple[MatrixInstruction, ...]:
+    return tuple(instruction for table in document.tables("instructions") for instruction in _per_dtype(table))
+
+
+def _per_dtype(table: Table) -> list[MatrixInstruction]:
+    table.allow(_KEYS)
+    m, n, k = table.shape("shape")
+    extents = {"m": m, "n": n, "k": k}
+    family = table.text("family", FAMILY_VENDORS)
+    left, accumulator = _layout(table, "left", extents), _layout(table, "accumulator", extents)
+    right = _layout(table, "right", extents) if "right" in table or family != "wgmma" else None
+    for operand, layout in (("left", left), ("right", right)):
+        if layout and (len(layout.lanes), len(layout.warps)) != (len(accumulator.lanes), len(accumulator.warps)):
+            table.fail(operand, "is spread over other threads than `accumulator`", "give both as many lanes and warps")
+    max_n = table.count("max_n") if "max_n" in table else None
+    if max_n and max_n % n:
+        table.fail("max_n", f"is {max_n}", f"set it to a multiple of n, which is {n}")
+    is_tf32 = "precision" in table and table.text("precision", ("exact", "tf32")) == "tf32"
+    names = table.table("names")
+    for dtype in names.entries:
+        if dtype not in DTYPES:
+            names.fail(dtype, "is not a dtype", suggestion(dtype, DTYPES))
+        if not re.fullmatch(r"(?:[\w.:]|\{n\})+", names.text(dtype)):
+            names.fail(dtype, "is not an instruction's name", "use letters, digits, `_`, `.`, `:` and `{n}`")
+    return [
+        MatrixInstruction(
+            family,
+            name,
+            m,
+            n,
+            k,
+            DTYPES[dtype],
+            DTYPES[table.text("accumulates_in", ("f32", "i32", "f64"))],
+            left,
+            right,
+            accumulator,
+            max_n,
+            table.flag("left_from_shared"),
+            "tf32" if is_tf32 else "exact",
+        )
+        for dtype, name in names.entries.items()
+    ]
+
+
+def _layout(instruction: Table, operand: str, extents: dict[str, int]) -> Layout:
+    table, axes = instruction.table(operand), _OPERAND_AXES[operand]
+    table.allow(("registers", "lanes", "warps"))
+    steps = {f"{axis}{1 << bit}": Digit(dim, 1 << bit) for dim, axis in enumerate(axes) for bit in _bits(extents[axis])}
+    advice = f"use each of {' '.join(steps)} once"
+    unused, levels = dict(steps), []
+    for level in ("registers", "lanes", "warps"):
+        digits = []
+        for word in table.text(level).split() if level in table else ():
+            if word not in unused:
+                table.fail(level, f"repeats `{word}`" if word in steps else f"cannot step by `{word}`", advice)
+            digits.append(unused.pop(word))
+        levels.append(tuple(digits))
+    if unused:
+        instruction.fail(operand, f"leaves elements out: no bit steps by {' or '.join(unused)}", advice)
+    return Layout(*levels)
+
+
+def _bits(extent: int) -> range:
+    return range(extent.bit_length() - 1)
