@@ -167,7 +167,7 @@ def install(again: bool = False) -> HipToolchain:
         raise ToolchainError("the HIP compiler can be downloaded on Debian only", _OWN_ROCM)
     if not shutil.which("g++"):
         raise ToolchainError("HIP needs this system's C++ headers and library", "install the g++ package")
-    install_once(_home(), _unpack, again or is_complete(_home()))
+    install_once(_home(), _unpack, again or (is_complete(_home()) and find() is None))
     return require()
 
 

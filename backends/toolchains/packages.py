@@ -1,0 +1,61 @@
+"""The Python packages behind each target, which are portkit's extras."""
+
+import importlib
+import importlib.metadata
+import importlib.util
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from portkit.backends.toolchains.installing import log, run_step
+from portkit.errors import ToolchainError
+
+
+def version(distribution: str) -> str | None:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def missing(extra: str) -> list[str]:
+    """The requirements of `extra` of which no release is installed. One that is installed is never replaced."""
+    requirements = []
+    for line in importlib.metadata.requires("portkit") or ():
+        requirement, _, marker = line.partition(";")
+        name = re.split(r"[^\w.-]", requirement, maxsplit=1)[0]
+        if re.search(rf"extra == ['\"]{extra}['\"]", marker) and not _is_provided(name):
+            requirements.append(requirement.strip())
+    return requirements
+
+
+def install_extra(extra: str) -> None:
+    """Adds what `extra` lacks to this virtual or conda environment. A system's own Python is left alone."""
+    requirements = missing(extra)
+    if not requirements:
+        return
+    help = f"run `pip install {shlex.join(requirements)}`"
+    if sys.prefix == sys.base_prefix and not Path(sys.prefix, "conda-meta").exists():
+        raise ToolchainError(f"{extra} needs Python packages, and this is not a virtual environment", help)
+    log.info("installing %s into %s", ", ".join(requirements), sys.prefix)
+    pip_install(requirements, help)
+    importlib.invalidate_caches()
+
+
+def pip_install(requirements: Sequence[str], help: str, target: Path | None = None) -> None:
+    if importlib.util.find_spec("pip"):
+        command = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check"]
+    elif uv := shutil.which("uv"):
+        command = [uv, "pip", "install", "--python", sys.executable]
+    else:
+        raise ToolchainError(f"neither pip nor uv is here to install {requirements[0]}", help)
+    where = ["--target", str(target)] if target else []
+    run_step([*command, "--quiet", *where, *requirements], f"install {', '.join(requirements)}", help)
+
+
+def _is_provided(distribution: str) -> bool:
+    # Each vendor's torch brings Triton under a name of its own, and a second copy would overwrite it.
+    return importlib.util.find_spec("triton") is not None if distribution == "triton" else bool(version(distribution))

@@ -1,0 +1,113 @@
+"""What each target can do on this machine, and what would let it do more."""
+
+import importlib.util
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from portkit.backends.toolchains import cuda, hip, packages, sycl
+from portkit.errors import PortkitError
+from portkit.evidence import Evidence
+
+
+@dataclass(frozen=True)
+class Status:
+    target: str
+    # The strongest evidence that a check can have here.
+    evidence: Evidence
+    found: tuple[str, ...]
+    remedies: tuple[str, ...]
+
+
+def survey(target: str) -> Status:
+    found: list[str] = []
+    remedies: list[str] = []
+    evidence = Evidence.SKIPPED
+    try:
+        for reached in _PROBES[target](found, remedies):
+            evidence = reached
+    except PortkitError as error:
+        remedies.append("; ".join(filter(None, (error.diagnostic.message, error.diagnostic.help))))
+    except Exception as error:  # A broken installation may raise anything, and is what this is here to report.
+        remedies.append(f"the installation is broken ({type(error).__name__}: {error}); reinstall portkit[{target}]")
+    return Status(target, evidence, tuple(found), tuple(remedies))
+
+
+# Each probe notes what it finds and lacks, and yields each level of evidence that it reaches.
+
+
+def _cuda(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
+    if toolchain := cuda.find():
+        found.append(f"nvcc at {toolchain.nvcc}")
+    else:
+        remedies.append("to build whole CUDA programs, run `portkit setup cuda`")
+    if not packages.version("cuda-bindings"):
+        remedies[:] = ["to compile CUDA, run `portkit setup cuda`"]
+        return
+    from cuda.bindings import driver, nvrtc
+
+    _, major, minor = nvrtc.nvrtcVersion()
+    found.append(f"NVRTC {major}.{minor}")
+    yield Evidence.COMPILED
+    try:
+        count = driver.cuDeviceGetCount()[1] if driver.cuInit(0)[0] == 0 else 0
+    except (RuntimeError, OSError):  # There is no driver.
+        count = 0
+    for index in range(count):
+        found.append(driver.cuDeviceGetName(256, driver.cuDeviceGet(index)[1])[1].partition(b"\0")[0].decode())
+    if not count:
+        remedies.append(f"running CUDA needs an NVIDIA GPU with a driver for CUDA {major}")
+    elif driver.cuDriverGetVersion()[1] // 1000 < major:
+        remedies.append(f"this driver is too old to load what NVRTC {major} compiles; update it")
+    else:
+        yield Evidence.DEVICE
+
+
+def _hip(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
+    from portkit.backends.hip.device import open_device
+
+    toolchain = hip.require()
+    found.append(f"HIP {'.'.join(map(str, toolchain.version[:2]))} with {toolchain.clang}")
+    if not shutil.which("g++"):
+        remedies.append("HIP needs this system's C++ headers and library; install the g++ package")
+        return
+    yield Evidence.CPU
+    device = open_device()
+    found.append(f"{device.name} ({device.arch})")
+    yield Evidence.DEVICE
+
+
+def _sycl(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
+    from portkit.backends.sycl.device import open_device
+
+    found.append(f"icpx at {sycl.require().icpx}")
+    yield Evidence.COMPILED
+    device = open_device()
+    found += [f"dpctl {packages.version('dpctl')}", device.name]
+    if device.evidence < Evidence.DEVICE:
+        remedies.append("running on a GPU needs an Intel GPU with its Level Zero or OpenCL driver")
+    yield device.evidence
+
+
+def _triton(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
+    if not all(map(importlib.util.find_spec, ("triton", "torch"))):
+        remedies.append("to compile and run Triton, run `portkit setup triton`")
+        return
+    import torch
+    import triton
+
+    found += [f"Triton {triton.__version__}", f"torch {torch.__version__}"]
+    yield Evidence.CPU
+    if torch.cuda.is_available():
+        found.append(torch.cuda.get_device_name())
+        yield Evidence.DEVICE
+    else:
+        remedies.append("running on a GPU needs an NVIDIA or AMD GPU, and torch built for it")
+
+
+_PROBES: dict[str, Callable[[list[str], list[str]], Iterator[Evidence]]] = {
+    "cuda": _cuda,
+    "hip": _hip,
+    "sycl": _sycl,
+    "triton": _triton,
+}

@@ -1,0 +1,176 @@
+"""The SYCL compiler: the user's oneAPI, else Intel's DPC++ and CPU runtime from conda-forge."""
+
+import importlib.util
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from portkit.backends.cache import cache_root, cached
+from portkit.backends.toolchains.compiling import compile_source, fingerprint
+from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
+from portkit.errors import CompileError, ToolchainError
+
+_CHANNEL = "conda-forge"
+# The compiler alone: its usual wrapper package would bring a second GCC.
+_PACKAGES = ("dpcpp_impl_linux-64=2025.3.2", "intel-opencl-rt=2025.3.2")
+_OWN_ONEAPI = "install Intel's oneAPI DPC++ compiler and put icpx on PATH"
+
+_ALL_HEADERS = "#include <sycl/sycl.hpp>"
+# Most of a compilation is spent parsing headers, and a kernel without its launcher needs few of them.
+_KERNEL_HEADERS = "\n".join(
+    f"#include <sycl/{name}.hpp>"
+    for name in (
+        *("atomic_fence", "atomic_ref", "bit_cast", "builtins", "group_algorithm", "group_barrier", "sub_group"),
+        "ext/oneapi/bfloat16",
+        "ext/oneapi/experimental/work_group_memory",
+        "ext/oneapi/free_function_queries",
+        "ext/oneapi/kernel_properties/properties",
+    )
+)
+# The SYCL runtime links these into a whole program's kernels, but nothing does for bare SPIR-V.
+_BFLOAT16_CONVERSIONS = """
+extern "C" SYCL_EXTERNAL uint16_t __devicelib_ConvertFToBF16INTEL(const float& value) noexcept {
+  uint32_t bits = sycl::bit_cast<uint32_t>(value);
+  return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+extern "C" SYCL_EXTERNAL float __devicelib_ConvertBF16ToFINTEL(const uint16_t& bits) noexcept {
+  return sycl::bit_cast<float>(uint32_t(bits) << 16);
+}
+"""
+
+
+@dataclass(frozen=True)
+class SyclToolchain:
+    icpx: Path
+    unpacked: bool = False
+
+    @property
+    def root(self) -> Path:
+        return self.icpx.resolve().parent.parent
+
+    @property
+    def identity(self) -> str:
+        """For cache keys: changes with the compiler."""
+        return fingerprint(self.icpx)
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The environment in which to run the compiler, and in which the programs that it links find the CPU."""
+        env = dict(os.environ)
+        runtimes = (self.root / folder / "libintelocl.so" for folder in ("lib/intel-ocl-cpu", "lib"))
+        if runtime := next((path for path in runtimes if path.exists()), None):
+            env.setdefault("OCL_ICD_FILENAMES", str(runtime))
+        return env
+
+    def command(self) -> list[str]:
+        """The compiler and its flags, up to the input file. Its default, fast math, would break NaN and infinity."""
+        return [str(self.icpx), "-fsycl", "-fp-model=precise"]
+
+    def link_flags(self) -> list[str]:
+        """What a program needs to find this compiler's own SYCL runtime."""
+        return [f"-Wl,-rpath,{self.root / 'lib'}"]
+
+    def spirv(self, source: str) -> bytes:
+        """The free-function kernels of `source`, through the cache, which does not see included files."""
+        command = [
+            *self.command(),
+            *("-O2", "-DPORTKIT_NO_LAUNCHER", "-fsycl-device-only", "-fsycl-device-obj=spirv"),
+            "-fno-sycl-dead-args-optimization",  # The caller passes every parameter, used or not.
+        ]
+        if "bfloat16" in source:
+            source += _BFLOAT16_CONVERSIONS
+
+        def build() -> bytes:
+            if _ALL_HEADERS in source:
+                try:
+                    lean = source.replace(_ALL_HEADERS, _KERNEL_HEADERS, 1)
+                    return compile_source(command, lean, "kernel.sycl.cpp", self.env, "SYCL")
+                except CompileError:
+                    log.debug("this source needs more than the kernel headers")
+            return compile_source(command, source, "kernel.sycl.cpp", self.env, "SYCL")
+
+        return cached("sycl", [self.identity, *command, _KERNEL_HEADERS, source], build)
+
+
+def find() -> SyclToolchain | None:
+    own = next((path for path in _own_compilers() if path.exists()), None)
+    if own:
+        return SyclToolchain(own)
+    icpx = _home() / "bin/icpx"
+    return SyclToolchain(icpx, unpacked=True) if is_complete(_home()) and icpx.exists() else None
+
+
+def require() -> SyclToolchain:
+    toolchain = find()
+    if toolchain is None:
+        raise ToolchainError("no SYCL compiler was found", f"run `portkit setup sycl`, or {_OWN_ONEAPI}")
+    return toolchain
+
+
+def install(again: bool = False) -> SyclToolchain:
+    """The toolchain that `find` gives, after installing one if there is none, or if `again` asks for a new copy."""
+    toolchain = find()
+    if toolchain and not (again and toolchain.unpacked):
+        return toolchain
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise ToolchainError("the SYCL compiler can be downloaded for Linux on x86-64 only", _OWN_ONEAPI)
+    if not shutil.which("g++"):
+        raise ToolchainError("SYCL needs this system's C++ headers and library", "install the g++ package")
+    if not (importlib.util.find_spec("rattler") or _conda()):
+        raise ToolchainError(
+            "downloading the SYCL compiler needs py-rattler, micromamba, mamba or conda",
+            f"run `pip install 'portkit[sycl]'`, or {_OWN_ONEAPI}",
+        )
+    install_once(_home(), _create, again or (is_complete(_home()) and find() is None))
+    return require()
+
+
+def _home() -> Path:
+    return cache_root() / "toolchains/sycl"
+
+
+def _own_compilers() -> Iterator[Path]:
+    if root := os.environ.get("CMPLR_ROOT"):
+        yield Path(root, "bin/icpx").absolute()
+    if icpx := shutil.which("icpx"):
+        yield Path(icpx).absolute()
+    yield Path(os.environ.get("ONEAPI_ROOT", "/opt/intel/oneapi"), "compiler/latest/bin/icpx").absolute()
+
+
+def _conda() -> str | None:
+    return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+
+
+def _create(prefix: Path) -> None:
+    log.info("downloading %s from %s (3 GB once unpacked)", ", ".join(_PACKAGES), _CHANNEL)
+    help = f"check the network and the free disk space, or {_OWN_ONEAPI}"
+    if importlib.util.find_spec("rattler"):
+        downloads = prefix / ".downloads"
+        try:
+            _create_with_rattler(prefix, downloads)
+        except Exception as error:  # Its errors share no base class.
+            raise ToolchainError(f"could not install the SYCL compiler: {error}", help) from error
+        shutil.rmtree(downloads)
+    else:
+        prefix.rmdir()  # These tools insist on making the folder.
+        options = ["--yes", "--quiet", "--prefix", str(prefix), "--override-channels", "--channel", _CHANNEL]
+        run_step([str(_conda()), "create", *options, *_PACKAGES], "install the SYCL compiler", help)
+    run_step([prefix / "bin/icpx", "--version"], "run the installed icpx", _OWN_ONEAPI)
+
+
+def _create_with_rattler(prefix: Path, downloads: Path) -> None:
+    import asyncio
+
+    import rattler
+
+    async def create() -> None:
+        gateway = rattler.Gateway(cache_dir=downloads / "lists")
+        system = rattler.VirtualPackage.detect()
+        records = await rattler.solve([_CHANNEL], _PACKAGES, gateway=gateway, virtual_packages=system)
+        await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+
+    asyncio.run(create())

@@ -1,0 +1,46 @@
+"""`portkit doctor`: what can run on this machine."""
+
+from collections.abc import Sequence
+
+import click
+
+from portkit.cli import json_option, print_json
+from portkit.evidence import Evidence
+
+TARGETS = ("cuda", "hip", "sycl", "triton")
+_ABILITIES = {
+    Evidence.SKIPPED: "can be rendered, but not compiled",
+    Evidence.COMPILED: "compiles, but cannot run",
+    Evidence.CPU: "runs on the CPU",
+    Evidence.DEVICE: "runs on the device",
+}
+
+
+@click.command()
+@click.argument("targets", nargs=-1, type=click.Choice(TARGETS))
+@json_option
+def command(targets: tuple[str, ...], as_json: bool) -> None:
+    """Say what each target can do here, and what would enable more."""
+    report(targets or TARGETS, as_json)
+
+
+def report(targets: Sequence[str], as_json: bool) -> Evidence:
+    """Prints the state of `targets`, and returns the weakest."""
+    from portkit.backends.cache import cache_root
+    from portkit.backends.toolchains.survey import survey
+
+    statuses = [survey(target) for target in dict.fromkeys(targets)]
+    if as_json:
+        entries = {
+            status.target: {"evidence": status.evidence.name.lower(), "found": status.found, "help": status.remedies}
+            for status in statuses
+        }
+        print_json({"targets": entries, "cache": str(cache_root())})
+    else:
+        for status in statuses:
+            click.echo(f"{click.style(status.target, bold=True)}: {_ABILITIES[status.evidence]}")
+            for label, lines in (("found", status.found), ("help", status.remedies)):
+                for line in lines:
+                    click.echo(f"  {label}: {line}")
+        click.echo(f"cache: {cache_root()}")
+    return min(status.evidence for status in statuses)

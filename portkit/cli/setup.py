@@ -1,0 +1,48 @@
+"""`portkit setup`: installs what a target needs."""
+
+import logging
+import sys
+
+import click
+
+from portkit.cli import json_option
+from portkit.cli.doctor import TARGETS, report
+from portkit.evidence import Evidence
+
+
+class _Progress(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
+
+
+@click.command()
+@click.argument("targets", nargs=-1, required=True, type=click.Choice(TARGETS))
+@click.option("--reinstall", is_flag=True, help="Replace the copy in the cache with a new one.")
+@json_option
+def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
+    """Install what a target needs, without root.
+
+    Your own ROCm, oneAPI or CUDA toolkit is used if there is one; otherwise a compiler is unpacked into the cache.
+    Python packages that the target lacks are added to this virtual environment.
+    """
+    from portkit.backends.toolchains import cuda, hip, packages, sycl
+    from portkit.backends.toolchains.installing import log
+
+    progress = _Progress()
+    log.addHandler(progress)
+    log.setLevel(logging.INFO)
+    try:
+        for target in targets:
+            if target == "hip":
+                if not hip.install(reinstall).unpacked:  # hip-python is of use only with ROCm's runtime.
+                    packages.install_extra(target)
+                continue
+            packages.install_extra(target)
+            if target == "sycl":
+                sycl.install(reinstall)
+            elif target == "cuda":
+                cuda.install(reinstall)
+    finally:
+        log.removeHandler(progress)
+    if report(targets, as_json) == Evidence.SKIPPED:
+        sys.exit(1)
