@@ -1,0 +1,162 @@
+"""A spec's parameters, read from its signature and its `def` when it is decorated."""
+
+import ast
+import inspect
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from portkit.diagnostics import Location
+from portkit.errors import SpecError
+from portkit.ir.dtypes import DType
+from portkit.ir.formulas import Formula, names_in
+from portkit.language import api
+from portkit.language.signature import Entry, parse_signature
+from portkit.language.source import Source, read_source
+
+ScalarKind = Literal["float", "int", "bool", "const"]
+_KINDS: dict[str, ScalarKind] = {
+    "float": "float",
+    "int": "int",
+    "bool": "bool",
+    "Const[bool]": "bool",
+    "Const[int]": "const",
+}
+_DEFAULT_TYPES = {"float": numbers.Real, "int": numbers.Integral, "const": numbers.Integral, "bool": bool}
+
+
+@dataclass(frozen=True)
+class TensorParameter:
+    name: str
+    # In terms of the spec's sizes and its `int` and `Const[int]` parameters.
+    shape: tuple[Formula, ...]
+    # None unless the signature pins it.
+    dtype: DType | None
+    role: Literal["input", "inplace", "output"]
+    location: Location
+
+
+@dataclass(frozen=True)
+class ScalarParameter:
+    name: str
+    kind: ScalarKind
+    # None if the caller must give it.
+    default: float | int | bool | None
+    location: Location
+
+    @property
+    def is_compile_time(self) -> bool:
+        return self.kind in ("bool", "const")
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    name: str
+    doc: str
+    location: Location
+    signature: str
+    tensors: tuple[TensorParameter, ...]
+    scalars: tuple[ScalarParameter, ...]
+    # The signature's axis names that are not also parameters, in order of first use.
+    sizes: tuple[str, ...]
+    source: Source = field(repr=False)
+
+
+def parse_spec(function: Callable[..., Any], signature: str) -> Spec:
+    source = read_source(function)
+    location, arguments = source.locate(source.tree), source.tree.args
+    if not isinstance(signature, str):
+        raise SpecError("a kernel needs a signature", 'write @pk.kernel("rows cols -> rows cols")', location)
+    if starred := arguments.vararg or arguments.kwarg:
+        raise SpecError("a spec cannot take * or ** parameters", "name each parameter", source.locate(starred))
+    scalars = tuple(_scalar(source, argument) for argument in arguments.kwonlyargs)
+    tensors = _tensors(source, signature, {scalar.name: scalar.kind for scalar in scalars})
+    named = dict.fromkeys(name for tensor in tensors for size in tensor.shape for name in names_in(size))
+    sizes = tuple(name for name in named if all(scalar.name != name for scalar in scalars))
+    doc = inspect.getdoc(source.function) or ""
+    return Spec(source.function.__name__, doc, location, signature, tensors, scalars, sizes, source)
+
+
+def _tensors(source: Source, signature: str, kinds: dict[str, ScalarKind]) -> tuple[TensorParameter, ...]:
+    arguments = source.tree.args.posonlyargs + source.tree.args.args
+    for argument in arguments:
+        if kind := _annotated_kind(source, argument):
+            raise SpecError(
+                f"the scalar `{argument.arg}` must be keyword-only",
+                f"put it after the tensors and a `*`: `*, {argument.arg}: {kind.replace('const', 'pk.Const[int]')}`",
+                source.locate(argument),
+            )
+    if defaults := source.tree.args.defaults:
+        raise SpecError("a tensor cannot have a default", "scalars go after a `*`", source.locate(defaults[0]))
+    inputs, outputs = parse_signature(signature, lambda offset, width: source.locate_text(signature, offset, width))
+    for side in (inputs, outputs):
+        if len(inputs + outputs) > len(arguments) and len(side) == 1 and side[0].blank:
+            side.clear()
+    whole = source.locate_text(signature, 0, len(signature))
+    if len(inputs + outputs) != len(arguments):
+        raise SpecError(
+            f"the signature describes {len(inputs + outputs)} tensors, but `{source.tree.name}` takes {len(arguments)}",
+            "give the axes of every tensor parameter, with commas between them and `->` before the outputs",
+            whole,
+        )
+    if not outputs and not any(entry.in_place for entry in inputs):
+        raise SpecError("the signature has no output", "put `->` before the outputs, or mark an input with `!`", whole)
+    _check_axes(inputs, outputs, kinds)
+    roles: list[Literal["input", "inplace", "output"]] = ["inplace" if entry.in_place else "input" for entry in inputs]
+    roles += ["output"] * len(outputs)
+    return tuple(
+        TensorParameter(argument.arg, entry.shape, entry.dtype, role, source.locate(argument))
+        for argument, entry, role in zip(arguments, inputs + outputs, roles, strict=True)
+    )
+
+
+def _check_axes(inputs: list[Entry], outputs: list[Entry], kinds: dict[str, ScalarKind]) -> None:
+    known = {name for entry in inputs for size in entry.shape for name in names_in(size)} | kinds.keys()
+    for entry in outputs:
+        if entry.in_place:
+            raise SpecError("`!` marks an input, and this is an output", "remove the `!`", entry.location)
+    for entry in inputs + outputs:
+        for size in entry.shape:
+            if isinstance(size, int) and size < 0:
+                raise SpecError(f"an axis cannot have size {size}", "give a size of 0 or more", entry.location)
+            for name in names_in(size):
+                if name not in known:
+                    raise SpecError(
+                        f"no input has the axis `{name}`, so its size is unknown",
+                        f"use an input's axis, or add the parameter `*, {name}: int`",
+                        entry.location,
+                    )
+                if kinds.get(name) in ("float", "bool"):
+                    raise SpecError(
+                        f"the axis `{name}` has the name of a {kinds[name]} parameter",
+                        "rename one of them, or make the parameter an `int`",
+                        entry.location,
+                    )
+
+
+def _scalar(source: Source, argument: ast.arg) -> ScalarParameter:
+    name, location, kind = argument.arg, source.locate(argument), _annotated_kind(source, argument)
+    default = (source.function.__kwdefaults__ or {}).get(name)
+    if argument.annotation is None:
+        kind = _KINDS.get(type(default).__name__)
+    if kind is None:
+        raise SpecError(
+            f"the scalar `{name}` needs one of the annotations float, int, bool and pk.Const[int]",
+            f"write `{name}: float`, for example; tensors go before the `*`",
+            location,
+        )
+    if default is not None:
+        if not isinstance(default, _DEFAULT_TYPES[kind]):
+            raise SpecError(f"the default of `{name}` is {default!r}", "give one of its own type", location)
+        default = {"float": float, "bool": bool}.get(kind, int)(default)
+    return ScalarParameter(name, kind, default, location)
+
+
+def _annotated_kind(source: Source, argument: ast.arg) -> ScalarKind | None:
+    annotation = source.function.__annotations__.get(argument.arg)
+    if isinstance(annotation, str):
+        head, bracket, rest = annotation.strip("'\" ").partition("[")
+        return _KINDS.get(head.rpartition(".")[2] + bracket + rest)
+    meanings = {"float": float, "int": int, "bool": bool, "Const[bool]": api.Const[bool], "Const[int]": api.Const[int]}
+    return next((_KINDS[text] for text, meaning in meanings.items() if annotation == meaning), None)
