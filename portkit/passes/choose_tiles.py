@@ -1,0 +1,213 @@
+"""Completes a schedule for one grid: tile sizes, which whole axes are streamed, warps and stages."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from portkit.ir import nodes as ir
+from portkit.passes.ranges import formula_range
+from portkit.passes.survey import Survey
+from portkit.profiles.model import Profile
+from portkit.schedule import Schedule
+from portkit.variant import Variant
+
+_UNBOUNDED = 1 << 62
+_SMALLEST_DOT_TILE = 16
+_LONGEST_HELD_DOT_AXIS = 256
+_SCALAR_DOT_TILE = (64, 64, 16)
+# A row of a tile is long enough at 1024 elements: past that, more rows spare the warps a joint reduction.
+_ROW_ELEMENTS = 1024
+_SHORTEST_COALESCED_ROW = 64
+_ELEMENTS_PER_THREAD = 32
+_VECTOR_ELEMENTS = 8
+
+
+@dataclass(frozen=True)
+class Tiling:
+    # Elements on chip along each axis: the tile of a loop, the padded size of a held axis, the chunk of a streamed one.
+    sizes: Mapping[ir.Axis, int]
+    streamed: frozenset[ir.Axis]
+    warps: int
+    stages: int
+
+    def shape(self, axes: Sequence[ir.Axis]) -> tuple[int, ...]:
+        return tuple(self.sizes[axis] for axis in axes)
+
+
+def next_power_of_two(number: int) -> int:
+    return 1 << max(number - 1, 0).bit_length()
+
+
+def choose_tiles(
+    grid: ir.Grid, variant: Variant, profile: Profile, schedule: Schedule, *, powers_of_two: bool, pressure: int
+) -> Tiling:
+    """Each step of `pressure` halves the on-chip budgets, for a caller that found the last choice too large."""
+    return _Chooser(Survey(grid), variant, profile, schedule, powers_of_two, pressure).choose()
+
+
+class _Chooser:
+    def __init__(
+        self, survey: Survey, variant: Variant, profile: Profile, schedule: Schedule, powers_of_two: bool, pressure: int
+    ) -> None:
+        self.survey, self.variant, self.profile, self.schedule = survey, variant, profile, schedule
+        self.powers_of_two, self.pressure = powers_of_two, pressure
+        self.shapes = list(dict.fromkeys([*(v.axes for v in survey.definitions), *(s.axes for s in survey.stores)]))
+        self.grid_axes = [index for index in survey.grid.indices if isinstance(index, ir.LoopAxis)]
+        looped = [index for index in survey.loops if isinstance(index, ir.LoopAxis)]
+        self.axes = list(dict.fromkeys([*self.grid_axes, *looped, *(axis for shape in self.shapes for axis in shape)]))
+        self.dot_axes = {axis for dot in survey.dots.values() for axis in dot.left.axes + dot.right.axes} - {ir.UNIT}
+        self.sizes: dict[ir.Axis, int] = {ir.UNIT: 1}
+        self.streamed: set[ir.Axis] = set()
+        self.fixed: set[ir.Axis] = {ir.UNIT}
+
+    def choose(self) -> Tiling:
+        defaults = self.profile.defaults
+        hold = self.schedule.hold or defaults.hold
+        for axis in self.axes:
+            self._start(axis, min(hold, _LONGEST_HELD_DOT_AXIS) if axis in self.dot_axes else hold)
+        budget = max(hold, defaults.tile_elements) >> self.pressure
+        while large := [shape for shape in self.shapes if self._elements(shape) > budget]:
+            if not self._shrink(axis for shape in large for axis in shape):
+                break
+        if self.survey.dots:
+            self._fit_dots()
+        self._grow_other_axes(defaults.tile_elements >> self.pressure)
+        warps = self.schedule.warps or min(self._warps(), self.profile.max_threads // self.profile.lanes)
+        return Tiling(self.sizes, frozenset(self.streamed), warps, self.schedule.stages or defaults.stages)
+
+    def _start(self, axis: ir.Axis, hold: int) -> None:
+        if axis == ir.UNIT:
+            return
+        self.sizes[axis] = self._smallest(axis)
+        if isinstance(axis, ir.LoopAxis):
+            if axis.name in self.schedule.tiles:
+                self.sizes[axis] = self.schedule.tiles[axis.name]
+                self.fixed.add(axis)
+        elif self._bound(axis) > hold:
+            self.streamed.add(axis)
+        else:
+            length = max(self._bound(axis), self.sizes[axis])
+            padded = next_power_of_two(length)
+            step = padded if self.powers_of_two else max(padded // 8, min(padded, 32))
+            self.sizes[axis] = -(-length // step) * step
+
+    def _bound(self, axis: ir.Axis | ir.Value) -> int:
+        return min((formula_range(size, self.variant).high for size in self.survey.ceilings(axis)), default=_UNBOUNDED)
+
+    def _largest(self, axis: ir.Axis) -> int:
+        longest = next_power_of_two(self._bound(axis))
+        if axis in self.streamed and self.schedule.hold:
+            longest = min(longest, next_power_of_two(self.schedule.hold))
+        return max(longest, self._smallest(axis))
+
+    def _smallest(self, axis: ir.Axis) -> int:
+        if any(dot.left.axes[1] == axis and dot.left.dtype.bytes == 1 for dot in self.survey.dots.values()):
+            return 2 * _SMALLEST_DOT_TILE
+        return _SMALLEST_DOT_TILE if axis in self.dot_axes else 1
+
+    def _is_free(self, axis: ir.Axis) -> bool:
+        return axis not in self.fixed and (isinstance(axis, ir.LoopAxis) or axis in self.streamed)
+
+    def _elements(self, shape: Sequence[ir.Axis]) -> int:
+        return math.prod(self.sizes[axis] for axis in shape)
+
+    def _blocks(self) -> int:
+        return math.prod(
+            -(-max(self._bound(index), 1) // (self.sizes[index] if isinstance(index, ir.LoopAxis) else 1))
+            for index in self.survey.grid.indices
+        )
+
+    def _shrink(self, among: Iterable[ir.Axis]) -> bool:
+        """Halves the largest tile, or failing that streams the largest held axis. Later axes go first in a tie."""
+        candidates = [axis for axis in dict.fromkeys(among) if axis not in self.fixed]
+        candidates = [axis for axis in reversed(candidates) if self.sizes[axis] > self._smallest(axis)]
+        if not candidates:
+            return False
+        axis = max(candidates, key=lambda axis: (self._is_free(axis), self.sizes[axis]))
+        if not self._is_free(axis):
+            self.streamed.add(axis)
+        self.sizes[axis] = next_power_of_two(self.sizes[axis]) // 2
+        return True
+
+    def _dot_tile(self, dot: ir.Dot) -> tuple[int, int, int]:
+        dtype = dot.left.dtype
+        if not any(one.operand == dtype and one.precision == dot.precision for one in self.profile.instructions):
+            return _SCALAR_DOT_TILE
+        m, n, k = self.profile.defaults.dot_tile
+        return (m, n, k) if dtype.bytes == 2 else (m, m, 2 * k // dtype.bytes)
+
+    def _accumulators(self) -> list[tuple[ir.Axis, ...]]:
+        return [value.axes for value, dot in self.survey.dots.items() if dot.accumulator not in self.survey.dots]
+
+    def _fit_dots(self) -> None:
+        dots = list(self.survey.dots.values())
+        for dot in dots:
+            for axis, size in zip((dot.left.axes[0], *dot.right.axes[::-1]), self._dot_tile(dot), strict=True):
+                if self._is_free(axis):
+                    self.sizes[axis] = max(self.sizes[axis], min(size, self._largest(axis)))
+        area = max(m * n for m, n, _ in map(self._dot_tile, dots)) >> self.pressure
+        while sum(map(self._elements, self._accumulators())) > area:
+            if not self._shrink(axis for shape in self._accumulators() for axis in shape):
+                break
+        operands = [operand for dot in dots for operand in (dot.left, dot.right)]
+        room = self.profile.shared_bytes * 3 // 4 >> self.pressure
+        while sum(self._elements(operand.axes) * operand.dtype.bytes for operand in operands) > room:
+            if not self._shrink(axis for operand in operands for axis in operand.axes):
+                break
+        while large := [shape for shape in self.shapes if self._elements(shape) > max(area, room // 2)]:
+            if not self._shrink(axis for shape in large for axis in shape):
+                break
+        # Idle multiprocessors cost more than a smaller tile does.
+        while self._blocks() < self.profile.units * 3 // 4:
+            if not self._shrink(axis for axis in self.grid_axes if self.sizes[axis] > _SHORTEST_COALESCED_ROW):
+                break
+
+    def _grow_other_axes(self, budget: int) -> None:
+        free = [axis for axis in reversed(self.axes) if self._is_free(axis) and axis not in self.dot_axes]
+        along_memory = self._axes_along_memory()
+        contiguous = [axis for axis in free if axis in along_memory]
+        across = [axis for axis in free if axis not in along_memory]
+        serial = bool(self.survey.loops or self.streamed)
+        for axes, cap in ((contiguous, _ROW_ELEMENTS), (across, _ROW_ELEMENTS), (free, _UNBOUNDED)):
+            grew = True
+            while grew:
+                grew = False
+                for axis in axes:
+                    floor = _SHORTEST_COALESCED_ROW if axis in contiguous else 1
+                    starves = axis in self.grid_axes and self._blocks() < 8 * self.profile.units
+                    if not (serial and starves and self.sizes[axis] >= floor):
+                        grew |= self._double(axis, cap, budget)
+
+    def _axes_along_memory(self) -> set[ir.Axis]:
+        """Of the accesses with the most axes only: a vector beside a matrix moves too little to matter."""
+        accesses = [(access, axes, len(axes) - axes.count(ir.UNIT)) for access, axes in self.survey.accesses()]
+        most = max((rank for _, _, rank in accesses), default=0)
+        return {
+            axes[dim]
+            for access, axes, rank in accesses
+            if rank == most
+            and (dim := self.survey.contiguous_dim(access, self.variant.tensor(access.tensor).contiguous)) is not None
+        }
+
+    def _double(self, axis: ir.Axis, cap: int, budget: int) -> bool:
+        if self.sizes[axis] >= min(cap, self._largest(axis), budget):
+            return False
+        self.sizes[axis] *= 2
+        if any(axis in shape and self._elements(shape) > budget for shape in self.shapes):
+            self.sizes[axis] //= 2
+            return False
+        return True
+
+    def _warps(self) -> int:
+        defaults = self.profile.defaults
+        if self.survey.dots:
+            full = defaults.dot_tile[0] * defaults.dot_tile[1]
+            share = -(-defaults.dot_warps * sum(map(self._elements, self._accumulators())) // full)
+            warps = min(max(next_power_of_two(share), defaults.warps), defaults.dot_warps)
+            if self.survey.has_chained_dots():
+                rows = min(self.sizes[shape[0]] for shape in self._accumulators())
+                return min(warps, max((rows & -rows) // _SMALLEST_DOT_TILE, 1))
+            return warps
+        elements = max(map(self._elements, self.shapes), default=1)
+        wanted = max(next_power_of_two(elements // (self.profile.lanes * _ELEMENTS_PER_THREAD)), defaults.warps)
+        return min(wanted, max((elements & -elements) // (self.profile.lanes * _VECTOR_ELEMENTS), 1))

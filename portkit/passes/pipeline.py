@@ -1,0 +1,63 @@
+"""From a spec's program to one that every target can spell: every tile has a size and fits on the chip."""
+
+from dataclasses import dataclass, replace
+
+from portkit.errors import ScheduleError
+from portkit.ir import nodes as ir
+from portkit.passes.building import FreshNames, loop_axes
+from portkit.passes.choose_tiles import Tiling, choose_tiles
+from portkit.passes.expand_argmax import expand_argmax
+from portkit.passes.stream_axes import stream_axes
+from portkit.passes.zero_atomic_outputs import zero_atomic_outputs
+from portkit.profiles.model import Profile
+from portkit.schedule import Schedule
+from portkit.variant import Variant
+
+PASSES = (zero_atomic_outputs, expand_argmax)
+
+
+@dataclass(frozen=True)
+class TiledProgram:
+    """It has no argmax, zeroes its own atomic outputs, and may have more scratch tensors than the spec."""
+
+    program: ir.Program
+    # One for each grid. A held axis is padded to its size there; the padding does not exist, as past a loop's end.
+    tilings: tuple[Tiling, ...]
+
+
+def tile_program(
+    program: ir.Program,
+    variant: Variant,
+    profile: Profile,
+    schedule: Schedule,
+    *,
+    powers_of_two: bool = False,
+    pressure: int = 0,
+) -> TiledProgram:
+    """A caller whose result overflows the chip tries again with `pressure` one higher, which halves the tiles."""
+    _check_schedule(program, profile, schedule)
+    for rewrite in PASSES:
+        program = rewrite(program)
+    fresh = FreshNames(program)
+    grids, tilings, tensors = [], [], list(program.tensors)
+    for grid in program.grids:
+        tiling = choose_tiles(grid, variant, profile, schedule, powers_of_two=powers_of_two, pressure=pressure)
+        grid, tiling, scratch = stream_axes(grid, tiling, fresh)
+        grids.append(grid)
+        tilings.append(tiling)
+        tensors += scratch
+    return TiledProgram(replace(program, grids=tuple(grids), tensors=tuple(tensors)), tuple(tilings))
+
+
+def _check_schedule(program: ir.Program, profile: Profile, schedule: Schedule) -> None:
+    known = [axis.name for axis in loop_axes(program)]
+    for name in schedule.tiles:
+        if name not in known:
+            raise ScheduleError(
+                f"`{program.name}` has no tiled loop `{name}`", f"its tiled loops are: {', '.join(known) or 'none'}"
+            )
+    if schedule.warps and schedule.warps * profile.lanes > profile.max_threads:
+        raise ScheduleError(
+            f"{schedule.warps} warps are more than a block on {profile.name} can have",
+            f"use at most {profile.max_threads // profile.lanes}",
+        )

@@ -1,0 +1,89 @@
+"""Questions about one grid's data flow that several passes ask."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from portkit.ir import nodes as ir
+from portkit.ir.formulas import Formula
+
+
+@dataclass(frozen=True)
+class Slice:
+    """An index that is the positions along the access's dimension `dim`, plus a scalar if `shifted`."""
+
+    dim: int
+    shifted: bool = False
+
+
+class Survey:
+    def __init__(self, grid: ir.Grid) -> None:
+        self.grid = grid
+        self.statements = list(ir.walk(grid.body))
+        self.lets = [statement for statement in self.statements if isinstance(statement, ir.Let)]
+        self.stores = [statement for statement in self.statements if isinstance(statement, ir.Store)]
+        self.loops = {loop.index: loop for loop in self.statements if isinstance(loop, ir.Loop)}
+        self.definitions = {let.result: let.expression for let in self.lets}
+        self.use_counts = Counter(value for statement in self.statements for value in ir.uses(statement))
+        self.written = {store.tensor for store in self.stores}
+        self.dots = {value: dot for value, dot in self.definitions.items() if isinstance(dot, ir.Dot)}
+
+    def accesses(self) -> Iterator[tuple[ir.Load | ir.Store, tuple[ir.Axis, ...]]]:
+        for value, expression in self.definitions.items():
+            if isinstance(expression, ir.Load):
+                yield expression, value.axes
+        for store in self.stores:
+            yield store, store.axes
+
+    def as_slice(self, index: ir.Value) -> Slice | None:
+        match self.definitions.get(index):
+            case ir.Positions():
+                return Slice(0)
+            case ir.Rearrange(source, order) if (inner := self.as_slice(source)) and inner.dim in order:
+                return Slice(order.index(inner.dim), inner.shifted)
+            case ir.Elementwise("add" | "sub" as operation, (left, right)):
+                if operation == "add" and not left.axes:
+                    left, right = right, left
+                if not right.axes and (inner := self.as_slice(left)):
+                    return Slice(inner.dim, shifted=True)
+        return None
+
+    def contiguous_dim(self, access: ir.Load | ir.Store, unit_stride_axis: int | None) -> int | None:
+        """The dimension of the tile along which neighbours are neighbours in memory."""
+        if unit_stride_axis is None or not (along := self.as_slice(access.indices[unit_stride_axis])):
+            return None
+        others = (index for axis, index in enumerate(access.indices) if axis != unit_stride_axis and index.axes)
+        return along.dim if all(index.axes[along.dim] == ir.UNIT for index in others) else None
+
+    def ceilings(self, index: ir.Axis | ir.Value) -> set[Formula]:
+        """Formulas that every existing position of an axis, or value of a loop's scalar index, is below."""
+        if isinstance(index, ir.WholeAxis):
+            return {index.size}
+        if index in self.grid.indices:
+            return {self.grid.extents[self.grid.indices.index(index)]}
+        loop = self.loops.get(index)
+        return self._upper_bounds(loop.stop) if loop and loop.step > 0 else set()
+
+    def _upper_bounds(self, value: ir.Value) -> set[Formula]:
+        match self.definitions.get(value):
+            case ir.Host(formula):
+                return {formula}
+            case ir.TileEdge(axis):
+                return self.ceilings(axis)
+            case ir.Elementwise("minimum", (left, right)):
+                return self._upper_bounds(left) | self._upper_bounds(right)
+        return set()
+
+    def sources(self, value: ir.Value) -> set[ir.Value]:
+        """`value` and all that it is computed from, as far back as carried and merged variables."""
+        found, pending = {value}, [value]
+        while pending:
+            if expression := self.definitions.get(pending.pop()):
+                fresh = set(ir.operands(expression)) - found
+                found |= fresh
+                pending += fresh
+        return found
+
+    def has_chained_dots(self) -> bool:
+        """Whether one product's result feeds another's left operand, which is free only if warps own whole rows."""
+        return any(self.sources(dot.left) & self.dots.keys() for dot in self.dots.values())
