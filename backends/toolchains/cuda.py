@@ -24,10 +24,6 @@ class CudaToolchain:
     unpacked: bool = False
 
     @property
-    def root(self) -> Path:
-        return self.nvcc.resolve().parent.parent
-
-    @property
     def identity(self) -> str:
         """For cache keys: changes with the compiler."""
         return fingerprint(self.nvcc)
@@ -39,7 +35,8 @@ class CudaToolchain:
     def command(self, arch: str) -> list[str]:
         """The compiler and its flags, up to the input file."""
         # nvcc looks in lib64, and the wheels have lib.
-        libraries = [f"-L{self.root / 'lib'}"] if (self.root / "lib/libcudart_static.a").exists() else []
+        folder = self.nvcc.resolve().parent.parent / "lib"
+        libraries = [f"-L{folder}"] if (folder / "libcudart_static.a").exists() else []
         return [str(self.nvcc), f"-gencode=arch={arch.replace('sm_', 'compute_')},code={arch}", *libraries]
 
 
