@@ -1,0 +1,112 @@
+"""`portkit render`: a spec as one standalone source file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from portkit.cli import json_option, print_json
+from portkit.errors import InputError
+
+if TYPE_CHECKING:
+    from portkit.cli._settings import Settings
+    from portkit.ir.nodes import Program
+    from portkit.language.spec import Spec
+
+# Generated files name their maker this near the top.
+_HEADER_BYTES = 1000
+
+
+@click.command()
+@click.argument("sources", metavar="SPEC.py[:NAME]...", nargs=-1, required=True)
+@click.option("--to", "target", type=click.Choice(("cuda", "hip", "sycl", "triton")), help="The language to write.")
+@click.option("--profile", help="A hardware profile's name or file, or an architecture.")
+@click.option("--dtype", "dtypes", multiple=True, metavar="[TENSOR=]D", help="Of every input, or one. [default: f32]")
+@click.option("--shape", "shapes", multiple=True, metavar="m=4096,k=512", help="The sizes to be fastest at.")
+@click.option("--set", "scalars", multiple=True, metavar="NAME=VALUE", help="A compile-time scalar.")
+@click.option("-o", "--output", "folder", type=click.Path(file_okay=False, path_type=Path), default=".", metavar="DIR")
+@click.option("--ir", "show_ir", is_flag=True, help="Print the tile IR, and write no file.")
+@json_option
+def command(
+    sources: tuple[str, ...],
+    target: str | None,
+    profile: str | None,
+    dtypes: tuple[str, ...],
+    shapes: tuple[str, ...],
+    scalars: tuple[str, ...],
+    folder: Path,
+    show_ir: bool,
+    as_json: bool,
+) -> None:
+    """Write each kernel as one source file, launcher included.
+
+    SPEC may also be the name of a library kernel, or `library` for all of them.
+    """
+    from portkit.backends.protocol import Job, backend
+    from portkit.calls.loading import find_kernels
+    from portkit.calls.standins import fast_variant, general_variant
+    from portkit.cli._settings import read_settings
+    from portkit.ir.printing import format_program
+    from portkit.profiles import choose_profile, load_profile, require_dtypes, require_target
+    from portkit.schedule import Schedule
+
+    specs = list(dict.fromkeys(kernel.spec for source in sources for kernel in find_kernels(source).values()))
+    settings = read_settings(specs, dtypes, shapes + scalars)
+    programs = {spec: _program(spec, settings) for spec in specs}
+    if show_ir:
+        listings = [{"kernel": program.name, "ir": format_program(program)} for program in programs.values()]
+        print_json({"kernels": listings}) if as_json else click.echo("\n\n".join(one["ir"] for one in listings))
+        return
+    if target is None:
+        raise InputError("no target was given", "add --to cuda, --to hip, --to sycl or --to triton")
+    chip = load_profile(profile) if profile else choose_profile(target)
+    require_target(chip, target)
+
+    files: dict[Path, tuple[str, str]] = {}
+    for spec, program in programs.items():
+        require_dtypes(chip, program)
+        sizes = {name: value for name, value in settings.numbers(spec).items() if isinstance(value, int)}
+        jobs = [
+            Job(program, variant, chip, Schedule())
+            for variant in (fast_variant(program, sizes), general_variant(program))
+        ]
+        path = folder / backend(target).file_name(program.name)
+        if path in files:
+            raise InputError(f"two kernels are named {program.name}", "render them one at a time, to separate folders")
+        files[path] = program.name, backend(target).render(jobs)
+    _write({path: text for path, (_, text) in files.items()})
+    if as_json:
+        written = [{"kernel": name, "file": str(path)} for path, (name, _) in files.items()]
+        print_json({"target": target, "profile": chip.name, "kernels": written})
+    else:
+        click.echo("\n".join(map(str, files)))
+
+
+def _program(spec: "Spec", settings: "Settings") -> "Program":
+    from portkit.calls.standins import typed_program
+
+    if len(settings.usual_dtypes) > 1:
+        raise InputError("a rendered file has one dtype", "give --dtype D once, or --dtype TENSOR=D for each tensor")
+    numbers, constants = settings.numbers(spec), {}
+    for scalar in spec.scalars:
+        value = numbers.get(scalar.name, scalar.default)
+        if scalar.is_compile_time and isinstance(value, int):
+            constants[scalar.name] = value
+        elif scalar.is_compile_time:
+            message = f"`{scalar.name}` is fixed at compile time, and has no default"
+            raise InputError(message, f"add --set {scalar.name}=VALUE", scalar.location)
+        elif scalar.kind == "float" and scalar.name in numbers:
+            raise InputError(f"`{scalar.name}` is a run-time scalar", "pass it to the launcher", scalar.location)
+    return typed_program(spec, next(iter(settings.usual_dtypes), None), settings.named_dtypes, constants)
+
+
+def _write(files: dict[Path, str]) -> None:
+    try:
+        for path in files:
+            if path.is_file() and (old := path.read_bytes()) and b"portkit" not in old[:_HEADER_BYTES]:
+                raise InputError(f"{path} exists, and portkit did not write it", "move it, or choose a folder with -o")
+        for path, text in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename}: {error.strerror}", "choose another folder with -o") from None
