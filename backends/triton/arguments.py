@@ -1,0 +1,122 @@
+"""What a kernel is given by its launcher: pointers, strides, tile sizes, and formulas worked out on the host."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from portkit.backends.triton.casts import cast
+from portkit.backends.triton.lines import Body
+from portkit.backends.triton.operands import Binding, Operand, fits, integer_type, is_fp8, literal, type_name, typed
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import DType, boolean, f64, i32, i64
+from portkit.ir.formulas import Apply, Formula, Name, names_in
+from portkit.passes.ranges import exactly, formula_range
+from portkit.variant import ANY_INTEGER, Variant
+
+_IN_MATH = ("pow", "sqrt", "exp", "log")
+_SIGNATURE_TYPES = {"bool": "u1", "f16": "fp16", "f32": "fp32", "f64": "fp64"}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    # As `triton.compile` names it: "*fp32", "i64" or "constexpr".
+    type: str
+    # The launcher's Python for it.
+    argument: str
+    multiple_of_16: bool = False
+
+    @property
+    def declaration(self) -> str:
+        annotation = {"constexpr": ": tl.constexpr", "fp64": ": tl.float64"}.get(self.type, "")
+        return self.name + annotation
+
+
+def python(formula: Formula, variables: Mapping[str, str]) -> str:
+    """`formula` in a launcher, which has the spec's names as `variables`."""
+
+    def respell(part: Formula) -> Formula:
+        if isinstance(part, Apply):
+            operator = f"math.{part.operator}" if part.operator in _IN_MATH else part.operator
+            return Apply(operator, tuple(map(respell, part.operands)))
+        if isinstance(part, Name):
+            return Name(variables[part.name])
+        return part if isinstance(part, int) or math.isfinite(part) else Name(f'float("{part}")')
+
+    return str(respell(formula))
+
+
+class Arguments:
+    """Makes each parameter when it is first asked for."""
+
+    def __init__(self, body: Body, variant: Variant, variables: Mapping[str, str]) -> None:
+        self._body, self._variant, self._variables = body, variant, variables
+        self._parameters: dict[str, Parameter] = {}
+        self._made: dict[object, Operand] = {}
+
+    def used_by(self, names: set[str]) -> tuple[Parameter, ...]:
+        used = (parameter for parameter in self._parameters.values() if parameter.name in names)
+        return tuple(sorted(used, key=lambda parameter: (parameter.type == "constexpr", parameter.type[0] != "*")))
+
+    def pointer(self, tensor: ir.Tensor, dtype: DType, aligned: bool) -> str:
+        name = self._variables[tensor.name]
+        element = "u8" if is_fp8(dtype) else _SIGNATURE_TYPES.get(dtype.name, dtype.name)
+        argument = f"{name}.view(torch.uint8)" if is_fp8(dtype) else name
+        self._parameters[name] = Parameter(name, f"*{element}", argument, aligned)
+        return name
+
+    def stride(self, tensor: ir.Tensor, axis: int, small: bool, multiple_of_16: bool) -> Operand:
+        if (tensor, axis) not in self._made:
+            owner = self._variables[tensor.name]
+            name = self._body.names(f"{owner}_stride_{axis}")
+            self._parameters[name] = Parameter(
+                name, "i32" if small else "i64", f"{owner}.stride({axis})", multiple_of_16
+            )
+            self._made[tensor, axis] = Operand(name, i32 if small else i64, bare=True, simple=True)
+        return self._made[tensor, axis]
+
+    def block(self, label: str, size: int) -> Operand:
+        name = self._body.names(f"BLOCK_{label.upper()}")
+        self._parameters[name] = Parameter(name, "constexpr", str(size))
+        return Operand(name, i32, known=exactly(size), bare=True, simple=True)
+
+    def host(self, formula: Formula, dtype: DType, label: str = "") -> Operand:
+        if dtype.is_float and dtype.bytes < 4:
+            return cast(self.host(formula, f64, label), dtype)
+        if dtype.is_integer and dtype.bytes < 4:
+            return replace(typed(typed(self.host(formula, i64, label), i64), dtype), known=None)
+        if not isinstance(formula, Name | Apply):
+            return literal(formula, dtype)
+        # As text, since formulas that differ only in 1 and 1.0 are equal.
+        key = (str(formula), dtype)
+        if key not in self._made:
+            self._made[key] = self._scalar(formula, dtype, label)
+        return self._made[key]
+
+    def _scalar(self, formula: Name | Apply, dtype: DType, label: str) -> Operand:
+        bounds = formula_range(formula, self._variant)
+        if dtype.is_integer and bounds.low == bounds.high:
+            return literal(bounds.low, dtype)
+        argument = python(formula, self._variables)
+        is_free = isinstance(formula, Name) and argument not in self._parameters
+        name = argument if is_free else self._body.names(label or "_".join((*names_in(formula), dtype.name)))
+        if dtype.is_float:
+            self._parameters[name] = Parameter(name, _SIGNATURE_TYPES[dtype.name], f"float({argument})")
+            return self._convert(name, f"tl.full((), {name}, {type_name(dtype)})", dtype)
+        if dtype == boolean:
+            self._parameters[name] = Parameter(name, "i32", f"int(bool({argument}))")
+            return Operand(f"tl.full((), {name}, tl.int32) != 0", boolean, Binding.COMPARISON)
+        if isinstance(formula, Apply) and bounds == ANY_INTEGER:
+            argument = f"int({argument})"
+        held = integer_type(bounds)
+        self._parameters[name] = Parameter(name, held.name, argument, bounds.divisor % 16 == 0)
+        if held == i32 and dtype.kind == "int":
+            return Operand(name, i32, known=bounds, bare=True, simple=True)
+        # Triton types an integer argument by its value.
+        wide = f"tl.full((), 0, tl.int64) + {name}"
+        operand = self._convert(name, wide if dtype == i64 else f"({wide}).to({type_name(dtype)})", dtype)
+        return replace(operand, known=bounds if fits(bounds, dtype) else None)
+
+    def _convert(self, name: str, text: str, dtype: DType) -> Operand:
+        self._body.start_with(text, name)
+        return Operand(name, dtype, simple=True)

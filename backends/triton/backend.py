@@ -1,0 +1,219 @@
+"""The Triton target behind the backend protocol."""
+
+import functools
+import importlib.util
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from portkit.backends.cache import cached
+from portkit.backends.protocol import Backend, Executable, Job, Place, Runner
+from portkit.backends.toolchains.compiling import fingerprint
+from portkit.backends.triton import worker
+from portkit.backends.triton.isolation import COMPILER, INTERPRETER
+from portkit.backends.triton.modules import import_source
+from portkit.backends.triton.plan import Launch, Plan, make_plan
+from portkit.backends.triton.rendering import render
+from portkit.errors import CompileError, LaunchError, ScheduleError, ToolchainError, UnsupportedError
+from portkit.evidence import Evidence
+from portkit.ir import nodes as ir
+from portkit.profiles.model import Profile
+from portkit.variant import Geometry
+
+# Tiles are halved up to this often for a kernel that overflows shared memory.
+_MOST_PRESSURE = 4
+
+
+class TritonBackend:
+    def file_name(self, kernel: str) -> str:
+        return f"{kernel}_triton.py"
+
+    def render(self, jobs: Sequence[Job]) -> str:
+        plans = []
+        for number, job in enumerate(jobs, 1):
+            plans.append(make_plan(job, f"_{number}" if len(jobs) > 1 else ""))
+            if not plans[-1].conditions:  # It takes every call.
+                break
+        return render(jobs, plans)
+
+    def compile(self, job: Job) -> bytes:
+        """The cubins or code objects of the launches, one after another."""
+        _require_triton()
+        for pressure in range(_MOST_PRESSURE + 1):
+            source, plan = _source(job, pressure)
+            built = [_build(source, launch, job.profile) for launch in plan.launches]
+            needed = max((shared for _, shared in built), default=0)
+            if needed <= job.profile.shared_bytes:
+                return b"".join(binary for binary, _ in built)
+        raise _too_large(job, needed, job.profile.shared_bytes)
+
+    def detect_arch(self, place: Place) -> str | None:
+        if place.kind == "cpu":
+            return None
+        _require_gpu(place)
+        import torch
+
+        properties = torch.cuda.get_device_properties(place.index)
+        return (
+            properties.gcnArchName.partition(":")[0]
+            if torch.version.hip
+            else f"sm_{properties.major}{properties.minor}"
+        )
+
+    def load(self, job: Job, place: Place) -> Executable:
+        _require_triton()
+        if place.kind == "cpu":
+            return _Interpreted(job)
+        _require_gpu(place)
+        return _OnGpu(job, place.index)
+
+
+class _Interpreted:
+    evidence = Evidence.CPU
+
+    def __init__(self, job: Job) -> None:
+        self._program, self._source = job.program, _source(job, 0)[0]
+
+    def prepare(self, geometries: Sequence[Geometry], sizes: Mapping[str, int | float]) -> Runner:
+        return functools.partial(self._run, geometries)
+
+    def _run(self, geometries: Sequence[Geometry], arrays: Sequence[Any], values: Mapping[str, int | float]) -> None:
+        tensors = []
+        for tensor, geometry, array in zip(self._program.tensors, geometries, arrays, strict=False):
+            distinct = tuple(slice(None if stride else 1) for stride in geometry.strides)
+            bits = array[(*distinct, ...)].view(np.dtype(f"i{tensor.dtype.bytes}"))
+            # torch has no negative strides, and the kernel assumes nothing that turning an axis around would change.
+            strides = tuple(map(abs, geometry.strides))
+            tensors.append(
+                worker.HostTensor(bits, tensor.dtype.array_name, geometry.shape, strides, tensor.role != "input")
+            )
+        numbers = [values[name] for name in _number_names(self._program)]
+        what = f"interpret {self._program.name}"
+        results = INTERPRETER.call(LaunchError, what, worker.interpret, self._source, tensors, numbers)
+        for written, result in zip((tensor for tensor in tensors if tensor.is_written), results, strict=True):
+            written.bits[...] = result
+
+
+class _OnGpu:
+    def __init__(self, job: Job, index: int) -> None:
+        self._job, self._index, self._names = job, index, _number_names(job.program)
+
+    @property
+    def evidence(self) -> Evidence:
+        import triton
+
+        return Evidence.CPU if triton.knobs.runtime.interpret else Evidence.DEVICE
+
+    def prepare(self, geometries: Sequence[Geometry], sizes: Mapping[str, int | float]) -> Runner:
+        import torch
+
+        launcher: Any = None
+
+        def run(tensors: Sequence[Any], values: Mapping[str, int | float]) -> None:
+            nonlocal launcher
+            arguments = (*tensors, *[values[name] for name in self._names])
+            if launcher and torch.cuda.current_device() == self._index:
+                launcher(*arguments)
+                return
+            with torch.cuda.device(self._index):
+                launcher = launcher or self._fitting_launcher(arguments)
+                launcher(*arguments)
+
+        return run
+
+    def _fitting_launcher(self, arguments: Sequence[Any]) -> Any:
+        """Compiles every kernel before the first one runs, since a second try could not undo an update in place."""
+        from triton.runtime.errors import OutOfResources
+
+        for pressure in range(_MOST_PRESSURE + 1):
+            source, plan = _source(self._job, pressure)
+            module = vars(import_source(source))
+            rehearsals = {launch.name: _Rehearsal(module[launch.name]) for launch in plan.launches}
+            try:
+                FunctionType(module[plan.function].__code__, module | rehearsals)(*arguments)
+            except OutOfResources as error:
+                overflow = _too_large(self._job, error.required, error.limit, error.name)
+            except ValueError as error:
+                raise LaunchError(f"Triton could not launch {self._job.program.name}: {error}") from error
+            except Exception as error:
+                message = f"Triton could not compile {self._job.program.name}: {worker.describe(error)}"
+                raise CompileError(message) from error
+            else:
+                return module[plan.function]
+        raise overflow
+
+
+class _Rehearsal:
+    """Stands in for a kernel: compiles and loads it for the arguments of a launch, and launches nothing."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+
+    def __getitem__(self, grid: tuple[int, ...]) -> Any:
+        def rehearse(*arguments: Any, **options: Any) -> None:
+            if compiled := self._kernel.run(*arguments, grid=grid, warmup=True, **options):
+                compiled[(*grid, 1, 1)]
+
+        return rehearse
+
+
+def _source(job: Job, pressure: int) -> tuple[str, Plan]:
+    plan = make_plan(job, pressure=pressure)
+    return render([job], [plan]), plan
+
+
+def _number_names(program: ir.Program) -> tuple[str, ...]:
+    return (*program.sizes, *(name for name, _ in program.scalars))
+
+
+def _build(source: str, launch: Launch, profile: Profile) -> tuple[bytes, int]:
+    target: tuple[str, int | str, int]
+    if profile.vendor == "nvidia":
+        target = "cuda", int(re.sub(r"\D", "", profile.arch)), profile.lanes
+    elif profile.vendor == "amd":
+        target = "hip", profile.arch, profile.lanes
+    else:
+        raise UnsupportedError(
+            f"Triton itself cannot compile for {profile.name}",
+            "render the kernel and build it with the vendor's Triton, or run it here on host arrays",
+        )
+    arguments = (source, launch.name, launch.kernel.parameters, target, launch.warps, launch.stages)
+    what = f"compile {launch.name} for {profile.arch}"
+    key = [_require_triton(), repr(arguments)]
+
+    def build() -> bytes:
+        binary, shared = COMPILER.call(CompileError, what, worker.build, *arguments)
+        return shared.to_bytes(8, "little") + binary
+
+    entry = cached("triton-binary", key, build)
+    return entry[8:], int.from_bytes(entry[:8], "little")
+
+
+def _too_large(job: Job, needed: int, limit: int, what: str = "shared memory") -> ScheduleError:
+    return ScheduleError(
+        f"{job.program.name} needs {needed} of {what} in Triton, and the limit is {limit}",
+        "choose smaller tiles or fewer stages",
+    )
+
+
+def _require_triton() -> str:
+    """Returns what identifies the installed Triton."""
+    triton, torch = map(importlib.util.find_spec, ("triton", "torch"))
+    if not (triton and triton.origin and torch):
+        raise ToolchainError("the triton target needs Triton and torch", "run `portkit setup triton`")
+    return fingerprint(Path(triton.origin))
+
+
+def _require_gpu(place: Place) -> None:
+    if place.kind != "cuda":
+        raise UnsupportedError(
+            f"portkit cannot run Triton on {place.kind} tensors",
+            "pass CUDA, ROCm or host tensors, or call the file that `portkit render --to triton` writes",
+        )
+
+
+BACKEND: Backend = TritonBackend()

@@ -1,0 +1,80 @@
+"""Runs Triton in a child process.
+
+Triton chooses between its interpreter and its compiler once, when it is imported, and the interpreter patches the
+language for the whole process. A child for each leaves the caller's own Triton as it is.
+"""
+
+import atexit
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from portkit.errors import PortkitError
+
+_Result = TypeVar("_Result")
+_START = "import sys; sys.path[:] = sys.argv[1:]; from portkit.backends.triton.worker import serve; serve()"
+
+
+class Child:
+    """Starts at the first call, and again after a crash."""
+
+    def __init__(self, interpreting: bool) -> None:
+        self._interpreting = interpreting
+        self._forget()
+        os.register_at_fork(after_in_child=self._forget)
+        atexit.register(self._stop)
+
+    def call(self, error: type[PortkitError], what: str, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        """`function(*arguments)`. `what` completes "Triton could not ..."."""
+        with self._lock:
+            process = self._process if self._process and self._process.poll() is None else self._start()
+            assert process.stdin and process.stdout
+            try:
+                pickle.dump((function, arguments), process.stdin, pickle.HIGHEST_PROTOCOL)
+                process.stdin.flush()
+                succeeded, reply = pickle.load(process.stdout)
+            except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+                self._log.seek(0)
+                last_words = "\n".join(self._log.read().decode(errors="replace").splitlines()[-10:])
+                succeeded, reply = False, f"its process ended with status {process.wait()}\n{last_words}".strip()
+            except BaseException:  # An interrupted exchange cannot be taken up again.
+                self._stop()
+                raise
+        if not succeeded:
+            raise error(f"Triton could not {what}: {reply}")
+        result: _Result = reply
+        return result
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        self._stop()
+        self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        process = subprocess.Popen(
+            [sys.executable, "-c", _START, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | {"TRITON_INTERPRET": str(int(self._interpreting))},
+        )
+        self._process = self._resources.enter_context(process)
+        self._resources.callback(process.kill)
+        return process
+
+    def _stop(self) -> None:
+        self._process = None
+        with contextlib.suppress(BrokenPipeError):
+            self._resources.close()
+
+    def _forget(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._resources = contextlib.ExitStack()
+        self._lock = threading.Lock()
+
+
+INTERPRETER = Child(interpreting=True)
+COMPILER = Child(interpreting=False)

@@ -1,0 +1,231 @@
+"""Lowers one grid of the tile IR to the body of a Triton kernel."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from portkit.backends.triton.arguments import Arguments, Parameter
+from portkit.backends.triton.axes import Axes, subscript
+from portkit.backends.triton.casts import bitcast, cast
+from portkit.backends.triton.elementwise import apply
+from portkit.backends.triton.lines import Body, Line, Names
+from portkit.backends.triton.memory import Memory
+from portkit.backends.triton.operands import Operand, is_fp8, literal, tuple_text, type_name, typed
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import bf16, f16, f32, f64, i8, i64
+from portkit.passes.building import identity
+from portkit.passes.choose_tiles import Tiling
+from portkit.passes.survey import Survey
+from portkit.variant import Variant
+
+_LONGEST_INLINED = 70
+# The shortest inner axis that tl.dot takes, for the types that it takes.
+_DOT_DEPTHS = {f16: 16, bf16: 16, f32: 16, f64: 16, i8: 32}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    parameters: tuple[Parameter, ...]
+    lines: tuple[Line, ...]
+
+
+def lower_grid(
+    grid: ir.Grid, tiling: Tiling, variant: Variant, variables: Mapping[str, str], wide: frozenset[ir.Tensor]
+) -> Kernel:
+    """`variables` has the launcher's name for each tensor, size and scalar."""
+    return _Lowering(grid, tiling, variant, variables, wide).lower()
+
+
+def _inlinable(body: Sequence[ir.Statement], last: Sequence[ir.Value], survey: Survey) -> Iterator[ir.Value]:
+    """Temporaries whose one use comes before any store or control flow does. `last` are used at the body's end."""
+    pending: set[ir.Value] = set()
+    for statement in body:
+        if isinstance(statement, ir.Loop):
+            yield from pending & {statement.start, statement.stop, *(carry.initial for carry in statement.carries)}
+            yield from _inlinable(statement.body, [carry.updated for carry in statement.carries], survey)
+        elif isinstance(statement, ir.Branch):
+            yield from pending & {statement.condition}
+            yield from _inlinable(statement.if_true, [merge.if_true for merge in statement.merges], survey)
+            yield from _inlinable(statement.if_false, [merge.if_false for merge in statement.merges], survey)
+        else:
+            yield from pending.intersection(ir.uses(statement))
+        if not isinstance(statement, ir.Let):
+            pending.clear()
+        elif survey.use_counts[statement.result] == 1 and not statement.result.name:
+            pending.add(statement.result)
+    yield from pending.intersection(last)
+
+
+class _Lowering:
+    def __init__(
+        self, grid: ir.Grid, tiling: Tiling, variant: Variant, variables: Mapping[str, str], wide: frozenset[ir.Tensor]
+    ) -> None:
+        self.grid, self.tiling, self.survey = grid, tiling, Survey(grid)
+        self.body = Body(Names(variables.values()))
+        self.arguments = Arguments(self.body, variant, variables)
+        self.axes = Axes(self.body, self.arguments, self.survey, tiling)
+        self.memory = Memory(self.body, self.arguments, self.axes, self.survey, variant, wide)
+        self.inlined = set(_inlinable(grid.body, (), self.survey))
+        self.values: dict[ir.Value, Operand] = {}
+
+    def lower(self) -> Kernel:
+        self.values.update(self.axes.enter_grid(self.grid))
+        self.block(self.grid.body)
+        lines = self.body.finish()
+        return Kernel(self.arguments.used_by({name for line in lines for name in line.reads}), tuple(lines))
+
+    def full_type(self, value: ir.Value) -> Operand:
+        return typed(self.values[value], value.dtype)
+
+    def block(self, body: Sequence[ir.Statement]) -> None:
+        for statement in body:
+            match statement:
+                case ir.Let(result, expression):
+                    operand = self.expression(expression, result)
+                    if not (operand.simple or (result in self.inlined and len(operand.text) <= _LONGEST_INLINED)):
+                        operand = self.body.bind(operand, result.name or _describe(expression))
+                    self.values[result] = operand
+                case ir.Store():
+                    indices = [self.values[index] for index in statement.indices]
+                    self.memory.store(statement, indices, self.values[statement.value])
+                case ir.Loop():
+                    self.loop(statement)
+                case ir.Branch():
+                    self.branch(statement)
+
+    def loop(self, loop: ir.Loop) -> None:
+        start, stop = self.values[loop.start], self.body.share(self.values[loop.stop], "stop")
+        for carry in loop.carries:
+            initial = Operand(self.full_type(carry.initial).text, carry.inside.dtype)
+            variable = self.body.bind(initial, carry.inside.name or carry.result.name or "carried")
+            self.values[carry.inside] = self.values[carry.result] = variable
+        # Pipelining would fetch a later turn's tile before this turn has stored to it.
+        stores = (statement for statement in ir.walk(loop.body) if isinstance(statement, ir.Store))
+        header, counter = self.axes.loop_header(loop, start, stop, not any(map(self.memory.needs_barriers, stores)))
+        with self.body.block(header):
+            if isinstance(loop.index, ir.Value):
+                self.values[loop.index] = counter
+            else:
+                self.axes.enter_loop(loop.index, counter, start, stop)
+            self.block(loop.body)
+            self.body.update({self.values[carry.inside].text: self.full_type(carry.updated) for carry in loop.carries})
+
+    def branch(self, branch: ir.Branch) -> None:
+        variables = [self.body.names(merge.result.name or "chosen") for merge in branch.merges]
+        for header, body, results in (
+            (f"if {self.values[branch.condition].text}:", branch.if_true, [m.if_true for m in branch.merges]),
+            ("else:", branch.if_false, [m.if_false for m in branch.merges]),
+        ):
+            with self.body.block(header):
+                self.block(body)
+                for variable, result in zip(variables, results, strict=True):
+                    self.body.add(self.full_type(result).text, variable)
+        for variable, merge in zip(variables, branch.merges, strict=True):
+            self.values[merge.result] = Operand(variable, merge.result.dtype, simple=True)
+
+    def expression(self, node: ir.Expression, result: ir.Value) -> Operand:
+        operands = [self.values[operand] for operand in ir.operands(node)]
+        match node:
+            case ir.Host():
+                return self.arguments.host(node.formula, result.dtype, result.name)
+            case ir.Positions():
+                return self.axes.tile(result.axes[0]).positions
+            case ir.TileEdge():
+                return self.axes.edge(node)
+            case ir.Elementwise():
+                return apply(node.operation, node.operands[-1].dtype, *operands)
+            case ir.Cast():
+                return cast(operands[0], result.dtype)
+            case ir.Bitcast():
+                return bitcast(operands[0], node.source.dtype, result.dtype)
+            case ir.Rearrange():
+                return self.rearrange(node, result)
+            case ir.Broadcast():
+                return self.broadcast(operands[0], node.source.axes, result.axes)
+            case ir.Reduce():
+                return self.reduce(node, keep=True)
+            case ir.Scan():
+                source = self.full_type(node.source)
+                if self.tiling.sizes[result.axes[node.dim]] == 1:
+                    return source
+                return Operand(f"tl.cumsum({source.text}, axis={node.dim})", result.dtype)
+            case ir.Dot():
+                return self.dot(node)
+            case ir.Load():
+                return self.memory.load(node, operands, result.axes)
+
+    def broadcast(self, source: Operand, before: Sequence[ir.Axis], after: Sequence[ir.Axis]) -> Operand:
+        if before == after:
+            return source
+        shape = self.axes.shape(after)
+        if before:
+            text = f"tl.broadcast_to({source.text}, {shape})"
+        elif source.text in ("0", "0.0"):
+            text = f"tl.zeros({shape}, {type_name(source.dtype)})"
+        else:
+            text = f"tl.full({shape}, {source.text}, {type_name(source.dtype)})"
+        return Operand(text, source.dtype, known=source.known)
+
+    def rearrange(self, node: ir.Rearrange, result: ir.Value) -> Operand:
+        source, dims = self.values[node.source], list(range(len(node.source.axes)))
+        if not dims:
+            return self.broadcast(source, (), result.axes)
+        origin = self.survey.definitions.get(node.source)
+        # If the reduction has no variable, it was not emitted and can be spelled anew.
+        if isinstance(origin, ir.Reduce) and origin.dim not in node.order and not source.simple:
+            source = self.reduce(origin, keep=False)
+            dims.remove(origin.dim)
+        kept = [dim for dim in node.order if dim is not None]
+        if len(kept) < len(dims):
+            shape = self.axes.shape([node.source.axes[dim] for dim in sorted(kept)])
+            source = source.respelled(f"tl.reshape({source.text}, {shape})")
+        if not kept:
+            return self.broadcast(source, (), result.axes)
+        if kept != sorted(kept):
+            order = "" if len(kept) == 2 else f", {tuple_text([str(sorted(kept).index(dim)) for dim in kept])}"
+            source = source.respelled(f"tl.trans({source.text}{order})")
+        return subscript(source, node.order)
+
+    def padded(self, value: ir.Value, dim: int, source: Operand, fill: int | float) -> Operand:
+        """`source`, which stands for `value`, with `fill` for the elements along `dim` that do not exist."""
+        exists = self.axes.exists(value.axes, dim)
+        if exists is None or (fill == 0 and source.zero_padded):
+            return source
+        filler = cast(literal(fill, source.dtype.compute), source.dtype)
+        return apply("where", source.dtype, exists, source, filler)
+
+    def reduce(self, node: ir.Reduce, keep: bool) -> Operand:
+        dtype = node.source.dtype
+        source = self.padded(node.source, node.dim, self.full_type(node.source), identity(node.kind, dtype))
+        function = f"_{node.kind}" if dtype.is_float and node.kind != "sum" else f"tl.{node.kind}"
+        return Operand(f"{function}({source.text}, axis={node.dim}{', keep_dims=True' if keep else ''})", dtype)
+
+    def dot(self, node: ir.Dot) -> Operand:
+        total = self.full_type(node.accumulator)
+        sides = []
+        for value, dim in ((node.left, 1), (node.right, 0)):
+            side = self.full_type(value)
+            side = self.padded(value, dim, cast(side, f16) if is_fp8(side.dtype) else side, 0)
+            sides.append(side if len(side.text) < _LONGEST_INLINED // 2 else self.body.share(side, "tile"))
+        left, right = sides
+        if self.tiling.sizes[node.left.axes[1]] < _DOT_DEPTHS.get(left.dtype, i64.limits[1]):
+            left, right = (typed(cast(side, total.dtype), total.dtype) for side in sides)
+            return Operand(f"_short_dot({left.text}, {right.text}, {total.text})", total.dtype)
+        options = {
+            f32: f', input_precision="{"tf32" if node.precision == "tf32" else "ieee"}"',
+            f64: ', input_precision="ieee", out_dtype=tl.float64',
+            i8: ", out_dtype=tl.int32",
+        }
+        function = "_bf16_dot" if left.dtype == bf16 else "tl.dot"
+        return Operand(f"{function}({left.text}, {right.text}, {total.text}{options.get(left.dtype, '')})", total.dtype)
+
+
+def _describe(node: ir.Expression) -> str:
+    """A name for a temporary."""
+    match node:
+        case ir.Load():
+            return f"{node.tensor.name}_tile"
+        case ir.Reduce():
+            return f"tile_{node.kind}"
+        case ir.Dot():
+            return "product"
+    return "t"

@@ -1,0 +1,102 @@
+"""Spells loads and stores: their addresses, their masks and the barriers that keep them in order."""
+
+from collections.abc import Sequence
+
+from portkit.backends.triton.arguments import Arguments
+from portkit.backends.triton.axes import Axes, conjunction
+from portkit.backends.triton.casts import cast
+from portkit.backends.triton.elementwise import apply
+from portkit.backends.triton.lines import Body
+from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, typed
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import f16, i32, i64
+from portkit.passes.survey import Survey
+from portkit.variant import TensorFacts, Variant
+
+_LONGEST_CALL = 80
+
+
+def widened_tensors(program: ir.Program) -> frozenset[ir.Tensor]:
+    """Those added to atomically in a type for which Triton cannot do so everywhere. Kernels get a 32-bit copy."""
+    return frozenset(
+        store.tensor
+        for grid in program.grids
+        for store in ir.walk(grid.body)
+        if isinstance(store, ir.Store) and store.atomic_add
+        if store.tensor.dtype.bytes < 4 and store.tensor.dtype != f16
+    )
+
+
+class Memory:
+    def __init__(
+        self, body: Body, arguments: Arguments, axes: Axes, survey: Survey, variant: Variant, wide: frozenset[ir.Tensor]
+    ) -> None:
+        self._body, self._arguments, self._axes, self._survey = body, arguments, axes, survey
+        self._variant, self._wide = variant, wide
+
+    def load(self, load: ir.Load, indices: Sequence[Operand], axes: Sequence[ir.Axis]) -> Operand:
+        held = load.tensor.dtype.compute if load.tensor in self._wide else load.tensor.dtype
+        address, mask = self._locate(load.tensor, indices, axes)
+        zero = "0.0" if held.is_float and not is_fp8(held) else "0"
+        text = f"tl.load({address}, mask={mask}, other={zero})" if mask else f"tl.load({address})"
+        return cast(Operand(text, held, zero_padded=True), load.tensor.dtype)
+
+    def store(self, store: ir.Store, indices: Sequence[Operand], value: Operand) -> None:
+        held = store.tensor.dtype.compute if store.tensor in self._wide else store.tensor.dtype
+        value = typed(cast(value, held), held)
+        if len(value.text) > _LONGEST_CALL // 2 or self.needs_barriers(store):
+            value = self._body.share(value, f"{store.tensor.name}_tile")
+        address, mask = self._locate(store.tensor, indices, store.axes, len(value.text), self.needs_barriers(store))
+        arguments = f"{address}, {value.text}" + (f", mask={mask}" if mask else "")
+        call = f'tl.atomic_add({arguments}, sem="relaxed")' if store.atomic_add else f"tl.store({arguments})"
+        barrier = ["tl.debug_barrier()"] if self.needs_barriers(store) else []
+        for line in (*barrier, call, *barrier):
+            self._body.add(line)
+
+    def needs_barriers(self, store: ir.Store) -> bool:
+        """Whether another of the cell's accesses may touch the same element, perhaps from another thread."""
+        others = [access for access, _ in self._survey.accesses() if access.tensor == store.tensor]
+        if all(isinstance(access, ir.Store) and access.atomic_add for access in others):
+            return False
+        around = [loop for loop in self._survey.loops.values() if any(store is one for one in ir.walk(loop.body))]
+        return len(others) > 1 or not all(self._moves_with(store, loop) for loop in around)
+
+    def _moves_with(self, store: ir.Store, loop: ir.Loop) -> bool:
+        slices = filter(None, map(self._survey.as_slice, store.indices))
+        return loop.index in (*store.indices, *(store.axes[along.dim] for along in slices if not along.shifted))
+
+    def _locate(
+        self, tensor: ir.Tensor, indices: Sequence[Operand], axes: Sequence[ir.Axis], used: int = 0, early: bool = False
+    ) -> tuple[str, str]:
+        """The address and the mask. With `early`, whatever they read is read before the next line."""
+        masks = [mask for dim in range(len(axes)) if (mask := self._axes.exists(axes, dim))]
+        dtype = tensor.dtype.compute if tensor in self._wide else tensor.dtype
+        facts = TensorFacts() if tensor in self._wide else self._variant.tensor(tensor)
+        terms = [self._arguments.pointer(tensor, dtype, facts.aligned or tensor.role == "scratch")]
+        for axis, (index, size) in enumerate(zip(indices, tensor.shape, strict=True)):
+            stop = self._arguments.host(size, i64)
+            may_underrun = index.bounds.low < 0
+            may_overrun = size not in index.below and index.bounds.high >= stop.bounds.low
+            if may_underrun or may_overrun or early:
+                index = self._body.share(index, f"{tensor.name}_index")
+            if may_underrun:
+                masks.append(apply("ge", i64, index, literal(0, i64)))
+            if may_overrun:
+                masks.append(apply("lt", i64, index, stop))
+            if index.text != "0":
+                terms.append(self._offset(tensor, facts, axis, index).within(Binding.PRODUCT))
+        address, mask = " + ".join(terms), conjunction(masks)
+        if mask and used + len(address) + len(mask.text) > _LONGEST_CALL and len(mask.text) > _LONGEST_CALL // 2:
+            mask = self._body.bind(mask, f"{tensor.name}_mask")
+        if used + len(address) + len(mask.text if mask else "") > _LONGEST_CALL:
+            address = self._body.bind(Operand(address, i64), f"{tensor.name}_at").text
+        return address, mask.text if mask else ""
+
+    def _offset(self, tensor: ir.Tensor, facts: TensorFacts, axis: int, index: Operand) -> Operand:
+        if axis == facts.contiguous:
+            return typed(index, i64) if index.dtype == i64 else index
+        stride = self._arguments.stride(tensor, axis, facts.small, facts.aligned)
+        # In a small tensor, only offsets that are masked can wrap.
+        if facts.small and index.dtype == i32:
+            return apply("mul", i32, index, stride)
+        return apply("mul", i64, typed(index, i64), stride)

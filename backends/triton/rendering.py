@@ -1,0 +1,134 @@
+"""Fills the templates: the kernels, the helpers that they call, and a launcher that checks its arguments."""
+
+import functools
+import importlib.resources
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import jinja2
+
+from portkit.backends.protocol import Job
+from portkit.backends.triton.arguments import python
+from portkit.backends.triton.lines import Names
+from portkit.backends.triton.operands import tuple_text
+from portkit.backends.triton.plan import Plan, variables_of
+from portkit.ir import nodes as ir
+from portkit.ir.formulas import Apply, Formula, Name, apply, names_in
+
+_HELPER_CALL = re.compile(r"(?<![\w.])_(\w+)\b")
+_INVERSES = {"+": "-", "-": "+", "*": "//", "//": "*"}
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    name: str
+    dtype: str
+    rank: int
+    shape: str
+    is_output: bool
+    # The launcher can allocate it, since the inputs and scalars give its shape.
+    optional: bool
+
+
+def render(jobs: Sequence[Job], plans: Sequence[Plan]) -> str:
+    program, variables = jobs[0].program, variables_of(jobs[0].program)
+    parameters = [tensor for tensor in program.tensors if tensor.role != "scratch"]
+    scalars = {name: "float" if dtype.is_float else "int" for name, dtype in program.scalars}
+    sizes = _solve([tensor for tensor in parameters if tensor.role != "output"], set(scalars), variables)
+    optional = all(name in sizes or name in scalars for name in program.sizes)
+    if not optional:
+        sizes |= _solve(parameters, {*scalars, *sizes}, variables)
+    scalars |= {name: "int" for name in program.sizes if name not in sizes}
+    tensors = [
+        _Tensor(
+            variables[tensor.name],
+            tensor.dtype.array_name,
+            len(tensor.shape),
+            tuple_text([python(size, variables) for size in tensor.shape]),
+            tensor.role == "output",
+            optional and tensor.role == "output",
+        )
+        for tensor in parameters
+    ]
+    templates = _templates()
+    code = templates.get_template("kernels.py.j2").render(plans=plans, variables=list(variables.values()))
+    code += templates.get_template("launcher.py.j2").render(
+        name=Names(launch.name for plan in plans for launch in plan.launches)(program.name),
+        plans=plans,
+        variables=list(variables.values()),
+        tensors=tensors,
+        scalars={variables[name]: kind for name, kind in scalars.items()},
+        sizes={variables[name]: text for name, text in sizes.items()},
+        requirements=[python(requirement.condition, variables) for requirement in program.requirements],
+    )
+    helpers = _helpers(code)
+    return templates.get_template("module.py.j2").render(
+        program=program, profile=jobs[0].profile, helpers=helpers, code=code, everything="".join(helpers) + code
+    )
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    folder = importlib.resources.files("portkit.templates") / "triton"
+    return jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text(encoding="utf-8")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+
+
+def _helpers(code: str) -> list[str]:
+    """The helpers that `code` calls, and those that they do, each after the ones it needs."""
+    macros = _templates().get_template("helpers.py.j2").module
+    found: dict[str, str] = {}
+
+    def collect(text: str, within: str) -> None:
+        for name in _HELPER_CALL.findall(text):
+            if name != within and name not in found and hasattr(macros, name):
+                helper = str(getattr(macros, name)())
+                collect(helper, name)
+                found[name] = helper
+
+    collect(code, "")
+    return list(found.values())
+
+
+def _solve(tensors: Sequence[ir.Tensor], known: set[str], variables: Mapping[str, str]) -> dict[str, str]:
+    """Python for each size that the shapes of `tensors` give. The launcher then checks every axis."""
+    axes = [
+        (size, Name(f"{variables[tensor.name]}.shape[{axis}]"))
+        for tensor in tensors
+        for axis, size in enumerate(tensor.shape)
+    ]
+    # A quotient leaves its dividend in doubt, so it is the last resort.
+    axes.sort(key=lambda axis: (not isinstance(axis[0], Name), "//" in str(axis[0])))
+    spelling = {**variables, **{length.name: length.name for _, length in axes}}
+    solved: dict[str, str] = {}
+    while solutions := [
+        (unknown[0], solution)
+        for size, length in axes
+        if len(unknown := [name for name in names_in(size) if name not in known and name not in solved]) == 1
+        and (solution := _isolate(size, unknown[0], length)) is not None
+    ]:
+        solved[solutions[0][0]] = python(solutions[0][1], spelling)
+    return solved
+
+
+def _isolate(formula: Formula, name: str, value: Formula) -> Formula | None:
+    """What `name` is, if `formula` is `value`."""
+    if not isinstance(formula, Apply):
+        return value
+    if formula.operator not in _INVERSES:
+        return None
+    left, right = formula.operands
+    if name not in names_in(left) and formula.operator in ("+", "*"):
+        left, right = right, left
+    if name in names_in(right):
+        is_subtracted = formula.operator == "-" and name not in names_in(left)
+        return _isolate(right, name, apply("-", left, value)) if is_subtracted else None
+    if formula.operator == "*":
+        right = apply("max", right, 1)
+    return _isolate(left, name, apply(_INVERSES[formula.operator], value, right))

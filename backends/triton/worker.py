@@ -1,0 +1,102 @@
+"""The other end of `isolation`: interprets or compiles kernels, in a process of its own."""
+
+import os
+import pickle
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from portkit.backends.triton.arguments import Parameter
+from portkit.backends.triton.modules import import_source
+
+
+@dataclass(frozen=True)
+class HostTensor:
+    """A tensor in transit. An axis with stride 0 has only one element in `bits`."""
+
+    bits: NDArray[Any]
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    is_written: bool
+
+
+def interpret(source: str, tensors: Sequence[HostTensor], numbers: Sequence[int | float]) -> list[NDArray[Any]]:
+    """The bits of the tensors that are written."""
+    import torch
+
+    _allow_new_numpy()
+    arguments, results = [], []
+    for tensor in tensors:
+        # The gaps between strided elements are never touched, and so take no memory.
+        element = getattr(torch, tensor.bits.dtype.name)
+        storage = torch.empty_strided(tensor.shape, tensor.strides, dtype=element)
+        view = storage.as_strided(tensor.bits.shape, tensor.strides).numpy()
+        view[...] = tensor.bits
+        arguments.append(storage.view(getattr(torch, tensor.dtype)))
+        if tensor.is_written:
+            results.append(view)
+    with np.errstate(all="ignore"):
+        import_source(source)._run(*arguments, *numbers)
+    return results
+
+
+def build(
+    source: str, name: str, parameters: Sequence[Parameter], target: tuple[str, int | str, int], warps: int, stages: int
+) -> tuple[bytes, int]:
+    """One kernel's machine code, and the shared memory that it takes."""
+    import triton
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+
+    kernel = ASTSource(
+        getattr(import_source(source), name),
+        {parameter.name: parameter.type for parameter in parameters},
+        {parameter.name: int(parameter.argument) for parameter in parameters if parameter.type == "constexpr"},
+        {(place,): [["tt.divisibility", 16]] for place, parameter in enumerate(parameters) if parameter.multiple_of_16},
+    )
+    compiled = triton.compile(kernel, GPUTarget(*target), {"num_warps": warps, "num_stages": stages})
+    return compiled.kernel, compiled.metadata.shared
+
+
+def _allow_new_numpy() -> None:
+    """Triton 3.6 turns a loop's bounds into numbers in a way that NumPy 2.4 forbids."""
+    from triton.runtime import interpreter
+
+    original = interpreter._patch_lang_tensor
+    if original.__module__ == __name__:
+        return
+
+    def patch(tensor: Any, scope: Any) -> None:
+        original(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+    interpreter._patch_lang_tensor = patch
+
+
+def serve() -> None:
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    warnings.simplefilter("ignore")
+    while sys.stdin.buffer.peek():
+        function, arguments = pickle.load(sys.stdin.buffer)
+        try:
+            reply = True, function(*arguments)
+        except Exception as error:
+            reply = False, describe(error)
+        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
+    os._exit(0)  # Nothing is left to save, and unloading torch is slow.
+
+
+def describe(error: BaseException) -> str:
+    """Triton wraps the cause in an error for each function that it was in."""
+    cause = error
+    while cause.__cause__:
+        cause = cause.__cause__
+    return f"{type(error).__name__}: {error}" + ("" if cause is error else f"\n{type(cause).__name__}: {cause}")
