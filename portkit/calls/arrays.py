@@ -117,7 +117,9 @@ def allocator(operand: Operand) -> Callable[[], Any]:
         return functools.partial(aligned_empty, operand.shape, numpy_dtype(operand.dtype))
     torch = sys.modules["torch"]
     device = torch.device("cpu") if operand.place == HOST else torch.device(operand.place.kind, operand.place.index)
-    return functools.partial(torch.empty, operand.shape, dtype=getattr(torch, operand.dtype.array_name), device=device)
+    # torch parses separate sizes faster than a tuple.
+    sizes = operand.shape or ((),)
+    return functools.partial(torch.empty, *sizes, dtype=getattr(torch, operand.dtype.array_name), device=device)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

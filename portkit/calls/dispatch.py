@@ -112,15 +112,19 @@ class Dispatcher:
                 key += name, type(value)
         addresses = []
         for x in args:
-            if isinstance(x, ndarray):
-                address = x.ctypes.data
-                key += type(x), x.shape, x.strides, x.dtype, x.flags.writeable, address % VECTOR_BYTES
-            elif x is None:
+            kind = type(x)
+            if x is None:
                 address = 0
                 key.append(None)
+            elif issubclass(kind, ndarray):
+                address = x.ctypes.data
+                key += kind, x.shape, x.strides, x.dtype, x.flags.writeable, address % VECTOR_BYTES
             else:
-                address = x.data_ptr()
-                key += type(x), x.shape, x.stride(), x.dtype, x.device, x.is_neg(), address % VECTOR_BYTES
+                # The cheapest questions that tell tensors apart. A torch has one kind of accelerator, so an index
+                # names a device; a meta tensor has no address; a negated view is the `.imag` of a complex tensor.
+                address, strides = x.data_ptr(), x.stride()
+                key += kind, x.shape, strides, x.dtype, x.get_device(), address % VECTOR_BYTES if address else None
+                key.append(1 in strides or x.is_neg())
             addresses.append(address)
         return tuple(key), addresses
 

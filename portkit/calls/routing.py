@@ -61,7 +61,8 @@ class Router:
         key = (program.tensors, program.constants, classify(program, call.geometries, call.values), call.place)
         with self._lock:
             if key not in self._executables:
-                self._executables[key] = backend(target).load(make_job(call, self._choices), call.place)
+                job = make_job(call, self._choices)
+                self._executables[key] = backend(target).load(job, call.place)
         return self._executables[key].prepare(call.geometries, call.values)
 
 

@@ -46,7 +46,7 @@ def command(
     from portkit.calls.loading import find_kernels
     from portkit.calls.standins import fast_variant, general_variant
     from portkit.cli._settings import read_settings
-    from portkit.ir.printing import format_program
+    from portkit.ir.printer import format_program
     from portkit.profiles import choose_profile, load_profile, require_dtypes, require_target
     from portkit.schedule import Schedule
 
