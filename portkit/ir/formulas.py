@@ -34,13 +34,29 @@ class Apply:
 
 Formula: TypeAlias = int | float | Name | Apply
 
+
+def _total(function: Callable[..., Any], numpy_name: str) -> Callable[..., Any]:
+    """Where Python would raise, as for `1 / 0` or `sqrt(-1)`, gives what a kernel would: inf, NaN or integer 0."""
+
+    def without_raising(*operands: float) -> Any:
+        try:
+            return function(*operands)
+        except (ArithmeticError, ValueError):
+            import numpy as np
+
+            with np.errstate(all="ignore"):
+                return getattr(np, numpy_name)(*operands).item()
+
+    return without_raising
+
+
 INFIX: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
-    "/": operator.truediv,
-    "//": operator.floordiv,
-    "%": operator.mod,
+    "/": _total(operator.truediv, "divide"),
+    "//": _total(operator.floordiv, "floor_divide"),
+    "%": _total(operator.mod, "mod"),
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -54,10 +70,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": min,
     "max": max,
     "not": operator.not_,
-    "pow": math.pow,
-    "sqrt": math.sqrt,
-    "exp": math.exp,
-    "log": math.log,
+    "pow": _total(math.pow, "float_power"),
+    "sqrt": _total(math.sqrt, "sqrt"),
+    "exp": _total(math.exp, "exp"),
+    "log": _total(math.log, "log"),
 }
 _PREFIX = {"not": "not "}
 _OPERATORS = INFIX | FUNCTIONS

@@ -1,0 +1,170 @@
+"""Subscripts: loads and stores on tensors, and new axes on tiles."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from portkit.errors import SpecError
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import bf16, f16, f32, f64, i32, i64, u32
+from portkit.language.arithmetic import compute
+from portkit.language.builder import Builder
+from portkit.language.promotion import clash, padded
+from portkit.language.sizes import size_formula, whole_axis
+from portkit.language.values import (
+    Operand,
+    TileIndex,
+    describe,
+    hosted,
+    integer,
+    integer_scalar,
+    operand,
+    spell_axes,
+    spell_axis,
+)
+
+ATOMIC_DTYPES = (f32, f64, f16, bf16, i32, i64, u32)
+_WHOLE = slice(None)
+
+
+def positions_of(builder: Builder, index: TileIndex) -> Operand:
+    return compute(builder, "add", builder.positions(index.axis), index.offset)
+
+
+def load(builder: Builder, tensor: ir.Tensor, subscript: Any) -> ir.Value:
+    indices, axes = _outer_indices(builder, tensor, subscript)
+    return builder.let(ir.Load(tensor, indices), tensor.dtype, axes)
+
+
+def gather(builder: Builder, tensor: ir.Tensor, subscript: Any) -> ir.Value:
+    items = subscript if isinstance(subscript, tuple) else (subscript,)
+    if len(items) != len(tensor.shape):
+        raise SpecError(
+            f"`{tensor.name}` has {len(tensor.shape)} axes, and pk.gather got {len(items)} indices",
+            "give a tuple with an integer tile or scalar for each axis",
+        )
+    indices, axes = builder.align([_index_value(builder, item) for item in items])
+    return builder.let(ir.Load(tensor, indices), tensor.dtype, axes)
+
+
+def store(builder: Builder, tensor: ir.Tensor, subscript: Any, source: Any, *, atomic_add: bool = False) -> None:
+    if tensor.role == "input":
+        raise SpecError(
+            f"`{tensor.name}` is an input, and cannot be written",
+            "write to an output, or put `!` after its axes in the signature to update it in place",
+        )
+    if atomic_add and tensor.dtype not in ATOMIC_DTYPES:
+        raise SpecError(
+            f"pk.atomic_add cannot add to `{tensor.name}`, which is {tensor.dtype}",
+            f"pin its dtype in the signature to one of {', '.join(map(str, ATOMIC_DTYPES))}",
+        )
+    indices, axes = _outer_indices(builder, tensor, subscript)
+    value = fit(builder, builder.convert(operand(source), tensor.dtype), axes, f"this part of `{tensor.name}`")
+    builder.emit(ir.Store(tensor, indices, value, axes, atomic_add, builder.location))
+
+
+def fit(builder: Builder, value: ir.Value, axes: tuple[ir.Axis, ...], place: str) -> ir.Value:
+    """`value` as a scalar or at the rank of `axes`, to which it must broadcast."""
+    rank = max(len(axes), len(value.axes))
+    for given, wanted in zip(padded(value.axes, rank), padded(axes, rank), strict=True):
+        if given not in (wanted, ir.UNIT):
+            reason = f"it has no place for `{spell_axis(given)}`" if wanted == ir.UNIT else clash(given, wanted)
+            raise SpecError(
+                f"a tile over {spell_axes(value.axes)} does not fit {place}, over {spell_axes(axes)}: {reason}",
+                "axes line up from the right; reduce an extra one, add one with `[:, None]`, or swap with `.T`",
+            )
+    if len(value.axes) > len(axes):
+        return builder.rearrange(value, range(rank - len(axes), rank))
+    return builder.to_rank(value, len(axes))
+
+
+def reshape(builder: Builder, tile: ir.Value, subscript: Any) -> ir.Value:
+    """`tile[:, None]` and the like."""
+    order: list[int | None] = []
+    dims = iter(range(len(tile.axes)))
+    for item in _spell_out(subscript, len(tile.axes), describe(tile)):
+        dim = None if item is None else next(dims)
+        if dim is None or item == _WHOLE:
+            order.append(dim)
+        elif not (type(item) is int and item == 0 and tile.axes[dim] == ir.UNIT):
+            raise SpecError(
+                "a tile can only be indexed with `:` and `None`",
+                "index the tensor that it came from, or pick elements with `pk.where` and reduce",
+            )
+    return builder.rearrange(tile, order)
+
+
+def _spell_out(subscript: Any, rank: int, what: str) -> list[Any]:
+    """With `:` for each axis that `...` stands for or that is left out."""
+    items = list(subscript) if isinstance(subscript, tuple) else [subscript]
+    gaps = [at for at, item in enumerate(items) if item is Ellipsis]
+    given = sum(item is not None for item in items) - len(gaps)
+    if len(gaps) > 1:
+        raise SpecError("an index can have only one `...`", "write the other axes as `:`")
+    if given > rank:
+        raise SpecError(
+            f"{what} has {rank} {'axis' if rank == 1 else 'axes'}, and is given {given} indices",
+            "give at most one index for each axis; a new axis is `None`",
+        )
+    at = gaps[0] if gaps else len(items)
+    items[at : at + 1] = [_WHOLE] * (rank - given)
+    return items
+
+
+def _outer_indices(
+    builder: Builder, tensor: ir.Tensor, subscript: Any
+) -> tuple[tuple[ir.Value, ...], tuple[ir.Axis, ...]]:
+    """Each index brings its own axes to the result, as with `numpy.ix_`."""
+    items, sizes = _spell_out(subscript, len(tensor.shape), f"`{tensor.name}`"), iter(tensor.shape)
+    _refuse_ambiguous(items)
+    placed: list[tuple[ir.Value, int]] = []
+    axes: tuple[ir.Axis, ...] = ()
+    for item in items:
+        if item is None:
+            axes += (ir.UNIT,)
+            continue
+        size = hosted(next(sizes), int)
+        index = _index_value(builder, _slice_positions(builder, item, size) if isinstance(item, slice) else item)
+        placed.append((index, len(axes)))
+        axes += index.axes
+    indices = []
+    for index, first in placed:
+        order = [dim - first if 0 <= dim - first < len(index.axes) else None for dim in range(len(axes))]
+        indices.append(builder.rearrange(index, order) if index.axes else index)
+    if axes and not any(index.axes for index in indices) and indices:
+        indices[0] = builder.broadcast(indices[0], i64, axes)
+    if axes and not indices:
+        raise SpecError(f"`{tensor.name}` has no axes", f"write `{tensor.name}[()]`; a scalar combines with any tile")
+    return tuple(indices), axes
+
+
+def _refuse_ambiguous(items: Sequence[Any]) -> None:
+    ranks = [len(item.axes) if isinstance(item, ir.Value) else int(isinstance(item, TileIndex)) for item in items]
+    if any(rank > 1 for rank in ranks) and sum(rank > 0 for rank in ranks) > 1:
+        raise SpecError(
+            "in `[]` each index has its own axis, so a tile of several axes cannot stand beside another tile",
+            "index with 1-D tiles, or use `pk.gather(x, (rows, cols))`, which broadcasts its indices together",
+        )
+
+
+def _index_value(builder: Builder, item: Any) -> ir.Value:
+    index = positions_of(builder, item) if isinstance(item, TileIndex) else integer(item, "an index")
+    return builder.convert(index, i64)
+
+
+def _slice_positions(builder: Builder, item: slice, size: Operand) -> Operand:
+    start = integer_scalar(0 if item.start is None else item.start, "a slice's start")
+    stop = integer_scalar(size if item.stop is None else item.stop, "a slice's end")
+    step = 1 if item.step is None else item.step
+    if type(step) is not int or step < 1 or any(isinstance(edge, int) and edge < 0 for edge in (start, stop)):
+        raise SpecError(
+            "a slice needs a constant positive step, and its negative bounds would not wrap",
+            "count from the size, as in `n - 1`, or index with `start + step * pk.arange(count)`",
+        )
+    if isinstance(start, ir.Value) or isinstance(stop, ir.Value):
+        raise SpecError(
+            "a slice's bounds must follow from sizes and parameters alone",
+            "index with `start + pk.arange(count)`, or loop with `pk.tiles(start, stop)`",
+        )
+    count = compute(builder, "floordiv", compute(builder, "add", compute(builder, "sub", stop, start), step - 1), step)
+    positions = builder.positions(whole_axis(size_formula(count, "a slice's length")))
+    return compute(builder, "add", positions if step == 1 else compute(builder, "mul", positions, step), start)
