@@ -159,10 +159,12 @@ class Tracer(Evaluator):
             self.run_block((node.body if holds else node.orelse) + rest)
             return
         condition, before = builder.value(holds), self.variables
-        blocks, outcomes = (Block(), Block()), (dict(before), dict(before))
-        for block, self.variables, arm in zip(blocks, outcomes, (node.body, node.orelse), strict=True):
+        blocks, outcomes = (Block(), Block()), []
+        for block, arm in zip(blocks, (node.body, node.orelse), strict=True):
+            self.variables = dict(before)
             with builder.inside(block):
                 self.run_block(arm + rest)
+            outcomes.append(self.variables)
         self.variables, builder.location, merges = {}, location, []
         for name in outcomes[0] | outcomes[1]:
             missing = Unavailable(f"`{name}` is set in only one arm of an `if`", "give it a value before the `if`")
