@@ -56,7 +56,13 @@ class Arguments:
 
     def used_by(self, names: set[str]) -> tuple[Parameter, ...]:
         used = (parameter for parameter in self._parameters.values() if parameter.name in names)
-        return tuple(sorted(used, key=lambda parameter: (parameter.type == "constexpr", parameter.type[0] != "*")))
+        order = list(self._variables.values())
+
+        def place(parameter: Parameter) -> tuple[bool, bool, int]:
+            position = order.index(parameter.name) if parameter.name in order else len(order)
+            return parameter.type == "constexpr", parameter.type[0] != "*", position
+
+        return tuple(sorted(used, key=place))
 
     def pointer(self, tensor: ir.Tensor, dtype: DType, aligned: bool) -> str:
         name = self._variables[tensor.name]

@@ -8,7 +8,7 @@ from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body
 from portkit.backends.triton.operands import Binding, Operand, fits, literal, tuple_text, typed
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import boolean, i32, i64
+from portkit.ir.dtypes import i32, i64
 from portkit.ir.formulas import names_in
 from portkit.passes.choose_tiles import Tiling
 from portkit.passes.ranges import exactly
@@ -141,13 +141,6 @@ class Axes:
         if ragged:
             exists = self._body.bind(apply("lt", i64, positions, stop), f"{label}_mask", first=is_whole)
         self._tiles[axis] = Tile(start, stop, positions, exists)
-
-
-def conjunction(masks: Sequence[Operand]) -> Operand | None:
-    result = None
-    for mask in {mask.text: mask for mask in masks}.values():
-        result = apply("and", boolean, result, mask) if result else mask
-    return result
 
 
 def _label(axis: ir.Axis) -> str:

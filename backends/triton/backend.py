@@ -35,7 +35,9 @@ class TritonBackend:
     def render(self, jobs: Sequence[Job]) -> str:
         plans = []
         for number, job in enumerate(jobs, 1):
-            plans.append(make_plan(job, f"_{number}" if len(jobs) > 1 else ""))
+            # The last resort loses nothing by taking any strides: Triton itself specialises on those that are 1.
+            suffix, is_last = (f"_{number}", number == len(jobs)) if len(jobs) > 1 else ("", False)
+            plans.append(make_plan(job, suffix, any_strides=is_last))
             if not plans[-1].conditions:  # It takes every call.
                 break
         return render(jobs, plans)

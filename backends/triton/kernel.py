@@ -11,13 +11,14 @@ from portkit.backends.triton.lines import Body, Line, Names
 from portkit.backends.triton.memory import Memory
 from portkit.backends.triton.operands import Operand, is_fp8, literal, tuple_text, type_name, typed
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import bf16, f16, f32, f64, i8, i64
+from portkit.ir.dtypes import bf16, boolean, f16, f32, f64, i8, i64
 from portkit.passes.building import identity
 from portkit.passes.choose_tiles import Tiling
 from portkit.passes.survey import Survey
 from portkit.variant import Variant
 
 _LONGEST_INLINED = 70
+_KEEP_DIMS = ", keep_dims=True"
 # The shortest inner axis that tl.dot takes, for the types that it takes.
 _DOT_DEPTHS = {f16: 16, bf16: 16, f32: 16, f64: 16, i8: 32}
 
@@ -77,26 +78,32 @@ class _Lowering:
         return typed(self.values[value], value.dtype)
 
     def block(self, body: Sequence[ir.Statement]) -> None:
+        spare = set()
         for statement in body:
             match statement:
                 case ir.Let(result, expression):
                     operand = self.expression(expression, result)
-                    if not (operand.simple or (result in self.inlined and len(operand.text) <= _LONGEST_INLINED)):
+                    longest = _LONGEST_INLINED + len(_KEEP_DIMS) * isinstance(expression, ir.Reduce)
+                    if not (operand.simple or (result in self.inlined and len(operand.text) <= longest)):
                         operand = self.body.bind(operand, result.name or _describe(expression))
+                        if self.survey.use_counts[result] == 1:
+                            spare.add(result)
                     self.values[result] = operand
                 case ir.Store():
                     indices = [self.values[index] for index in statement.indices]
                     self.memory.store(statement, indices, self.values[statement.value])
                 case ir.Loop():
-                    self.loop(statement)
+                    self.loop(statement, spare)
                 case ir.Branch():
                     self.branch(statement)
 
-    def loop(self, loop: ir.Loop) -> None:
+    def loop(self, loop: ir.Loop, spare: set[ir.Value]) -> None:
+        """`spare` has the values whose variables only their one user needs, and so may overwrite."""
         start, stop = self.values[loop.start], self.body.share(self.values[loop.stop], "stop")
         for carry in loop.carries:
-            initial = Operand(self.full_type(carry.initial).text, carry.inside.dtype)
-            variable = self.body.bind(initial, carry.inside.name or carry.result.name or "carried")
+            variable = Operand(self.full_type(carry.initial).text, carry.inside.dtype, simple=True)
+            if not (carry.initial in spare and variable.text == self.values[carry.initial].text):
+                variable = self.body.bind(variable, carry.inside.name or carry.result.name or "carried")
             self.values[carry.inside] = self.values[carry.result] = variable
         # Pipelining would fetch a later turn's tile before this turn has stored to it.
         stores = (statement for statement in ir.walk(loop.body) if isinstance(statement, ir.Store))
@@ -124,6 +131,12 @@ class _Lowering:
 
     def expression(self, node: ir.Expression, result: ir.Value) -> Operand:
         operands = [self.values[operand] for operand in ir.operands(node)]
+        if result.dtype == boolean and not result.axes and any(operand.dtype.is_float for operand in operands):
+            # Triton's interpreter takes a comparison of floats for a float when it repeats it along an axis.
+            return Operand(f"tl.where({self.spell(node, result, operands).text}, True, False)", boolean)
+        return self.spell(node, result, operands)
+
+    def spell(self, node: ir.Expression, result: ir.Value, operands: Sequence[Operand]) -> Operand:
         match node:
             case ir.Host():
                 return self.arguments.host(node.formula, result.dtype, result.name)
@@ -197,7 +210,7 @@ class _Lowering:
         dtype = node.source.dtype
         source = self.padded(node.source, node.dim, self.full_type(node.source), identity(node.kind, dtype))
         function = f"_{node.kind}" if dtype.is_float and node.kind != "sum" else f"tl.{node.kind}"
-        return Operand(f"{function}({source.text}, axis={node.dim}{', keep_dims=True' if keep else ''})", dtype)
+        return Operand(f"{function}({source.text}, axis={node.dim}{_KEEP_DIMS if keep else ''})", dtype)
 
     def dot(self, node: ir.Dot) -> Operand:
         total = self.full_type(node.accumulator)
@@ -205,7 +218,9 @@ class _Lowering:
         for value, dim in ((node.left, 1), (node.right, 0)):
             side = self.full_type(value)
             side = self.padded(value, dim, cast(side, f16) if is_fp8(side.dtype) else side, 0)
-            sides.append(side if len(side.text) < _LONGEST_INLINED // 2 else self.body.share(side, "tile"))
+            if len(side.text) >= _LONGEST_INLINED // 2:
+                side = self.body.share(side, self.tile_name(value))
+            sides.append(side)
         left, right = sides
         if self.tiling.sizes[node.left.axes[1]] < _DOT_DEPTHS.get(left.dtype, i64.limits[1]):
             left, right = (typed(cast(side, total.dtype), total.dtype) for side in sides)
@@ -218,8 +233,13 @@ class _Lowering:
         function = "_bf16_dot" if left.dtype == bf16 else "tl.dot"
         return Operand(f"{function}({left.text}, {right.text}, {total.text}{options.get(left.dtype, '')})", total.dtype)
 
+    def tile_name(self, value: ir.Value) -> str:
+        while not value.name and isinstance(node := self.survey.definitions.get(value), ir.Rearrange | ir.Cast):
+            value = node.source
+        return f"{value.name}_tile" if value.name else _describe(self.survey.definitions.get(value))
 
-def _describe(node: ir.Expression) -> str:
+
+def _describe(node: ir.Expression | None) -> str:
     """A name for a temporary."""
     match node:
         case ir.Load():
@@ -228,4 +248,4 @@ def _describe(node: ir.Expression) -> str:
             return f"tile_{node.kind}"
         case ir.Dot():
             return "product"
-    return "t"
+    return "part"

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from portkit.backends.triton.arguments import Arguments
-from portkit.backends.triton.axes import Axes, conjunction
+from portkit.backends.triton.axes import Axes
 from portkit.backends.triton.casts import cast
 from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body
 from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, typed
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import f16, i32, i64
+from portkit.ir.dtypes import boolean, f16, i32, i64
 from portkit.passes.survey import Survey
 from portkit.variant import TensorFacts, Variant
 
@@ -85,7 +85,11 @@ class Memory:
                 masks.append(apply("lt", i64, index, stop))
             if index.text != "0":
                 terms.append(self._offset(tensor, facts, axis, index).within(Binding.PRODUCT))
-        address, mask = " + ".join(terms), conjunction(masks)
+        address, mask = " + ".join(terms), None
+        for part in {part.text: part for part in masks}.values():
+            if mask and len(mask.text) + len(part.text) > _LONGEST_CALL:
+                mask = self._body.bind(mask, f"{tensor.name}_mask")
+            mask = apply("and", boolean, mask, part) if mask else part
         if mask and used + len(address) + len(mask.text) > _LONGEST_CALL and len(mask.text) > _LONGEST_CALL // 2:
             mask = self._body.bind(mask, f"{tensor.name}_mask")
         if used + len(address) + len(mask.text if mask else "") > _LONGEST_CALL:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from portkit.backends.protocol import Job
 from portkit.backends.triton.arguments import python
@@ -21,6 +21,7 @@ from portkit.passes.survey import Survey
 from portkit.variant import ANY_INTEGER
 
 _LARGEST_TILE = 1 << 20
+_LONGEST_AXIS = 1 << 62
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,11 @@ def variables_of(program: ir.Program) -> dict[str, str]:
     return {name: names(name) for name in (*tensors, *program.sizes, *(name for name, _ in program.scalars))}
 
 
-def make_plan(job: Job, suffix: str = "", pressure: int = 0) -> Plan:
+def make_plan(job: Job, suffix: str = "", pressure: int = 0, any_strides: bool = False) -> Plan:
+    """With `any_strides`, what the variant says of tensors guides the tile sizes and is not relied on."""
     tiled = tile_program(job.program, job.variant, job.profile, job.schedule, powers_of_two=True, pressure=pressure)
+    if any_strides:
+        job = replace(job, variant=replace(job.variant, tensors=()))
     program, variables = tiled.program, variables_of(job.program)
     names = Names(variables.values())
     scratch = [tensor for tensor in program.tensors if tensor.role == "scratch"]
@@ -145,7 +149,8 @@ def _conditions(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
         if bounds.low == bounds.high:
             yield f"{variable} == {bounds.low}"
             continue
-        if (bounds.low, bounds.high) != (ANY_INTEGER.low, ANY_INTEGER.high):
+        least = 0 if name in job.program.sizes else ANY_INTEGER.low
+        if bounds.low > least or bounds.high < (_LONGEST_AXIS if least == 0 else ANY_INTEGER.high):
             yield f"{bounds.low} <= {variable} <= {bounds.high}"
         if bounds.divisor > 1:
             yield f"{variable} % {bounds.divisor} == 0"
