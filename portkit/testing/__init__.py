@@ -1,0 +1,1 @@
+"""Specs for testing compilers and executors against the reference interpreter."""

@@ -1,0 +1,138 @@
+"""Seeded random specs, with arguments, and tolerances that any correct compiler meets."""
+
+import linecache
+import random
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from portkit.interpreter import convert
+from portkit.ir import nodes as ir
+from portkit.ir.operations import Array
+from portkit.language.frontend import build_program
+from portkit.language.kernel import Kernel
+from portkit.schedule import Schedule
+from portkit.testing.drafts import SPACING, Draft, Parameter
+from portkit.testing.grids import write_body
+
+_HEADER = "import portkit as pk\n\n\n"
+
+
+@dataclass(frozen=True)
+class RandomSpec:
+    seed: int
+    source: str
+    kernel: Kernel
+    program: ir.Program
+    # A schedule to try it under; often the default.
+    schedule: Schedule
+    sizes: Mapping[str, int]
+    scalars: Mapping[str, int | float]
+    tensors: tuple[Parameter, ...]
+
+    def arguments(self) -> dict[str, Any]:
+        """By name, outputs too. Every call gives new arrays with the same contents and strides."""
+        rng, arrays = np.random.default_rng(self.seed), {}
+        for tensor in self.tensors:
+            shape = tuple(self.sizes[size] for size in tensor.sizes)
+            contents = tensor.fill(rng, shape) if tensor.fill else np.full(shape, 77)
+            arrays[tensor.name] = restride(convert(contents, tensor.dtype), rng)
+        return {**arrays, **self.scalars}
+
+    def check(self, run: Callable[..., object]) -> None:
+        """Raises AssertionError unless `run(**arguments)` leaves in its arrays what the interpreter does."""
+        expected, actual = self.arguments(), self.arguments()
+        self.kernel(**expected)
+        run(**actual)
+        for tensor in self.tensors:
+            wanted, found = expected[tensor.name], actual[tensor.name]
+            slack: Any = 0
+            if tensor.dtype.is_float:
+                wanted, found = wanted.astype(np.float64), found.astype(np.float64)
+            if tensor.role != "input" and tensor.contents.kind == "real":
+                # Each side may be off by the error, and then round the other way, as a subnormal too.
+                slack = 2 * tensor.contents.error + SPACING[tensor.dtype.name] * (np.abs(wanted) + 2.0**-14)
+            with np.errstate(invalid="ignore"):
+                wrong = (wanted != found) & ~(np.abs(wanted - found) <= slack if np.any(slack) else np.False_)
+            if wrong.any():
+                at = tuple(np.argwhere(wrong)[0].tolist())
+                raise AssertionError(
+                    f"{wrong.sum()} of {wrong.size} elements of {tensor.name} differ; at {at} it is {found[at]}, "
+                    f"not {wanted[at]}\n{self}"
+                )
+
+    def __str__(self) -> str:
+        return (
+            f"seed {self.seed}, sizes {dict(self.sizes)}, scalars {dict(self.scalars)}, {self.schedule}\n{self.source}"
+        )
+
+
+def generate(seed: int, depth: int = 3) -> RandomSpec:
+    """`depth` limits how deeply expressions nest."""
+    draft = Draft(seed)
+    write_body(draft, depth)
+    tensors = [tensor for tensor in draft.parameters if tensor.role in ("input", "inplace")]
+    inputs = len(tensors)
+    tensors += [tensor for tensor in draft.parameters if tensor.role == "output"]
+    entries = [
+        f"{' '.join(tensor.sizes) or '()'}:{tensor.dtype}{'!' * (tensor.role == 'inplace')}" for tensor in tensors
+    ]
+    words = set(re.findall(r"\w+", " ".join(draft.lines + entries)))
+    scalars: dict[str, int | float] = {"alpha": 0.7, "shift": draft.random.randint(-3, 5)}
+    scalars = {name: value for name, value in scalars.items() if name in words}
+    annotations, reads = {"alpha": "float", "shift": "int"}, []
+    for size in (size for size in draft.sizes if size in words):
+        if owner := next((tensor for tensor in tensors[:inputs] if size in tensor.sizes), None):
+            reads.append(f"    {size} = {owner.name}.shape[{owner.sizes.index(size)}]")
+        else:
+            scalars[size], annotations[size] = draft.sizes[size], draft.pick("int", "pk.Const[int]")
+    parameters = [tensor.name for tensor in tensors] + ["*"] * bool(scalars)
+    parameters += [f"{name}: {annotations[name]}" for name in scalars]
+    signature = f"{', '.join(entries[:inputs])} -> {', '.join(entries[inputs:])}".strip()
+    name = f"random_{seed}"
+    lines = [f'@pk.kernel("{signature}")', f"def {name}({', '.join(parameters)}):", *reads, *draft.lines]
+    source = _HEADER + "\n".join(lines) + "\n"
+    kernel = define(source, name)
+    constants = {name: int(value) for name, value in scalars.items() if "Const" in annotations[name]}
+    program = build_program(kernel.spec, {tensor.name: tensor.dtype for tensor in tensors}, constants)
+    schedule = random_schedule(program, draft.random)
+    return RandomSpec(seed, source, kernel, program, schedule, draft.sizes, scalars, tuple(tensors))
+
+
+def define(source: str, name: str) -> Kernel:
+    """Runs `source` as a notebook would, so that its specs can be read back, and returns the kernel `name`."""
+    path = f"<{name} {hash(source):x}>"
+    linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
+    namespace: dict[str, Any] = {}
+    exec(compile(source, path, "exec"), namespace)
+    kernel: Kernel = namespace[name]
+    return kernel
+
+
+def random_schedule(program: ir.Program, chooser: random.Random) -> Schedule:
+    if chooser.random() < 0.3:
+        return Schedule()
+    indices = [index for grid in program.grids for index in grid.indices]
+    indices += [loop.index for grid in program.grids for loop in ir.walk(grid.body) if isinstance(loop, ir.Loop)]
+    names = [index.name for index in indices if isinstance(index, ir.LoopAxis) and chooser.random() < 0.7]
+    return Schedule(
+        tiles={name: chooser.choice((1, 2, 4, 8, 16, 16, 32)) for name in names},
+        warps=chooser.choice((None, 1, 2, 4)),
+        hold=chooser.choice((None, None, 16, 32)),
+    )
+
+
+def restride(array: Array, rng: np.random.Generator) -> Array:
+    """The same elements, often with axes in another order, gaps, a misaligned start or a backward axis."""
+    if not array.ndim or rng.random() < 0.5:
+        return array.copy()
+    order = rng.permutation(array.ndim) if rng.random() < 0.5 else np.arange(array.ndim)
+    steps, margins = rng.choice([1, 1, 1, 2, -1], array.ndim), rng.choice([0, 0, 1, 3, 8], array.ndim)
+    padded = np.array(array.shape) * np.abs(steps) + margins
+    backing = np.ones(padded[order], array.dtype).transpose(np.argsort(order))
+    view = backing[tuple(slice(margin, None) for margin in margins)][tuple(slice(None, None, step) for step in steps)]
+    view[...] = array
+    return view
