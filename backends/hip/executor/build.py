@@ -1,0 +1,122 @@
+"""The compiler runs that take HIP's device code to a library for this CPU, and those that build the runtime."""
+
+import functools
+import hashlib
+import os
+import platform
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from portkit.backends.cache import cached, cached_file
+from portkit.backends.hip.executor.llvm import parse_module
+from portkit.backends.hip.executor.retarget import retarget, undefined_symbols
+from portkit.backends.hip.executor.tools import run_tool, scratch_folder
+from portkit.backends.toolchains import hip
+from portkit.errors import CompileError, UnsupportedError
+
+_HERE = Path(__file__).parent
+_RUNTIME = _HERE / "runtime"
+_LEVEL_3 = {"avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"}
+DEVICE_FLAGS = ("-O3", "-gline-tables-only", "--cuda-device-only", "-include", str(_RUNTIME / "prelude.h"))
+
+
+class Builder:
+    def __init__(self, toolchain: hip.HipToolchain) -> None:
+        if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+            raise UnsupportedError("the CPU executor for HIP runs on Linux on x86-64 only")
+        self.toolchain = toolchain
+        self._headers: dict[tuple[str, ...], Path] = {}
+        # Not `native`, whose bfloat16 conversion may flush denormals.
+        self._cpu = "x86-64-v3" if _LEVEL_3.issubset(Path("/proc/cpuinfo").read_text().split()) else "x86-64-v2"
+
+    def run(self, command: Sequence[str | Path], what: str, folder: Path | None = None) -> str:
+        return run_tool(command, self.toolchain.env, what, folder)
+
+    @functools.cached_property
+    def key(self) -> list[str]:
+        """What every kernel built here depends on."""
+        return [self.toolchain.identity, self.core.name, _digest([*_HERE.glob("*.py"), _RUNTIME / "prelude.h"])]
+
+    @functools.cached_property
+    def core(self) -> Path:
+        """The library that runs kernels."""
+        return self._runtime_library("core", ["-O2", "-Wl,-soname,libportkit_core.so"])
+
+    @functools.cached_property
+    def api(self) -> Path:
+        """The object file that stands in for libamdhip64."""
+        headers = [f"-idirafter{folder}" for folder in self.toolchain.include_dirs]
+        return self._runtime_library("api", ["-O1", "-c", "-D__HIP_PLATFORM_AMD__", *headers])
+
+    def kernels_library(self, gpu_ir: str, arch: str, output: Path, optimise: bool = False) -> None:
+        """Builds `gpu_ir` for the GPU, which proves that it can be and gives its resources, and then for the CPU."""
+        toolchain, llc = self.toolchain, self.toolchain.tool("llc")
+        module = parse_module(gpu_ir)
+        if missing := undefined_symbols(module):
+            names = self.run([toolchain.tool("llvm-cxxfilt"), *missing], "the kernels").splitlines()
+            raise CompileError(f"device code uses what no source file defines: {', '.join(names)}")
+        with scratch_folder() as folder:
+            (folder / "gpu.ll").write_text(gpu_ir, encoding="utf-8", errors="surrogateescape")
+            self.run([llc, "-O3", f"-mcpu={arch}", "-filetype=obj", "gpu.ll"], f"HIP for {arch}", folder)
+            resources = toolchain.resources((folder / "gpu.o").read_bytes())
+            cpu_ir = retarget(module, arch, resources, self._symbols, self._library_folders)
+            (folder / "cpu.ll").write_text(cpu_ir, encoding="utf-8", errors="surrogateescape")
+            target = ["-mtriple=x86_64-linux-gnu", f"-mcpu={self._cpu}", "-relocation-model=pic", "-filetype=obj"]
+            self.run([llc, f"-O{int(optimise)}", *target, "cpu.ll"], "the kernels for the CPU", folder)
+            link = [toolchain.tool("ld.lld"), "-shared", "-z", "now", "cpu.o", self.core, "-o", output.absolute()]
+            self.run(link, "the kernels for the CPU", folder)
+
+    def precompiled(self, command: Sequence[str], preamble: str) -> list[str]:
+        """The flags that load what `command` makes of `preamble`. Parsing headers is most of a small compilation."""
+
+        def build() -> bytes:
+            with scratch_folder() as folder:
+                emit = ["-S", "-emit-llvm", "-Xclang", "-emit-pch", "-Xclang", "-fno-pch-timestamp"]
+                options = ["-fpch-instantiate-templates", "-Xclang", "-fmodules-embed-all-files"]
+                self.run([*command, *emit, *options, header, "-o", "out"], "HIP's headers", folder)
+                return (folder / "out").read_bytes()
+
+        header = cached_file("hip-cpu", [preamble], preamble.encode, ".h")
+        key = (self.toolchain.identity, _digest([_RUNTIME / "prelude.h"]), *command, preamble)
+        if key not in self._headers or not self._headers[key].exists():  # The cache reads all of it to check it.
+            self._headers[key] = cached_file("hip-cpu", key, build, ".pch")
+        return ["-Xclang", "-include-pch", "-Xclang", str(self._headers[key]), "-Xclang", "-fno-validate-pch"]
+
+    def _runtime_library(self, part: str, flags: Sequence[str]) -> Path:
+        sources = sorted((_RUNTIME / part).glob("*.cpp"))
+        common = ["-std=c++17", f"-march={self._cpu}", "-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE", "-w"]
+        link = [] if "-c" in flags else ["-shared", "-pthread"]
+
+        def build() -> bytes:
+            with scratch_folder() as folder:
+                # As one unit, it builds several times faster.
+                (folder / "all.cpp").write_text("".join(f'#include "{source}"\n' for source in sources))
+                command = [self.toolchain.clang, *common, *link, *flags, "all.cpp", "-o", "out"]
+                self.run(command, "the CPU executor's runtime", folder)
+                return (folder / "out").read_bytes()
+
+        content = _digest([*sources, *_RUNTIME.glob("core/*.h"), *_RUNTIME.glob(f"{part}/*.h")])
+        key = [self.toolchain.identity, content, *common, *flags]
+        return cached_file("hip-cpu", key, build, ".o" if "-c" in flags else ".so")
+
+    @functools.cached_property
+    def _symbols(self) -> frozenset[str]:
+        command = [self.toolchain.tool("llvm-nm"), "--dynamic", "--defined-only", self.core]
+        listing = cached("hip-cpu", [self.core.name], lambda: self.run(command, "the CPU executor's runtime").encode())
+        return frozenset(re.findall(r"portkit_\w+", listing.decode()))
+
+    @property
+    def _library_folders(self) -> list[str]:
+        roots = (*self.toolchain.include_dirs, self.toolchain.clang.resolve().parent.parent / "lib", "/usr/include")
+        return [os.path.join(root, "") for root in roots]
+
+
+@functools.cache
+def builder_for(toolchain: hip.HipToolchain) -> Builder:
+    return Builder(toolchain)
+
+
+def _digest(files: Sequence[Path]) -> str:
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(files))).hexdigest()

@@ -1,0 +1,92 @@
+"""Builds a whole HIP program for the CPU: its host code as it is, its kernels retargeted, and our libamdhip64."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from portkit.backends.hip.executor.build import DEVICE_FLAGS, Builder, builder_for
+from portkit.backends.hip.executor.llvm import parse_module
+from portkit.backends.hip.executor.retarget import undefined_symbols
+from portkit.backends.hip.executor.tools import scratch_folder
+from portkit.backends.toolchains import hip
+from portkit.errors import CompileError, UnsupportedError
+
+_ROCM_FUNCTION = re.compile(r"undefined symbol: ((?:__)?(?:hip|roc|nccl)[^\s(]*)")
+_NO_LIBRARIES = "the program does compile; the executor stands in for the HIP runtime's common calls, and no library"
+
+
+@dataclass(frozen=True)
+class _Unit:
+    builder: Builder
+    command: tuple[str, ...]
+    source: Path
+    number: int
+    scratch: Path
+
+    def device_side(self) -> str:
+        return self._compile(*DEVICE_FLAGS, "-S", "-emit-llvm", "-o", "-")
+
+    def host_side(self) -> Path:
+        """Where the code object would be embedded goes the number of the library that holds the kernels."""
+        name, output = self.scratch / f"{self.number}.name", self.scratch / f"{self.number}.o"
+        name.write_text(f"{self.number}\0")
+        embed = ("-Xclang", "-fcuda-include-gpubinary", "-Xclang", str(name))
+        self._compile("-O2", "-fPIE", "--cuda-host-only", *embed, "-c", "-o", str(output))
+        return output
+
+    def _compile(self, *flags: str) -> str:
+        # The identifier keeps this unit's static kernels and variables apart from those of the others.
+        return self.builder.run([*self.command, f"-cuid=unit{self.number}", *flags, self.source], str(self.source))
+
+
+def build_for_cpu(sources: Sequence[Path], arch: str, flags: Sequence[str], executable: Path) -> None:
+    """Writes `executable`, and beside it the libraries that it loads."""
+    builder = builder_for(hip.require())
+    command = (*builder.toolchain.command(arch), "-std=c++17", *flags)
+    with scratch_folder() as scratch, ThreadPoolExecutor() as pool:
+        in_hip = [source for source in sources if source.suffix != ".c"]
+        units = [_Unit(builder, command, source, number, scratch) for number, source in enumerate(in_hip)]
+        libraries = [executable.with_name(f"{executable.name}.kernels{unit.number}.so") for unit in units]
+        for library in libraries:
+            library.unlink(missing_ok=True)
+        host_sides = pool.map(_Unit.host_side, units)
+        modules = list(pool.map(_Unit.device_side, units))
+        if len(units) > 1 and any(undefined_symbols(parse_module(module)) for module in modules):
+            list(host_sides)
+            units = [replace(unit, command=(*command, "-fgpu-rdc")) for unit in units]
+            host_sides = pool.map(_Unit.host_side, units)
+            modules = [_joined(builder, list(pool.map(_Unit.device_side, units)), arch, scratch)]
+            for library in libraries[1:]:
+                library.symlink_to(libraries[0].name)
+        for module, library in zip(modules, libraries, strict=False):
+            builder.kernels_library(module, arch, library, optimise=True)
+        objects = list(host_sides)
+        for source in (source for source in sources if source.suffix == ".c"):
+            objects.append(scratch / f"{len(objects)}.o")
+            builder.run([builder.toolchain.clang, "-xc", "-O2", *flags, "-c", source, "-o", objects[-1]], str(source))
+        _link(builder, objects, executable)
+
+
+def _joined(builder: Builder, modules: Sequence[str], arch: str, scratch: Path) -> str:
+    """One module, for device code that calls from file to file."""
+    parts = [scratch / f"{number}.ll" for number in range(len(modules))]
+    for module, part in zip(modules, parts, strict=True):
+        part.write_text(module, encoding="utf-8", errors="surrogateescape")
+    tool, what = builder.toolchain.tool, "the device code"
+    builder.run([tool("llvm-link"), *parts, "-o", "all.bc"], what, scratch)
+    optimise = ["-O3", f"-mcpu={arch}", "-amdgpu-internalize-symbols"]
+    return builder.run([tool("opt"), *optimise, "-S", "all.bc", "-o", "-"], what, scratch)
+
+
+def _link(builder: Builder, objects: Sequence[Path], executable: Path) -> None:
+    shutil.copyfile(builder.core, executable.with_name("libportkit_core.so"))
+    options = ["-fuse-ld=lld", "-pie", "-pthread", "-Wl,-rpath,$ORIGIN", "-ldl", "-o", str(executable)]
+    try:
+        builder.run([builder.toolchain.clang, *objects, builder.api, builder.core, *options], "the program")
+    except CompileError as error:
+        if missing := sorted(set(_ROCM_FUNCTION.findall(error.diagnostic.message))):
+            raise UnsupportedError(f"the CPU executor does not have {', '.join(missing)}", _NO_LIBRARIES) from error
+        raise

@@ -1,0 +1,108 @@
+// Storage for LDS variables, and the decision whether two accesses to one of them race.
+#include "lds.h"
+
+namespace portkit {
+namespace {
+
+u32 window_of(u64 address) { return (address - kLdsBase) >> kLdsWindowBits; }
+u64 window_start(u32 window) { return kLdsBase + (u64(window) << kLdsWindowBits); }
+
+u64 declared_size(const Worker& worker, u32 window) {
+    if (window >= worker.module->shared_count) return 0;
+    return window ? worker.module->shared[window].size : worker.launch->shape.lds_bytes;
+}
+
+std::string variable_name(const Worker& worker, u32 window) {
+    if (!window || window >= worker.module->shared_count) return "dynamic shared memory";
+    std::string name = readable(worker.module->shared[window].name);
+    size_t scope = name.rfind("::");
+    return "shared `" + name.substr(scope == name.npos ? 0 : scope + 2) + "`";
+}
+
+// Whether `earlier`, made since the last barrier, is sure to come before what the running lane does now.
+bool is_ordered(const Worker& worker, Access earlier, Access mine) {
+    u32 thread = thread_of(earlier), time = earlier >> 32;
+    if (thread == thread_of(mine) || (earlier & mine & kSyncAccess)) return true;
+    u32 wave = thread >> worker.wave_bits;
+    if (&worker.waves[wave] != worker.wave) return time < worker.wave->acquired[wave];
+    const Lane& other = worker.lanes[thread];
+    return time < other.released_at || worker.sites[site_of(earlier)].order < other.overtaken;
+}
+
+[[noreturn]] void report_race(Worker& worker, Access rival, u32 site, const char* verb, u64 address) {
+    u32 window = window_of(address);
+    bool same_wave = &worker.waves[thread_of(rival) >> worker.wave_bits] == worker.wave;
+    bool rival_wrote = worker.sites[site_of(rival)].flags & kWrites;
+    fault(site,
+          format("shared-memory race: it %s offset %lu of %s, which %s %s at %s with no barrier in between", verb,
+                 address - window_start(window), variable_name(worker, window).c_str(),
+                 thread_name(worker.lanes[thread_of(rival)]).c_str(), rival_wrote ? "wrote" : "read",
+                 place_of(site_of(rival)).c_str()),
+          same_wave ? "put __syncthreads() or a wave barrier between the two: within a wave, the compiler may reorder them"
+                    : "put __syncthreads() between the two");
+}
+
+}  // namespace
+
+void open_or_fault(Worker& worker, u64 address, u64 size, u32 site) {
+    u32 window = window_of(address);
+    u64 declared = declared_size(worker, window), offset = address - window_start(window);
+    if (offset + size > declared) {
+        bool is_before_next = offset > declared + (window_start(1) - kLdsBase - declared) / 2;
+        if (is_before_next && window + 1 < worker.module->shared_count) window++;
+        fault(site, format("out-of-bounds %s of %lu bytes at offset %ld of %s, which has %lu bytes",
+                           worker.sites[site].flags & kWrites ? "write" : "read", size, i64(address - window_start(window)),
+                           variable_name(worker, window).c_str(), declared_size(worker, window)));
+    }
+    constexpr u64 kAlignment = 256;
+    SharedVariable& variable = worker.shared[window];
+    variable.size = declared;
+    variable.storage.assign(declared + 2 * kAlignment, kPoison);
+    variable.data = variable.storage.data() + (-u64(variable.storage.data()) & (kAlignment - 1));
+    variable.cell_bits = 2;
+    if (worker.finds_races) variable.cells.assign((declared + 3) / 4, Cell{});
+    worker.touched.push_back(window);
+}
+
+void forget_lds(Worker& worker) {
+    for (u32 window : worker.touched) worker.shared[window].size = 0;
+    worker.touched.clear();
+}
+
+void split_cells(SharedVariable& variable, u32 cell_bits) {
+    u32 shift = variable.cell_bits - cell_bits;
+    variable.cells.resize(variable.cells.size() << shift);
+    for (size_t index = variable.cells.size(); index-- > 0;) variable.cells[index] = variable.cells[index >> shift];
+    variable.cell_bits = cell_bits;
+}
+
+void check_read(Worker& worker, Access write, Access mine, u64 address) {
+    if (is_ordered(worker, write, mine) || (write & kAgreed) || (worker.sites[site_of(mine)].flags & kSpeculated)) return;
+    report_race(worker, write, site_of(mine), "reads", address);
+}
+
+bool suspect_write(Worker& worker, SharedVariable& variable, u32 index, Access mine, u64 address) {
+    Cell& cell = variable.cells[index];
+    for (Access* rival : {&cell.write, &cell.read, &cell.other_read}) {
+        if (*rival < worker.barrier_clock || is_ordered(worker, *rival, mine)) continue;
+        if (worker.sites[site_of(*rival)].flags & kSpeculated) continue;
+        if (rival == &cell.write) cell.write |= kAgreed;
+        PendingWrite write{variable.data + (index << variable.cell_bits), 0, 1u << variable.cell_bits, site_of(mine), *rival, address};
+        memcpy(&write.before, write.where, write.size);
+        worker.pending.push_back(write);
+        return worker.has_pending = true;
+    }
+    return false;
+}
+
+void settle(Worker& worker) {
+    for (const PendingWrite& write : worker.pending) {
+        if (memcmp(&write.before, write.where, write.size) == 0) continue;
+        if (write.rival) report_race(worker, write.rival, write.site, "writes", write.address);
+        worker.made_progress = true;
+    }
+    worker.pending.clear();
+    worker.has_pending = false;
+}
+
+}  // namespace portkit

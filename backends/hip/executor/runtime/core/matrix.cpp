@@ -1,0 +1,121 @@
+// Matrix instructions, from the register layouts in AMD's instruction set manuals. The code generator has its own
+// tables on purpose, so that a mistake in one shows against the other.
+#include "numbers.h"
+
+namespace portkit {
+namespace {
+
+template <class T> T plain(Operands& op, int argument, int element) { return op.get<T>(argument, element); }
+float half(Operands& op, int argument, int element) { return from_half(op.get<u16>(argument, element)); }
+float brain(Operands& op, int argument, int element) { return from_brain(op.get<u16>(argument, element)); }
+float reduced(Operands& op, int argument, int element) { return from_bits(op.get<u32>(argument, element) & ~0x1fffu); }
+u32 byte(Operands& op, int argument, int element) { return op.get<i8>(argument, element); }
+float e4m3(Operands& op, int argument, int element) { return fp8().decode(op.get<u8>(argument, element)); }
+float e5m2(Operands& op, int argument, int element) { return bf8().decode(op.get<u8>(argument, element)); }
+
+void require_whole_wave(Meeting& wave, u32 lanes) {
+    int active = __builtin_popcountll(wave.mask);
+    if (active != int(lanes) || wave.size != lanes)
+        fault(wave.site, format("matrix instruction with only %d of its %u lanes active", active, lanes),
+              "it ignores the exec mask, so the whole wave must reach it together");
+}
+
+// Fills `product`, which starts as the accumulator, with one rounding for each term.
+template <int N, int K, class T> void multiply(const T (&a)[N][K], const T (&b)[K][N], T (&product)[N][N]) {
+    for (int i = 0; i < N; i++) {
+        T row[N];
+        memcpy(row, product[i], sizeof row);
+        for (int k = 0; k < K; k++)
+            for (int j = 0; j < N; j++) {
+                if constexpr (std::is_integral_v<T>) row[j] += a[i][k] * b[k][j];
+                else row[j] = std::fma(a[i][k], b[k][j], row[j]);
+            }
+        memcpy(product[i], row, sizeof row);
+    }
+}
+
+// `Blocks` independent products of N x K by K x N. Lanes go through the N rows of A, or columns of B, then through
+// the blocks, then through runs of K. In the result a lane has one column, and its registers hold runs of four rows
+// (of one for f64); the runs go to the groups of N lanes in turn, block after block.
+template <int N, int K, int Blocks, auto read_a, auto read_b = read_a> void mfma(Meeting& wave) {
+    using T = decltype(read_a(wave[0], 0, 0));
+    constexpr int kGroups = 64 / N, kDepth = K * Blocks / kGroups, kRegisters = Blocks * N / kGroups, kRun = sizeof(T) == 8 ? 1 : 4;
+    require_whole_wave(wave, 64);
+    if (wave[0].get<u32>(3) || wave[0].get<u32>(4) || wave[0].get<u32>(5))
+        fault(wave.site, "the CPU executor does not know MFMA's cbsz, abid and blgp modifiers", "", Status::unsupported);
+    T a[Blocks][N][K], b[Blocks][K][N], result[Blocks][N][N];
+    auto element = [&](int lane, int reg) -> T& {
+        int row = (reg / kRun * kGroups + lane / N) * kRun + reg % kRun;
+        return result[row / N][row % N][lane % N];
+    };
+    for (int lane = 0; lane < 64; lane++) {
+        Operands& op = wave[lane];
+        int block = lane / N % Blocks, first = lane / N / Blocks * kDepth;
+        for (int k = 0; k < kDepth; k++) {
+            a[block][lane % N][first + k] = read_a(op, 0, k);
+            b[block][first + k][lane % N] = read_b(op, 1, k);
+        }
+        for (int reg = 0; reg < kRegisters; reg++) element(lane, reg) = op.get<T>(2, reg);
+    }
+    for (int block = 0; block < Blocks; block++) multiply(a[block], b[block], result[block]);
+    for (int lane = 0; lane < 64; lane++)
+        for (int reg = 0; reg < kRegisters; reg++) wave[lane].set(element(lane, reg), reg);
+}
+
+// RDNA 3: each half of the wave holds all of A and B, and every other row of the result.
+template <auto read> void wmma(Meeting& wave) {
+    require_whole_wave(wave, 32);
+    float a[16][16], b[16][16], result[16][16];
+    for (int lane = 0; lane < 32; lane++) {
+        for (int slot : {1, 2})
+            if (memcmp(wave[lane].slot(slot), wave[lane ^ 16].slot(slot), 32))
+                fault(wave.site, format("WMMA whose operands differ between lanes %d and %d, which must hold the same", lane, lane ^ 16));
+        for (int k = 0; k < 16; k++) a[lane % 16][k] = read(wave[lane], 0, k), b[k][lane % 16] = read(wave[lane], 1, k);
+        for (int reg = 0; reg < 8; reg++) result[2 * reg + lane / 16][lane % 16] = wave[lane].get<float>(2, reg);
+    }
+    multiply(a, b, result);
+    for (int lane = 0; lane < 32; lane++)
+        for (int reg = 0; reg < 8; reg++) wave[lane].set(result[2 * reg + lane / 16][lane % 16], reg);
+}
+
+}  // namespace
+
+#define MFMA(name, ...) WAVE_OP(mfma_##name) { mfma<__VA_ARGS__>(wave); }
+#define MFMA_8_BIT(types, ...)                            \
+    MFMA(f32_16x16x32_##types, 16, 32, 1, __VA_ARGS__)    \
+    MFMA(f32_32x32x16_##types, 32, 16, 1, __VA_ARGS__)
+
+MFMA(f64_16x16x4f64, 16, 4, 1, plain<double>)
+MFMA(f32_4x4x1f32, 4, 1, 16, plain<float>)
+MFMA(f32_16x16x1f32, 16, 1, 4, plain<float>)
+MFMA(f32_16x16x4f32, 16, 4, 1, plain<float>)
+MFMA(f32_32x32x2f32, 32, 2, 1, plain<float>)
+MFMA(f32_16x16x8_xf32, 16, 8, 1, reduced)
+MFMA(f32_32x32x4_xf32, 32, 4, 1, reduced)
+MFMA(f32_4x4x4f16, 4, 4, 16, half)
+MFMA(f32_16x16x4f16, 16, 4, 4, half)
+MFMA(f32_16x16x16f16, 16, 16, 1, half)
+MFMA(f32_32x32x8f16, 32, 8, 1, half)
+MFMA(f32_16x16x32_f16, 16, 32, 1, half)
+MFMA(f32_32x32x16_f16, 32, 16, 1, half)
+MFMA(f32_4x4x4bf16_1k, 4, 4, 16, brain)
+MFMA(f32_16x16x4bf16_1k, 16, 4, 4, brain)
+MFMA(f32_16x16x16bf16_1k, 16, 16, 1, brain)
+MFMA(f32_32x32x8bf16_1k, 32, 8, 1, brain)
+MFMA(f32_16x16x32_bf16, 16, 32, 1, brain)
+MFMA(f32_32x32x16_bf16, 32, 16, 1, brain)
+MFMA(i32_16x16x16i8, 16, 16, 1, byte)
+MFMA(i32_32x32x8i8, 32, 8, 1, byte)
+MFMA(i32_16x16x32_i8, 16, 32, 1, byte)
+MFMA(i32_32x32x16_i8, 32, 16, 1, byte)
+MFMA(i32_16x16x64_i8, 16, 64, 1, byte)
+MFMA(i32_32x32x32_i8, 32, 32, 1, byte)
+MFMA_8_BIT(fp8_fp8, e4m3, e4m3)
+MFMA_8_BIT(fp8_bf8, e4m3, e5m2)
+MFMA_8_BIT(bf8_fp8, e5m2, e4m3)
+MFMA_8_BIT(bf8_bf8, e5m2, e5m2)
+
+WAVE_OP(wmma_f32_16x16x16_f16_v8f32_v16f16) { wmma<half>(wave); }
+WAVE_OP(wmma_f32_16x16x16_bf16_v8f32_v16i16) { wmma<brain>(wave); }
+
+}  // namespace portkit

@@ -1,0 +1,202 @@
+"""Builds whole CUDA, HIP and SYCL programs, and runs them on a GPU if there is one, else on the CPU."""
+
+import ctypes
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from portkit.backends.hip.executor.program import build_for_cpu
+from portkit.backends.hip.executor.tools import run_tool, scratch_folder
+from portkit.backends.toolchains import cuda, hip, sycl
+from portkit.errors import InputError, LaunchError, UnsupportedError
+from portkit.evidence import Evidence
+
+PathLike = str | os.PathLike[str]
+
+_SUFFIXES = {".hip": "hip", ".hip.cpp": "hip", ".sycl.cpp": "sycl", ".cu": "cuda"}
+_ARCHES = {"hip": (r"gfx(9[0-9a-f]{2}|1\d{3})", "gfx942"), "cuda": (r"sm_\d+[af]?", "sm_90")}
+_LIBRARIES = ("blas", "rand", "fft", "sparse", "solver")
+_AMD_GPUS = Path("/sys/class/kfd/kfd/topology/nodes")
+# What the CPU executor prints when a running program asks for something that it does not know.
+_REFUSAL = re.compile(r"error\[unsupported\]: (.*)")
+
+
+@dataclass(frozen=True)
+class ProgramResult:
+    # 128 plus the signal's number, if one ended it.
+    exit_status: int
+    # Empty unless captured.
+    stdout: str
+    stderr: str
+    evidence: Evidence
+    target: str
+    arch: str
+
+
+@dataclass(frozen=True)
+class Program:
+    executable: Path
+    target: str
+    arch: str
+    # What a run of it here would be: COMPILED if nothing here can run it.
+    evidence: Evidence
+    env: Mapping[str, str]
+
+    def run(
+        self,
+        args: Sequence[str] = (),
+        *,
+        timeout: float | None = None,
+        capture: bool = True,
+        cwd: PathLike | None = None,
+    ) -> ProgramResult:
+        """Unless `capture` is set, it has this process's standard input and output."""
+        if self.evidence is Evidence.COMPILED:
+            raise UnsupportedError(
+                f"the program compiles for {self.arch}, but there is no NVIDIA GPU of that kind to run it on",
+                "to run it on the CPU, port it first: `portkit translate FILE.cu --to hip`",
+            )
+        try:
+            done = subprocess.run(
+                [self.executable, *args],
+                env=self.env,
+                cwd=cwd,
+                timeout=timeout,
+                capture_output=capture,
+                stdin=subprocess.DEVNULL if capture else None,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise LaunchError(f"the program was stopped after {timeout:g} s") from error
+        except OSError as error:
+            raise LaunchError(f"cannot start the program: {error}", "TMPDIR must allow running programs") from error
+        stdout, stderr = ((text or b"").decode(errors="replace") for text in (done.stdout, done.stderr))
+        if done.returncode and self.evidence is Evidence.CPU and (refusal := _REFUSAL.search(stderr)):
+            raise UnsupportedError(refusal[1])
+        status = done.returncode if done.returncode >= 0 else 128 - done.returncode
+        return ProgramResult(status, stdout, stderr, self.evidence, self.target, self.arch)
+
+
+def target_of(sources: Sequence[PathLike]) -> str:
+    """The language of a program, from its file names. Plain C and C++ files go with any."""
+    found = {target for source in sources for end, target in _SUFFIXES.items() if os.fspath(source).endswith(end)}
+    if len(found) > 1:
+        raise InputError(f"one program cannot mix {' and '.join(sorted(found))} files")
+    if not found:
+        raise InputError(
+            "no file's name ends in .cu, .hip or .sycl.cpp", "rename it, or name the language with --target"
+        )
+    return found.pop()
+
+
+def build_program(
+    sources: Sequence[PathLike],
+    folder: PathLike,
+    *,
+    target: str | None = None,
+    arch: str | None = None,
+    include_dirs: Sequence[PathLike] = (),
+    defines: Sequence[str] = (),
+) -> Program:
+    """Builds into `folder`. With no `arch`, for the GPU at hand, or else for gfx942 or sm_90."""
+    # A name that starts with a dash must not reach a compiler as an option.
+    files = [Path(source).absolute() if os.fspath(source).startswith("-") else Path(source) for source in sources]
+    for file in files:
+        if not file.is_file():
+            raise InputError(f"{file} is not a file")
+    target = target or target_of(files)
+    if all(file.suffix == ".c" for file in files):
+        raise InputError(f"there is no {target} source among the files")
+    if arch and target in _ARCHES and not re.fullmatch(_ARCHES[target][0], arch):
+        raise InputError(f"{arch!r} is not an architecture for {target}", f"give one such as {_ARCHES[target][1]}")
+    flags = [*(f"-I{os.fspath(each) or '.'}" for each in include_dirs), *(f"-D{each}" for each in defines if each)]
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    executable = Path(folder, files[0].name.partition(".")[0] or "program").absolute()
+    return {"hip": _build_hip, "cuda": _build_cuda, "sycl": _build_sycl}[target](files, arch, flags, executable)
+
+
+def run_program(
+    sources: Sequence[PathLike],
+    *,
+    target: str | None = None,
+    arch: str | None = None,
+    args: Sequence[str] = (),
+    include_dirs: Sequence[PathLike] = (),
+    defines: Sequence[str] = (),
+    timeout: float | None = None,
+    capture: bool = True,
+    cwd: PathLike | None = None,
+) -> ProgramResult:
+    """Builds in a temporary folder, and runs. `timeout` is for the run alone."""
+    with scratch_folder() as folder:
+        program = build_program(sources, folder, target=target, arch=arch, include_dirs=include_dirs, defines=defines)
+        return program.run(args, timeout=timeout, capture=capture, cwd=cwd)
+
+
+def _build_hip(files: Sequence[Path], arch: str | None, flags: Sequence[str], executable: Path) -> Program:
+    toolchain = hip.require()
+    at_hand = None if toolchain.unpacked else _amd_gpu()
+    arch = arch or at_hand or _ARCHES["hip"][1]
+    if arch != at_hand:
+        build_for_cpu(files, arch, flags, executable)
+        return Program(executable, "hip", arch, Evidence.CPU, dict(os.environ))
+    folder = toolchain.root / "lib"
+    link = ["--hip-link", f"-L{folder}", f"-Wl,-rpath,{folder}", *_libraries(files, "hip"), "-lamdhip64"]
+    separate = ["-fgpu-rdc"] if len(files) > 1 else []
+    command = [*toolchain.command(arch), "-std=c++17", "-O3", *separate, *flags, *map(str, files), *link]
+    run_tool([*command, "-o", executable], toolchain.env, str(files[0]))
+    return Program(executable, "hip", arch, Evidence.DEVICE, toolchain.env)
+
+
+def _build_cuda(files: Sequence[Path], arch: str | None, flags: Sequence[str], executable: Path) -> Program:
+    toolchain, at_hand = cuda.require(), _nvidia_gpu()
+    # Hopper's and Blackwell's own instructions need the suffix, and everything else accepts it.
+    arch = arch or (f"{at_hand}a" if at_hand in ("sm_90", "sm_100") else at_hand) or _ARCHES["cuda"][1]
+    separate = ["-rdc=true"] if sum(file.suffix == ".cu" for file in files) > 1 else []
+    command = [*toolchain.command(arch), "-std=c++17", "-O3", *separate, *flags, *map(str, files)]
+    run_tool([*command, *_libraries(files, "cu"), "-o", executable], toolchain.env, str(files[0]))
+    evidence = Evidence.DEVICE if at_hand and _runs_on(arch, at_hand) else Evidence.COMPILED
+    return Program(executable, "cuda", arch, evidence, toolchain.env)
+
+
+def _build_sycl(files: Sequence[Path], arch: str | None, flags: Sequence[str], executable: Path) -> Program:
+    """`arch` plays no part: the driver finishes the SPIR-V for its own chip."""
+    toolchain = sycl.require()
+    inputs = [part for file in files for part in ("-x", "c++", str(file))]
+    command = [*toolchain.command(), "-O2", *flags, *inputs, *toolchain.link_flags()]
+    run_tool([*command, "-o", executable], toolchain.env, str(files[0]))
+    devices = run_tool([toolchain.root / "bin/sycl-ls"], toolchain.env, "for SYCL, as its devices cannot be listed")
+    return Program(executable, "sycl", "spir64", Evidence.DEVICE if ":gpu" in devices else Evidence.CPU, toolchain.env)
+
+
+def _libraries(files: Sequence[Path], prefix: str) -> list[str]:
+    """The vendor's libraries whose headers the files include."""
+    included = "\n".join(re.findall(r"#\s*include.*", "\n".join(file.read_text(errors="replace") for file in files)))
+    return [f"-l{prefix}{name}" for name in _LIBRARIES if re.search(rf"\b{prefix}{name}(?!_kernel)", included, re.I)]
+
+
+def _runs_on(arch: str, gpu: str) -> bool:
+    """Machine code runs on the later chips of its generation, unless its suffix ties it to one."""
+    built, present = int(arch[3:].rstrip("af")), int(gpu[3:])
+    return built == present if arch.endswith("a") else built // 10 == present // 10 and built <= present
+
+
+def _nvidia_gpu() -> str | None:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    failed = driver.cuInit(0) or driver.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), 0)
+    return None if failed else f"sm_{major.value}{minor.value}"
+
+
+def _amd_gpu() -> str | None:
+    if not os.access("/dev/kfd", os.R_OK | os.W_OK):
+        return None
+    for node in sorted(_AMD_GPUS.glob("*/properties")):
+        if found := re.search(r"gfx_target_version ([1-9]\d?)(\d\d)(\d\d)\b", node.read_text()):
+            return f"gfx{found[1]}{int(found[2]):x}{int(found[3]):x}"
+    return None
