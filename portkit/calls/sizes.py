@@ -52,10 +52,16 @@ def solve_sizes(axes: Sequence[Measured], scalars: Mapping[str, int]) -> dict[st
 
 
 def size_of(formula: Formula, known: Mapping[str, int | float]) -> int:
-    try:
-        return int(evaluate(formula, known))
-    except ZeroDivisionError:
-        raise Mistake(f"the axis `{formula}` divides by zero", "pass a divisor that is not 0") from None
+    if _divides_by_zero(formula, known):
+        raise Mistake(f"the axis `{formula}` divides by zero", "pass a divisor that is not 0")
+    return int(evaluate(formula, known))
+
+
+def _divides_by_zero(formula: Formula, known: Mapping[str, int | float]) -> bool:
+    if not isinstance(formula, Apply):
+        return False
+    is_zero_divisor = formula.operator in ("//", "%") and evaluate(formula.operands[1], known) == 0
+    return is_zero_divisor or any(_divides_by_zero(operand, known) for operand in formula.operands)
 
 
 def _solve_one(axes: Sequence[Measured], known: Mapping[str, int]) -> tuple[Measured, str, int] | None:
@@ -82,10 +88,8 @@ def _fitting(axis: Measured, name: str, known: Mapping[str, int]) -> range:
         return range(axis.length, axis.length + 1)
 
     def length(value: int) -> int:
-        try:
-            return int(evaluate(axis.formula, {**known, name: value}))
-        except ZeroDivisionError:
-            return _LARGEST
+        trial = {**known, name: value}
+        return _LARGEST if _divides_by_zero(axis.formula, trial) else int(evaluate(axis.formula, trial))
 
     sign = 1 if length(_LARGEST) >= length(1) else -1
     low, high = (
