@@ -12,7 +12,7 @@ class Entry:
     """How one kernel of a source file is called. Grids and blocks have one dimension."""
 
     name: str
-    # One `struct` code a parameter: P for a device pointer, i, q, f and d for numbers.
+    # One `struct` code a parameter: P for a device pointer, i, q, f and d for numbers. CUDA adds M for a tensor map.
     parameters: tuple[str, ...]
     threads: int
     # Dynamic shared memory. In SYCL, a non-zero size adds a last parameter: `work_group_memory<char[]>`.

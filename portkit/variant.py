@@ -116,7 +116,11 @@ def _bucket(size: int, sets_tile_size: bool) -> Range:
     # Four buckets to a doubling keep the padding of a held axis under a quarter.
     step = max(high // 8, min(high, 32))
     high = -(-size // step) * step
-    return Range(size, size, size & -size) if size == high else Range(1, high, divisor)
+    if size == high:
+        return Range(size, size, size & -size)
+    # A long odd row leaves room in its bucket for its tile's origin to shift.
+    has_room = high > 512 and divisor < 8 and size <= high - VECTOR_BYTES
+    return Range(1, high - VECTOR_BYTES if has_room else high, divisor)
 
 
 def _tensor_facts(geometry: Geometry, item_bytes: int) -> TensorFacts:

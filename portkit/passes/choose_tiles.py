@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from portkit.ir import nodes as ir
 from portkit.passes.ranges import formula_range
+from portkit.passes.shift_origins import Anchor, find_anchors
 from portkit.passes.survey import Survey
 from portkit.profiles.model import Profile
 from portkit.schedule import Schedule
-from portkit.variant import Variant
+from portkit.variant import VECTOR_BYTES, Variant
 
 _UNBOUNDED = 1 << 62
 _SMALLEST_DOT_TILE = 16
@@ -20,6 +21,7 @@ _ROW_ELEMENTS = 1024
 _SHORTEST_COALESCED_ROW = 64
 _ELEMENTS_PER_THREAD = 32
 _VECTOR_ELEMENTS = 8
+_SHORTEST_SHIFTED_ROW = 512
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Tiling:
     streamed: frozenset[ir.Axis]
     warps: int
     stages: int
+    # Held axes whose tile starts at the 16-byte boundary before a row. None where sizes must be powers of two.
+    shifted: Mapping[ir.Axis, Anchor] = field(default_factory=dict)
 
     def shape(self, axes: Sequence[ir.Axis]) -> tuple[int, ...]:
         return tuple(self.sizes[axis] for axis in axes)
@@ -71,9 +75,10 @@ class _Chooser:
                 break
         if self.survey.dots:
             self._fit_dots()
+        shifted = {} if self.powers_of_two or self.survey.dots else self._shift_origins()
         self._grow_other_axes(defaults.tile_elements >> self.pressure)
         warps = self.schedule.warps or min(self._warps(), self.profile.max_threads // self.profile.lanes)
-        return Tiling(self.sizes, frozenset(self.streamed), warps, self.schedule.stages or defaults.stages)
+        return Tiling(self.sizes, frozenset(self.streamed), warps, self.schedule.stages or defaults.stages, shifted)
 
     def _start(self, axis: ir.Axis, hold: int) -> None:
         if axis == ir.UNIT:
@@ -86,10 +91,24 @@ class _Chooser:
         elif self._bound(axis) > hold:
             self.streamed.add(axis)
         else:
-            length = max(self._bound(axis), self.sizes[axis])
-            padded = next_power_of_two(length)
-            step = padded if self.powers_of_two else max(padded // 8, min(padded, 32))
-            self.sizes[axis] = -(-length // step) * step
+            self.sizes[axis] = self._padded(max(self._bound(axis), self.sizes[axis]))
+
+    def _padded(self, length: int) -> int:
+        padded = next_power_of_two(length)
+        step = padded if self.powers_of_two else max(padded // 8, min(padded, 32))
+        return -(-length // step) * step
+
+    def _shift_origins(self) -> dict[ir.Axis, Anchor]:
+        shifted = {}
+        for axis, anchor in find_anchors(self.survey, self.variant).items():
+            rows = [index for index in anchor.row if isinstance(index, ir.LoopAxis)]
+            is_long = axis not in self.streamed and self._bound(axis) >= _SHORTEST_SHIFTED_ROW
+            # Each row has its own misalignment, so a tile takes one.
+            if is_long and all(self.sizes[row] == 1 for row in rows):
+                self.fixed.update(rows)
+                self.sizes[axis] = self._padded(self._bound(axis) + VECTOR_BYTES // anchor.tensor.dtype.bytes - 1)
+                shifted[axis] = anchor
+        return shifted
 
     def _bound(self, axis: ir.Axis | ir.Value) -> int:
         return min((formula_range(size, self.variant).high for size in self.survey.ceilings(axis)), default=_UNBOUNDED)

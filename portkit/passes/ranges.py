@@ -6,7 +6,7 @@ from portkit.ir.formulas import Apply, Formula, Name
 from portkit.variant import ANY_INTEGER, Range, Variant
 
 _ZERO_DIVISOR = 1 << 62
-_FORMULA_OPERATIONS = {
+FORMULA_OPERATIONS = {
     "+": "add",
     "-": "sub",
     "*": "mul",
@@ -60,10 +60,10 @@ def formula_range(formula: Formula, variant: Variant) -> Range:
     if isinstance(formula, Name):
         return variant.integer(formula.name)
     if isinstance(formula, Apply):
-        if formula.operator not in _FORMULA_OPERATIONS:
+        if formula.operator not in FORMULA_OPERATIONS:
             return ANY_INTEGER
         result, *others = (formula_range(operand, variant) for operand in formula.operands)
         for other in others:
-            result = combine(_FORMULA_OPERATIONS[formula.operator], result, other) or ANY_INTEGER
+            result = combine(FORMULA_OPERATIONS[formula.operator], result, other) or ANY_INTEGER
         return result if ANY_INTEGER.low <= result.low and result.high <= ANY_INTEGER.high else ANY_INTEGER
     return exactly(int(formula))

@@ -1,0 +1,49 @@
+"""The backend protocol for a C++ target, given its dialect, compiler and device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from portkit.backends.cpp.executable import PlanExecutable, entry
+from portkit.backends.cpp.source import Dialect, render_source
+from portkit.backends.device import Device
+from portkit.backends.protocol import Executable, Job, Place
+from portkit.lowering.lower import lower
+from portkit.lowering.plan import LaunchPlan
+
+
+class CppBackend(ABC):
+    dialect: Dialect
+    suffix: str
+
+    @abstractmethod
+    def compile_source(self, source: str, arch: str) -> bytes: ...
+
+    @abstractmethod
+    def open_device(self, arch: str, place: Place) -> Device: ...
+
+    def file_name(self, kernel: str) -> str:
+        return kernel + self.suffix
+
+    def render(self, jobs: Sequence[Job]) -> str:
+        names = ["kernel"] if len(jobs) == 1 else ["fast", *(f"fast{n}_" for n in range(2, len(jobs))), "general"]
+        plans = [_plan(job, name) for job, name in zip(jobs, names, strict=True)]
+        return render_source(self.dialect, jobs, plans, with_launcher=True)
+
+    def kernels(self, job: Job) -> tuple[LaunchPlan, str]:
+        """The plan, and the source of its kernels alone, which variants that differ in no way that matters share."""
+        plan = _plan(job, "kernel")
+        return plan, render_source(self.dialect, [job], [plan], with_launcher=False)
+
+    def compile(self, job: Job) -> bytes:
+        return self.compile_source(self.kernels(job)[1], job.profile.arch)
+
+    def load(self, job: Job, place: Place) -> Executable:
+        return self.load_source(*self.kernels(job), job.profile.arch, place)
+
+    def load_source(self, plan: LaunchPlan, source: str, arch: str, place: Place) -> Executable:
+        device = self.open_device(arch, place)
+        return PlanExecutable(plan, device, device.load(source, arch, list(map(entry, plan.launches))), place)
+
+
+def _plan(job: Job, suffix: str) -> LaunchPlan:
+    return lower(job.program, job.variant, job.profile, job.schedule, suffix)

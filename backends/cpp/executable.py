@@ -1,0 +1,181 @@
+"""Runs a launch plan on a device, for tensors that are on it already or for host arrays."""
+
+import importlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, Protocol, cast
+
+import numpy as np
+
+from portkit.backends.device import Device, Entry, Function
+from portkit.backends.protocol import Place, Runner
+from portkit.errors import CallError, UnsupportedError
+from portkit.evidence import Evidence
+from portkit.ir import dtypes
+from portkit.ir.formulas import Formula, Name, evaluate, names_in
+from portkit.lowering.cells import MOST_BLOCKS
+from portkit.lowering.plan import Argument, Launch, LaunchPlan, Number, Pointer, Stride, TensorMap
+from portkit.variant import VECTOR_BYTES, Geometry, dense
+
+_CODES = {dtypes.i32: "i", dtypes.i64: "q", dtypes.f32: "f", dtypes.f64: "d"}
+Values = Mapping[str, int | float]
+
+
+class TensorMapDevice(Protocol):
+    def tensor_maps(self, tensor_map: TensorMap, geometry: Geometry) -> Callable[[int], Any]:
+        """A function from the tensor's address to the argument that describes it."""
+
+
+def entry(launch: Launch) -> Entry:
+    def code(argument: Argument) -> str:
+        return (
+            _CODES[argument.dtype] if isinstance(argument, Stride | Number) else "PM"[isinstance(argument, TensorMap)]
+        )
+
+    return Entry(launch.name, tuple(code(one) for _, one in launch.parameters), launch.threads, launch.shared_bytes)
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    """A launch with its constant arguments filled in, and how to fill each of the others by its place."""
+
+    function: Function
+    blocks: int
+    arguments: list[Any]
+    pointers: list[tuple[int, int]]
+    maps: list[tuple[int, int, Callable[[int], Any]]]
+    scalars: list[tuple[int, Callable[[Values], int | float]]]
+
+
+class PlanExecutable:
+    def __init__(self, plan: LaunchPlan, device: Device, functions: Sequence[Function], place: Place) -> None:
+        self._plan, self._device, self._functions, self._place = plan, device, functions, place
+
+    @property
+    def evidence(self) -> Evidence:
+        return self._device.evidence
+
+    def prepare(self, geometries: Sequence[Geometry], sizes: Values) -> Runner:
+        workspaces = [dense([max(_evaluate(n, sizes), 0) for n in one.shape]) for one in self._plan.workspaces]
+        workspace_bytes = [
+            math.prod(geometry.shape) * tensor.dtype.bytes
+            for geometry, tensor in zip(workspaces, self._plan.workspaces, strict=True)
+        ]
+        steps = [
+            self._step(launch, function, blocks, [*geometries, *workspaces], sizes)
+            for launch, function in zip(self._plan.launches, self._functions, strict=True)
+            if (blocks := _evaluate(launch.blocks, sizes)) > 0
+        ]
+
+        def launch_all(addresses: Sequence[int], values: Values, stream: int) -> None:
+            for step in steps:
+                arguments = step.arguments.copy()
+                for place, tensor in step.pointers:
+                    arguments[place] = addresses[tensor]
+                for place, tensor, describe in step.maps:
+                    arguments[place] = describe(addresses[tensor])
+                for place, compute in step.scalars:
+                    arguments[place] = compute(values)
+                step.function(step.blocks, arguments, stream)
+
+        if self._place.kind == "cpu":
+            return lambda arrays, values: self._run_copies(
+                arrays, workspace_bytes, lambda at: launch_all(at, values, 0)
+            )
+        return self._torch_runner(launch_all, workspace_bytes)
+
+    def _step(
+        self, launch: Launch, function: Function, blocks: int, geometries: Sequence[Geometry], sizes: Values
+    ) -> _Step:
+        if blocks > MOST_BLOCKS:
+            raise UnsupportedError(f"{launch.name} needs {blocks} blocks, over a grid's limit", "use larger tiles")
+        program = self._plan.program
+        changing = {name for name, _ in program.scalars}
+        step = _Step(function, blocks, [0] * len(launch.parameters), [], [], [])
+        for place, (_, argument) in enumerate(launch.parameters):
+            if isinstance(argument, Number):
+                if changing.isdisjoint(names_in(argument.formula)):
+                    step.arguments[place] = _number(argument)(sizes)
+                else:
+                    step.scalars.append((place, _number(argument)))
+                continue
+            tensor = program.tensors.index(argument.tensor)
+            if isinstance(argument, Pointer):
+                step.pointers.append((place, tensor))
+            elif isinstance(argument, Stride):
+                step.arguments[place] = geometries[tensor].strides[argument.axis]
+            else:
+                describe = cast(TensorMapDevice, self._device).tensor_maps(argument, geometries[tensor])
+                step.maps.append((place, tensor, describe))
+        return step
+
+    def _torch_runner(self, launch_all: Callable[[Sequence[int], Values, int], None], workspaces: list[int]) -> Runner:
+        torch, index = importlib.import_module("torch"), self._place.index
+        device = torch.device(self._place.kind, index)
+        # The raw getter saves building a Stream object, which costs more than the rest of a call.
+        raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        current_stream = raw_stream or (lambda index: torch.cuda.current_stream(index).cuda_stream)
+
+        def run(tensors: Sequence[Any], values: Values) -> None:
+            if workspaces:
+                # torch's allocator reuses them only after the work queued on this stream.
+                tensors = [*tensors, *(torch.empty(size, dtype=torch.uint8, device=device) for size in workspaces)]
+            launch_all([tensor.data_ptr() for tensor in tensors], values, current_stream(index))
+
+        return run
+
+    def _run_copies(
+        self, arrays: Sequence[Any], workspaces: list[int], launch_all: Callable[[list[int]], None]
+    ) -> None:
+        """Copies the bytes that each array spans, so that its strides and alignment are the same on the device."""
+        device = self._device
+        with ExitStack() as allocations:
+
+            def allocate(size: int) -> int:
+                address = device.allocate(size)
+                allocations.callback(device.free, address)
+                return address
+
+            spans = [_byte_span(array) for array in arrays]
+            addresses = []
+            for array, (low, size) in zip(arrays, spans, strict=True):
+                lead = (array.ctypes.data + low) % VECTOR_BYTES
+                # Whole words, since a 16-bit atomic swaps the word that holds it.
+                start = allocate(lead + size + -(lead + size) % 4) + lead
+                if size:
+                    device.upload(start, array.ctypes.data + low, size)
+                addresses.append(start - low)
+            launch_all([*addresses, *map(allocate, workspaces)])
+            for tensor, array, address, (low, size) in zip(
+                self._plan.program.tensors, arrays, addresses, spans, strict=False
+            ):
+                if tensor.role != "input" and size:
+                    # Only the array's own elements go back: another output may lie in its gaps.
+                    copy = np.empty(size, np.uint8)
+                    device.download(copy.ctypes.data, address + low, size)
+                    array[...] = np.ndarray(array.shape, array.dtype, copy.data, -low, array.strides)
+
+
+def _byte_span(array: Any) -> tuple[int, int]:
+    """Where the array's lowest byte is relative to its first element, and how many bytes it reaches over."""
+    if not array.size:
+        return 0, 0
+    reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
+    return sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + array.itemsize
+
+
+def _evaluate(formula: Formula, values: Values) -> Any:
+    try:
+        return evaluate(formula, values)
+    except (ArithmeticError, ValueError) as error:
+        given = ", ".join(f"{name}={values[name]}" for name in names_in(formula))
+        raise CallError(f"`{formula}` has no value for {given}: {error}", "rule this out with pk.require") from None
+
+
+def _number(number: Number) -> Callable[[Values], int | float]:
+    formula, convert = number.formula, float if number.dtype.is_float else int
+    if isinstance(formula, Name):
+        return lambda values: convert(values[formula.name])
+    return lambda values: convert(_evaluate(formula, values))

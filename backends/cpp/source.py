@@ -1,0 +1,89 @@
+"""Fills the templates: one C++ file from one or more launch plans."""
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from portkit.backends.cpp.launchers import Launcher
+from portkit.backends.cpp.printer import Printer, type_name
+from portkit.backends.protocol import Job
+from portkit.lowering.code import identifier
+from portkit.lowering.plan import LaunchPlan
+
+_PORTABLE_HELPERS = ("cpp/numbers.j2", "cpp/narrow_floats.j2", "cpp/memory.j2")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How one target's C++ differs, beyond its folder of templates."""
+
+    name: str
+    # What a function that kernels call is declared with.
+    device_function: str
+    # Where the math functions are, if not at global scope.
+    math_namespace: str | None
+    # Its helper templates, whose macros replace the portable ones of the same names.
+    helpers: tuple[str, ...]
+
+
+@functools.cache
+def _environment(dialect: Dialect) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("portkit.templates", ""),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals |= {
+        "target_name": dialect.name,
+        "device": dialect.device_function,
+        "math": f"{dialect.math_namespace or ''}::",
+    }
+    environment.filters |= {"type": type_name, "kind": lambda node: type(node).__name__}
+    return environment
+
+
+@functools.cache
+def _helper_macros(dialect: Dialect) -> dict[str, Any]:
+    modules = [_environment(dialect).get_template(name).module for name in (*_PORTABLE_HELPERS, *dialect.helpers)]
+    return {name: macro for module in modules for name, macro in vars(module).items() if not name.startswith("_")}
+
+
+def render_source(dialect: Dialect, jobs: Sequence[Job], plans: Sequence[LaunchPlan], *, with_launcher: bool) -> str:
+    environment, printer, program = _environment(dialect), Printer(dialect.math_namespace), jobs[0].program
+    kernel = environment.get_template("cpp/kernel.j2")
+    kernels = [kernel.render(launch=launch, spell=printer) for plan in plans for launch in plan.launches]
+    launcher = ""
+    if with_launcher:
+        variants = [(job.variant, plan) for job, plan in zip(jobs, plans, strict=True)]
+        launcher = environment.get_template("cpp/launcher.j2").render(
+            name=identifier(program.name).rstrip("_"), launcher=Launcher(program), variants=variants
+        )
+    helpers = _helpers(dialect, printer, re.findall(r"\bpk::(\w+)", "".join([*kernels, launcher])))
+    return environment.get_template("cpp/file.j2").render(
+        program=program, profile=jobs[0].profile, helpers=helpers, kernels=kernels, launcher=launcher
+    )
+
+
+def _helpers(dialect: Dialect, printer: Printer, called: Sequence[str]) -> list[str]:
+    """The definitions of the helpers that are called, each after those that it calls."""
+    macros, definitions, seen = _helper_macros(dialect), [], set()
+
+    def include(name: str) -> None:
+        if name in seen or (name not in macros and name not in printer.matrix_calls):
+            return
+        seen.add(name)
+        call = printer.matrix_calls.get(name)
+        text = str(macros[f"matrix_{call.instruction.family}"](name, call) if call else macros[name]()).strip()
+        for word in re.findall(r"(?<![\w:.])\w+", re.sub(r'//.*|".*"', "", text)):
+            include(word)
+        definitions.append(text)
+
+    for name in called:
+        include(name)
+    return definitions

@@ -1,0 +1,1 @@
+"""The CUDA target: NVRTC and the driver API."""

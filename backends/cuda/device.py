@@ -1,0 +1,141 @@
+"""Runs CUDA kernels through the driver API, in the primary context that torch uses too."""
+
+import ctypes
+import functools
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from portkit.backends.cuda import nvrtc
+from portkit.backends.device import Entry, Function
+from portkit.errors import LaunchError, ToolchainError, UnsupportedError
+from portkit.evidence import Evidence
+from portkit.lowering.plan import TensorMap
+from portkit.variant import Geometry
+
+_TENSOR_MAP_BYTES = 128
+_CACHED_TENSOR_MAPS = 256
+
+
+class CudaDevice:
+    def __init__(self, driver: Any, index: int) -> None:
+        self._driver = driver
+        device = self._check(driver.cuDeviceGet(index), f"open GPU {index}")
+        self._context = self._check(driver.cuDevicePrimaryCtxRetain(device), f"open GPU {index}")
+        self._context_address = int(self._context)
+
+        def attribute(name: str) -> int:
+            which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+            return int(self._check(driver.cuDeviceGetAttribute(which, device), "read the GPU's properties"))
+
+        major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
+        self.arch = f"sm_{major}{minor}{'a' if major in (9, 10) else ''}"
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence.DEVICE
+
+    def load(self, source: str, arch: str, entries: Sequence[Entry]) -> Sequence[Function]:
+        if arch.rstrip("af") != self.arch.rstrip("af"):
+            raise UnsupportedError(
+                f"code for {arch} cannot run on this GPU, which is {self.arch}", "leave out `profile=`"
+            )
+        module = self._call("load the kernels", "cuModuleLoadData", nvrtc.cubin(source, arch))
+        return [self._function(module, entry) for entry in entries]
+
+    def allocate(self, size: int) -> int:
+        return int(self._call(f"allocate {size} bytes", "cuMemAlloc", max(size, 1)))
+
+    def free(self, address: int) -> None:
+        self._call("free memory", "cuMemFree", address)
+
+    def upload(self, address: int, host_address: int, size: int) -> None:
+        self._call("copy to the GPU", "cuMemcpyHtoD", address, host_address, size)
+
+    def download(self, host_address: int, address: int, size: int) -> None:
+        self._call("finish the kernels and copy their results", "cuMemcpyDtoH", host_address, address, size)
+
+    def tensor_maps(self, tensor_map: TensorMap, geometry: Geometry) -> Callable[[int], bytes]:
+        driver, axes, width = self._driver, tensor_map.axes, tensor_map.tensor.dtype.bytes
+        after_address = (
+            [driver.cuuint64_t(geometry.shape[axis]) for axis in axes],
+            [driver.cuuint64_t(geometry.strides[axis] * width) for axis in axes[1:]],
+            [driver.cuuint32_t(size) for size in tensor_map.box],
+            [driver.cuuint32_t(1)] * len(axes),
+            driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+            getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{tensor_map.swizzle_bytes}B"),
+            driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+        )
+        element = getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * width}")
+
+        @functools.lru_cache(_CACHED_TENSOR_MAPS)
+        def describe(address: int) -> bytes:
+            what = f"describe `{tensor_map.tensor.name}` to the copy engine"
+            encoded = self._call(what, "cuTensorMapEncodeTiled", element, len(axes), address, *after_address)
+            return ctypes.string_at(encoded.getPtr(), _TENSOR_MAP_BYTES)
+
+        return describe
+
+    def _function(self, module: Any, entry: Entry) -> Function:
+        driver, threads, shared_bytes = self._driver, entry.threads, entry.shared_bytes
+        kernel = self._call(f"find the kernel {entry.name}", "cuModuleGetFunction", module, entry.name.encode())
+        limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        self._call(
+            f"give {entry.name} {shared_bytes} bytes of shared memory",
+            "cuFuncSetAttribute",
+            kernel,
+            limit,
+            shared_bytes,
+        )
+        codes = [f"{_TENSOR_MAP_BYTES}s" if code == "M" else code for code in entry.parameters]
+        layout = struct.Struct("".join(codes))
+        values = ctypes.create_string_buffer(max(layout.size, 1))
+        offsets = (struct.calcsize("".join(codes[: n + 1])) - struct.calcsize(code) for n, code in enumerate(codes))
+        pointers = (ctypes.c_void_p * len(codes))(*(ctypes.addressof(values) + offset for offset in offsets))
+        # The driver reads `values` without the GIL.
+        lock = threading.Lock()
+
+        def launch(blocks: int, arguments: Sequence[Any], stream: int) -> None:
+            shape = (kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, ctypes.addressof(pointers), 0)
+            with lock:
+                layout.pack_into(values, 0, *arguments)
+                self._call(entry.name, "cuLaunchKernel", *shape)
+
+        return launch
+
+    def _call(self, what: str, function: str, *arguments: Any) -> Any:
+        """Calls the driver on this GPU, and leaves the thread's current context as it was."""
+        driver = self._driver
+        if int(driver.cuCtxGetCurrent()[1]) == self._context_address:
+            return self._check(getattr(driver, function)(*arguments), what)
+        self._check(driver.cuCtxPushCurrent(self._context), what)
+        try:
+            return self._check(getattr(driver, function)(*arguments), what)
+        finally:
+            driver.cuCtxPopCurrent()
+
+    @staticmethod
+    def _check(result: tuple[Any, ...], what: str) -> Any:
+        if result[0]:
+            raise LaunchError(f"CUDA reported {result[0].name} ({what})")
+        return result[-1]
+
+
+@functools.cache
+def open_device(index: int = 0) -> CudaDevice:
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise ToolchainError("running CUDA needs cuda-bindings", nvrtc.INSTALL) from error
+    try:
+        problem = status.name if (status := driver.cuInit(0)[0]) else None
+    except RuntimeError:
+        problem = "its driver is not installed"
+    if problem:
+        raise ToolchainError(
+            f"there is no NVIDIA GPU to run CUDA on: {problem}",
+            'with no GPU, the targets "hip", "sycl" and "triton" run on the CPU, and `portkit check` compiles CUDA',
+        )
+    return CudaDevice(driver, index)

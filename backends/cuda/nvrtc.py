@@ -1,0 +1,42 @@
+"""Compiles CUDA kernels in this process. It needs no driver and no headers."""
+
+import functools
+from typing import Any
+
+from portkit.backends.cache import cached
+from portkit.errors import CompileError, ToolchainError
+
+INSTALL = "run `pip install 'portkit[cuda]'`"
+
+
+@functools.cache
+def _library() -> tuple[Any, str]:
+    try:
+        from cuda.bindings import nvrtc
+
+        _, major, minor = nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError) as error:
+        raise ToolchainError(f"compiling CUDA needs cuda-bindings and NVRTC: {error}", INSTALL) from error
+    return nvrtc, f"{major}.{minor}"
+
+
+def cubin(source: str, arch: str) -> bytes:
+    nvrtc, version = _library()
+    options = [f"--gpu-architecture={arch}".encode(), b"--std=c++17", b"-DPORTKIT_NO_LAUNCHER"]
+
+    def build() -> bytes:
+        _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
+        try:
+            if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
+                log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
+                nvrtc.nvrtcGetProgramLog(program, log)
+                raise CompileError(
+                    f"NVRTC rejected the source for {arch}:\n{log[:-1].decode(errors='replace').strip()}"
+                )
+            image = bytes(nvrtc.nvrtcGetCUBINSize(program)[1])
+            nvrtc.nvrtcGetCUBIN(program, image)
+            return image
+        finally:
+            nvrtc.nvrtcDestroyProgram(program)
+
+    return cached("cuda", [version, *options, source], build)

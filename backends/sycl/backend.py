@@ -1,0 +1,32 @@
+"""SYCL behind the backend protocol."""
+
+from portkit.backends.cpp.backend import CppBackend
+from portkit.backends.cpp.source import Dialect
+from portkit.backends.device import Device
+from portkit.backends.protocol import Place
+from portkit.backends.sycl import device
+from portkit.backends.toolchains import sycl
+from portkit.errors import UnsupportedError
+
+
+class SyclBackend(CppBackend):
+    dialect = Dialect("sycl", "inline", "sycl", ("sycl/helpers.j2",))
+    suffix = ".sycl.cpp"
+
+    def compile_source(self, source: str, arch: str) -> bytes:
+        return sycl.require().spirv(source)
+
+    def open_device(self, arch: str, place: Place) -> Device:
+        if place.kind != "cpu":
+            raise UnsupportedError(
+                "the sycl target cannot share torch's queue, so it takes host arrays only",
+                'use target="triton" for tensors on an Intel GPU, or call the launcher that `portkit render` writes',
+            )
+        return device.open_device()
+
+    def detect_arch(self, place: Place) -> str | None:
+        """SPIR-V is the same for every Intel chip."""
+        return None
+
+
+BACKEND = SyclBackend()

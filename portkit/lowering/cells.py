@@ -1,0 +1,82 @@
+"""Which cell of the grid a block works on."""
+
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import i32
+from portkit.ir.formulas import Formula, apply, ceil_div, product
+from portkit.lowering.context import Context, Span
+from portkit.lowering.expressions import Expr, Op, assume, integer, lift
+from portkit.variant import VECTOR_BYTES, Range
+
+MOST_BLOCKS = (1 << 31) - 1
+# Blocks that run together should cover about a square of the output, so that they share operands in the cache.
+_BAND_ELEMENTS = 2048
+
+
+def _tile(ctx: Context, index: ir.LoopAxis | ir.Value) -> int:
+    return ctx.tiling.sizes[index] if isinstance(index, ir.LoopAxis) else 1
+
+
+def _counts(ctx: Context) -> list[Formula]:
+    grid = ctx.survey.grid
+    return [ceil_div(extent, _tile(ctx, index)) for index, extent in zip(grid.indices, grid.extents, strict=True)]
+
+
+def cell_count(ctx: Context) -> Formula:
+    return product(
+        [count if ctx.parameters.integer(count).range.low >= 0 else apply("max", count, 0) for count in _counts(ctx)]
+    )
+
+
+def at_least_one(count: Expr) -> Expr:
+    """A count of cells: a grid that has none, or more than 32 bits can number, is never launched."""
+    return assume(count, Range(1, max(min(count.range.high, MOST_BLOCKS), 1)))
+
+
+def enter_cell(ctx: Context, block: Expr) -> None:
+    grid, code = ctx.survey.grid, ctx.code
+    names = [index.name or "index" for index in grid.indices]
+    counts = [
+        code.let(f"{name}_count", at_least_one(ctx.parameters.integer(count)))
+        for name, count in zip(names, _counts(ctx), strict=True)
+    ]
+    numbers: list[Expr] = []
+    if ctx.survey.dots and [type(index) for index in grid.indices[-2:]] == [ir.LoopAxis] * 2:
+        plane = code.let("plane", at_least_one(counts[-2] * counts[-1]))
+        numbers = _in_bands(ctx, block % plane if len(counts) > 2 else block, counts[-2], counts[-1])
+        block = block // plane
+    for place in reversed(range(len(counts) - len(numbers))):
+        numbers.insert(0, block % counts[place] if place else block)
+        block = block // counts[place]
+    for index, name, extent, number, count in zip(grid.indices, names, grid.extents, numbers, counts, strict=True):
+        stop, tile = ctx.parameters.integer(extent), _tile(ctx, index)
+        if _lengthens_a_loop(ctx, index):
+            number = count - 1 - number
+        start = assume(number, Range(0, count.range.high - 1)) * tile
+        start = assume(start, Range(0, max(min(start.range.high, stop.range.high - 1), 0), start.range.divisor))
+        ctx.enter(index, code.let(name, start), stop)
+    for axis, anchor in ctx.tiling.shifted.items():
+        assert isinstance(axis, ir.WholeAxis)
+        offset = lift(0)
+        for place, row in enumerate(anchor.row):
+            if row is not None:
+                at = ctx.span(row).start if isinstance(row, ir.LoopAxis) else ctx.scalars[row]
+                offset = offset + at * ctx.parameters.stride(anchor.tensor, place)
+        within = Range(0, VECTOR_BYTES // anchor.tensor.dtype.bytes - 1)
+        lead = Op(i32, "misalignment", (ctx.parameters.pointer(anchor.tensor).at(offset),), known=within)
+        origin = code.let("origin", lift(0) - lead)
+        ctx.spans[axis] = Span(origin, ctx.parameters.integer(axis.size), ragged=True, shifted=True)
+
+
+def _in_bands(ctx: Context, cell: Expr, rows: Expr, columns: Expr) -> list[Expr]:
+    """Goes down a band of rows before moving to the next column."""
+    height = max(_BAND_ELEMENTS // _tile(ctx, ctx.survey.grid.indices[-2]), 1)
+    band = ctx.code.let("band_cells", at_least_one(integer("minimum", rows, height) * columns))
+    top = ctx.code.let("band_top", cell // band * height)
+    depth = ctx.code.let("band_rows", at_least_one(integer("minimum", rows - top, height)))
+    return [top + cell % band % depth, cell % band // depth]
+
+
+def _lengthens_a_loop(ctx: Context, index: ir.LoopAxis | ir.Value) -> bool:
+    """Then its last cells are the longest, and should start first."""
+    stops = {source for loop in ctx.survey.loops.values() for source in ctx.survey.sources(loop.stop)}
+    return isinstance(index, ir.LoopAxis) and ir.TileEdge(index, "stop") in map(ctx.survey.definitions.get, stops)

@@ -1,0 +1,68 @@
+"""Brings one value into being, in every form that its consumers asked for."""
+
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import bf16, f16
+from portkit.ir.layouts import REPLICATED, Layout
+from portkit.lowering import accesses, arithmetic, collectives, products, staging
+from portkit.lowering.context import Context, Registers
+from portkit.lowering.conversions import convert
+from portkit.lowering.cursors import Cursor
+from portkit.lowering.elements import compute, read
+from portkit.lowering.expressions import lift
+
+
+def define(ctx: Context, let: ir.Let, *, in_place: bool = False, leave_running: bool = False) -> None:
+    value, expression = let.result, let.expression
+    if not value.axes:
+        _define_scalar(ctx, value, expression)
+        return
+    for layout in ctx.layouts.computed.get(value, ()):
+        match expression:
+            case ir.Load():
+                registers = accesses.load(ctx, value, expression, layout)
+            case ir.Reduce():
+                registers = collectives.reduce(ctx, value, expression)
+            case ir.Scan():
+                registers = collectives.scan(ctx, value, expression)
+            case ir.Dot():
+                registers = products.multiply(ctx, value, expression, in_place=in_place, leave_running=leave_running)
+            case ir.Cast(source) if (
+                value.dtype in (f16, bf16) and layout.size % 2 == 0 and layout.registers[0].count == 2
+            ):
+                registers = _narrow_in_pairs(ctx, value, source, layout)
+            case _:
+                registers = ctx.fill(value.name or "tile", layout, lambda cursor: compute(ctx, value, cursor))
+        ctx.registers[value, layout.threads] = registers
+    distribute(ctx, value)
+
+
+def distribute(ctx: Context, value: ir.Value) -> None:
+    """Converts a value that has just been computed, and stages it for products."""
+    for layout in ctx.layouts.converted.get(value, ()):
+        source = ctx.registers[value, ctx.layouts.computed[value][0].threads]
+        ctx.registers[value, layout.threads] = convert(ctx, source, layout, ctx.tiling.shape(value.axes))
+    if value in ctx.layouts.staged and value not in ctx.shared:
+        ctx.shared[value] = staging.stage(ctx, value)
+
+
+def _define_scalar(ctx: Context, value: ir.Value, expression: ir.Expression) -> None:
+    everyone = Cursor((REPLICATED,) * (ctx.threads.bit_length() - 1), {})
+    stem = value.name
+    if isinstance(expression, ir.Load):
+        ctx.touch(expression.tensor, "read")
+        stem = stem or f"{expression.tensor.name}_value"
+    elif ctx.survey.use_counts[value] > 1:
+        stem = stem or (
+            f"{expression.axis.name}_{expression.edge}" if isinstance(expression, ir.TileEdge) else "scalar"
+        )
+    element = compute(ctx, value, everyone)
+    ctx.scalars[value] = ctx.code.let(stem, element) if stem else element
+
+
+def _narrow_in_pairs(ctx: Context, value: ir.Value, source: ir.Value, layout: Layout) -> Registers:
+    """GPUs round two values into one word with a single instruction."""
+    result = ctx.declare(value.name or f"{source.name or 'tile'}_{value.dtype}", value.dtype, layout)
+    with ctx.code.each(ctx.cursor(layout), layout.registers[1:]) as first:
+        pair = (first, first.over(layout.registers[:1], lift(1)))
+        ctx.code.do("narrow_pair", result.at(first), *(arithmetic.to_single(read(ctx, source, at)) for at in pair))
+    return result

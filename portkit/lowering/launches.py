@@ -1,0 +1,94 @@
+"""Lowers one grid to one launch, giving its warps their roles."""
+
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import i32
+from portkit.ir.formulas import apply
+from portkit.lowering import statements as st
+from portkit.lowering.allocate_shared import allocate_shared
+from portkit.lowering.barriers import insert_barriers
+from portkit.lowering.cells import MOST_BLOCKS, at_least_one, cell_count, enter_cell
+from portkit.lowering.context import Context
+from portkit.lowering.control_flow import CellWriter, write_producer
+from portkit.lowering.expressions import Op, Var, coerce, compare, lift
+from portkit.lowering.plan import Launch
+from portkit.lowering.prune import prune
+from portkit.variant import Range
+
+# Two warp groups of consumers get more registers than an even share by taking them from a whole group of producers.
+_REBALANCED_WARPS = 8
+_CONSUMER_REGISTERS, _PRODUCER_REGISTERS = 232, 40
+
+
+def lower_grid(ctx: Context, name: str) -> Launch:
+    code, cells = ctx.code, cell_count(ctx)
+    block = Var(i32, code.name("block", kernel_wide=True), known=Range(0, MOST_BLOCKS - 1))
+    writer, producer = CellWriter(ctx), ctx.fork()
+    with code.nested() as cell:
+        enter_cell(ctx, block)
+        writer.block(ctx.survey.grid.body)
+    rings = list(writer.tensor_rings.values())
+    # A block that fills a multiprocessor stays on it, so that the next cell's loads overlap this one's stores.
+    persistent = 2 * sum(ring.bytes for ring in rings) > ctx.profile.shared_bytes and _cells_are_alike(ctx)
+
+    def over_cells(body: list[st.Statement]) -> st.Block:
+        if not persistent:
+            return (st.Declare(block, Op(i32, "block_index")), *body)
+        stop = coerce(at_least_one(ctx.parameters.integer(cells)), i32)
+        return (st.For(block, Op(i32, "block_index"), stop, lift(ctx.profile.units), tuple(body)),)
+
+    threads = ctx.threads
+    if rings:
+        with code.nested() as copies:
+            enter_cell(producer, block)
+            write_producer(producer, writer.tensor_rings)
+        for ring in rings:
+            ring.initialise(ctx)
+        code.emit(st.Barrier(fence_async=True))
+        threads += _split_roles(ctx, over_cells(copies), over_cells(cell))
+    else:
+        code.emit(*over_cells(cell))
+    offsets = allocate_shared(tuple(code.statements))
+    body, names = prune(insert_barriers(tuple(code.statements), offsets, ctx.threads if rings else None))
+    return Launch(
+        name,
+        ctx.parameters.used(names),
+        tuple(sorted(offsets.items(), key=lambda placed: placed[1])),
+        body,
+        apply("min", cells, ctx.profile.units) if persistent else cells,
+        threads,
+        ctx.profile.lanes,
+        _summary(ctx),
+        resident_blocks=1 if rings else None,
+    )
+
+
+def _cells_are_alike(ctx: Context) -> bool:
+    bounds = (bound for loop in ctx.survey.loops.values() for bound in (loop.start, loop.stop))
+    return all(isinstance(ctx.survey.definitions.get(bound), ir.Host) for bound in bounds)
+
+
+def _split_roles(ctx: Context, producing: st.Block, consuming: st.Block) -> int:
+    """Returns the number of threads added for the producer."""
+    code, rebalanced = ctx.code, ctx.tiling.warps == _REBALANCED_WARPS
+    # `ctx.thread` is known to be a consumer's, which would fold these tests away.
+    anyone = Op(i32, "thread_index")
+    with code.nested() as producer:
+        code.emit(st.Comment("The producer: one thread keeps the rings full."))
+        if rebalanced:
+            code.do("give_up_registers", parameters=[_PRODUCER_REGISTERS])
+        code.emit(st.If(compare("eq", anyone, ctx.threads), producing))
+    with code.nested() as consumers:
+        if rebalanced:
+            code.do("take_registers", parameters=[_CONSUMER_REGISTERS])
+        code.emit(*consuming)
+    code.emit(st.If(compare("ge", anyone, ctx.threads), tuple(producer), tuple(consumers)))
+    return ctx.profile.lanes * (4 if rebalanced else 1)
+
+
+def _summary(ctx: Context) -> str:
+    sizes = [
+        f"{axis.name if isinstance(axis, ir.LoopAxis) else axis.size} = {size}"
+        for axis, size in ctx.tiling.sizes.items()
+        if axis != ir.UNIT
+    ]
+    return f"Tiles: {', '.join(sizes) or 'none'}. Warps: {ctx.tiling.warps}."

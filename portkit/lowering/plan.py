@@ -1,0 +1,79 @@
+"""A call as data: the launches to make, in order, and how the host builds each argument."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from portkit.ir.dtypes import DType
+from portkit.ir.formulas import Formula
+from portkit.ir.nodes import Program, Tensor
+from portkit.lowering.statements import Block, Buffer
+
+
+@dataclass(frozen=True)
+class Pointer:
+    tensor: Tensor
+    written: bool = False
+    # Nothing that the kernel reads through it changes meanwhile.
+    restrict: bool = False
+
+
+@dataclass(frozen=True)
+class Stride:
+    tensor: Tensor
+    axis: int
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Number:
+    formula: Formula
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """A descriptor for the tensor copy engine. `axes` and `box` go from the contiguous axis outwards."""
+
+    tensor: Tensor
+    axes: tuple[int, ...]
+    box: tuple[int, ...]
+    swizzle_bytes: int
+
+
+Argument: TypeAlias = Pointer | Stride | Number | TensorMap
+
+
+@dataclass(frozen=True)
+class Launch:
+    name: str
+    parameters: tuple[tuple[str, Argument], ...]
+    # Each with its byte offset in the block's shared memory.
+    buffers: tuple[tuple[Buffer, int], ...]
+    body: Block
+    blocks: Formula
+    threads: int
+    lanes: int
+    # What the reader of the source is told about the schedule.
+    summary: str
+    # How many blocks must fit on a multiprocessor, if that is to bound the registers.
+    resident_blocks: int | None = None
+
+    @property
+    def shared_bytes(self) -> int:
+        return max((offset + buffer.bytes for buffer, offset in self.buffers), default=0)
+
+
+@dataclass(frozen=True)
+class LaunchPlan:
+    """Zero-fills are launches like any other, and the workspaces are the program's scratch tensors."""
+
+    program: Program
+    launches: tuple[Launch, ...]
+
+    @property
+    def has_tensor_maps(self) -> bool:
+        return any(isinstance(one, TensorMap) for launch in self.launches for _, one in launch.parameters)
+
+    @property
+    def workspaces(self) -> tuple[Tensor, ...]:
+        return tuple(tensor for tensor in self.program.tensors if tensor.role == "scratch")

@@ -1,0 +1,176 @@
+"""`dot`, on the profile's matrix instructions or else by plain multiply-adds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import i64
+from portkit.ir.layouts import Digit, Layout, digits
+from portkit.lowering import arithmetic
+from portkit.lowering.assign_layouts import untransposed
+from portkit.lowering.context import Context, Registers
+from portkit.lowering.conversions import read_shared
+from portkit.lowering.cursors import Cursor
+from portkit.lowering.elements import or_else, read
+from portkit.lowering.expressions import TRUE, Expr, Op, coerce, compare
+from portkit.lowering.matrix_plans import MatrixPlan
+from portkit.lowering.shared_tiles import SharedTile
+from portkit.profiles.model import MatrixInstruction
+
+_MATRIX_ROWS = 8
+_SCALAR_UNROLL = 4
+
+
+@dataclass(frozen=True)
+class MatrixCall:
+    """One form of an instruction, for which the templates write a function."""
+
+    instruction: MatrixInstruction
+    n: int
+    left_in_registers: bool = True
+
+
+def multiply(ctx: Context, value: ir.Value, dot: ir.Dot, *, in_place: bool, leave_running: bool) -> Registers:
+    """With `in_place`, nothing else needs the accumulator. With `leave_running`, the caller waits for the result."""
+    plan = ctx.layouts.matrices[value]
+    total = ctx.registers.get((dot.accumulator, plan.accumulator.threads)) if in_place else None
+    from_zero = plan.is_asynchronous and _is_zero(ctx, dot.accumulator)
+    if from_zero:
+        total = ctx.declare(value.name or "product", value.dtype, plan.accumulator)
+    elif not total or total.layout != plan.accumulator:
+        total = ctx.fill(value.name or "product", plan.accumulator, lambda at: read(ctx, dot.accumulator, at))
+    left = _left_registers(ctx, dot, plan) if value in ctx.layouts.left_in_registers else _shared(ctx, dot.left)
+    right = _shared(ctx, dot.right)
+    for operand in (left, right):
+        if isinstance(operand, SharedTile):
+            ctx.touch(operand.buffer, "read")
+    if plan.instruction is None:
+        assert isinstance(left, SharedTile)
+        _by_multiply_adds(ctx, total, left, right)
+    elif plan.is_asynchronous:
+        _by_warp_groups(ctx, plan, total, left, right, from_zero)
+        if not leave_running:
+            finish(ctx, [total])
+    else:
+        _by_warps(ctx, plan, total, left, right)
+    return total
+
+
+def finish(ctx: Context, totals: Sequence[Registers]) -> None:
+    ctx.code.do("wait_for_products", parameters=[0])
+    for total in totals:
+        ctx.code.do("pin", total.array.at(0), parameters=[total.layout.size])
+
+
+def _is_zero(ctx: Context, value: ir.Value) -> bool:
+    expression = ctx.survey.definitions.get(value)
+    return _is_zero(ctx, expression.source) if isinstance(expression, ir.Broadcast) else expression == ir.Host(0)
+
+
+def _shared(ctx: Context, operand: ir.Value) -> SharedTile:
+    root, flipped = untransposed(ctx.survey, operand)
+    return ctx.shared[root].transposed() if flipped else ctx.shared[root]
+
+
+def _left_registers(ctx: Context, dot: ir.Dot, plan: MatrixPlan) -> Registers:
+    def element(cursor: Cursor) -> Expr:
+        found = coerce(read(ctx, dot.left, cursor), dot.left.dtype)
+        return or_else(ctx, found, dot.left.axes[1], cursor, 1, arithmetic.zero(dot.left.dtype))
+
+    assert plan.whole_left
+    return ctx.fill("left", plan.whole_left, element)
+
+
+def _by_multiply_adds(ctx: Context, total: Registers, left: SharedTile, right: SharedTile) -> None:
+    layout, dtype, depth = total.layout, total.array.dtype, left.shape[1]
+    with ctx.code.repeat(depth, "step", unroll=_SCALAR_UNROLL) as step:
+
+        def factors(name: str, tile: SharedTile, kept: list[int | None]) -> Registers:
+            along_depth = digits(kept.index(None), 1, depth)
+            return ctx.fill(
+                name,
+                layout.renamed(kept),
+                lambda at: arithmetic.cast(tile.buffer.array[tile.offset(at.over(along_depth, step))], dtype),
+            )
+
+        column, row = factors("left", left, [0, None]), factors("right", right, [None, 1])
+
+        def accumulated(cursor: Cursor) -> Expr:
+            product = arithmetic.elementwise("mul", [column[cursor], row[cursor]], dtype)
+            return arithmetic.elementwise("add", [total[cursor], product], dtype)
+
+        ctx.overwrite(total, accumulated)
+
+
+def _right_steps(plan: MatrixPlan) -> list[Digit]:
+    return [replace(digit, dim=0) for digit in plan.steps]
+
+
+def _by_warps(
+    ctx: Context, plan: MatrixPlan, total: Registers, left: Registers | SharedTile, right: SharedTile
+) -> None:
+    assert plan.instruction and plan.left and plan.right
+    call = MatrixCall(plan.instruction, plan.instruction.n)
+    with ctx.code.repeat(math.prod(digit.count for digit in plan.steps), "step") as step:
+        if isinstance(left, SharedTile):
+            left = _fragments(ctx, "left", left, plan.left, ctx.cursor(plan.left).over(plan.steps, step), 1)
+        columns = _fragments(ctx, "right", right, plan.right, ctx.cursor(plan.right).over(_right_steps(plan), step), 0)
+        with ctx.code.each(Cursor((), {}), plan.rows, "m") as row, ctx.code.each(row, plan.columns) as piece:
+            factors = [left.at(row.over(plan.steps, step)), columns.at(piece.renamed([None, 1]))]
+            ctx.code.do("matrix", total.at(piece), *(factors[::-1] if plan.transposed else factors), parameters=[call])
+
+
+def _fragments(ctx: Context, name: str, tile: SharedTile, layout: Layout, start: Cursor, depth_dim: int) -> Registers:
+    target = ctx.declare(name, tile.buffer.dtype, layout)
+    # The matrix load gives each lane a pair along one dimension of an 8 x 8 matrix, and four lanes to a row.
+    pattern = (*digits(depth_dim, 2, _MATRIX_ROWS), *digits(1 - depth_dim, 1, _MATRIX_ROWS))
+    if "matrix_load" not in ctx.profile.features or tile.buffer.dtype.bytes != 2 or layout.lanes != pattern:
+        read_shared(ctx, target, start, tile.buffer, tile.inner, tile.offset)
+        return target
+    matrices = [digit for digit in layout.registers[1:3] if digit.count == 2]
+    addressed = [*digits(1 - tile.inner, 1, _MATRIX_ROWS), *matrices]
+    with ctx.code.each(start, layout.registers[1 + len(matrices) :]) as first:
+        corner = replace(first, fields={digit: at for digit, at in first.fields.items() if digit not in pattern})
+        row = tile.buffer.array.at(tile.offset(corner.over(addressed, ctx.thread)))
+        ctx.code.do("load_matrices", target.at(first), row, parameters=[1 << len(matrices), tile.inner != depth_dim])
+    return target
+
+
+def _by_warp_groups(
+    ctx: Context, plan: MatrixPlan, total: Registers, left: Registers | SharedTile, right: SharedTile, from_zero: bool
+) -> None:
+    instruction = plan.instruction
+    assert instruction and instruction.max_n
+    columns, n = list(plan.columns), instruction.n
+    while columns and n * columns[0].count <= instruction.max_n:
+        n *= columns.pop(0).count
+    call = MatrixCall(instruction, n, isinstance(left, Registers))
+    own = len(instruction.accumulator_layout.threads)
+    group = Cursor((), {}).over(plan.accumulator.threads[own:], ctx.warp_group)
+    for registers in (left, *([] if from_zero else [total])):
+        if isinstance(registers, Registers):
+            ctx.code.do("pin", registers.array.at(0), parameters=[registers.layout.size])
+    ctx.code.do("begin_products")
+    with (
+        ctx.code.repeat(math.prod(digit.count for digit in plan.steps), "step") as step,
+        ctx.code.each(group, plan.rows, "m") as row,
+        ctx.code.each(row, columns) as piece,
+    ):
+        at_left = piece.renamed([0, None]).over(plan.steps, step)
+        at_right = piece.renamed([None, 1]).over(_right_steps(plan), step)
+        ctx.code.do(
+            "matrix",
+            total.at(piece),
+            left.at(at_left) if isinstance(left, Registers) else _descriptor(left, at_left, 1),
+            _descriptor(right, at_right, 0),
+            compare("gt", step, 0) if from_zero else TRUE,
+            parameters=[call, isinstance(left, SharedTile) and left.inner != 1, right.inner != 0],
+        )
+    ctx.code.do("commit_products")
+
+
+def _descriptor(tile: SharedTile, corner: Cursor, depth_dim: int) -> Expr:
+    between_panels = tile.rows * tile.panel_bytes if tile.inner != depth_dim else 0
+    offset = tile.offset(corner, swizzle=False)
+    return Op(i64, "descriptor", (tile.buffer.array.at(0), offset), (tile.panel_bytes, between_panels))

@@ -1,0 +1,64 @@
+"""How an operand of `dot` lies in shared memory."""
+
+from dataclasses import dataclass, replace
+
+from portkit.lowering.cursors import Cursor
+from portkit.lowering.expressions import Expr, lift
+from portkit.lowering.statements import Buffer
+from portkit.variant import VECTOR_BYTES
+
+# One pass over all the banks.
+_BANK_BYTES = 128
+_SWIZZLE_ROWS = 8
+TILE_ALIGNMENT = _BANK_BYTES * _SWIZZLE_ROWS
+
+
+@dataclass(frozen=True)
+class SharedTile:
+    """Panels of up to 128 bytes along `inner`. Within one, each row's 16-byte pieces are permuted by its number.
+
+    Eight rows' pieces at one column then fall in different banks. The copy engine and wgmma use the same arrangement.
+    """
+
+    buffer: Buffer
+    shape: tuple[int, ...]
+    inner: int
+    # The first element, which moves when the buffer is a ring.
+    base: Expr = lift(0)  # noqa: RUF009 (immutable)
+
+    @property
+    def rows(self) -> int:
+        return self.shape[1 - self.inner]
+
+    @property
+    def panel(self) -> int:
+        """Elements in a row of a panel."""
+        length = self.shape[self.inner]
+        return min(length & -length, _BANK_BYTES // self.buffer.dtype.bytes)
+
+    @property
+    def panel_bytes(self) -> int:
+        return self.panel * self.buffer.dtype.bytes
+
+    @property
+    def is_swizzled(self) -> bool:
+        return self.panel_bytes > VECTOR_BYTES and self.rows % _SWIZZLE_ROWS == 0
+
+    def transposed(self) -> "SharedTile":
+        return replace(self, shape=self.shape[::-1], inner=1 - self.inner)
+
+    def offset(self, cursor: Cursor, *, swizzle: bool = True) -> Expr:
+        def on(dim: int, low: int, high: int) -> Expr:
+            """The cursor's coordinate along `dim`, keeping only the digits with strides from `low` up to `high`."""
+            kept = {d: field for d, field in cursor.fields.items() if d.dim == dim and low <= d.stride < high}
+            return replace(cursor, fields=kept).coordinate(dim)
+
+        outer, length = 1 - self.inner, self.shape[self.inner]
+        column = on(self.inner, 1, self.panel)
+        if swizzle and self.is_swizzled:
+            rows_per_pass = _BANK_BYTES // self.panel_bytes
+            piece = VECTOR_BYTES // self.buffer.dtype.bytes
+            column = column ^ on(outer, rows_per_pass, _SWIZZLE_ROWS) // rows_per_pass * piece
+        return (
+            self.base + on(self.inner, self.panel, length) * self.rows + cursor.coordinate(outer) * self.panel + column
+        )

@@ -1,0 +1,77 @@
+"""Puts the operands of `dot` in shared memory, with zeros for the elements that do not exist."""
+
+import math
+from dataclasses import replace
+
+from portkit.ir import nodes as ir
+from portkit.lowering import accesses, arithmetic
+from portkit.lowering.context import Context
+from portkit.lowering.conversions import write_shared
+from portkit.lowering.cursors import Cursor, is_owner
+from portkit.lowering.elements import locate, or_else, read
+from portkit.lowering.expressions import Expr, coerce, select
+from portkit.lowering.shared_tiles import TILE_ALIGNMENT, SharedTile
+from portkit.variant import VECTOR_BYTES
+
+
+def new_tile(ctx: Context, value: ir.Value, stages: int = 1, *, permanent: bool = False) -> SharedTile:
+    staging, expression = ctx.layouts.staged[value], ctx.survey.definitions.get(value)
+    stem = value.name or (expression.tensor.name if isinstance(expression, ir.Load) else "operand")
+    shape = ctx.tiling.shape(value.axes)
+    buffer = replace(
+        ctx.buffer(f"{stem}_{'ring' if stages > 1 else 'shared'}", value.dtype, math.prod(shape) * stages),
+        alignment=TILE_ALIGNMENT if "tensor_copy" in ctx.profile.features else VECTOR_BYTES,
+        permanent=permanent,
+        read_asynchronously=staging.read_asynchronously,
+    )
+    return SharedTile(buffer, shape, staging.inner)
+
+
+def in_slot(tile: SharedTile, slot: Expr) -> SharedTile:
+    return replace(tile, base=slot * math.prod(tile.shape))
+
+
+def can_copy_asynchronously(ctx: Context, value: ir.Value) -> bool:
+    load = ctx.survey.definitions.get(value)
+    if "async_copy" not in ctx.profile.features or not isinstance(load, ir.Load) or load.tensor in ctx.survey.written:
+        return False
+    split = accesses.vectors(ctx, load, value.axes, ctx.layouts.staged[value].layout)
+    return split.whole and split.width * value.dtype.bytes == VECTOR_BYTES
+
+
+def copy_asynchronously(ctx: Context, value: ir.Value, tile: SharedTile) -> None:
+    load, layout = ctx.survey.definitions[value], ctx.layouts.staged[value].layout
+    assert isinstance(load, ir.Load)
+    pointer = ctx.parameters.pointer(load.tensor)
+    across = layout.registers[accesses.Vectors(VECTOR_BYTES // value.dtype.bytes).digits :]
+    with ctx.code.when(is_owner(layout.threads, ctx.thread)), ctx.code.each(ctx.cursor(layout), across) as cursor:
+        site = locate(ctx, load, value.axes, cursor)
+        valid = ctx.code.let("valid", site.is_valid)
+        source = select(valid, pointer.at(site.offset), pointer.at(0))
+        ctx.code.do("copy_async", tile.buffer.array.at(tile.offset(cursor)), source, valid)
+
+
+def stage(ctx: Context, value: ir.Value) -> SharedTile:
+    staging, tile = ctx.layouts.staged[value], new_tile(ctx, value)
+    if can_copy_asynchronously(ctx, value):
+        ctx.touch(tile.buffer, "issue")
+        copy_asynchronously(ctx, value, tile)
+        ctx.code.do("commit_copies")
+        ctx.code.do("wait_for_copies", parameters=[0])
+        ctx.touch(tile.buffer, "land")
+        return tile
+
+    def element(cursor: Cursor) -> Expr:
+        found = coerce(read(ctx, value, cursor), value.dtype)
+        for dim in sorted(staging.summed):
+            found = or_else(ctx, found, value.axes[dim], cursor, dim, arithmetic.zero(value.dtype))
+        return found
+
+    expression = ctx.survey.definitions.get(value)
+    if isinstance(expression, ir.Load):
+        source = accesses.load(ctx, value, expression, staging.layout)
+    else:
+        source = ctx.fill(f"{value.name or 'operand'}_masked", staging.layout, element)
+    ctx.touch(tile.buffer, "write")
+    write_shared(ctx, source, tile.buffer, tile.inner, tile.offset)
+    return tile

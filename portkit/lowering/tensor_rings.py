@@ -1,0 +1,138 @@
+"""A ring filled by the tensor copy engine. A producer warp runs ahead of the others, meeting them only at mbarriers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import i32, i64
+from portkit.ir.layouts import Layout, digits
+from portkit.lowering import staging
+from portkit.lowering import statements as st
+from portkit.lowering.context import Context
+from portkit.lowering.cursors import Cursor
+from portkit.lowering.elements import read
+from portkit.lowering.expressions import Expr, Var, coerce, compare, lift
+from portkit.lowering.pipelines import is_repeatable
+from portkit.lowering.plan import TensorMap
+from portkit.lowering.shared_tiles import SharedTile
+from portkit.passes.ranges import formula_range
+from portkit.passes.survey import Slice
+from portkit.variant import VECTOR_BYTES, Range
+
+_MOST_AXES = 5
+_LARGEST_BOX = 256
+
+
+def producer_needs(ctx: Context, values: Sequence[ir.Value]) -> set[ir.Value] | None:
+    """All that `values` are computed from, or None if one thread could not work that out by itself."""
+    needs = {source for value in values for source in ctx.survey.sources(value)}
+    indices = {*ctx.survey.grid.indices, *ctx.survey.loops}
+    for value in needs - indices:
+        expression = ctx.survey.definitions.get(value)
+        if expression is None or value in ctx.layouts.computed or not is_repeatable(ctx, ir.Let(value, expression)):
+            return None
+    return needs
+
+
+def can_copy(ctx: Context, value: ir.Value) -> bool:
+    load, staged = ctx.survey.definitions[value], ctx.layouts.staged[value]
+    assert isinstance(load, ir.Load)
+    tensor, facts = load.tensor, ctx.variant.tensor(load.tensor)
+    sliced = _sliced_axes(ctx, load)
+    shape = ctx.tiling.shape(value.axes)
+    probe = SharedTile(st.Buffer(ctx.parameters.pointer(tensor), 0), shape, staged.inner)
+    if not (
+        tensor not in ctx.survey.written
+        and producer_needs(ctx, load.indices) is not None
+        and facts.aligned
+        and facts.forward
+        and len(tensor.shape) <= _MOST_AXES
+        and all((size := formula_range(one, ctx.variant)).low > 0 and size.fits_i32 for one in tensor.shape)
+        and sum(bool(index.axes) for index in load.indices) == len(sliced) == 2
+        and sliced[staged.inner] == facts.contiguous
+        and probe.is_swizzled
+        and probe.rows <= _LARGEST_BOX
+    ):
+        return False
+    corner = _corner(ctx, load, Cursor((), {}))
+    if corner[sliced[staged.inner]].range.divisor * tensor.dtype.bytes % VECTOR_BYTES:
+        return False
+    # The engine writes zeros past the tensor's end, but knows nothing of a loop that ends sooner.
+    for dim in staged.summed:
+        span, size = ctx.span(value.axes[dim]), ctx.parameters.integer(tensor.shape[sliced[dim]])
+        if span.ragged and not (span.stop == size and ctx.survey.as_slice(load.indices[sliced[dim]]) == Slice(dim)):
+            return False
+    return all(coordinate.range.fits_i32 for coordinate in corner)
+
+
+def _sliced_axes(ctx: Context, load: ir.Load) -> dict[int, int]:
+    """For each dimension of the tile, the tensor's axis that runs along it."""
+    return {along.dim: axis for axis, index in enumerate(load.indices) if (along := ctx.survey.as_slice(index))}
+
+
+def _corner(ctx: Context, load: ir.Load, cursor: Cursor) -> list[Expr]:
+    return [read(ctx, index, cursor) for index in load.indices]
+
+
+class TensorRing:
+    """Each slot has a `full` barrier that its copies complete, and an `empty` one that every consuming warp signals."""
+
+    def __init__(self, ctx: Context, loads: Sequence[ir.Value]) -> None:
+        self.stages = ctx.tiling.stages
+        self.tiles = {load: staging.new_tile(ctx, load, self.stages, permanent=True) for load in loads}
+        self.full, self.empty = (replace(ctx.buffer(n, i64, self.stages), permanent=True) for n in ("full", "empty"))
+        self.slot = Var(i32, ctx.code.name("slot", kernel_wide=True), known=Range(0, self.stages - 1))
+        self.phase = Var(i32, ctx.code.name("phase", kernel_wide=True), known=Range(0, 1))
+
+    @property
+    def bytes(self) -> int:
+        return sum(tile.buffer.bytes for tile in self.tiles.values())
+
+    def initialise(self, ctx: Context) -> None:
+        ctx.code.emit(*(st.Declare(counter, lift(0), mutable=True) for counter in (self.slot, self.phase)))
+        ctx.touch(self.full, "read")
+        ctx.touch(self.empty, "read")
+        with ctx.code.when(compare("eq", ctx.thread, 0)), ctx.code.repeat(self.stages, "stage") as stage:
+            ctx.code.do("init_barrier", self.full.array.at(stage), 1)
+            ctx.code.do("init_barrier", self.empty.array.at(stage), ctx.tiling.warps)
+
+    def produce(self, ctx: Context) -> None:
+        full = self.full.array.at(self.slot)
+        ctx.code.do("wait_for_phase", self.empty.array.at(self.slot), self.phase ^ 1)
+        ctx.code.do("expect_bytes", full, self.bytes // self.stages)
+        for value, ring in self.tiles.items():
+            load, tile = ctx.survey.definitions[value], staging.in_slot(ring, self.slot)
+            assert isinstance(load, ir.Load)
+            sliced = _sliced_axes(ctx, load)
+            axes = [sliced[tile.inner], sliced[1 - tile.inner]]
+            axes += [axis for axis in reversed(range(len(load.indices))) if axis not in axes]
+            box = (tile.panel, tile.rows, *[1] * (len(axes) - 2))
+            descriptor = ctx.parameters.tensor_map(TensorMap(load.tensor, tuple(axes), box, tile.panel_bytes))
+            panels = Layout(digits(tile.inner, tile.panel, tile.shape[tile.inner]), ())
+            with ctx.code.each(ctx.cursor(panels), panels.registers, "panel") as cursor:
+                corner = _corner(ctx, load, cursor)
+                target = tile.buffer.array.at(tile.offset(cursor, swizzle=False))
+                ctx.code.do("copy_tensor", target, descriptor, full, *(coerce(corner[axis], i32) for axis in axes))
+        self._advance(ctx)
+
+    @contextmanager
+    def iteration(self, ctx: Context, products_running: int, previous: Expr | None) -> Iterator[None]:
+        """If products are left running, a slot is released one iteration late; `previous` is that slot, or -1."""
+        ctx.code.do("wait_for_phase", self.full.array.at(self.slot), self.phase)
+        ctx.shared |= {load: staging.in_slot(tile, self.slot) for load, tile in self.tiles.items()}
+        yield
+        if previous:
+            ctx.code.do("wait_for_products", parameters=[products_running])
+            self.release(ctx, previous)
+            ctx.code.assign(previous, self.slot)
+        else:
+            self.release(ctx, self.slot)
+        self._advance(ctx)
+
+    def release(self, ctx: Context, slot: Expr) -> None:
+        with ctx.code.when(compare("ge", slot, 0)):
+            ctx.code.do("arrive_once_per_warp", self.empty.array.at(slot))
+
+    def _advance(self, ctx: Context) -> None:
+        ctx.code.do("advance", self.slot, self.phase, parameters=[self.stages])
