@@ -1,0 +1,113 @@
+// Written by portkit. Runtime calls that HIP lacks, or whose answer must agree with 32-lane warps.
+// It needs no more than C++11, and no HIP compiler.
+#pragma once
+
+#include <hip/hip_runtime.h>
+
+// The device reports the warp that ported kernels have, and the compute capability whose code paths they took.
+
+static inline hipError_t pk_getDeviceProperties(hipDeviceProp_t* properties, int device) {
+  const hipError_t status = hipGetDeviceProperties(properties, device);
+  if (status != hipSuccess) return status;
+  properties->warpSize = 32;
+#ifdef PORTKIT_CUDA_ARCH
+  properties->major = PORTKIT_CUDA_ARCH / 100;
+  properties->minor = PORTKIT_CUDA_ARCH / 10 % 10;
+#endif
+  return status;
+}
+
+static inline hipError_t pk_deviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
+  const hipError_t status = hipDeviceGetAttribute(value, attribute, device);
+  if (status != hipSuccess) return status;
+  if (attribute == hipDeviceAttributeWarpSize) *value = 32;
+#ifdef PORTKIT_CUDA_ARCH
+  if (attribute == hipDeviceAttributeComputeCapabilityMajor) *value = PORTKIT_CUDA_ARCH / 100;
+  if (attribute == hipDeviceAttributeComputeCapabilityMinor) *value = PORTKIT_CUDA_ARCH / 10 % 10;
+#endif
+  return status;
+}
+
+#ifdef __cplusplus
+
+// Graphs, with the signatures of CUDA 11 and of CUDA 12.
+
+struct pk_graphExecUpdateResultInfo {
+  hipGraphExecUpdateResult result;
+  hipGraphNode_t errorNode, errorFromNode;
+};
+
+inline hipError_t pk_graphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, unsigned long long flags = 0) {
+  return hipGraphInstantiateWithFlags(exec, graph, flags);
+}
+inline hipError_t pk_graphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, hipGraphNode_t* failed, char* log, size_t size) {
+  return hipGraphInstantiate(exec, graph, failed, log, size);
+}
+inline hipError_t pk_graphExecUpdate(hipGraphExec_t exec, hipGraph_t graph, hipGraphNode_t* failed, hipGraphExecUpdateResult* result) {
+  return hipGraphExecUpdate(exec, graph, failed, result);
+}
+inline hipError_t pk_graphExecUpdate(hipGraphExec_t exec, hipGraph_t graph, pk_graphExecUpdateResultInfo* info) {
+  info->errorFromNode = nullptr;
+  return hipGraphExecUpdate(exec, graph, &info->errorNode, &info->result);
+}
+
+// Launch and stream attributes. All but `cooperative` only affect speed, and are ignored.
+
+enum pk_launchAttributeID {
+  pk_launchAttributeIgnore,
+  pk_launchAttributeAccessPolicyWindow,
+  pk_launchAttributeCooperative,
+  pk_launchAttributeProgrammaticStreamSerialization,
+  pk_launchAttributePriority,
+};
+
+union pk_launchAttributeValue {
+  hipAccessPolicyWindow accessPolicyWindow;
+  int cooperative, programmaticStreamSerializationAllowed, priority;
+};
+
+struct pk_launchAttribute {
+  pk_launchAttributeID id;
+  pk_launchAttributeValue val;
+};
+
+struct pk_launchConfig_t {
+  dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
+  hipStream_t stream;
+  pk_launchAttribute* attrs;
+  unsigned numAttrs;
+};
+
+inline hipError_t pk_launchKernelExC(const pk_launchConfig_t* config, const void* kernel, void** arguments) {
+  for (unsigned i = 0; i < config->numAttrs; ++i) {
+    if (config->attrs[i].id == pk_launchAttributeCooperative && config->attrs[i].val.cooperative) {
+      return hipLaunchCooperativeKernel(kernel, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes, config->stream);
+    }
+  }
+  return hipLaunchKernel(kernel, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes, config->stream);
+}
+
+template <class... Parameters, class... Arguments>
+hipError_t pk_launchKernelEx(const pk_launchConfig_t* config, void (*kernel)(Parameters...), Arguments&&... arguments) {
+  return [&](Parameters... converted) {
+    void* addresses[] = {(void*)&converted..., nullptr};
+    return pk_launchKernelExC(config, reinterpret_cast<const void*>(kernel), addresses);
+  }(static_cast<Arguments&&>(arguments)...);
+}
+
+// A kernel never starts before the one ahead of it has ended, so it has nothing to wait for or to announce.
+__device__ inline void pk_gridDependencySynchronize() {}
+__device__ inline void pk_triggerProgrammaticLaunchCompletion() {}
+
+// AMD GPUs cannot set part of L2 aside.
+
+struct pk_limitPersistingL2CacheSize_t {};
+constexpr pk_limitPersistingL2CacheSize_t pk_limitPersistingL2CacheSize{};
+
+inline hipError_t hipDeviceSetLimit(pk_limitPersistingL2CacheSize_t, size_t) { return hipSuccess; }
+inline hipError_t hipDeviceGetLimit(size_t* value, pk_limitPersistingL2CacheSize_t) { return *value = 0, hipSuccess; }
+inline hipError_t pk_ctxResetPersistingL2Cache() { return hipSuccess; }
+inline hipError_t pk_streamSetAttribute(hipStream_t, pk_launchAttributeID, const pk_launchAttributeValue*) { return hipSuccess; }
+
+#endif  // __cplusplus

@@ -1,0 +1,116 @@
+// Written by portkit. CUDA's warp matrix API, computed with shuffles: right, but far slower than matrix cores.
+#pragma once
+
+#include "portkit_half.h"
+#include "portkit_matrix.h"
+
+#ifdef __HIP__
+
+namespace nvcuda::wmma {
+
+struct matrix_a;
+struct matrix_b;
+struct accumulator;
+struct row_major;
+struct col_major;
+enum layout_t { mem_row_major, mem_col_major };
+
+namespace precision {
+using tf32 = pk_tf32;
+}
+
+PK_DEVICE float __float_to_tf32(float x) { return pk_detail::to_tf32(x, pk_detail::Round::nearest_away); }
+
+namespace detail {
+
+// The element as the tensor core reads it.
+template <class T>
+using Number = std::conditional_t<std::is_same_v<T, __half>, pk_f16, std::conditional_t<std::is_same_v<T, __hip_bfloat16>, pk_bf16, T>>;
+
+struct Place {
+  unsigned row, column;
+};
+
+}  // namespace detail
+
+template <class Use, int M, int N, int K, class T, class Layout = void>
+struct fragment {
+  using element_type = T;
+  using storage_element_type = std::conditional_t<std::is_same_v<T, precision::tf32>, float, T>;
+
+  static constexpr bool is_accumulator = std::is_same_v<Use, accumulator>;
+  static constexpr int distinct = (is_accumulator ? M * N : std::is_same_v<Use, matrix_a> ? M * K : N * K) / 32;
+  // CUDA's half operands always have 16 elements, which repeat.
+  static constexpr int num_elements = !is_accumulator && std::is_same_v<T, __half> ? 16 : distinct;
+  static constexpr int num_storage_elements = num_elements;
+
+  alignas(8) storage_element_type x[num_elements];
+
+  static PK_DEVICE detail::Place place(unsigned index) {
+    constexpr unsigned packed = is_accumulator ? 2 : pk_detail::Packing<detail::Number<T>>::count;
+    const unsigned group = pk_lane_id() / 4, across = pk_lane_id() % 4 * packed + index % packed, held = index % distinct / packed;
+    if constexpr (std::is_same_v<Use, matrix_b>) {
+      constexpr unsigned steps = K / (4 * packed);
+      return {held % steps * 4 * packed + across, held / steps * 8 + group};
+    } else {
+      return {held % (M / 8) * 8 + group, held / (M / 8) * 4 * packed + across};
+    }
+  }
+
+  static PK_DEVICE std::size_t offset(unsigned index, std::size_t stride, bool by_rows) {
+    const detail::Place at = place(index);
+    return by_rows ? at.row * stride + at.column : at.column * stride + at.row;
+  }
+};
+
+template <class Fragment>
+PK_DEVICE void fill_fragment(Fragment& target, const typename Fragment::storage_element_type& value) {
+#pragma unroll
+  for (auto& element : target.x) element = value;
+}
+
+// Loads and stores wait for the warp, so that each lane sees what the others stored before.
+
+template <class Use, int M, int N, int K, class T, class Layout, class Stored>
+PK_DEVICE void load_matrix_sync(fragment<Use, M, N, K, T, Layout>& target, const Stored* source, unsigned stride, layout_t layout) {
+  static_assert(sizeof(Stored) == sizeof *target.x, "the fragment holds another type");
+  pk_syncwarp();
+#pragma unroll
+  for (int i = 0; i < target.num_elements; ++i) {
+    __builtin_memcpy(static_cast<void*>(&target.x[i]), source + target.offset(i, stride, layout == mem_row_major), sizeof(Stored));
+  }
+  pk_syncwarp();
+}
+
+template <class Use, int M, int N, int K, class T, class Layout, class Stored>
+PK_DEVICE void load_matrix_sync(fragment<Use, M, N, K, T, Layout>& target, const Stored* source, unsigned stride) {
+  static_assert(!std::is_void_v<Layout>, "an accumulator needs its layout as an argument");
+  load_matrix_sync(target, source, stride, std::is_same_v<Layout, row_major> ? mem_row_major : mem_col_major);
+}
+
+template <int M, int N, int K, class T>
+PK_DEVICE void store_matrix_sync(T* target, const fragment<accumulator, M, N, K, T>& source, unsigned stride, layout_t layout) {
+  pk_syncwarp();
+#pragma unroll
+  for (int i = 0; i < source.num_elements; ++i) target[source.offset(i, stride, layout == mem_row_major)] = source.x[i];
+  pk_syncwarp();
+}
+
+template <int M, int N, int K, class D, class T, class LayoutA, class LayoutB, class C>
+PK_DEVICE void mma_sync(fragment<accumulator, M, N, K, D>& d, const fragment<matrix_a, M, N, K, T, LayoutA>& a,
+                        const fragment<matrix_b, M, N, K, T, LayoutB>& b, const fragment<accumulator, M, N, K, C>& c,
+                        bool saturates = false) {
+  using Number = detail::Number<T>;
+  pk_detail::RegisterOf<Number> left[pk_detail::registers_of<Number, M, K>], right[pk_detail::registers_of<Number, N, K>];
+  detail::Number<C> addend[M * N / 32];
+  detail::Number<D> result[M * N / 32];
+  __builtin_memcpy(left, a.x, sizeof left);
+  __builtin_memcpy(right, b.x, sizeof right);
+  __builtin_memcpy(addend, c.x, sizeof addend);
+  pk_detail::multiply_matrices<M, N, K, Number, Number>(result, left, right, addend, saturates);
+  __builtin_memcpy(static_cast<void*>(d.x), result, sizeof result);
+}
+
+}  // namespace nvcuda::wmma
+
+#endif  // __HIP__
