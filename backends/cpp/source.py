@@ -80,7 +80,7 @@ def _helpers(dialect: Dialect, printer: Printer, called: Sequence[str]) -> list[
         seen.add(name)
         call = printer.matrix_calls.get(name)
         text = str(macros[f"matrix_{call.instruction.family}"](name, call) if call else macros[name]()).strip()
-        for word in re.findall(r"(?<![\w:.])\w+", re.sub(r'//.*|".*"', "", text)):
+        for word in re.findall(r"(?<![\w:.])\w+", re.sub(r'//.*|"[^"\n]*"', "", text)):
             include(word)
         definitions.append(text)
 
