@@ -121,6 +121,7 @@ class _Instrumenter:
         # Where it has got to.
         self._block = 0
         self._place = next((p for i in function.instructions() if (p := self._place_of(i))), context.places[None])
+        self._has_own_line = False
         self._barriers_ahead = 0
         self._after_volatile = False
 
@@ -159,6 +160,7 @@ class _Instrumenter:
         lines = []
         for position, instruction in enumerate(instructions):
             self._place = self._place_of(instruction) or self._place
+            self._has_own_line = self._place_of(instruction) is not None
             if instruction.opcode in _ACCESSES:
                 lines += self._access(instruction)
             elif instruction.call:
@@ -211,9 +213,8 @@ class _Instrumenter:
         origin = self._origin(pointer.text)
         if origin and not origin.at_fixed_offset:
             site = self._site(flags & Flag.WRITES, alignment)
-            lines.append(
-                f"call void @portkit_within({pointer}, i64 {size}, i32 {site}, ptr {origin.variable}, i64 {origin.extent})"
-            )
+            bounds = f"ptr {origin.variable}, i64 {origin.extent}"
+            lines.append(f"call void @portkit_within({pointer}, i64 {size}, i32 {site}, {bounds})")
         if origin and not synchronises:
             return [*lines, str(instruction)]
         if pointer.type in (_LDS, _FLAT):
@@ -222,7 +223,7 @@ class _Instrumenter:
                 lines.append(f"call void @portkit_meet(i32 {self._site()})")
             self._after_volatile = synchronises and "volatile " in instruction.operands[:start]
         site = self._site(flags, alignment)
-        if Flag.WRITES in flags and self._context.places[instruction.location].outermost.line:
+        if Flag.WRITES in flags and self._has_own_line:
             self._stores.append((self._block, site))
         check = "synchronise" if synchronises else "write" if Flag.WRITES in flags else "read"
         lines.append(f"{(located := next(self._names))} = call ptr @portkit_{check}({pointer}, i64 {size}, i32 {site})")
@@ -263,8 +264,10 @@ class _Instrumenter:
         lines = [
             f"{size} = {'freeze' if count.type == 'i64' else 'zext'} {count}{'' if count.type == 'i64' else ' to i64'}"
         ]
-        sites = [self._site()] if kind is Kind.COPY else []
-        sites.append(self._site(Flag.WRITES))
+        sites = [self._site(alignment=source.alignment)] if kind is Kind.COPY else []
+        sites.append(self._site(Flag.WRITES, target.alignment))
+        if self._has_own_line:
+            self._stores.append((self._block, sites[-1]))
         numbers = ", ".join(f"i32 {site}" for site in sites)
         return [*lines, f"call void @portkit_{kind.name.lower()}({target}, {source}, i64 {size}, {numbers})"]
 

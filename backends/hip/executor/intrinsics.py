@@ -7,7 +7,7 @@ from portkit.backends.hip.executor.llvm import Call, size_of
 
 _SLOT_BYTES = 64
 _TYPE_SUFFIXES = re.compile(r"(\.(v\d+)?(i\d+|b?f\d+|p\d+))+$")
-_PREFIX = re.compile(r"@(llvm\.amdgcn\.|llvm\.|__portkit_)")
+_PREFIX = re.compile(r"@(llvm\.amdgcn\.|__portkit_|(?=llvm\.))")
 _BARRIERS = ("@llvm.amdgcn.s.barrier", "@llvm.amdgcn.s.barrier.wait")
 _TRAPS = ("@llvm.trap", "@llvm.debugtrap", "@llvm.ubsantrap", "@llvm.amdgcn.endpgm.trap")
 _READS_GPU_STATE = re.compile(r"@llvm\.(amdgcn|[gs]et\.(rounding|fpenv|fpmode)|(read|write)_\w*register|exp\w+\.cons)")

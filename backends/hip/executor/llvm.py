@@ -28,6 +28,8 @@ _TARGET = re.compile(rf"label %({NAME})")
 class Value:
     type: str
     text: str
+    # What a call promises of a pointer argument.
+    alignment: int = 1
 
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
@@ -137,7 +139,9 @@ def split(text: str) -> list[str]:
 def parse_value(text: str) -> Value:
     simple = _SIMPLE_TYPE.match(text)
     end = simple.end() if simple else closing(text, 0)
-    return Value(text[:end], _without_attributes(text[end:].lstrip()))
+    value = _without_attributes(text[end:].lstrip())
+    promised = text[end : len(text) - len(value)].partition(" align ")[2].split()
+    return Value(text[:end], value, int(promised[0]) if promised else 1)
 
 
 def parse_instruction(line: str) -> Instruction:

@@ -13,7 +13,7 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 // An intrinsic `llvm.amdgcn.a.b` is implemented by exporting one of these under the name a_b, with or without its
-// type suffixes. Nothing else lists the intrinsics.
+// type suffixes, and `llvm.c` under llvm_c. Nothing else lists the intrinsics.
 #define SCALAR_OP(result, name) PORTKIT_EXPORT result portkit_scalar_##name  // C arguments
 #define LANE_OP(name) PORTKIT_EXPORT void portkit_lane_##name(Operands& op)  // vectors and 16-bit floats
 #define WAVE_OP(name) PORTKIT_EXPORT void portkit_wave_##name(Meeting& wave)  // once, for all the lanes that met

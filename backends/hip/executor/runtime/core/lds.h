@@ -45,6 +45,8 @@ __attribute__((always_inline)) inline u8* access_lds(Worker& worker, u64 address
         if (!writes) {
             if (UNLIKELY(cell.write >= worker.barrier_clock)) check_read(worker, cell.write, mine, address);
         } else if (std::max(cell.write, cell.read) < worker.barrier_clock || !suspect_write(worker, variable, index, mine, address)) {
+            // Another wave's atomic would not race with this one, but would with the plain write before it.
+            if (synchronising && !(cell.write & kSyncAccess) && cell.write >= worker.barrier_clock) cell.other_read = cell.write;
             cell.write = mine;
             continue;
         }

@@ -109,8 +109,8 @@ SCALAR_OP(u32, grid_is_valid)() { return current->launch->shape.cooperative; }
 SCALAR_OP(u32, multi_grid_is_valid)() { return 0; }
 
 SCALAR_OP(u64, s_memtime)() { return ticks_at(1e9); }
-SCALAR_OP(u64, readcyclecounter)() { return ticks_at(1e9); }
+SCALAR_OP(u64, llvm_readcyclecounter)() { return ticks_at(1e9); }
 SCALAR_OP(u64, s_memrealtime)() { return ticks_at(1e8); }
-SCALAR_OP(u64, readsteadycounter)() { return ticks_at(1e8); }
+SCALAR_OP(u64, llvm_readsteadycounter)() { return ticks_at(1e8); }
 
 }  // namespace portkit

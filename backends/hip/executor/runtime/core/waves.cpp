@@ -119,9 +119,9 @@ void hold_meeting(Worker& worker, Wave& wave, u64 mask) {
 // Runs a wave until it ends, waits at a barrier, or has polled memory long enough that another should have a turn.
 void advance(Worker& worker, Wave& wave) {
     worker.wave = &wave;
-    for (u32 polls = 0; polls < kPollsPerTurn;) {
-        run_next(worker, &worker.scheduler);
-        if (!wave.live) return;
+    for (u32 polls = 0;;) {
+        if (wave.ready) run_next(worker, &worker.scheduler);
+        if (!wave.live || polls == kPollsPerTurn) return;
         u64 mask = earliest(wave, wave.live);
         u32 site = wave.lanes[*Bits{mask}].site;
         if (worker.sites[site].flags & kBarrier) {
@@ -191,9 +191,9 @@ void run_block(Worker& worker) {
         bool any_live = false, any_running = false;
         for (u32 turn = 0; turn < count; turn++) {
             Wave& wave = worker.waves[(start + turn * step) % count];
-            if (wave.ready) advance(worker, wave);
+            if (wave.live && !wave.barrier) advance(worker, wave);
             any_live |= wave.live != 0;
-            any_running |= wave.ready != 0;
+            any_running |= wave.live && !wave.barrier;
         }
         if (!any_live) return;
         if (!any_running) release_barrier(worker);
