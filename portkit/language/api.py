@@ -98,7 +98,7 @@ def require(condition: Any) -> None:
 
 
 @_intrinsic
-def scratch(shape: Any, dtype: DType = f32) -> Tensor:
+def scratch(shape: Any, dtype: DType = f32) -> Any:
     """A tensor that lasts for one call and that its grids share. It starts at zero only if `atomic_add` writes it."""
 
 

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from portkit.errors import SpecError
@@ -61,6 +61,13 @@ def compute(builder: Builder, operation: str, *arguments: Any) -> Operand:
     if dtype not in accepted:
         dtype = builder.default_float if accepted == FLOATS else i32
     return elementwise(builder, operation, dtype, *(builder.convert(value, dtype) for value in operands))
+
+
+def combine(builder: Builder, operation: str, first: Any, others: Iterable[Any]) -> Operand:
+    result = operand(first)
+    for other in others:
+        result = compute(builder, operation, result, other)
+    return result
 
 
 def elementwise(builder: Builder, operation: str, dtype: DType, *values: ir.Value) -> ir.Value:

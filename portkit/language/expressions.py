@@ -18,7 +18,7 @@ from portkit.errors import SpecError
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
 from portkit.language import api, indexing, intrinsics
-from portkit.language.arithmetic import compute, power, select, truth
+from portkit.language.arithmetic import combine, compute, power, select, truth
 from portkit.language.builder import Builder
 from portkit.language.python_functions import call_python, items_of, shape_of
 from portkit.language.source import Source
@@ -274,12 +274,12 @@ class Evaluator(abc.ABC):
             return (left is right) == isinstance(symbol, ast.Is)
         if isinstance(symbol, ast.In | ast.NotIn):
             matches = [self.compare(ast.Eq(), left, item) for item in items_of(right)]
-            found = functools.reduce(functools.partial(compute, self.builder, "or"), matches, False)
+            found = combine(self.builder, "or", False, matches)
             return found if isinstance(symbol, ast.In) else compute(self.builder, "not", found)
         name = _OPERATORS[type(symbol)]
         if name in ("eq", "ne") and isinstance(left, tuple) and isinstance(right, tuple):
             pairs = [self.compare(ast.Eq(), *pair) for pair in zip(left, right, strict=False)]
-            equal = functools.reduce(functools.partial(compute, self.builder, "and"), pairs, len(left) == len(right))
+            equal = combine(self.builder, "and", len(left) == len(right), pairs)
             return equal if name == "eq" else compute(self.builder, "not", equal)
         if (
             name in ("eq", "ne")

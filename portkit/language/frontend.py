@@ -38,7 +38,9 @@ def build_program(spec: Spec, dtypes: Mapping[str, DType], constants: Mapping[st
     first_float = next((tensor.dtype.compute for tensor in tensors if tensor.dtype.is_float), f32)
     never_negative = {size for tensor in tensors for size in tensor.shape if not isinstance(size, int)}
     builder = Builder(first_float, {*never_negative, *map(Name, spec.sizes)}, {*arguments, *spec.sizes})
-    Tracer(builder, spec.source, arguments).run_function()
+    tracer = Tracer(builder, spec.source, arguments)
+    tracer.outputs = [tensor.name for tensor in tensors if tensor.role == "output"]
+    tracer.run_function()
     grids = assemble(builder)
     used = {tensor for grid in grids for tensor in loaded_tensors(grid.body) | stored_tensors(grid.body)}
     return ir.Program(

@@ -9,7 +9,7 @@ from typing import Any
 from portkit.errors import SpecError
 from portkit.ir import nodes as ir
 from portkit.language import api
-from portkit.language.arithmetic import as_float, compute, power, round_to_integer, truth
+from portkit.language.arithmetic import as_float, combine, compute, power, round_to_integer, truth
 from portkit.language.builder import Builder
 from portkit.language.values import (
     NeedsConstant,
@@ -102,7 +102,9 @@ def _range(builder: Builder, *bounds: Any) -> Steps:
     checked = [integer_scalar(bound, "a range's bound") for bound in bounds]
     if checked[2:] == [0]:
         raise SpecError("a range's step cannot be zero", "give a positive or negative step")
-    return Steps(0, checked[0]) if len(checked) == 1 else Steps(checked[0], checked[1], *checked[2:3], tiled=False)
+    return (
+        Steps(0, checked[0]) if len(checked) == 1 else Steps(checked[0], checked[1], checked[2] if checked[2:] else 1)
+    )
 
 
 def turns(builder: Builder, steps: Steps) -> Operand:
@@ -123,13 +125,13 @@ def _extreme(name: str, builder: Builder, *arguments: Any) -> Any:
     items = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], tuple) else arguments
     if len(arguments) == 1 and items is arguments:
         raise SpecError(f"Python's `{name}` compares several values", f"reduce a tile with pk.{name}")
-    return functools.reduce(functools.partial(compute, builder, f"{name}imum"), items)
+    return combine(builder, f"{name}imum", items[0], items[1:])
 
 
 def _sum(builder: Builder, items: Any, start: Any = 0) -> Any:
     if not isinstance(items, tuple):
         raise SpecError("Python's `sum` adds the items of a tuple", "reduce a tile with pk.sum")
-    return functools.reduce(functools.partial(compute, builder, "add"), items, start)
+    return combine(builder, "add", start, items)
 
 
 def _length(builder: Builder, value: Any) -> Any:
@@ -185,7 +187,7 @@ _MATH: dict[str, _Rule] = {
     "prod": (
         1,
         1,
-        lambda builder, items: functools.reduce(functools.partial(compute, builder, "mul"), items_of(items), 1),
+        lambda builder, items: combine(builder, "mul", 1, items_of(items)),
     ),
     "isnan": (1, 1, lambda builder, x: compute(builder, "ne", x, x)),
     "isinf": (1, 1, _is_infinite),

@@ -23,7 +23,12 @@ _KINDS: dict[str, ScalarKind] = {
     "Const[bool]": "bool",
     "Const[int]": "const",
 }
-_DEFAULT_TYPES = {"float": numbers.Real, "int": numbers.Integral, "const": numbers.Integral, "bool": bool}
+_DEFAULTS: dict[ScalarKind, tuple[type, Callable[[Any], float | int | bool]]] = {
+    "float": (numbers.Real, float),
+    "int": (numbers.Integral, int),
+    "const": (numbers.Integral, int),
+    "bool": (bool, bool),
+}
 
 
 @dataclass(frozen=True)
@@ -137,7 +142,7 @@ def _check_axes(inputs: list[Entry], outputs: list[Entry], kinds: dict[str, Scal
 
 def _scalar(source: Source, argument: ast.arg) -> ScalarParameter:
     name, location, kind = argument.arg, source.locate(argument), _annotated_kind(source, argument)
-    default = (source.function.__kwdefaults__ or {}).get(name)
+    default: Any = (source.function.__kwdefaults__ or {}).get(name)
     if argument.annotation is None:
         kind = _KINDS.get(type(default).__name__)
     if kind is None:
@@ -146,11 +151,12 @@ def _scalar(source: Source, argument: ast.arg) -> ScalarParameter:
             f"write `{name}: float`, for example; tensors go before the `*`",
             location,
         )
-    if default is not None:
-        if not isinstance(default, _DEFAULT_TYPES[kind]):
-            raise SpecError(f"the default of `{name}` is {default!r}", "give one of its own type", location)
-        default = {"float": float, "bool": bool}.get(kind, int)(default)
-    return ScalarParameter(name, kind, default, location)
+    if default is None:
+        return ScalarParameter(name, kind, None, location)
+    accepted, convert = _DEFAULTS[kind]
+    if not isinstance(default, accepted):
+        raise SpecError(f"the default of `{name}` is {default!r}", "give one of its own type", location)
+    return ScalarParameter(name, kind, convert(default), location)
 
 
 def _annotated_kind(source: Source, argument: ast.arg) -> ScalarKind | None:

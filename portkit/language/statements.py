@@ -1,7 +1,7 @@
 """Compiles a spec's statements: assignments, branches, loops and grids."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -50,6 +50,8 @@ _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
 
 class Tracer(Evaluator):
     depth = 0
+    # The spec's own output parameters; none in an inline function.
+    outputs: Collection[str] = ()
 
     def run_function(self) -> Any:
         self.variables[_RESULT] = None
@@ -132,9 +134,7 @@ class Tracer(Evaluator):
                     raise SpecError("this cannot be assigned to", "assign to a variable, or to part of a tensor")
 
     def bind(self, name: str, value: Any) -> None:
-        earlier = self.variables.get(name)
-        is_own_output = isinstance(earlier, ir.Tensor) and earlier.name == name and earlier.role != "input"
-        if is_own_output and self.depth == 0 and isinstance(value, ir.Value):
+        if name in self.outputs and isinstance(value, ir.Value):
             raise SpecError(
                 f"this renames `{name}`, and writes nothing to it", f"store with a subscript: `{name}[...] =`"
             )

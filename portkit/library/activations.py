@@ -63,18 +63,20 @@ def _swiglu(gate: Array, up: Array) -> Array:
     return np.asarray(gate * np.exp(-np.logaddexp(0, -gate)) * up)
 
 
-@softmax.case(reference=_softmax)
 def _softmax_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, dtype: str = "f32") -> Arguments:
     return {"x": normal(rng, dtype, rows, cols, scale=3)}
 
 
-@cross_entropy.case(reference=_cross_entropy)
 def _loss_inputs(rng: np.random.Generator, rows: int = 37, classes: int = 1001, dtype: str = "f32") -> Arguments:
     labels = rng.integers(max(classes, 1), size=rows)
     labels[4::5] = -100
     return {"logits": normal(rng, dtype, rows, classes, scale=3), "labels": labels}
 
 
-@swiglu.case(reference=_swiglu)
 def _swiglu_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, dtype: str = "f32") -> Arguments:
     return {"gate": normal(rng, dtype, rows, cols, scale=3), "up": normal(rng, dtype, rows, cols)}
+
+
+softmax.case(_softmax_inputs, reference=_softmax)
+cross_entropy.case(_loss_inputs, reference=_cross_entropy)
+swiglu.case(_swiglu_inputs, reference=_swiglu)

@@ -54,16 +54,18 @@ def _add_rmsnorm(x: Array, residual: Array, w: Array, eps: float = 1e-6) -> tupl
     return _rmsnorm(x + residual, w, eps), x + residual
 
 
-@rmsnorm.case(reference=_rmsnorm)
 def _rmsnorm_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, dtype: str = "f32") -> Arguments:
     return {"x": normal(rng, dtype, rows, cols), "w": normal(rng, dtype, cols), "eps": 1e-3}
 
 
-@layernorm.case(reference=_layernorm)
 def _layernorm_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, dtype: str = "f32") -> Arguments:
     return {**_rmsnorm_inputs(rng, rows, cols, dtype), "b": normal(rng, dtype, cols)}
 
 
-@add_rmsnorm.case(reference=_add_rmsnorm)
 def _add_rmsnorm_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, dtype: str = "f32") -> Arguments:
     return {**_rmsnorm_inputs(rng, rows, cols, dtype), "residual": normal(rng, dtype, rows, cols)}
+
+
+rmsnorm.case(_rmsnorm_inputs, reference=_rmsnorm)
+layernorm.case(_layernorm_inputs, reference=_layernorm)
+add_rmsnorm.case(_add_rmsnorm_inputs, reference=_add_rmsnorm)

@@ -51,16 +51,14 @@ def _attention(q: Array, k: Array, v: Array, scale: float, causal: bool = False)
         return np.full(q.shape, math.nan)
     scores = q @ k.swapaxes(2, 3) * scale
     if causal:
-        scores = np.where(np.tri(*scores.shape[2:], dtype=bool), scores, -math.inf)
+        scores = np.where(np.tri(*scores.shape[2:], dtype=np.bool_), scores, -math.inf)
     return np.asarray(np.exp(scores - log_sum_exp(scores)) @ v)
 
 
-@matmul.case(reference=_matmul)
 def _matmul_inputs(rng: np.random.Generator, m: int = 67, k: int = 83, n: int = 45, dtype: str = "f32") -> Arguments:
     return {"a": normal(rng, dtype, m, k), "b": normal(rng, dtype, k, n)}
 
 
-@attention.case(reference=_attention)
 def _attention_inputs(
     rng: np.random.Generator,
     b: int = 2,
@@ -73,3 +71,7 @@ def _attention_inputs(
 ) -> Arguments:
     q, k, v = (normal(rng, dtype, b, h, length, d) for length in (s, t, t))
     return {"q": q, "k": k, "v": v, "scale": max(d, 1) ** -0.5, "causal": causal}
+
+
+matmul.case(_matmul_inputs, reference=_matmul)
+attention.case(_attention_inputs, reference=_attention)

@@ -6,7 +6,7 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from portkit.ir.operations import Array
 # An "exact" float is a whole number small enough that no order of evaluation rounds it. A "real" one is rounded.
 Kind = Literal["exact", "real", "int", "bool"]
 Filler = Callable[[np.random.Generator, tuple[int, ...]], Array]
+_Option = TypeVar("_Option")
 
 EPSILON = 2.0**-23
-FLOAT_NAMES = ("f32", "f32", "f32", "f16", "f16", "bf16", "f64", "e4m3", "e5m2", "e4m3fnuz")
+FLOAT_NAMES = ("f32", "f32", "f32", "f16", "f16", "bf16", "f64", "e4m3", "e5m2")
 INTEGER_NAMES = ("i32", "i32", "i64", "i8", "i16", "u8", "u32")
 # The widest gap between neighbours, relative to their size.
 SPACING = {"f64": EPSILON, "f32": EPSILON, "f16": 2.0**-10, "bf16": 2.0**-7}
@@ -86,7 +87,7 @@ class Draft:
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
 
-    def pick(self, *options: Any) -> Any:
+    def pick(self, *options: _Option) -> _Option:
         return self.random.choice(options)
 
     def name(self, prefix: str) -> str:

@@ -168,9 +168,8 @@ class _Grid:
             draft.data(sizes, kind, "inplace", dtype) if draft.chance(0.3) else draft.parameter(sizes, dtype, "output")
         )
         amount = f"{code} % 7 - 3" if kind == "exact" else code
-        draft.write(
-            f"pk.atomic_add({tensor.name}, ({''.join(_as_value(index, place) for index, place in zip(indices, places, strict=True))}), {amount})"
-        )
+        items = "".join(map(_as_value, indices, places))
+        draft.write(f"pk.atomic_add({tensor.name}, ({items}), {amount})")
 
     def running_sum(self) -> None:
         draft = self.draft

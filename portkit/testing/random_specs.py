@@ -39,7 +39,8 @@ class RandomSpec:
         for tensor in self.tensors:
             shape = tuple(self.sizes[size] for size in tensor.sizes)
             contents = tensor.fill(rng, shape) if tensor.fill else np.full(shape, 77)
-            arrays[tensor.name] = restride(convert(contents, tensor.dtype), rng)
+            array = convert(contents, tensor.dtype)
+            arrays[tensor.name] = restride(array, rng) if rng.random() < 0.5 else array
         return {**arrays, **self.scalars}
 
     def check(self, run: Callable[..., object]) -> None:
@@ -104,7 +105,7 @@ def generate(seed: int, depth: int = 3) -> RandomSpec:
 
 def define(source: str, name: str) -> Kernel:
     """Runs `source` as a notebook would, so that its specs can be read back, and returns the kernel `name`."""
-    path = f"<{name} {hash(source):x}>"
+    path = f"<{name} {abs(hash(source)):x}>"
     linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
     namespace: dict[str, Any] = {}
     exec(compile(source, path, "exec"), namespace)
@@ -127,7 +128,7 @@ def random_schedule(program: ir.Program, chooser: random.Random) -> Schedule:
 
 def restride(array: Array, rng: np.random.Generator) -> Array:
     """The same elements, often with axes in another order, gaps, a misaligned start or a backward axis."""
-    if not array.ndim or rng.random() < 0.5:
+    if not array.ndim:
         return array.copy()
     order = rng.permutation(array.ndim) if rng.random() < 0.5 else np.arange(array.ndim)
     steps, margins = rng.choice([1, 1, 1, 2, -1], array.ndim), rng.choice([0, 0, 1, 3, 8], array.ndim)

@@ -1,0 +1,19 @@
+import pytest
+from support.rule_specs import RULES
+
+from portkit import interpreter
+from portkit.calls.binding import bind
+from portkit.ir.verify import verify
+
+
+@pytest.mark.parametrize("tile", [None, 1, 7, 16])
+@pytest.mark.parametrize("name", RULES)
+def test_the_interpreter_follows_the_rule_at_any_tile_size(name, tile):
+    spec = RULES[name].kernel.spec
+
+    def call(**arguments):
+        bound = bind(spec, (), arguments)
+        verify(bound.program)
+        interpreter.run(bound.program, [arguments[tensor.name] for tensor in spec.tensors], bound.values, tile=tile)
+
+    RULES[name].check(call)
