@@ -104,7 +104,7 @@ class HipDevice:
 @functools.cache
 def open_device(index: int = 0) -> HipDevice:
     try:
-        from hip import hip
+        hip: Any = __import__("hip", fromlist=["hip"]).hip  # A module in some releases, an attribute in others.
     except ImportError as error:
         raise ToolchainError("running on an AMD GPU needs hip-python", "run `pip install 'portkit[hip]'`") from error
     try:

@@ -24,6 +24,10 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; from portkit.backends.triton.w
 class Child:
     """Starts at the first call, and again after a crash."""
 
+    _process: subprocess.Popen[bytes] | None
+    _resources: contextlib.ExitStack
+    _lock: threading.Lock
+
     def __init__(self, interpreting: bool) -> None:
         self._interpreting = interpreting
         self._forget()
@@ -51,7 +55,7 @@ class Child:
         result: _Result = reply
         return result
 
-    def _start(self) -> "subprocess.Popen[bytes]":
+    def _start(self) -> subprocess.Popen[bytes]:
         self._stop()
         self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         process = subprocess.Popen(
@@ -71,7 +75,7 @@ class Child:
             self._resources.close()
 
     def _forget(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process = None
         self._resources = contextlib.ExitStack()
         self._lock = threading.Lock()
 

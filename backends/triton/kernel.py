@@ -9,9 +9,9 @@ from portkit.backends.triton.casts import bitcast, cast
 from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body, Line, Names
 from portkit.backends.triton.memory import Memory
-from portkit.backends.triton.operands import Operand, is_fp8, literal, tuple_text, type_name, typed
+from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, repeatable, tuple_text, type_name, typed
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import bf16, boolean, f16, f32, f64, i8, i64
+from portkit.ir.dtypes import bf16, f16, f32, f64, i8, i64
 from portkit.passes.building import identity
 from portkit.passes.choose_tiles import Tiling
 from portkit.passes.survey import Survey
@@ -66,6 +66,8 @@ class _Lowering:
         self.axes = Axes(self.body, self.arguments, self.survey, tiling)
         self.memory = Memory(self.body, self.arguments, self.axes, self.survey, variant, wide)
         self.inlined = set(_inlinable(grid.body, (), self.survey))
+        tests = (branch.condition for branch in self.survey.statements if isinstance(branch, ir.Branch))
+        self.conditions = {value for value in tests if self.survey.use_counts[value] == 1}
         self.values: dict[ir.Value, Operand] = {}
 
     def lower(self) -> Kernel:
@@ -131,10 +133,9 @@ class _Lowering:
 
     def expression(self, node: ir.Expression, result: ir.Value) -> Operand:
         operands = [self.values[operand] for operand in ir.operands(node)]
-        if result.dtype == boolean and not result.axes and any(operand.dtype.is_float for operand in operands):
-            # Triton's interpreter takes a comparison of floats for a float when it repeats it along an axis.
-            return Operand(f"tl.where({self.spell(node, result, operands).text}, True, False)", boolean)
-        return self.spell(node, result, operands)
+        operand = self.spell(node, result, operands)
+        is_test = operand.binding == Binding.COMPARISON and not result.axes
+        return repeatable(operand) if is_test and result not in self.conditions else operand
 
     def spell(self, node: ir.Expression, result: ir.Value, operands: Sequence[Operand]) -> Operand:
         match node:

@@ -1,5 +1,6 @@
 """Spells loads and stores: their addresses, their masks and the barriers that keep them in order."""
 
+import functools
 from collections.abc import Sequence
 
 from portkit.backends.triton.arguments import Arguments
@@ -7,7 +8,7 @@ from portkit.backends.triton.axes import Axes
 from portkit.backends.triton.casts import cast
 from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body
-from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, typed
+from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, repeatable, typed
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import boolean, f16, i32, i64
 from portkit.passes.survey import Survey
@@ -36,7 +37,7 @@ class Memory:
 
     def load(self, load: ir.Load, indices: Sequence[Operand], axes: Sequence[ir.Axis]) -> Operand:
         held = load.tensor.dtype.compute if load.tensor in self._wide else load.tensor.dtype
-        address, mask = self._locate(load.tensor, indices, axes)
+        address, mask = self._locate(load, indices, axes)
         zero = "0.0" if held.is_float and not is_fp8(held) else "0"
         text = f"tl.load({address}, mask={mask}, other={zero})" if mask else f"tl.load({address})"
         return cast(Operand(text, held, zero_padded=True), load.tensor.dtype)
@@ -46,7 +47,7 @@ class Memory:
         value = typed(cast(value, held), held)
         if len(value.text) > _LONGEST_CALL // 2 or self.needs_barriers(store):
             value = self._body.share(value, f"{store.tensor.name}_tile")
-        address, mask = self._locate(store.tensor, indices, store.axes, len(value.text), self.needs_barriers(store))
+        address, mask = self._locate(store, indices, store.axes, len(value.text), self.needs_barriers(store))
         arguments = f"{address}, {value.text}" + (f", mask={mask}" if mask else "")
         call = f'tl.atomic_add({arguments}, sem="relaxed")' if store.atomic_add else f"tl.store({arguments})"
         barrier = ["tl.debug_barrier()"] if self.needs_barriers(store) else []
@@ -66,9 +67,16 @@ class Memory:
         return loop.index in (*store.indices, *(store.axes[along.dim] for along in slices if not along.shifted))
 
     def _locate(
-        self, tensor: ir.Tensor, indices: Sequence[Operand], axes: Sequence[ir.Axis], used: int = 0, early: bool = False
+        self,
+        access: ir.Load | ir.Store,
+        indices: Sequence[Operand],
+        axes: Sequence[ir.Axis],
+        used: int = 0,
+        early: bool = False,
     ) -> tuple[str, str]:
         """The address and the mask. With `early`, whatever they read is read before the next line."""
+        tensor = access.tensor
+        scalar_tests: list[Operand] = []
         masks = [mask for dim in range(len(axes)) if (mask := self._axes.exists(axes, dim))]
         dtype = tensor.dtype.compute if tensor in self._wide else tensor.dtype
         facts = TensorFacts() if tensor in self._wide else self._variant.tensor(tensor)
@@ -79,12 +87,15 @@ class Memory:
             may_overrun = size not in index.below and index.bounds.high >= stop.bounds.low
             if may_underrun or may_overrun or early:
                 index = self._body.share(index, f"{tensor.name}_index")
+            tests = scalar_tests if axes and not access.indices[axis].axes else masks
             if may_underrun:
-                masks.append(apply("ge", i64, index, literal(0, i64)))
+                tests.append(apply("ge", i64, index, literal(0, i64)))
             if may_overrun:
-                masks.append(apply("lt", i64, index, stop))
+                tests.append(apply("lt", i64, index, stop))
             if index.text != "0":
                 terms.append(self._offset(tensor, facts, axis, index).within(Binding.PRODUCT))
+        if scalar_tests:
+            masks.append(repeatable(functools.reduce(functools.partial(apply, "and", boolean), scalar_tests)))
         address, mask = " + ".join(terms), None
         for part in {part.text: part for part in masks}.values():
             if mask and len(mask.text) + len(part.text) > _LONGEST_CALL:

@@ -86,6 +86,11 @@ def reinterpreted(operand: Operand, dtype: DType) -> Operand:
     return Operand(f"{source}.to({type_name(dtype)}, bitcast=True)", dtype)
 
 
+def repeatable(comparison: Operand) -> Operand:
+    """A comparison of scalars, fit to meet a tile. Triton's interpreter would repeat it in its operands' type."""
+    return Operand(f"tl.where({comparison.text}, True, False)", boolean)
+
+
 def literal(number: int | float, dtype: DType) -> Operand:
     """`dtype` is bool, or 32 bits wide or more. The literal is bare where Triton would give it the right type."""
     if dtype == boolean:

@@ -1,11 +1,11 @@
 """The other end of `isolation`: interprets or compiles kernels, in a process of its own."""
 
+import functools
 import os
 import pickle
-import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def interpret(source: str, tensors: Sequence[HostTensor], numbers: Sequence[int 
     """The bits of the tensors that are written."""
     import torch
 
-    _allow_new_numpy()
+    _adjust_interpreter()
     arguments, results = [], []
     for tensor in tensors:
         # The gaps between strided elements are never touched, and so take no memory.
@@ -64,27 +64,36 @@ def build(
     return compiled.kernel, compiled.metadata.shared
 
 
-def _allow_new_numpy() -> None:
-    """Triton 3.6 turns a loop's bounds into numbers in a way that NumPy 2.4 forbids."""
+@functools.cache
+def _adjust_interpreter() -> None:
+    """Speeds it up, and lets Triton 3.6 work with NumPy 2.4. A release that lacks these parts is left as it is."""
+    import triton.language as tl
     from triton.runtime import interpreter
 
-    original = interpreter._patch_lang_tensor
-    if original.__module__ == __name__:
+    if not all(hasattr(interpreter, name) for name in ("_patch_lang", "_LangPatchScope", "interpreter_builder")):
         return
+    # It works out every integer result twice, for a check that is off.
+    builder = interpreter.interpreter_builder
+    builder.options = replace(builder.options, sanitize_overflow=False)
+    patch_language, patched = interpreter._patch_lang, set()
 
-    def patch(tensor: Any, scope: Any) -> None:
-        original(tensor, scope)
-        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+    def patch_once(function: Any) -> Any:
+        """The original does so at every call of a helper, to undo it later. Here it never needs undoing."""
+        if function.__module__ not in patched:
+            patch_language(function)
+            patched.add(function.__module__)
+            tl.tensor.__index__ = lambda self: int(self.handle.data.item())
+        return interpreter._LangPatchScope()
 
-    interpreter._patch_lang_tensor = patch
+    interpreter._patch_lang = patch_once
 
 
 def serve() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     warnings.simplefilter("ignore")
-    while sys.stdin.buffer.peek():
-        function, arguments = pickle.load(sys.stdin.buffer)
+    while requests.peek():
+        function, arguments = pickle.load(requests)
         try:
             reply = True, function(*arguments)
         except Exception as error:
