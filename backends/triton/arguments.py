@@ -14,6 +14,8 @@ from portkit.passes.ranges import exactly, formula_range
 from portkit.variant import ANY_INTEGER, Variant
 
 _IN_MATH = ("pow", "sqrt", "exp", "log")
+# Helpers that divide by zero as a kernel does, where Python would raise.
+_TOTAL = {"/": "_ratio", "//": "_quotient", "%": "_remainder"}
 _SIGNATURE_TYPES = {"bool": "u1", "f16": "fp16", "f32": "fp32", "f64": "fp64"}
 
 
@@ -37,8 +39,11 @@ def python(formula: Formula, variables: Mapping[str, str]) -> str:
 
     def respell(part: Formula) -> Formula:
         if isinstance(part, Apply):
-            operator = f"math.{part.operator}" if part.operator in _IN_MATH else part.operator
-            return Apply(operator, tuple(map(respell, part.operands)))
+            operands, divisor = tuple(map(respell, part.operands)), part.operands[-1]
+            if part.operator in _IN_MATH:
+                return Apply("_real", (Name(f"math.{part.operator}"), *operands))
+            may_raise = part.operator in _TOTAL and (isinstance(divisor, Name | Apply) or divisor == 0)
+            return Apply(_TOTAL[part.operator] if may_raise else part.operator, operands)
         if isinstance(part, Name):
             return Name(variables[part.name])
         return part if isinstance(part, int) or math.isfinite(part) else Name(f'float("{part}")')
@@ -113,7 +118,7 @@ class Arguments:
             self._parameters[name] = Parameter(name, "i32", f"int(bool({argument}))")
             return Operand(f"tl.full((), {name}, tl.int32) != 0", boolean, Binding.COMPARISON)
         if isinstance(formula, Apply) and bounds == ANY_INTEGER:
-            argument = f"int({argument})"
+            argument = f"_wrapped({argument})"
         held = integer_type(bounds)
         self._parameters[name] = Parameter(name, held.name, argument, bounds.divisor % 16 == 0)
         if held == i32 and dtype.kind == "int":
