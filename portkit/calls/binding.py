@@ -69,11 +69,8 @@ def program_for(spec: Spec, dtypes: tuple[DType, ...], constants: tuple[tuple[st
 
 def check_requirements(requirements: Sequence[ir.Requirement], values: Mapping[str, int | float]) -> None:
     for requirement in requirements:
-        try:
-            if evaluate(requirement.condition, values):
-                continue
-        except (ArithmeticError, ValueError):
-            pass
+        if evaluate(requirement.condition, values):
+            continue
         names = names_in(requirement.condition)
         facts = ", ".join(f"{name} = {values[name]}" for name in names)
         raise Mistake(

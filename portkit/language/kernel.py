@@ -29,6 +29,8 @@ class Case:
     reference: Callable[..., Any] | None = None
     # The options that matter in production.
     ship: tuple[Mapping[str, Any], ...] = ()
+    # Whether its floats stay valid when they are scaled, or replaced by infinities and NaN.
+    vary_values: bool = True
 
 
 class Kernel:
@@ -90,6 +92,7 @@ class Kernel:
         *,
         reference: Callable[..., Any] | None = None,
         ship: Sequence[Mapping[str, Any]] = (),
+        vary_values: bool = True,
     ) -> Any:
         """Decorates a function that makes valid arguments, which `portkit check` then uses in place of random ones."""
         if reference is not None and not callable(reference):
@@ -98,7 +101,7 @@ class Kernel:
             raise self._for_caller(Mistake("`ship` is not a list of dicts", "write ship=[dict(rows=4096)]", "ship"))
 
         def register(function: _Inputs) -> _Inputs:
-            self.cases.append(Case(function, reference, tuple(ship)))
+            self.cases.append(Case(function, reference, tuple(ship), vary_values))
             return function
 
         return register if inputs is None else register(inputs)

@@ -1,0 +1,103 @@
+"""What a check runs its trials on: the interpreter, or a target."""
+
+import importlib
+import importlib.util
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from portkit import interpreter
+from portkit.backends.protocol import Executable, Job, Place, backend
+from portkit.backends.toolchains.survey import survey
+from portkit.calls.arrays import HOST
+from portkit.checking.buffers import Buffer
+from portkit.errors import ToolchainError
+from portkit.evidence import Evidence
+from portkit.ir.operations import Array
+from portkit.profiles import Profile, choose_profile
+
+INTERPRETER = "interpreter"
+
+
+class Subject(Protocol):
+    def open(self, profile: Profile | None) -> Profile:
+        """Readies it for the profile, or for this machine's. Raises ToolchainError if it can do nothing."""
+
+    def load(self, job: Job) -> Evidence:
+        """Trials follow unless the evidence is only COMPILED."""
+
+    def run(self, buffers: Sequence[Buffer], values: Mapping[str, int | float]) -> list[Array] | None:
+        """The buffers' memory after a call of the job last loaded. None if tensors cannot be laid out so there."""
+
+
+class InterpreterSubject:
+    def open(self, profile: Profile | None) -> Profile:
+        return choose_profile("hip")
+
+    def load(self, job: Job) -> Evidence:
+        self._job = job
+        return Evidence.CPU
+
+    def run(self, buffers: Sequence[Buffer], values: Mapping[str, int | float]) -> list[Array] | None:
+        copies = [buffer.holding(buffer.memory) for buffer in buffers]
+        interpreter.run(
+            self._job.program, [copy.view() for copy in copies], values, tile=self._job.schedule.tiles or None
+        )
+        return [copy.memory for copy in copies]
+
+
+class TargetSubject:
+    def __init__(self, target: str) -> None:
+        self._target = target
+
+    def open(self, profile: Profile | None) -> Profile:
+        status = survey(self._target)
+        if status.evidence == Evidence.SKIPPED:
+            raise ToolchainError("; ".join(status.remedies))
+        self._place = _gpu_place(self._target) if status.evidence == Evidence.DEVICE else HOST
+        self._can_run = status.evidence > Evidence.COMPILED
+        arch = backend(self._target).detect_arch(self._place) if self._can_run else None
+        local = choose_profile(self._target, arch)
+        if arch and profile and profile.arch != local.arch:
+            # Code for another chip cannot load on this one, but Triton's interpreter takes any.
+            self._place, self._can_run = HOST, self._target == "triton"
+        return profile or local
+
+    def load(self, job: Job) -> Evidence:
+        if not self._can_run:
+            backend(self._target).compile(job)
+            return Evidence.COMPILED
+        self._executable: Executable = backend(self._target).load(job, self._place)
+        return self._executable.evidence
+
+    def run(self, buffers: Sequence[Buffer], values: Mapping[str, int | float]) -> list[Array] | None:
+        if self._place != HOST and any(stride < 0 for buffer in buffers for stride in buffer.geometry.strides):
+            return None
+        runner = self._executable.prepare([buffer.geometry for buffer in buffers], values)
+        if self._place == HOST:
+            copies = [buffer.holding(buffer.memory) for buffer in buffers]
+            runner([copy.view() for copy in copies], values)
+            return [copy.memory for copy in copies]
+        torch = importlib.import_module("torch")
+        device = torch.device(self._place.kind, self._place.index)
+        memories = [torch.from_numpy(buffer.memory.copy()).to(device) for buffer in buffers]
+        runner([_torch_view(torch, memory, buffer) for memory, buffer in zip(memories, buffers, strict=True)], values)
+        return [memory.cpu().numpy() for memory in memories]
+
+
+def _torch_view(torch: Any, memory: Any, buffer: Buffer) -> Any:
+    typed = memory.view(getattr(torch, buffer.dtype.array_name))
+    return typed.as_strided(buffer.geometry.shape, buffer.geometry.strides, buffer.offset)
+
+
+def _gpu_place(target: str) -> Place:
+    """With torch, the guard bands lie on the GPU too. Without it, the target copies host arrays there."""
+    if not importlib.util.find_spec("torch"):
+        return HOST
+    torch = importlib.import_module("torch")
+    if target in ("hip" if torch.version.hip else "cuda", "triton") and torch.cuda.is_available():
+        return Place("cuda", torch.cuda.current_device())
+    return HOST
+
+
+def subject_for(target: str) -> Subject:
+    return InterpreterSubject() if target == INTERPRETER else TargetSubject(target)
