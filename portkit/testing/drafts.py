@@ -24,7 +24,10 @@ INTEGER_NAMES = ("i32", "i32", "i64", "i8", "i16", "u8", "u32")
 # The widest gap between neighbours, relative to their size.
 SPACING = {"f64": EPSILON, "f32": EPSILON, "f16": 2.0**-10, "bf16": 2.0**-7}
 _SIZES = (1, 2, 3, 5, 7, 8, 13, 16, 17, 24, 31, 32, 33, 48, 64, 70)
-_LONG_SIZES = (0, 100, 128, 257, 520)
+_LONG_SIZES = (0, 100, 257, 521, 1030, 2500)
+_ALIGNED_SIZES = (8, 16, 16, 32, 32, 48, 64, 64, 96)
+_LONG_ALIGNED_SIZES = (128, 160, 256, 768, 2048)
+_MOST_TURNS = 100
 _MOST_WORK = 150_000
 
 
@@ -70,12 +73,15 @@ class Parameter:
 class Draft:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
-        self.sizes = {name: self.random.choice(_SIZES) for name in ("m", "n", "p")}
-        self.sizes["q"] = self.random.choice(_LONG_SIZES if self.chance(0.4) else _SIZES)
+        # Round sizes and dense tensors lead to vector accesses, and to tiles with no masks.
+        self.aligned = self.chance(0.35)
+        short, long = (_ALIGNED_SIZES, _LONG_ALIGNED_SIZES) if self.aligned else (_SIZES, _LONG_SIZES)
+        self.sizes = {name: self.random.choice(short) for name in ("m", "n", "p")}
+        self.sizes["q"] = self.random.choice(long if self.chance(0.45) else short)
         self.sizes["few"] = self.random.choice((2, 3, 4))
         self.parameters: list[Parameter] = []
         self.lines: list[str] = []
-        self.tile_loops: list[str] = []
+        self.tile_loops: list[Dimension] = []
         # What is in scope: variables with their axes, and scalar loop indices with their sizes.
         self.variables: list[tuple[Term, Dimensions]] = []
         self.scalar_indices: list[Dimension] = []
@@ -105,8 +111,13 @@ class Draft:
         return math.prod(max(1, self.sizes[dimension.size]) for dimension in dimensions)
 
     def tile_loop(self, size: str) -> Dimension:
-        self.tile_loops.append(self.name("i"))
-        return Dimension(size, self.tile_loops[-1])
+        self.tile_loops.append(Dimension(size, self.name("i")))
+        return self.tile_loops[-1]
+
+    def scalar_loop(self, size: str, prefix: str) -> Dimension:
+        """Over `size`, unless that makes too many turns for an interpreter."""
+        turns = self.count((*self.scalar_indices, Dimension(size)))
+        return Dimension(size if turns <= _MOST_TURNS else "few", self.name(prefix))
 
     @contextlib.contextmanager
     def repeated(self, *dimensions: Dimension) -> Iterator[None]:

@@ -1,7 +1,6 @@
 """Seeded random specs, with arguments, and tolerances that any correct compiler meets."""
 
 import linecache
-import random
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,10 +13,12 @@ from portkit.ir import nodes as ir
 from portkit.ir.operations import Array
 from portkit.language.frontend import build_program
 from portkit.language.kernel import Kernel
+from portkit.passes.building import loop_axes
 from portkit.schedule import Schedule
 from portkit.testing.drafts import SPACING, Draft, Parameter
 from portkit.testing.grids import write_body
 
+_MOST_TILES = 48
 _HEADER = "import portkit as pk\n\n\n"
 
 
@@ -32,6 +33,8 @@ class RandomSpec:
     sizes: Mapping[str, int]
     scalars: Mapping[str, int | float]
     tensors: tuple[Parameter, ...]
+    # The share of tensors that are not dense.
+    strided: float
 
     def arguments(self) -> dict[str, Any]:
         """By name, outputs too. Every call gives new arrays with the same contents and strides."""
@@ -40,7 +43,7 @@ class RandomSpec:
             shape = tuple(self.sizes[size] for size in tensor.sizes)
             contents = tensor.fill(rng, shape) if tensor.fill else np.full(shape, 77)
             array = convert(contents, tensor.dtype)
-            arrays[tensor.name] = restride(array, rng) if rng.random() < 0.5 else array
+            arrays[tensor.name] = restride(array, rng) if rng.random() < self.strided else array
         return {**arrays, **self.scalars}
 
     def check(self, run: Callable[..., object]) -> None:
@@ -99,8 +102,9 @@ def generate(seed: int, depth: int = 3) -> RandomSpec:
     kernel = define(source, name)
     constants = {name: int(value) for name, value in scalars.items() if "Const" in annotations[name]}
     program = build_program(kernel.spec, {tensor.name: tensor.dtype for tensor in tensors}, constants)
-    schedule = random_schedule(program, draft.random)
-    return RandomSpec(seed, source, kernel, program, schedule, draft.sizes, scalars, tuple(tensors))
+    schedule = _schedule(draft, program)
+    strided = 0.1 if draft.aligned else 0.5
+    return RandomSpec(seed, source, kernel, program, schedule, draft.sizes, scalars, tuple(tensors), strided)
 
 
 def define(source: str, name: str) -> Kernel:
@@ -113,17 +117,17 @@ def define(source: str, name: str) -> Kernel:
     return kernel
 
 
-def random_schedule(program: ir.Program, chooser: random.Random) -> Schedule:
-    if chooser.random() < 0.3:
+def _schedule(draft: Draft, program: ir.Program) -> Schedule:
+    if draft.chance(0.3):
         return Schedule()
-    indices = [index for grid in program.grids for index in grid.indices]
-    indices += [loop.index for grid in program.grids for loop in ir.walk(grid.body) if isinstance(loop, ir.Loop)]
-    names = [index.name for index in indices if isinstance(index, ir.LoopAxis) and chooser.random() < 0.7]
-    return Schedule(
-        tiles={name: chooser.choice((1, 2, 4, 8, 16, 16, 32)) for name in names},
-        warps=chooser.choice((None, 1, 2, 4)),
-        hold=chooser.choice((None, None, 16, 32)),
-    )
+    live, tiles, turns = loop_axes(program), {}, 1
+    for loop in draft.random.sample(draft.tile_loops, len(draft.tile_loops)):
+        tile = draft.pick(1, 2, 4, 8, 16, 16, 32, 64)
+        more = -(-draft.count((loop,)) // tile)
+        if ir.LoopAxis(loop.index) in live and turns * more <= _MOST_TILES and draft.chance(0.8):
+            tiles[loop.index], turns = tile, turns * more
+    hold = draft.pick(None, None, 16, 32) if max(draft.sizes.values()) < 300 else draft.pick(None, None, 256)
+    return Schedule(tiles=tiles, warps=draft.pick(None, 1, 2, 4), stages=draft.pick(None, None, 1, 2, 3), hold=hold)
 
 
 def restride(array: Array, rng: np.random.Generator) -> Array:

@@ -235,7 +235,7 @@ class Terms:
     def recurrence(self, axes: Dimensions, kind: Kind, depth: int) -> Term:
         draft = self.draft
         initial = self.tile(axes, kind, 0)
-        first, second, turn = draft.name("v"), draft.name("v"), Dimension(draft.size(8), draft.name("t"))
+        first, second, turn = draft.name("v"), draft.name("v"), draft.scalar_loop(draft.size(8), "t")
         turns = draft.sizes[turn.size] + 3
         draft.write(f"{first}, {second} = {initial.code}, {draft.pick('1', initial.code)}")
         steps = draft.pick(self.bounds(turn.size), f"0, {turn.size}, 3", f"{turn.size} - 1, -1, -2")
