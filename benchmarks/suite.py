@@ -1,0 +1,163 @@
+"""Times the whole benchmark suite in bf16, and holds the results against portkit's speed goals."""
+
+import json
+import re
+import statistics
+import sys
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import click
+import launch_cost
+
+from portkit.benching.chart import as_svg
+from portkit.benching.report import as_data, as_markdown, markdown_table
+from portkit.benching.results import OURS, Benchmark, Result
+from portkit.benching.sessions import Session
+from portkit.benching.workers import Failed
+from portkit.benching.workloads import Workload
+from portkit.errors import PortkitError
+from portkit.ir.dtypes import bf16
+
+HERE = Path(__file__).resolve().parent
+ROWS = ((16384, 4096), (32768, 1024), (4096, 32768), (8192, 5003))
+# m, n, k.
+PRODUCTS = ((4096,) * 3, (8192,) * 3, (2048, 14336, 4096), (1024,) * 3, (16, 14336, 4096), (4095, 4097, 4099))
+FUSED = (("matmul_bias_gelu", (4096, 4096, 4096)), ("gate_up_swiglu", (2048, 14336, 4096)))
+MEMORY_BOUND = "^(softmax|rmsnorm|layernorm|add_rmsnorm|swiglu|cross_entropy) "
+TORCH = ("torch eager", "torch.compile")
+# A hung case costs this long.
+PATIENCE_SECONDS = 40
+
+
+@dataclass(frozen=True)
+class Goal:
+    name: str
+    pattern: str
+    peers: tuple[str, ...]
+    least: float
+    target: str = "cuda"
+    # Of the cases' speedups. Otherwise the worst of them counts.
+    mean: bool = False
+
+
+GOALS = (
+    Goal("memory-bound, geometric mean", MEMORY_BOUND, TORCH, 1.3, mean=True),
+    Goal("memory-bound, worst", MEMORY_BOUND, TORCH, 0.97),
+    Goal("large matmuls, worst", "^matmul (4096|8192|2048)x", ("cuBLAS",), 0.95),
+    Goal("1024 cube", "^matmul 1024x", ("cuBLAS",), 0.9),
+    Goal("16 x 14336 x 4096", "^matmul 16x", ("cuBLAS",), 1.0),
+    Goal("4095 x 4097 x 4099", "^matmul 4095x", ("cuBLAS",), 2.0),
+    Goal("fused user specs, worst", "^(matmul_bias_gelu|gate_up_swiglu) ", ("torch.compile",), 1.0),
+    Goal("attention, worst", "^attention ", ("FlashAttention",), 1.4),
+    Goal("attention, worst", "^attention ", ("cuDNN",), 0.85),
+    Goal("generated Triton, worst", "^(softmax|matmul) ", ("hand-written Triton",), 0.95, "triton"),
+    Goal("a cached call", launch_cost.NAME, (launch_cost.TRITON,), 1.0),
+)
+
+
+def benchmarks():
+    def case(source, sizes, suffix="", against=None, **scalars):
+        name = f"{source.rpartition(':')[2]} {'x'.join(map(str, sizes.values()))}{suffix}"
+        targets = (None, "triton") if source in ("softmax", "matmul") else (None,)
+        return Benchmark(name, Workload(source, sizes, bf16, scalars), targets, against)
+
+    for kernel in ("softmax", "rmsnorm", "layernorm", "add_rmsnorm", "swiglu"):
+        for rows, cols in ROWS:
+            yield case(kernel, {"rows": rows, "cols": cols})
+    yield case("cross_entropy", {"rows": 4096, "classes": 128256})
+    for kernel, sizes in FUSED:
+        source = f"{HERE / 'fused_matmuls.py'}:{kernel}"
+        yield case(source, dict(zip("mnk", sizes, strict=True)), against=f"{source}_in_torch")
+    for sizes in PRODUCTS:
+        yield case("matmul", dict(zip("mnk", sizes, strict=True)))
+    for depth in (128, 64):
+        for causal in (False, True):
+            sizes = {"b": 4, "h": 32, "s": 4096, "t": 4096, "d": depth}
+            yield case("attention", sizes, " causal" * causal, scale=depth**-0.5, causal=causal)
+
+
+def in_miniature(benchmark):
+    sizes = {name: min(size, 2 if name in "bh" else 32) + size % 2 for name, size in benchmark.workload.sizes.items()}
+    name = f"{benchmark.name} in miniature"
+    return replace(benchmark, name=name, workload=replace(benchmark.workload, sizes=sizes), targets=(None,))
+
+
+def verdicts(results):
+    """For each goal that has results: what was reached, and whether all of its cases ran and reach it."""
+    names = [benchmark.name for benchmark in benchmarks()] + [launch_cost.NAME]
+    for goal in GOALS:
+        cases = [result for result in results if re.search(goal.pattern, result.name)]
+        speedups = [speedup for result in cases if (speedup := result.speedup(OURS + goal.target, goal.peers))]
+        wanted = sum(bool(re.search(goal.pattern, name)) for name in names)
+        reached = (statistics.geometric_mean if goal.mean else min)(speedups) if speedups else None
+        if cases:
+            met = len(speedups) == wanted and reached >= goal.least
+            yield asdict(goal) | {"reached": reached, "cases": f"{len(speedups)} of {wanted}", "met": met}
+
+
+def write_reports(folder, machine, results):
+    goals = list(verdicts(results))
+    rows = [("goal", "over", "wanted", "reached", "cases", "met")]
+    for goal in goals:
+        reached, met = f"{goal['reached']:.2f}x" if goal["reached"] else "", "yes" if goal["met"] else "no"
+        rows.append((goal["name"], ", ".join(goal["peers"]), f"{goal['least']}x", reached, goal["cases"], met))
+    page = f"{as_markdown(machine, results)}\n\n{markdown_table(rows)}\n"
+    data = json.dumps(as_data(machine, results) | {"goals": goals}, indent=1)
+    for name, text in (("suite.md", page), ("suite.json", data), ("suite.svg", as_svg(machine, results))):
+        (folder / f"{name}.new").write_text(text, encoding="utf-8")
+        (folder / f"{name}.new").replace(folder / name)
+    return page
+
+
+def run(chosen, with_launch_cost, folder, seconds, on_gpu):
+    started, results = time.monotonic(), []
+
+    def say(text):
+        click.echo(f"[{time.monotonic() - started:4.0f} s] {text}", err=True)
+
+    def outcomes():
+        yield from session.run(chosen, seconds)
+        if with_launch_cost:
+            cost = session.timing_worker.submit(PATIENCE_SECONDS, launch_cost.measure, on_gpu).result()
+            yield Result(launch_cost.NAME, problem=str(cost)) if isinstance(cost, Failed) else cost
+
+    folder.mkdir(parents=True, exist_ok=True)
+    # A few cases are not compiled beforehand, and so need longer.
+    with Session(on_gpu, PATIENCE_SECONDS * (1 if len(chosen) > 2 else 3)) as session:
+        # The cases with most to compile start first.
+        machine = session.prepare(sorted(chosen, key=lambda one: (-len(one.targets), "matmul" not in one.name)))
+        say(f"ready on {machine.device}")
+        for result in outcomes():
+            results.append(result)
+            page = write_reports(folder, machine, results)
+            times = (f"{score.microseconds:.1f}" if score.microseconds else "failed" for score in result.scores)
+            say(f"{result.name}: {result.problem or ' '.join(times)}")
+    click.echo(page)
+    return not any(result.has_failed for result in results)
+
+
+@click.command(help=__doc__)
+@click.option("--only", metavar="PATTERN", default="", help="A regular expression for the names of the cases to run.")
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), default="build/suite", metavar="DIR")
+@click.option("--seconds", default=0.1, show_default=True, help="How long each contender is timed.")
+@click.option("--cpu", is_flag=True, help="Rehearse in miniature on the CPU.")
+def main(only, output, seconds, cpu):
+    try:
+        chosen = [benchmark for benchmark in benchmarks() if re.search(only, benchmark.name)]
+    except re.error as error:
+        raise click.BadParameter(str(error), param_hint="--only") from None
+    with_launch_cost = bool(re.search(only, launch_cost.NAME))
+    if not chosen and not with_launch_cost:
+        raise click.BadParameter(f"the cases are {', '.join(one.name for one in benchmarks())}", param_hint="--only")
+    chosen = list(map(in_miniature, chosen)) if cpu else chosen
+    try:
+        sys.exit(0 if run(chosen, with_launch_cost, output, seconds, not cpu) else 1)
+    except PortkitError as error:
+        click.echo(str(error), err=True)
+        sys.exit(error.exit_status)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""`portkit bench`: a kernel's speed beside its peers'."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from portkit.cli import json_option, print_json
+from portkit.cli._workloads import read_workloads, workload_options
+from portkit.errors import InputError
+
+_SECONDS_EACH = 0.25
+
+
+@click.command()
+@click.argument("sources", metavar="SPEC.py[:NAME]...", nargs=-1, required=True)
+@workload_options
+@click.option("--against", metavar="FILE.py:NAME", help="A torch function that does the same, to time beside it.")
+@click.option("--chart", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE.svg", help="Draw a chart too.")
+@click.option("--cpu", is_flag=True, help="Rehearse on the CPU. Its times say nothing about any GPU.")
+@json_option
+def command(
+    sources: tuple[str, ...],
+    shapes: tuple[str, ...],
+    dtypes: tuple[str, ...],
+    scalars: tuple[str, ...],
+    targets: tuple[str, ...],
+    against: str | None,
+    chart: Path | None,
+    cpu: bool,
+    as_json: bool,
+) -> None:
+    """Check a kernel, then time it in turn with torch and the vendor's libraries.
+
+    SPEC may also be the name of a library kernel, which brings its own peers.
+    """
+    from portkit.benching.chart import as_svg
+    from portkit.benching.report import as_data, as_markdown
+    from portkit.benching.results import Benchmark
+    from portkit.benching.sessions import Session, torch_function
+
+    workloads = read_workloads(sources, shapes, dtypes, scalars)
+    for workload in workloads:
+        workload.call()  # Mistakes in the spec or its sizes are reported before anything slow starts.
+    if against:
+        torch_function(against)
+    if chart and (chart.suffix.lower() != ".svg" or not chart.parent.is_dir()):
+        raise InputError(f"cannot write a chart to {chart}", "name a .svg file in a folder that exists")
+    benchmarks = [Benchmark(workload.label, workload, targets or (None,), against) for workload in workloads]
+    with Session(on_gpu=not cpu) as session:
+        machine = session.prepare(benchmarks)
+        results = list(session.run(benchmarks, _SECONDS_EACH))
+    print_json(as_data(machine, results)) if as_json else click.echo(as_markdown(machine, results))
+    if chart:
+        try:
+            chart.write_text(as_svg(machine, results), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"cannot write {chart}: {error.strerror}", "choose another file") from None
+    if any(result.has_failed for result in results):
+        sys.exit(1)
