@@ -105,8 +105,8 @@ class Arguments:
         return self._made[key]
 
     def _scalar(self, formula: Name | Apply, dtype: DType, label: str) -> Operand:
-        bounds = formula_range(formula, self._variant)
-        if dtype.is_integer and bounds.low == bounds.high:
+        bounds = formula_range(formula, self._variant) if dtype.is_integer else ANY_INTEGER
+        if bounds.low == bounds.high:
             return literal(bounds.low, dtype)
         argument = python(formula, self._variables)
         is_free = isinstance(formula, Name) and argument not in self._parameters

@@ -13,7 +13,8 @@ _RESERVED = frozenset(
     (
         *keyword.kwlist,
         *("INTERPRETED", "libdevice", "math", "tl", "torch", "triton"),
-        *("bool", "float", "int", "len", "max", "min", "range", "tuple", "zip", "ValueError"),
+        *("bool", "float", "getattr", "int", "isinstance", "max", "min", "range", "tuple", "zip"),
+        *("OverflowError", "ValueError"),
         *("backend", "num_stages", "num_warps", "options", "params", "self", "specialization", "specialize_impl"),
     )
 )
