@@ -332,11 +332,10 @@ PK_DEVICE auto reduce(const Group& group, T value, Combine combine) {
   std::decay_t<decltype(combine(value, value))> total = value;
   if constexpr (spans_warps<Group>) {
     total = group.combine_warps(reduce(tiled_partition<32>(group), total, combine), 0, 0, group.size() / 32, combine);
-  } else if constexpr (std::is_same_v<Group, coalesced_group>) {
+  } else if (std::is_same_v<Group, coalesced_group> && group.size() < 32) {
     total = group.shfl(inclusive_scan(group, total, combine), group.size() - 1);
   } else {
-#pragma unroll
-    for (unsigned step = Group::size() / 2; step; step /= 2) total = combine(total, group.shfl_xor(total, step));
+    for (unsigned step = group.size() / 2; step; step /= 2) total = combine(total, pk_detail::read_lane(total, pk_lane_id() ^ step));
   }
   return total;
 }

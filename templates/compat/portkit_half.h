@@ -113,6 +113,7 @@ PK_HOST_DEVICE __hip_bfloat162 pk_float2bfloat162_rn(float x) { return pk_floats
   PK_BINARY(Half, Two, pk_hmax, , pk_detail::extreme<true>(a, b))                                         \
   PK_BINARY(Half, Two, pk_hmin, _nan, pk_detail::extreme<false>(a, b, true))                              \
   PK_BINARY(Half, Two, pk_hmax, _nan, pk_detail::extreme<true>(a, b, true))                               \
+  PK_FUSED(Half, Two, , )                                                                                 \
   PK_FUSED(Half, Two, _sat, pk_detail::to_unit_range)                                                     \
   PK_FUSED(Half, Two, _relu, pk_detail::rectify)                                                          \
   PK_COMPARISON(Half, Two, eq, a == b)                                                                    \
@@ -131,7 +132,7 @@ PK_HOST_DEVICE __hip_bfloat162 pk_float2bfloat162_rn(float x) { return pk_floats
   PK_HOST_DEVICE Two pk_hisnan2(Two x) { return pk_hneu2(x, x); }                                         \
   PK_HOST_DEVICE int pk_hisinf(Half x) { return __builtin_isinf_sign(pk_detail::widen(pk_detail::number(x))); } \
   PK_DEVICE Two pk_hcmadd(Two a, Two b, Two c) {                                                          \
-    return Two(__hfma(__hneg(a.y), b.y, __hfma(a.x, b.x, c.x)), __hfma(a.y, b.x, __hfma(a.x, b.y, c.y))); \
+    return Two(pk_hfma(__hneg(a.y), b.y, pk_hfma(a.x, b.x, c.x)), pk_hfma(a.y, b.x, pk_hfma(a.x, b.y, c.y))); \
   }
 PK_FUNCTIONS(__half, __half2)
 PK_FUNCTIONS(__hip_bfloat16, __hip_bfloat162)

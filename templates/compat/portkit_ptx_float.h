@@ -48,6 +48,16 @@ PK_HOST_DEVICE T finish(T a) {
   else return flush<M...>(a);
 }
 
+// .ftz drops a product that is too small with all its bits, even if it would round up to the least normal number.
+template <pk_ptx_modifier... M, class T>
+PK_DEVICE T flushed_product(T a, T b) {
+  const T result = multiply(a, b, rounding<M...>);
+  if constexpr (has<pk_FTZ, M...> && std::is_same_v<T, float>) {
+    if (std::fabs(result) == 0x1p-126f && std::fabs(multiply(a * 4, b, rounding<M...>)) < 0x1p-124f) return result * 0;
+  }
+  return result;
+}
+
 // Applies an operation to each value in the registers, along with .ftz, .sat and .relu.
 template <pk_ptx_modifier... M, class Operation, class T, class... Rest>
 PK_DEVICE T each(Operation operation, T a, Rest... rest) {
@@ -91,7 +101,7 @@ PK_DEVICE T truth(bool value) {
 
 PK_BINARY(pk_ptx_add, pk_detail::add(a, b, rounding<M...>))
 PK_BINARY(pk_ptx_sub, pk_detail::subtract(a, b, rounding<M...>))
-PK_BINARY(pk_ptx_mul, pk_detail::multiply(a, b, rounding<M...>))
+PK_BINARY(pk_ptx_mul, pk_detail::flushed_product<M...>(a, b))
 PK_BINARY(pk_ptx_div, pk_detail::divide(a, b, rounding<M...>))
 PK_BINARY(pk_ptx_min, pk_detail::extreme<false>(a, b, pk_detail::has<pk_NAN, M...>))
 PK_BINARY(pk_ptx_max, pk_detail::extreme<true>(a, b, pk_detail::has<pk_NAN, M...>))
@@ -155,7 +165,7 @@ PK_PTX_OF(class To, class From) To pk_ptx_cvt(From a) {
   using namespace pk_detail;
   constexpr Round mode = rounding<M...>;
   constexpr bool keep_finite = pk_detail::has<pk_SATFINITE, M...>;
-  if constexpr (std::is_same_v<From, float>) a = pk_detail::flush<M...>(a);
+  if constexpr (std::is_same_v<From, float> && !std::is_same_v<To, pk_f16>) a = pk_detail::flush<M...>(a);
   if constexpr (std::is_integral_v<To>) {
     return to_integer<To>(a, mode);
   } else if constexpr (std::is_same_v<To, pk_tf32>) {

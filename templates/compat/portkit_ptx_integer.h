@@ -123,7 +123,14 @@ PK_PTX_OF(class A, class B) pk_u32 pk_ptx_dp2a(pk_u32 a, pk_u32 b, pk_u32 c) {
   PK_PTX_OF(class D, class A, class B) pk_u32 name##lanes(pk_u32 first, pk_u32 second, pk_u32 c) {          \
     return pk_detail::video<D, A, B, lanes, M...>(first, second, c, [](int a, int b) { return expression; }); \
   }
-#define PK_VIDEO(name, expression) PK_VIDEO_LANES(name, 2, expression) PK_VIDEO_LANES(name, 4, expression)
+#define PK_VIDEO_WORD(name, expression)                                             \
+  PK_PTX_OF(class D, class A, class B) D name(A first, B second, D c) {             \
+    const pk_s64 a = first, b = second;                                             \
+    return pk_ptx_iadd(D(expression), c);                                           \
+  }
+#define PK_VIDEO(name, expression) PK_VIDEO_LANES(name, 2, expression) PK_VIDEO_LANES(name, 4, expression) PK_VIDEO_WORD(name, expression)
+PK_VIDEO_WORD(pk_ptx_vshl, pk_u64(a) << (pk_detail::has<pk_WRAP, M...> ? b & 31 : b < 32 ? b : 32))
+PK_VIDEO_WORD(pk_ptx_vshr, a >> (pk_detail::has<pk_WRAP, M...> ? b & 31 : b < 32 ? b : 32))
 PK_VIDEO(pk_ptx_vadd, a + b)
 PK_VIDEO(pk_ptx_vsub, a - b)
 PK_VIDEO(pk_ptx_vavrg, (a + b + (a + b >= 0)) >> 1)
@@ -131,6 +138,7 @@ PK_VIDEO(pk_ptx_vabsdiff, a < b ? b - a : a - b)
 PK_VIDEO(pk_ptx_vmin, a < b ? a : b)
 PK_VIDEO(pk_ptx_vmax, a < b ? b : a)
 #undef PK_VIDEO
+#undef PK_VIDEO_WORD
 #undef PK_VIDEO_LANES
 
 // Arithmetic with the carry flag.

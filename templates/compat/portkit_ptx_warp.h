@@ -35,6 +35,11 @@ PK_PTX_OF(class T) T pk_ptx_redux(T value, pk_u32 mask) {
   else return pk_reduce_xor_sync(mask, value);
 }
 
+PK_DEVICE pk_detail::Array<pk_u32, 2> pk_ptx_elect(pk_u32 mask) {
+  const pk_u32 leader = __builtin_ctz(mask & pk_activemask());
+  return {{leader, pk_lane_id() == leader}};
+}
+
 PK_DEVICE void pk_ptx_bar_warp() { pk_syncwarp(); }
 PK_DEVICE void pk_ptx_bar() { __syncthreads(); }
 

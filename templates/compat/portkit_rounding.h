@@ -47,6 +47,10 @@ struct Minifloat {
   template <class From>
   static PK_HOST_DEVICE Minifloat from(From x, Round mode = Round::nearest, bool keep_finite = false) {
     if (x != x) return {Bits(nan)};
+    if constexpr (ExponentBits == 8 && MantissaBits == 7 && std::is_same_v<From, float>) {
+      const pk_u32 wide = pk_as<pk_u32>(x);
+      if (mode == Round::nearest && !keep_finite) return {Bits((wide + 0x7fff + (wide >> 16 & 1)) >> 16)};
+    }
     auto code = round_magnitude<ExponentBits, MantissaBits>(x, mode);
     if (code > largest || __builtin_isinf(x)) {
       const bool inward = mode == Round::zero || mode == (is_negative(x) ? Round::up : Round::down);
@@ -193,6 +197,11 @@ PK_HOST_DEVICE T multiply_add(T a, T b, T c, Round mode = Round::nearest) {
 #ifdef __HIP_DEVICE_COMPILE__
     if constexpr (std::is_same_v<T, _Float16>) return __builtin_fmaf16(a, b, c);
 #endif
+    if constexpr (std::is_same_v<T, Bfloat16>) {
+      // Rounding twice goes wrong only where the first rounding lands on a tie.
+      const float quick = __builtin_fmaf(widen(a), widen(b), widen(c));
+      if (mode == Round::nearest && pk_as<pk_u16>(quick) != 0x8000) return narrow<T>(quick);
+    }
     const double exact = double(widen(a)) * widen(b);
     return narrow<T>(sum(exact, widen(c), mode == Round::nearest ? Round::odd : mode), mode);
   }

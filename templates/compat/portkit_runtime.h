@@ -28,6 +28,12 @@ static inline hipError_t pk_deviceGetAttribute(int* value, hipDeviceAttribute_t 
   return status;
 }
 
+// Only a hint about what the kernels will do with the resource.
+enum pk_graphicsMapFlags { pk_graphicsMapFlagsNone, pk_graphicsMapFlagsReadOnly, pk_graphicsMapFlagsWriteDiscard };
+static inline hipError_t pk_graphicsResourceSetMapFlags(hipGraphicsResource_t resource, unsigned flags) {
+  return resource && flags <= pk_graphicsMapFlagsWriteDiscard ? hipSuccess : hipErrorInvalidValue;
+}
+
 #ifdef __cplusplus
 
 // Graphs, with the signatures of CUDA 11 and of CUDA 12.

@@ -189,6 +189,11 @@ __device__ inline Texel sample(const Texture& texture, const Fetch& fetch, float
   return total;
 }
 
+// The hardware samples a line as a plane at y = 0, which shows when there is a border above it.
+PK_DEVICE Fetch line_fetch(const Texture& texture, float x, int layer) {
+  return {texture.sampling.addressMode[1] == hipAddressModeBorder ? 2 : 1, {x}, layer, false};
+}
+
 PK_DEVICE Fetch cube_fetch(float x, float y, float z, int cube) {
   const float ax = fabsf(x), ay = fabsf(y), az = fabsf(z);
   const int axis = az >= ax && az >= ay ? 2 : ay >= ax ? 1 : 0;
@@ -245,10 +250,10 @@ PK_DEVICE char* surface_bytes(pk_surfaceObject_t surface, int bytes, int x, int 
   PK_FETCH(name, parameters, arguments, pk_detail::sample(texture, __VA_ARGS__, 0))                                   \
   PK_FETCH(name##Lod, (PK_LIST parameters, float level), (PK_LIST arguments, level), pk_detail::sample(texture, __VA_ARGS__, level))
 
-PK_SAMPLE(pk_tex1D, (float x), (x), {1, {x}, 0, false})
+PK_SAMPLE(pk_tex1D, (float x), (x), pk_detail::line_fetch(texture, x, 0))
 PK_SAMPLE(pk_tex2D, (float x, float y), (x, y), {2, {x, y}, 0, false})
 PK_SAMPLE(pk_tex3D, (float x, float y, float z), (x, y, z), {3, {x, y, z}, 0, false})
-PK_SAMPLE(pk_tex1DLayered, (float x, int layer), (x, layer), {1, {x}, layer, false})
+PK_SAMPLE(pk_tex1DLayered, (float x, int layer), (x, layer), pk_detail::line_fetch(texture, x, layer))
 PK_SAMPLE(pk_tex2DLayered, (float x, float y, int layer), (x, y, layer), {2, {x, y}, layer, false})
 PK_SAMPLE(pk_texCubemap, (float x, float y, float z), (x, y, z), pk_detail::cube_fetch(x, y, z, 0))
 PK_SAMPLE(pk_texCubemapLayered, (float x, float y, float z, int layer), (x, y, z, layer), pk_detail::cube_fetch(x, y, z, layer))

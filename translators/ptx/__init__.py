@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from portkit.translators.ptx import refusals
 from portkit.translators.ptx.lowering import lower
@@ -31,7 +32,7 @@ class AsmPort:
 
 
 def translate_asm(statement: str) -> AsmPort:
-    """Ports one statement, given from `asm` to its closing parenthesis. Assembly that is not PTX comes back as it is."""
+    """Ports one statement, from `asm` to its closing parenthesis. Assembly that is not PTX comes back as it is."""
     try:
         return _translate_arms(statement)
     except Unportable as refusal:
@@ -47,7 +48,7 @@ def _translate_arms(text: str) -> AsmPort:
         raise refusals.unknown("an asm statement with this many preprocessor conditions")
     outer = _first_conditional(directives)
     head, tail = text[: outer[0].start()], text[outer[-1].end() :]
-    arms = [(start.group(), text[start.end() : stop.start()]) for start, stop in zip(outer, outer[1:], strict=False)]
+    arms = [(start.group(), text[start.end() : stop.start()]) for start, stop in pairwise(outer)]
     if outer[-2][1] != "else":
         arms.append(("#else\n", ""))
     ports = [_translate_arms(head + arm + tail) for _, arm in arms]
@@ -78,15 +79,13 @@ def _first_conditional(directives: list[re.Match[str]]) -> list[re.Match[str]]:
 
 def _translate(text: str) -> AsmPort:
     statement = parse_statement(text)
-    if not all(_PTX_CONSTRAINT.fullmatch(binding.constraint) for binding in statement.bindings) and not any(
-        _is_instruction(token) for token in tokenize(statement.template)
-    ):
-        return AsmPort(text)
     tokens = tokenize(statement.template)
+    has_foreign_operand = not all(_PTX_CONSTRAINT.fullmatch(binding.constraint) for binding in statement.bindings)
+    if has_foreign_operand and not any(map(_is_instruction, tokens)):
+        return AsmPort(text)
     for token in tokens:
-        if token.kind == "word" and (_is_instruction(token) or token.text[0] == "%"):
-            if refusal := refusals.refusal(token.text):
-                raise refusal
+        if (_is_instruction(token) or token.text[0] == "%") and (refusal := refusals.refusal(token.text)):
+            raise refusal
     if UNKNOWN_TEXT in statement.template:
         raise Unportable(
             "ptx-macro",
@@ -94,7 +93,7 @@ def _translate(text: str) -> AsmPort:
             "write the instruction as string literals, or rewrite it in C++",
         )
     if not tokens:
-        # An empty statement only holds the optimiser back, and NVIDIA's register classes mean nothing to AMD's compiler.
+        # An empty statement only holds the optimiser back, and NVIDIA's register classes mean nothing on AMD GPUs.
         return AsmPort(_lay_out(['asm volatile("" ::: "memory")'], text) if statement.bindings else text)
     if not _PTX_SIGN.search(" ".join(token.text for token in tokens).replace("@ ", "@").replace("@! ", "@!")):
         return AsmPort(text)
@@ -109,6 +108,8 @@ def _port(statement: Statement, tokens: list[Token], text: str) -> AsmPort:
     for binding in statement.bindings:
         if binding.constraint.isdigit() or not _PTX_CONSTRAINT.fullmatch(binding.constraint):
             raise refusals.unknown(f'the asm constraint "{binding.constraint[:16]}"')
+        if binding.constraint.startswith("+") and re.search(r"\+\+|--", binding.expression):
+            raise refusals.unknown('a "+" operand with a side effect, which nvcc evaluates twice,')
         if not binding.expression:
             raise malformed("an operand of this asm statement is empty")
     items = parse(tokens)

@@ -107,10 +107,12 @@ _INTEGER = (
     Form("cvt", "~pack ~sat", "u16|s16 s32", "dss", "cvt_pack16"),
     Form("cvt", "~pack ~sat", "u8|s8 s32 b32", "dsss", "cvt_pack8"),
     *(
-        Form(f"{name}{lanes}", "sat|add?", f"{INT32} {INT32} {INT32}", "dsss", f"{name}{lanes}")
+        Form(f"{name}{lanes}", "sat|add?", f"{INT32} {INT32} {INT32}", "dsss")
         for name in ("vadd", "vsub", "vavrg", "vabsdiff", "vmin", "vmax")
         for lanes in (2, 4)
     ),
+    *(Form(name, "add", f"{INT32} {INT32} {INT32}", "dsss") for name in ("vadd", "vsub", "vabsdiff", "vmin", "vmax")),
+    *(Form(name, "clamp|wrap add", f"{INT32} {INT32} u32", "dsss") for name in ("vshl", "vshr")),
 )
 
 # Each of these also takes the carry flag, as its first argument.
@@ -176,6 +178,7 @@ _MEMORY = (
     _memory("cp", "~async ~commit_group|wait_all", "", "", "nothing"),
     _memory("cp", "~async ~wait_group", "", "_", "nothing"),
     _memory("prefetch", "~global|local? ~L1|L2|L2::evict_last|L2::evict_normal", "", "_", "nothing"),
+    _memory("griddepcontrol", "~wait|launch_dependents", "", "", "nothing"),
     _memory("prefetchu", "~L1", "", "_", "nothing"),
     *(
         _memory("createpolicy", f"~fractional {EVICTION} ~L2::evict_first|L2::evict_unchanged?", "b64", operands)
@@ -197,6 +200,7 @@ _WARP = (
     ),
     _warp("match", "~sync any|all", "b32|b64", "pss"),
     _warp("redux", "~sync add|min|max|and|or|xor", f"{INT32}|b32", "dss"),
+    _warp("elect", "~sync", "", "ps"),
     _warp("activemask", "", "b32", "d"),
     _warp("bar", "~warp ~sync", "", "_", "bar_warp"),
     _warp("nanosleep", "", "u32", "s"),
@@ -254,5 +258,6 @@ SPECIAL_REGISTERS = {
 DEVICE_SPECIFIC_REGISTERS = {
     "%clock": "static_cast<pk_u32>(clock64())",
     "%clock64": "clock64()",
+    "%globaltimer": "wall_clock64() * 10",
     "%smid": "__smid()",
 }
