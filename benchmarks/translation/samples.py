@@ -1,0 +1,73 @@
+"""How many of Debian's CUDA samples compile for gfx942 after `portkit translate`, and after hipify-perl.
+
+Only the files that nvcc compiles count. Compiles are cached by content, so a second run repeats only what changed.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import corpora
+
+from portkit.backends.toolchains.installing import install_once
+from portkit.translators.project.loading import HEADER_SUFFIXES
+
+
+def accepted_by_nvcc(root: Path) -> list[Path]:
+    if not shutil.which("nvcc"):
+        sys.exit("nvcc is needed, to tell which samples are valid CUDA today")
+    version = subprocess.check_output(["nvcc", "--version"], text=True)
+    command = ["nvcc", "-arch=sm_80", "-rdc=true", "--ptx", f"-I{corpora.library_headers()}"]
+    files = sorted(root.rglob("*.cu"))
+    return [
+        path for path in files if not corpora.first_error(command, path, folders(root, path), version, dict(os.environ))
+    ]
+
+
+def folders(root: Path, path: Path) -> list[Path]:
+    return [folder for folder in (root / "Common", path.parent, path.parent.parent / "inc") if folder.is_dir()]
+
+
+def hipified(root: Path) -> Path:
+    def convert(copy: Path) -> None:
+        sources = [path for path in root.rglob("*") if path.suffix in {".cu", *HEADER_SUFFIXES}]
+        for path in sources:
+            (copy / path.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy / path.relative_to(root))
+        corpora.hipify(*(copy / path.relative_to(root) for path in sources))
+
+    return install_once(corpora.WORK / "samples-hipify", convert)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="only the files whose path holds one of these")
+    parser.add_argument("--quick", action="store_true", help="only parse the device side, and leave out hipify-perl")
+    parser.add_argument("--no-peer", action="store_true", help="leave out hipify-perl")
+    options = parser.parse_args()
+    root = corpora.samples()
+    files = [path for path in accepted_by_nvcc(root) if any(name in str(path) for name in options.names or [""])]
+    peer = None if options.quick or options.no_peer else hipified(root)
+    compiled = clean = unannounced = by_peer = 0
+    for path in files:
+        name = path.relative_to(root)
+        port = corpora.translate([path], folders(root, path), corpora.WORK / "samples" / name.with_suffix(""))
+        error = corpora.hip_error(port.files[0].destination, quick=options.quick)
+        codes = sorted({found.code for found in port.diagnostics if found.severity == "error"})
+        compiled += not error
+        clean += not error and not codes
+        unannounced += bool(error) and not codes
+        by_peer += peer is not None and not corpora.hip_error(peer / name, folders(peer, peer / name))
+        print(f"{'FAILS' if error else 'compiles':8} {name} {codes or ''} {error[:200]}".rstrip(), flush=True)
+    print(f"\n{len(files)} files that nvcc compiles, {'parsed' if options.quick else 'compiled'} for {corpora.ARCH}")
+    print(f"portkit      {compiled}, of which {clean} had no error from translate")
+    print(f"             {unannounced} failed with no error from translate")
+    if peer:
+        print(f"hipify-perl  {by_peer}")
+
+
+if __name__ == "__main__":
+    main()

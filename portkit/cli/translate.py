@@ -1,0 +1,169 @@
+"""`portkit translate`: port CUDA source."""
+
+import json
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from portkit.cli import json_option, print_json
+from portkit.errors import InputError
+
+if TYPE_CHECKING:
+    from portkit.translators.result import Port
+
+_PATH = click.Path(path_type=Path)
+
+
+def _cuda_arch(_context: click.Context, _parameter: click.Parameter, text: str) -> int:
+    if match := re.fullmatch(r"(?:sm_|compute_)(\d{2,3})[af]?|(\d\d)|(\d{1,2}\.\d)|(\d{2,3})0", text):
+        return int(match[match.lastindex or 0].replace(".", "")) * 10
+    raise click.BadParameter("give it as 800, sm_80 or 8.0")
+
+
+def source_options(function: Any) -> Any:
+    """The options that say how the source is compiled."""
+    for option in (
+        click.option(
+            "--cuda-arch",
+            default="800",
+            show_default=True,
+            callback=_cuda_arch,
+            metavar="N",
+            help="The value of __CUDA_ARCH__.",
+        ),
+        click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="A macro that the build defines."),
+        click.option(
+            "-I",
+            "include_dirs",
+            multiple=True,
+            type=click.Path(exists=True, file_okay=False, path_type=Path),
+            help="A folder of included headers.",
+        ),
+        click.option("--to", "target", type=click.Choice(["hip"]), required=True, help="The target."),
+    ):
+        function = option(function)
+    return function
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=_PATH)
+@source_options
+@click.option("-o", "--output", type=_PATH, help="The output folder. For one file, also a file name, or - to print it.")
+@click.option("--in-place", "-inplace", is_flag=True, help="Change the files themselves, keeping each as FILE.prehip.")
+@click.option("--force", is_flag=True, help="Replace output files that were edited, or that portkit did not write.")
+@click.option("--dry-run", "--no-output", "-no-output", is_flag=True, help="Write no port.")
+@click.option("--diff", is_flag=True, help="Print the changes as a unified diff, and write no port.")
+@click.option("--check", is_flag=True, help="Compile the port.")
+@click.option("--arch", default="gfx942", show_default=True, help="The GPU that --check compiles for.")
+@click.option(
+    "-p", "--compile-commands", type=click.Path(exists=True, path_type=Path), help="Take -I and -D from here."
+)
+@click.option("--exclude-dirs", "-exclude-dirs", multiple=True, metavar="A,B", help="Folders not to port.")
+@click.option("--exclude-files", "-exclude-files", multiple=True, metavar="A,B", help="Files not to port.")
+@click.option(
+    "--keep", "--whitelist", "-whitelist", multiple=True, metavar="A,B", help="Names to leave and not report."
+)
+@click.option(
+    "--max-size", type=click.IntRange(1), default=16, show_default=True, metavar="MB", help="The largest source file."
+)
+@click.option("--print-stats", "-print-stats", is_flag=True, help="Count the changes by file, kind and name.")
+@click.option("--examine", "-examine", is_flag=True, help="Both --dry-run and --print-stats.")
+@click.option("--quiet-warnings", "-quiet-warnings", is_flag=True, help="Print errors only.")
+@click.option("--sarif", type=_PATH, help="Write the diagnostics to this file as SARIF.")
+@click.option("--html", type=_PATH, help="Write a page with the original and the port side by side.")
+@json_option
+def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_json: bool, **options: Any) -> None:
+    """Port CUDA files, folders or a compile_commands.json.
+
+    The port computes what the original did, or an error points at the line that stands in the way.
+    """
+    from portkit.translators.hip.draft import Settings
+    from portkit.translators.hip.port import port_to_hip
+    from portkit.translators.project.compile_commands import Flags
+    from portkit.translators.project.layout import Placement
+    from portkit.translators.project.loading import Request
+    from portkit.translators.project.writing import write
+    from portkit.translators.source.text import MEGABYTE
+
+    if output and str(output).startswith("="):  # hipify-perl's -o=FILE
+        output = Path(str(output)[1:])
+    prints = output == Path("-")
+    writes = not (prints or options["dry_run"] or options["diff"] or options["examine"])
+    if in_place and output:
+        raise click.UsageError("--in-place and --output exclude each other")
+    if options["check"] and not writes:
+        raise click.UsageError("--check compiles the written port, so it cannot go with an option that writes none")
+    if prints + options["diff"] + as_json > 1:
+        raise click.UsageError("only one of `-o -`, --diff and --json can have standard output")
+    if prints and (len(paths) > 1 or paths[0].is_dir()):
+        raise click.UsageError("`-o -` prints the port of one file")
+    request = Request(
+        paths,
+        Flags(options["include_dirs"], options["defines"]),
+        options["compile_commands"],
+        _listed(options["exclude_dirs"] + options["exclude_files"]),
+        options["max_size"] * MEGABYTE,
+    )
+    placement = Placement(None if prints else output, in_place)
+    port = port_to_hip(request, placement, Settings(options["cuda_arch"], frozenset(_listed(options["keep"]))))
+    if not port.files and not port.problems:
+        raise InputError(f"there is no C++ or CUDA source to port in {', '.join(map(str, paths))}")
+    if writes:
+        port = replace(port, problems=(*port.problems, *write(port, options["force"])))
+    if options["check"]:
+        port = _check(port, options["arch"])
+    if prints and port.files:
+        click.echo(port.files[0].encoding.encode(port.files[0].after), nl=False)
+    _report(port, writes, as_json, options)
+    sys.exit(port.exit_status)
+
+
+def _listed(values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(part for value in values for part in value.split(",") if part)
+
+
+def _check(port: "Port", arch: str) -> "Port":
+    from portkit.translators.hip.check import check_port
+
+    return replace(port, problems=(*port.problems, *check_port(port, arch)), checked_for=arch)
+
+
+def _report(port: "Port", written: bool, as_json: bool, options: dict[str, Any]) -> None:
+    from portkit.translators.reports import data, text
+
+    if options["diff"]:
+        for file in port.files:
+            click.echo(
+                text.diff(file).encode(errors="replace" if file.encoding.is_wide else "surrogateescape"), nl=False
+            )
+    if as_json:
+        print_json(data.as_json(port))
+    else:
+        for diagnostic in port.diagnostics:
+            if diagnostic.severity == "error" or not options["quiet_warnings"]:
+                click.echo(str(diagnostic), err=True)
+    if options["print_stats"] or options["examine"]:
+        click.echo(text.statistics(port), err=True)
+    if not as_json:
+        click.echo(text.summary(port, written), err=True)
+    if options["sarif"]:
+        _save(options["sarif"], json.dumps(data.as_sarif(port), indent=2), port)
+    if options["html"]:
+        from portkit.translators.reports.page import as_html
+
+        _save(options["html"], as_html(port), port)
+
+
+def _save(path: Path, report: str, port: "Port") -> None:
+    from portkit.translators.project.writing import write_atomically
+
+    if any(path.resolve() in (file.source.resolve(), file.destination.resolve()) for file in port.files):
+        raise InputError(f"the report would replace the source file {path}", "give the report another name")
+    try:
+        write_atomically(path.absolute(), report.encode())
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

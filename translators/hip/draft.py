@@ -1,0 +1,95 @@
+"""A file on its way to HIP."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from portkit.translators.draft import Draft, Surroundings
+from portkit.translators.hip.sides import Side, Sides, combine
+from portkit.translators.source.model import Source
+
+
+@dataclass(frozen=True)
+class Settings:
+    # The value of __CUDA_ARCH__ in device code.
+    cuda_arch: int = 800
+    # Names to leave as they are.
+    keep: frozenset[str] = frozenset()
+
+
+@dataclass
+class Shared:
+    """What the files of a translation unit tell each other."""
+
+    libraries: set[str] = field(default_factory=set)
+    # The author's own names at file scope, and their classes' members.
+    own_names: set[str] = field(default_factory=set)
+    own_members: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    namespace_aliases: dict[str, str] = field(default_factory=dict)
+    used_namespaces: set[str] = field(default_factory=set)
+    vector_aliases: set[str] = field(default_factory=set)
+    # The author's AMD arms already stand in for CUDA's warp functions.
+    has_own_warp_layer: bool = False
+
+    def absorb(self, other: "Shared") -> None:
+        self.libraries |= other.libraries
+        self.own_names |= other.own_names
+        for owner, names in other.own_members.items():
+            self.own_members[owner] |= names
+        self.namespace_aliases |= other.namespace_aliases
+        self.used_namespaces |= other.used_namespaces
+        self.vector_aliases |= other.vector_aliases
+        self.has_own_warp_layer |= other.has_own_warp_layer
+
+
+class HipDraft(Draft):
+    def __init__(self, source: Source, surroundings: Surroundings, sides: Sides, settings: Settings) -> None:
+        super().__init__(source, surroundings)
+        self.sides, self.settings = sides, settings
+        # The side from which the file is included.
+        self.side = Side.SHARED
+        # It is HIP already.
+        self.is_native = False
+        self.shared = Shared()
+        # Headers to include, and lines to put, ahead of these tokens.
+        self.needs: dict[str, list[int]] = defaultdict(list)
+        self.lines: dict[str, list[int]] = defaultdict(list)
+        # Compatibility headers that take the place of an included one, by the token of its name.
+        self.compat_includes: dict[int, str] = {}
+        # Tokens that are not to be renamed, since ## makes another name of them.
+        self.pasted: set[int] = set()
+        # Where the author's own AMD code depends on the width of a wave.
+        self.wave_tokens: list[int] = []
+        self._own: dict[str, tuple[list[int], list[int]]] = {}
+
+    def side_at(self, token: int) -> Side:
+        return combine(self.side, self.sides.of_arm[self.source.arm_at(token)])
+
+    def is_ported(self, token: int) -> bool:
+        """Whether the token is CUDA that the port will compile."""
+        return not self.is_native and self.side_at(token) is Side.SHARED and not self.opt_outs.ignores(token)
+
+    def need(self, header: str, token: int) -> None:
+        if header and not self.opt_outs.ignores(token):
+            self.needs[header].append(token)
+
+    def own(self, name: str, scopes: Iterable[range]) -> None:
+        starts: list[int] = []
+        stops: list[int] = []
+        for scope in sorted(scopes, key=lambda scope: scope.start):
+            starts.append(scope.start)
+            stops.append(max([scope.stop, *stops[-1:]]))
+        self._own[name] = (starts, stops)
+
+    def is_own(self, token: int) -> bool:
+        """Whether the name is the author's own, though CUDA has one like it."""
+        name = self.words[token]
+        if name in self.shared.own_names or name in self.settings.keep:
+            return True
+        if name in self._own:
+            starts, stops = self._own[name]
+            if (index := bisect_right(starts, token)) and token < stops[index - 1]:
+                return True
+        function = self.outline.function_at(token) if self.shared.own_members else None
+        return function is not None and name in self.shared.own_members.get(function.owner, ())

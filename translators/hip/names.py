@@ -1,0 +1,176 @@
+"""Renames CUDA's identifiers, and reports those that HIP lacks."""
+
+import re
+
+from portkit.translators.hip.draft import HipDraft
+from portkit.translators.hip.sides import Side
+from portkit.translators.hip.survey import WARP_HEADER, chain
+from portkit.translators.hip.tables import Name, Provided, compat_words, tables
+from portkit.translators.source.macros import body_of
+from portkit.translators.source.tokens import is_name
+
+# Namespaces of which HIP has only what the compatibility headers supply.
+_EMULATED = ("cuda", "cooperative_groups", "nvcuda")
+_SCOPES = frozenset({*_EMULATED, "cub", "thrust"})
+_REPORTS_WARP_SIZE = re.compile(r"cu(?:da)?(?:GetDeviceProperties|DeviceGetAttribute)")
+_BEFORE_GLOBAL_NAME = frozenset(
+    ["return", "else", "case", "const", "using", "namespace", "typename", "struct", "new", "do", "inline", "static"]
+)
+_STATUS = re.compile(r"cudaError|CUDA_ERROR_|CU\w+_STATUS_|CUFFT_\w*(?:FAILURE|DEPENDENCY|ERROR)|NVRTC_ERROR_")
+# With this many arguments, HIP has another name for it.
+_OVERLOADS = {"cudaEventCreate": (2, "hipEventCreateWithFlags")}
+_SHIM_BODY = re.compile(r"_*(?:hip|HIP|pk_|rocblas)")
+
+
+def rename(draft: HipDraft) -> None:
+    source, words, table = draft.source, draft.words, tables()
+    scoped = {*_SCOPES, *table.scoped_names, *draft.shared.namespace_aliases}
+    for space in draft.shared.used_namespaces:
+        scoped |= table.scoped_names.get(space, set())
+    wanted = (table.plain_names | scoped | set(table.members)) & source.vocabulary
+    for token in source.find(wanted):
+        word = words[token]
+        if draft.side_at(token) is Side.NVIDIA or token in draft.pasted or _is_label_or_pasted(draft, token):
+            continue
+        if words[token - 1] in (".", "->"):
+            if (row := table.members.get(word)) and draft.is_ported(token):
+                _provide(draft, token, row)
+        elif _is_qualified(draft, token) or ("::" not in (words[token - 1], words[token + 1]) and draft.is_own(token)):
+            continue
+        elif not (word in scoped and _rename_scoped(draft, token)) and word in table.plain_names:
+            _rename_plain(draft, token)
+
+
+def replacement(draft: HipDraft, name: str, token: int) -> Provided | None:
+    """What `name` becomes at `token`; None if nothing in HIP answers to it."""
+    row, provided = tables().names.get(name), tables().provided.get(name)
+    if provided and draft.is_ported(token) and draft.source.path.suffix != ".c":
+        lanes_matter = provided.header == WARP_HEADER or _REPORTS_WARP_SIZE.fullmatch(name)
+        if not (lanes_matter and draft.shared.has_own_warp_layer):
+            return provided
+    if row is None:
+        return Provided(name, "")
+    return Provided(row.hip, "") if row.hip else None
+
+
+def refuse(draft: HipDraft, name: str, token: int, last: int | None = None) -> None:
+    if refusal := tables().refusal(name.rpartition("::")[2]):
+        draft.report("error", refusal.code, token, f"`{name}` {refusal.message}", refusal.help, last)
+    else:
+        help = "rewrite this, or keep it for NVIDIA under `#ifndef __HIP_PLATFORM_AMD__`"
+        draft.report("error", "unsupported-name", token, f"`{name}` has no counterpart in HIP", help, last)
+
+
+def _is_label_or_pasted(draft: HipDraft, token: int) -> bool:
+    directive = draft.source.directive_at(token)
+    if directive is None:
+        return False
+    return directive.keyword in ("error", "warning") or "##" in (draft.words[token - 1], draft.words[token + 1])
+
+
+def _is_qualified(draft: HipDraft, token: int) -> bool:
+    """Whether the name is looked up in some scope other than the global one or one of CUDA's enumerations."""
+    scope = draft.words[token - 2]
+    if draft.words[token - 1] != "::" or scope in _BEFORE_GLOBAL_NAME or scope in tables().plain_names:
+        return False
+    # In `f<T>::name` it is qualified, and in `a > ::name` it is not.
+    touching = draft.source.ends[token - 2] == draft.source.starts[token - 1]
+    return (is_name(scope) or scope in (">", ">>")) and (
+        touching or draft.source.starts[token] > draft.source.ends[token - 1]
+    )
+
+
+def _provide(draft: HipDraft, token: int, row: Provided, last: int | None = None, rule: str = "compat") -> None:
+    draft.replace(token, row.replacement, rule, last)
+    draft.need(row.header, token)
+
+
+def _rename_plain(draft: HipDraft, token: int) -> None:
+    name, directive = draft.words[token], draft.source.directive_at(token)
+    is_macro_name = directive is not None and (directive.keyword != "define" or token == directive.tokens.start)
+    if directive and directive.keyword == "define" and is_macro_name:
+        body = body_of(draft.source, directive)
+        if not draft.is_ported(token) or any(_SHIM_BODY.match(draft.words[i]) for i in body):
+            return  # The author's own `#define cudaMalloc hipMalloc`.
+    row, new = tables().names.get(name), replacement(draft, name, token)
+    if new is None:
+        if is_macro_name or name in draft.surroundings.macros or not draft.is_ported(token):
+            return
+        if draft.words[token - 1 : token + 2 : 2] == ["case", ":"] and _STATUS.match(name):
+            draft.replace(token - 1, f"/* HIP never returns {name} */", "status", token + 1)
+        else:
+            refuse(draft, name, token)
+    elif is_macro_name and directive and directive.keyword != "define" and not is_name(new.replacement):
+        draft.need(new.header, token)
+    elif name in _OVERLOADS and len(draft.source.arguments(token) or ()) == _OVERLOADS[name][0]:
+        draft.replace(token, _OVERLOADS[name][1], "runtime")
+    else:
+        _provide(draft, token, new, rule="compat" if new.header or row is None else row.library)
+        if row and not new.header and directive is None and draft.is_ported(token):
+            _check_arity(draft, token, row)
+
+
+def _check_arity(draft: HipDraft, token: int, row: Name) -> None:
+    if row.arity is None or draft.outline.function_at(token) is None:
+        return
+    arguments = draft.source.arguments(token)
+    if arguments is None or len(arguments) in row.arity:
+        return
+    source, inside = draft.source, range(arguments[0].start, arguments[-1].stop) if arguments else range(token, token)
+    # A macro, a pack, a comparison or an #if among the arguments makes the count unsure.
+    if any(draft.words[i] in draft.surroundings.macros or draft.words[i] in ("...", "<") for i in inside):
+        return
+    if "#" not in source.spelling(inside):
+        takes = " to ".join(map(str, sorted({row.arity.start, row.arity.stop - 1})))
+        message = f"`{draft.words[token]}` has {len(arguments)} arguments here, and `{row.hip}` takes {takes}"
+        draft.report("error", "signature", token, message, f"call it as HIP declares `{row.hip}`")
+
+
+def _rename_scoped(draft: HipDraft, token: int) -> bool:
+    """Ports `a::b::c`, where `a` may be an alias, or be found through `using namespace`."""
+    words, table = draft.words, tables()
+    tokens = chain(words, token)
+    spelled = [words[i] for i in tokens]
+    names_a_namespace = "namespace" in (words[token - 1], words[token - 2], words[token - 3], words[token - 4])
+    head = draft.shared.namespace_aliases.get(spelled[0], spelled[0]) if len(tokens) > 1 else spelled[0]
+    heads = [head] if len(tokens) > 1 or names_a_namespace else []
+    heads += [f"{space}::{spelled[0]}" for space in sorted(draft.shared.used_namespaces)]
+    for count in range(len(tokens), 0, -1):
+        for full in ("::".join([start, *spelled[1:count]]) for start in heads):
+            if full in table.provided or full in table.names:
+                if count == 1 and spelled[0] in draft.shared.namespace_aliases:  # Ported where it is defined.
+                    _check_emulated(draft, full, tokens[:1], tokens[1:])
+                    return True
+                return _rename_chain(draft, full, tokens[:count], tokens[count:])
+    if len(tokens) > 1:
+        _check_emulated(draft, head, tokens[:1], tokens[1:])
+    return len(tokens) > 1 and spelled[0] not in table.plain_names
+
+
+def _rename_chain(draft: HipDraft, full: str, tokens: list[int], rest: list[int]) -> bool:
+    first, last = tokens[0], tokens[-1]
+    new = replacement(draft, full, first)
+    if new is not None and new.replacement == full and not new.header and full.startswith("cub::"):
+        new = Provided(f"hip{full}", "")
+    if new is None:
+        if draft.is_ported(first):
+            refuse(draft, full, first, last)
+    elif new.replacement == full:
+        draft.need(new.header, first)
+    else:
+        _provide(draft, first, new, last, "compat" if new.header else full.partition("::")[0])
+    _check_emulated(draft, full, tokens, rest)
+    return True
+
+
+def _check_emulated(draft: HipDraft, scope: str, tokens: list[int], rest: list[int]) -> None:
+    if scope.partition("::")[0] not in _EMULATED or not draft.is_ported(tokens[0]):
+        return
+    if scope.startswith("cuda") and "libcu++" not in draft.shared.libraries:  # The author's own namespace.
+        return
+    for token in rest[:2]:
+        scope += f"::{draft.words[token]}"
+        known = draft.words[token] in compat_words() or "::std::" in scope
+        if not known or tables().refusal(draft.words[token]):
+            refuse(draft, scope, tokens[0], token)
+            return

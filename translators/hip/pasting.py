@@ -1,0 +1,77 @@
+"""CUDA names that no token spells, because ## makes them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from portkit.translators.hip.draft import HipDraft
+from portkit.translators.hip.names import refuse, replacement
+from portkit.translators.hip.tables import tables
+from portkit.translators.source.macros import Expansion, Paste, body_of
+
+_PREFIXES = {
+    "cuda": "hip",
+    "cub": "hipcub",
+    **{f"cu{library}": f"hip{library}" for library in ("blas", "rand", "fft", "sparse", "solver", "solverDn")},
+    **{f"CU{library}_": f"HIP{library}_" for library in ("BLAS", "RAND", "FFT", "SPARSE")},
+}
+_LONGEST_CALL = 4000
+
+
+def port_pasted_names(drafts: Iterable[HipDraft], pasting_macros: set[str]) -> None:
+    """Where every use of `cuda##x` becomes `hip##x`, the macro is changed. Any other name gets a #define of its own."""
+    drafts = list(drafts)
+    uses: dict[tuple[str, str], list[tuple[HipDraft, int, Paste]]] = defaultdict(list)
+    for draft in drafts:
+        for token, paste in _pastes(draft, pasting_macros):
+            uses[paste.macro, paste.parts[0]].append((draft, token, paste))
+    changed = set()
+    for draft in drafts:
+        for token, macro in _prefixes(draft):
+            old = draft.words[token]
+            if all(_is_regular(*use) for use in uses.get((macro, old), ())):
+                draft.replace(token, _PREFIXES[old], "macro")
+                changed.add((macro, old))
+    for key, found in uses.items():
+        for draft, token, paste in found:
+            if key in changed or paste.word not in tables().plain_names or paste.word in draft.shared.own_names:
+                continue
+            if (new := replacement(draft, paste.word, token)) is None:
+                refuse(draft, paste.word, token)
+                continue
+            draft.need(new.header, token)
+            if new.replacement != paste.word:
+                draft.lines[f"#define {paste.word} {new.replacement}"].append(token)
+
+
+def _pastes(draft: HipDraft, pasting_macros: set[str]) -> Iterable[tuple[int, Paste]]:
+    source, macros = draft.source, draft.surroundings.macros
+    for token in source.find(pasting_macros & source.vocabulary, source.code):
+        if not draft.is_ported(token):
+            continue
+        end = token + 1
+        while draft.words[end] == "(" and 0 < source.partner[end] - token < _LONGEST_CALL:
+            end = source.partner[end] + 1
+        expansion = Expansion(macros)
+        expansion.expand(draft.words[token:end])
+        operands = {part for paste in expansion.pastes for part in paste.parts}
+        for i in source.find(operands & tables().plain_names, range(token, end)):
+            # The argument keeps its spelling for ##, and is defined for the macro's other uses of it.
+            draft.pasted.add(i)
+            yield token, Paste(draft.words[i], ("",), "")
+        yield from ((token, paste) for paste in expansion.pastes if paste.word not in macros)
+
+
+def _prefixes(draft: HipDraft) -> Iterable[tuple[int, str]]:
+    source, words = draft.source, draft.words
+    for token in source.find(_PREFIXES) if "##" in source.vocabulary else ():
+        directive = source.directive_at(token)
+        if directive and words[token + 1] == "##" and words[token - 1] != "##" and draft.is_ported(token):
+            name = directive.tokens.start
+            if words[token] not in words[name : body_of(source, directive).start]:
+                yield token, words[name]
+
+
+def _is_regular(draft: HipDraft, token: int, paste: Paste) -> bool:
+    new = replacement(draft, paste.word, token)
+    swapped = _PREFIXES[paste.parts[0]] + paste.word.removeprefix(paste.parts[0])
+    return new is not None and new.replacement == swapped and paste.word not in draft.shared.own_names

@@ -1,0 +1,90 @@
+"""The macros by which code asks which compiler, GPU, CUDA version or header it has."""
+
+from portkit.translators.hip.draft import HipDraft, Settings
+from portkit.translators.hip.sides import PREDEFINED, Side
+from portkit.translators.hip.tables import tables
+from portkit.translators.source.macros import Macro, given_macro
+
+# Code that asks is told this version, the last whose calls HIP's mirror closely.
+_VERSIONS = {
+    "CUDA_VERSION": ("PORTKIT_CUDA_VERSION", "12000"),
+    "CUDART_VERSION": ("PORTKIT_CUDA_VERSION", "12000"),
+    "__CUDACC_VER_MAJOR__": ("PORTKIT_CUDA_MAJOR", "12"),
+    "__CUDACC_VER_MINOR__": ("PORTKIT_CUDA_MINOR", "0"),
+    "__CUDACC_VER_BUILD__": ("PORTKIT_CUDA_BUILD", "0"),
+}
+_ARCH = {"__CUDA_ARCH__": "PORTKIT_DEVICE_ARCH", "__CUDA_ARCH_LIST__": "PORTKIT_CUDA_ARCH"}
+_HOST = ("__linux__", "__unix__", "__x86_64__", "__LP64__", "__clang__", "__GNUC__=4", "__cplusplus=201703L")
+
+
+def header_name(settings: Settings) -> str:
+    return f"portkit_sm_{settings.cuda_arch // 10}.h"
+
+
+def header_text(settings: Settings) -> str:
+    versions = "".join(
+        f"#ifndef {name}\n#define {name} {value}\n#endif\n" for name, value in dict(_VERSIONS.values()).items()
+    )
+    return (
+        "// Written by portkit. The NVIDIA GPU and the CUDA version that ported code is told it has.\n#pragma once\n\n"
+        f"#ifndef PORTKIT_CUDA_ARCH\n#define PORTKIT_CUDA_ARCH {settings.cuda_arch}\n#endif\n"
+        "// Like __CUDA_ARCH__, this one exists in device code only.\n"
+        f"#ifdef __HIP_DEVICE_COMPILE__\n#define PORTKIT_DEVICE_ARCH PORTKIT_CUDA_ARCH\n#endif\n\n{versions}"
+    )
+
+
+def macros(settings: Settings, is_cuda: bool, on_device: bool) -> dict[str, Macro]:
+    """What the port's compiler defines, under the names that the original tests."""
+    defines = [*_HOST, "__HIP_PLATFORM_AMD__"]
+    if is_cuda:
+        defines += [*PREDEFINED, f"__CUDA_ARCH_LIST__={settings.cuda_arch}", *defined_by("runtime")]
+        defines += [f"{name}={value}" for name, (_, value) in _VERSIONS.items()]
+        defines += [name for name, row in tables().guards.items() if row.hip == "__HIPCC__"]
+    if on_device:
+        defines += [f"__CUDA_ARCH__={settings.cuda_arch}", "__HIP_DEVICE_COMPILE__", "__AMDGCN__", "__AMDGPU__"]
+    return parse_defines(defines)
+
+
+def defined_by(library: str) -> list[str]:
+    """The macros that including one of a library's headers defines."""
+    defines = [name for name, row in tables().guards.items() if library and row.library in (library, "runtime")]
+    return defines + [f"{name}={value}" for name, (_, value) in _VERSIONS.items() if library and name[0] != "_"]
+
+
+def parse_defines(defines: list[str] | tuple[str, ...]) -> dict[str, Macro]:
+    return {macro.name: macro for macro in map(given_macro, defines)}
+
+
+def port_predefined(draft: HipDraft) -> None:
+    source, words, guards = draft.source, draft.words, tables().guards
+    for token in source.find({*guards, *_VERSIONS, *_ARCH} & source.vocabulary):
+        name, directive = words[token], source.directive_at(token)
+        if draft.side_at(token) is Side.NVIDIA or draft.is_native or name in draft.settings.keep:
+            continue
+        if directive and (directive.keyword in ("error", "warning") or _is_in_aware_condition(draft, token)):
+            continue
+        tests = "defined" in words[token - 2 : token] or (directive is not None and directive.keyword.endswith("def"))
+        if name in guards:
+            defines_guard = directive is not None and directive.keyword == "define" and token == directive.tokens.start
+            if not (guards[name].library and (defines_guard or _guards_this_file(draft, token))):
+                draft.replace(token, guards[name].hip, "macro")
+        elif name in _VERSIONS and tests and words[token - 1] in ("defined", "(", ""):
+            draft.replace(token, "__HIPCC__" if name[0] == "_" else "HIP_VERSION", "macro")
+        else:
+            draft.replace(token, _ARCH[name] if name in _ARCH else _VERSIONS[name][0], "macro")
+            draft.need(header_name(draft.settings), token)
+
+
+def _is_in_aware_condition(draft: HipDraft, token: int) -> bool:
+    """Beside a test for HIP, a test for CUDA's compiler means NVIDIA."""
+    directive = draft.source.directive_at(token)
+    is_compiler_macro = draft.words[token].startswith(("__CUDACC", "__NVCC", "__CUDA_ARCH__"))
+    return is_compiler_macro and any(arm.directive is directive for arm in draft.sides.aware)
+
+
+def _guards_this_file(draft: HipDraft, token: int) -> bool:
+    """`#ifndef X` and then `#define X`: a local header whose guard happens to be one of CUDA's."""
+    return (
+        draft.words[token + 1 : token + 3] == ["", draft.words[token]]
+        and draft.source.directives[0].tokens.start == token
+    )

@@ -1,0 +1,105 @@
+"""Puts the #include and #define lines that a port needs ahead of the code that needs them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+
+from portkit.translators.hip.draft import HipDraft
+from portkit.translators.hip.predefined import header_name
+from portkit.translators.source.edits import Edit
+from portkit.translators.source.model import Arm
+
+RUNTIME = "#include <hip/hip_runtime.h>"
+_DEVICE_QUERIES = "portkit_runtime.h"
+
+
+def add_prologue(draft: HipDraft, needs_runtime: bool, states_arch: bool, path_to: Callable[[str], str]) -> None:
+    """With `states_arch`, the host's queries must report the GPU that __CUDA_ARCH__ names."""
+    source, arch = draft.source, header_name(draft.settings)
+    for token, header in draft.compat_includes.items():
+        draft.replace(token, f'"{path_to(header)}"', "include")
+    if states_arch:
+        draft.needs[arch] += draft.needs.get(_DEVICE_QUERIES, [])
+    wanted = {RUNTIME: {source.whole}} if needs_runtime and not _starts_with_runtime(draft) else {}
+    first = [line for line in draft.lines if line.startswith("#if")]
+    wanted = {line: _arms(draft, draft.lines[line]) for line in first} | wanted
+    for header in sorted(draft.needs, key=lambda header: (header != arch, header)):
+        tokens = [token for token in draft.needs[header] if not _is_included_before(draft, header, token)]
+        wanted[f'#include "{path_to(header)}"'] = _arms(draft, tokens)
+    wanted |= {line: _arms(draft, tokens) for line, tokens in sorted(draft.lines.items()) if line not in first}
+    lines: dict[Arm, list[str]] = defaultdict(list)
+    for line, arms in wanted.items():
+        for arm in arms:
+            lines[arm] += line.split("\n")
+    for arm, added in lines.items():
+        offset = _start_of(draft, arm)
+        lead = "" if offset == 0 or source.text[offset - 1] in "\r\n" else source.newline
+        draft.edits.append(Edit(offset, offset, lead + "".join(line + source.newline for line in added), "include"))
+
+
+def _starts_with_runtime(draft: HipDraft) -> bool:
+    """Whether the file includes the runtime before any code or header that could need it."""
+    source = draft.source
+    for include in source.includes:
+        if include.directive.next_code > source.code.start or source.arm_at(include.token) is not source.whole:
+            break
+        if include.name in ("cuda_runtime.h", "hip/hip_runtime.h"):
+            return not include.quoted and not draft.opt_outs.ignores(include.token)
+        if include.quoted or not re.fullmatch(
+            r"[a-z_]+|(?:std\w+|string|math|assert|time|float|limits)\.h", include.name
+        ):
+            break
+    return False
+
+
+def _is_included_before(draft: HipDraft, header: str, token: int) -> bool:
+    source = draft.source
+    return any(
+        name == header and source.starts[place] < source.starts[token] and source.arm_at(place).parent is None
+        for place, name in draft.compat_includes.items()
+    )
+
+
+def _arms(draft: HipDraft, tokens: list[int]) -> set[Arm]:
+    """The innermost arms around these tokens that begin at file scope. A build that skips one needs nothing for it."""
+    source = draft.source
+    arms = set()
+    for arm in {source.arm_at(token) for token in tokens}:
+        while arm.parent and arm.directive and not source.is_at_file_scope(arm.directive):
+            arm = arm.parent
+        while arm.parent and arm.directive and not _starts_statement(draft, arm.directive.next_code):
+            arm = arm.parent
+        arms.add(arm)
+    return {arm for arm in arms if not _is_inside(arm, arms)}
+
+
+def _starts_statement(draft: HipDraft, token: int) -> bool:
+    return draft.words[token - 1] in ("", ";", "}")
+
+
+def _is_inside(arm: Arm, others: set[Arm]) -> bool:
+    outer = arm.parent
+    while outer and outer not in others:
+        outer = outer.parent
+    return outer is not None
+
+
+def _start_of(draft: HipDraft, arm: Arm) -> int:
+    """After the comments that open a file, and after its guard."""
+    source = draft.source
+    opening = arm.directive
+    following = next((line for line in source.directives if opening is None or line.start > opening.start), None)
+    if following and following.next_code == (opening.next_code if opening else source.code.start):
+        word = source.words[following.tokens.start]
+        is_guard = (
+            opening is not None
+            and following.keyword == "define"
+            and word in source.words[opening.tokens.start : opening.tokens.stop]
+        )
+        if is_guard or (following.keyword, word) == ("pragma", "once"):
+            return following.end
+    if opening:
+        return opening.end
+    first = min(source.starts[source.code.start], following.start if following else len(source.text))
+    line_start = max(source.text.rfind("\n", 0, first), source.text.rfind("\r", 0, first)) + 1
+    return 0 if source.text[line_start:first].strip() else line_start

@@ -1,0 +1,77 @@
+"""Gathers what a file declares and includes, for the other files of its translation units."""
+
+from collections import defaultdict
+
+from portkit.translators.hip.draft import HipDraft, Shared
+from portkit.translators.hip.operators import vector_aliases
+from portkit.translators.hip.sides import Side
+from portkit.translators.hip.tables import IMPLICIT, tables
+from portkit.translators.source.declarations import Declaration, declarations
+from portkit.translators.source.macros import body_of
+from portkit.translators.source.tokens import is_name
+
+WARP_HEADER = "portkit_warp.h"
+
+
+def survey(draft: HipDraft, libraries: set[str]) -> Shared:
+    """`libraries` are those whose headers its units include."""
+    shared, source = Shared(vector_aliases=set(vector_aliases(draft))), draft.source
+    candidates = tables().plain_names & source.vocabulary
+    candidates |= {"texture", "surface", *tables().scoped_names["cub"]} & source.vocabulary
+    scopes: dict[str, list[range]] = defaultdict(list)
+    if candidates:
+        for found in declarations(draft.outline, candidates, lambda token: draft.tree.is_declared_at(token)):
+            scopes[found.name] += found.scopes
+            if found.owner:
+                shared.own_members[found.owner].add(found.name)
+            if not found.scopes and draft.is_live(found.token) and _is_own_at_file_scope(found, libraries):
+                shared.own_names.add(found.name)
+    for directive in source.directives:
+        token = directive.tokens.start
+        if directive.keyword != "define":
+            continue
+        for name in candidates.intersection(source.words[token + 1 : body_of(source, directive).start]):
+            scopes[name].append(directive.tokens)
+        row = tables().provided.get(source.words[token])
+        if row and row.header == WARP_HEADER and draft.is_live(token) and draft.side_at(token) is Side.AMD:
+            shared.has_own_warp_layer |= "__syncwarp" not in source.words[token]
+    for name, ranges in scopes.items():
+        draft.own(name, ranges)
+    _namespaces(draft, shared)
+    return shared
+
+
+def _is_own_at_file_scope(found: Declaration, libraries: set[str]) -> bool:
+    """If an included header declares the name too, this is an overload, a forward declaration or a stand-in."""
+    row, is_provided = tables().names.get(found.name), found.name in tables().provided
+    if row is None:
+        return not (is_provided and libraries)
+    is_included = row.library in libraries or (row.library in IMPLICIT and bool(libraries))
+    return not (is_included and (row.hip or is_provided))
+
+
+def _namespaces(draft: HipDraft, shared: Shared) -> None:
+    words = draft.words
+    for token in draft.source.find({"namespace"}):
+        is_alias = words[token + 2] == "="
+        if not (is_alias or words[token - 1] == "using") or draft.side_at(token) is not Side.SHARED:
+            continue
+        start = token + (3 if is_alias else 1)
+        parts = [words[i] for i in chain(words, start + (words[start] == "::"))]
+        if parts:
+            name = "::".join([shared.namespace_aliases.get(parts[0], parts[0]), *parts[1:]])
+            if is_alias:
+                shared.namespace_aliases[words[token + 1]] = name
+            else:
+                shared.used_namespaces.add(name)
+
+
+def chain(words: list[str], start: int) -> list[int]:
+    """The names in `a::b::c`."""
+    found = []
+    while is_name(words[start]):
+        found.append(start)
+        if words[start + 1] != "::":
+            break
+        start += 2
+    return found

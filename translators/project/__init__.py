@@ -1,0 +1,1 @@
+"""Which files a translation reads and writes, whatever its target."""

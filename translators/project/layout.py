@@ -1,0 +1,147 @@
+"""Where each ported file goes, and how an #include must be spelled to find it there."""
+
+import os
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from portkit.errors import InputError
+from portkit.translators.project.compile_commands import absolute
+from portkit.translators.project.loading import HEADER_SUFFIXES, UNIT_SUFFIXES, Project, shown
+from portkit.translators.source.model import Include, Source
+
+_OUTSIDE = "external"
+
+
+@dataclass(frozen=True)
+class Placement:
+    """With neither `output` nor `in_place`, ports go beside their originals."""
+
+    output: Path | None = None
+    in_place: bool = False
+
+    def mirror(self, folder: Path, target: str, alone: bool) -> Path:
+        if self.in_place:
+            return folder
+        if self.output is None:
+            return folder.with_name(f"{folder.name or 'root'}-{target}")
+        return absolute(self.output) if alone else absolute(self.output) / folder.name
+
+
+class Layout:
+    """`rename` gives the name of a file's port where that must differ from the original's."""
+
+    def __init__(self, project: Project, placement: Placement, target: str, rename: Callable[[Path], str]) -> None:
+        self._project, self._placement, self._rename = project, placement, rename
+        alone = len(project.folders) + len(project.named) == 1
+        self._mirrors = {folder: placement.mirror(folder, target, alone) for folder in project.folders}
+        self._folder = absolute(placement.output) if placement.output else None
+        self._named_folders = {path.parent for path in project.named}
+        self._file = None
+        if self._folder and alone and project.named and _names_a_file(self._folder):
+            self._file, self._folder = self._folder, self._folder.parent
+        for folder, mirror in self._mirrors.items():
+            if not placement.in_place and os.path.realpath(mirror) == os.path.realpath(folder):
+                raise InputError(f"the output folder {shown(mirror)} is the input", "use --in-place, or another folder")
+        if self._folder and os.path.exists(self._folder) and not self._folder.is_dir():
+            raise InputError(f"{shown(self._folder)} is a file, and the output needs a folder")
+        self.destinations: dict[Source, Path] = {}
+        # The folder that takes the files which each port needs beside it.
+        self.homes: dict[Source, Path] = {}
+        self._taken = {os.path.realpath(path) for path in project.sources}
+        self._place()
+
+    def mirrored(self, path: Path) -> Path | None:
+        folder = next((folder for folder in (path, *path.parents) if folder in self._mirrors), None)
+        return self._mirrors[folder] / path.relative_to(folder) if folder else None
+
+    @property
+    def roots(self) -> list[Path]:
+        return list(dict.fromkeys([*self._mirrors.values(), *self.homes.values()]))
+
+    def _place(self) -> None:
+        project, named = self._project, set(self._project.named)
+        pending = []
+        for path, source in project.sources.items():
+            if path in named:
+                home = self._folder or path.parent
+                same = self._placement.in_place or (home != path.parent and path.suffix != ".cu")
+                self._put(source, self._file or home / (path.name if same else self._rename(path)), home)
+            elif destination := self.mirrored(path):
+                self.destinations[source] = destination
+                self.homes[source] = next(self._mirrors[up] for up in path.parents if up in self._mirrors)
+                self._taken.add(str(destination))
+            else:
+                continue
+            pending.append(source)
+        for source in pending:
+            for include, header in project.includes[source].items():
+                if header not in self.destinations:
+                    self._put(header, self._for_header(source, include, header), self.homes[source])
+                    pending.append(header)
+
+    def _for_header(self, source: Source, include: Include, header: Source) -> Path:
+        path, home = absolute(header.path), self.homes[source]
+        if self._is_among_inputs(home) and path.is_relative_to(home):
+            return path if self._placement.in_place else path.with_name(self._rename(path))
+        # Nothing is written outside the folders that were named, whatever -I or `..` reaches.
+        apart = home in self._mirrors.values() or self._is_among_inputs(home)
+        top = home / _OUTSIDE if apart else home
+        beside = absolute(self.destinations[source].parent / include.name)
+        if beside.is_relative_to(top) and _is_beside(source, include, header):
+            return beside
+        return top.joinpath(*(part for part in Path(include.name).parts if part not in ("..", "/")))
+
+    def _is_among_inputs(self, home: Path) -> bool:
+        return self._placement.in_place or home in self._named_folders
+
+    def _put(self, source: Source, wanted: Path, home: Path) -> None:
+        destination, count = wanted, 1
+        if wanted == self._file and os.path.realpath(wanted) in self._taken:
+            raise InputError(f"the output {shown(wanted)} is one of the inputs", "use --in-place, or another name")
+        stays = self._placement.in_place and wanted == absolute(source.path)
+        while not stays and os.path.realpath(destination) in self._taken:
+            count += 1
+            destination = wanted.with_stem(f"{wanted.stem}_{count}")
+        self._taken.add(os.path.realpath(destination))
+        self.destinations[source], self.homes[source] = destination, home
+
+    def keep_originals(self, changed: Collection[Source]) -> None:
+        """Among the inputs, a header is used where it is, unless it or what it includes changed."""
+        project = self._project
+        for source, home in self.homes.items():
+            path = absolute(source.path)
+            is_header = path not in project.named and not self.mirrored(path)
+            if (
+                is_header
+                and self._is_among_inputs(home)
+                and not any(file in changed for file in project.closure(source))
+            ):
+                self.destinations[source] = path
+
+    def spelling(self, source: Source, include: Include) -> str | None:
+        """The name under which `source`'s port finds that header's port, if the present one will not do."""
+        header = self._project.includes[source][include]
+        mine, theirs = absolute(source.path), absolute(header.path)
+        stays = self.destinations[source] == mine
+        if stays and (self.destinations[header] == theirs or not self._placement.in_place):
+            return None
+        mirrored = self.mirrored(mine) and self.mirrored(theirs)
+        if mirrored and (self.homes[source] == self.homes[header] or not _is_beside(source, include, header)):
+            return None
+        name = self._relative(source, self.destinations[header])
+        return None if include.quoted and name == os.path.normpath(include.name) else name
+
+    def path_to_support(self, source: Source, name: str) -> str:
+        return self._relative(source, self.homes[source] / name)
+
+    def _relative(self, source: Source, path: Path) -> str:
+        return Path(os.path.relpath(path, self.destinations[source].parent)).as_posix()
+
+
+def _is_beside(source: Source, include: Include, header: Source) -> bool:
+    return os.path.realpath(source.path.parent / include.name) == os.path.realpath(header.path)
+
+
+def _names_a_file(output: Path) -> bool:
+    return not output.is_dir() and output.suffix in UNIT_SUFFIXES | HEADER_SUFFIXES

@@ -1,0 +1,211 @@
+"""Reads what a translation was asked for, and the local headers that it includes."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from portkit.diagnostics import Diagnostic, Location
+from portkit.errors import InputError
+from portkit.translators.project.compile_commands import Flags, absolute, read_compile_commands
+from portkit.translators.project.walk import walk
+from portkit.translators.source.model import Include, Source
+from portkit.translators.source.text import SIZE_LIMIT, printable, read_text
+
+UNIT_SUFFIXES = frozenset({".cu", ".hip", ".c", ".cc", ".cpp", ".cxx", ".c++"})
+HEADER_SUFFIXES = frozenset({".cuh", ".h", ".hh", ".hpp", ".hxx", ".h++", ".inl", ".ipp", ".tpp", ".tcc", ".cuinl"})
+DATABASE = "compile_commands.json"
+MANIFEST = ".portkit-written.json"
+# An include folder that holds one of these is a vendor's, which the target's own replaces.
+_VENDOR_MARKS = ("cuda_runtime_api.h", "cuda_runtime.h crt", "cub/cub.cuh", "thrust/version.h", "ATen/ATen.h")
+_VENDOR_MARKS += ("torch/all.h", "Python.h", "stdio.h stdlib.h", "hip/hip_version.h", "cublas_api.h", "curand_kernel.h")
+
+
+@dataclass(frozen=True)
+class Request:
+    paths: tuple[Path, ...]
+    flags: Flags = field(default_factory=Flags)
+    compile_commands: Path | None = None
+    # Paths, names or glob patterns.
+    excluded: tuple[str, ...] = ()
+    size_limit: int = SIZE_LIMIT
+
+
+@dataclass
+class Project:
+    # Folders that are mirrored whole, and files that were named alone.
+    folders: list[Path] = field(default_factory=list)
+    named: list[Path] = field(default_factory=list)
+    sources: dict[Path, Source] = field(default_factory=dict)
+    flags: dict[Source, Flags] = field(default_factory=dict)
+    # The local file that each #include names. Those in `guesses` were found by name alone, in no include folder.
+    includes: dict[Source, dict[Include, Source]] = field(default_factory=lambda: defaultdict(dict))
+    guesses: set[tuple[Source, Include]] = field(default_factory=set)
+    missing: list[tuple[Source, Include]] = field(default_factory=list)
+    # The folders' files that are not source, and their symbolic links.
+    others: list[Path] = field(default_factory=list)
+    links: dict[Path, Path] = field(default_factory=dict)
+    refused: list[Diagnostic] = field(default_factory=list)
+
+    def closure(self, root: Source) -> list[Source]:
+        """`root` and all that it includes, under any #if."""
+        found, seen = [root], {root}
+        for source in found:
+            fresh = [header for header in dict.fromkeys(self.includes[source].values()) if header not in seen]
+            seen.update(fresh)
+            found += fresh
+        return found
+
+    def units(self) -> dict[Source, list[Source]]:
+        """Each file that a compiler would be given, and each header that none of them reaches, with its closure."""
+        included = {header for headers in self.includes.values() for header in headers.values()}
+        named = set(self.named)
+        units: dict[Source, list[Source]] = {}
+        reached: set[Source] = set()
+        for path, source in sorted(self.sources.items(), key=lambda item: item[1] in included):
+            if path in named or source not in reached:
+                units[source] = self.closure(source)
+                reached.update(units[source])
+        return units
+
+
+def shown(path: Path) -> Path:
+    """As a message gives it: relative, if it is under the working folder."""
+    here = os.getcwd().rstrip(os.sep) + os.sep
+    return Path(str(path).removeprefix(here))
+
+
+def holds_vendor_headers(folder: Path) -> bool:
+    return any(all(os.path.exists(folder / name) for name in mark.split()) for mark in _VENDOR_MARKS)
+
+
+def load(request: Request, is_vendor_header: Callable[[str], bool], outputs: Iterable[Path] = ()) -> Project:
+    """`outputs` are not read, should they lie within a folder."""
+    return _Loader(request, is_vendor_header, {absolute(path) for path in outputs}).load()
+
+
+class _Loader:
+    def __init__(self, request: Request, is_vendor_header: Callable[[str], bool], outputs: set[Path]) -> None:
+        self.request, self.is_vendor_header, self.outputs = request, is_vendor_header, outputs
+        self.project = Project()
+        self._by_real_path: dict[str, Source | None] = {}
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._usable_dirs: dict[Path, bool] = {}
+        self._files: dict[tuple[Path, str], Path | None] = {}
+        self._in_folders: dict[str, Path] = {}
+
+    def load(self) -> Project:
+        project, paths = self.project, [absolute(path) for path in self.request.paths]
+        database = self._database(paths)
+        wanted = []
+        for path in dict.fromkeys(paths):
+            if not os.path.exists(path):
+                raise InputError(f"{shown(path)} does not exist")
+            if path.name == DATABASE:
+                listed = [file for file in database if file.suffix in UNIT_SUFFIXES and not self._excludes(file)]
+                if not listed:
+                    raise InputError(f"{shown(path)} lists no C++ or CUDA file")
+                project.folders.append(Path(os.path.commonpath([file.parent for file in listed])))
+                wanted += listed
+            elif path.is_dir():
+                wanted += self._list(path)
+            elif not self._excludes(path):
+                project.named.append(path)
+                wanted.append(path)
+        common = Flags(tuple(dict.fromkeys(folder for flags in database.values() for folder in flags.include_dirs)))
+        for path in sorted(wanted, key=lambda path: (path not in database, path.suffix not in UNIT_SUFFIXES)):
+            self._follow(path, self.request.flags + database.get(path, common))
+        project.others = [path for path in project.others if path not in project.sources]
+        return project
+
+    def _database(self, paths: list[Path]) -> dict[Path, Flags]:
+        given = [path for path in paths if path.name == DATABASE]
+        if chosen := self.request.compile_commands:
+            given.append(chosen / DATABASE if chosen.is_dir() else chosen)
+        nearby = [place for path in paths for place in (path / DATABASE, path / "build" / DATABASE)]
+        found = given or [place for place in nearby if os.path.isfile(place)]
+        return {file: flags for path in found for file, flags in read_compile_commands(absolute(path)).items()}
+
+    def _excludes(self, path: Path) -> bool:
+        return any(
+            path.is_relative_to(absolute(pattern))
+            or any(fnmatchcase(str(place), f"*/{pattern.rstrip('/')}") for place in self._places(path))
+            for pattern in self.request.excluded
+        )
+
+    def _places(self, path: Path) -> list[Path]:
+        return [path, *(up for up in path.parents if any(top in up.parents for top in self.project.folders))]
+
+    def _list(self, folder: Path) -> list[Path]:
+        project = self.project
+        project.folders.append(folder)
+        listing = walk(folder, lambda path: path in self.outputs or path.name in (MANIFEST, DATABASE))
+        project.links |= listing.links
+        project.refused += [error.diagnostic for error in listing.failures]
+        sources = []
+        for path in listing.files:
+            is_source = path.suffix.lower() in UNIT_SUFFIXES | HEADER_SUFFIXES and not self._excludes(path)
+            (sources if is_source else project.others).append(path)
+            self._by_name[path.name].append(path)
+            self._in_folders.setdefault(os.path.realpath(path), path)
+        return sources
+
+    def _read(self, path: Path) -> Source | None:
+        real = os.path.realpath(path)
+        if real not in self._by_real_path:
+            path = self._in_folders.get(real, path)
+            self._by_real_path[real] = None
+            try:
+                text, encoding = read_text(shown(path), self.request.size_limit)
+            except InputError as error:
+                refusal = error.diagnostic
+                place = Location(printable(str(shown(path))), 1)
+                self.project.refused.append(
+                    Diagnostic("error", "input", printable(refusal.message), place, refusal.help)
+                )
+                return None
+            self._by_real_path[real] = self.project.sources[path] = Source(text, shown(path), encoding)
+        return self._by_real_path[real]
+
+    def _follow(self, path: Path, flags: Flags) -> None:
+        project = self.project
+        folders = [folder for folder in map(absolute, flags.include_dirs) if self._is_usable(folder)]
+        pending = [source] if (source := self._read(path)) else []
+        while pending:
+            source = pending.pop()
+            if source in project.flags:
+                continue
+            project.flags[source] = flags
+            home = absolute(source.path).parent
+            for include in source.includes:
+                places = [home, *folders] if include.quoted and include.directive.keyword == "include" else folders
+                found = next(filter(None, (self._file(folder, include.name) for folder in places)), None)
+                if found is None and (found := self._guess(home, include)):
+                    project.guesses.add((source, include))
+                if found is None:
+                    project.missing.append((source, include))
+                elif not self._excludes(found) and (header := self._read(found)):
+                    project.includes[source][include] = header
+                    pending.append(header)
+
+    def _is_usable(self, folder: Path) -> bool:
+        if folder not in self._usable_dirs:
+            self._usable_dirs[folder] = not holds_vendor_headers(folder)
+        return self._usable_dirs[folder]
+
+    def _file(self, folder: Path, name: str) -> Path | None:
+        if (folder, name) not in self._files:
+            self._files[folder, name] = absolute(folder / name) if os.path.isfile(folder / name) else None
+        return self._files[folder, name]
+
+    def _guess(self, home: Path, include: Include) -> Path | None:
+        """The nearest file of that name: builds have include folders that nobody told us of."""
+        if self.is_vendor_header(include.name):
+            return None
+        fits = [
+            path for path in self._by_name.get(Path(include.name).name, ()) if str(path).endswith(f"/{include.name}")
+        ]
+        nearest = max(fits, key=lambda path: len(os.path.commonpath([path, home])), default=None)
+        return nearest or (self._file(home, include.name) if not self.project.folders else None)

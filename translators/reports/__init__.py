@@ -1,0 +1,1 @@
+"""A translation told to people and to tools."""

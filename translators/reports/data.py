@@ -1,0 +1,55 @@
+"""Reports for tools: JSON and SARIF 2.1."""
+
+from collections import Counter
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import quote
+
+from portkit.diagnostics import Diagnostic
+from portkit.evidence import Evidence
+from portkit.translators.project.loading import shown
+from portkit.translators.result import Port
+from portkit.translators.source.text import printable
+
+
+def as_json(port: Port) -> dict[str, object]:
+    return {
+        "target": port.target,
+        "ok": port.exit_status == 0,
+        "evidence": str(Evidence.COMPILED) if port.checked_for else None,
+        "errors": port.count("error"),
+        "warnings": port.count("warning"),
+        "files": [
+            {
+                "source": printable(str(file.source)),
+                "output": printable(str(shown(file.destination))),
+                "changed": file.after != file.before,
+                "changes": dict(Counter(change.rule for change in file.changes)),
+            }
+            for file in port.files
+        ],
+        "headers": [printable(str(shown(path))) for path in port.support],
+        "diagnostics": [asdict(diagnostic) for diagnostic in port.diagnostics],
+    }
+
+
+def as_sarif(port: Port) -> dict[str, object]:
+    rules = [{"id": code} for code in sorted({diagnostic.code for diagnostic in port.diagnostics})]
+    run = {
+        "tool": {"driver": {"name": "portkit", "version": version("portkit"), "rules": rules}},
+        "columnKind": "unicodeCodePoints",
+        "results": [_result(diagnostic) for diagnostic in port.diagnostics],
+    }
+    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def _result(diagnostic: Diagnostic) -> dict[str, object]:
+    text = diagnostic.message + (f"\nhelp: {diagnostic.help}" if diagnostic.help else "")
+    result: dict[str, object] = {"ruleId": diagnostic.code, "level": diagnostic.severity, "message": {"text": text}}
+    if place := diagnostic.location:
+        path = Path(place.path)
+        uri = path.as_uri() if path.is_absolute() else quote(path.as_posix())
+        region = {"startLine": place.line, "startColumn": place.column, "endColumn": place.column + place.width}
+        result["locations"] = [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}]
+    return result

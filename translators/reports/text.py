@@ -1,0 +1,49 @@
+"""Reports for a terminal."""
+
+import difflib
+import io
+from collections import Counter
+
+from portkit.evidence import Evidence
+from portkit.translators.project.loading import shown
+from portkit.translators.result import Port, PortedFile
+from portkit.translators.source.text import printable
+
+
+def lines_of(text: str) -> list[str]:
+    """Unlike `splitlines`, this does not break at a form feed."""
+    return list(io.StringIO(text, newline=""))
+
+
+def diff(file: PortedFile) -> str:
+    names = str(file.source), str(shown(file.destination))
+    lines = difflib.unified_diff(lines_of(file.before), lines_of(file.after), *names)
+    return "".join(line if line[-1] in "\r\n" else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def summary(port: Port, written: bool) -> str:
+    changed = sum(file.after != file.before for file in port.files)
+    parts = [f"{counted(len(port.files), 'file')} read, {changed} {'ported' if written else 'would change'}"]
+    parts += [counted(port.count(severity), severity) for severity in ("error", "warning")]
+    if port.checked_for and not port.problems:
+        parts.append(f"{Evidence.COMPILED} for {port.checked_for}")
+    if not written or not port.files:
+        return ", ".join(parts)
+    units = [file.destination for file in port.files if file.flags]
+    places = units if len(units) == 1 and not port.copies else port.roots
+    return printable(f"{', '.join(parts)}: {', '.join(str(shown(place)) for place in places)}")
+
+
+def statistics(port: Port) -> str:
+    changes = [change for file in port.files for change in file.changes]
+    renames = Counter((change.old, change.new) for change in changes if change.old and change.rule != "ptx")
+    lines = [f"{len(file.changes):>7}  {file.source}" for file in port.files if file.changes]
+    lines = ["changes by file", *lines, "changes by kind"]
+    lines += [f"{count:>7}  {rule}" for rule, count in Counter(change.rule for change in changes).most_common()]
+    lines += ["changes by name"]
+    lines += [f"{count:>7}  {old} -> {' '.join(new.split())}" for (old, new), count in renames.most_common()]
+    return printable("\n".join(lines))
