@@ -278,7 +278,7 @@ def test_arguments_must_fit_the_kernel():
     device = open_device("gfx942")
     with pytest.raises(LaunchError, match=r"take \[8, 4\] bytes"):
         device.load(SOURCE, "gfx942", [Entry("sound", ("P", "q"), 64)])
-    with pytest.raises(CompileError, match="no extern .* named absent"):
+    with pytest.raises(CompileError, match="kernel named absent"):
         device.load(SOURCE, "gfx942", [Entry("absent", (), 64)])
 
 

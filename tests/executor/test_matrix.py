@@ -51,7 +51,7 @@ from triton.backends.compiler import GPUTarget
 def matmul(a, b, c, N: tl.constexpr, K: tl.constexpr, PRECISION: tl.constexpr):
     n, k = tl.arange(0, N), tl.arange(0, K)
     out = c + n[:, None] * N + n[None, :]
-    left, right = tl.load(a + n[:, None] * K + k[None, :]), tl.load(b + k[:, None] * N + n[None, :])
+    left, right = tl.load(a + n[:, None] * K + k[None, :]), tl.load(b + k[:, None] + n[None, :] * K)
     tl.store(out, tl.dot(left, right, tl.load(out), input_precision=PRECISION, out_dtype=c.dtype.element_ty))
 
 for name, arch, left, right, side, precision in CASES:
@@ -91,6 +91,6 @@ def test_tritons_matmul_is_exact_on_small_integers(compiled, case):
     a, b, c = (rng.integers(-7, 8, shape) for shape in ((side, DEPTH), (DEPTH, side), (side, side)))
     out = c.astype(DTYPES[result])
     scratch = [np.uint64(0)] * 2  # Triton's own last two parameters.
-    operands = a.astype(DTYPES[left]), b.astype(DTYPES[right])
+    operands = a.astype(DTYPES[left]), b.T.astype(DTYPES[right], order="C")
     launch(gpu_ir, "matmul", *operands, out, *scratch, arch=arch, threads=lanes, shared_bytes=shared_bytes, is_ir=True)
     np.testing.assert_array_equal(out, a @ b + c)

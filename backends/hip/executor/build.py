@@ -51,7 +51,10 @@ class Builder:
         return self._runtime_library("api", ["-O1", "-c", "-D__HIP_PLATFORM_AMD__", *headers])
 
     def kernels_library(self, gpu_ir: str, arch: str, output: Path, optimise: bool = False) -> None:
-        """Builds `gpu_ir` for the GPU, which proves that it can be and gives its resources, and then for the CPU."""
+        """Builds `gpu_ir` for the GPU, which proves that it can be and gives its resources, and then for the CPU.
+
+        The IR is already optimised. Optimising in the two backends too takes three times as long.
+        """
         toolchain, llc = self.toolchain, self.toolchain.tool("llc")
         module = parse_module(gpu_ir)
         if missing := undefined_symbols(module):
@@ -59,7 +62,13 @@ class Builder:
             raise CompileError(f"device code uses what no source file defines: {', '.join(names)}")
         with scratch_folder() as folder:
             (folder / "gpu.ll").write_text(gpu_ir, encoding="utf-8", errors="surrogateescape")
-            self.run([llc, "-O3", f"-mcpu={arch}", "-filetype=obj", "gpu.ll"], f"HIP for {arch}", folder)
+            for_gpu = [llc, f"-mcpu={arch}", "-filetype=obj", "gpu.ll"]
+            try:
+                self.run([*for_gpu, "-O3" if optimise else "-O0"], f"HIP for {arch}", folder)
+            except CompileError:
+                if optimise:
+                    raise
+                self.run([*for_gpu, "-O3"], f"HIP for {arch}", folder)  # Only the usual level has the last word.
             resources = toolchain.resources((folder / "gpu.o").read_bytes())
             cpu_ir = retarget(module, arch, resources, self._symbols, self._library_folders)
             (folder / "cpu.ll").write_text(cpu_ir, encoding="utf-8", errors="surrogateescape")

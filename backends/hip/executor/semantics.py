@@ -54,6 +54,8 @@ def _rewrite_block(block: Block, names: Iterator[str]) -> Block:
 def _call(instruction: Instruction, call: Call, names: Iterator[str]) -> list[str] | None:
     if _HINT.match(call.callee):
         return [f"{instruction.result} = freeze {call.type} poison"] if instruction.result else []
+    if call.callee.startswith("@llvm.canonicalize."):  # It would only quieten a NaN, and can crash x86's backend.
+        return [f"{instruction.result} = freeze {call.arguments[0]}"]
     if call.callee.startswith("@llvm.fmuladd."):
         return [str(instruction).replace("@llvm.fmuladd.", "@llvm.fma.")]
     return _assembly(instruction, call, names) if call.callee.startswith("asm ") else None

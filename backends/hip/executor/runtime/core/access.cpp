@@ -29,21 +29,19 @@ __attribute__((noinline)) u8* outside_arena(Worker& worker, u64 address, u64 siz
     return pointer;
 }
 
-[[noreturn]] __attribute__((noinline)) void misaligned(u64 address, u64 size, u32 site) {
+__attribute__((noinline)) u8* misaligned(u64 address, u64 size, u32 site) {
     u32 mask = current->sites[site].alignment_mask;
     fault(site, format("misaligned %s of %lu bytes, %lu past the multiple of %u that its type promises", kind_of(site), size,
                        address & mask, mask + 1));
 }
 
-template <bool writes> __attribute__((noinline)) u8* plain_lds(Worker& worker, u64 address, u64 size, u32 site) {
-    return access_lds<writes>(worker, address, size, site, false);
-}
-
 template <bool writes, bool synchronising = false> __attribute__((always_inline)) inline u8* locate(u64 address, u64 size, u32 site) {
     Worker& worker = *current;
-    if (UNLIKELY(address & worker.sites[site].alignment_mask)) misaligned(address, size, site);
-    if (is_lds(address))
-        return synchronising ? access_lds<writes>(worker, address, size, site, true) : plain_lds<writes>(worker, address, size, site);
+    if (UNLIKELY(address & worker.sites[site].alignment_mask)) return misaligned(address, size, site);
+    if (is_lds(address)) {
+        if (u8* found = synchronising ? nullptr : access_one_cell<writes>(worker, address, size, site)) return found;
+        return access_lds(worker, address, size, site, writes, synchronising);
+    }
     if (UNLIKELY(!arena.holds(address, size))) return outside_arena(worker, address, size, site);
     if (writes) {
         worker.lane->last_store = site;
@@ -67,8 +65,8 @@ PORTKIT_EXPORT u8* portkit_synchronise(u64 address, u64 size, u32 site) {
     if (!(worker.sites[site].flags & kWrites)) return locate<false, true>(address, size, site);
     u8* pointer = locate<true, true>(address, size, site);
     if (!worker.made_progress) {
-        PendingWrite write{pointer, 0, u32(std::min<u64>(size, 8)), site, 0, address};
-        memcpy(&write.before, pointer, write.size);
+        PendingWrite write{pointer, {}, u32(std::min<u64>(size, 16)), site, 0, address};
+        memcpy(write.before, pointer, write.size);
         worker.pending.push_back(write);
         worker.has_pending = true;
     }

@@ -87,7 +87,8 @@ struct Cell {
 
 struct SharedVariable {
     u32 size = 0;  // 0 until the block first touches it
-    u32 cell_bits = 2;
+    u32 cell_bits;  // a cell covers as many bytes as all accesses so far have had in common
+    u64 launch_seed = 0;
     std::vector<u8> storage;
     u8* data = nullptr;
     std::vector<Cell> cells;
@@ -96,7 +97,7 @@ struct SharedVariable {
 // A write that is about to happen. What it means depends on whether it changes the bytes.
 struct PendingWrite {
     const u8* where;
-    u64 before;
+    u8 before[16];
     u32 size, site;
     Access rival;  // the access that it races with if so; with none, a change is progress
     u64 address;

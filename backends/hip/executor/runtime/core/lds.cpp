@@ -1,10 +1,11 @@
 // Storage for LDS variables, and the decision whether two accesses to one of them race.
 #include "lds.h"
 
+#include <utility>
+
 namespace portkit {
 namespace {
 
-u32 window_of(u64 address) { return (address - kLdsBase) >> kLdsWindowBits; }
 u64 window_start(u32 window) { return kLdsBase + (u64(window) << kLdsWindowBits); }
 
 u64 declared_size(const Worker& worker, u32 window) {
@@ -42,8 +43,6 @@ bool is_ordered(const Worker& worker, Access earlier, Access mine) {
                     : "put __syncthreads() between the two");
 }
 
-}  // namespace
-
 void open_or_fault(Worker& worker, u64 address, u64 size, u32 site) {
     u32 window = window_of(address);
     u64 declared = declared_size(worker, window), offset = address - window_start(window);
@@ -59,14 +58,9 @@ void open_or_fault(Worker& worker, u64 address, u64 size, u32 site) {
     variable.size = declared;
     variable.storage.assign(declared + 2 * kAlignment, kPoison);
     variable.data = variable.storage.data() + (-u64(variable.storage.data()) & (kAlignment - 1));
-    variable.cell_bits = 2;
-    if (worker.finds_races) variable.cells.assign((declared + 3) / 4, Cell{});
+    if (std::exchange(variable.launch_seed, worker.launch->seed) != worker.launch->seed) variable.cell_bits = 4;
+    if (worker.finds_races) variable.cells.assign((declared >> variable.cell_bits) + 1, Cell{});
     worker.touched.push_back(window);
-}
-
-void forget_lds(Worker& worker) {
-    for (u32 window : worker.touched) worker.shared[window].size = 0;
-    worker.touched.clear();
 }
 
 void split_cells(SharedVariable& variable, u32 cell_bits) {
@@ -87,17 +81,51 @@ bool suspect_write(Worker& worker, SharedVariable& variable, u32 index, Access m
         if (*rival < worker.barrier_clock || is_ordered(worker, *rival, mine)) continue;
         if (worker.sites[site_of(*rival)].flags & kSpeculated) continue;
         if (rival == &cell.write) cell.write |= kAgreed;
-        PendingWrite write{variable.data + (index << variable.cell_bits), 0, 1u << variable.cell_bits, site_of(mine), *rival, address};
-        memcpy(&write.before, write.where, write.size);
+        PendingWrite write{variable.data + (index << variable.cell_bits), {}, 1u << variable.cell_bits, site_of(mine), *rival, address};
+        memcpy(write.before, write.where, write.size);
         worker.pending.push_back(write);
         return worker.has_pending = true;
     }
     return false;
 }
 
+}  // namespace
+
+__attribute__((noinline)) u8* access_lds(Worker& worker, u64 address, u64 size, u32 site, bool writes, bool synchronising) {
+    if (UNLIKELY(worker.has_pending)) settle(worker);
+    SharedVariable& variable = worker.shared[window_of(address)];
+    u32 offset = address & ((1 << kLdsWindowBits) - 1);
+    if (UNLIKELY(offset + size > variable.size)) open_or_fault(worker, address, size, site);
+    if (!worker.finds_races) return variable.data + offset;
+    if (UNLIKELY((offset | size) & ((1 << variable.cell_bits) - 1))) split_cells(variable, __builtin_ctz(offset | size));
+
+    Access mine = access_now(worker, site);
+    // A synchronising access happens in its meeting, and so before what the lanes do after it.
+    if (synchronising) mine = (mine - (1ull << 32)) | kSyncAccess;
+    u32 bits = variable.cell_bits;
+    for (u32 index = offset >> bits, end = (offset + size) >> bits; index < end; index++) {
+        Cell& cell = variable.cells[index];
+        if (!writes) {
+            if (UNLIKELY(cell.write >= worker.barrier_clock)) check_read(worker, cell.write, mine, address);
+        } else if (std::max(cell.write, cell.read) < worker.barrier_clock || !suspect_write(worker, variable, index, mine, address)) {
+            // Another wave's atomic would not race with this one, but would with the plain write before it.
+            if (synchronising && !(cell.write & kSyncAccess) && cell.write >= worker.barrier_clock) cell.other_read = cell.write;
+            cell.write = mine;
+            continue;
+        }
+        add_reader(worker, cell, mine);  // a suspect write is either a fault or changes nothing, like a read
+    }
+    return variable.data + offset;
+}
+
+void forget_lds(Worker& worker) {
+    for (u32 window : worker.touched) worker.shared[window].size = 0;
+    worker.touched.clear();
+}
+
 void settle(Worker& worker) {
     for (const PendingWrite& write : worker.pending) {
-        if (memcmp(&write.before, write.where, write.size) == 0) continue;
+        if (memcmp(write.before, write.where, write.size) == 0) continue;
         if (write.rival) report_race(worker, write.rival, write.site, "writes", write.address);
         worker.made_progress = true;
     }
