@@ -19,7 +19,7 @@ Filler = Callable[[np.random.Generator, tuple[int, ...]], Array]
 _Option = TypeVar("_Option")
 
 EPSILON = 2.0**-23
-FLOAT_NAMES = ("f32", "f32", "f32", "f16", "f16", "bf16", "f64", "e4m3", "e5m2")
+_FLOAT_NAMES = ("f32", "f32", "f32", "f16", "f16", "bf16", "f64")
 INTEGER_NAMES = ("i32", "i32", "i64", "i8", "i16", "u8", "u32")
 # The widest gap between neighbours, relative to their size.
 SPACING = {"f64": EPSILON, "f32": EPSILON, "f16": 2.0**-10, "bf16": 2.0**-7}
@@ -28,7 +28,7 @@ _LONG_SIZES = (0, 100, 257, 521, 1030, 2500)
 _ALIGNED_SIZES = (8, 16, 16, 32, 32, 48, 64, 64, 96)
 _LONG_ALIGNED_SIZES = (128, 160, 256, 768, 2048)
 _MOST_TURNS = 100
-_MOST_WORK = 150_000
+MOST_WORK = 150_000
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,9 @@ class Parameter:
 
 
 class Draft:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, fp8: bool) -> None:
         self.random = random.Random(seed)
+        self.floats = _FLOAT_NAMES + ("e4m3", "e5m2") * fp8
         # Round sizes and dense tensors lead to vector accesses, and to tiles with no masks.
         self.aligned = self.chance(0.35)
         short, long = (_ALIGNED_SIZES, _LONG_ALIGNED_SIZES) if self.aligned else (_SIZES, _LONG_SIZES)
@@ -104,7 +105,7 @@ class Draft:
 
     def size(self, spare: int = 1) -> str:
         """One that keeps the work small, with room for a factor of `spare`."""
-        fitting = [name for name, size in self.sizes.items() if self.work * size * spare <= _MOST_WORK]
+        fitting = [name for name, size in self.sizes.items() if self.work * size * spare <= MOST_WORK]
         return self.random.choice(fitting or ["few"])
 
     def count(self, dimensions: Dimensions) -> int:
@@ -146,7 +147,7 @@ class Draft:
 
     def data(self, sizes: tuple[str, ...], kind: Kind, role: Any = "input", dtype: str = "") -> Parameter:
         """A tensor of random elements."""
-        choices = {"exact": FLOAT_NAMES, "real": tuple(SPACING), "int": INTEGER_NAMES, "bool": ("bool",)}[kind]
+        choices = {"exact": self.floats, "real": tuple(SPACING), "int": INTEGER_NAMES, "bool": ("bool",)}[kind]
         dtype = dtype or self.pick(*choices)
         fill = between(-4, 4) if kind == "exact" else _real if kind == "real" else between(*self._limits(DTYPES[dtype]))
         parameter = self.parameter(sizes, dtype, role, fill)

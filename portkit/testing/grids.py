@@ -8,7 +8,6 @@ import numpy as np
 from portkit.ir.operations import Array
 from portkit.testing.drafts import (
     EPSILON,
-    FLOAT_NAMES,
     INTEGER_NAMES,
     SPACING,
     Dimension,
@@ -59,7 +58,7 @@ class _Grid:
                 return
             for _ in range(draft.pick(1, 1, 2)):
                 sinks = (self.plain, self.plain, self.plain, self.update, self.scatter, self.atomic, self.running_sum)
-                draft.pick(*sinks, self.write_then_read)()
+                draft.pick(*sinks, self.write_then_read, self.through_memory)()
 
     def open_grid(self, scopes: contextlib.ExitStack, may_skip: bool) -> None:
         draft, extents, scalars = self.draft, [], []
@@ -104,7 +103,7 @@ class _Grid:
 
     def tensor(self, places: Dimensions, term: Term, role: str) -> Parameter:
         draft, sizes = self.draft, tuple(place.size for place in places)
-        dtypes = {"exact": FLOAT_NAMES, "real": ("f32", *SPACING), "int": INTEGER_NAMES, "bool": ("bool", "u8")}[
+        dtypes = {"exact": draft.floats, "real": ("f32", *SPACING), "int": INTEGER_NAMES, "bool": ("bool", "u8")}[
             term.kind
         ]
         if role == "scratch":
@@ -185,14 +184,28 @@ class _Grid:
             draft.write(f"{tensor.name}{subscript([place.index for place in places])} = {running}")
             draft.write(f"{total} += pk.sum({term.code}, axis=-1)")
 
+    def through_memory(self) -> None:
+        """Each turn of a loop reads what the last one stored."""
+        draft, turn = self.draft, self.draft.scalar_loop("few", "t")
+        tensor = draft.data(
+            ("few", *(place.size for place in self.places())), "exact", "inplace", draft.pick("f32", "f16")
+        )
+        here, mirrored = [place.index for place in self.places()], self.mirrored()
+        with draft.block(f"for {turn.index} in range(few)", turn):
+            step = self.terms.tile(self.axes, "exact", self.depth - 1)
+            earlier = tensor.name + subscript([f"{turn.index} - {draft.pick(0, 1)}", *draft.pick(here, mirrored)])
+            draft.write(f"{tensor.name}{subscript([turn.index, *here])} = ({earlier} + {step.code}) % 13")
+
+    def mirrored(self) -> list[str]:
+        return [
+            f"{place.size} - 1 - {place.positions}" if place.index == ":" else place.index for place in self.places()
+        ]
+
     def write_then_read(self) -> None:
         """A cell reads back, in another order, what it stored."""
         term = self.terms.tile(self.axes, self.draft.pick("exact", "int"), self.depth)
         tensor = self.store(term, "output")
-        indices = [
-            f"{place.size} - 1 - {place.positions}" if place.index == ":" else place.index for place in self.places()
-        ]
-        self.store(self.terms.assign(replace(term, code=tensor.name + subscript(indices))), "output")
+        self.store(self.terms.assign(replace(term, code=tensor.name + subscript(self.mirrored()))), "output")
 
 
 def _as_value(index: str, place: Dimension) -> str:

@@ -74,9 +74,9 @@ class RandomSpec:
         )
 
 
-def generate(seed: int, depth: int = 3) -> RandomSpec:
-    """`depth` limits how deeply expressions nest."""
-    draft = Draft(seed)
+def generate(seed: int, depth: int = 3, *, fp8: bool = True) -> RandomSpec:
+    """`depth` limits how deeply expressions nest. Turn `fp8` off for a chip that lacks it."""
+    draft = Draft(seed, fp8)
     write_body(draft, depth)
     tensors = [tensor for tensor in draft.parameters if tensor.role in ("input", "inplace")]
     inputs = len(tensors)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from portkit.testing.drafts import (
     EPSILON,
-    FLOAT_NAMES,
     INTEGER_NAMES,
+    MOST_WORK,
     SPACING,
     Dimension,
     Dimensions,
@@ -43,7 +43,9 @@ class Terms:
             rules += [self.transpose] * (len(axes) > 1)
         if depth and kind != "bool":
             rules += [self.recurrence] + [self.reduction] * 3 * (len(axes) < _MOST_AXES)
-            rules += [self.dot] * 2 * (len(axes) in (1, 2)) + [self.scan] * any(axis.index == ":" for axis in axes)
+            rules += [self.dot] * 2 * (len(axes) in (1, 2)) + [self.feedback] * (kind != "real")
+            rules += [self.scan, self.centred] * any(axis.index == ":" for axis in axes)
+            rules += [self.causal] * (kind == "exact" and len(axes) == 1 and axes[0].index != ":")
         term = self.tame(draft.random.choice(rules)(axes, kind, max(0, depth - draft.pick(1, 1, 2))))
         if not term.code.isidentifier():
             term = self.assign(term)
@@ -139,7 +141,7 @@ class Terms:
             "bool": ("bool", "int", "exact"),
         }
         source = self.tile(axes, draft.random.choice(sources[kind]), depth)
-        x, narrow, whole = source.code, draft.pick(*FLOAT_NAMES), draft.pick(*INTEGER_NAMES)
+        x, narrow, whole = source.code, draft.pick(*draft.floats), draft.pick(*INTEGER_NAMES)
         match source.kind, kind:
             case "int", "real":
                 return Term(f"pk.uniform(shift, {x})", kind, 1.0)
@@ -247,6 +249,46 @@ class Terms:
         turns = 2 if kind == "real" else turns
         return self.rounded(first, kind, initial.bound + 1 + turns * step.bound, initial.error + turns * step.error, 4)
 
+    def feedback(self, axes: Dimensions, kind: Kind, depth: int) -> Term:
+        """A loop whose carried variable goes through whatever moves data between threads."""
+        draft, turn = self.draft, self.draft.scalar_loop("few", "t")
+        wrap = "({}) % 13 - 6" if kind == "exact" else "{}"
+        carried = self.assign(Term(wrap.format(self.tile(axes, kind, 0).code), kind, 6))
+        name = carried.code
+        with draft.block(f"for {turn.index} in range(few)", turn):
+            draft.variables.append((carried, axes))
+            moved = [name, f"{name}.T" if axes == axes[::-1] else name]
+            for at, axis in enumerate(axes):
+                if axis.index == ":":
+                    moved += [f"pk.cumsum({name}, axis={at})", f"pk.max({name}, axis={at}, keepdims=True)"]
+            if kind == "exact" and len(axes) in (1, 2) and axes[-1].index == ":" and draft.count(axes[-1:]) <= 100:
+                weights = draft.data((axes[-1].size,) * 2, kind)
+                moved += [f"pk.dot({name}.to({weights.name}.dtype), {weights.name}[:, :])"] * 3
+            step = self.tile(axes, kind, depth)
+            draft.write(f"{name} = {wrap.format(f'{draft.pick(*moved)} + {step.code}')}")
+        return carried
+
+    def centred(self, axes: Dimensions, kind: Kind, depth: int) -> Term:
+        at = self.draft.pick(*(at for at, axis in enumerate(axes) if axis.index == ":"))
+        source, function = self.tile(axes, kind, depth), self.draft.pick("sum", "max", "min")
+        count = 1 + (self.draft.count((axes[at],)) if function == "sum" else 1)
+        code = f"{source.code} - pk.{function}({source.code}, axis={at}, keepdims=True)"
+        return self.rounded(code, kind, count * source.bound, count * source.error, count)
+
+    def causal(self, axes: Dimensions, kind: Kind, depth: int) -> Term:
+        """An inner loop that the outer tile's edges bound, masked so that its size does not show."""
+        draft, outer = self.draft, axes[0]
+        if draft.work * draft.count(axes) > MOST_WORK:
+            return self.load(axes, kind, depth)
+        name, inner, is_before = draft.name("v"), draft.tile_loop(outer.size), draft.chance(0.5)
+        bounds = f"{outer.index}.stop" if is_before else f"{outer.index}.start, {outer.size}"
+        draft.write(f"{name} = 0.0")
+        with draft.block(f"for {inner.index} in pk.tiles({bounds})"), draft.repeated(inner):
+            source = self.tile((outer, inner), kind, depth)
+            mask = f"{inner.positions} {'<=' if is_before else '>='} {outer.positions}[:, None]"
+            draft.write(f"{name} += pk.sum(pk.where({mask}, {source.code}, 0), axis=1)")
+        return Term(name, kind, (draft.count(axes) + 5) * source.bound)
+
     def reduction(self, axes: Dimensions, kind: Kind, depth: int) -> Term:
         draft = self.draft
         size, at, function = draft.size(), draft.random.randint(0, len(axes)), draft.pick("sum", "sum", "max", "min")
@@ -288,7 +330,7 @@ class Terms:
     def dot(self, axes: Dimensions, kind: Kind, depth: int) -> Term:
         draft = self.draft
         size, split = draft.size(), 1 if len(axes) == 2 else draft.pick(0, 1)
-        dtype = "i8" if kind == "int" else "f32" if kind == "real" else draft.pick(*FLOAT_NAMES, "f16", "bf16")
+        dtype = "i8" if kind == "int" else "f32" if kind == "real" else draft.pick(*draft.floats, "f16", "bf16")
         count = draft.sizes[size] + 3
 
         def operands(inner: Dimension) -> tuple[str, Term, Term]:

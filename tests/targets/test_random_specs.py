@@ -9,7 +9,7 @@ COUNTS = {"hip": 16, "sycl": 5, "triton": 24, "cuda-gpu": 60, "triton-gpu": 30}
 
 @pytest.mark.parametrize(("runner", "seed"), [on(runner, seed) for runner in COUNTS for seed in seeds(COUNTS[runner])])
 def test_agrees_with_the_interpreter(runner, seed):
-    spec = generate(seed)
+    spec = generate(seed, fp8=runner != "sycl")
     spec.check(runner_for(runner, spec.kernel, spec.schedule))
 
 
