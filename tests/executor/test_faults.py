@@ -85,6 +85,13 @@ BUG(write_after_read) {
     __syncthreads();
     x[TID] = s[TID ^ 1];
 }
+BUG(race_used_later) {
+    __shared__ int s[128];
+    s[TID] = TID;
+    int other = s[TID ^ one];  // race_used_later
+    __syncthreads();
+    if (TID == 9) x[0] = other;
+}
 BUG(two_writers) {
     __shared__ int s[2];
     s[one] = TID;  // two_writers
@@ -174,6 +181,7 @@ BUGS = [
     ("missing_barrier", "shared-memory race", None),
     ("missing_second_barrier", "shared-memory race", None),
     ("write_after_read", r"it writes offset 508 of shared `s`, which thread \(126,0,0\) read at kernel.hip", 127),
+    ("race_used_later", "shared-memory race: it reads offset 32", 9),
     ("two_writers", "shared-memory race: it writes .* wrote at", None),
     ("race_within_wave", "shared-memory race", 1),
     ("race_on_bytes", "shared-memory race", None),
@@ -285,7 +293,7 @@ def test_arguments_must_fit_the_kernel():
 @pytest.mark.parametrize(
     ("body", "error", "what"),
     [
-        ("*x = __builtin_amdgcn_s_getreg(4);", UnsupportedError, "`llvm.amdgcn.s.getreg`"),
+        ("*x = __builtin_amdgcn_s_getpc();", UnsupportedError, "`llvm.amdgcn.s.getpc`"),
         ('asm volatile("v_bfrev_b32 %0, %1" : "=v"(*x) : "v"(x[1]));', UnsupportedError, "v_bfrev_b32"),
         # Only the real backend objects to these two.
         ("__shared__ int s[25600]; s[*x] = 1; x[1] = s[x[2]];", CompileError, "local memory"),

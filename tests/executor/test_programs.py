@@ -124,10 +124,11 @@ def test_hipcub_sorts_and_scans(tmp_path):
 def test_run_builds_several_files_and_hands_over_its_streams_and_status(tmp_path):
     static_kernel = "static __global__ void own(int* x) {{ *x += {}; }}"
     files = {
-        "my include/both.h": '#include <hip/hip_runtime.h>\n__device__ int lanes();\nvoid other(int*);\nextern "C" int c();',
+        "my include/both.h": "#include <hip/hip_runtime.h>\n__device__ int lanes();\nvoid other(int*);",
         "main.hip": f"""
             #include <cstdio>
             #include "both.h"
+            extern "C" int c();
             {static_kernel.format("lanes()")}
             int main(int count, char** arguments) {{
                 int* x; char word[9];

@@ -83,6 +83,14 @@ CASE(same_value) {
     s[one] = x[5];
     out[TID] = s[x[0] >= 0];
 }
+CASE(racing_load_left_unused) {
+    __shared__ int s[2];
+    if (TID == 0) s[one] = x[3];
+    int seen = s[x[0] >= 0];
+    __syncthreads();
+    if (TID != 1) out[TID] = TID == 0 ? seen + 1 : 0;
+    if (TID == one - 1) out[1] = seen;
+}
 CASE(neighbouring_halves) {
     __shared__ short s[128];
     s[TID % 64 * 2 + TID / 64] = x[TID];
@@ -159,6 +167,7 @@ def expected(case, x, lanes):
         "volatile_scan": scans,
         "wave_barrier": x[thread ^ 3] + 1,
         "same_value": np.full(THREADS, x[5]),
+        "racing_load_left_unused": np.pad([x[3] + 1, x[3]], (0, THREADS - 2)),
         "neighbouring_halves": x.reshape(2, 64).T.ravel(),
         "histogram": np.bincount(x % 8)[thread % 8],
         "flag_between_waves": np.full(THREADS, x[7]),

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 from portkit.backends.cache import cached_file
 from portkit.backends.device import Entry, Function
 from portkit.backends.hip.executor.build import DEVICE_FLAGS, builder_for
+from portkit.backends.hip.executor.preamble import system_headers
 from portkit.backends.hip.executor.tools import scratch_folder
 from portkit.backends.toolchains import hip
 from portkit.diagnostics import Location
@@ -25,8 +25,6 @@ _NUMBERS: dict[str, Any] = {
     "f": ctypes.c_float,
     "d": ctypes.c_double,
 }
-# The system headers that a source includes before anything else.
-_PREAMBLE = re.compile(r"(?:\s+|//[^\n\\]*\n|/\*.*?\*/|#include <[^>\n]+>)*+", re.DOTALL)
 _UNSUPPORTED = 5
 
 
@@ -104,9 +102,7 @@ class CpuDevice:
         builder = self._builder
         command = [*builder.toolchain.command(arch), "-std=c++17", "-DPORTKIT_NO_LAUNCHER", *DEVICE_FLAGS]
         command.append("-fdebug-compilation-dir=.")
-        leading = source[: len(source) - len(_PREAMBLE.sub("", source, count=1))]
-        preamble = "".join(re.findall(r"^#include <[^>\n]+>", leading, re.MULTILINE)).replace(">", ">\n")
-        command += builder.precompiled(command, preamble)
+        command += builder.precompiled(command, system_headers(source))
         with scratch_folder() as folder:
             (folder / _FILE_NAME).write_text(source, encoding="utf-8", errors="surrogateescape")
             return builder.run([*command, "-S", "-emit-llvm", _FILE_NAME, "-o", "-"], f"HIP for {arch}", folder)

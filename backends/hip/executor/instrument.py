@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from portkit.backends.hip.executor.flow import Flow, LoopEnd
 from portkit.backends.hip.executor.intrinsics import Intrinsics, Kind
 from portkit.backends.hip.executor.llvm import (
-    NAME,
     Call,
     Function,
     Instruction,
@@ -20,9 +19,12 @@ from portkit.backends.hip.executor.llvm import (
 )
 from portkit.backends.hip.executor.places import Place, Places
 from portkit.backends.hip.executor.tables import Flag, Site
+from portkit.backends.hip.executor.uses import Use, Uses
 
 DECLARATIONS = """
 declare ptr @portkit_read(ptr, i64, i32) nounwind
+declare { ptr, i64 } @portkit_peek(ptr, i64, i32) nounwind
+declare void @portkit_use(ptr, i64, i32, i64, i1 zeroext, i1 zeroext) nounwind
 declare ptr @portkit_write(ptr, i64, i32) nounwind
 declare ptr @portkit_synchronise(ptr, i64, i32) nounwind
 declare void @portkit_within(ptr, i64, i32, ptr, i64) nounwind
@@ -41,8 +43,6 @@ declare void @portkit_unreachable(i32) nounwind
 _ACCESSES = {"load": (1, 0), "store": (1, 0), "atomicrmw": (0, 1), "cmpxchg": (0, 1)}
 _ACCESS_WORDS = re.compile(r"(?:(?:atomic|volatile|weak) )*")
 _ORDERING = re.compile(r'( syncscope\("[^"]*"\))?( (unordered|monotonic|acquire|release|acq_rel|seq_cst))+$')
-_GEP_WORDS = re.compile(r"(?:(?:inbounds|nusw|nuw) )*")
-_LOCAL = re.compile(rf"%{NAME}")
 _LAUNCH_DATA = ("@llvm.amdgcn.implicitarg.ptr", "@llvm.amdgcn.dispatch.ptr")
 _PRIVATE, _LDS, _FLAT = "ptr addrspace(5)", "ptr addrspace(3)", "ptr"
 
@@ -107,10 +107,9 @@ class _Instrumenter:
         self._origins = {
             p.value.text: _Origin(p.value.text, extent_of(p.pointee)) for p in function.parameters if p.pointee
         }
-        self._users: dict[str, list[str]] = defaultdict(list)
-        for instruction in function.instructions():
-            for name in _LOCAL.findall(instruction.operands):
-                self._users[name].append(instruction.opcode)
+        self._uses = Uses(function, self._flow)
+        # The checks that go before the instruction at a block and position.
+        self._delayed: dict[tuple[int, int], list[str]] = defaultdict(list)
         self._barrier_blocks = sum(
             1 << position
             for position, block in enumerate(function.blocks)
@@ -161,6 +160,7 @@ class _Instrumenter:
         for position, instruction in enumerate(instructions):
             self._place = self._place_of(instruction) or self._place
             self._has_own_line = self._place_of(instruction) is not None
+            lines += self._delayed.pop((self._block, position), ())
             if instruction.opcode in _ACCESSES:
                 lines += self._access(instruction)
             elif instruction.call:
@@ -226,19 +226,32 @@ class _Instrumenter:
         if Flag.WRITES in flags and self._has_own_line:
             self._stores.append((self._block, site))
         check = "synchronise" if synchronises else "write" if Flag.WRITES in flags else "read"
-        lines.append(f"{(located := next(self._names))} = call ptr @portkit_{check}({pointer}, i64 {size}, i32 {site})")
+        located, arguments = next(self._names), f"{pointer}, i64 {size}, i32 {site}"
+        may_race = check == "read" and pointer.type in (_LDS, _FLAT)
+        if may_race and (uses := self._uses.conditional(str(instruction.result), self._block)):
+            lines += self._peek(located, arguments, uses)
+        else:
+            lines.append(f"{located} = call ptr @portkit_{check}({arguments})")
         operands[at] = f"ptr {located}{operands[at][len(bare) :]}"
         text = instruction.operands[:start] + ", ".join(operands)
         return [*lines, str(Instruction(instruction.result, opcode, text))]
 
     def _access_flags(self, instruction: Instruction) -> Flag:
         flags = Flag.NONE if instruction.opcode == "load" else Flag.WRITES
-        users = self._users.get(str(instruction.result))
-        if _synchronises(instruction):
-            return flags | Flag.SYNCHRONISING | (Flag.ACQUIRES if users else Flag.NONE)
-        if instruction.location is None and users == ["select"]:
-            return flags | Flag.SPECULATED
-        return flags
+        if not _synchronises(instruction):
+            return flags
+        return flags | Flag.SYNCHRONISING | (Flag.ACQUIRES if self._uses.is_used(instruction.result) else Flag.NONE)
+
+    def _peek(self, located: str, arguments: str, uses: list[Use]) -> list[str]:
+        """A read whose check for races waits until its value is used."""
+        pair, token = next(self._names), next(self._names)
+        for use in uses:
+            test = f"i1 zeroext {use.condition}, i1 zeroext {str(use.wanted).lower()}"
+            self._delayed[use.block, use.position].append(f"call void @portkit_use({arguments}, i64 {token}, {test})")
+        return [
+            f"{pair} = call {{ ptr, i64 }} @portkit_peek({arguments})",
+            *(f"{name} = extractvalue {{ ptr, i64 }} {pair}, {index}" for index, name in enumerate((located, token))),
+        ]
 
     def _call(self, instruction: Instruction, call: Call, returns: bool) -> list[str]:
         intrinsics = self._context.intrinsics

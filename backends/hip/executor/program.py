@@ -1,5 +1,6 @@
 """Builds a whole HIP program for the CPU: its host code as it is, its kernels retargeted, and our libamdhip64."""
 
+import os
 import re
 import shutil
 from collections.abc import Sequence
@@ -9,11 +10,13 @@ from pathlib import Path
 
 from portkit.backends.hip.executor.build import DEVICE_FLAGS, Builder, builder_for
 from portkit.backends.hip.executor.llvm import parse_module
+from portkit.backends.hip.executor.preamble import RUNTIME_HEADER, opens_with_runtime
 from portkit.backends.hip.executor.retarget import undefined_symbols
 from portkit.backends.hip.executor.tools import scratch_folder
 from portkit.backends.toolchains import hip
 from portkit.errors import CompileError, UnsupportedError
 
+_HOST_FLAGS = ("-O2", "-fPIE", "--cuda-host-only")
 _ROCM_FUNCTION = re.compile(r"undefined symbol: ((?:__)?(?:hip|roc|nccl)[^\s(]*)")
 _NO_LIBRARIES = "the program does compile; the executor stands in for the HIP runtime's common calls, and no library"
 
@@ -21,34 +24,39 @@ _NO_LIBRARIES = "the program does compile; the executor stands in for the HIP ru
 @dataclass(frozen=True)
 class _Unit:
     builder: Builder
-    command: tuple[str, ...]
+    arch: str
+    flags: tuple[str, ...]
     source: Path
     number: int
     scratch: Path
 
     def device_side(self) -> str:
-        return self._compile(*DEVICE_FLAGS, "-S", "-emit-llvm", "-o", "-")
+        return self._compile(DEVICE_FLAGS, "-S", "-emit-llvm", "-o", "-")
 
     def host_side(self) -> Path:
         """Where the code object would be embedded goes the number of the library that holds the kernels."""
         name, output = self.scratch / f"{self.number}.name", self.scratch / f"{self.number}.o"
         name.write_text(f"{self.number}\0")
         embed = ("-Xclang", "-fcuda-include-gpubinary", "-Xclang", str(name))
-        self._compile("-O2", "-fPIE", "--cuda-host-only", *embed, "-c", "-o", str(output))
+        self._compile(_HOST_FLAGS, *embed, "-c", "-o", str(output))
         return output
 
-    def _compile(self, *flags: str) -> str:
+    def _compile(self, side: Sequence[str], *output: str) -> str:
+        command = [*self.builder.toolchain.command(self.arch), "-std=c++17", *side]
+        include_dirs = [Path(flag[2:]) for flag in self.flags if flag.startswith("-I")]
+        if len(include_dirs) == len(self.flags) and opens_with_runtime(self.source, include_dirs):
+            command += self.builder.precompiled(command, RUNTIME_HEADER)
         # The identifier keeps this unit's static kernels and variables apart from those of the others.
-        return self.builder.run([*self.command, f"-cuid=unit{self.number}", *flags, self.source], str(self.source))
+        command += [*self.flags, f"-cuid=unit{self.number}", *output, str(self.source)]
+        return self.builder.run(command, str(self.source))
 
 
 def build_for_cpu(sources: Sequence[Path], arch: str, flags: Sequence[str], executable: Path) -> None:
     """Writes `executable`, and beside it the libraries that it loads."""
     builder = builder_for(hip.require())
-    command = (*builder.toolchain.command(arch), "-std=c++17", *flags)
-    with scratch_folder() as scratch, ThreadPoolExecutor() as pool:
+    with scratch_folder() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         in_hip = [source for source in sources if source.suffix != ".c"]
-        units = [_Unit(builder, command, source, number, scratch) for number, source in enumerate(in_hip)]
+        units = [_Unit(builder, arch, tuple(flags), source, number, scratch) for number, source in enumerate(in_hip)]
         libraries = [executable.with_name(f"{executable.name}.kernels{unit.number}.so") for unit in units]
         for library in libraries:
             library.unlink(missing_ok=True)
@@ -56,7 +64,7 @@ def build_for_cpu(sources: Sequence[Path], arch: str, flags: Sequence[str], exec
         modules = list(pool.map(_Unit.device_side, units))
         if len(units) > 1 and any(undefined_symbols(parse_module(module)) for module in modules):
             list(host_sides)
-            units = [replace(unit, command=(*command, "-fgpu-rdc")) for unit in units]
+            units = [replace(unit, flags=(*flags, "-fgpu-rdc")) for unit in units]
             host_sides = pool.map(_Unit.host_side, units)
             modules = [_joined(builder, list(pool.map(_Unit.device_side, units)), arch, scratch)]
             for library in libraries[1:]:
@@ -64,6 +72,8 @@ def build_for_cpu(sources: Sequence[Path], arch: str, flags: Sequence[str], exec
         for module, library in zip(modules, libraries, strict=False):
             builder.kernels_library(module, arch, library, optimise=True)
         objects = list(host_sides)
+        if len(modules) < len(units):
+            objects.append(_shared_handles(builder, objects, scratch))
         for source in (source for source in sources if source.suffix == ".c"):
             objects.append(scratch / f"{len(objects)}.o")
             builder.run([builder.toolchain.clang, "-xc", "-O2", *flags, "-c", source, "-o", objects[-1]], str(source))
@@ -79,6 +89,15 @@ def _joined(builder: Builder, modules: Sequence[str], arch: str, scratch: Path) 
     builder.run([tool("llvm-link"), *parts, "-o", "all.bc"], what, scratch)
     optimise = ["-O3", f"-mcpu={arch}", "-amdgpu-internalize-symbols"]
     return builder.run([tool("opt"), *optimise, "-S", "all.bc", "-o", "-"], what, scratch)
+
+
+def _shared_handles(builder: Builder, objects: Sequence[Path], scratch: Path) -> Path:
+    """Host code for linked device code leaves it to the device linker to define where its module is noted."""
+    undefined = builder.run([builder.toolchain.tool("llvm-nm"), "--undefined-only", *objects], "the program")
+    source = scratch / "handles.s"
+    lines = [f".comm {name}, 8, 8" for name in set(re.findall(r"__hip_gpubin_handle\w*", undefined))]
+    source.write_text("\n".join([*lines, ""]))
+    return source
 
 
 def _link(builder: Builder, objects: Sequence[Path], executable: Path) -> None:

@@ -23,8 +23,7 @@ class Flag(IntFlag):
     BARRIER = 8
     GRID_BARRIER = 16
     REACHES_BARRIER = 32
-    SPECULATED = 64
-    IN_LIBRARY = 128
+    IN_LIBRARY = 64
 
 
 @dataclass

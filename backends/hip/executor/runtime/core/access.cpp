@@ -58,6 +58,11 @@ u64 bounded(u64 size) { return std::min<u64>(size, 1ull << 48); }
 PORTKIT_EXPORT u8* portkit_read(u64 address, u64 size, u32 site) { return locate<false>(address, size, site); }
 PORTKIT_EXPORT u8* portkit_write(u64 address, u64 size, u32 site) { return locate<true>(address, size, site); }
 
+PORTKIT_EXPORT Peek portkit_peek(u64 address, u64 size, u32 site) {
+    if (!is_lds(address) || (address & current->sites[site].alignment_mask)) return {portkit_read(address, size, site), 0};
+    return peek_lds(*current, address, size, site);
+}
+
 // For a volatile or atomic access, which the lanes of a wave make together.
 PORTKIT_EXPORT u8* portkit_synchronise(u64 address, u64 size, u32 site) {
     meet(site, nullptr, nullptr);

@@ -70,16 +70,14 @@ void split_cells(SharedVariable& variable, u32 cell_bits) {
     variable.cell_bits = cell_bits;
 }
 
-void check_read(Worker& worker, Access write, Access mine, u64 address) {
-    if (is_ordered(worker, write, mine) || (write & kAgreed) || (worker.sites[site_of(mine)].flags & kSpeculated)) return;
-    report_race(worker, write, site_of(mine), "reads", address);
+bool races_with_read(const Worker& worker, Access write, Access mine) {
+    return write >= worker.barrier_clock && !(write & kAgreed) && !is_ordered(worker, write, mine);
 }
 
 bool suspect_write(Worker& worker, SharedVariable& variable, u32 index, Access mine, u64 address) {
     Cell& cell = variable.cells[index];
     for (Access* rival : {&cell.write, &cell.read, &cell.other_read}) {
         if (*rival < worker.barrier_clock || is_ordered(worker, *rival, mine)) continue;
-        if (worker.sites[site_of(*rival)].flags & kSpeculated) continue;
         if (rival == &cell.write) cell.write |= kAgreed;
         PendingWrite write{variable.data + (index << variable.cell_bits), {}, 1u << variable.cell_bits, site_of(mine), *rival, address};
         memcpy(write.before, write.where, write.size);
@@ -89,16 +87,40 @@ bool suspect_write(Worker& worker, SharedVariable& variable, u32 index, Access m
     return false;
 }
 
-}  // namespace
-
-__attribute__((noinline)) u8* access_lds(Worker& worker, u64 address, u64 size, u32 site, bool writes, bool synchronising) {
+// Checks the bounds, and makes the variable's cells small enough for this access.
+__attribute__((always_inline)) inline SharedVariable& prepare(Worker& worker, u64 address, u64 size, u32 site) {
     if (UNLIKELY(worker.has_pending)) settle(worker);
     SharedVariable& variable = worker.shared[window_of(address)];
-    u32 offset = address & ((1 << kLdsWindowBits) - 1);
+    u32 offset = offset_of(address);
     if (UNLIKELY(offset + size > variable.size)) open_or_fault(worker, address, size, site);
-    if (!worker.finds_races) return variable.data + offset;
-    if (UNLIKELY((offset | size) & ((1 << variable.cell_bits) - 1))) split_cells(variable, __builtin_ctz(offset | size));
+    if (UNLIKELY((offset | size) & ((1 << variable.cell_bits) - 1)) && worker.finds_races) split_cells(variable, __builtin_ctz(offset | size));
+    return variable;
+}
 
+}  // namespace
+
+Peek peek_lds(Worker& worker, u64 address, u64 size, u32 site) {
+    SharedVariable& variable = prepare(worker, address, size, site);
+    u32 offset = offset_of(address), bits = variable.cell_bits;
+    for (u32 index = offset >> bits; worker.finds_races && index < (offset + size) >> bits; index++)
+        if (Access write = variable.cells[index].write; races_with_read(worker, write, access_now(worker, site)))
+            return {variable.data + offset, write};
+    return {variable.data + offset, worker.clock};
+}
+
+// The value of a peek is about to matter, if `condition` is as `wanted`.
+PORTKIT_EXPORT void portkit_use(u64 address, u64 size, u32 site, Access token, bool condition, bool wanted) {
+    if (condition != wanted || !is_lds(address)) return;
+    Worker& worker = *current;
+    if (site_of(token)) report_race(worker, token, site, "reads", address);
+    // Once other lanes have run, it is too late to note the read. Another order of the waves finds such a race.
+    if (token == worker.clock) access_lds(worker, address, size, site, false, false);
+}
+
+__attribute__((noinline)) u8* access_lds(Worker& worker, u64 address, u64 size, u32 site, bool writes, bool synchronising) {
+    SharedVariable& variable = prepare(worker, address, size, site);
+    u32 offset = offset_of(address);
+    if (!worker.finds_races) return variable.data + offset;
     Access mine = access_now(worker, site);
     // A synchronising access happens in its meeting, and so before what the lanes do after it.
     if (synchronising) mine = (mine - (1ull << 32)) | kSyncAccess;
@@ -106,7 +128,7 @@ __attribute__((noinline)) u8* access_lds(Worker& worker, u64 address, u64 size, 
     for (u32 index = offset >> bits, end = (offset + size) >> bits; index < end; index++) {
         Cell& cell = variable.cells[index];
         if (!writes) {
-            if (UNLIKELY(cell.write >= worker.barrier_clock)) check_read(worker, cell.write, mine, address);
+            if (races_with_read(worker, cell.write, mine)) report_race(worker, cell.write, site, "reads", address);
         } else if (std::max(cell.write, cell.read) < worker.barrier_clock || !suspect_write(worker, variable, index, mine, address)) {
             // Another wave's atomic would not race with this one, but would with the plain write before it.
             if (synchronising && !(cell.write & kSyncAccess) && cell.write >= worker.barrier_clock) cell.other_read = cell.write;

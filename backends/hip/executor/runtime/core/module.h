@@ -21,8 +21,7 @@ enum SiteFlag : u32 {
     kBarrier = 8,
     kGridBarrier = 16,
     kReachesBarrier = 32,
-    kSpeculated = 64,  // a load that the optimiser moved out of its branch
-    kInLibrary = 128,  // no line of the user's is known for it
+    kInLibrary = 64,  // no line of the user's is known for it
 };
 
 // An instruction that calls the runtime.

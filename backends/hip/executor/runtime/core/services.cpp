@@ -108,6 +108,15 @@ SCALAR_OP(u32, groupstaticsize)() { return current->launch->kernel->lds_bytes; }
 SCALAR_OP(u32, grid_is_valid)() { return current->launch->shape.cooperative; }
 SCALAR_OP(u32, multi_grid_is_valid)() { return 0; }
 
+// Only the registers that say where a wave runs. Every wave here runs in the first place of the first compute unit.
+WAVE_OP(s_getreg) {
+    constexpr u32 kHardwareId = 4, kChipletId = 20, kHardwareId1 = 23;
+    u32 id = wave.first().get<u32>(0) & 63;
+    if (id != kHardwareId && id != kChipletId && id != kHardwareId1)
+        fault(wave.site, format("the CPU executor does not know hardware register %u", id), "", Status::unsupported);
+    for (u32 lane : wave.active()) wave[lane].set<u32>(0);
+}
+
 SCALAR_OP(u64, s_memtime)() { return ticks_at(1e9); }
 SCALAR_OP(u64, llvm_readcyclecounter)() { return ticks_at(1e9); }
 SCALAR_OP(u64, s_memrealtime)() { return ticks_at(1e8); }

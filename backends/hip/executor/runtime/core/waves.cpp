@@ -113,7 +113,7 @@ void hold_meeting(Worker& worker, Wave& wave, u64 mask) {
         Meeting meeting{wave.lanes, mask, 1u << worker.wave_bits, first.site};
         first.handler(meeting);
     }
-    wave.ready = mask;
+    wave.ready = mask & wave.live;
 }
 
 // Runs a wave until it ends, waits at a barrier, or has polled memory long enough that another should have a turn.
@@ -223,6 +223,11 @@ PORTKIT_EXPORT void portkit_enter(u32 site) {
     if (UNLIKELY(--worker.ticks < 0)) checkpoint(worker, site);
     if (!lane.depth || !(worker.sites[site].flags & kInLibrary)) lane.last_call = site;
     lane.depth++;
+}
+
+WAVE_OP(endpgm) {
+    if (wave.mask != current->wave->live) fault(wave.site, "s_endpgm in a divergent branch, which would end the wave's other lanes too");
+    current->wave->live = 0;
 }
 
 PORTKIT_EXPORT void portkit_leave() { current->lane->depth--; }

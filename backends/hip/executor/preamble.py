@@ -1,0 +1,31 @@
+"""The headers that a source includes before anything else, which can be precompiled without changing its meaning."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+RUNTIME_HEADER = "#include <hip/hip_runtime.h>\n"
+_OPENING = re.compile(r'(?:\s|//(?:\\\n|[^\n])*|/\*.*?\*/|#pragma once\b)*+#include (<[^>\n]+>|"[^"\n]+")', re.DOTALL)
+_DEEPEST = 8
+
+
+def system_headers(source: str) -> str:
+    lines, position = [], 0
+    while (match := _OPENING.match(source, position)) and match[1][0] == "<":
+        lines.append(f"#include {match[1]}\n")
+        position = match.end()
+    return "".join(lines)
+
+
+def opens_with_runtime(file: Path, include_dirs: Sequence[Path]) -> bool:
+    """Whether hip_runtime.h comes first in the file, or in the local header that does."""
+    for _ in range(_DEEPEST):
+        match = _OPENING.match(file.read_text(errors="replace"))
+        if not match:
+            break
+        candidates = (folder / match[1][1:-1] for folder in [file.parent] * (match[1][0] == '"') + [*include_dirs])
+        local = next((path for path in candidates if path.is_file()), None)
+        if local is None:
+            return match[1][1:-1] == "hip/hip_runtime.h"
+        file = local
+    return False
