@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from portkit.backends.triton.operands import Binding, Operand, fits, typed
-from portkit.ir.dtypes import DType, f32, f64, i32, i64
+from portkit.backends.triton.operands import Binding, Operand, fits, literal, typed
+from portkit.ir.dtypes import DType, f32, f64, i32, i64, u32
 from portkit.ir.operations import OPERATIONS
 from portkit.passes.ranges import combine, union
 from portkit.variant import Range
@@ -37,6 +37,8 @@ _TAKE_BARE_NUMBERS = ("_minimum", "_maximum")
 
 def apply(operation: str, dtype: DType, *operands: Operand) -> Operand:
     """`dtype` is that of the operands in the IR."""
+    if operation == "not" and dtype == u32:  # Triton 3.6 cannot interpret `~` on it.
+        return apply("xor", dtype, operands[0], literal(-1, dtype))
     condition = [typed(operands[0], operands[0].dtype)] if operation == "where" else []
     values = operands[len(condition) :]
     result = OPERATIONS[operation].result

@@ -8,6 +8,7 @@ import atexit
 import contextlib
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -39,25 +40,30 @@ class Child:
         with self._lock:
             process = self._process if self._process and self._process.poll() is None else self._start()
             assert process.stdin and process.stdout
+            self._log.truncate(0)
             try:
                 pickle.dump((function, arguments), process.stdin, pickle.HIGHEST_PROTOCOL)
                 process.stdin.flush()
                 succeeded, reply = pickle.load(process.stdout)
             except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-                self._log.seek(0)
-                last_words = "\n".join(self._log.read().decode(errors="replace").splitlines()[-10:])
-                succeeded, reply = False, f"its process ended with status {process.wait()}\n{last_words}".strip()
+                succeeded, reply = False, f"its process ended with status {process.wait()}"
             except BaseException:  # An interrupted exchange cannot be taken up again.
                 self._stop()
                 raise
-        if not succeeded:
-            raise error(f"Triton could not {what}: {reply}")
+            if not succeeded:
+                raise error("\n".join([f"Triton could not {what}: {reply}", *self._complaints()]))
         result: _Result = reply
         return result
 
+    def _complaints(self) -> list[str]:
+        """Triton's passes print why they failed, among pages of IR, and then raise an error that does not say."""
+        self._log.seek(0)
+        lines = self._log.read().decode(errors="replace").splitlines()
+        return [line[:300] for line in lines if re.search(r"[Ee]rror\b|ERROR|Assertion", line)][:5]
+
     def _start(self) -> subprocess.Popen[bytes]:
         self._stop()
-        self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._log = self._resources.enter_context(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
         process = subprocess.Popen(
             [sys.executable, "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,

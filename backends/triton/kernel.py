@@ -173,6 +173,8 @@ class _Lowering:
         shape = self.axes.shape(after)
         if before:
             text = f"tl.broadcast_to({source.text}, {shape})"
+        elif source.simple and source.text.startswith("tl.full((), "):
+            text = source.text.replace("()", shape, 1)
         elif source.text in ("0", "0.0"):
             text = f"tl.zeros({shape}, {type_name(source.dtype)})"
         else:
@@ -219,6 +221,8 @@ class _Lowering:
         for value, dim in ((node.left, 1), (node.right, 0)):
             side = self.full_type(value)
             side = self.padded(value, dim, cast(side, f16) if is_fp8(side.dtype) else side, 0)
+            if side.dtype == f64 and any(origin.dtype.bytes < 8 for origin in self.loads_behind(value)):
+                side = side.respelled(f"_widened_operand({side.text})")
             if len(side.text) >= _LONGEST_INLINED // 2:
                 side = self.body.share(side, self.tile_name(value))
             sides.append(side)
@@ -233,6 +237,9 @@ class _Lowering:
         }
         function = "_bf16_dot" if left.dtype == bf16 else "tl.dot"
         return Operand(f"{function}({left.text}, {right.text}, {total.text}{options.get(left.dtype, '')})", total.dtype)
+
+    def loads_behind(self, value: ir.Value) -> list[ir.Value]:
+        return [one for one in self.survey.sources(value) if isinstance(self.survey.definitions.get(one), ir.Load)]
 
     def tile_name(self, value: ir.Value) -> str:
         while not value.name and isinstance(node := self.survey.definitions.get(value), ir.Rearrange | ir.Cast):

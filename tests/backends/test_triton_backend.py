@@ -81,7 +81,7 @@ def swap_turns(x, first, second, *, turns: int):
 @pk.kernel("m k, k n -> m n:f64")
 def wide_product(a, b, out):
     for i, j in pk.grid(*out.shape):
-        out[i, j] = pk.dot(a[i, :], b[:, j])
+        out[i, j] = pk.dot(a[i, :], b[:, j]) + pk.dot(a[i, :].to(pk.f64), b[:, j].to(pk.f64))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
