@@ -42,8 +42,6 @@ class Outcome:
 
 
 class CellCheck:
-    """With no profile, as for the interpreter, every dtype is allowed."""
-
     def __init__(
         self, plan: Plan, subject: Subject, profile: Profile, progress: Callable[[str], None] = lambda _: None
     ) -> None:
@@ -78,7 +76,7 @@ class CellCheck:
         except UnsupportedError as error:
             outcome.notes.append(f"{group.flavour.dtype} was left out: {error.diagnostic.message}")
             return None
-        job = self._job(group, trials)
+        job = self.job(group, trials)
         outcome.variants += 1
         try:
             for number, trial in enumerate(trials):
@@ -104,7 +102,7 @@ class CellCheck:
             )
         return sample
 
-    def _job(self, group: Group, extra: Sequence[Trial]) -> Job:
+    def job(self, group: Group, extra: Sequence[Trial] = ()) -> Job:
         samples = [self._sample(group, trial) for trial in (*group.trials, *extra)]
         program, also = samples[0].recipe.flow.program, None
         if group.widened_to:
@@ -166,7 +164,7 @@ class CellCheck:
             while (trial := next(candidates, None)) and time.monotonic() < deadline:
                 if trial in tried or not self._plan.sample(group.flavour, trial):
                     continue
-                job = self._job(group, [trial])
+                job = self.job(group, [trial])
                 known = next((one for one in jobs if one.variant == job.variant), None)
                 if known is None and len(jobs) >= most_jobs:
                     continue

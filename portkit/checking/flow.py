@@ -115,13 +115,20 @@ class Flow:
         return self.tensors_behind(*(bound for loop in self.loops for bound in (loop.start, loop.stop)))
 
     @functools.cached_property
-    def stepped_names(self) -> set[str]:
-        """The sizes that are walked one index at a time."""
-        names = self.names_behind(*(loop.stop for loop in self.loops if isinstance(loop.index, ir.Value)))
-        for grid in self.program.grids:
-            for index, extent in zip(grid.indices, grid.extents, strict=True):
-                names.update(names_in(extent) if isinstance(index, ir.Value) else ())
-        return names
+    def range_tensors(self) -> set[str]:
+        """Those of them whose loops take one index at a time."""
+        return self.tensors_behind(*(loop.stop for loop in self.loops if isinstance(loop.index, ir.Value)))
+
+    @functools.cached_property
+    def each_names(self) -> set[str]:
+        """The sizes of which a grid takes one index at a time."""
+        pairs = (pair for grid in self.program.grids for pair in zip(grid.indices, grid.extents, strict=True))
+        return {name for index, extent in pairs if isinstance(index, ir.Value) for name in names_in(extent)}
+
+    @functools.cached_property
+    def range_names(self) -> set[str]:
+        """The sizes of which a loop takes one index at a time."""
+        return self.names_behind(*(loop.stop for loop in self.loops if isinstance(loop.index, ir.Value)))
 
     @functools.cached_property
     def dots(self) -> list[ir.Dot]:

@@ -19,8 +19,8 @@ from portkit.ir.dtypes import f64
 from portkit.ir.operations import Array
 
 _SMALL_TILE = 16
-# With these, an infinity or NaN can reach a result at one tile size and be masked away at another.
-_WILD_VALUES = ("large", "huge", "small", "tiny", "infinite", "nan")
+# These may overflow, and an infinity or NaN can reach a result at one tile size and be masked away at another.
+_WILD_VALUES = ("shifted", "large", "huge", "small", "tiny")
 _MODEST = 1e30
 
 
@@ -103,11 +103,12 @@ def _wider_bounds(sample: Sample, tensor: ir.Tensor, bounds: Interval, reading: 
         # Small tiles round more often. A result that moves clear of the bounds with the tile is still wrong.
         other = small[tensor.name].bounds
         yield select((other.low <= bounds.high) & (bounds.low <= other.high), hull(other, bounds), bounds)
-    if sample.trial.values in _WILD_VALUES and bounds.is_float:
+    has_specials = sample.trial.values in ("infinite", "nan")
+    if has_specials or (sample.trial.values in _WILD_VALUES and bounds.is_float):
         for in_grid in (True, False):
             result = sample.interpreted_finely(in_grid)[tensor.name]
             both_finite = np.isfinite(result) & np.isfinite(bounds.low + bounds.high)
-            yield bounds.forget(~(both_finite | _holds(bounds, result)))
+            yield bounds.forget(~_holds(bounds, result) & (has_specials | ~both_finite))
 
 
 def _hint(sample: Sample, name: str, found: Array, wrong: Array) -> str:
@@ -139,9 +140,24 @@ def _reference_fault(sample: Sample) -> Fault | None:
         return _against_reference(sample, results or {}, is_usual)
 
 
+def _agrees_at_a_glance(sample: Sample, results: Mapping[str, Array]) -> bool:
+    """With the bounds that are already at hand, give or take the rounding of the store."""
+    expected = sample.expected(reading_for(sample))
+    if isinstance(expected, Undecidable):
+        return True
+    for tensor in (tensor for tensor in sample.parameters if tensor.name in results):
+        bounds = expected[tensor.name].bounds
+        bounds = loosen(bounds, format_of(tensor.dtype).roundoff) if bounds.is_float else bounds
+        if expected[tensor.name].untouched.any() or not _holds(bounds, point(results[tensor.name]).low).all():
+            return False
+    return True
+
+
 def _against_reference(sample: Sample, results: Mapping[str, Array], is_usual: bool) -> Fault | None:
+    if _agrees_at_a_glance(sample, results):
+        return None
     reading = replace(reading_for(sample), spans_unrounded=True)
-    expected = sample.expected(reading) if results else {}
+    expected = sample.expected(reading)
     for tensor in sample.parameters:
         if isinstance(expected, Undecidable) or tensor.name not in results:
             continue

@@ -12,9 +12,9 @@ from portkit.checking.isolation import Crashed, Isolated, TimedOut
 from portkit.checking.plan import Plan
 from portkit.checking.subjects import INTERPRETER, subject_for
 from portkit.checking.trials import Group, Trial, read_replay, replay_text
-from portkit.errors import InputError, PortkitError
+from portkit.errors import InputError, PortkitError, ProfileError
 from portkit.evidence import Evidence
-from portkit.profiles import Profile, load_profile, require_target
+from portkit.profiles import Profile, load_profile
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ def columns_for(targets: Sequence[str], profile_texts: Sequence[str]) -> list[Co
     profiles = {text: load_profile(text) for text in profile_texts}
     for profile in profiles.values():
         if targets and not set(targets) & set(profile.targets):
-            require_target(profile, targets[0])
+            message = f"the profile {profile.name} cannot be built for {' or '.join(targets)}"
+            raise ProfileError(message, f"it takes {' or '.join(profile.targets)}")
     columns = []
     for target in dict.fromkeys(targets or (INTERPRETER, *TARGETS)):
         matching = [Column(target, profile, text) for text, profile in profiles.items() if target in profile.targets]

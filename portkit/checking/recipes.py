@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from portkit.calls import arrays
-from portkit.calls.binding import bind
+from portkit.calls.binding import bind, check_requirements
 from portkit.calls.loading import failure_in
 from portkit.calls.mistakes import Mistake
 from portkit.calls.sizes import size_of
@@ -19,6 +19,7 @@ from portkit.checking.flow import Flow
 from portkit.checking.trials import Flavour, Trial
 from portkit.errors import InputError, PortkitError
 from portkit.interpreter import convert
+from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES, DType, f64
 from portkit.ir.formulas import names_in
 from portkit.ir.operations import Array
@@ -26,7 +27,10 @@ from portkit.language.kernel import Case
 from portkit.language.spec import Spec
 from portkit.variant import classify
 
-_GUESSES = {"float": 0.375, "int": 3, "const": 4, "bool": False}
+_GUESSES = {"float": 0.375, "int": 3, "const": 0, "bool": False}
+# The most turns that a trial gives a loop over single indices.
+LONGEST_RANGE = 65
+_CONSTANT_GUESSES = (4, 3, 2, 1, 8, 16, 32, 64, 128)
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,7 @@ class RandomRecipe:
         self.case: Case | None = None
         self.usual = {s.name: _GUESSES[s.kind] if s.default is None else s.default for s in spec.scalars}
         self.usual |= {name: not self.usual[name] for name in flavour.flipped} | dict(pins.numbers)
-        constants: dict[str, Any] = {s.name: self.usual[s.name] for s in spec.scalars if s.is_compile_time}
-        program = typed_program(spec, flavour.dtype, pins.dtypes, constants)
+        program = self._program(flavour.dtype)
         self.flow = Flow(program)
 
         self.usual = dict.fromkeys(spec.sizes, 1) | self.usual
@@ -73,6 +76,24 @@ class RandomRecipe:
         # These keep their usual value unless a requirement needs another.
         self.variable += [s.name for s in integers if s.default is None and s.name in (sizing | required) - bare]
         self._free = [s for s in spec.scalars if not s.is_compile_time and s.name not in sizing | pins.numbers.keys()]
+
+    def _program(self, dtype: DType) -> ir.Program:
+        """For the first guess at its compile-time integers that the spec accepts."""
+        scalars = [scalar for scalar in self._spec.scalars if scalar.is_compile_time]
+        open_names = [s.name for s in scalars if s.kind == "const" and s.default is None]
+        open_names = [name for name in open_names if name not in self._pins.numbers]
+        errors = []
+        for guess in _CONSTANT_GUESSES if open_names else _CONSTANT_GUESSES[:1]:
+            self.usual |= dict.fromkeys(open_names, guess)
+            constants: dict[str, Any] = {scalar.name: self.usual[scalar.name] for scalar in scalars}
+            try:
+                program = typed_program(self._spec, dtype, self._pins.dtypes, constants)
+                check_requirements([rule for rule in program.requirements if not names_in(rule.condition)], {})
+            except PortkitError as error:
+                errors.append(error)
+            else:
+                return program
+        raise errors[0]
 
     def arguments(self, trial: Trial) -> dict[str, Any]:
         numbers = self.usual | dict(trial.sizes)
@@ -90,6 +111,7 @@ class RandomRecipe:
             longest = max((size for _, size in trial.sizes), default=16)
             extent = max(0, size_of(self.flow.index_extents.get(name, longest), numbers))
             if tensor.dtype.is_integer and name in self.flow.bound_tensors:
+                extent = min(extent, LONGEST_RANGE) if name in self.flow.range_tensors else extent
                 made[name] = values.random_bounds(shape, extent, tensor.dtype, rng)
             elif tensor.dtype.is_integer and name in self.flow.index_extents:
                 made[name] = values.random_indices(shape, extent, tensor.dtype, rng, distinct=name in scattering)

@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from portkit.calls.sizes import size_of
-from portkit.checking.recipes import Pins, Recipe
+from portkit.checking.recipes import LONGEST_RANGE, Pins, Recipe
+from portkit.ir import nodes as ir
 from portkit.ir.formulas import Apply, Formula, apply, evaluate, names_in
 
 Sizes = tuple[tuple[str, int], ...]
@@ -13,8 +14,10 @@ Sizes = tuple[tuple[str, int], ...]
 _MOST_ELEMENTS = 1 << 17
 _MOST_WORK = 1 << 19
 _MOST_DOT_WORK = 1 << 23
+# Of scalar indices, each of which the interpreters take in Python.
+_MOST_TURNS = 200
 _LONGEST_DOT_DEPTH = 128
-_LONGEST_STEPPED = 19
+_USUAL_RANGE = 13
 _MOST_TRIES = 5000
 
 
@@ -25,12 +28,17 @@ class Sizer:
         parameters = [tensor for tensor in flow.program.tensors if tensor.role != "scratch"]
         bare = {str(size) for tensor in parameters for size in tensor.shape}
         self.names = [name for name in recipe.variable if name in flow.program.sizes or name in bare]
-        self._stepped, self._depths = flow.stepped_names, flow.dot_depth_names
+        self._depths = flow.dot_depth_names
+        self._ranges = flow.range_names
+        self._batches = flow.each_names - flow.serial_names - self._ranges
+        self._longest = (
+            dict.fromkeys(self._depths, _LONGEST_DOT_DEPTH)
+            | dict.fromkeys(self._ranges | flow.each_names, LONGEST_RANGE)
+            | dict.fromkeys(self._batches, 2)
+        )
         innermost = {name for tensor in parameters for size in tensor.shape[-1:] for name in names_in(size)}
         # Length along these costs few blocks, and is where rounding builds up.
-        self.long_names = [
-            name for name in self.names if name in (flow.serial_names | innermost) - self._stepped - self._depths
-        ]
+        self.long_names = [n for n in self.names if n in flow.serial_names | innermost and n not in self._longest]
         self._rules = [part for rule in flow.program.requirements for part in _conjuncts(rule.condition)]
         self._rules += [apply(">=", size, 0) for tensor in parameters for size in tensor.shape]
 
@@ -38,7 +46,7 @@ class Sizer:
         """The author's sizes, or else odd ones that all differ."""
         if self._recipe.case:
             return self.exactly({})
-        tiled = [name for name in self.names if name not in self._stepped | self._depths]
+        tiled = [name for name in self.names if name not in self._longest]
         return self.each((37, 301) if len(tiled) == 2 else (301,) if len(tiled) == 1 else (67, 83, 45, 37), depth=40)
 
     def exactly(self, sizes: Mapping[str, int]) -> Sizes | None:
@@ -46,25 +54,24 @@ class Sizer:
 
     def each(self, lengths: Sequence[int], depth: int, focus: tuple[str, int] | None = None) -> Sizes | None:
         """The names take `lengths` in turn, as far as the budget goes. The `focus` gives way last."""
-        tiled, stepped = itertools.cycle(lengths), itertools.cycle((2, 3))
-        sizes = {
-            name: min(next(stepped), max(lengths))
-            if name in self._stepped
-            else depth
-            if name in self._depths
-            else next(tiled)
-            for name in self.names
-        }
+        tiled, batches = itertools.cycle(lengths), itertools.cycle((3, 2) if max(lengths) % 2 else (2, 1))
+        sizes = {}
+        for name in self.names:
+            if name in self._batches:
+                sizes[name] = min(next(batches), max(lengths))
+            elif name in self._longest:
+                sizes[name] = depth if name in self._depths else min(next(tiled), _USUAL_RANGE)
+            else:
+                sizes[name] = next(tiled)
         if focus:
-            name, size = focus
-            limit = _LONGEST_STEPPED if name in self._stepped else _LONGEST_DOT_DEPTH if name in self._depths else size
-            if size > limit:
+            if focus[1] > self._longest.get(*focus):
                 return None
-            sizes[name] = size
+            sizes.update([focus])
         while not self.is_affordable(sizes) and max(sizes.values(), default=0) > 3:
             others = [name for name in sizes if sizes[name] > 3 and not (focus and name == focus[0])]
-            name = max(others or sizes, key=sizes.__getitem__)
-            sizes[name] = sizes[name] // 2 | sizes[name] % 2
+            size = sizes[name := max(others or sizes, key=sizes.__getitem__)]
+            # About half, and still odd or still a multiple of 16.
+            sizes[name] = size // 32 * 16 if size % 16 == 0 and size > 16 else size // 2 | size % 2
         found = self.exactly(sizes)
         return found if found is None or self.is_affordable(dict(found), 4) or self._pinned else None
 
@@ -72,9 +79,17 @@ class Sizer:
         flow, known = self._recipe.flow, self._recipe.usual | dict(sizes)
         elements = max(math.prod(size_of(size, known) for size in tensor.shape) for tensor in flow.program.tensors)
         work = math.prod(max(int(known[name]), 1) for name in self.names)
-        return (
-            elements <= _MOST_ELEMENTS * allowance and work <= (_MOST_DOT_WORK if flow.dots else _MOST_WORK) * allowance
+        cells = (
+            math.prod(
+                size_of(size, known)
+                for index, size in zip(grid.indices, grid.extents, strict=True)
+                if isinstance(index, ir.Value)
+            )
+            for grid in flow.program.grids
         )
+        turns = max(cells, default=1) * max((int(known[name]) for name in self._ranges & sizes.keys()), default=1)
+        budgets = (elements, _MOST_ELEMENTS), (work, _MOST_DOT_WORK if flow.dots else _MOST_WORK), (turns, _MOST_TURNS)
+        return all(cost <= budget * allowance for cost, budget in budgets)
 
     def allowed(self, sizes: Mapping[str, int]) -> Sizes | None:
         """Sizes near these that meet the spec's requirements, if a short search finds some."""

@@ -1,16 +1,19 @@
 """What a check runs its trials on: the interpreter, or a target."""
 
+import contextlib
 import importlib
 import importlib.util
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
+
+import numpy as np
 
 from portkit import interpreter
 from portkit.backends.protocol import Executable, Job, Place, backend
 from portkit.backends.toolchains.survey import survey
 from portkit.calls.arrays import HOST
 from portkit.checking.buffers import Buffer
-from portkit.errors import ToolchainError
+from portkit.errors import ToolchainError, UnsupportedError
 from portkit.evidence import Evidence
 from portkit.ir.operations import Array
 from portkit.profiles import Profile, choose_profile
@@ -67,6 +70,10 @@ class TargetSubject:
             backend(self._target).compile(job)
             return Evidence.COMPILED
         self._executable: Executable = backend(self._target).load(job, self._place)
+        if self._target == "triton" and self._executable.evidence == Evidence.CPU:
+            # Triton's interpreter takes code that its compiler refuses. Some vendors' compilers are not here.
+            with contextlib.suppress(UnsupportedError):
+                backend(self._target).compile(job)
         return self._executable.evidence
 
     def run(self, buffers: Sequence[Buffer], values: Mapping[str, int | float]) -> list[Array] | None:
@@ -75,13 +82,26 @@ class TargetSubject:
         runner = self._executable.prepare([buffer.geometry for buffer in buffers], values)
         if self._place == HOST:
             copies = [buffer.holding(buffer.memory) for buffer in buffers]
-            runner([copy.view() for copy in copies], values)
+            runner([_with_surroundings(copy, self._target) for copy in copies], values)
             return [copy.memory for copy in copies]
         torch = importlib.import_module("torch")
         device = torch.device(self._place.kind, self._place.index)
         memories = [torch.from_numpy(buffer.memory.copy()).to(device) for buffer in buffers]
         runner([_torch_view(torch, memory, buffer) for memory, buffer in zip(memories, buffers, strict=True)], values)
         return [memory.cpu().numpy() for memory in memories]
+
+
+def _with_surroundings(buffer: Buffer, target: str) -> Array:
+    """A C++ target copies to its device, and back, the bytes that an array spans. So that the guard bands and gaps
+    make the trip, it is given an array that starts at the tensor's first element but spans the whole buffer.
+    """
+    before, view = buffer.offset * buffer.dtype.bytes, buffer.view()
+    after = buffer.memory.size - before
+    # The HIP executor knows where allocations end, and names the line that strays: a tensor with no gaps is left to it.
+    has_no_gaps = view.flags.c_contiguous or view.flags.f_contiguous
+    if target == "triton" or (target == "hip" and has_no_gaps) or after < before:
+        return view
+    return np.ndarray((2, after), np.uint8, buffer.memory, before, (-before, 1))
 
 
 def _torch_view(torch: Any, memory: Any, buffer: Buffer) -> Any:

@@ -7,7 +7,9 @@ from portkit.errors import InputError
 from portkit.ir.dtypes import DType
 from portkit.schedule import Schedule
 
-VALUES = ("normal", "positive", "negative", "ties", "large", "huge", "small", "tiny", "infinite", "nan", "scalars")
+VALUES = (
+    "normal", "positive", "negative", "ties", "shifted", "large", "huge", "small", "tiny", "infinite", "nan", "scalars",
+)  # fmt: skip
 LAYOUTS = ("dense", "transposed", "swapped", "padded", "sliced", "reversed", "broadcast")
 
 

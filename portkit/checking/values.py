@@ -20,6 +20,9 @@ def varied(array: Array, values: str, dtype: DType, rng: np.random.Generator) ->
         x *= np.clip(_SCALES[values], 16 * limits.smallest_normal, limits.greatest / 16)
     elif values in ("positive", "negative"):
         x = (np.abs(x) + 0.5) * (1 if values == "positive" else -1)
+    elif values == "shifted":
+        # So far below zero that exp underflows, unless the maximum is subtracted first.
+        x -= 200
     elif values == "ties":
         x = np.round(x) + 0.0
     elif values in ("infinite", "nan") and x.size:

@@ -13,6 +13,7 @@ from portkit.checking.oracle.intervals import (
     in_range,
     loosen,
     point,
+    rounded,
     select,
     spanning,
 )
@@ -65,10 +66,14 @@ def apply(name: str, operands: Sequence[Interval], dtype: DType) -> Interval:
         if name in _CORRECTLY_ROUNDED and dtype == f32:
             relative = result.varies | (result.low != result.low.astype(np.float32))
         result = in_range(loosen(result, relative * roundoff, absolute * roundoff), dtype, may_be_fused=name == "mul")
-    for operand in operands:
-        if operand.low is not operand.high:
-            result = result.forget(operand.unknown & (~np.isnan(result.low) | (name == "pow")))
-    return result
+    x, y = operands[0], operands[-1]
+    if x.low is x.high and y.low is y.high:
+        return result
+    # A certain NaN gives NaN whatever it meets, except in `1 ** NaN` and `NaN ** 0`.
+    is_nan = np.isnan(x.low) | np.isnan(y.low)
+    return result.forget((x.varies | y.varies) & is_nan if name == "pow" else False).forget(
+        (x.unknown | y.unknown) & ~is_nan
+    )
 
 
 def _corners(function: Callable[..., Any], operands: Sequence[Interval]) -> Interval:
@@ -107,12 +112,15 @@ def _unrounded(name: str, operands: Sequence[Interval], dtype: DType) -> Interva
 
 
 def _divide_whole(name: str, x: Interval, y: Interval, dtype: DType) -> Interval:
-    quotient = apply("div", [x, y], dtype).map(np.floor)
+    result = quotient = apply("div", [x, y], dtype).map(np.floor)
+    roundoff = format_of(dtype).roundoff
+    is_modest = np.abs(quotient.low) + np.abs(quotient.high) < 1 / (8 * roundoff)
+    exact = point(OPERATIONS[name].meaning(x.low, y.low))
     if name == "mod":
-        remainder = apply("sub", [x, apply("mul", [quotient, y], dtype)], dtype).forget(quotient.varies)
-    else:
-        remainder = quotient
-    return remainder.forget(~np.isfinite(x.low + x.high + y.low + y.high) | y.has_zero)
+        result = apply("sub", [x, apply("mul", [quotient, y], dtype)], dtype).forget(quotient.varies | ~is_modest)
+        exact = in_range(hull(exact, rounded(exact, dtype)), dtype)
+    result = select(is_modest & ~x.varies & ~y.varies, exact, result)
+    return result.forget(~np.isfinite(x.low + x.high + y.low + y.high) | y.has_zero)
 
 
 def _compare(name: str, x: Interval, y: Interval) -> Interval:
