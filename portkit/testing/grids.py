@@ -61,13 +61,16 @@ class _Grid:
                 draft.pick(*sinks, self.write_then_read, self.through_memory)()
 
     def open_grid(self, scopes: contextlib.ExitStack, may_skip: bool) -> None:
-        draft, extents, scalars = self.draft, [], []
+        draft, extents = self.draft, []
+        scalars: list[Dimension] = []
         for _ in range(draft.pick(0, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3)):
-            size = extent = draft.size(40)
+            size = extent = draft.size(40 * draft.count(tuple(scalars)))
             if may_skip and draft.chance(0.04):
                 extent = f"{draft.parameter((), 'i32', fill=between(-1, draft.sizes[size])).name}[()]"
                 self.partial = True
-            if len(self.axes) == 2 or (draft.work * draft.sizes[size] < 100 and draft.chance(0.25)):
+            if len(self.axes) == 2 or (
+                draft.work * draft.count((*scalars, Dimension(size))) < 100 and draft.chance(0.25)
+            ):
                 scalars.append(Dimension(size if len(self.axes) < 2 else "few", draft.name("b")))
                 self.owners += (scalars[-1],)
                 extents.append(f"pk.each({extent if len(self.axes) < 2 else 'few'})")
