@@ -16,9 +16,11 @@ from portkit.benching.report import as_data, as_markdown, markdown_table
 from portkit.benching.results import OURS, Benchmark, Result
 from portkit.benching.sessions import Session
 from portkit.benching.workers import Failed
-from portkit.benching.workloads import Workload
+from portkit.benching.workloads import Workload, is_library
 from portkit.errors import PortkitError
 from portkit.ir.dtypes import bf16
+from portkit.tuning import lock
+from portkit.tuning.tuner import Tuner
 
 HERE = Path(__file__).resolve().parent
 ROWS = ((16384, 4096), (32768, 1024), (4096, 32768), (8192, 5003))
@@ -138,12 +140,29 @@ def run(chosen, with_launch_cost, folder, seconds, on_gpu):
     return not any(result.has_failed for result in results)
 
 
+def tune(chosen, seconds, targets):
+    outcomes = []
+    with Tuner() as tuner:
+        if isinstance(tuner.gpu, str):
+            raise click.ClickException(f"the suite is tuned only on a GPU, and {tuner.gpu}")
+        for target, profile in tuner.destinations(targets or (tuner.gpu.target, "triton"), ()):
+            for case in (case for case in chosen if target != "triton" or target in case.targets):
+                folder = lock.LIBRARY if is_library(case.workload.kernel) else HERE
+                outcomes.append(tuner.tune(case.workload, target, profile, folder / lock.NAME, seconds))
+                click.echo(outcomes[-1])
+    return all(outcome.choice for outcome in outcomes)
+
+
 @click.command(help=__doc__)
 @click.option("--only", metavar="PATTERN", default="", help="A regular expression for the names of the cases to run.")
 @click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), default="build/suite", metavar="DIR")
 @click.option("--seconds", default=0.1, show_default=True, help="How long each contender is timed.")
 @click.option("--cpu", is_flag=True, help="Rehearse in miniature on the CPU.")
-def main(only, output, seconds, cpu):
+@click.option(
+    "--tune", "budget", type=float, metavar="SECONDS", help="Tune each case this long, in place of timing it."
+)
+@click.option("--target", "targets", type=click.Choice(("cuda", "hip", "triton")), multiple=True, help="To tune for.")
+def main(only, output, seconds, cpu, budget, targets):
     try:
         chosen = [benchmark for benchmark in benchmarks() if re.search(only, benchmark.name)]
     except re.error as error:
@@ -153,7 +172,8 @@ def main(only, output, seconds, cpu):
         raise click.BadParameter(f"the cases are {', '.join(one.name for one in benchmarks())}", param_hint="--only")
     chosen = list(map(in_miniature, chosen)) if cpu else chosen
     try:
-        sys.exit(0 if run(chosen, with_launch_cost, output, seconds, not cpu) else 1)
+        passed = tune(chosen, budget, targets) if budget else run(chosen, with_launch_cost, output, seconds, not cpu)
+        sys.exit(0 if passed else 1)
     except PortkitError as error:
         click.echo(str(error), err=True)
         sys.exit(error.exit_status)

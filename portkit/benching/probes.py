@@ -18,7 +18,7 @@ from portkit.ir.formulas import evaluate
 from portkit.variant import classify, whole_axis_names
 
 _MOST_ELEMENTS = 1 << 20
-_MOST_FLOPS = 1 << 28
+_MOST_FLOPS = 1 << 26
 _MOST_STEPS = 4
 
 
@@ -29,10 +29,13 @@ def make_probe(workload: Workload) -> Sample:
     variant, whole = classify(program, (), call.values), whole_axis_names(program)
     width = min(tensor.dtype.bytes for tensor in program.tensors)
 
+    # A batch is the first to go, and a loop of tiles keeps several turns for as long as it can.
+    weights = dict.fromkeys(recipe.flow.serial_names, 0.25) | dict.fromkeys(recipe.flow.each_names, 256)
+
     def smaller(sizes: Mapping[str, int]) -> Iterator[dict[str, int]]:
         # Best is to keep every fact of the variant, so that the very code that is timed is the code that is checked.
         for keeps_facts, names in ((True, sizes.keys() - whole), (False, sizes.keys() - whole), (False, whole)):
-            for name in sorted(names & sizes.keys(), key=lambda name: (-sizes[name], name)):
+            for name in sorted(names & sizes.keys(), key=lambda name: (-sizes[name] * weights.get(name, 1), name)):
                 step = variant.integer(name).divisor if keeps_facts else 1
                 half = sizes[name] // 2 // step * step
                 for size in (half | (sizes[name] & 1), half):

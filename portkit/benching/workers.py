@@ -109,15 +109,15 @@ class Workers:
                 return Failed("error", "it was interrupted")
             process = _Process() if self._idle.empty() else self._idle.get()
             self._alive.add(process)
-        answer: _Result | Failed
         try:
             process.connection.send((function, arguments))
             if not process.connection.poll(seconds):
                 self._retire(process)
                 return Failed("hung", f"no result after {seconds:.0f} s")
-            answer, is_sound = process.connection.recv()
+            reply: tuple[_Result | Failed, bool] = process.connection.recv()
         except (EOFError, OSError):
             return Failed("crashed", self._retire(process))
+        answer, is_sound = reply
         self._idle.put(process) if is_sound else self._retire(process)
         return answer
 

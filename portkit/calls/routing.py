@@ -15,6 +15,7 @@ from portkit.ir import nodes as ir
 from portkit.passes.building import loop_axes
 from portkit.profiles import Profile, choose_profile, require_dtypes, require_target
 from portkit.schedule import Schedule
+from portkit.tuning import lookup
 from portkit.variant import classify
 
 
@@ -34,12 +35,16 @@ def profile_for(target: str, profile: Profile | None, place: Place) -> Profile:
 
 
 def make_job(call: Call, choices: Choices) -> Job:
+    return lookup.with_locked_schedule(*_job_and_target(call, choices))
+
+
+def _job_and_target(call: Call, choices: Choices) -> tuple[Job, str]:
     target = _target(choices, call.place) or (choices.profile.targets[0] if choices.profile else None)
     if target is None:
         raise Mistake("host arrays with no target run in the interpreter", 'choose one with .using(target="hip")')
     profile = profile_for(target, choices.profile, call.place)
     require_dtypes(profile, call.program)
-    return Job(call.program, classify(call.program, call.geometries, call.values), profile, choices.schedule)
+    return Job(call.program, classify(call.program, call.geometries, call.values), profile, choices.schedule), target
 
 
 class Router:
@@ -61,8 +66,7 @@ class Router:
         key = (program.tensors, program.constants, classify(program, call.geometries, call.values), call.place)
         with self._lock:
             if key not in self._executables:
-                job = make_job(call, self._choices)
-                self._executables[key] = backend(target).load(job, call.place)
+                self._executables[key] = lookup.load(*_job_and_target(call, self._choices), call.place)
         return self._executables[key].prepare(call.geometries, call.values)
 
 

@@ -49,6 +49,7 @@ def command(
     from portkit.ir.printer import format_program
     from portkit.profiles import choose_profile, load_profile, require_dtypes, require_target
     from portkit.schedule import Schedule
+    from portkit.tuning import lookup
 
     specs = list(dict.fromkeys(kernel.spec for source in sources for kernel in find_kernels(source).values()))
     settings = read_settings(specs, dtypes, shapes + scalars)
@@ -73,7 +74,7 @@ def command(
         path = folder / backend(target).file_name(program.name)
         if path in files:
             raise InputError(f"two kernels are named {program.name}", "render them one at a time, to separate folders")
-        files[path] = program.name, backend(target).render(jobs)
+        files[path] = program.name, lookup.render(jobs, target)
     _write({path: text for path, (_, text) in files.items()})
     if as_json:
         written = [{"kernel": name, "file": str(path)} for path, (name, _) in files.items()]

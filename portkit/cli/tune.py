@@ -1,0 +1,71 @@
+"""`portkit tune`: finds fast schedules, and writes them to portkit.lock."""
+
+import math
+import sys
+from pathlib import Path
+
+import click
+
+from portkit.cli import json_option, print_json
+from portkit.cli._workloads import read_workloads, workload_options
+from portkit.cli.check import _from_pyproject
+from portkit.errors import InputError
+
+_INTERRUPTED = 130
+
+
+@click.command()
+@click.argument("sources", metavar="[SPEC.py[:NAME]]...", nargs=-1)
+@workload_options
+@click.option("--profile", "profiles", multiple=True, help="A profile's name or file. [default: this machine's]")
+@click.option("--seconds", default=60.0, show_default=True, help="The most to spend on one kernel at one shape.")
+@click.option(
+    "--lock", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="[default: the project's]"
+)
+@json_option
+def command(
+    sources: tuple[str, ...],
+    shapes: tuple[str, ...],
+    dtypes: tuple[str, ...],
+    scalars: tuple[str, ...],
+    targets: tuple[str, ...],
+    profiles: tuple[str, ...],
+    seconds: float,
+    lock: Path | None,
+    as_json: bool,
+) -> None:
+    """Search for each kernel's fastest schedule, and keep it in portkit.lock, where calls find it.
+
+    With no SPEC, the `specs` and `profiles` of [tool.portkit] in ./pyproject.toml are tuned. For a chip that is not in
+    this machine, the lock gets a model's choice, marked as untuned.
+    """
+    from portkit.profiles import load_profile
+    from portkit.tuning.tuner import Outcome, Tuner, lock_for, require_usable
+
+    if not 0 < seconds < math.inf:
+        raise InputError(f"--seconds is {seconds:g}", "give a positive number")
+    if not sources:
+        sources, listed = _from_pyproject(Path("pyproject.toml"))
+        profiles = profiles or listed
+    chips = [load_profile(profile) for profile in profiles]
+    workloads = [(one, lock or lock_for(one)) for one in read_workloads(sources, shapes, dtypes, scalars)]
+    for workload, path in workloads:
+        workload.call()  # Mistakes in the spec or its sizes are reported before anything slow starts.
+        require_usable(path)
+
+    outcomes: list[Outcome] = []
+    status = 0
+    try:
+        with Tuner() as tuner:
+            for target, chip in tuner.destinations(targets, chips):
+                for workload, path in workloads:
+                    outcomes.append(tuner.tune(workload, target, chip, path, seconds))
+                    click.echo(outcomes[-1], err=as_json)
+    except KeyboardInterrupt:
+        click.echo("Interrupted. The lock keeps the best schedules that were checked so far.", err=True)
+        status = _INTERRUPTED
+    if as_json:
+        print_json({"results": [outcome.as_data() for outcome in outcomes], "interrupted": bool(status)})
+    for path in dict.fromkeys(one.path for one in outcomes if one.choice and not one.kept):
+        click.echo(f"Wrote {path}", err=as_json)
+    sys.exit(status or int(any(outcome.choice is None for outcome in outcomes)))

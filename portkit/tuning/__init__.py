@@ -1,0 +1,1 @@
+"""`portkit tune` searches for schedules and keeps them in `portkit.lock`, where calls find them."""

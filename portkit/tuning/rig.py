@@ -1,0 +1,161 @@
+"""What the tuner asks of worker processes. Only there is a candidate compiled or run."""
+
+import functools
+import hashlib
+import importlib
+import importlib.util
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from portkit.backends.cpp.backend import CppBackend
+from portkit.backends.protocol import Executable, Job, Place, backend
+from portkit.benching.probes import check_job, make_probe
+from portkit.benching.workers import Failed
+from portkit.benching.workloads import Workload
+from portkit.calls.arrays import HOST
+from portkit.calls.binding import Call
+from portkit.checking.judge import reading_for
+from portkit.checking.samples import Sample
+from portkit.checking.subjects import Subject, subject_for
+from portkit.evidence import Evidence
+from portkit.profiles import Profile
+from portkit.schedule import Schedule
+from portkit.tuning.resources import spilled_bytes
+from portkit.variant import classify
+
+if TYPE_CHECKING:
+    from portkit.tuning.track import Track
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    # Its own target.
+    target: str
+    arch: str
+    place: Place
+
+
+@dataclass(frozen=True)
+class Build:
+    schedule: Schedule
+    # Of the binary, where one is to be had.
+    digest: bytes | None = None
+    spilled_bytes: int | None = None
+    # The pickled plan and source, which spare the timing process from lowering the job again.
+    lowered: bytes | None = None
+
+
+def find_gpu() -> Gpu | str:
+    """Or why there is none to time on."""
+    if not importlib.util.find_spec("torch"):
+        return "timing needs torch, which is not installed"
+    torch = importlib.import_module("torch")
+    if not torch.cuda.is_available():
+        return "torch finds no GPU"
+    place = Place("cuda", torch.cuda.current_device())
+    arch = backend("triton").detect_arch(place)
+    return Gpu(torch.cuda.get_device_name(), "hip" if torch.version.hip else "cuda", str(arch), place)
+
+
+def warm_up(target: str) -> None:
+    """Pays for a compiling process's imports."""
+    backend(target)
+    if target == "triton":
+        importlib.import_module("triton")
+        importlib.import_module("torch").zeros(1, device="cuda")
+
+
+@dataclass(frozen=True)
+class Rig:
+    """One workload on one target. Its methods run in workers, which keep what they made for the last rig."""
+
+    workload: Workload
+    target: str
+    profile: Profile
+    # Where candidates are timed, or None if they cannot be.
+    place: Place | None
+
+    def call(self) -> Call:
+        return _state(self).call
+
+    def job(self, schedule: Schedule) -> Job:
+        return replace(_state(self).job, schedule=schedule)
+
+    def build(self, schedule: Schedule) -> Build:
+        job, chosen = self.job(schedule), backend(self.target)
+        if self.target == "triton" and self.place not in (None, HOST):
+            # Only a launch fills the cache that Triton's own launcher reads.
+            importlib.import_module("portkit.tuning.track").launch_on_zeros(self, Build(schedule))
+            return Build(schedule)
+        lowered = None
+        if isinstance(chosen, CppBackend):
+            plan, source = chosen.kernels(job)
+            binary, lowered = chosen.compile_source(source, self.profile.arch), pickle.dumps((plan, source))
+            binary += repr([(one.blocks, one.threads, one.shared_bytes) for one in plan.launches]).encode()
+        else:
+            binary = chosen.compile(job)
+        return Build(schedule, hashlib.sha256(binary).digest(), spilled_bytes(binary), lowered)
+
+    def load(self, build: Build) -> Executable:
+        chosen, place = backend(self.target), self.place or HOST
+        if build.lowered and isinstance(chosen, CppBackend):
+            plan, source = pickle.loads(build.lowered)
+            return chosen.load_source(plan, source, self.profile.arch, place)
+        return chosen.load(self.job(build.schedule), place)
+
+    def subject(self) -> Subject:
+        return _subject(self.target, self.profile)
+
+    def prepare(self) -> None:
+        """Does what needs no candidate, while the first ones compile."""
+        _state(self).track.settle()
+        probe = _state(self).probe
+        probe.expected(reading_for(probe))
+
+    def verify(self, schedule: Schedule) -> Evidence | Failed:
+        return check_job(self.job(schedule), _state(self).probe, self.subject())
+
+    def set_baseline(self, build: Build) -> None:
+        _state(self).track.set_baseline(build)
+
+    def time(self, builds: Sequence[Build], seconds: float) -> list[float | Failed]:
+        """Microseconds, for those that agree with the baseline."""
+        return _state(self).track.time(builds, seconds)
+
+
+class _State:
+    def __init__(self, rig: Rig) -> None:
+        self.rig, self.call = rig, rig.workload.call()
+        variant = classify(self.call.program, self.call.geometries, self.call.values)
+        self.job = Job(self.call.program, variant, rig.profile, Schedule())
+
+    @functools.cached_property
+    def probe(self) -> Sample:
+        return make_probe(self.rig.workload)
+
+    @functools.cached_property
+    def track(self) -> "Track":
+        # It imports torch, which the model's choice does without.
+        from portkit.tuning.track import Track
+
+        return Track(self.rig)
+
+
+_last: list[_State] = []
+
+
+def _state(rig: Rig) -> _State:
+    if not _last or _last[0].rig != rig:
+        _last.clear()
+        _last.append(_State(rig))
+    return _last[0]
+
+
+@functools.cache
+def _subject(target: str, profile: Profile) -> Subject:
+    subject = subject_for(target)
+    subject.open(profile)
+    return subject

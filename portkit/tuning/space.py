@@ -1,0 +1,150 @@
+"""The schedules worth trying for one call, from its loops and its chip, and the order to try them in."""
+
+import dataclasses
+import functools
+import heapq
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from portkit.backends.protocol import Job
+from portkit.errors import ScheduleError
+from portkit.ir import nodes as ir
+from portkit.ir.formulas import evaluate
+from portkit.passes.choose_tiles import next_power_of_two
+from portkit.passes.pipeline import TiledProgram, tile_program
+from portkit.passes.survey import Survey
+from portkit.schedule import Schedule
+from portkit.tuning.lock import schedule_data
+from portkit.tuning.model import estimate
+
+# One index into the values of each knob.
+Point = tuple[int, ...]
+_DOT_TILES = (16, 256)
+_LONGEST_TILE = 1 << 15
+_CHUNKS = (1024, 2048, 4096)
+_MOST_STAGES = 8
+_IN_TILINGS = ("tiles", "warps", "stages", "hold")
+_EXPLORED = 150
+# The defaults know things that the model does not, so each step away from them must promise this much.
+_STEP_PENALTY = 1.04
+# The model is not so wrong that a schedule this much slower than the default could win.
+_HOPELESS = 2.5
+
+
+class Space:
+    """A field of Schedule becomes a knob by listing its values, the default first: `metadata={"tune": (None, 2)}`."""
+
+    def __init__(self, job: Job, target: str, values: Mapping[str, int | float]) -> None:
+        self._job, self._target, self._values = job, target, values
+        # Each knob's values and the compiler's own choice, by the field and, for a tile, the loop.
+        self._knobs: dict[tuple[str, str], tuple[list[Any], Any]] = {}
+        default = self._tiled(Schedule())
+        self._add_knobs(default)
+        self.start: Point = tuple(choices.index(usual) for choices, usual in self._knobs.values())
+        self._facts: dict[Point, tuple[float, object]] = {}
+        # Left to itself, a target takes fewer stages where the usual number does not fit.
+        while math.isinf(self.cost(self.start)) and (stages := self._spelled(self.start).stages or 1) > 1:
+            self.start = self.locate(dataclasses.replace(self._spelled(self.start), stages=stages - 1))
+        self._default_identities = {self._identity(default, Schedule()), self.identity(self.start)}
+
+    def schedule(self, point: Point) -> Schedule:
+        """What is no different from the default is written as the default, which later compilers may improve."""
+        return Schedule() if self.identity(point) in self._default_identities else self._spelled(point)
+
+    def identity(self, point: Point) -> object:
+        """Points with the same one compile to the same code."""
+        return self._study(point)[1]
+
+    def cost(self, point: Point) -> float:
+        steps = sum(abs(index - usual) for index, usual in zip(point, self.start, strict=True))
+        return self._study(point)[0] * _STEP_PENALTY**steps
+
+    def locate(self, schedule: Schedule) -> Point:
+        wanted = (schedule.tiles.get(loop) if loop else getattr(schedule, name) for name, loop in self._knobs)
+        knobs = zip(wanted, self._knobs.values(), strict=True)
+        return tuple(choices.index(value if value in choices else usual) for value, (choices, usual) in knobs)
+
+    @functools.cached_property
+    def ranked(self) -> list[Point]:
+        """Best first by the model. The whole space may be vast, so it is explored outwards from the default."""
+        seen, frontier = {self.start}, [(self.cost(self.start), self.start)]
+        while frontier and len(seen) < _EXPLORED:
+            for point in set(self._steps(heapq.heappop(frontier)[1])) - seen:
+                seen.add(point)
+                heapq.heappush(frontier, (self.cost(point), point))
+        return self._promising(seen)
+
+    def around(self, point: Point) -> list[Point]:
+        """One step away, and then two: a larger tile often pays only with more warps or fewer stages."""
+        near = set(self._steps(point))
+        farther = {other for one in near for other in self._steps(one)} - near - {point}
+        return self._promising(near) + self._promising(farther)
+
+    def _promising(self, points: Iterable[Point]) -> list[Point]:
+        limit = _HOPELESS * self.cost(self.start)
+        return sorted((point for point in points if self.cost(point) < limit), key=lambda one: (self.cost(one), one))
+
+    def _steps(self, point: Point) -> Iterator[Point]:
+        for (n, (choices, _)), step in itertools.product(enumerate(self._knobs.values()), (-1, 1)):
+            if 0 <= point[n] + step < len(choices):
+                yield (*point[:n], point[n] + step, *point[n + 1 :])
+
+    def _spelled(self, point: Point) -> Schedule:
+        chosen = {knob: choices[n] for (knob, (choices, _)), n in zip(self._knobs.items(), point, strict=True)}
+        tiles = {loop: value for (_, loop), value in chosen.items() if loop}
+        return Schedule(tiles=tiles, **{name: value for (name, loop), value in chosen.items() if not loop})
+
+    def _study(self, point: Point) -> tuple[float, object]:
+        if point not in self._facts:
+            try:
+                tiled = self._tiled(schedule := self._spelled(point))
+                self._facts[point] = estimate(tiled, self._values, self._job.profile), self._identity(tiled, schedule)
+            except ScheduleError:
+                self._facts[point] = math.inf, point
+        return self._facts[point]
+
+    def _tiled(self, schedule: Schedule) -> TiledProgram:
+        job = self._job
+        return tile_program(job.program, job.variant, job.profile, schedule, powers_of_two=self._target == "triton")
+
+    def _identity(self, tiled: TiledProgram, schedule: Schedule) -> object:
+        others = {name: x for name, x in schedule_data(schedule).items() if name not in _IN_TILINGS}
+        return repr([(sorted(map(str, one.sizes.items())), one.warps, one.stages) for one in tiled.tilings]), repr(
+            others
+        )
+
+    def _add_knobs(self, default: TiledProgram) -> None:
+        profile, usual = self._job.profile, {a: n for tiling in default.tilings for a, n in tiling.sizes.items()}
+        surveys = [Survey(grid) for grid in self._job.program.grids]
+        longest_whole = 0
+        for survey in surveys:
+            in_dots = {axis for dot in survey.dots.values() for axis in dot.left.axes + dot.right.axes}
+            for axis in (*survey.grid.indices, *survey.loops):
+                if isinstance(axis, ir.LoopAxis) and axis in usual:
+                    low, high = _DOT_TILES if axis in in_dots else (1, _LONGEST_TILE)
+                    length = min([high, *(int(evaluate(size, self._values)) for size in survey.ceilings(axis))])
+                    self._add("tiles", axis.name, _powers(low, next_power_of_two(length)), usual[axis])
+            whole = {axis for value in survey.definitions for axis in value.axes if isinstance(axis, ir.WholeAxis)}
+            longest_whole = max([longest_whole, *(int(evaluate(axis.size, self._values)) for axis in whole - in_dots)])
+
+        warps = max((tiling.warps for tiling in default.tilings), default=1)
+        self._add("warps", "", _powers(1, profile.max_threads // profile.lanes), warps)
+        if any(survey.dots and survey.loops for survey in surveys):
+            stages = max(tiling.stages for tiling in default.tilings)
+            self._add("stages", "", range(1, max(_MOST_STAGES, stages) + 1), stages)
+        if longest_whole > _CHUNKS[0]:
+            holds = [chunk for chunk in _CHUNKS if chunk < longest_whole]
+            holds += [next_power_of_two(longest_whole)] if longest_whole > profile.defaults.hold else []
+            self._add("hold", "", holds, profile.defaults.hold)
+        for field in dataclasses.fields(Schedule):
+            if choices := field.metadata.get("tune"):
+                self._knobs[field.name, ""] = list(choices), choices[0]
+
+    def _add(self, name: str, loop: str, choices: Iterable[int], usual: int) -> None:
+        self._knobs[name, loop] = sorted({*choices, usual}), usual
+
+
+def _powers(low: int, high: int) -> list[int]:
+    return [1 << bits for bits in range(high.bit_length()) if 1 << bits >= low]

@@ -1,0 +1,78 @@
+"""Where candidates run at full size: on scratch tensors, which are laid out afresh for each."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from portkit.benching.agreement import disagreement, poison
+from portkit.benching.timers import Replay, open_timer
+from portkit.benching.workers import Failed
+from portkit.calls import arrays
+from portkit.checking.flow import Flow
+from portkit.schedule import Schedule
+from portkit.tuning.rig import Build, Rig
+
+
+class Track:
+    def __init__(self, rig: Rig) -> None:
+        self._rig, self._timer = rig, open_timer(rig.place != arrays.HOST)
+        self._flow = Flow(rig.call().program)
+        self._inputs = rig.workload.arguments(self._timer.device)
+        self._tensors = _zeros(rig, self._timer.device)
+        self._written = {
+            one.name: self._tensors[one.name] for one in rig.workload.kernel.spec.tensors if one.role != "input"
+        }
+        self._expected: dict[str, Any] = {}
+        self._replays: dict[Schedule, Replay] = {}
+
+    def settle(self) -> None:
+        self._timer.release()
+
+    def set_baseline(self, build: Build) -> None:
+        self._run(build)
+        self._expected = {name: tensor.clone() for name, tensor in self._written.items()}
+
+    def time(self, builds: Sequence[Build], seconds: float) -> list[float | Failed]:
+        assert self._expected, "the baseline comes first"
+        faults = {}
+        for build in builds:
+            self._run(build)
+            if fault := disagreement(self._flow, self._written, self._expected):
+                faults[build.schedule] = Failed("wrong", f"at full size, {fault}")
+        sound = [build.schedule for build in builds if build.schedule not in faults]
+        timings = self._timer.time([self._replays[schedule] for schedule in sound], seconds)
+        times = {schedule: timing.microseconds for schedule, timing in zip(sound, timings, strict=True)}
+        return [faults.get(build.schedule) or times[build.schedule] for build in builds]
+
+    def _run(self, build: Build) -> None:
+        if build.schedule not in self._replays:
+            self._reset()
+            self._replays[build.schedule] = self._timer.capture(_launcher(self._rig, build, self._tensors))[0]
+        self._reset()
+        self._replays[build.schedule]()
+
+    def _reset(self) -> None:
+        for name, tensor in self._tensors.items():
+            tensor.copy_(self._inputs[name]) if name in self._inputs else poison(tensor)
+
+
+def launch_on_zeros(rig: Rig, build: Build) -> None:
+    _launcher(rig, build, _zeros(rig, "cuda"))()
+    torch.cuda.synchronize()
+
+
+def _zeros(rig: Rig, device: str) -> dict[str, Any]:
+    call = rig.call()
+    return {
+        tensor.name: torch.zeros(operand.shape, dtype=getattr(torch, operand.dtype.array_name), device=device)
+        for tensor, operand in zip(call.program.tensors, call.operands, strict=False)
+    }
+
+
+def _launcher(rig: Rig, build: Build, tensors: dict[str, Any]) -> Replay:
+    call, passed = rig.call(), list(tensors.values())
+    if rig.place == arrays.HOST:
+        passed = [arrays.host_array(tensor, arrays.describe(name, tensor)) for name, tensor in tensors.items()]
+    return functools.partial(rig.load(build).prepare(call.geometries, call.values), passed, call.values)

@@ -1,0 +1,190 @@
+"""Tunes workloads one after another with the same worker processes, and writes what it finds to their locks."""
+
+import functools
+import os
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from portkit.benching.workers import Failed, Workers, spare_cores
+from portkit.benching.workloads import Workload, is_library
+from portkit.errors import InputError, PortkitError
+from portkit.evidence import Evidence
+from portkit.profiles import Profile, choose_profile, require_dtypes
+from portkit.schedule import Schedule
+from portkit.tuning import lock
+from portkit.tuning.rig import Gpu, Rig, find_gpu, warm_up
+from portkit.tuning.search import Choice, Search, Tally, model_choice
+
+_STARTING_SECONDS = 300
+
+
+@dataclass
+class Outcome:
+    rig: Rig
+    path: Path
+    choice: Choice | None = None
+    # Why nothing was timed, or why there is no choice.
+    reason: str = ""
+    # The lock already had a timed schedule, which stays.
+    kept: bool = False
+    tally: Tally = field(default_factory=Tally)
+    seconds: float = 0
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.kept or bool(self.choice and self.choice.microseconds)
+
+    def as_data(self) -> dict[str, Any]:
+        rig, choice = self.rig, self.choice
+        faults = [{"schedule": lock.schedule_data(one), "fault": str(fault)} for one, fault in self.tally.faults]
+        return {
+            "workload": rig.workload.label,
+            "target": rig.target,
+            "profile": rig.profile.name,
+            "lock": str(self.path),
+            "schedule": choice and lock.schedule_data(choice.schedule),
+            "tuned": self.is_tuned,
+            "evidence": str(choice.evidence if choice else Evidence.SKIPPED),
+            "reason": self.reason or None,
+            "microseconds": choice and choice.microseconds,
+            "default_microseconds": choice and choice.default_microseconds,
+            "candidates": dict(self.tally.counts),
+            "faults": faults,
+            "seconds": round(self.seconds, 1),
+        }
+
+    def __str__(self) -> str:
+        title, choice = f"{self.rig.workload.label} on {self.rig.target}/{self.rig.profile.name}", self.choice
+        if choice is None:
+            return f"{title}: failed: {self.reason}"
+        if self.kept:
+            verdict = f"not tuned again, as {self.reason}; the lock keeps its tuned schedule"
+        elif choice.microseconds and choice.default_microseconds:
+            counts = ", ".join(f"{count} {what}" for what, count in self.tally.counts.items())
+            gain = choice.default_microseconds / choice.microseconds
+            verdict = f"{choice.microseconds:.1f} µs, {gain:.2f}x the default ({counts}; {self.seconds:.0f} s)"
+        else:
+            verdict = f"untuned, the model's choice, as {self.reason}"
+        evidence = "" if self.kept else f" ({choice.evidence})"
+        faults = (f"  rejected {_spelled(schedule)}, {fault}" for schedule, fault in self.tally.faults)
+        return "\n".join([f"{title}: {verdict}", f"  {_spelled(choice.schedule)}{evidence}", *faults])
+
+
+def _spelled(schedule: Schedule) -> str:
+    return f"Schedule({', '.join(f'{name}={value}' for name, value in lock.schedule_data(schedule).items())})"
+
+
+def _file_of(workload: Workload) -> Path:
+    return Path(workload.kernel.spec.location.path).resolve()
+
+
+def lock_for(workload: Workload) -> Path:
+    """The closest lock within the spec's project, or a new one at its root. Library kernels go with this folder."""
+    start = Path.cwd() if is_library(workload.kernel) else _file_of(workload).parent
+    marks = (lock.NAME, "pyproject.toml")
+    folders = (folder for folder in (start, *start.parents) if any((folder / mark).is_file() for mark in marks))
+    return next(folders, start) / lock.NAME
+
+
+def require_usable(path: Path) -> None:
+    """So that no tuning is spent on a lock that cannot take it."""
+    lock.read(path)
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise InputError(f"cannot write {path}", "choose a file in a writable folder with --lock")
+
+
+class Tuner:
+    def __init__(self) -> None:
+        self._resources = ExitStack()
+        self._timing = self._resources.enter_context(Workers(1))
+        self._compilers = self._resources.enter_context(Workers(max(spare_cores() - 1, 1)))
+        self._warm_targets: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    @functools.cached_property
+    def gpu(self) -> Gpu | str:
+        found = self._timing.submit(_STARTING_SECONDS, find_gpu).result()
+        return f"torch could not be started ({found})" if isinstance(found, Failed) else found
+
+    def destinations(self, targets: Sequence[str], profiles: Sequence[Profile]) -> list[tuple[str, Profile]]:
+        """What is left open follows from the rest, or from this machine's GPU."""
+        if not profiles:
+            gpu = self.gpu if isinstance(self.gpu, Gpu) else None
+            return [
+                (target, choose_profile(target, gpu.arch if gpu and target in (gpu.target, "triton") else None))
+                for target in targets or [gpu.target if gpu else "cuda"]
+            ]
+        pairs = [(target, one) for one in profiles for target in targets or one.targets[:1] if target in one.targets]
+        for target in set(targets) - {target for target, _ in pairs}:
+            names = " or ".join(profile.name for profile in profiles)
+            raise InputError(f"{names} cannot be built for {target}", "leave out --target, or add a --profile for it")
+        return pairs
+
+    def tune(self, workload: Workload, target: str, profile: Profile, path: Path, seconds: float) -> Outcome:
+        gpu, started = self.gpu, time.monotonic()
+        if isinstance(gpu, Gpu) and (
+            target not in (gpu.target, "triton") or choose_profile(target, gpu.arch).arch != profile.arch
+        ):
+            gpu = f"the GPU here is {gpu.name}"
+        outcome = Outcome(Rig(workload, target, profile, gpu.place if isinstance(gpu, Gpu) else None), path)
+        try:
+            require_dtypes(profile, outcome.rig.call().program)
+            if isinstance(gpu, Gpu):
+                self._warm(target)
+                self.search(outcome, gpu.name, seconds)
+            else:
+                self._guess(outcome, gpu)
+        except PortkitError as error:
+            if error.exit_status != 1:
+                raise
+            outcome.choice, outcome.reason = None, error.diagnostic.message
+        outcome.seconds = time.monotonic() - started
+        return outcome
+
+    def search(self, outcome: Outcome, device: str, seconds: float, **options: float) -> None:
+        save, incumbent = functools.partial(_save, outcome, device), _incumbent(outcome)
+        search = Search(outcome.rig, self._compilers, self._timing, outcome.tally, save, **options)
+        search.run(seconds, incumbent.schedule if incumbent else None)
+
+    def _guess(self, outcome: Outcome, reason: str) -> None:
+        outcome.reason = reason
+        if (incumbent := _incumbent(outcome)) and incumbent.tuned:
+            outcome.choice, outcome.kept = Choice(incumbent.schedule, Evidence.SKIPPED), True
+        else:
+            _save(outcome, None, model_choice(outcome.rig, self._timing, outcome.tally))
+
+    def _warm(self, target: str) -> None:
+        if target not in self._warm_targets:
+            self._warm_targets.add(target)
+            for job in [
+                self._compilers.submit(_STARTING_SECONDS, warm_up, target) for _ in range(self._compilers.count)
+            ]:
+                job.result()
+
+
+def _incumbent(outcome: Outcome) -> lock.Entry | None:
+    key = lock.key_of(outcome.rig.job(Schedule()), outcome.rig.target)
+    return next((entry for entry in lock.read(outcome.path) if entry.key == key), None)
+
+
+def _save(outcome: Outcome, device: str | None, choice: Choice) -> None:
+    rig, workload = outcome.rig, outcome.rig.workload
+    job, kernel = rig.job(choice.schedule), workload.kernel.spec.name
+    if not is_library(workload.kernel):
+        file = Path(os.path.relpath(_file_of(workload), outcome.path.resolve().parent))
+        kernel = f"{file.as_posix()}:{workload.source.rpartition(':')[2]}"
+    notes: dict[str, Any] = {"shape": dict(workload.sizes), "evidence": str(choice.evidence)}
+    if choice.microseconds and choice.default_microseconds:
+        times = {"microseconds": choice.microseconds, "default_microseconds": choice.default_microseconds}
+        notes |= {"device": device} | {name: round(spent, 2) for name, spent in times.items()}
+    lock.save(outcome.path, kernel, job, lock.Entry(lock.key_of(job, rig.target), choice.schedule, bool(device)), notes)
+    outcome.choice = choice
