@@ -94,10 +94,10 @@ def first_error(
 
 
 def hip_error(path: Path, include_dirs: Sequence[Path] = (), quick: bool = False) -> str:
-    """Builds the host side and the code object. `quick` only parses the device side."""
+    """Builds the code object, in which pass the compiler checks the host's code too. `quick` stops after the checks."""
     toolchain = hip.require()
-    command = [*toolchain.command(ARCH), "-std=c++17", "-w"]
-    command += ["--cuda-device-only", "-fsyntax-only"] if quick else ["-O2", "-c"]
+    command = [*toolchain.command(ARCH), "-std=c++17", "-w", "--cuda-device-only"]
+    command += ["-fsyntax-only"] if quick else ["-O2", "-c"]
     error = first_error(command, path, include_dirs, toolchain.identity, toolchain.env)
     if "'omp.h'" in error:  # ROCm's clang comes with it, and Debian's has it in another package.
         header = next(debian.fetch("openmp", ["libomp-22-dev"]).rglob("omp.h"))

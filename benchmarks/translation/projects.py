@@ -14,7 +14,7 @@ EXTENSIONS = (("causal-conv1d", "1.7.0"), ("torch-scatter", "2.1.2"))
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only the files of the sample whose path holds one of these")
-    parser.add_argument("--quick", action="store_true", help="only parse the device side")
+    parser.add_argument("--quick", action="store_true", help="generate no code")
     options = parser.parse_args()
     for name, version in EXTENSIONS:
         port = corpora.translate([corpora.sdist(name, version) / "csrc"], [], corpora.WORK / name)

@@ -12,8 +12,10 @@ from pathlib import Path
 
 import corpora
 
+from portkit.backends.cache import cached
 from portkit.backends.toolchains.installing import install_once
-from portkit.translators.project.loading import HEADER_SUFFIXES
+from portkit.translators.project.compile_commands import Flags
+from portkit.translators.project.loading import Request, load
 
 
 def accepted_by_nvcc(root: Path) -> list[Path]:
@@ -21,23 +23,30 @@ def accepted_by_nvcc(root: Path) -> list[Path]:
         sys.exit("nvcc is needed, to tell which samples are valid CUDA today")
     version = subprocess.check_output(["nvcc", "--version"], text=True)
     command = ["nvcc", "-arch=sm_80", "-rdc=true", "--ptx", f"-I{corpora.library_headers()}"]
-    files = sorted(root.rglob("*.cu"))
-    return [
-        path for path in files if not corpora.first_error(command, path, folders(root, path), version, dict(os.environ))
-    ]
+
+    def compiles(path: Path) -> bool:
+        return not corpora.first_error(command, path, folders(root, path), version, dict(os.environ))
+
+    def listing() -> bytes:
+        return "\n".join(map(str, filter(compiles, sorted(root.rglob("*.cu"))))).encode()
+
+    return [Path(line) for line in cached("benchmarks", [version, str(root)], listing).decode().splitlines()]
 
 
 def folders(root: Path, path: Path) -> list[Path]:
     return [folder for folder in (root / "Common", path.parent, path.parent.parent / "inc") if folder.is_dir()]
 
 
-def hipified(root: Path) -> Path:
+def hipified(root: Path, files: list[Path]) -> Path:
+    """hipify-perl follows no #include, so it is given each header that the files reach."""
+
     def convert(copy: Path) -> None:
-        sources = [path for path in root.rglob("*") if path.suffix in {".cu", *HEADER_SUFFIXES}]
-        for path in sources:
-            (copy / path.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, copy / path.relative_to(root))
-        corpora.hipify(*(copy / path.relative_to(root) for path in sources))
+        projects = (load(Request((path,), Flags(tuple(folders(root, path)))), lambda _: False) for path in files)
+        names = sorted({path.relative_to(root) for project in projects for path in project.sources})
+        for name in names:
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(root / name, copy / name)
+        corpora.hipify(*(copy / name for name in names))
 
     return install_once(corpora.WORK / "samples-hipify", convert)
 
@@ -45,12 +54,12 @@ def hipified(root: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only the files whose path holds one of these")
-    parser.add_argument("--quick", action="store_true", help="only parse the device side, and leave out hipify-perl")
+    parser.add_argument("--quick", action="store_true", help="generate no code, and leave out hipify-perl")
     parser.add_argument("--no-peer", action="store_true", help="leave out hipify-perl")
     options = parser.parse_args()
     root = corpora.samples()
     files = [path for path in accepted_by_nvcc(root) if any(name in str(path) for name in options.names or [""])]
-    peer = None if options.quick or options.no_peer else hipified(root)
+    peer = None if options.quick or options.no_peer else hipified(root, accepted_by_nvcc(root))
     compiled = clean = unannounced = by_peer = 0
     for path in files:
         name = path.relative_to(root)

@@ -220,7 +220,7 @@ class _Translation:
             needs_runtime = is_unit and not draft.is_native and bool(source.code or source.includes)
             add_prologue(draft, needs_runtime, states_arch, partial(layout.path_to_support, source))
             needed[home] |= _headers(draft)
-        support = {}
+        support: dict[Path, bytes] = {}
         for home, headers in needed.items():
             support |= {home / name: compat_text(name).encode() for name in compat_closure(sorted(headers - {arch}))}
             if arch in headers:

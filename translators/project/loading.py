@@ -19,8 +19,10 @@ HEADER_SUFFIXES = frozenset({".cuh", ".h", ".hh", ".hpp", ".hxx", ".h++", ".inl"
 DATABASE = "compile_commands.json"
 MANIFEST = ".portkit-written.json"
 # An include folder that holds one of these is a vendor's, which the target's own replaces.
-_VENDOR_MARKS = ("cuda_runtime_api.h", "cuda_runtime.h crt", "cub/cub.cuh", "thrust/version.h", "ATen/ATen.h")
-_VENDOR_MARKS += ("torch/all.h", "Python.h", "stdio.h stdlib.h", "hip/hip_version.h", "cublas_api.h", "curand_kernel.h")
+_VENDOR_MARKS = (
+    *("cuda_runtime_api.h", "cuda_runtime.h crt", "cub/cub.cuh", "thrust/version.h", "ATen/ATen.h"),
+    *("torch/all.h", "Python.h", "stdio.h stdlib.h", "hip/hip_version.h", "cublas_api.h", "curand_kernel.h"),
+)
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,7 @@ class _Loader:
         listing = walk(folder, lambda path: path in self.outputs or path.name in (MANIFEST, DATABASE))
         project.links |= listing.links
         project.refused += [error.diagnostic for error in listing.failures]
-        sources = []
+        sources: list[Path] = []
         for path in listing.files:
             is_source = path.suffix.lower() in UNIT_SUFFIXES | HEADER_SUFFIXES and not self._excludes(path)
             (sources if is_source else project.others).append(path)

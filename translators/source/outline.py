@@ -116,7 +116,8 @@ class Outline:
 
     def _find_functions(self) -> list[Function]:
         source, words = self.source, self.source.words
-        found, resume = [], 0
+        found: list[Function] = []
+        resume = 0
         for brace in source.find({"{"}, source.code):
             if brace < resume or words[source.parent[brace]] == "(" or self._is_member_initializer(brace):
                 continue
