@@ -34,6 +34,11 @@ class Parameter:
         return self.name + annotation
 
 
+def tensor_key(name: str) -> str:
+    """A tensor's key among the launcher's variables. A size may have the same name, as in "h w, w" for `x, w`."""
+    return f"*{name}"
+
+
 def python(formula: Formula, variables: Mapping[str, str]) -> str:
     """`formula` in a launcher, which has the spec's names as `variables`."""
 
@@ -70,7 +75,7 @@ class Arguments:
         return tuple(sorted(used, key=place))
 
     def pointer(self, tensor: ir.Tensor, dtype: DType, aligned: bool) -> str:
-        name = self._variables[tensor.name]
+        name = self._variables[tensor_key(tensor.name)]
         element = "u8" if is_fp8(dtype) else _SIGNATURE_TYPES.get(dtype.name, dtype.name)
         argument = f"{name}.view(torch.uint8)" if is_fp8(dtype) else name
         self._parameters[name] = Parameter(name, f"*{element}", argument, aligned)
@@ -78,7 +83,7 @@ class Arguments:
 
     def stride(self, tensor: ir.Tensor, axis: int, small: bool, multiple_of_16: bool) -> Operand:
         if (tensor, axis) not in self._made:
-            owner = self._variables[tensor.name]
+            owner = self._variables[tensor_key(tensor.name)]
             name = self._body.names(f"{owner}_stride_{axis}")
             self._parameters[name] = Parameter(
                 name, "i32" if small else "i64", f"{owner}.stride({axis})", multiple_of_16

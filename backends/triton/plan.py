@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from portkit.backends.protocol import Job
-from portkit.backends.triton.arguments import python
+from portkit.backends.triton.arguments import python, tensor_key
 from portkit.backends.triton.kernel import Kernel, lower_grid
 from portkit.backends.triton.lines import Names
 from portkit.backends.triton.memory import widened_tensors
@@ -56,7 +56,11 @@ def variables_of(program: ir.Program) -> dict[str, str]:
     """The Python name of each tensor parameter, size and scalar, in the order in which a plan takes them."""
     names = Names()
     tensors = [tensor.name for tensor in program.tensors if tensor.role != "scratch"]
-    return {name: names(name) for name in (*tensors, *program.sizes, *(name for name, _ in program.scalars))}
+    scalars = [name for name, _ in program.scalars]
+    # A size that shares a tensor's name is the one renamed, since callers pass tensors and scalars by name.
+    spelled = {tensor_key(name): names(name) for name in tensors} | {name: names(name) for name in scalars}
+    spelled |= {name: names(name) for name in program.sizes}
+    return {key: spelled[key] for key in (*map(tensor_key, tensors), *program.sizes, *scalars)}
 
 
 def make_plan(job: Job, suffix: str = "", pressure: int = 0, any_strides: bool = False) -> Plan:
@@ -67,14 +71,16 @@ def make_plan(job: Job, suffix: str = "", pressure: int = 0, any_strides: bool =
     program, variables = tiled.program, variables_of(job.program)
     names = Names(variables.values())
     scratch = [tensor for tensor in program.tensors if tensor.role == "scratch"]
-    variables |= {tensor.name: names(tensor.name) for tensor in scratch}
+    variables |= {tensor_key(tensor.name): names(tensor.name) for tensor in scratch}
     wide = widened_tensors(program)
     stem = re.sub(r"\W", "_", program.name, flags=re.ASCII)
 
     def buffer(tensor: ir.Tensor) -> Buffer:
         shape = tuple_text([_length(size, job, variables) for size in tensor.shape])
         return Buffer(
-            variables[tensor.name], shape, (tensor.dtype.compute if tensor in wide else tensor.dtype).array_name
+            variables[tensor_key(tensor.name)],
+            shape,
+            (tensor.dtype.compute if tensor in wide else tensor.dtype).array_name,
         )
 
     launches = []
@@ -156,6 +162,6 @@ def _conditions(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
             yield f"{variable} % {bounds.divisor} == 0"
     for name, facts in job.variant.tensors:
         if facts.contiguous is not None:
-            yield f"_is_dense_along({variables[name]}, {facts.contiguous})"
+            yield f"_is_dense_along({variables[tensor_key(name)]}, {facts.contiguous})"
         if facts.small:
-            yield f"_is_small({variables[name]})"
+            yield f"_is_small({variables[tensor_key(name)]})"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import jinja2
 
 from portkit.backends.protocol import Job
-from portkit.backends.triton.arguments import python
+from portkit.backends.triton.arguments import python, tensor_key
 from portkit.backends.triton.lines import Names
 from portkit.backends.triton.operands import tuple_text
 from portkit.backends.triton.plan import Plan, variables_of
@@ -42,7 +42,7 @@ def render(jobs: Sequence[Job], plans: Sequence[Plan]) -> str:
     scalars |= {name: "int" for name in program.sizes if name not in sizes}
     tensors = [
         _Tensor(
-            variables[tensor.name],
+            variables[tensor_key(tensor.name)],
             tensor.dtype.array_name,
             len(tensor.shape),
             tuple_text([python(size, variables) for size in tensor.shape]),
@@ -99,7 +99,7 @@ def _helpers(code: str) -> list[str]:
 def _solve(tensors: Sequence[ir.Tensor], known: set[str], variables: Mapping[str, str]) -> dict[str, str]:
     """Python for each size that the shapes of `tensors` give. The launcher then checks every axis."""
     axes = [
-        (size, Name(f"{variables[tensor.name]}.shape[{axis}]"))
+        (size, Name(f"{variables[tensor_key(tensor.name)]}.shape[{axis}]"))
         for tensor in tensors
         for axis, size in enumerate(tensor.shape)
     ]

@@ -20,6 +20,7 @@ _KEYWORDS = """
     static_assert static_cast struct switch template this thread_local throw true try typedef typeid typename typeof
     union unsigned using virtual void volatile while xor xor_eq
     assert errno linux unix stdin stdout stderr offsetof major minor alloca
+    fabsf expf exp2f logf log2f sqrtf rsqrtf tanhf erff sinf cosf floorf ceilf powf
     pk sycl syclexp std shared_memory local_memory threadIdx blockIdx blockDim gridDim warpSize
 """
 RESERVED = frozenset(_KEYWORDS.split())

@@ -140,3 +140,17 @@ def reductions_of_nothing(x, total, top, bottom, first):
 def _(rng):
     infinite = np.full(5, np.inf)
     return {"x": whole(rng, 5, 0)}, {"total": infinite, "top": -infinite, "bottom": infinite, "first": np.zeros(5)}
+
+
+@pk.kernel("b w, w, b -> b w")
+def names_mean_nothing_to_a_target(x, w, b, int, *, tl: float):
+    for thread in pk.grid(x.shape[0]):
+        floorf = pk.floor(x[thread, :] * tl)
+        this = pk.floor(floorf * tl) + floorf
+        int[thread, :] = this * w[:] + this + b[thread][:, None]
+
+
+@rule(names_mean_nothing_to_a_target)
+def _(rng):
+    x, w, b = whole(rng, 5, 9), whole(rng, 9), whole(rng, 5)
+    return {"x": x, "w": w, "b": b, "tl": 0.5}, {"int": (x // 4 + x // 2) * (w + 1) + b[:, None]}
