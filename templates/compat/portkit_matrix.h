@@ -5,6 +5,8 @@
 // and row g, columns 2t and 2t + 1 of each 8x8 block of the result.
 #pragma once
 
+#ifdef __HIP__
+
 #include "portkit_ptx_float.h"
 #include "portkit_warp.h"
 
@@ -13,8 +15,6 @@ struct pk_packed_integer;
 using pk_b1 = pk_packed_integer<1, false>;
 using pk_s4 = pk_packed_integer<4, true>;
 using pk_u4 = pk_packed_integer<4, false>;
-
-#ifdef __HIP__
 
 namespace pk_detail {
 

@@ -1,6 +1,8 @@
 // Written by portkit. PTX's floating-point instructions, comparisons and conversions.
 #pragma once
 
+#ifdef __HIP__
+
 #include "portkit_ptx.h"
 #include "portkit_rounding.h"
 
@@ -191,3 +193,5 @@ PK_PTX_OF(class To, class From) To pk_ptx_cvt_two(From high, From low) {
 }
 
 PK_PTX_OF(class To, class From) To pk_ptx_cvt_pair(From a) { return pk_ptx_cvt_two<To, float, M...>(float(a.high), float(a.low)); }
+
+#endif  // __HIP__

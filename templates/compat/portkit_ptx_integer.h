@@ -143,11 +143,13 @@ PK_VIDEO(pk_ptx_vmax, a < b ? b : a)
 
 // Arithmetic with the carry flag.
 
+#ifdef __HIP__
 // The flag between two asm statements. It takes shared memory only in kernels that use it.
 PK_DEVICE bool& pk_ptx_saved_carry() {
   __shared__ bool flags[1024];
   return flags[(threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x];
 }
+#endif
 
 PK_PTX_OF(class T) T pk_ptx_addc(bool* carry, T a, T b) {
   pk_detail::UnsignedOf<T> total = a;

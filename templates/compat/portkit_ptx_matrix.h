@@ -1,6 +1,8 @@
 // Written by portkit. PTX's mma.sync, and the instructions that move its operands.
 #pragma once
 
+#ifdef __HIP__
+
 #include "portkit_matrix.h"
 #include "portkit_ptx_memory.h"
 
@@ -98,3 +100,5 @@ PK_DEVICE auto pk_ptx_mma_quad_pairs(pk_detail::Array<pk_u32, 2> a, pk_detail::A
   }
   return pk_as<decltype(c)>(result);
 }
+
+#endif  // __HIP__

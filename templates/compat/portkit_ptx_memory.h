@@ -1,6 +1,8 @@
 // Written by portkit. PTX's loads, stores, atomics, fences and copies.
 #pragma once
 
+#ifdef __HIP__
+
 #include "portkit_memory.h"
 #include "portkit_ptx_float.h"
 
@@ -127,3 +129,5 @@ template <pk_ptx_modifier Space>
 PK_DEVICE bool pk_ptx_isspacep(const void* address) {
   return Space == pk_SHARED ? pk_isShared(address) : Space == pk_LOCAL ? pk_isLocal(address) : pk_isGlobal(address);
 }
+
+#endif  // __HIP__

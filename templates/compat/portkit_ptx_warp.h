@@ -1,6 +1,8 @@
 // Written by portkit. PTX's warp-wide instructions, block barriers and control of a thread.
 #pragma once
 
+#ifdef __HIP__
+
 #include "portkit_ptx.h"
 #include "portkit_warp.h"
 
@@ -52,3 +54,5 @@ PK_PTX_OF(class T) T pk_ptx_bar_red(bool predicate) {
 PK_PTX_OF(class T) void pk_ptx_nanosleep(T nanoseconds) { pk_nanosleep(nanoseconds); }
 PK_DEVICE void pk_ptx_trap() { __builtin_trap(); }
 PK_DEVICE void pk_ptx_brkpt() { __builtin_debugtrap(); }
+
+#endif  // __HIP__

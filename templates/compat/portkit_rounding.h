@@ -46,7 +46,8 @@ struct Minifloat {
 
   template <class From>
   static PK_HOST_DEVICE Minifloat from(From x, Round mode = Round::nearest, bool keep_finite = false) {
-    if (x != x) return {Bits(nan)};
+    // CUDA makes another NaN when it turns a double into E5M2.
+    if (x != x) return {Bits(nan - (ExponentBits == 5 && MantissaBits == 2 && sizeof(From) == 8))};
     if constexpr (ExponentBits == 8 && MantissaBits == 7 && std::is_same_v<From, float>) {
       const pk_u32 wide = pk_as<pk_u32>(x);
       if (mode == Round::nearest && !keep_finite) return {Bits((wide + 0x7fff + (wide >> 16 & 1)) >> 16)};

@@ -36,7 +36,42 @@ static inline hipError_t pk_graphicsResourceSetMapFlags(hipGraphicsResource_t re
 
 #ifdef __cplusplus
 
-// Graphs, with the signatures of CUDA 11 and of CUDA 12.
+// Memory, with CUDA's default arguments, and with a device's number or, as in CUDA 13, its location.
+
+template <class Symbol>
+hipError_t pk_memcpyToSymbolAsync(const Symbol& symbol, const void* source, size_t count, size_t offset = 0,
+                                  hipMemcpyKind kind = hipMemcpyHostToDevice, hipStream_t stream = nullptr) {
+  return hipMemcpyToSymbolAsync(symbol, source, count, offset, kind, stream);
+}
+template <class Symbol>
+hipError_t pk_memcpyFromSymbolAsync(void* target, const Symbol& symbol, size_t count, size_t offset = 0,
+                                    hipMemcpyKind kind = hipMemcpyDeviceToHost, hipStream_t stream = nullptr) {
+  return hipMemcpyFromSymbolAsync(target, symbol, count, offset, kind, stream);
+}
+
+inline int pk_deviceAt(hipMemLocation location) { return location.type == hipMemLocationTypeDevice ? location.id : hipCpuDeviceId; }
+
+inline hipError_t pk_memPrefetchAsync(const void* memory, size_t count, int device, hipStream_t stream = nullptr) {
+  return hipMemPrefetchAsync(memory, count, device, stream);
+}
+inline hipError_t pk_memPrefetchAsync(const void* memory, size_t count, hipMemLocation location, unsigned, hipStream_t stream = nullptr) {
+  return hipMemPrefetchAsync(memory, count, pk_deviceAt(location), stream);
+}
+inline hipError_t pk_memAdvise(const void* memory, size_t count, hipMemoryAdvise advice, int device) {
+  return hipMemAdvise(memory, count, advice, device);
+}
+inline hipError_t pk_memAdvise(const void* memory, size_t count, hipMemoryAdvise advice, hipMemLocation location) {
+  return hipMemAdvise(memory, count, advice, pk_deviceAt(location));
+}
+
+// Graphs, with the signatures of CUDA 11, 12 and 13.
+
+inline hipError_t pk_graphAddDependencies(hipGraph_t graph, const hipGraphNode_t* from, const hipGraphNode_t* to, size_t count) {
+  return hipGraphAddDependencies(graph, from, to, count);
+}
+inline hipError_t pk_graphAddDependencies(hipGraph_t graph, const hipGraphNode_t* from, const hipGraphNode_t* to, decltype(nullptr), size_t count) {
+  return hipGraphAddDependencies(graph, from, to, count);
+}
 
 struct pk_graphExecUpdateResultInfo {
   hipGraphExecUpdateResult result;
@@ -55,6 +90,12 @@ inline hipError_t pk_graphExecUpdate(hipGraphExec_t exec, hipGraph_t graph, hipG
 inline hipError_t pk_graphExecUpdate(hipGraphExec_t exec, hipGraph_t graph, pk_graphExecUpdateResultInfo* info) {
   info->errorFromNode = nullptr;
   return hipGraphExecUpdate(exec, graph, &info->errorNode, &info->result);
+}
+
+template <class Kernel>
+hipError_t pk_launchCooperativeKernel(Kernel* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes = 0,
+                                      hipStream_t stream = nullptr) {
+  return hipLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel), grid, block, arguments, shared_bytes, stream);
 }
 
 // Launch and stream attributes. All but `cooperative` only affect speed, and are ignored.

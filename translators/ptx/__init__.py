@@ -14,7 +14,7 @@ __all__ = ["AsmPort", "Problem", "translate_asm"]
 
 _PTX_CONSTRAINT = re.compile(r"[=+]?&?[hrlqfdnC]|i|\d+")
 _PTX_SIGN = re.compile(
-    r"(?:^|[;{}:]|@!?%{0,2}\w+\s)\s*(?:\.reg\b|\.pragma\b|\.shared\b|\.local\b|(?:trap|exit|brkpt)\s*;"
+    r"(?:^|[;{}:]|@!?%{0,2}\w+\s)\s*(?:\.reg\b|\.pragma\b|\.shared\b|\.local\b|(?:trap|exit|brkpt|bra\s+\S+)\s*;"
     r"|(?![vs]_)[a-z][a-z0-9]*\s?\.[a-zA-Z])|^\s*[{}]\s*$"
 )
 _LINE_BREAK = re.compile(r"(?:\\[ \t]*)?\r?\n[ \t]*")
@@ -95,7 +95,10 @@ def _translate(text: str) -> AsmPort:
     if not tokens:
         # An empty statement only holds the optimiser back, and NVIDIA's register classes mean nothing on AMD GPUs.
         return AsmPort(_lay_out(['asm volatile("" ::: "memory")'], text) if statement.bindings else text)
-    if not _PTX_SIGN.search(" ".join(token.text for token in tokens).replace("@ ", "@").replace("@! ", "@!")):
+    is_symbol_name = len(tokens) == 1 and tokens[0].kind == "word" and not statement.bindings
+    if is_symbol_name or not _PTX_SIGN.search(
+        " ".join(token.text for token in tokens).replace("@ ", "@").replace("@! ", "@!")
+    ):
         return AsmPort(text)
     return _port(statement, tokens, text)
 
