@@ -1,4 +1,4 @@
-"""What the PTX translator accepts, refuses and leaves alone. test_recorded.py checks what the accepted code computes."""
+"""What the PTX translator accepts, refuses and leaves alone. test_recorded.py checks what its code computes."""
 
 import re
 from pathlib import Path
