@@ -55,6 +55,14 @@ BUG(past_local) {
     for (int i = 0; i < 100; i++) local[(i + one) % 100] = x[i];
     x[TID] = local[99 + one];  // past_local
 }
+__device__ __noinline__ void overrun(int* local, int count) {
+    for (int i = 0; i < count; i++) local[i] = i * count;  // past_local_of_caller
+}
+BUG(past_local_of_caller) {
+    int local[4];
+    overrun(local, 500 * one), overrun(x, one);
+    x[TID] = local[one];
+}
 BUG(past_shared) {
     __shared__ int first[128], second[128];
     second[TID] = one;
@@ -176,6 +184,7 @@ BUGS = [
     ("misaligned", "misaligned write of 16 bytes", None),
     ("past_global", "offset 32 of a variable of 32 bytes", None),
     ("past_local", "offset 400 of a variable of 400 bytes", None),
+    ("past_local_of_caller", "outside every local variable", None),
     ("past_shared", "offset 512 of shared `first`, which has 512 bytes", 127),
     ("past_dynamic", "offset 508 of dynamic shared memory, which has 508 bytes", 127),
     ("missing_barrier", "shared-memory race", None),

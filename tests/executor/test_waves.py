@@ -53,6 +53,17 @@ __device__ __noinline__ int count_down(int depth) {
 }
 CASE(recursion) { out[TID] = count_down(LANE % 2 * one) * 100 + __popcll(__activemask()); }
 
+struct Many { int values[40]; };
+__device__ __noinline__ Many doubled(Many many, int count) {
+    for (int* value = many.values; value < many.values + count; value++) *value *= 2;
+    return many;
+}
+CASE(structure_by_value) {
+    Many many;
+    for (int i = 0; i < 40; i++) many.values[i] = x[i];
+    out[TID] = doubled(many, 40 * one).values[TID % 40] + many.values[TID % 40];
+}
+
 CASE(volatile_reduction) {
     __shared__ volatile int s[128];
     s[TID] = x[TID];
@@ -163,6 +174,7 @@ def expected(case, x, lanes):
         "uneven_loop": np.array([0, 3, 5, 6])[lane % 4] * lanes // 4 * 100 + lanes,
         "nested_continue": lanes // 2 + (lane % 4 >= 2) * lanes // 4,
         "recursion": np.where(lane % 2, 2 * lanes, lanes) * 100 + lanes,
+        "structure_by_value": 3 * x[thread % 40],
         "volatile_reduction": sums,
         "volatile_scan": scans,
         "wave_barrier": x[thread ^ 3] + 1,

@@ -1,5 +1,6 @@
 """The compiler runs that take HIP's device code to a library for this CPU, and those that build the runtime."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -19,7 +20,8 @@ from portkit.errors import CompileError, UnsupportedError
 _HERE = Path(__file__).parent
 _RUNTIME = _HERE / "runtime"
 _LEVEL_3 = {"avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"}
-DEVICE_FLAGS = ("-O3", "-gline-tables-only", "--cuda-device-only", "-include", str(_RUNTIME / "prelude.h"))
+_LINE_TABLES = ("-gline-tables-only", "-fdebug-compilation-dir=.")
+DEVICE_FLAGS = ("-O3", *_LINE_TABLES, "--cuda-device-only", "-include", str(_RUNTIME / "prelude.h"))
 
 
 class Builder:
@@ -55,27 +57,28 @@ class Builder:
 
         The IR is already optimised. Optimising in the two backends too takes three times as long.
         """
-        toolchain, llc = self.toolchain, self.toolchain.tool("llc")
+        tool, what = self.toolchain.tool, "the kernels for the CPU"
         module = parse_module(gpu_ir)
         if missing := undefined_symbols(module):
-            names = self.run([toolchain.tool("llvm-cxxfilt"), *missing], "the kernels").splitlines()
+            names = self.run([tool("llvm-cxxfilt"), *missing], what).splitlines()
             raise CompileError(f"device code uses what no source file defines: {', '.join(names)}")
         with scratch_folder() as folder:
-            (folder / "gpu.ll").write_text(gpu_ir, encoding="utf-8", errors="surrogateescape")
-            for_gpu = [llc, f"-mcpu={arch}", "-filetype=obj", "gpu.ll"]
-            try:
-                self.run([*for_gpu, "-O3" if optimise else "-O0"], f"HIP for {arch}", folder)
-            except CompileError:
-                if optimise:
-                    raise
-                self.run([*for_gpu, "-O3"], f"HIP for {arch}", folder)  # Only the usual level has the last word.
-            resources = toolchain.resources((folder / "gpu.o").read_bytes())
+            self._assemble(gpu_ir, folder / "gpu", [f"-mcpu={arch}"], (3,) if optimise else (0, 3), f"HIP for {arch}")
+            resources = self.toolchain.resources((folder / "gpu.o").read_bytes())
             cpu_ir = retarget(module, arch, resources, self._symbols, self._library_folders)
-            (folder / "cpu.ll").write_text(cpu_ir, encoding="utf-8", errors="surrogateescape")
-            target = ["-mtriple=x86_64-linux-gnu", f"-mcpu={self._cpu}", "-relocation-model=pic", "-filetype=obj"]
-            self.run([llc, f"-O{int(optimise)}", *target, "cpu.ll"], "the kernels for the CPU", folder)
-            link = [toolchain.tool("ld.lld"), "-shared", "-z", "now", "cpu.o", self.core, "-o", output.absolute()]
-            self.run(link, "the kernels for the CPU", folder)
+            target = ["-mtriple=x86_64-linux-gnu", f"-mcpu={self._cpu}", "-relocation-model=pic"]
+            self._assemble(cpu_ir, folder / "cpu", target, (1, 0) if optimise else (0, 1), what)
+            self.run([tool("ld.lld"), "-shared", "-z", "now", folder / "cpu.o", self.core, "-o", output], what)
+
+    def _assemble(self, ir: str, stem: Path, target: Sequence[str], levels: Sequence[int], what: str) -> None:
+        """Each optimisation level has limits and bugs of its own, so only the last one's failure counts."""
+        stem.with_suffix(".ll").write_text(ir, encoding="utf-8", errors="surrogateescape")
+        command = [str(self.toolchain.tool("llc")), *target, "-filetype=obj", f"{stem.name}.ll"]
+        for level in levels[:-1]:
+            with contextlib.suppress(CompileError):
+                self.run([*command, f"-O{level}"], what, stem.parent)
+                return
+        self.run([*command, f"-O{levels[-1]}"], what, stem.parent)
 
     def precompiled(self, command: Sequence[str], preamble: str) -> list[str]:
         """The flags that load what `command` makes of `preamble`. Parsing headers is most of a small compilation."""
@@ -102,7 +105,7 @@ class Builder:
             with scratch_folder() as folder:
                 # As one unit, it builds several times faster.
                 (folder / "all.cpp").write_text("".join(f'#include "{source}"\n' for source in sources))
-                command = [self.toolchain.clang, *common, *link, *flags, "all.cpp", "-o", "out"]
+                command = [str(self.toolchain.clang), *common, *link, *flags, "all.cpp", "-o", "out"]
                 self.run(command, "the CPU executor's runtime", folder)
                 return (folder / "out").read_bytes()
 
@@ -112,13 +115,17 @@ class Builder:
 
     @functools.cached_property
     def _symbols(self) -> frozenset[str]:
-        command = [self.toolchain.tool("llvm-nm"), "--dynamic", "--defined-only", self.core]
+        command = [str(self.toolchain.tool("llvm-nm")), "--dynamic", "--defined-only", str(self.core)]
         listing = cached("hip-cpu", [self.core.name], lambda: self.run(command, "the CPU executor's runtime").encode())
         return frozenset(re.findall(r"portkit_\w+", listing.decode()))
 
     @property
     def _library_folders(self) -> list[str]:
-        roots = (*self.toolchain.include_dirs, self.toolchain.clang.resolve().parent.parent / "lib", "/usr/include")
+        roots = (
+            *self.toolchain.include_dirs,
+            self.toolchain.clang.resolve().parent.parent / "lib",
+            Path("/usr/include"),
+        )
         return [os.path.join(root, "") for root in roots]
 
 

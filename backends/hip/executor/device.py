@@ -101,7 +101,6 @@ class CpuDevice:
     def _compile(self, source: str, arch: str) -> str:
         builder = self._builder
         command = [*builder.toolchain.command(arch), "-std=c++17", "-DPORTKIT_NO_LAUNCHER", *DEVICE_FLAGS]
-        command.append("-fdebug-compilation-dir=.")
         command += builder.precompiled(command, system_headers(source))
         with scratch_folder() as folder:
             (folder / _FILE_NAME).write_text(source, encoding="utf-8", errors="surrogateescape")

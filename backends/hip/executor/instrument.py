@@ -28,6 +28,7 @@ declare void @portkit_use(ptr, i64, i32, i64, i1 zeroext, i1 zeroext) nounwind
 declare ptr @portkit_write(ptr, i64, i32) nounwind
 declare ptr @portkit_synchronise(ptr, i64, i32) nounwind
 declare void @portkit_within(ptr, i64, i32, ptr, i64) nounwind
+declare void @portkit_local(ptr, i64, i32) nounwind
 declare void @portkit_copy(ptr, ptr, i64, i32, i32) nounwind
 declare void @portkit_fill(ptr, i8 zeroext, i64, i32) nounwind
 declare void @portkit_check_callee(ptr, i32) nounwind
@@ -137,6 +138,9 @@ class _Instrumenter:
             else:
                 self._start_block(step)
                 bodies[step] = self._rewrite_block(blocks[step].instructions)
+        for copied in self._function.parameters:
+            if copied.pointee and not self._function.is_kernel:
+                bodies[0].insert(0, f"call void @portkit_local({copied.value}, i64 {extent_of(copied.pointee)}, i32 1)")
         if self._function.is_kernel:
             self._find_stores_past_barriers()
         return [
@@ -156,7 +160,7 @@ class _Instrumenter:
         return place if place.position.line else None
 
     def _rewrite_block(self, instructions: tuple[Instruction, ...]) -> list[str]:
-        lines = []
+        lines: list[str] = []
         for position, instruction in enumerate(instructions):
             self._place = self._place_of(instruction) or self._place
             self._has_own_line = self._place_of(instruction) is not None
@@ -172,6 +176,8 @@ class _Instrumenter:
             else:
                 self._follow_pointer(instruction)
                 lines.append(str(instruction))
+                if instruction.opcode == "alloca":
+                    lines += self._announce_local(instruction)
         return lines
 
     def _site(self, flags: Flag = Flag.NONE, alignment: int = 1) -> int:
@@ -195,6 +201,13 @@ class _Instrumenter:
             if origin := self._origin(parse_value(base).text):
                 fixed = origin.at_fixed_offset and not any("%" in index for index in indices)
                 self._origins[result] = _Origin(origin.variable, origin.extent, fixed)
+
+    def _announce_local(self, alloca: Instruction) -> list[str]:
+        """For the accesses whose pointer cannot be traced back to it."""
+        type, count, *_ = split(alloca.operands)
+        is_array = not count.startswith("align")
+        size = f"{extent_of(type)}, {count if is_array else 'i32 1'}"
+        return [f"call void @portkit_local(ptr {alloca.result}, i64 {size})"]
 
     def _access(self, instruction: Instruction) -> list[str]:
         opcode = instruction.opcode

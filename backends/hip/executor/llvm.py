@@ -72,7 +72,7 @@ class Block:
 @dataclass(frozen=True)
 class Parameter:
     value: Value
-    # The type of the structure, if it is passed by reference.
+    # The type of the structure, if it is passed in memory.
     pointee: str | None
 
 
@@ -184,8 +184,8 @@ def _without_attributes(text: str) -> str:
 
 
 def _pointee(parameter: str) -> str | None:
-    start = parameter.find(" byref(")
-    return parameter[start + len(" byref(") : closing(parameter, start) - 1] if start >= 0 else None
+    match = re.search(r" by(ref|val)\(", parameter)
+    return parameter[match.end() : closing(parameter, match.start()) - 1] if match else None
 
 
 def _parse_call(operands: str) -> Call | None:

@@ -60,9 +60,8 @@ class Places:
         if scope not in self._files:
             file = self._fields(self._fields(scope).get("file", ""))
             name, folder = (os.fsdecode(unescape(file.get(key, ""))) for key in ("filename", "directory"))
-            full = os.path.normpath(os.path.join(folder, name))
-            shown = name if os.path.abspath(name) == os.path.abspath(full) else full
-            self._files[scope] = shown, full.startswith(self._library_folders) or bool(_OWN_HEADER.search(full))
+            path = os.path.normpath(os.path.join(folder, name))
+            self._files[scope] = path, path.startswith(self._library_folders) or bool(_OWN_HEADER.search(path))
         return self._files[scope]
 
     def _fields(self, number: str) -> dict[str, str]:

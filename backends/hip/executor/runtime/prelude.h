@@ -2,9 +2,9 @@
 // to the executor before the optimiser can inline them.
 #pragma once
 
-#define PORTKIT_REDIRECT(result, theirs, ours, parameters, arguments)                    \
-    extern "C" __attribute__((device)) result __portkit_##ours parameters;               \
-    __attribute__((device)) result __portkit_for##theirs parameters __asm__(#theirs);    \
+#define PORTKIT_REDIRECT(result, theirs, ours, parameters, arguments)                 \
+    extern "C" __attribute__((device)) result __portkit_##ours parameters;            \
+    __attribute__((device)) result __portkit_for##theirs parameters __asm__(#theirs); \
     __attribute__((device, weak)) result __portkit_for##theirs parameters { return __portkit_##ours arguments; }
 
 #define PORTKIT_WORD unsigned long long
@@ -12,9 +12,11 @@
 PORTKIT_REDIRECT(PORTKIT_WORD, __ockl_printf_begin, print_begin, (PORTKIT_WORD version), (version))
 PORTKIT_REDIRECT(PORTKIT_WORD, __ockl_fprintf_stderr_begin, print_error_begin, (), ())
 PORTKIT_REDIRECT(PORTKIT_WORD, __ockl_printf_append_string_n, print_text,
-                 (PORTKIT_WORD message, const char* text, PORTKIT_WORD size, unsigned last), (message, text, size, last))
+                 (PORTKIT_WORD message, const char* text, PORTKIT_WORD size, unsigned last),
+                 (message, text, size, last))
 PORTKIT_REDIRECT(PORTKIT_WORD, __ockl_fprintf_append_string_n, print_text,
-                 (PORTKIT_WORD message, const char* text, PORTKIT_WORD size, unsigned last), (message, text, size, last))
+                 (PORTKIT_WORD message, const char* text, PORTKIT_WORD size, unsigned last),
+                 (message, text, size, last))
 PORTKIT_REDIRECT(PORTKIT_WORD, __ockl_printf_append_args, print_words,
                  (PORTKIT_WORD message, unsigned count, PORTKIT_WORD a, PORTKIT_WORD b, PORTKIT_WORD c, PORTKIT_WORD d,
                   PORTKIT_WORD e, PORTKIT_WORD f, PORTKIT_WORD g, unsigned last),

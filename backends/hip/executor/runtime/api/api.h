@@ -14,11 +14,11 @@
 
 // Defines a function of the API under its symbol alone, since the headers' prototypes change from release to release.
 #define SYMBOL_OF(name) #name
-#define FUNCTION(result, name, parameters)                                                                  \
-    __attribute__((visibility("default"))) result our_##name parameters __asm__(SYMBOL_OF(name));           \
+#define FUNCTION(result, name, parameters)                                                        \
+    __attribute__((visibility("default"))) result our_##name parameters __asm__(SYMBOL_OF(name)); \
     result our_##name parameters
-#define API(name, parameters)                                                                               \
-    __attribute__((visibility("default"))) hipError_t our_##name parameters __asm__(SYMBOL_OF(name));       \
+#define API(name, parameters)                                                                         \
+    __attribute__((visibility("default"))) hipError_t our_##name parameters __asm__(SYMBOL_OF(name)); \
     hipError_t our_##name parameters
 #define REQUIRE(condition, error) \
     if (!(condition)) return fail(error)
@@ -81,7 +81,8 @@ inline hipError_t refuse(hipError_t error, const std::string& why) {
 // kernels.cpp
 const Module& first_module();
 hipError_t find_symbol(const void* symbol, u64 offset, u64 size, void** address);
-hipError_t kernel_work(const void* function, dim3 grid, dim3 block, void** arguments, size_t lds, bool cooperative, Work* work);
+hipError_t kernel_work(const void* function, dim3 grid, dim3 block, void** arguments, size_t lds, bool cooperative,
+                       Work* work);
 [[noreturn]] void stop(const char* code, const char* message, const char* place = "", const char* help = "");
 
 // copies.cpp

@@ -3,16 +3,16 @@
 
 // Defines `name` and its Async twin, from an expression that fills in `work`.
 #define UNPACK(...) __VA_ARGS__
-#define QUEUED(type, name, async_name, parameters, make_work)                      \
-    API(async_name, (UNPACK parameters, hipStream_t stream)) {                     \
-        Work work;                                                                 \
-        TRY(make_work);                                                            \
-        return enqueue(stream, type, std::move(work));                             \
-    }                                                                              \
-    API(name, parameters) {                                                        \
-        Work work;                                                                 \
-        TRY(make_work);                                                            \
-        return work(), hipSuccess;                                                 \
+#define QUEUED(type, name, async_name, parameters, make_work)  \
+    API(async_name, (UNPACK parameters, hipStream_t stream)) { \
+        Work work;                                             \
+        TRY(make_work);                                        \
+        return enqueue(stream, type, std::move(work));         \
+    }                                                          \
+    API(name, parameters) {                                    \
+        Work work;                                             \
+        TRY(make_work);                                        \
+        return work(), hipSuccess;                             \
     }
 #define COPY(name, parameters, make_work) QUEUED(hipGraphNodeTypeMemcpy, name, name##Async, parameters, make_work)
 #define FILL(name, parameters, make_work) QUEUED(hipGraphNodeTypeMemset, name, name##Async, parameters, make_work)
@@ -35,10 +35,13 @@ hipError_t check_region(Region region, hipExtent bytes, bool on_device) {
     REQUIRE(region.pitch >= bytes.width, hipErrorInvalidPitchValue);
     Allocation found;
     if (!portkit_find_allocation(region.start, &found))
-        return on_device ? refuse(hipErrorInvalidValue, format("a copy or fill at %p, which is not device memory", region.start)) : hipSuccess;
+        return on_device ? refuse(hipErrorInvalidValue,
+                                  format("a copy or fill at %p, which is not device memory", region.start))
+                         : hipSuccess;
     u64 offset = region.start - found.begin, size = region.span(bytes);
     if (size <= found.size - offset || found.kind == Memory::registered) return hipSuccess;
-    return refuse(hipErrorInvalidValue, format("a copy or fill of %lu bytes at offset %lu of an allocation of %lu", size, offset, found.size));
+    return refuse(hipErrorInvalidValue, format("a copy or fill of %lu bytes at offset %lu of an allocation of %lu",
+                                               size, offset, found.size));
 }
 
 hipError_t copy_region(Region to, Region from, hipExtent bytes, hipMemcpyKind kind, Work* work) {
@@ -53,7 +56,9 @@ hipError_t copy_region(Region to, Region from, hipExtent bytes, hipMemcpyKind ki
 }
 
 Region flat(const void* start, size_t pitch) { return {static_cast<u8*>(const_cast<void*>(start)), pitch, 0}; }
-Region in_array(const Array* array, size_t x, size_t y) { return flat(array ? array->data + y * array->pitch() + x : nullptr, array ? array->pitch() : 0); }
+Region in_array(const Array* array, size_t x, size_t y) {
+    return flat(array ? array->data + y * array->pitch() + x : nullptr, array ? array->pitch() : 0);
+}
 
 Region in_volume(hipArray_t handle, hipPitchedPtr pitched, hipPos at) {
     if (const Array* array = reinterpret_cast<const Array*>(handle)) {
@@ -64,10 +69,12 @@ Region in_volume(hipArray_t handle, hipPitchedPtr pitched, hipPos at) {
     return {whole.row(at.y, at.z) + at.x, whole.pitch, whole.slice};
 }
 
-hipError_t symbol_work(const void* symbol, const void* other, size_t size, size_t offset, hipMemcpyKind kind, bool to_symbol, Work* work) {
+hipError_t symbol_work(const void* symbol, const void* other, size_t size, size_t offset, hipMemcpyKind kind,
+                       bool to_symbol, Work* work) {
     void* address;
     TRY(find_symbol(symbol, offset, size, &address));
-    return to_symbol ? copy_work(address, other, size, kind, work) : copy_work(const_cast<void*>(other), address, size, kind, work);
+    return to_symbol ? copy_work(address, other, size, kind, work)
+                     : copy_work(const_cast<void*>(other), address, size, kind, work);
 }
 
 // `element` is the width of `value` in bytes.
@@ -77,7 +84,8 @@ hipError_t fill_region(Region to, hipExtent bytes, u32 value, size_t element, Wo
         for (size_t z = 0; z < bytes.depth && bytes.width; z++)
             for (size_t y = 0; y < bytes.height; y++) {
                 if (element == 1) memset(to.row(y, z), value, bytes.width);
-                for (size_t x = 0; element > 1 && x < bytes.width; x += element) memcpy(to.row(y, z) + x, &value, element);
+                for (size_t x = 0; element > 1 && x < bytes.width; x += element)
+                    memcpy(to.row(y, z) + x, &value, element);
             }
     };
     return hipSuccess;
@@ -96,29 +104,37 @@ hipError_t copy_work(void* to, const void* from, size_t size, hipMemcpyKind kind
 hipError_t copy_work(const hipMemcpy3DParms* copy, Work* work) {
     REQUIRE(copy, hipErrorInvalidValue);
     hipExtent bytes = copy->extent;
-    if (hipArray_t array = copy->dstArray ? copy->dstArray : copy->srcArray) bytes.width *= reinterpret_cast<const Array*>(array)->element();
-    return copy_region(in_volume(copy->dstArray, copy->dstPtr, copy->dstPos), in_volume(copy->srcArray, copy->srcPtr, copy->srcPos), bytes, copy->kind, work);
+    if (hipArray_t array = copy->dstArray ? copy->dstArray : copy->srcArray)
+        bytes.width *= reinterpret_cast<const Array*>(array)->element();
+    return copy_region(in_volume(copy->dstArray, copy->dstPtr, copy->dstPos),
+                       in_volume(copy->srcArray, copy->srcPtr, copy->srcPos), bytes, copy->kind, work);
 }
 
 hipError_t fill_work(const hipMemsetParams* fill, Work* work) {
     REQUIRE(fill && (fill->elementSize == 1 || fill->elementSize == 2 || fill->elementSize == 4), hipErrorInvalidValue);
     size_t width = fill->width * fill->elementSize;
-    return fill_region(flat(fill->dst, fill->height > 1 ? fill->pitch : width), {width, fill->height, 1}, fill->value, fill->elementSize, work);
+    return fill_region(flat(fill->dst, fill->height > 1 ? fill->pitch : width), {width, fill->height, 1}, fill->value,
+                       fill->elementSize, work);
 }
 
 COPY(hipMemcpy, (void* to, const void* from, size_t size, hipMemcpyKind kind), copy_work(to, from, size, kind, &work))
 COPY(hipMemcpyHtoD, (void* to, const void* from, size_t size), copy_work(to, from, size, hipMemcpyHostToDevice, &work))
 COPY(hipMemcpyDtoH, (void* to, const void* from, size_t size), copy_work(to, from, size, hipMemcpyDeviceToHost, &work))
-COPY(hipMemcpyDtoD, (void* to, const void* from, size_t size), copy_work(to, from, size, hipMemcpyDeviceToDevice, &work))
-COPY(hipMemcpyPeer, (void* to, int, const void* from, int, size_t size), copy_work(to, from, size, hipMemcpyDeviceToDevice, &work))
+COPY(hipMemcpyDtoD, (void* to, const void* from, size_t size),
+     copy_work(to, from, size, hipMemcpyDeviceToDevice, &work))
+COPY(hipMemcpyPeer, (void* to, int, const void* from, int, size_t size),
+     copy_work(to, from, size, hipMemcpyDeviceToDevice, &work))
 COPY(hipMemcpy3D, (const hipMemcpy3DParms* copy), copy_work(copy, &work))
-COPY(hipMemcpy2D, (void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height, hipMemcpyKind kind),
+COPY(hipMemcpy2D,
+     (void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height, hipMemcpyKind kind),
      copy_region(flat(to, to_pitch), flat(from, from_pitch), {width, height, 1}, kind, &work))
-COPY(hipMemcpy2DToArray, (Array* to, size_t x, size_t y, const void* from, size_t pitch, size_t width, size_t height, hipMemcpyKind kind),
+COPY(hipMemcpy2DToArray,
+     (Array * to, size_t x, size_t y, const void* from, size_t pitch, size_t width, size_t height, hipMemcpyKind kind),
      copy_region(in_array(to, x, y), flat(from, pitch), {width, height, 1}, kind, &work))
-COPY(hipMemcpy2DFromArray, (void* to, size_t pitch, const Array* from, size_t x, size_t y, size_t width, size_t height, hipMemcpyKind kind),
+COPY(hipMemcpy2DFromArray,
+     (void* to, size_t pitch, const Array* from, size_t x, size_t y, size_t width, size_t height, hipMemcpyKind kind),
      copy_region(flat(to, pitch), in_array(from, x, y), {width, height, 1}, kind, &work))
-COPY(hipMemcpyToArray, (Array* to, size_t x, size_t y, const void* from, size_t size, hipMemcpyKind kind),
+COPY(hipMemcpyToArray, (Array * to, size_t x, size_t y, const void* from, size_t size, hipMemcpyKind kind),
      copy_work(in_array(to, x, y).start, from, size, kind, &work))
 COPY(hipMemcpyFromArray, (void* to, const Array* from, size_t x, size_t y, size_t size, hipMemcpyKind kind),
      copy_work(to, in_array(from, x, y).start, size, kind, &work))
@@ -135,7 +151,9 @@ FILL(hipMemset, (void* to, int value, size_t size), fill_row(to, value, size, 1,
 FILL(hipMemsetD8, (void* to, u8 value, size_t count), fill_row(to, value, count, 1, &work))
 FILL(hipMemsetD16, (void* to, u16 value, size_t count), fill_row(to, value, count, 2, &work))
 FILL(hipMemsetD32, (void* to, int value, size_t count), fill_row(to, value, count, 4, &work))
-FILL(hipMemset2D, (void* to, size_t pitch, int value, size_t width, size_t height), fill_region(flat(to, pitch), {width, height, 1}, value, 1, &work))
-FILL(hipMemset3D, (hipPitchedPtr to, int value, hipExtent bytes), fill_region(in_volume(nullptr, to, {}), bytes, value, 1, &work))
+FILL(hipMemset2D, (void* to, size_t pitch, int value, size_t width, size_t height),
+     fill_region(flat(to, pitch), {width, height, 1}, value, 1, &work))
+FILL(hipMemset3D, (hipPitchedPtr to, int value, hipExtent bytes),
+     fill_region(in_volume(nullptr, to, {}), bytes, value, 1, &work))
 
 }  // namespace portkit

@@ -42,7 +42,8 @@ hipDeviceProp_t properties() {
 struct Settings {
     unsigned flags = 0;
     hipFuncCache_t cache = hipFuncCachePreferNone;
-    std::map<int, size_t> limits{{hipLimitStackSize, 1024}, {hipLimitPrintfFifoSize, 1 << 20}, {hipLimitMallocHeapSize, 8 << 20}};
+    std::map<int, size_t> limits{
+        {hipLimitStackSize, 1024}, {hipLimitPrintfFifoSize, 1 << 20}, {hipLimitMallocHeapSize, 8 << 20}};
 };
 
 hipError_t only_device(int device) { return device == 0 ? hipSuccess : fail(hipErrorInvalidDevice); }
@@ -67,11 +68,17 @@ API(hipDeviceSetCacheConfig, (hipFuncCache_t cache)) { return give(&kept<Setting
 API(hipDeviceGetCacheConfig, (hipFuncCache_t* cache)) { return give(cache, kept<Settings>().cache); }
 API(hipDeviceSetSharedMemConfig, (hipSharedMemConfig)) { return hipSuccess; }
 API(hipDeviceGetSharedMemConfig, (hipSharedMemConfig* banks)) { return give(banks, hipSharedMemBankSizeFourByte); }
-API(hipDeviceCanAccessPeer, (int* can, int device, int peer)) { return device || peer ? fail(hipErrorInvalidDevice) : give(can, 0); }
+API(hipDeviceCanAccessPeer, (int* can, int device, int peer)) {
+    return device || peer ? fail(hipErrorInvalidDevice) : give(can, 0);
+}
 API(hipDeviceEnablePeerAccess, (int, unsigned)) { return fail(hipErrorInvalidDevice); }
 API(hipDeviceDisablePeerAccess, (int)) { return fail(hipErrorInvalidDevice); }
-API(hipDeviceTotalMem, (size_t* bytes, int device)) { return device ? only_device(device) : hipMemGetInfo(nullptr, bytes); }
-API(hipGetDeviceProperties, (hipDeviceProp_t* result, int device)) { return device ? only_device(device) : give(result, properties()); }
+API(hipDeviceTotalMem, (size_t* bytes, int device)) {
+    return device ? only_device(device) : hipMemGetInfo(nullptr, bytes);
+}
+API(hipGetDeviceProperties, (hipDeviceProp_t* result, int device)) {
+    return device ? only_device(device) : give(result, properties());
+}
 
 API(hipDeviceSetLimit, (hipLimit_t limit, size_t value)) {
     REQUIRE(kept<Settings>().limits.count(limit), hipErrorUnsupportedLimit);
@@ -164,7 +171,9 @@ API(hipDeviceGetAttribute, (int* value, hipDeviceAttribute_t attribute, int devi
         ATTRIBUTE(VirtualMemoryManagementSupported, 0)
         ATTRIBUTE(WallClockRate, 100000)
         ATTRIBUTE(WarpSize, p.warpSize)
-        default: stop("unsupported", format("the CPU executor does not know the value %d of hipDeviceAttribute_t", attribute).c_str());
+        default:
+            stop("unsupported",
+                 format("the CPU executor does not know the value %d of hipDeviceAttribute_t", attribute).c_str());
     }
 }
 

@@ -2,12 +2,10 @@
 #include "api.h"
 
 #define NODE_PLACE Node **node, Graph *graph, Node *const *after, size_t count
-#define ADD_NODE(type, make_work)                                  \
-    {                                                              \
-        Work work;                                                 \
-        TRY(make_work);                                            \
-        return add_node(node, graph, after, count, type, work);    \
-    }
+#define ADD_NODE(type, make_work) \
+    Work work;                    \
+    TRY(make_work);               \
+    return add_node(node, graph, after, count, type, work)
 
 namespace portkit {
 
@@ -33,8 +31,10 @@ hipError_t flatten(const Graph* graph, Executable* result) {
     while (placed.size() < graph->nodes.size()) {
         size_t before = placed.size();
         for (const Node* node : graph->nodes) {
-            bool ready = std::all_of(node->after.begin(), node->after.end(), [&](const Node* other) { return placed.count(other); });
-            if (ready && placed.insert(node).second) result->origins.push_back(node), result->steps.push_back(node->work);
+            bool ready = std::all_of(node->after.begin(), node->after.end(),
+                                     [&](const Node* other) { return placed.count(other); });
+            if (ready && placed.insert(node).second)
+                result->origins.push_back(node), result->steps.push_back(node->work);
         }
         REQUIRE(placed.size() > before, hipErrorInvalidValue);
     }
@@ -49,7 +49,8 @@ hipError_t child_work(const Graph* child, Work* work) {
 
 hipError_t launch_work(const hipKernelNodeParams* launch, Work* work) {
     REQUIRE(launch, hipErrorInvalidValue);
-    return kernel_work(launch->func, launch->gridDim, launch->blockDim, launch->kernelParams, launch->sharedMemBytes, false, work);
+    return kernel_work(launch->func, launch->gridDim, launch->blockDim, launch->kernelParams, launch->sharedMemBytes,
+                       false, work);
 }
 
 hipError_t host_work(const hipHostNodeParams* call, Work* work) {
@@ -59,7 +60,8 @@ hipError_t host_work(const hipHostNodeParams* call, Work* work) {
 
 template <class Make> hipError_t replace_step(Executable* executable, const Node* node, Make make) {
     REQUIRE(executable, hipErrorInvalidValue);
-    size_t index = std::find(executable->origins.begin(), executable->origins.end(), node) - executable->origins.begin();
+    size_t index =
+        std::find(executable->origins.begin(), executable->origins.end(), node) - executable->origins.begin();
     return index < executable->steps.size() ? make(&executable->steps[index]) : fail(hipErrorInvalidValue);
 }
 
@@ -91,14 +93,27 @@ API(hipGraphClone, (Graph** clone, const Graph* graph)) {
     return hipSuccess;
 }
 
-API(hipGraphAddEmptyNode, (NODE_PLACE)) { return add_node(node, graph, after, count, hipGraphNodeTypeEmpty, [] {}); }
-API(hipGraphAddKernelNode, (NODE_PLACE, const hipKernelNodeParams* launch)) ADD_NODE(hipGraphNodeTypeKernel, launch_work(launch, &work))
-API(hipGraphAddMemcpyNode, (NODE_PLACE, const hipMemcpy3DParms* copy)) ADD_NODE(hipGraphNodeTypeMemcpy, copy_work(copy, &work))
-API(hipGraphAddMemsetNode, (NODE_PLACE, const hipMemsetParams* fill)) ADD_NODE(hipGraphNodeTypeMemset, fill_work(fill, &work))
-API(hipGraphAddHostNode, (NODE_PLACE, const hipHostNodeParams* call)) ADD_NODE(hipGraphNodeTypeHost, host_work(call, &work))
-API(hipGraphAddChildGraphNode, (NODE_PLACE, const Graph* child)) ADD_NODE(hipGraphNodeTypeGraph, child_work(child, &work))
-API(hipGraphAddMemcpyNode1D, (NODE_PLACE, void* to, const void* from, size_t size, hipMemcpyKind kind))
-ADD_NODE(hipGraphNodeTypeMemcpy, copy_work(to, from, size, kind, &work))
+API(hipGraphAddEmptyNode, (NODE_PLACE)) {
+    return add_node(node, graph, after, count, hipGraphNodeTypeEmpty, [] {});
+}
+API(hipGraphAddKernelNode, (NODE_PLACE, const hipKernelNodeParams* launch)) {
+    ADD_NODE(hipGraphNodeTypeKernel, launch_work(launch, &work));
+}
+API(hipGraphAddMemcpyNode, (NODE_PLACE, const hipMemcpy3DParms* copy)) {
+    ADD_NODE(hipGraphNodeTypeMemcpy, copy_work(copy, &work));
+}
+API(hipGraphAddMemsetNode, (NODE_PLACE, const hipMemsetParams* fill)) {
+    ADD_NODE(hipGraphNodeTypeMemset, fill_work(fill, &work));
+}
+API(hipGraphAddHostNode, (NODE_PLACE, const hipHostNodeParams* call)) {
+    ADD_NODE(hipGraphNodeTypeHost, host_work(call, &work));
+}
+API(hipGraphAddChildGraphNode, (NODE_PLACE, const Graph* child)) {
+    ADD_NODE(hipGraphNodeTypeGraph, child_work(child, &work));
+}
+API(hipGraphAddMemcpyNode1D, (NODE_PLACE, void* to, const void* from, size_t size, hipMemcpyKind kind)) {
+    ADD_NODE(hipGraphNodeTypeMemcpy, copy_work(to, from, size, kind, &work));
+}
 
 // A graph may run many times, so what it allocates is kept.
 API(hipGraphAddMemAllocNode, (NODE_PLACE, hipMemAllocNodeParams* request)) {
@@ -107,7 +122,9 @@ API(hipGraphAddMemAllocNode, (NODE_PLACE, hipMemAllocNodeParams* request)) {
     return add_node(node, graph, after, count, hipGraphNodeTypeMemAlloc, [] {});
 }
 
-API(hipGraphAddMemFreeNode, (NODE_PLACE, void*)) { return add_node(node, graph, after, count, hipGraphNodeTypeMemFree, [] {}); }
+API(hipGraphAddMemFreeNode, (NODE_PLACE, void*)) {
+    return add_node(node, graph, after, count, hipGraphNodeTypeMemFree, [] {});
+}
 API(hipDeviceGraphMemTrim, (int)) { return hipSuccess; }
 
 API(hipGraphAddDependencies, (Graph* graph, Node* const* from, Node* const* to, size_t count)) {
@@ -116,24 +133,32 @@ API(hipGraphAddDependencies, (Graph* graph, Node* const* from, Node* const* to, 
     return hipSuccess;
 }
 
-API(hipGraphGetNodes, (const Graph* graph, Node** list, size_t* count)) { return graph ? list_nodes(graph->nodes, list, count) : fail(hipErrorInvalidValue); }
-API(hipGraphNodeGetDependencies, (const Node* node, Node** list, size_t* count)) { return node ? list_nodes(node->after, list, count) : fail(hipErrorInvalidValue); }
-API(hipGraphNodeGetType, (const Node* node, hipGraphNodeType* type)) { return node ? give(type, node->type) : fail(hipErrorInvalidValue); }
+API(hipGraphGetNodes, (const Graph* graph, Node** list, size_t* count)) {
+    return graph ? list_nodes(graph->nodes, list, count) : fail(hipErrorInvalidValue);
+}
+API(hipGraphNodeGetDependencies, (const Node* node, Node** list, size_t* count)) {
+    return node ? list_nodes(node->after, list, count) : fail(hipErrorInvalidValue);
+}
+API(hipGraphNodeGetType, (const Node* node, hipGraphNodeType* type)) {
+    return node ? give(type, node->type) : fail(hipErrorInvalidValue);
+}
 
 API(hipGraphGetRootNodes, (const Graph* graph, Node** list, size_t* count)) {
     REQUIRE(graph, hipErrorInvalidValue);
     std::vector<Node*> roots;
-    std::copy_if(graph->nodes.begin(), graph->nodes.end(), std::back_inserter(roots), [](const Node* node) { return node->after.empty(); });
+    std::copy_if(graph->nodes.begin(), graph->nodes.end(), std::back_inserter(roots),
+                 [](const Node* node) { return node->after.empty(); });
     return list_nodes(roots, list, count);
 }
 
 // Defines hipGraph<kind>NodeSetParams, for a graph's node and for an executable graph's copy of it.
-#define SET_PARAMETERS(kind, Parameters, make_work)                                                                    \
-    API(hipGraph##kind##NodeSetParams, (Node* node, const Parameters* parameters)) {                                   \
-        return node ? make_work(parameters, &node->work) : fail(hipErrorInvalidValue);                                 \
-    }                                                                                                                  \
-    API(hipGraphExec##kind##NodeSetParams, (Executable* executable, const Node* node, const Parameters* parameters)) { \
-        return replace_step(executable, node, [&](Work* work) { return make_work(parameters, work); });                \
+#define SET_PARAMETERS(kind, Parameters, make_work)                                                     \
+    API(hipGraph##kind##NodeSetParams, (Node * node, const Parameters* parameters)) {                   \
+        return node ? make_work(parameters, &node->work) : fail(hipErrorInvalidValue);                  \
+    }                                                                                                   \
+    API(hipGraphExec##kind##NodeSetParams,                                                              \
+        (Executable * executable, const Node* node, const Parameters* parameters)) {                    \
+        return replace_step(executable, node, [&](Work* work) { return make_work(parameters, work); }); \
     }
 
 SET_PARAMETERS(Kernel, hipKernelNodeParams, launch_work)
@@ -151,7 +176,8 @@ API(hipGraphInstantiateWithFlags, (Executable** executable, const Graph* graph, 
     return our_hipGraphInstantiate(executable, graph, nullptr, nullptr, 0);
 }
 
-API(hipGraphExecUpdate, (Executable* executable, const Graph* graph, Node** culprit, hipGraphExecUpdateResult* result)) {
+API(hipGraphExecUpdate,
+    (Executable* executable, const Graph* graph, Node** culprit, hipGraphExecUpdateResult* result)) {
     Executable updated;
     REQUIRE(executable && result, hipErrorInvalidValue);
     TRY(flatten(graph, &updated));

@@ -65,10 +65,13 @@ const Kernel* kernel_of(const void* function) {
 int resident_blocks(const Kernel& kernel, int threads, size_t dynamic_lds) {
     int wave = kernel.module->wave_size, blocks = kThreadsPerUnit / ((threads + wave - 1) / wave * wave);
     u64 lds = kernel.lds_bytes + dynamic_lds;
-    return u32(threads) > kernel.max_threads ? 0 : std::min<u64>({u64(blocks), 32, lds ? kernel.module->lds_limit / lds : 32});
+    return u32(threads) > kernel.max_threads
+               ? 0
+               : std::min<u64>({u64(blocks), 32, lds ? kernel.module->lds_limit / lds : 32});
 }
 
-hipError_t launch(const void* function, dim3 grid, dim3 block, void** arguments, size_t lds, hipStream_t stream, bool cooperative) {
+hipError_t launch(const void* function, dim3 grid, dim3 block, void** arguments, size_t lds, hipStream_t stream,
+                  bool cooperative) {
     Work work;
     TRY(kernel_work(function, grid, block, arguments, lds, cooperative, &work));
     return enqueue(stream, hipGraphNodeTypeKernel, std::move(work));
@@ -90,9 +93,11 @@ const Module& first_module() {
     return *module;
 }
 
-hipError_t kernel_work(const void* function, dim3 grid, dim3 block, void** arguments, size_t lds, bool cooperative, Work* work) {
+hipError_t kernel_work(const void* function, dim3 grid, dim3 block, void** arguments, size_t lds, bool cooperative,
+                       Work* work) {
     const Kernel* kernel = kernel_of(function);
-    if (!kernel) return refuse(hipErrorInvalidDeviceFunction, "the launch of a kernel that the device code does not have");
+    if (!kernel)
+        return refuse(hipErrorInvalidDeviceFunction, "the launch of a kernel that the device code does not have");
     Shape shape{{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, lds, cooperative};
     Outcome outcome;
     portkit_check_shape(kernel, &shape, &outcome);
@@ -103,13 +108,15 @@ hipError_t kernel_work(const void* function, dim3 grid, dim3 block, void** argum
         return refuse(hipErrorCooperativeLaunchTooLarge, "a cooperative launch has more blocks than can run at once");
     REQUIRE(arguments || !kernel->parameter_count, hipErrorInvalidValue);
     std::vector<std::string> values;
-    for (u32 i = 0; i < kernel->parameter_count; i++) values.emplace_back(static_cast<char*>(arguments[i]), kernel->parameters[i].size);
+    for (u32 i = 0; i < kernel->parameter_count; i++)
+        values.emplace_back(static_cast<char*>(arguments[i]), kernel->parameters[i].size);
     *work = [=]() mutable {
         std::vector<void*> pointers;
         for (std::string& value : values) pointers.push_back(value.data());
         portkit_launch(kernel, &shape, pointers.data(), &outcome);
         if (outcome.status != Status::done)
-            stop(outcome.status == Status::unsupported ? "unsupported" : "launch", outcome.message, outcome.place, outcome.help);
+            stop(outcome.status == Status::unsupported ? "unsupported" : "launch", outcome.message, outcome.place,
+                 outcome.help);
     };
     return hipSuccess;
 }
@@ -139,7 +146,8 @@ FUNCTION(void, __hipRegisterVar, (const Module* module, const void* shadow, cons
 }
 
 // Host and device code both reach a managed variable through a pointer.
-FUNCTION(void, __hipRegisterManagedVar, (const Module* module, void** pointer, const void* initial, const char* name, size_t size)) {
+FUNCTION(void, __hipRegisterManagedVar,
+         (const Module* module, void** pointer, const void* initial, const char* name, size_t size)) {
     if (!*pointer) *pointer = memcpy(portkit_allocate(size, Memory::managed), initial, size);
     if (const Variable* variable = variable_named(module, name)) memcpy(variable->address, pointer, sizeof *pointer);
     kept<Registry>().variables[*pointer] = new Variable{name, *pointer, size};
@@ -160,7 +168,8 @@ API(hipLaunchKernel, (const void* function, dim3 grid, dim3 block, void** argume
     return launch(function, grid, block, arguments, lds, stream, false);
 }
 
-API(hipLaunchCooperativeKernel, (const void* function, dim3 grid, dim3 block, void** arguments, unsigned lds, hipStream_t stream)) {
+API(hipLaunchCooperativeKernel,
+    (const void* function, dim3 grid, dim3 block, void** arguments, unsigned lds, hipStream_t stream)) {
     return launch(function, grid, block, arguments, lds, stream, true);
 }
 
@@ -188,8 +197,10 @@ API(hipFuncGetAttributes, (hipFuncAttributes* attributes, const void* function))
 API(hipFuncSetAttribute, (const void* function, hipFuncAttribute attribute, int value)) {
     const Kernel* kernel = kernel_of(function);
     REQUIRE(kernel, hipErrorInvalidDeviceFunction);
-    if (attribute == hipFuncAttributeMaxDynamicSharedMemorySize && u64(value) + kernel->lds_bytes > kernel->module->lds_limit)
-        return refuse(hipErrorInvalidValue, format("%d bytes of dynamic shared memory do not fit %s", value, kernel->module->arch));
+    if (attribute == hipFuncAttributeMaxDynamicSharedMemorySize &&
+        u64(value) + kernel->lds_bytes > kernel->module->lds_limit)
+        return refuse(hipErrorInvalidValue,
+                      format("%d bytes of dynamic shared memory do not fit %s", value, kernel->module->arch));
     return hipSuccess;
 }
 
@@ -203,7 +214,8 @@ API(hipOccupancyMaxActiveBlocksPerMultiprocessor, (int* blocks, const void* func
     return give(blocks, resident_blocks(*kernel, threads, lds));
 }
 
-API(hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, (int* blocks, const void* function, int threads, size_t lds, unsigned)) {
+API(hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
+    (int* blocks, const void* function, int threads, size_t lds, unsigned)) {
     return our_hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, lds);
 }
 

@@ -42,7 +42,8 @@ API(hipMalloc3D, (hipPitchedPtr* pitched, hipExtent extent)) {
 }
 
 API(hipFree, (void* pointer)) {
-    if (pointer && !portkit_free(pointer)) return refuse(hipErrorInvalidValue, format("hipFree of %p, which is not allocated", pointer));
+    if (pointer && !portkit_free(pointer))
+        return refuse(hipErrorInvalidValue, format("hipFree of %p, which is not allocated", pointer));
     return hipSuccess;
 }
 
@@ -50,8 +51,12 @@ API(hipHostFree, (void* pointer)) { return our_hipFree(pointer); }
 API(hipFreeHost, (void* pointer)) { return our_hipFree(pointer); }
 
 // A graph may run many times, so what it allocates is kept.
-API(hipMallocAsync, (void** pointer, size_t size, hipStream_t)) { return our_hipMalloc(pointer, size); }
-API(hipMallocFromPoolAsync, (void** pointer, size_t size, hipMemPool_t, hipStream_t)) { return our_hipMalloc(pointer, size); }
+API(hipMallocAsync, (void** pointer, size_t size, hipStream_t)) {
+    return our_hipMalloc(pointer, size);
+}
+API(hipMallocFromPoolAsync, (void** pointer, size_t size, hipMemPool_t, hipStream_t)) {
+    return our_hipMalloc(pointer, size);
+}
 
 API(hipFreeAsync, (void* pointer, hipStream_t stream)) {
     hipStreamCaptureStatus capture;
@@ -78,7 +83,8 @@ API(hipMemPoolSetAttribute, (Pool* pool, hipMemPoolAttr attribute, const void* v
 
 API(hipMemPoolGetAttribute, (Pool* pool, hipMemPoolAttr attribute, void* value)) {
     REQUIRE(pool && value, hipErrorInvalidValue);
-    if (attribute > hipMemPoolAttrReleaseThreshold) stop("unsupported", "the CPU executor does not count a memory pool's use");
+    if (attribute > hipMemPoolAttrReleaseThreshold)
+        stop("unsupported", "the CPU executor does not count a memory pool's use");
     memcpy(value, &(*pool)[attribute], attribute < hipMemPoolAttrReleaseThreshold ? sizeof(int) : sizeof(u64));
     return hipSuccess;
 }
@@ -91,7 +97,9 @@ API(hipHostRegister, (void* pointer, size_t size, unsigned)) {
     return hipSuccess;
 }
 
-API(hipHostUnregister, (void* pointer)) { return portkit_unshare(pointer) ? hipSuccess : fail(hipErrorHostMemoryNotRegistered); }
+API(hipHostUnregister, (void* pointer)) {
+    return portkit_unshare(pointer) ? hipSuccess : fail(hipErrorHostMemoryNotRegistered);
+}
 
 API(hipHostGetDevicePointer, (void** device, void* host, unsigned)) {
     Allocation found;
@@ -103,8 +111,12 @@ API(hipPointerGetAttributes, (hipPointerAttribute_t* attributes, void* pointer))
     Allocation found;
     hipPointerAttribute_t result{hipMemoryTypeUnregistered, hipInvalidDeviceId};
     if (portkit_find_allocation(pointer, &found)) {
-        bool managed = found.kind == Memory::managed, on_host = found.kind == Memory::pinned || found.kind == Memory::registered;
-        result = {managed ? hipMemoryTypeManaged : on_host ? hipMemoryTypeHost : hipMemoryTypeDevice, 0, pointer, managed || on_host ? pointer : nullptr, managed};
+        bool managed = found.kind == Memory::managed,
+             on_host = found.kind == Memory::pinned || found.kind == Memory::registered;
+        result = {managed   ? hipMemoryTypeManaged
+                  : on_host ? hipMemoryTypeHost
+                            : hipMemoryTypeDevice,
+                  0, pointer, managed || on_host ? pointer : nullptr, managed};
     }
     return give(attributes, result);
 }
@@ -126,16 +138,21 @@ API(hipMemGetInfo, (size_t* free, size_t* total)) {
 }
 
 // These only move pages, and there is one memory here.
-API(hipMemPrefetchAsync, (const void*, size_t, int, hipStream_t)) { return hipSuccess; }
+API(hipMemPrefetchAsync, (const void*, size_t, int, hipStream_t)) {
+    return hipSuccess;
+}
 API(hipMemAdvise, (const void*, size_t, hipMemoryAdvise, int)) { return hipSuccess; }
 API(hipStreamAttachMemAsync, (hipStream_t, void*, size_t, unsigned)) { return hipSuccess; }
 
-FUNCTION(hipChannelFormatDesc, hipCreateChannelDesc, (int x, int y, int z, int w, hipChannelFormatKind kind)) { return {x, y, z, w, kind}; }
+FUNCTION(hipChannelFormatDesc, hipCreateChannelDesc, (int x, int y, int z, int w, hipChannelFormatKind kind)) {
+    return {x, y, z, w, kind};
+}
 
 API(hipMalloc3DArray, (Array** result, const hipChannelFormatDesc* format, hipExtent extent, unsigned flags)) {
     REQUIRE(result && format && extent.width, hipErrorInvalidValue);
     Array array{*format, extent, flags};
-    TRY(our_hipMalloc(reinterpret_cast<void**>(&array.data), array.pitch() * array.rows() * std::max<size_t>(extent.depth, 1)));
+    TRY(our_hipMalloc(reinterpret_cast<void**>(&array.data),
+                      array.pitch() * array.rows() * std::max<size_t>(extent.depth, 1)));
     return give(result, new Array(array));
 }
 

@@ -63,10 +63,16 @@ hipError_t enqueue(hipStream_t handle, hipGraphNodeType type, Work work) {
 
 API(hipStreamCreate, (hipStream_t* stream)) { return create(stream, Stream{}); }
 API(hipStreamCreateWithFlags, (hipStream_t* stream, unsigned flags)) { return create(stream, Stream{flags}); }
-API(hipStreamCreateWithPriority, (hipStream_t* stream, unsigned flags, int priority)) { return create(stream, Stream{flags, std::clamp(priority, -1, 1)}); }
+API(hipStreamCreateWithPriority, (hipStream_t* stream, unsigned flags, int priority)) {
+    return create(stream, Stream{flags, std::clamp(priority, -1, 1)});
+}
 API(hipStreamDestroy, (hipStream_t stream)) { return destroy<Stream>(stream); }
-API(hipStreamGetFlags, (hipStream_t handle, unsigned* flags)) { return with_stream(handle, [&](Stream& stream) { return give(flags, stream.flags); }); }
-API(hipStreamGetPriority, (hipStream_t handle, int* priority)) { return with_stream(handle, [&](Stream& stream) { return give(priority, stream.priority); }); }
+API(hipStreamGetFlags, (hipStream_t handle, unsigned* flags)) {
+    return with_stream(handle, [&](Stream& stream) { return give(flags, stream.flags); });
+}
+API(hipStreamGetPriority, (hipStream_t handle, int* priority)) {
+    return with_stream(handle, [&](Stream& stream) { return give(priority, stream.priority); });
+}
 API(hipStreamGetDevice, (hipStream_t, int* device)) { return give(device, 0); }
 FUNCTION(int, hipGetStreamDeviceId, (hipStream_t)) { return 0; }
 
@@ -77,7 +83,8 @@ API(hipDeviceGetStreamPriorityRange, (int* least, int* greatest)) {
 }
 
 API(hipStreamSynchronize, (hipStream_t handle)) {
-    return with_stream(handle, [](Stream& stream) { return stream.capture ? fail(hipErrorStreamCaptureUnsupported) : hipSuccess; });
+    return with_stream(
+        handle, [](Stream& stream) { return stream.capture ? fail(hipErrorStreamCaptureUnsupported) : hipSuccess; });
 }
 
 API(hipStreamQuery, (hipStream_t stream)) { return our_hipStreamSynchronize(stream); }
@@ -105,7 +112,9 @@ API(hipEventRecord, (hipEvent_t handle, hipStream_t stream)) {
     });
 }
 
-API(hipEventRecordWithFlags, (hipEvent_t event, hipStream_t stream, unsigned)) { return our_hipEventRecord(event, stream); }
+API(hipEventRecordWithFlags, (hipEvent_t event, hipStream_t stream, unsigned)) {
+    return our_hipEventRecord(event, stream);
+}
 
 API(hipEventSynchronize, (hipEvent_t event)) {
     auto lock = locked();
@@ -137,7 +146,9 @@ API(hipStreamWaitEvent, (hipStream_t stream, hipEvent_t handle, unsigned)) {
 
 API(hipStreamBeginCapture, (hipStream_t handle, hipStreamCaptureMode)) {
     REQUIRE(handle, hipErrorStreamCaptureUnsupported);
-    return with_stream(handle, [](Stream& stream) { return stream.capture ? fail(hipErrorIllegalState) : give(&stream.capture, new Graph); });
+    return with_stream(handle, [](Stream& stream) {
+        return stream.capture ? fail(hipErrorIllegalState) : give(&stream.capture, new Graph);
+    });
 }
 
 API(hipStreamEndCapture, (hipStream_t handle, Graph** result)) {
@@ -153,7 +164,9 @@ API(hipStreamEndCapture, (hipStream_t handle, Graph** result)) {
 }
 
 API(hipStreamIsCapturing, (hipStream_t handle, hipStreamCaptureStatus* status)) {
-    return with_stream(handle, [&](Stream& stream) { return give(status, stream.capture ? hipStreamCaptureStatusActive : hipStreamCaptureStatusNone); });
+    return with_stream(handle, [&](Stream& stream) {
+        return give(status, stream.capture ? hipStreamCaptureStatusActive : hipStreamCaptureStatusNone);
+    });
 }
 
 API(hipStreamGetCaptureInfo, (hipStream_t handle, hipStreamCaptureStatus* status, unsigned long long* id)) {

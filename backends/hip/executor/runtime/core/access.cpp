@@ -12,30 +12,40 @@ bool contains(const Allocation& range, u64 address, u64 size) {
 
 const char* kind_of(u32 site) { return current->sites[site].flags & kWrites ? "write" : "read"; }
 
-// The part of the lane's stack that holds its kernel's frames.
-bool is_private(const Worker& worker, u64 address, u64 size) {
-    u8* frame = static_cast<u8*>(__builtin_frame_address(0));
-    return contains({frame, u64(worker.stack_of(*worker.lane) + worker.stack_bytes - frame), {}}, address, size);
+bool is_private(const Worker& worker, u64 address) { return address - u64(worker.stack()) < worker.stack_bytes; }
+
+// Anything else on the stack is the CPU's own, such as a return address.
+void require_local(const Worker& worker, u64 address, u64 size, u32 site) {
+    const auto& locals = worker.locals[worker.stack_number()];
+    if (std::none_of(locals.rbegin(), locals.rend(),
+                     [&](const Allocation& local) { return contains(local, address, size); }))
+        fault(site, format("out-of-bounds %s of %lu bytes, outside every local variable", kind_of(site), size));
+    if (address < u64(__builtin_frame_address(0)))
+        fault(site, format("%s of a local variable whose function has returned", kind_of(site)));
 }
 
 __attribute__((noinline)) u8* outside_arena(Worker& worker, u64 address, u64 size, u32 site) {
     u8* pointer = reinterpret_cast<u8*>(address);
-    if (contains(worker.last_range, address, size) || is_private(worker, address, size)) return pointer;
+    if (contains(worker.last_range, address, size)) return pointer;
+    if (is_private(worker, address)) return require_local(worker, address, size, site), pointer;
     const auto& ranges = worker.launch->ranges;
-    auto next = std::partition_point(ranges.begin(), ranges.end(), [&](const Allocation& range) { return range.begin <= pointer; });
+    auto next = std::partition_point(ranges.begin(), ranges.end(),
+                                     [&](const Allocation& range) { return range.begin <= pointer; });
     if (next == ranges.begin() || !contains(next[-1], address, size))
-        fault(site, format("out-of-bounds %s of %lu bytes %s", kind_of(site), size, describe_address(address, size).c_str()));
+        fault(site,
+              format("out-of-bounds %s of %lu bytes %s", kind_of(site), size, describe_address(address, size).c_str()));
     worker.last_range = next[-1];
     return pointer;
 }
 
 __attribute__((noinline)) u8* misaligned(u64 address, u64 size, u32 site) {
     u32 mask = current->sites[site].alignment_mask;
-    fault(site, format("misaligned %s of %lu bytes, %lu past the multiple of %u that its type promises", kind_of(site), size,
-                       address & mask, mask + 1));
+    fault(site, format("misaligned %s of %lu bytes, %lu past the multiple of %u that its type promises", kind_of(site),
+                       size, address & mask, mask + 1));
 }
 
-template <bool writes, bool synchronising = false> __attribute__((always_inline)) inline u8* locate(u64 address, u64 size, u32 site) {
+template <bool writes, bool synchronising = false>
+__attribute__((always_inline)) inline u8* locate(u64 address, u64 size, u32 site) {
     Worker& worker = *current;
     if (UNLIKELY(address & worker.sites[site].alignment_mask)) return misaligned(address, size, site);
     if (is_lds(address)) {
@@ -46,6 +56,9 @@ template <bool writes, bool synchronising = false> __attribute__((always_inline)
     if (writes) {
         worker.lane->last_store = site;
         worker.made_progress |= !synchronising;
+    } else if (u64& furthest = worker.furthest_read[site % std::size(worker.furthest_read)]; address > furthest) {
+        furthest = address;
+        worker.made_progress = true;
     }
     return reinterpret_cast<u8*>(address);
 }
@@ -59,7 +72,8 @@ PORTKIT_EXPORT u8* portkit_read(u64 address, u64 size, u32 site) { return locate
 PORTKIT_EXPORT u8* portkit_write(u64 address, u64 size, u32 site) { return locate<true>(address, size, site); }
 
 PORTKIT_EXPORT Peek portkit_peek(u64 address, u64 size, u32 site) {
-    if (!is_lds(address) || (address & current->sites[site].alignment_mask)) return {portkit_read(address, size, site), 0};
+    if (!is_lds(address) || (address & current->sites[site].alignment_mask))
+        return {portkit_read(address, size, site), 0};
     return peek_lds(*current, address, size, site);
 }
 
@@ -78,11 +92,17 @@ PORTKIT_EXPORT u8* portkit_synchronise(u64 address, u64 size, u32 site) {
     return pointer;
 }
 
+PORTKIT_EXPORT void portkit_local(u8* variable, u64 size, u32 count) {
+    auto& locals = current->locals[current->stack_number()];
+    auto is_it = [&](const Allocation& local) { return local.begin == variable && local.size == size * count; };
+    if (std::none_of(locals.rbegin(), locals.rend(), is_it)) locals.push_back({variable, size * count, {}});
+}
+
 // For an access whose variable is known: a local array, a parameter or a global.
 PORTKIT_EXPORT void portkit_within(u64 address, u64 size, u32 site, u8* variable, u64 extent) {
     if (UNLIKELY(!contains({variable, extent, {}}, address, size)))
-        fault(site, format("out-of-bounds %s of %lu bytes at offset %ld of a variable of %lu bytes", kind_of(site), size,
-                           i64(address - u64(variable)), extent));
+        fault(site, format("out-of-bounds %s of %lu bytes at offset %ld of a variable of %lu bytes", kind_of(site),
+                           size, i64(address - u64(variable)), extent));
     if (UNLIKELY(address & current->sites[site].alignment_mask)) misaligned(address, size, site);
 }
 
@@ -103,6 +123,6 @@ PORTKIT_EXPORT void portkit_check_callee(void* callee, u32 site) {
 }
 
 SCALAR_OP(bool, is_shared)(u64 address) { return is_lds(address); }
-SCALAR_OP(bool, is_private)(u64 address) { return is_private(*current, address, 1); }
+SCALAR_OP(bool, is_private)(u64 address) { return is_private(*current, address); }
 
 }  // namespace portkit

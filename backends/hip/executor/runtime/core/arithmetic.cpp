@@ -7,7 +7,9 @@ namespace portkit {
 namespace {
 
 // The transcendental unit neither takes nor gives f32 denormals.
-float flushed(float value) { return std::fabs(value) < std::numeric_limits<float>::min() ? std::copysign(0.0f, value) : value; }
+float flushed(float value) {
+    return std::fabs(value) < std::numeric_limits<float>::min() ? std::copysign(0.0f, value) : value;
+}
 
 template <class T> T median(T a, T b, T c) {
     if (std::isnan(a) || std::isnan(b) || std::isnan(c)) return std::fmin(std::fmin(a, b), c);
@@ -33,7 +35,8 @@ void integer_dot(Operands& op, u32 width, int a, bool a_signed, int b, bool b_si
     i64 sum = field(op.get<u32>(b + 1), 0, 32, signed_sum);
     for (u32 offset = 0; offset < 32; offset += width)
         sum += field(op.get<u32>(a), offset, width, a_signed) * field(op.get<u32>(b), offset, width, b_signed);
-    if (op.flag(b + 2)) sum = signed_sum ? std::clamp<i64>(sum, INT32_MIN, INT32_MAX) : std::clamp<i64>(sum, 0, UINT32_MAX);
+    if (op.flag(b + 2))
+        sum = signed_sum ? std::clamp<i64>(sum, INT32_MIN, INT32_MAX) : std::clamp<i64>(sum, 0, UINT32_MAX);
     op.set<u32>(sum);
 }
 
@@ -45,7 +48,8 @@ void float_dot(Operands& op, float (*widen)(u16)) {
 
 u32 absolute_differences(u32 a, u32 b, u32 width) {
     u32 sum = 0;
-    for (u32 offset = 0; offset < 32; offset += width) sum += std::abs(field(a, offset, width, false) - field(b, offset, width, false));
+    for (u32 offset = 0; offset < 32; offset += width)
+        sum += std::abs(field(a, offset, width, false) - field(b, offset, width, false));
     return sum;
 }
 
@@ -74,7 +78,9 @@ LANE_OP(rsq_f16) { op.set<u16>(kHalf.encode(1.0 / std::sqrt(double(from_half(op.
 LANE_OP(sqrt_f16) { op.set<u16>(kHalf.encode(std::sqrt(double(from_half(op.get<u16>(0)))))); }
 
 SCALAR_OP(float, fmed3_f32)(float a, float b, float c) { return median(a, b, c); }
-LANE_OP(fmed3_f16) { op.set<u16>(kHalf.encode(median(from_half(op.get<u16>(0)), from_half(op.get<u16>(1)), from_half(op.get<u16>(2))))); }
+LANE_OP(fmed3_f16) {
+    op.set<u16>(kHalf.encode(median(from_half(op.get<u16>(0)), from_half(op.get<u16>(1)), from_half(op.get<u16>(2)))));
+}
 SCALAR_OP(float, fract_f32)(float x) { return fraction_of(x); }
 SCALAR_OP(double, fract_f64)(double x) { return fraction_of(x); }
 SCALAR_OP(float, frexp_mant_f32)(float x) { return mantissa_of(x); }
@@ -87,7 +93,8 @@ SCALAR_OP(double, trig_preop_f64)(double x, u32 segment) {
     int exponent = __builtin_bit_cast(u64, x) >> 52 & 0x7ff;
     int shift = (segment & 31) * 53 + std::max(exponent - 1077, 0);
     u64 bits = 0;
-    for (int at = shift; at < shift + 53; at++) bits = bits << 1 | (at < 1201 ? kTwoOverPi[at / 64] >> (63 - at % 64) & 1 : 0);
+    for (int at = shift; at < shift + 53; at++)
+        bits = bits << 1 | (at < 1201 ? kTwoOverPi[at / 64] >> (63 - at % 64) & 1 : 0);
     return std::ldexp(double(bits), -53 - shift + (exponent >= 1968 ? 128 : 0));
 }
 

@@ -26,7 +26,8 @@ u32 pack_pair(FloatFormat format, float a, float b, u32 old, bool upper) {
 u32 round_stochastically(FloatFormat format, float value, u32 random, u32 old, u32 byte) {
     int dropped = 23 - format.mantissa_bits;
     double noise = std::ldexp(double(random & ((1u << dropped) - 1)), -dropped);
-    return insert_bits(old, format.encode(value, [&](double units) { return std::floor(units + noise); }), 8 * byte, 0xff);
+    return insert_bits(old, format.encode(value, [&](double units) { return std::floor(units + noise); }), 8 * byte,
+                       0xff);
 }
 
 void unpack_pair(FloatFormat format, Operands& op) {
@@ -46,8 +47,12 @@ LANE_OP(cvt_pk_f32_fp8) { unpack_pair(fp8(), op); }
 LANE_OP(cvt_pk_f32_bf8) { unpack_pair(bf8(), op); }
 LANE_OP(cvt_pk_fp8_f32) { op.set(pack_pair(fp8(), op.get<float>(0), op.get<float>(1), op.get<u32>(2), op.flag(3))); }
 LANE_OP(cvt_pk_bf8_f32) { op.set(pack_pair(bf8(), op.get<float>(0), op.get<float>(1), op.get<u32>(2), op.flag(3))); }
-SCALAR_OP(u32, cvt_sr_fp8_f32)(float value, u32 random, u32 old, u32 byte) { return round_stochastically(fp8(), value, random, old, byte); }
-SCALAR_OP(u32, cvt_sr_bf8_f32)(float value, u32 random, u32 old, u32 byte) { return round_stochastically(bf8(), value, random, old, byte); }
+SCALAR_OP(u32, cvt_sr_fp8_f32)(float value, u32 random, u32 old, u32 byte) {
+    return round_stochastically(fp8(), value, random, old, byte);
+}
+SCALAR_OP(u32, cvt_sr_bf8_f32)(float value, u32 random, u32 old, u32 byte) {
+    return round_stochastically(bf8(), value, random, old, byte);
+}
 
 LANE_OP(cvt_pkrtz) {
     for (int i = 0; i < 2; i++) {

@@ -29,7 +29,7 @@ template <class Unsigned> void compare(Meeting& wave) {
         using Signed = std::make_signed_t<Unsigned>;
         Unsigned a = op.get<Unsigned>(0), b = op.get<Unsigned>(1);
         Signed c = a, d = b;
-        const bool results[] = {a == b, a != b, a > b, a >= b, a < b, a <= b, c > d, c >= d, c < d, c <= d};
+        const bool results[] = {a == b, a != b, a > b, a >= b, a<b, a <= b, c> d, c >= d, c < d, c <= d};
         return results[(op.get<u32>(2) - 32) % 10];  // LLVM numbers its integer predicates from 32
     });
 }
@@ -53,14 +53,14 @@ u32 dpp_source(const Meeting& wave, u32 control, u32 lane) {
         case 0x160: return lane ^ amount;                                   // row_xmask
     }
     switch (control) {
-        case 0x130: return lane + 1;                      // wave_shl
-        case 0x134: return (lane + 1) % wave.size;        // wave_rol
-        case 0x138: return lane - 1;                      // wave_shr
-        case 0x13c: return (lane - 1) % wave.size;        // wave_ror
-        case 0x140: return lane ^ 15;                     // row_mirror
-        case 0x141: return lane ^ 7;                      // row_half_mirror
-        case 0x142: return row - 1;                       // row_bcast:15
-        case 0x143: return lane >= 32 ? 31 : kNoLane;     // row_bcast:31
+        case 0x130: return lane + 1;                   // wave_shl
+        case 0x134: return (lane + 1) % wave.size;     // wave_rol
+        case 0x138: return lane - 1;                   // wave_shr
+        case 0x13c: return (lane - 1) % wave.size;     // wave_ror
+        case 0x140: return lane ^ 15;                  // row_mirror
+        case 0x141: return lane ^ 7;                   // row_half_mirror
+        case 0x142: return row - 1;                    // row_bcast:15
+        case 0x143: return lane >= 32 ? 31 : kNoLane;  // row_bcast:31
     }
     fault(wave.site, format("the CPU executor does not know the DPP control %#x", control), "", Status::unsupported);
 }
@@ -110,13 +110,17 @@ SCALAR_OP(bool, inverse_ballot_i32)(u32 mask) { return mask >> lane_in_wave() & 
 SCALAR_OP(bool, inverse_ballot_i64)(u64 mask) { return mask >> lane_in_wave() & 1; }
 
 WAVE_OP(wave_barrier) {}
-WAVE_OP(ballot) { vote(wave, [](Operands& op) { return op.flag(0); }); }
+WAVE_OP(ballot) {
+    vote(wave, [](Operands& op) { return op.flag(0); });
+}
 WAVE_OP(icmp_i32_i32) { compare<u32>(wave); }
 WAVE_OP(icmp_i64_i32) { compare<u32>(wave); }
 WAVE_OP(icmp_i32_i64) { compare<u64>(wave); }
 WAVE_OP(icmp_i64_i64) { compare<u64>(wave); }
 
-WAVE_OP(ds_bpermute) { gather_words(wave, 1, [&](u32 lane) { return wave[lane].get<u32>(0) / 4 % wave.size; }); }
+WAVE_OP(ds_bpermute) {
+    gather_words(wave, 1, [&](u32 lane) { return wave[lane].get<u32>(0) / 4 % wave.size; });
+}
 
 WAVE_OP(ds_permute) {
     u32 received[64] = {};
@@ -126,7 +130,8 @@ WAVE_OP(ds_permute) {
 
 WAVE_OP(ds_swizzle) {
     u32 pattern = wave.first().get<u32>(1) & 0xffff;
-    if (pattern >= 0xc000) fault(wave.site, "the CPU executor does not know ds_swizzle's rotate and FFT modes", "", Status::unsupported);
+    if (pattern >= 0xc000)
+        fault(wave.site, "the CPU executor does not know ds_swizzle's rotate and FFT modes", "", Status::unsupported);
     gather_words(wave, 0, [&](u32 lane) {
         if (pattern & 0x8000) return dpp_source(wave, pattern & 0xff, lane);
         return (lane & 32) | ((((lane & pattern) | pattern >> 5) ^ pattern >> 10) & 31);
@@ -148,7 +153,9 @@ WAVE_OP(writelane) {
 
 WAVE_OP(update_dpp) { dpp(wave, 1); }
 WAVE_OP(mov_dpp) { dpp(wave, 0); }
-WAVE_OP(mov_dpp8) { gather_words(wave, 0, [&](u32 lane) { return (lane & ~7u) | (wave[lane].get<u32>(1) >> 3 * (lane & 7) & 7); }); }
+WAVE_OP(mov_dpp8) {
+    gather_words(wave, 0, [&](u32 lane) { return (lane & ~7u) | (wave[lane].get<u32>(1) >> 3 * (lane & 7) & 7); });
+}
 WAVE_OP(permlane16) { permute_rows(wave, 0); }
 WAVE_OP(permlanex16) { permute_rows(wave, 16); }
 WAVE_OP(permlane16_swap) { swap_groups(wave, 16); }
@@ -158,13 +165,29 @@ WAVE_OP(permlane64) {
     for (u32 lane : wave.active()) take_or_poison(wave, lane, lane ^ (wave.size & 64) / 2, 0);
 }
 
-WAVE_OP(wave_reduce_add_i32) { reduce(wave, [](u32 a, u32 b) { return a + b; }); }
-WAVE_OP(wave_reduce_and_i32) { reduce(wave, [](u32 a, u32 b) { return a & b; }); }
-WAVE_OP(wave_reduce_or_i32) { reduce(wave, [](u32 a, u32 b) { return a | b; }); }
-WAVE_OP(wave_reduce_xor_i32) { reduce(wave, [](u32 a, u32 b) { return a ^ b; }); }
-WAVE_OP(wave_reduce_umin_i32) { reduce(wave, [](u32 a, u32 b) { return std::min(a, b); }); }
-WAVE_OP(wave_reduce_umax_i32) { reduce(wave, [](u32 a, u32 b) { return std::max(a, b); }); }
-WAVE_OP(wave_reduce_min_i32) { reduce(wave, [](i32 a, i32 b) { return std::min(a, b); }); }
-WAVE_OP(wave_reduce_max_i32) { reduce(wave, [](i32 a, i32 b) { return std::max(a, b); }); }
+WAVE_OP(wave_reduce_add_i32) {
+    reduce(wave, [](u32 a, u32 b) { return a + b; });
+}
+WAVE_OP(wave_reduce_and_i32) {
+    reduce(wave, [](u32 a, u32 b) { return a & b; });
+}
+WAVE_OP(wave_reduce_or_i32) {
+    reduce(wave, [](u32 a, u32 b) { return a | b; });
+}
+WAVE_OP(wave_reduce_xor_i32) {
+    reduce(wave, [](u32 a, u32 b) { return a ^ b; });
+}
+WAVE_OP(wave_reduce_umin_i32) {
+    reduce(wave, [](u32 a, u32 b) { return std::min(a, b); });
+}
+WAVE_OP(wave_reduce_umax_i32) {
+    reduce(wave, [](u32 a, u32 b) { return std::max(a, b); });
+}
+WAVE_OP(wave_reduce_min_i32) {
+    reduce(wave, [](i32 a, i32 b) { return std::min(a, b); });
+}
+WAVE_OP(wave_reduce_max_i32) {
+    reduce(wave, [](i32 a, i32 b) { return std::max(a, b); });
+}
 
 }  // namespace portkit

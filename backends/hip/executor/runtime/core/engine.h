@@ -14,8 +14,8 @@
 
 // An intrinsic `llvm.amdgcn.a.b` is implemented by exporting one of these under the name a_b, with or without its
 // type suffixes, and `llvm.c` under llvm_c. Nothing else lists the intrinsics.
-#define SCALAR_OP(result, name) PORTKIT_EXPORT result portkit_scalar_##name  // C arguments
-#define LANE_OP(name) PORTKIT_EXPORT void portkit_lane_##name(Operands& op)  // vectors and 16-bit floats
+#define SCALAR_OP(result, name) PORTKIT_EXPORT result portkit_scalar_##name   // C arguments
+#define LANE_OP(name) PORTKIT_EXPORT void portkit_lane_##name(Operands& op)   // vectors and 16-bit floats
 #define WAVE_OP(name) PORTKIT_EXPORT void portkit_wave_##name(Meeting& wave)  // once, for all the lanes that met
 
 namespace portkit {
@@ -86,7 +86,7 @@ struct Cell {
 };
 
 struct SharedVariable {
-    u32 size = 0;  // 0 until the block first touches it
+    u32 size = 0;   // 0 until the block first touches it
     u32 cell_bits;  // a cell covers as many bytes as all accesses so far have had in common
     u64 launch_seed = 0;
     std::vector<u8> storage;
@@ -172,10 +172,13 @@ struct Worker {
     bool prints_error;
     Wave waves[kMaxWaves];
     Lane lanes[kMaxThreads];
+    std::vector<Allocation> locals[kMaxThreads];  // the variables that each stack has had in this launch
+    u64 furthest_read[256];                       // by site: a loop that reads further is not a spin
     SharedVariable shared[kLdsWindows];
 
     u32 now() const { return clock >> 32; }
-    u8* stack_of(const Lane& owner) const { return stacks + (launch->kernel->needs_fibers ? owner.index : 0) * stack_bytes; }
+    u32 stack_number() const { return launch->kernel->needs_fibers ? lane->index : 0; }
+    u8* stack() const { return stacks + stack_number() * stack_bytes; }
 };
 
 inline thread_local Worker* current __attribute__((tls_model("initial-exec")));

@@ -25,9 +25,11 @@ static void record_fault(Worker& worker, u32 site, const std::string& what, cons
     launch.status = status;
     launch.place = place_of(site);
     launch.help = help;
-    launch.message = format("kernel `%s`, block (%u,%u,%u), %s: %s", readable(launch.kernel->name).c_str(), worker.block.x,
-                            worker.block.y, worker.block.z, thread_name(*worker.lane).c_str(), what.c_str());
-    if (u32 caller = worker.sites[site].caller) launch.message += format(" (called from %s)", worker.module->text + caller);
+    launch.message =
+        format("kernel `%s`, block (%u,%u,%u), %s: %s", readable(launch.kernel->name).c_str(), worker.block.x,
+               worker.block.y, worker.block.z, thread_name(*worker.lane).c_str(), what.c_str());
+    if (u32 caller = worker.sites[site].caller)
+        launch.message += format(" (called from %s)", worker.module->text + caller);
 }
 
 void fault(u32 site, const std::string& what, const char* help, Status status) {
@@ -35,7 +37,9 @@ void fault(u32 site, const std::string& what, const char* help, Status status) {
     _longjmp(current->escape, 1);
 }
 
-PORTKIT_EXPORT void portkit_trap(u32 site) { fault(site, current->prints_error ? "an assertion failed" : "the kernel aborted"); }
+PORTKIT_EXPORT void portkit_trap(u32 site) {
+    fault(site, current->prints_error ? "an assertion failed" : "the kernel aborted");
+}
 
 PORTKIT_EXPORT void portkit_unreachable(u32 site) {
     fault(site, "reached code that the compiler found to have undefined behaviour",

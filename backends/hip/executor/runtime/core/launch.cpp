@@ -70,6 +70,7 @@ void brief(Worker& worker, Launch& launch) {
         for (u16 y = 0; y < launch.shape.block.y; y++)
             for (u16 x = 0; x < launch.shape.block.x; x++, index++) {
                 Lane& lane = worker.lanes[index] = {};
+                worker.locals[index].clear();
                 lane.index = index, lane.x = x, lane.y = y, lane.z = z;
             }
 }
@@ -102,7 +103,8 @@ template <class T> void put(u8* buffer, u32 offset, T value) { memcpy(buffer + o
 // The hidden kernel arguments of code object version 5, and the HSA dispatch packet.
 void describe_launch(Launch& launch) {
     const Shape& shape = launch.shape;
-    const u32 blocks[] = {shape.grid.x, shape.grid.y, shape.grid.z}, threads[] = {shape.block.x, shape.block.y, shape.block.z};
+    const u32 blocks[] = {shape.grid.x, shape.grid.y, shape.grid.z},
+              threads[] = {shape.block.x, shape.block.y, shape.block.z};
     memset(launch.implicit, 0, sizeof launch.implicit);
     memset(launch.packet, 0, sizeof launch.packet);
     for (u32 axis = 0; axis < 3; axis++) {
@@ -138,7 +140,8 @@ void read_settings(Launch& launch) {
     launch.time_limit = limit && atof(limit) > 0 ? atof(limit) : kDefaultBlockSeconds;
     launch.finds_races = !races || strcmp(races, "0") != 0;
     cpu_set_t allowed;
-    launch.cores = sched_getaffinity(0, sizeof allowed, &allowed) ? std::thread::hardware_concurrency() : CPU_COUNT(&allowed);
+    launch.cores =
+        sched_getaffinity(0, sizeof allowed, &allowed) ? std::thread::hardware_concurrency() : CPU_COUNT(&allowed);
 }
 
 void report(Outcome* outcome, Status status, std::string message, std::string place = "", std::string help = "") {
@@ -169,19 +172,24 @@ const Kernel* portkit_find_kernel(const Module* module, const char* name) {
 
 void portkit_check_shape(const Kernel* kernel, const Shape* shape, Outcome* outcome) {
     auto refuse = [&](Status status, const std::string& why) {
-        report(outcome, status, format("kernel `%s` cannot be launched on %s: %s", readable(kernel->name).c_str(), kernel->module->arch, why.c_str()));
+        report(outcome, status,
+               format("kernel `%s` cannot be launched on %s: %s", readable(kernel->name).c_str(), kernel->module->arch,
+                      why.c_str()));
     };
     Size3 grid = shape->grid, block = shape->block;
     u64 lds = kernel->lds_bytes + shape->lds_bytes, limit = kernel->module->lds_limit;
-    if (!grid.x || !grid.y || !grid.z || !block.x || !block.y || !block.z) return refuse(Status::bad_shape, "its grid or block is empty");
+    if (!grid.x || !grid.y || !grid.z || !block.x || !block.y || !block.z)
+        return refuse(Status::bad_shape, "its grid or block is empty");
     if (std::max({block.x, block.y, block.z}) > kMaxThreads || block.count() > kMaxThreads)
-        return refuse(Status::bad_shape, format("a block of %u x %u x %u threads is over the limit of %u", block.x, block.y, block.z, kMaxThreads));
+        return refuse(Status::bad_shape, format("a block of %u x %u x %u threads is over the limit of %u", block.x,
+                                                block.y, block.z, kMaxThreads));
     if (std::max({u64(grid.x) * block.x, u64(grid.y) * block.y, u64(grid.z) * block.z}) > UINT32_MAX)
         return refuse(Status::bad_shape, "its grid has 2^32 threads or more along one axis");
     if (shape->lds_bytes > limit || lds > limit)
         return refuse(Status::too_much_lds, format("%lu bytes of shared memory are over the limit of %lu", lds, limit));
     if (block.count() > kernel->max_threads)
-        return refuse(Status::over_launch_bounds, format("a block of %lu threads is over its launch bounds of %u", block.count(), kernel->max_threads));
+        return refuse(Status::over_launch_bounds, format("a block of %lu threads is over its launch bounds of %u",
+                                                         block.count(), kernel->max_threads));
     report(outcome, Status::done, "");
 }
 
@@ -196,7 +204,8 @@ void portkit_launch(const Kernel* kernel, const Shape* shape, void** arguments, 
     launch.ranges.push_back({launch.implicit, sizeof launch.implicit, Memory::symbol});
     launch.ranges.push_back({launch.packet, sizeof launch.packet, Memory::symbol});
     std::vector<u8> copied = copy_arguments(launch, arguments);
-    std::sort(launch.ranges.begin(), launch.ranges.end(), [](const Allocation& a, const Allocation& b) { return a.begin < b.begin; });
+    std::sort(launch.ranges.begin(), launch.ranges.end(),
+              [](const Allocation& a, const Allocation& b) { return a.begin < b.begin; });
     read_settings(launch);
     describe_launch(launch);
 

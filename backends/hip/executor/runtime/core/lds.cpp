@@ -39,8 +39,9 @@ bool is_ordered(const Worker& worker, Access earlier, Access mine) {
                  address - window_start(window), variable_name(worker, window).c_str(),
                  thread_name(worker.lanes[thread_of(rival)]).c_str(), rival_wrote ? "wrote" : "read",
                  place_of(site_of(rival)).c_str()),
-          same_wave ? "put __syncthreads() or a wave barrier between the two: within a wave, the compiler may reorder them"
-                    : "put __syncthreads() between the two");
+          same_wave
+              ? "put __syncthreads() or a wave barrier between the two: within a wave, the compiler may reorder them"
+              : "put __syncthreads() between the two");
 }
 
 void open_or_fault(Worker& worker, u64 address, u64 size, u32 site) {
@@ -49,9 +50,10 @@ void open_or_fault(Worker& worker, u64 address, u64 size, u32 site) {
     if (offset + size > declared) {
         bool is_before_next = offset > declared + (window_start(1) - kLdsBase - declared) / 2;
         if (is_before_next && window + 1 < worker.module->shared_count) window++;
-        fault(site, format("out-of-bounds %s of %lu bytes at offset %ld of %s, which has %lu bytes",
-                           worker.sites[site].flags & kWrites ? "write" : "read", size, i64(address - window_start(window)),
-                           variable_name(worker, window).c_str(), declared_size(worker, window)));
+        fault(site,
+              format("out-of-bounds %s of %lu bytes at offset %ld of %s, which has %lu bytes",
+                     worker.sites[site].flags & kWrites ? "write" : "read", size, i64(address - window_start(window)),
+                     variable_name(worker, window).c_str(), declared_size(worker, window)));
     }
     constexpr u64 kAlignment = 256;
     SharedVariable& variable = worker.shared[window];
@@ -79,7 +81,12 @@ bool suspect_write(Worker& worker, SharedVariable& variable, u32 index, Access m
     for (Access* rival : {&cell.write, &cell.read, &cell.other_read}) {
         if (*rival < worker.barrier_clock || is_ordered(worker, *rival, mine)) continue;
         if (rival == &cell.write) cell.write |= kAgreed;
-        PendingWrite write{variable.data + (index << variable.cell_bits), {}, 1u << variable.cell_bits, site_of(mine), *rival, address};
+        PendingWrite write{variable.data + (index << variable.cell_bits),
+                           {},
+                           1u << variable.cell_bits,
+                           site_of(mine),
+                           *rival,
+                           address};
         memcpy(write.before, write.where, write.size);
         worker.pending.push_back(write);
         return worker.has_pending = true;
@@ -93,7 +100,8 @@ __attribute__((always_inline)) inline SharedVariable& prepare(Worker& worker, u6
     SharedVariable& variable = worker.shared[window_of(address)];
     u32 offset = offset_of(address);
     if (UNLIKELY(offset + size > variable.size)) open_or_fault(worker, address, size, site);
-    if (UNLIKELY((offset | size) & ((1 << variable.cell_bits) - 1)) && worker.finds_races) split_cells(variable, __builtin_ctz(offset | size));
+    if (UNLIKELY((offset | size) & ((1 << variable.cell_bits) - 1)) && worker.finds_races)
+        split_cells(variable, __builtin_ctz(offset | size));
     return variable;
 }
 
@@ -117,7 +125,8 @@ PORTKIT_EXPORT void portkit_use(u64 address, u64 size, u32 site, Access token, b
     if (token == worker.clock) access_lds(worker, address, size, site, false, false);
 }
 
-__attribute__((noinline)) u8* access_lds(Worker& worker, u64 address, u64 size, u32 site, bool writes, bool synchronising) {
+__attribute__((noinline)) u8* access_lds(Worker& worker, u64 address, u64 size, u32 site, bool writes,
+                                         bool synchronising) {
     SharedVariable& variable = prepare(worker, address, size, site);
     u32 offset = offset_of(address);
     if (!worker.finds_races) return variable.data + offset;
@@ -129,9 +138,11 @@ __attribute__((noinline)) u8* access_lds(Worker& worker, u64 address, u64 size, 
         Cell& cell = variable.cells[index];
         if (!writes) {
             if (races_with_read(worker, cell.write, mine)) report_race(worker, cell.write, site, "reads", address);
-        } else if (std::max(cell.write, cell.read) < worker.barrier_clock || !suspect_write(worker, variable, index, mine, address)) {
+        } else if (std::max(cell.write, cell.read) < worker.barrier_clock ||
+                   !suspect_write(worker, variable, index, mine, address)) {
             // Another wave's atomic would not race with this one, but would with the plain write before it.
-            if (synchronising && !(cell.write & kSyncAccess) && cell.write >= worker.barrier_clock) cell.other_read = cell.write;
+            if (synchronising && !(cell.write & kSyncAccess) && cell.write >= worker.barrier_clock)
+                cell.other_read = cell.write;
             cell.write = mine;
             continue;
         }

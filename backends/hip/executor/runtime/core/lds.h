@@ -13,7 +13,9 @@ inline u32 site_of(Access access) { return access & (kAgreed - 1); }
 inline bool is_lds(u64 address) { return address - kLdsBase < u64(kLdsWindows) << kLdsWindowBits; }
 inline u32 window_of(u64 address) { return (address - kLdsBase) >> kLdsWindowBits; }
 inline u32 offset_of(u64 address) { return address & ((1 << kLdsWindowBits) - 1); }
-inline Access access_now(const Worker& worker, u32 site) { return worker.clock | worker.lane->index << kThreadShift | site; }
+inline Access access_now(const Worker& worker, u32 site) {
+    return worker.clock | worker.lane->index << kThreadShift | site;
+}
 
 // A read whose value may go unused. The token is the write that it races with, or else the clock.
 struct Peek {
@@ -34,7 +36,8 @@ inline void add_reader(const Worker& worker, Cell& cell, Access mine) {
 }
 
 // The usual case: exactly one cell, which nothing that could race has touched since the barrier. Otherwise null.
-template <bool writes> __attribute__((always_inline)) inline u8* access_one_cell(Worker& worker, u64 address, u64 size, u32 site) {
+template <bool writes>
+__attribute__((always_inline)) inline u8* access_one_cell(Worker& worker, u64 address, u64 size, u32 site) {
     SharedVariable& variable = worker.shared[window_of(address)];
     u32 offset = offset_of(address);
     if (UNLIKELY(worker.has_pending || offset + size > variable.size)) return nullptr;

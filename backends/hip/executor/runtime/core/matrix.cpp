@@ -39,10 +39,12 @@ template <int N, int K, class T> void multiply(const T (&a)[N][K], const T (&b)[
 // (of one for f64); the runs go to the groups of N lanes in turn, block after block.
 template <int N, int K, int Blocks, auto read_a, auto read_b = read_a> void mfma(Meeting& wave) {
     using T = decltype(read_a(wave[0], 0, 0));
-    constexpr int kGroups = 64 / N, kDepth = K * Blocks / kGroups, kRegisters = Blocks * N / kGroups, kRun = sizeof(T) == 8 ? 1 : 4;
+    constexpr int kGroups = 64 / N, kDepth = K * Blocks / kGroups, kRegisters = Blocks * N / kGroups,
+                  kRun = sizeof(T) == 8 ? 1 : 4;
     require_whole_wave(wave, 64);
     if (wave[0].get<u32>(3) || wave[0].get<u32>(4) || wave[0].get<u32>(5))
-        fault(wave.site, "the CPU executor does not know MFMA's cbsz, abid and blgp modifiers", "", Status::unsupported);
+        fault(wave.site, "the CPU executor does not know MFMA's cbsz, abid and blgp modifiers", "",
+              Status::unsupported);
     T a[Blocks][N][K], b[Blocks][K][N], result[Blocks][N][N];
     auto element = [&](int lane, int reg) -> T& {
         int row = (reg / kRun * kGroups + lane / N) * kRun + reg % kRun;
@@ -69,7 +71,8 @@ template <auto read> void wmma(Meeting& wave) {
     for (int lane = 0; lane < 32; lane++) {
         for (int slot : {1, 2})
             if (memcmp(wave[lane].slot(slot), wave[lane ^ 16].slot(slot), 32))
-                fault(wave.site, format("WMMA whose operands differ between lanes %d and %d, which must hold the same", lane, lane ^ 16));
+                fault(wave.site, format("WMMA whose operands differ between lanes %d and %d, which must hold the same",
+                                        lane, lane ^ 16));
         for (int k = 0; k < 16; k++) a[lane % 16][k] = read(wave[lane], 0, k), b[k][lane % 16] = read(wave[lane], 1, k);
         for (int reg = 0; reg < 8; reg++) result[2 * reg + lane / 16][lane % 16] = wave[lane].get<float>(2, reg);
     }
@@ -80,9 +83,10 @@ template <auto read> void wmma(Meeting& wave) {
 
 }  // namespace
 
-#define MFMA(name, ...) WAVE_OP(mfma_##name) { mfma<__VA_ARGS__>(wave); }
-#define MFMA_8_BIT(types, ...)                            \
-    MFMA(f32_16x16x32_##types, 16, 32, 1, __VA_ARGS__)    \
+#define MFMA(name, ...) \
+    WAVE_OP(mfma_##name) { mfma<__VA_ARGS__>(wave); }
+#define MFMA_8_BIT(types, ...)                         \
+    MFMA(f32_16x16x32_##types, 16, 32, 1, __VA_ARGS__) \
     MFMA(f32_32x32x16_##types, 32, 16, 1, __VA_ARGS__)
 
 MFMA(f64_16x16x4f64, 16, 4, 1, plain<double>)

@@ -15,12 +15,15 @@ struct FloatFormat {
     u32 sign() const { return 1u << (exponent_bits + mantissa_bits); }
     u32 infinity() const { return sign() - (1u << mantissa_bits); }
     u32 nan() const { return specials == Specials::unsigned_zero ? sign() : sign() - 1; }
-    u32 largest() const { return specials == Specials::ieee ? infinity() - 1 : sign() - 1 - (specials == Specials::nan_only); }
+    u32 largest() const {
+        return specials == Specials::ieee ? infinity() - 1 : sign() - 1 - (specials == Specials::nan_only);
+    }
 
     float decode(u32 bits) const {
         u32 size = bits & (sign() - 1), exponent = size >> mantissa_bits, unit = 1u << mantissa_bits;
         if (specials == Specials::unsigned_zero && bits == sign()) return NAN;
-        float value = std::ldexp(float(size % unit + (exponent ? unit : 0)), int(std::max(exponent, 1u)) - bias - mantissa_bits);
+        float value =
+            std::ldexp(float(size % unit + (exponent ? unit : 0)), int(std::max(exponent, 1u)) - bias - mantissa_bits);
         if (size > largest()) value = specials == Specials::ieee && size == infinity() ? INFINITY : NAN;
         return bits & sign() ? -value : value;
     }
@@ -31,20 +34,27 @@ struct FloatFormat {
         u32 negative = std::signbit(value) ? sign() : 0, size = ~0u;
         if (std::isfinite(value)) {
             int exponent = value ? std::max(std::ilogb(value), 1 - bias) : 1 - bias;
-            size = ((exponent + bias - 1) << mantissa_bits) + u32(round(std::ldexp(std::fabs(value), mantissa_bits - exponent)));
+            size = ((exponent + bias - 1) << mantissa_bits) +
+                   u32(round(std::ldexp(std::fabs(value), mantissa_bits - exponent)));
         }
         if (size > largest()) return negative | (specials == Specials::ieee ? infinity() : nan());
         return size || specials != Specials::unsigned_zero ? negative | size : 0;
     }
 
-    u32 encode(double value) const { return encode(value, [](double units) { return std::nearbyint(units); }); }
+    u32 encode(double value) const {
+        return encode(value, [](double units) { return std::nearbyint(units); });
+    }
 };
 
 constexpr FloatFormat kHalf{5, 10, 15, Specials::ieee}, kBrain{8, 7, 127, Specials::ieee};
 
 inline bool has_fnuz() { return strncmp(current->module->arch, "gfx94", 5) == 0; }
-inline FloatFormat fp8() { return has_fnuz() ? FloatFormat{4, 3, 8, Specials::unsigned_zero} : FloatFormat{4, 3, 7, Specials::nan_only}; }
-inline FloatFormat bf8() { return has_fnuz() ? FloatFormat{5, 2, 16, Specials::unsigned_zero} : FloatFormat{5, 2, 15, Specials::ieee}; }
+inline FloatFormat fp8() {
+    return has_fnuz() ? FloatFormat{4, 3, 8, Specials::unsigned_zero} : FloatFormat{4, 3, 7, Specials::nan_only};
+}
+inline FloatFormat bf8() {
+    return has_fnuz() ? FloatFormat{5, 2, 16, Specials::unsigned_zero} : FloatFormat{5, 2, 15, Specials::ieee};
+}
 
 inline float from_bits(u32 bits) { return __builtin_bit_cast(float, bits); }
 inline u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }

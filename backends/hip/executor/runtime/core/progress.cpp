@@ -55,7 +55,9 @@ double seconds(clockid_t clock) {
 void share_work(Launch& launch) {
     if (launch.started_workers >= launch.cores || seconds(CLOCK_MONOTONIC) - launch.started < kSecondsAlone) return;
     std::lock_guard lock(launch.mutex);
-    for (u64 block = launch.next_block; block < launch.shape.grid.count() && add_worker(launch, launch.cores); block++) {}
+    for (u64 block = launch.next_block; block < launch.shape.grid.count() && add_worker(launch, launch.cores);
+         block++) {
+    }
 }
 
 void checkpoint(Worker& worker, u32 site) {
@@ -65,7 +67,9 @@ void checkpoint(Worker& worker, u32 site) {
     double now = seconds(CLOCK_THREAD_CPUTIME_ID);
     if (!worker.block_started) worker.block_started = now;
     if (now - worker.block_started > worker.launch->time_limit)
-        fault(site, format("endless loop or deadlock: its block is still running after %g s of CPU time", worker.launch->time_limit),
+        fault(site,
+              format("endless loop or deadlock: its block is still running after %g s of CPU time",
+                     worker.launch->time_limit),
               "if the block only needs longer, raise PORTKIT_CPU_BLOCK_SECONDS");
 }
 
@@ -93,7 +97,8 @@ void note_poll(Worker& worker, u32 site) {
 
 void wait_for_grid(Worker& worker, u32 site) {
     Launch& launch = *worker.launch;
-    if (!launch.shape.cooperative) fault(site, "grid sync in a launch that is not cooperative", "use hipLaunchCooperativeKernel");
+    if (!launch.shape.cooperative)
+        fault(site, "grid sync in a launch that is not cooperative", "use hipLaunchCooperativeKernel");
     u64 blocks = launch.shape.grid.count(), goal = (launch.grid_arrivals++ / blocks + 1) * blocks;
     while (launch.grid_arrivals < goal)
         wait_a_little(worker, site, "deadlock: it waits at a grid sync that another block never reaches", "");

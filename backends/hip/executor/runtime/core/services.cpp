@@ -9,12 +9,14 @@ PORTKIT_EXPORT u8* portkit_read(u64 address, u64 size, u32 site);
 
 namespace {
 
-std::string format_one(const std::string& flags, const std::string& length, char conversion, const PrintArgument& argument) {
+std::string format_one(const std::string& flags, const std::string& length, char conversion,
+                       const PrintArgument& argument) {
     auto with = [&](const char* size, auto value) { return format((flags + size + conversion).c_str(), value); };
     if (conversion == 's') return with("", argument.text.c_str());
     if (conversion == 'p') return with("", reinterpret_cast<void*>(argument.word));
     if (strchr("aAeEfFgG", conversion)) return with("", __builtin_bit_cast(double, argument.word));
-    if (conversion == 'c' || length.empty() || length[0] == 'h') return with(conversion == 'c' ? "" : length.c_str(), int(argument.word));
+    if (conversion == 'c' || length.empty() || length[0] == 'h')
+        return with(conversion == 'c' ? "" : length.c_str(), int(argument.word));
     return with("l", argument.word);
 }
 
@@ -29,7 +31,9 @@ std::string format_message(const std::vector<PrintArgument>& arguments) {
         }
         std::string flags = "%", length;
         for (; *at && strchr("-+ #0123456789.*", *at); at++)
-            flags += *at != '*' ? std::string(1, *at) : next < arguments.size() ? std::to_string(int(arguments[next++].word)) : "";
+            flags += *at != '*'                ? std::string(1, *at)
+                     : next < arguments.size() ? std::to_string(int(arguments[next++].word))
+                                               : "";
         for (; *at && strchr("hljztL", *at); at++) length += *at;
         if (!*at || next >= arguments.size()) break;
         if (strchr("diouxXcspaAeEfFgG", *at)) text += format_one(flags, length, *at, arguments[next]);
@@ -46,7 +50,8 @@ u64 continue_message(u64 message, bool is_last) {
     worker.print_arguments.clear();
     worker.prints_error = message;
     std::lock_guard lock(worker.launch->mutex);
-    worker.launch->printed.push_back({worker.block_index, worker.phase, u32(worker.wave - worker.waves), message != 0, text});
+    worker.launch->printed.push_back(
+        {worker.block_index, worker.phase, u32(worker.wave - worker.waves), message != 0, text});
     return text.size();
 }
 
@@ -65,8 +70,10 @@ u64 ticks_at(double per_second) {
 // Blocks and waves run in no fixed order, but their output is shown in one.
 void flush_printed(Launch& launch) {
     auto position = [](const Printed& line) { return std::tie(line.block, line.phase, line.wave); };
-    std::stable_sort(launch.printed.begin(), launch.printed.end(), [&](auto& a, auto& b) { return position(a) < position(b); });
-    for (const Printed& line : launch.printed) fwrite(line.text.data(), 1, line.text.size(), line.is_error ? stderr : stdout);
+    std::stable_sort(launch.printed.begin(), launch.printed.end(),
+                     [&](auto& a, auto& b) { return position(a) < position(b); });
+    for (const Printed& line : launch.printed)
+        fwrite(line.text.data(), 1, line.text.size(), line.is_error ? stderr : stdout);
     if (!launch.printed.empty()) fflush(stdout);
 }
 

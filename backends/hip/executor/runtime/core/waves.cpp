@@ -24,7 +24,7 @@ constexpr u32 kPollsPerTurn = 32;
 constexpr u64 kRuntimeStack = 64 << 10;
 
 void prepare_fiber(Worker& worker, Lane& lane, void (*body)()) {
-    void** top = reinterpret_cast<void**>(worker.stack_of(lane) + worker.stack_bytes);
+    void** top = reinterpret_cast<void**>(worker.stacks + (lane.index + 1) * worker.stack_bytes);
     top[-1] = nullptr;  // where a return address would be, which also aligns the stack as after a call
     top[-2] = reinterpret_cast<void*>(body);
     lane.stack_pointer = top - 2 - kSavedRegisters;
@@ -54,7 +54,8 @@ void lane_body() {
     Lane& lane = *worker.lane;
     worker.wave->live &= ~(1ull << (&lane - worker.wave->lanes));
     auto stored_alike = [&](const Lane* other) { return other->last_store == lane.last_store; };
-    if (lane.last_store && std::none_of(worker.leavers.begin(), worker.leavers.end(), stored_alike)) worker.leavers.push_back(&lane);
+    if (lane.last_store && std::none_of(worker.leavers.begin(), worker.leavers.end(), stored_alike))
+        worker.leavers.push_back(&lane);
     run_next(worker, &lane.stack_pointer);
 }
 
@@ -81,7 +82,9 @@ u64 earliest(const Wave& wave, u64 among) {
 
 [[noreturn]] void divergent_barrier(Worker& worker, Lane& waiter, const Lane& absent, const char* doing, u32 site) {
     worker.lane = &waiter;
-    fault(waiter.site, format("divergent barrier: it waits here, but %s %s %s", thread_name(absent).c_str(), doing, place_of(site).c_str()),
+    fault(waiter.site,
+          format("divergent barrier: it waits here, but %s %s %s", thread_name(absent).c_str(), doing,
+                 place_of(site).c_str()),
           "every thread of the block that has not returned must reach the same __syncthreads()");
 }
 
@@ -131,7 +134,7 @@ void advance(Worker& worker, Wave& wave) {
         }
         hold_meeting(worker, wave, mask);
         if ((worker.ticks -= 64) < 0) checkpoint(worker, site);
-        if (worker.sites[site].flags & kSynchronising) polls++, note_poll(worker, site);
+        if (worker.sites[site].flags & kAcquires) polls++, note_poll(worker, site);
     }
 }
 
@@ -180,6 +183,7 @@ void run_block(Worker& worker) {
         prepare_fiber(worker, worker.lanes[0], plain_body);
         return portkit_switch(&worker.scheduler, worker.lanes[0].stack_pointer);
     }
+    std::fill(std::begin(worker.furthest_read), std::end(worker.furthest_read), 0);
     for (Lane* lane = worker.lanes; lane < worker.lanes + worker.threads; lane++) {
         lane->last_store = lane->released_at = lane->overtaken = 0;
         prepare_fiber(worker, *lane, lane_body);
@@ -217,7 +221,7 @@ PORTKIT_EXPORT void portkit_meet_for(u32 site, Handler handler, Operands* operan
 PORTKIT_EXPORT void portkit_enter(u32 site) {
     Worker& worker = *current;
     Lane& lane = *worker.lane;
-    u64 room = static_cast<u8*>(__builtin_frame_address(0)) - worker.stack_of(lane);
+    u64 room = static_cast<u8*>(__builtin_frame_address(0)) - worker.stack();
     if (UNLIKELY(room < worker.module->frame_bytes + kRuntimeStack))
         fault(site, format("stack overflow, %u calls deep", lane.depth), "look for endless recursion");
     if (UNLIKELY(--worker.ticks < 0)) checkpoint(worker, site);
@@ -226,7 +230,8 @@ PORTKIT_EXPORT void portkit_enter(u32 site) {
 }
 
 WAVE_OP(endpgm) {
-    if (wave.mask != current->wave->live) fault(wave.site, "s_endpgm in a divergent branch, which would end the wave's other lanes too");
+    if (wave.mask != current->wave->live)
+        fault(wave.site, "s_endpgm in a divergent branch, which would end the wave's other lanes too");
     current->wave->live = 0;
 }
 
