@@ -1,7 +1,8 @@
 """How a spec is laid on a chip. A schedule changes speed and rounding, never meaning."""
 
+import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from types import MappingProxyType
 
 from portkit.errors import ScheduleError
@@ -19,26 +20,31 @@ class Schedule:
     stages: int | None = None
     # The longest whole axis held on chip; longer ones are streamed.
     hold: int | None = None
+    # How many iterations, or blocks to a multiprocessor, ahead the largest loads are asked of the cache. 0 for none.
+    prefetch: int | None = field(default=None, metadata={"tune": (None, 0, 1, 2, 4, 8)})
 
     def __post_init__(self) -> None:
         if not isinstance(self.tiles, Mapping):
             raise ScheduleError("`tiles` must map loop variables to sizes", 'write Schedule(tiles={"i": 64})')
         object.__setattr__(self, "tiles", MappingProxyType(dict(self.tiles)))
-        powers = {f"the tile of `{name}`": size for name, size in self.tiles.items()} | {"`warps`": self.warps}
-        for what, count in (powers | {"`stages`": self.stages, "`hold`": self.hold}).items():
-            if count is None and not what.startswith("the tile"):
-                continue
-            if not isinstance(count, int) or count < 1:
-                raise ScheduleError(f"{what} is {count!r}", "give a positive integer")
-            if what in powers and count & (count - 1):
-                raise ScheduleError(f"{what} is {count}, not a power of two", f"try {1 << count.bit_length()}")
+        for name, size in self.tiles.items():
+            _check_count(f"the tile of `{name}`", size, power_of_two=True)
+        for name, count in self._counts().items():
+            if count is not None:
+                _check_count(f"`{name}`", count, least=0 if name == "prefetch" else 1, power_of_two=name == "warps")
+
+    def _counts(self) -> dict[str, int | None]:
+        return {one.name: getattr(self, one.name) for one in fields(self) if one.name != "tiles"}
 
     def __hash__(self) -> int:
-        return hash((frozenset(self.tiles.items()), self.warps, self.stages, self.hold))
+        return hash((frozenset(self.tiles.items()), *self._counts().values()))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _restore, (dict(self.tiles), self.warps, self.stages, self.hold)
+        return functools.partial(Schedule, tiles=dict(self.tiles), **self._counts()), ()
 
 
-def _restore(tiles: dict[str, int], warps: int | None, stages: int | None, hold: int | None) -> Schedule:
-    return Schedule(tiles=tiles, warps=warps, stages=stages, hold=hold)
+def _check_count(what: str, count: object, *, least: int = 1, power_of_two: bool) -> None:
+    if not isinstance(count, int) or count < least:
+        raise ScheduleError(f"{what} is {count!r}", f"give an integer of at least {least}")
+    if power_of_two and count & (count - 1):
+        raise ScheduleError(f"{what} is {count}, not a power of two", f"try {1 << count.bit_length()}")

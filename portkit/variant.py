@@ -63,9 +63,8 @@ class Variant:
         return dict(self.integers).get(name, ANY_INTEGER)
 
     def tensor(self, tensor: ir.Tensor) -> TensorFacts:
-        if tensor.role == "scratch":
-            return TensorFacts(len(tensor.shape) - 1 if tensor.shape else None)
-        return dict(self.tensors).get(tensor.name, TensorFacts())
+        last = len(tensor.shape) - 1 if tensor.role == "scratch" and tensor.shape else None
+        return dict(self.tensors).get(tensor.name, TensorFacts(last))
 
 
 def dense(shape: Sequence[int]) -> Geometry:
@@ -120,7 +119,7 @@ def _bucket(size: int, sets_tile_size: bool) -> Range:
         return Range(size, size, size & -size)
     # A long odd row leaves room in its bucket for its tile's origin to shift.
     has_room = high > 512 and divisor < 8 and size <= high - VECTOR_BYTES
-    return Range(1, high - VECTOR_BYTES if has_room else high, divisor)
+    return Range(high - step + 1, high - VECTOR_BYTES if has_room else high, divisor)
 
 
 def _tensor_facts(geometry: Geometry, item_bytes: int) -> TensorFacts:

@@ -14,6 +14,8 @@ from portkit.lowering.plan import LaunchPlan
 class CppBackend(ABC):
     dialect: Dialect
     suffix: str
+    # Tiles have no odd repeat count and no shifted origin.
+    powers_of_two = False
 
     @abstractmethod
     def compile_source(self, source: str, arch: str) -> bytes: ...
@@ -26,12 +28,12 @@ class CppBackend(ABC):
 
     def render(self, jobs: Sequence[Job]) -> str:
         names = ["kernel"] if len(jobs) == 1 else ["fast", *(f"fast{n}_" for n in range(2, len(jobs))), "general"]
-        plans = [_plan(job, name) for job, name in zip(jobs, names, strict=True)]
+        plans = [self._plan(job, name) for job, name in zip(jobs, names, strict=True)]
         return render_source(self.dialect, jobs, plans, with_launcher=True)
 
     def kernels(self, job: Job) -> tuple[LaunchPlan, str]:
         """The plan, and the source of its kernels alone, which variants that differ in no way that matters share."""
-        plan = _plan(job, "kernel")
+        plan = self._plan(job, "kernel")
         return plan, render_source(self.dialect, [job], [plan], with_launcher=False)
 
     def compile(self, job: Job) -> bytes:
@@ -44,6 +46,5 @@ class CppBackend(ABC):
         device = self.open_device(arch, place)
         return PlanExecutable(plan, device, device.load(source, arch, list(map(entry, plan.launches))), place)
 
-
-def _plan(job: Job, suffix: str) -> LaunchPlan:
-    return lower(job.program, job.variant, job.profile, job.schedule, suffix)
+    def _plan(self, job: Job, suffix: str) -> LaunchPlan:
+        return lower(job.program, job.variant, job.profile, job.schedule, suffix, powers_of_two=self.powers_of_two)

@@ -4,7 +4,7 @@ import importlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, cast
 
 import numpy as np
@@ -16,7 +16,7 @@ from portkit.evidence import Evidence
 from portkit.ir import dtypes
 from portkit.ir.formulas import Formula, Name, evaluate, names_in
 from portkit.lowering.cells import MOST_BLOCKS
-from portkit.lowering.plan import Argument, Launch, LaunchPlan, Number, Pointer, Stride, TensorMap
+from portkit.lowering.plan import Argument, Launch, LaunchPlan, Number, Pointer, Stride, TensorMap, allocated_shape
 from portkit.variant import VECTOR_BYTES, Geometry, dense
 
 _CODES = {dtypes.i32: "i", dtypes.i64: "q", dtypes.f32: "f", dtypes.f64: "d"}
@@ -58,11 +58,11 @@ class PlanExecutable:
         return self._device.evidence
 
     def prepare(self, geometries: Sequence[Geometry], sizes: Values) -> Runner:
-        workspaces = [dense([max(_evaluate(n, sizes), 0) for n in one.shape]) for one in self._plan.workspaces]
-        workspace_bytes = [
-            math.prod(geometry.shape) * tensor.dtype.bytes
-            for geometry, tensor in zip(workspaces, self._plan.workspaces, strict=True)
-        ]
+        workspaces, workspace_bytes = [], []
+        for tensor in self._plan.workspaces:
+            allocated = dense([_evaluate(size, sizes) for size in allocated_shape(tensor)])
+            workspaces.append(replace(allocated, shape=tuple(_evaluate(size, sizes) for size in tensor.shape)))
+            workspace_bytes.append(math.prod(allocated.shape) * tensor.dtype.bytes)
         steps = [
             self._step(launch, function, blocks, [*geometries, *workspaces], sizes)
             for launch, function in zip(self._plan.launches, self._functions, strict=True)

@@ -7,6 +7,7 @@ from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
 from portkit.ir.formulas import Formula, Name, apply, product
 from portkit.lowering.code import Code
+from portkit.lowering.plan import allocated_shape
 from portkit.variant import VECTOR_BYTES, Variant
 
 _OWN_NAMES = ("stream", "queue", "status", "blocks", "host", "handler", "local_memory")
@@ -48,7 +49,7 @@ class Launcher:
         return host_formula(formula, self._numbers)
 
     def stride(self, tensor: ir.Tensor, axis: int, unit: int = 1) -> str:
-        return self.formula(apply("*", product(tensor.shape[axis + 1 :]), unit))
+        return self.formula(apply("*", product(allocated_shape(tensor)[axis + 1 :]), unit))
 
     def bytes(self, tensor: ir.Tensor) -> str:
         return self.stride(tensor, -1, tensor.dtype.bytes)

@@ -12,6 +12,8 @@ from portkit.errors import UnsupportedError
 class SyclBackend(CppBackend):
     dialect = Dialect("sycl", "inline", "sycl", ("sycl/helpers.j2",))
     suffix = ".sycl.cpp"
+    # Long runs of masked elements in few threads take the CPU runtime minutes to compile.
+    powers_of_two = True
 
     def compile_source(self, source: str, arch: str) -> bytes:
         return sycl.require().spirv(source)

@@ -1,17 +1,19 @@
 """Loads and stores of global memory, as wide as the facts about their indices allow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Literal
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import boolean
 from portkit.ir.layouts import Layout
-from portkit.lowering import arithmetic
-from portkit.lowering import statements as st
 from portkit.lowering.context import Context, Registers
 from portkit.lowering.cursors import Cursor, is_owner
-from portkit.lowering.elements import Site, compute, locate, read
-from portkit.lowering.expressions import FALSE, TRUE, Expr, Op, all_of, coerce, lift
+from portkit.lowering.elements import Site, compute, existence, locate, read
+from portkit.lowering.expressions import TRUE, Expr, Op, all_of, coerce, lift, negated
+from portkit.passes.shift_origins import anchor_of
+from portkit.passes.survey import Slice
 from portkit.variant import VECTOR_BYTES
 
 
@@ -22,8 +24,8 @@ class Vectors:
     width: int = 1
     # Each vector is wholly inside the bounds or wholly outside.
     whole: bool = False
-    # Whether they are aligned is known only at run time.
-    checked: bool = False
+    # Under a shifted origin, a tensor other than the anchor is likely to be aligned only if it has the same shape.
+    aligned: Literal["always", "likely", "seldom"] = "always"
 
     @property
     def digits(self) -> int:
@@ -31,13 +33,22 @@ class Vectors:
 
 
 def vectors(ctx: Context, access: ir.Load | ir.Store, axes: tuple[ir.Axis, ...], layout: Layout) -> Vectors:
-    facts = ctx.variant.tensor(access.tensor)
+    tensor, facts = access.tensor, ctx.variant.tensor(access.tensor)
     dim = ctx.survey.contiguous_dim(access, facts.contiguous)
     if dim is None or facts.contiguous is None:
         return Vectors()
-    width = min(layout.run(dim), VECTOR_BYTES // access.tensor.dtype.bytes)
-    if ctx.span(axes[dim]).shifted:
-        return Vectors(width, checked=True)
+    width = min(layout.run(dim), VECTOR_BYTES // tensor.dtype.bytes)
+    if anchor := ctx.tiling.shifted.get(axes[dim]):
+        if anchor_of(ctx.survey, access, axes, dim) == anchor:
+            return Vectors(width)
+        is_alike = tensor.shape == anchor.tensor.shape and not facts.aligned
+        is_readable_around = (
+            width * tensor.dtype.bytes == VECTOR_BYTES
+            and tensor not in ctx.survey.written
+            and ctx.survey.as_slice(access.indices[facts.contiguous]) == Slice(dim)
+            and tensor.shape[facts.contiguous] in ctx.survey.ceilings(axes[dim])
+        )
+        return Vectors(width, aligned="seldom" if is_readable_around and not is_alike else "likely")
     while facts.aligned and width > 1:
         with ctx.code.nested(), ctx.code.each(ctx.cursor(layout), layout.registers[Vectors(width).digits :]) as first:
             site = locate(ctx, access, axes, first)
@@ -48,20 +59,60 @@ def vectors(ctx: Context, access: ir.Load | ir.Store, axes: tuple[ir.Axis, ...],
     return Vectors()
 
 
+class _VectorAccess:
+    def __init__(
+        self, ctx: Context, access: ir.Load | ir.Store, axes: tuple[ir.Axis, ...], layout: Layout, split: Vectors
+    ) -> None:
+        self.ctx, self.access, self.axes, self.layout, self.split = ctx, access, axes, layout, split
+        self.within = layout.registers[: split.digits]
+
+    @contextmanager
+    def each(self) -> Iterator[tuple[Cursor, Site, Expr]]:
+        """Each vector's first element, its site, and whether the vector can move as one."""
+        ctx, split, tensor = self.ctx, self.split, self.access.tensor
+        with ctx.code.each(ctx.cursor(self.layout), self.layout.registers[split.digits :]) as first:
+            site = locate(ctx, self.access, self.axes, first)
+            conditions = [site.is_valid]
+            if not split.whole:
+                last = locate(ctx, self.access, self.axes, first.over(self.within, lift(split.width - 1)))
+                conditions += [bound.condition for bound in last.bounds if not bound.is_floor]
+            if split.aligned == "likely":
+                address = ctx.parameters.pointer(tensor).at(site.offset)
+                conditions.append(Op(boolean, "is_aligned", (address,), (split.width,)))
+            if split.aligned == "seldom":
+                # The two aligned vectors around it must be in the row as well.
+                dim = self.within[0].dim or 0
+                for bound in existence(ctx, self.axes[dim], first, dim):
+                    conditions.append(bound.tightened(split.width * (1 if bound.is_floor else 2)).condition)
+            yield first, site, all_of(conditions)
+
+    def each_leftover(self, as_element: Callable[[Cursor], None]) -> None:
+        """The elements of the vectors at an edge. They come after all the whole vectors, so as not to hold those up."""
+        if self.split.whole:
+            return
+        with self.each() as (first, site, as_one):
+            begins_in_time = [bound.condition for bound in site.bounds if not bound.is_floor]
+            with (
+                self.ctx.code.when(all_of([negated(as_one), *begins_in_time])),
+                self.ctx.code.each(first, self.within, "m") as cursor,
+            ):
+                as_element(cursor)
+
+
 def load(ctx: Context, value: ir.Value, access: ir.Load, layout: Layout) -> Registers:
     ctx.touch(access.tensor, "read")
     split, name = vectors(ctx, access, value.axes, layout), value.name or f"{access.tensor.name}_tile"
     if split.width == 1:
         return ctx.fill(name, layout, lambda cursor: compute(ctx, value, cursor))
     target, pointer = ctx.declare(name, value.dtype, layout), ctx.parameters.pointer(access.tensor)
-
-    def as_vector(first: Cursor, site: Site) -> None:
-        ctx.code.do("load_vector", target.at(first), pointer.at(site.offset), parameters=[split.width])
-
-    def as_element(cursor: Cursor) -> None:
-        ctx.code.assign(target[cursor], arithmetic.zero(value.dtype) if split.whole else compute(ctx, value, cursor))
-
-    _each_vector(ctx, access, value.axes, layout, split, as_vector, as_element)
+    moves = _VectorAccess(ctx, access, value.axes, layout, split)
+    with moves.each() as (first, site, as_one):
+        if as_one != TRUE:
+            ctx.code.do("zero_vector", target.at(first), parameters=[split.width])
+        with ctx.code.when(as_one):
+            helper = "load_across_vectors" if split.aligned == "seldom" else "load_vector"
+            ctx.code.do(helper, target.at(first), pointer.at(site.offset), parameters=[split.width])
+    moves.each_leftover(lambda cursor: ctx.code.assign(target[cursor], compute(ctx, value, cursor)))
     return target
 
 
@@ -90,40 +141,7 @@ def store(ctx: Context, access: ir.Store) -> None:
         source = ctx.registers.get((access.value, layout.threads))
         if not source or source.layout != layout or source.array.dtype != tensor.dtype:
             source = ctx.fill(f"{tensor.name}_tile", layout, element)
-
-        def as_vector(first: Cursor, site: Site) -> None:
+        moves = _VectorAccess(ctx, access, access.axes, layout, split)
+        with moves.each() as (first, site, as_one), ctx.code.when(as_one):
             ctx.code.do("store_vector", pointer.at(site.offset), source.at(first), parameters=[split.width])
-
-        _each_vector(ctx, access, access.axes, layout, split, as_vector, None if split.whole else as_element)
-
-
-def _each_vector(
-    ctx: Context,
-    access: ir.Load | ir.Store,
-    axes: tuple[ir.Axis, ...],
-    layout: Layout,
-    split: Vectors,
-    as_vector: Callable[[Cursor, Site], None],
-    as_element: Callable[[Cursor], None] | None,
-) -> None:
-    within, across = layout.registers[: split.digits], layout.registers[split.digits :]
-    with ctx.code.each(ctx.cursor(layout), across) as first:
-        site = locate(ctx, access, axes, first)
-        conditions = [bound.condition for bound in site.bounds]
-        if not split.whole:
-            last = locate(ctx, access, axes, first.over(within, lift(split.width - 1)))
-            conditions += [bound.condition for bound in last.bounds if not bound.is_floor]
-        if split.checked:
-            address = ctx.parameters.pointer(access.tensor).at(site.offset)
-            conditions.append(Op(boolean, "is_aligned", (address,), (split.width,)))
-        condition = all_of(conditions)
-        with ctx.code.nested() as fast:
-            as_vector(first, site)
-        with ctx.code.nested() as slow:
-            if as_element:
-                with ctx.code.each(first, within, "m") as cursor:
-                    as_element(cursor)
-        if condition in (TRUE, FALSE):
-            ctx.code.emit(*(fast if condition == TRUE else slow))
-        else:
-            ctx.code.emit(st.If(condition, tuple(fast), tuple(slow)))
+        moves.each_leftover(as_element)

@@ -47,6 +47,10 @@ class Layouts:
     reduced: dict[ir.Value, Layout] = field(default_factory=dict)
     stored: dict[ir.Store, Layout] = field(default_factory=dict)
 
+    @property
+    def uses_tensor_cores(self) -> bool:
+        return any(plan.instruction for plan in self.matrices.values())
+
 
 @dataclass(frozen=True)
 class _Preference:
@@ -64,15 +68,6 @@ def assign_layouts(survey: Survey, tiling: Tiling, variant: Variant, profile: Pr
 def spanned_dims(value: ir.Value) -> list[int | None]:
     """Renames a consumer's layout to this operand's, which it may broadcast."""
     return [None if axis == ir.UNIT else dim for dim, axis in enumerate(value.axes)]
-
-
-def untransposed(survey: Survey, operand: ir.Value) -> tuple[ir.Value, bool]:
-    """The 2-D value behind any transposes, and whether there is an odd number of them."""
-    expression = survey.definitions.get(operand)
-    if isinstance(expression, ir.Rearrange) and len(expression.source.axes) == 2 and None not in expression.order:
-        root, flipped = untransposed(survey, expression.source)
-        return root, flipped != (expression.order == (1, 0))
-    return operand, False
 
 
 class _Assigner:
@@ -235,6 +230,9 @@ class _Assigner:
         dim = self.fastest(store)
         if preference.fixed and dim is not None and self.is_vector(store, store.axes) and not store.atomic_add:
             return _lengthen_run(preference.layout, dim, store.tensor.dtype.bytes)
+        if preference.fixed and dim is not None and preference.layout.run(dim) > 1 and not store.atomic_add:
+            # Runs stored one element at a time would write every other one of each sector.
+            return self.coalesced(store, store.axes)
         return preference.layout
 
     def demand_staged(self, value: ir.Value) -> None:
@@ -279,7 +277,7 @@ class _Assigner:
         self.stage(dot.right, 0, plan)
 
     def stage(self, operand: ir.Value, summed_dim: int, plan: MatrixPlan) -> None:
-        root, flipped = untransposed(self.survey, operand)
+        root, flipped = self.survey.untransposed(operand)
         expression = self.survey.definitions.get(root)
         if isinstance(expression, ir.Load):
             layout = self.coalesced(expression, root.axes, VECTOR_BYTES // root.dtype.bytes)

@@ -21,15 +21,19 @@ class _Inserter:
 
     def block(self, body: st.Block, pending: _Pending) -> tuple[st.Block, _Pending]:
         result: list[st.Statement] = []
+        # Markers whose code has not come yet, and so will follow any barrier that is placed now.
+        announced: _Pending = frozenset()
         for statement in body:
             # What came before a loop is settled before it, not in every iteration.
             ahead = st.walk((statement,)) if isinstance(statement, st.For) else (statement,)
             if any(isinstance(touch, st.Touch) and self.conflicts(touch, pending) for touch in ahead):
                 result.append(st.Barrier(any(map(_feeds_tensor_cores, pending)), self.threads))
-                pending = frozenset()
+                pending = announced
             if isinstance(statement, st.Touch):
                 pending |= {statement} if statement.mode != "issue" else set()
+                announced |= {statement} if statement.mode not in ("issue", "land") else set()
                 continue
+            announced = frozenset()
             blocks = [self.block(block, pending) for block in st.blocks_of(statement)]
             while isinstance(statement, st.For) and not blocks[0][1] <= pending:
                 pending |= blocks[0][1]

@@ -4,8 +4,9 @@ from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i32
 from portkit.ir.formulas import Formula, apply, ceil_div, product
 from portkit.lowering.context import Context, Span
-from portkit.lowering.expressions import Expr, Op, assume, integer, lift
-from portkit.variant import VECTOR_BYTES, Range
+from portkit.lowering.expressions import TRUE, Expr, Op, assume, compare, integer, lift
+from portkit.passes.shift_origins import Anchor
+from portkit.variant import Range
 
 MOST_BLOCKS = (1 << 31) - 1
 # Blocks that run together should cover about a square of the output, so that they share operands in the cache.
@@ -18,7 +19,11 @@ def _tile(ctx: Context, index: ir.LoopAxis | ir.Value) -> int:
 
 def _counts(ctx: Context) -> list[Formula]:
     grid = ctx.survey.grid
-    return [ceil_div(extent, _tile(ctx, index)) for index, extent in zip(grid.indices, grid.extents, strict=True)]
+    reaches = {axis: anchor.reach for axis, anchor in ctx.tiling.shifted.items() if axis in grid.indices}
+    return [
+        ceil_div(apply("+", extent, reaches.get(index, 0) if isinstance(index, ir.LoopAxis) else 0), _tile(ctx, index))
+        for index, extent in zip(grid.indices, grid.extents, strict=True)
+    ]
 
 
 def cell_count(ctx: Context) -> Formula:
@@ -32,7 +37,8 @@ def at_least_one(count: Expr) -> Expr:
     return assume(count, Range(1, max(min(count.range.high, MOST_BLOCKS), 1)))
 
 
-def enter_cell(ctx: Context, block: Expr) -> None:
+def enter_cell(ctx: Context, block: Expr) -> Expr:
+    """Returns whether the cell has any element: room for a shifted origin may add one that has none."""
     grid, code = ctx.survey.grid, ctx.code
     names = [index.name or "index" for index in grid.indices]
     counts = [
@@ -52,19 +58,30 @@ def enter_cell(ctx: Context, block: Expr) -> None:
         if _lengthens_a_loop(ctx, index):
             number = count - 1 - number
         start = assume(number, Range(0, count.range.high - 1)) * tile
-        start = assume(start, Range(0, max(min(start.range.high, stop.range.high - 1), 0), start.range.divisor))
+        if index not in ctx.tiling.shifted:
+            start = assume(start, Range(0, max(min(start.range.high, stop.range.high - 1), 0), start.range.divisor))
         ctx.enter(index, code.let(name, start), stop)
-    for axis, anchor in ctx.tiling.shifted.items():
-        assert isinstance(axis, ir.WholeAxis)
-        offset = lift(0)
-        for place, row in enumerate(anchor.row):
-            if row is not None:
-                at = ctx.span(row).start if isinstance(row, ir.LoopAxis) else ctx.scalars[row]
-                offset = offset + at * ctx.parameters.stride(anchor.tensor, place)
-        within = Range(0, VECTOR_BYTES // anchor.tensor.dtype.bytes - 1)
-        lead = Op(i32, "misalignment", (ctx.parameters.pointer(anchor.tensor).at(offset),), known=within)
-        origin = code.let("origin", lift(0) - lead)
-        ctx.spans[axis] = Span(origin, ctx.parameters.integer(axis.size), ragged=True, shifted=True)
+    if not ctx.tiling.shifted:
+        return TRUE
+    axis, anchor = next(iter(ctx.tiling.shifted.items()))
+    ctx.origin = code.let("origin", lift(0) - _misalignment(ctx, anchor))
+    if isinstance(axis, ir.WholeAxis):
+        ctx.spans[axis] = Span(ctx.origin, ctx.parameters.integer(axis.size), ragged=True, shifted=True)
+    elif axis in grid.indices:
+        span = ctx.span(axis)
+        ctx.enter(axis, code.let(f"{axis.name}_start", span.start + ctx.origin), span.stop)
+        return compare("lt", ctx.span(axis).start, span.stop)
+    return TRUE
+
+
+def _misalignment(ctx: Context, anchor: Anchor) -> Expr:
+    offset = lift(0)
+    for axis, row in enumerate(anchor.row):
+        if row is not None:
+            at = ctx.span(row).start if isinstance(row, ir.LoopAxis) else ctx.scalars[row]
+            offset = offset + at * ctx.parameters.stride(anchor.tensor, axis)
+    address = ctx.parameters.pointer(anchor.tensor).at(offset)
+    return Op(i32, "misalignment", (address,), known=Range(0, anchor.reach))
 
 
 def _in_bands(ctx: Context, cell: Expr, rows: Expr, columns: Expr) -> list[Expr]:

@@ -13,27 +13,40 @@ from portkit.lowering.elements import or_else, read
 from portkit.lowering.expressions import Expr, Op, coerce, compare, constant, select
 from portkit.passes.building import JOIN, identity
 
+_CHAIN_DIGITS = 2
+
 
 def reduce(ctx: Context, value: ir.Value, reduction: ir.Reduce) -> Registers:
     layout, dim, dtype = ctx.layouts.reduced[value], reduction.dim, value.dtype
     kept = layout.renamed([None if other == dim else other for other in range(len(value.axes))])
     result = ctx.declare(value.name or f"{reduction.source.name or 'tile'}_{reduction.kind}", dtype, kept)
 
+    nothing = constant(identity(reduction.kind, dtype), dtype)
+    along = [digit for digit in layout.registers if digit.dim == dim]
+    # One long chain of dependent operations would leave the pipeline mostly empty.
+    chain_digits = _CHAIN_DIGITS if len(along) > _CHAIN_DIGITS + 2 else 0
+
+    def joined(a: Expr, b: Expr) -> Expr:
+        return arithmetic.elementwise(JOIN[reduction.kind], [a, b], dtype)
+
     def join(cursor: Cursor, other: Expr) -> None:
-        ctx.code.assign(result[cursor], arithmetic.elementwise(JOIN[reduction.kind], [result[cursor], other], dtype))
+        ctx.code.assign(result[cursor], joined(result[cursor], other))
 
     with ctx.code.each(ctx.cursor(layout), kept.registers) as row:
-        along = [digit for digit in layout.registers if digit.dim == dim]
-        ctx.code.assign(result[row], constant(identity(reduction.kind, dtype), dtype))
-        with ctx.code.each(row, along, "m") as cursor:
-            join(row, _existing(ctx, reduction, cursor, reduction.kind))
+        ctx.code.assign(result[row], nothing)
+        with ctx.code.each(row, along[:chain_digits], "chain") as chain:
+            partial = ctx.code.variable("partial", dtype, nothing) if chain_digits else result[row]
+            with ctx.code.each(chain, along[chain_digits:], "m") as cursor:
+                ctx.code.assign(partial, joined(partial, _existing(ctx, reduction, cursor, reduction.kind)))
+            if chain_digits:
+                join(row, partial)
         for bit, digit in enumerate(layout.lanes):
             if digit.dim == dim:
                 join(row, _from_lane(result[row], bit))
     if across := [digit for digit in layout.warps if digit.dim == dim]:
         partials = _Exchange(ctx, result, across, layout)
         with ctx.code.each(ctx.cursor(layout), kept.registers) as row:
-            ctx.code.assign(result[row], constant(identity(reduction.kind, dtype), dtype))
+            ctx.code.assign(result[row], nothing)
             # Every warp adds them in the same order, so that all hold the same bits.
             with ctx.code.each(row, across, "warp") as cursor:
                 join(row, partials[cursor])

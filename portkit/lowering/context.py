@@ -57,6 +57,8 @@ class Context:
         self.warp_group = self.code.let("warp_group", group)
         self.spans: dict[ir.Axis, Span] = {}
         self.scalars: dict[ir.Value, Expr] = {}
+        # Where the first tile of a shifted axis starts.
+        self.origin: Expr = lift(0)
         self.registers: dict[tuple[ir.Value, tuple[Digit, ...]], Registers] = {}
         self.shared: dict[ir.Value, SharedTile] = {}
 
@@ -78,7 +80,12 @@ class Context:
             self.scalars[index] = position
         else:
             size = self.tiling.sizes[index]
-            self.spans[index] = Span(position, stop, bool(position.range.divisor % size or stop.range.divisor % size))
+            ragged = bool(position.range.divisor % size or stop.range.divisor % size)
+            self.spans[index] = Span(position, stop, ragged, index in self.tiling.shifted)
+
+    def home(self, value: ir.Value) -> Registers:
+        """The registers that a tile was first computed in."""
+        return self.registers[value, self.layouts.computed[value][0].threads]
 
     def cursor(self, layout: Layout) -> Cursor:
         return Cursor.of(layout, self.thread)

@@ -1,18 +1,17 @@
 """Lowers the statements of a grid's cell: loops with their carried variables and rings, and branches."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import i32
-from portkit.lowering import accesses, products, staging, tensor_rings
+from portkit.lowering import accesses, staging, tensor_rings
 from portkit.lowering import statements as st
-from portkit.lowering.assign_layouts import untransposed
-from portkit.lowering.context import Context, Registers
+from portkit.lowering.context import Context
 from portkit.lowering.definitions import define, distribute
 from portkit.lowering.elements import read
-from portkit.lowering.expressions import lift
+from portkit.lowering.overlap import Overlap, plan_overlap
 from portkit.lowering.pipelines import Bounds, CopyRing, loads_ahead
+from portkit.lowering.prefetch import prefetch_later_iteration
 from portkit.lowering.tensor_rings import TensorRing, producer_needs
 
 
@@ -22,17 +21,18 @@ class CellWriter:
         # By the loop's index.
         self.tensor_rings: dict[ir.LoopAxis | ir.Value, TensorRing] = {}
         self._enclosing: list[ir.Loop | ir.Branch] = []
-        self._left_running: set[ir.Value] = set()
         self._quoted = ""
 
-    def block(self, body: tuple[ir.Statement, ...], carries: Sequence[ir.Carry] = ()) -> None:
+    def block(
+        self, body: tuple[ir.Statement, ...], carries: Sequence[ir.Carry] = (), overlap: Overlap | None = None
+    ) -> None:
         own = {let.result for let in body if isinstance(let, ir.Let)} | {carry.inside for carry in carries}
         for statement in body:
             self._quote(statement)
             match statement:
-                case ir.Let(value, ir.Dot(accumulator=accumulator)):
+                case ir.Let(_, ir.Dot(accumulator=accumulator)):
                     in_place = accumulator in own and self.ctx.survey.use_counts[accumulator] == 1
-                    define(self.ctx, statement, in_place=in_place, leave_running=value in self._left_running)
+                    define(self.ctx, statement, overlap, in_place=in_place)
                 case ir.Let():
                     define(self.ctx, statement)
                 case ir.Store():
@@ -58,14 +58,11 @@ class CellWriter:
         else:
             ctx.scalars |= dict.fromkeys(names, ctx.code.variable(first.name or "carried", first.dtype))
 
-    def _registers(self, variable: ir.Value) -> Registers:
-        return self.ctx.registers[variable, self.ctx.layouts.computed[variable][0].threads]
-
     def _set(self, variable: ir.Value, source: ir.Value) -> None:
         ctx = self.ctx
         if not variable.axes:
             ctx.code.assign(ctx.scalars[variable], ctx.scalars[source])
-        elif ctx.registers.get((source, (target := self._registers(variable)).layout.threads)) != target:
+        elif ctx.registers.get((source, (target := ctx.home(variable)).layout.threads)) != target:
             ctx.overwrite(target, lambda cursor: read(ctx, source, cursor))
 
     def _update(self, carries: Sequence[ir.Carry]) -> None:
@@ -74,6 +71,9 @@ class CellWriter:
         for carry in carries:
             source = carry.updated
             is_settled = source in ctx.survey.definitions and source in ctx.layouts.computed
+            # A product may have accumulated in another variable's registers.
+            others = [ctx.home(other.inside) for other in carries if other is not carry and other.inside.axes]
+            is_settled = is_settled and ctx.home(source) not in others
             if len(carries) > 1 and not is_settled:
                 source = self._snapshot(carry)
             sources.append(source)
@@ -84,7 +84,7 @@ class CellWriter:
         ctx, saved = self.ctx, ir.Value(carry.inside.dtype, carry.inside.axes)
         name = f"next_{carry.inside.name or 'carried'}"
         if saved.axes:
-            layout = self._registers(carry.inside).layout
+            layout = ctx.home(carry.inside).layout
             ctx.registers[saved, layout.threads] = ctx.fill(name, layout, lambda at: read(ctx, carry.updated, at))
         else:
             ctx.scalars[saved] = ctx.code.variable(name, saved.dtype, ctx.scalars[carry.updated])
@@ -114,21 +114,20 @@ class CellWriter:
         by_threads = [one for one in loads_ahead(ctx, bounds, staging.can_copy_asynchronously) if one not in by_engine]
         copy_ring = CopyRing(ctx, bounds, by_threads) if by_threads else None
         ring = self.tensor_rings.setdefault(loop.index, TensorRing(ctx, by_engine)) if by_engine else None
-        running = self._can_run_on(loop, by_engine) if ring else []
-        self._left_running.update(carry.updated for carry in running)
-        previous = ctx.code.variable("busy_slot", i32, lift(-1)) if running else None
-        with bounds.run(ctx) as position, ExitStack() as stages:
-            if copy_ring:
-                stages.enter_context(copy_ring.iteration(ctx, position))
-            if ring:
-                stages.enter_context(ring.iteration(ctx, len(running), previous))
+        overlap = plan_overlap(ctx, loop, ring) if ring else None
+        with bounds.run(ctx) as position, copy_ring.iteration(ctx, position) if copy_ring else nullcontext():
+            if overlap:
+                overlap.ring.acquire(ctx)
+            prefetch_later_iteration(ctx, bounds, position)
             for carry in loop.carries:
                 distribute(ctx, carry.inside)
-            self.block(loop.body, loop.carries)
+            self.block(loop.body, loop.carries, overlap)
             self._update(loop.carries)
-        if ring and previous:
-            products.finish(ctx, [self._registers(carry.inside) for carry in running])
-            ring.release(ctx, previous)
+            if overlap:
+                overlap.end_iteration(ctx)
+                overlap.ring.advance(ctx)
+        if overlap:
+            overlap.end_loop(ctx)
         for carry in loop.carries:
             distribute(ctx, carry.result)
 
@@ -140,26 +139,6 @@ class CellWriter:
             and len(loops) == len(self._enclosing)
             and producer_needs(ctx, [bound for loop in loops for bound in (loop.start, loop.stop)]) is not None
         )
-
-    def _can_run_on(self, loop: ir.Loop, in_ring: Sequence[ir.Value]) -> list[ir.Carry]:
-        """The carries whose products may run on into the next iteration: those of all the loop's products, or none."""
-        ctx, layouts = self.ctx, self.ctx.layouts
-        inside = {let.result for let in ir.walk(loop.body) if isinstance(let, ir.Let)}
-        found = [
-            carry
-            for carry in loop.carries
-            if (dot := ctx.survey.dots.get(carry.updated))
-            and dot.accumulator is carry.inside
-            and ctx.survey.use_counts[carry.inside] == ctx.survey.use_counts[carry.updated] == 1
-            and (plan := layouts.matrices[carry.updated]).is_asynchronous
-            and layouts.computed[carry.inside] == [plan.accumulator]
-            and carry.updated not in layouts.left_in_registers
-            and all(
-                (root := untransposed(ctx.survey, operand)[0]) in in_ring or root in ctx.shared
-                for operand in (dot.left, dot.right)
-            )
-        ]
-        return found if {carry.updated for carry in found} == inside & ctx.survey.dots.keys() else []
 
 
 def write_producer(ctx: Context, rings: dict[ir.LoopAxis | ir.Value, TensorRing]) -> None:

@@ -1,6 +1,7 @@
 """One element of a value, as an expression: read from its registers, or worked out on the spot."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import boolean, f32, i64
@@ -8,7 +9,21 @@ from portkit.lowering import arithmetic
 from portkit.lowering.assign_layouts import spanned_dims
 from portkit.lowering.context import Context
 from portkit.lowering.cursors import Cursor
-from portkit.lowering.expressions import TRUE, Const, Expr, Op, all_of, coerce, compare, integer, lift, select
+from portkit.lowering.expressions import (
+    FALSE,
+    TRUE,
+    Const,
+    Expr,
+    Op,
+    all_of,
+    any_of,
+    coerce,
+    compare,
+    constant,
+    integer,
+    lift,
+    select,
+)
 
 
 @dataclass(frozen=True)
@@ -19,10 +34,17 @@ class Bound:
     limit: Expr
     dims: frozenset[int]
     is_floor: bool = False
+    # If not negative, it holds with this much room. A constant once loops are unrolled: most registers need no test.
+    slack: Expr | None = None
 
     @property
     def condition(self) -> Expr:
-        return compare("ge" if self.is_floor else "lt", self.index, self.limit)
+        surely = compare("ge", self.slack, 0) if self.slack else FALSE
+        return any_of([surely, compare("ge" if self.is_floor else "lt", self.index, self.limit)])
+
+    def tightened(self, margin: int) -> "Bound":
+        limit = self.limit + margin if self.is_floor else self.limit - margin
+        return replace(self, limit=limit, slack=self.slack and self.slack - margin)
 
 
 @dataclass(frozen=True)
@@ -70,6 +92,13 @@ def compute(ctx: Context, value: ir.Value, cursor: Cursor) -> Expr:
             return arithmetic.cast(read(ctx, source, cursor), value.dtype)
         case ir.Bitcast(source):
             return Op(value.dtype, "bit_cast", (coerce(read(ctx, source, cursor), source.dtype),), (value.dtype,))
+        case ir.Elementwise("div", (dividend, divisor)) if value.dtype == f32 and divisor.axes != value.axes:
+            return Op(f32, "divide_by_shared", (read(ctx, dividend, cursor), read(ctx, divisor, cursor)))
+        case ir.Elementwise("exp", (power,)) if value.dtype == f32 and ctx.layouts.uses_tensor_cores:
+            # Beside the tensor cores, handling subnormal results would cost more than the exponential itself.
+            return Op(
+                f32, "exp2_flushing", (Op(f32, "mul", (read(ctx, power, cursor), constant(math.log2(math.e), f32))),)
+            )
         case ir.Elementwise(operation, operands):
             return arithmetic.elementwise(operation, [read(ctx, one, cursor) for one in operands], value.dtype)
     assert isinstance(expression, ir.Load)
@@ -82,9 +111,19 @@ def position(ctx: Context, axis: ir.Axis, cursor: Cursor, dim: int) -> Expr:
 
 
 def existence(ctx: Context, axis: ir.Axis, cursor: Cursor, dim: int) -> list[Bound]:
-    span, at, dims = ctx.span(axis), position(ctx, axis, cursor, dim), frozenset([dim])
-    bounds = [Bound(at, lift(0), dims, is_floor=True)] if span.shifted else []
-    return [*bounds, Bound(at, span.stop, dims)] if span.ragged else bounds
+    span, dims = ctx.span(axis), frozenset([dim])
+    # Neighbours in a group that divides both ends exist together, and share one test.
+    group = math.gcd(span.start.range.divisor, span.stop.range.divisor, 1 << 30)
+    along = {digit: field for digit, field in cursor.fields.items() if digit.dim == dim}
+    by_thread = {digit: field for digit, field in along.items() if field.source == ctx.thread}
+    unrolled = {d: field for d, field in along.items() if d not in by_thread and group % (d.stride * d.count)}
+    at = position(ctx, axis, replace(cursor, fields=by_thread | unrolled), dim)
+    fixed = replace(cursor, fields=unrolled).coordinate(dim)
+    bounds = [Bound(at, lift(0), dims, is_floor=True, slack=fixed + span.start.range.low)] if span.shifted else []
+    if span.ragged:
+        room = span.stop.range.low - 1 - span.start.range.high - sum(d.stride * (d.count - 1) for d in by_thread)
+        bounds.append(Bound(at, span.stop, dims, slack=lift(room) - fixed if room >= 0 else None))
+    return bounds
 
 
 def or_else(ctx: Context, element: Expr, axis: ir.Axis, cursor: Cursor, dim: int, missing: Expr) -> Expr:
@@ -100,8 +139,10 @@ def locate(ctx: Context, access: ir.Load | ir.Store, axes: tuple[ir.Axis, ...], 
     offset: Expr | None = None
     for axis, (index, at) in enumerate(zip(access.indices, indices, strict=True)):
         dims = frozenset(dim for dim in spanned_dims(index) if dim is not None)
-        bounds.append(Bound(at, lift(0), dims, is_floor=True))
-        if not is_known_below_size(ctx, access, axes, axis):
+        source = _source(ctx, index, axes)
+        if source not in ctx.tiling.shifted:
+            bounds.append(Bound(at, lift(0), dims, is_floor=True))
+        if tensor.shape[axis] not in ctx.survey.ceilings(source):
             bounds.append(Bound(at, ctx.parameters.integer(tensor.shape[axis]), dims))
         if isinstance(at, Const) and at.value == 0:
             continue
@@ -113,9 +154,7 @@ def locate(ctx: Context, access: ir.Load | ir.Store, axes: tuple[ir.Axis, ...], 
     return Site(indices, offset or lift(0), tuple(bound for bound in bounds if bound.condition != TRUE))
 
 
-def is_known_below_size(ctx: Context, access: ir.Load | ir.Store, axes: tuple[ir.Axis, ...], axis: int) -> bool:
-    """Whether the loop that an index comes from already keeps it below the tensor's size."""
-    index = access.indices[axis]
+def _source(ctx: Context, index: ir.Value, axes: tuple[ir.Axis, ...]) -> ir.Axis | ir.Value:
+    """The axis whose positions an index is, else the index itself."""
     along = ctx.survey.as_slice(index)
-    source = axes[along.dim] if along and not along.shifted and index.axes[along.dim] != ir.UNIT else index
-    return access.tensor.shape[axis] in ctx.survey.ceilings(source)
+    return axes[along.dim] if along and not along.shifted and index.axes[along.dim] != ir.UNIT else index

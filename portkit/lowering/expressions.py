@@ -186,12 +186,24 @@ def compare(operation: str, left: Expr | int, right: Expr | int) -> Expr:
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:
-    result: Expr = TRUE
+    return _joined("both", conditions, TRUE, FALSE)
+
+
+def any_of(conditions: Iterable[Expr]) -> Expr:
+    return _joined("either", conditions, FALSE, TRUE)
+
+
+def negated(condition: Expr) -> Expr:
+    return Const(boolean, not condition.value) if isinstance(condition, Const) else Op(boolean, "not", (condition,))
+
+
+def _joined(operation: str, conditions: Iterable[Expr], neutral: Expr, decisive: Expr) -> Expr:
+    result = neutral
     for condition in dict.fromkeys(conditions):
-        if FALSE in (result, condition):
-            return FALSE
-        if condition != TRUE:
-            result = condition if result == TRUE else Op(boolean, "both", (result, condition))
+        if condition == decisive:
+            return decisive
+        if condition != neutral:
+            result = condition if result == neutral else Op(boolean, operation, (result, condition))
     return result
 
 

@@ -10,7 +10,9 @@ from portkit.lowering.cells import MOST_BLOCKS, at_least_one, cell_count, enter_
 from portkit.lowering.context import Context
 from portkit.lowering.control_flow import CellWriter, write_producer
 from portkit.lowering.expressions import Op, Var, coerce, compare, lift
+from portkit.lowering.overlap import settle_turns
 from portkit.lowering.plan import Launch
+from portkit.lowering.prefetch import prefetch_later_cell
 from portkit.lowering.prune import prune
 from portkit.variant import Range
 
@@ -23,8 +25,8 @@ def lower_grid(ctx: Context, name: str) -> Launch:
     code, cells = ctx.code, cell_count(ctx)
     block = Var(i32, code.name("block", kernel_wide=True), known=Range(0, MOST_BLOCKS - 1))
     writer, producer = CellWriter(ctx), ctx.fork()
-    with code.nested() as cell:
-        enter_cell(ctx, block)
+    with code.nested() as cell, code.when(enter_cell(ctx, block)):
+        prefetch_later_cell(ctx, block)
         writer.block(ctx.survey.grid.body)
     rings = list(writer.tensor_rings.values())
     # A block that fills a multiprocessor stays on it, so that the next cell's loads overlap this one's stores.
@@ -48,7 +50,7 @@ def lower_grid(ctx: Context, name: str) -> Launch:
     else:
         code.emit(*over_cells(cell))
     offsets = allocate_shared(tuple(code.statements))
-    body, names = prune(insert_barriers(tuple(code.statements), offsets, ctx.threads if rings else None))
+    body, names = prune(settle_turns(insert_barriers(tuple(code.statements), offsets, ctx.threads if rings else None)))
     return Launch(
         name,
         ctx.parameters.used(names),
@@ -80,6 +82,7 @@ def _split_roles(ctx: Context, producing: st.Block, consuming: st.Block) -> int:
     with code.nested() as consumers:
         if rebalanced:
             code.do("take_registers", parameters=[_CONSUMER_REGISTERS])
+        code.do("open_turns", ctx.warp_group)
         code.emit(*consuming)
     code.emit(st.If(compare("ge", anyone, ctx.threads), tuple(producer), tuple(consumers)))
     return ctx.profile.lanes * (4 if rebalanced else 1)

@@ -4,27 +4,46 @@ from dataclasses import replace
 
 from portkit.errors import ScheduleError
 from portkit.ir import nodes as ir
+from portkit.ir.formulas import product
 from portkit.lowering.code import identifier
 from portkit.lowering.context import Context
 from portkit.lowering.launches import lower_grid
-from portkit.lowering.plan import Launch, LaunchPlan
+from portkit.lowering.plan import Launch, LaunchPlan, allocated_shape
 from portkit.passes.pipeline import TiledProgram, tile_program
+from portkit.passes.ranges import formula_range
+from portkit.passes.repack_operands import repack_operands
 from portkit.profiles.model import Profile
 from portkit.schedule import Schedule
-from portkit.variant import Variant
+from portkit.variant import TensorFacts, Variant
 
 _MOST_PRESSURE = 8
 
 
 def lower(
-    program: ir.Program, variant: Variant, profile: Profile, schedule: Schedule, suffix: str = "kernel"
+    program: ir.Program,
+    variant: Variant,
+    profile: Profile,
+    schedule: Schedule,
+    suffix: str = "kernel",
+    *,
+    powers_of_two: bool = False,
 ) -> LaunchPlan:
     """The kernels are called NAME_`suffix`, and numbered if there are several."""
+    if "tensor_copy" in profile.features:
+        program = repack_operands(program, variant)
     for pressure in range(_MOST_PRESSURE):
-        tiled = tile_program(program, variant, profile, schedule, pressure=pressure)
+        tiled = tile_program(
+            program,
+            _with_workspaces(variant, program),
+            profile,
+            schedule,
+            powers_of_two=powers_of_two,
+            pressure=pressure,
+        )
+        known = _with_workspaces(variant, tiled.program)
         # Smaller tiles are better than no pipelining, as far as they go.
         fewest = schedule.stages or (2 if pressure < _MOST_PRESSURE - 1 else 1)
-        launches = tuple(_fit(tiled, n, variant, profile, fewest, suffix) for n in range(len(tiled.tilings)))
+        launches = tuple(_fit(tiled, n, known, profile, fewest, suffix) for n in range(len(tiled.tilings)))
         needed = max((launch.shared_bytes for launch in launches), default=0)
         if needed <= profile.shared_bytes:
             return LaunchPlan(tiled.program, launches)
@@ -33,6 +52,15 @@ def lower(
         "give the schedule smaller tiles or fewer stages",
         program.grids[0].location,
     )
+
+
+def _with_workspaces(variant: Variant, program: ir.Program) -> Variant:
+    def facts(tensor: ir.Tensor) -> TensorFacts:
+        small = formula_range(product(allocated_shape(tensor)), variant).fits_i32
+        return replace(variant.tensor(tensor), aligned=True, small=small, forward=True)
+
+    workspaces = ((tensor.name, facts(tensor)) for tensor in program.tensors if tensor.role == "scratch")
+    return replace(variant, tensors=(*variant.tensors, *workspaces))
 
 
 def _fit(

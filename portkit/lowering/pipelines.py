@@ -25,7 +25,9 @@ class Bounds:
     @staticmethod
     def of(ctx: Context, loop: ir.Loop) -> "Bounds":
         name = loop.index.name or "index"
-        start = ctx.code.let(f"{name}_first", ctx.scalars[loop.start])
+        start = ctx.code.let(
+            f"{name}_first", ctx.origin if loop.index in ctx.tiling.shifted else ctx.scalars[loop.start]
+        )
         stop = ctx.code.let(f"{name}_end", ctx.scalars[loop.stop])
         return Bounds(
             loop, start, stop, ctx.tiling.sizes[loop.index] if isinstance(loop.index, ir.LoopAxis) else loop.step

@@ -4,9 +4,19 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from portkit.ir.dtypes import DType
-from portkit.ir.formulas import Formula
+from portkit.ir.formulas import Formula, apply, ceil_div
 from portkit.ir.nodes import Program, Tensor
 from portkit.lowering.statements import Block, Buffer
+from portkit.variant import VECTOR_BYTES
+
+
+def allocated_shape(tensor: Tensor) -> tuple[Formula, ...]:
+    """The dense shape that a tensor's strides come from. A workspace's rows are padded to whole vectors."""
+    if tensor.role != "scratch" or not tensor.shape:
+        return tensor.shape
+    *rows, length = (apply("max", size, 0) for size in tensor.shape)
+    per_vector = VECTOR_BYTES // tensor.dtype.bytes
+    return (*rows, apply("*", ceil_div(length, per_vector), per_vector))
 
 
 @dataclass(frozen=True)

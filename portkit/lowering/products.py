@@ -8,7 +8,6 @@ from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
 from portkit.ir.layouts import Digit, Layout, digits
 from portkit.lowering import arithmetic
-from portkit.lowering.assign_layouts import untransposed
 from portkit.lowering.context import Context, Registers
 from portkit.lowering.conversions import read_shared
 from portkit.lowering.cursors import Cursor
@@ -31,8 +30,18 @@ class MatrixCall:
     left_in_registers: bool = True
 
 
-def multiply(ctx: Context, value: ir.Value, dot: ir.Dot, *, in_place: bool, leave_running: bool) -> Registers:
-    """With `in_place`, nothing else needs the accumulator. With `leave_running`, the caller waits for the result."""
+class Waiting:
+    """When an asynchronous product is waited for: here, as soon as it is issued."""
+
+    def before_issue(self, ctx: Context, product: ir.Value) -> None:
+        pass
+
+    def after_issue(self, ctx: Context, product: ir.Value, total: Registers) -> None:
+        finish(ctx, [total])
+
+
+def multiply(ctx: Context, value: ir.Value, dot: ir.Dot, waiting: Waiting, *, in_place: bool) -> Registers:
+    """With `in_place`, nothing else needs the accumulator."""
     plan = ctx.layouts.matrices[value]
     total = ctx.registers.get((dot.accumulator, plan.accumulator.threads)) if in_place else None
     from_zero = plan.is_asynchronous and _is_zero(ctx, dot.accumulator)
@@ -49,9 +58,12 @@ def multiply(ctx: Context, value: ir.Value, dot: ir.Dot, *, in_place: bool, leav
         assert isinstance(left, SharedTile)
         _by_multiply_adds(ctx, total, left, right)
     elif plan.is_asynchronous:
+        for registers in (left, *([] if from_zero else [total])):
+            if isinstance(registers, Registers):
+                _pin(ctx, registers)
+        waiting.before_issue(ctx, value)
         _by_warp_groups(ctx, plan, total, left, right, from_zero)
-        if not leave_running:
-            finish(ctx, [total])
+        waiting.after_issue(ctx, value, total)
     else:
         _by_warps(ctx, plan, total, left, right)
     return total
@@ -60,7 +72,11 @@ def multiply(ctx: Context, value: ir.Value, dot: ir.Dot, *, in_place: bool, leav
 def finish(ctx: Context, totals: Sequence[Registers]) -> None:
     ctx.code.do("wait_for_products", parameters=[0])
     for total in totals:
-        ctx.code.do("pin", total.array.at(0), parameters=[total.layout.size])
+        _pin(ctx, total)
+
+
+def _pin(ctx: Context, registers: Registers) -> None:
+    ctx.code.do("pin", registers.array.at(0), parameters=[registers.layout.size])
 
 
 def _is_zero(ctx: Context, value: ir.Value) -> bool:
@@ -69,7 +85,7 @@ def _is_zero(ctx: Context, value: ir.Value) -> bool:
 
 
 def _shared(ctx: Context, operand: ir.Value) -> SharedTile:
-    root, flipped = untransposed(ctx.survey, operand)
+    root, flipped = ctx.survey.untransposed(operand)
     return ctx.shared[root].transposed() if flipped else ctx.shared[root]
 
 
@@ -148,9 +164,6 @@ def _by_warp_groups(
     call = MatrixCall(instruction, n, isinstance(left, Registers))
     own = len(instruction.accumulator_layout.threads)
     group = Cursor((), {}).over(plan.accumulator.threads[own:], ctx.warp_group)
-    for registers in (left, *([] if from_zero else [total])):
-        if isinstance(registers, Registers):
-            ctx.code.do("pin", registers.array.at(0), parameters=[registers.layout.size])
     ctx.code.do("begin_products")
     with (
         ctx.code.repeat(math.prod(digit.count for digit in plan.steps), "step") as step,

@@ -1,7 +1,6 @@
 """A ring filled by the tensor copy engine. A producer warp runs ahead of the others, meeting them only at mbarriers."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 
 from portkit.ir import nodes as ir
@@ -114,25 +113,15 @@ class TensorRing:
                 corner = _corner(ctx, load, cursor)
                 target = tile.buffer.array.at(tile.offset(cursor, swizzle=False))
                 ctx.code.do("copy_tensor", target, descriptor, full, *(coerce(corner[axis], i32) for axis in axes))
-        self._advance(ctx)
+        self.advance(ctx)
 
-    @contextmanager
-    def iteration(self, ctx: Context, products_running: int, previous: Expr | None) -> Iterator[None]:
-        """If products are left running, a slot is released one iteration late; `previous` is that slot, or -1."""
+    def acquire(self, ctx: Context) -> None:
         ctx.code.do("wait_for_phase", self.full.array.at(self.slot), self.phase)
         ctx.shared |= {load: staging.in_slot(tile, self.slot) for load, tile in self.tiles.items()}
-        yield
-        if previous:
-            ctx.code.do("wait_for_products", parameters=[products_running])
-            self.release(ctx, previous)
-            ctx.code.assign(previous, self.slot)
-        else:
-            self.release(ctx, self.slot)
-        self._advance(ctx)
 
     def release(self, ctx: Context, slot: Expr) -> None:
         with ctx.code.when(compare("ge", slot, 0)):
             ctx.code.do("arrive_once_per_warp", self.empty.array.at(slot))
 
-    def _advance(self, ctx: Context) -> None:
+    def advance(self, ctx: Context) -> None:
         ctx.code.do("advance", self.slot, self.phase, parameters=[self.stages])

@@ -10,7 +10,7 @@ from portkit.passes.shift_origins import Anchor, find_anchors
 from portkit.passes.survey import Survey
 from portkit.profiles.model import Profile
 from portkit.schedule import Schedule
-from portkit.variant import VECTOR_BYTES, Variant
+from portkit.variant import Variant
 
 _UNBOUNDED = 1 << 62
 _SMALLEST_DOT_TILE = 16
@@ -21,6 +21,8 @@ _ROW_ELEMENTS = 1024
 _SHORTEST_COALESCED_ROW = 64
 _ELEMENTS_PER_THREAD = 32
 _VECTOR_ELEMENTS = 8
+_MOST_STAGES = 8
+_ELEMENTS_FILLING_A_UNIT = 16384
 _SHORTEST_SHIFTED_ROW = 512
 
 
@@ -31,7 +33,8 @@ class Tiling:
     streamed: frozenset[ir.Axis]
     warps: int
     stages: int
-    # Held axes whose tile starts at the 16-byte boundary before a row. None where sizes must be powers of two.
+    prefetch: int = 0
+    # The axis, if any, whose tiles start at the 16-byte boundary before a row.
     shifted: Mapping[ir.Axis, Anchor] = field(default_factory=dict)
 
     def shape(self, axes: Sequence[ir.Axis]) -> tuple[int, ...]:
@@ -78,7 +81,14 @@ class _Chooser:
         shifted = {} if self.powers_of_two or self.survey.dots else self._shift_origins()
         self._grow_other_axes(defaults.tile_elements >> self.pressure)
         warps = self.schedule.warps or min(self._warps(), self.profile.max_threads // self.profile.lanes)
-        return Tiling(self.sizes, frozenset(self.streamed), warps, self.schedule.stages or defaults.stages, shifted)
+        return Tiling(
+            self.sizes,
+            frozenset(self.streamed),
+            warps,
+            self.schedule.stages or self._stages(),
+            self._prefetch(),
+            shifted,
+        )
 
     def _start(self, axis: ir.Axis, hold: int) -> None:
         if axis == ir.UNIT:
@@ -99,16 +109,32 @@ class _Chooser:
         return -(-length // step) * step
 
     def _shift_origins(self) -> dict[ir.Axis, Anchor]:
-        shifted = {}
         for axis, anchor in find_anchors(self.survey, self.variant).items():
             rows = [index for index in anchor.row if isinstance(index, ir.LoopAxis)]
-            is_long = axis not in self.streamed and self._bound(axis) >= _SHORTEST_SHIFTED_ROW
+            is_long = min(self._bound(axis), self._largest(axis)) >= _SHORTEST_SHIFTED_ROW
+            # Scratch memory for streamed values is laid out by where the loops' tiles lie.
+            is_pinned = axis in self.fixed and self.sizes[axis] < _SHORTEST_SHIFTED_ROW
+            is_pinned |= isinstance(axis, ir.LoopAxis) and bool(self.streamed)
             # Each row has its own misalignment, so a tile takes one.
-            if is_long and all(self.sizes[row] == 1 for row in rows):
-                self.fixed.update(rows)
-                self.sizes[axis] = self._padded(self._bound(axis) + VECTOR_BYTES // anchor.tensor.dtype.bytes - 1)
-                shifted[axis] = anchor
-        return shifted
+            if is_pinned or not is_long or any(self.sizes[row] > 1 for row in rows):
+                continue
+            before = self.sizes[axis]
+            if self._is_free(axis):
+                self.sizes[axis] = _SHORTEST_SHIFTED_ROW
+                if any(
+                    axis in shape and self._elements(shape) > self.profile.defaults.tile_elements
+                    for shape in self.shapes
+                ):
+                    self.sizes[axis] = before
+                    continue
+                if axis in self.grid_axes:
+                    self._double(axis, _ROW_ELEMENTS, self.profile.defaults.tile_elements)
+                    self.fixed.add(axis)
+            elif isinstance(axis, ir.WholeAxis):
+                self.sizes[axis] = self._padded(self._bound(axis) + anchor.reach)
+            self.fixed.update(rows)
+            return {axis: anchor}
+        return {}
 
     def _bound(self, axis: ir.Axis | ir.Value) -> int:
         return min((formula_range(size, self.variant).high for size in self.survey.ceilings(axis)), default=_UNBOUNDED)
@@ -178,7 +204,7 @@ class _Chooser:
                 break
         # Idle multiprocessors cost more than a smaller tile does.
         while self._blocks() < self.profile.units * 3 // 4:
-            if not self._shrink(axis for axis in self.grid_axes if self.sizes[axis] > _SHORTEST_COALESCED_ROW):
+            if not self._shrink(axis for axis in self.grid_axes[::-1] if self.sizes[axis] > _SHORTEST_COALESCED_ROW):
                 break
 
     def _grow_other_axes(self, budget: int) -> None:
@@ -216,6 +242,24 @@ class _Chooser:
             self.sizes[axis] //= 2
             return False
         return True
+
+    def _prefetch(self) -> int:
+        """A block that has its multiprocessor to itself leaves memory idle while it computes."""
+        if self.schedule.prefetch is not None:
+            return self.schedule.prefetch
+        return int(
+            not self.survey.dots and max(map(self._elements, self.shapes), default=0) >= _ELEMENTS_FILLING_A_UNIT
+        )
+
+    def _stages(self) -> int:
+        """With a copy engine, a stage costs only its memory, and small tiles need many to cover the latency."""
+        usual, dots = self.profile.defaults.stages, self.survey.dots.values()
+        if self.powers_of_two or "tensor_copy" not in self.profile.features or not dots:
+            return usual
+        if any(self._dot_tile(dot) == _SCALAR_DOT_TILE for dot in dots):
+            return usual
+        stage = sum(self._elements(side.axes) * side.dtype.bytes for dot in dots for side in (dot.left, dot.right))
+        return max(usual, min(self.profile.shared_bytes // stage, _MOST_STAGES))
 
     def _warps(self) -> int:
         defaults = self.profile.defaults

@@ -1,10 +1,11 @@
-"""Finds long rows that start off a 16-byte boundary, whose tile can start a little before them instead."""
+"""Finds rows that may start off a 16-byte boundary, whose tiles can start a little before them instead."""
 
 from dataclasses import dataclass
 
 from portkit.ir import nodes as ir
+from portkit.passes.ranges import formula_range
 from portkit.passes.survey import Slice, Survey
-from portkit.variant import Variant
+from portkit.variant import VECTOR_BYTES, Variant
 
 
 @dataclass(frozen=True)
@@ -14,19 +15,43 @@ class Anchor:
     tensor: ir.Tensor
     row: tuple[ir.LoopAxis | ir.Value | None, ...]
 
+    @property
+    def reach(self) -> int:
+        """How far before the row the origin can be."""
+        return VECTOR_BYTES // self.tensor.dtype.bytes - 1
+
+
+def anchor_of(survey: Survey, access: ir.Load | ir.Store, axes: tuple[ir.Axis, ...], dim: int) -> Anchor | None:
+    """The row that an access runs along in `dim`, if the grid's indices alone pick it."""
+    sources = [
+        axes[along.dim] if (along := survey.as_slice(index)) and along == Slice(along.dim) else index
+        for index in access.indices
+    ]
+    others = [index for index in survey.grid.indices if index != axes[dim]]
+    row = tuple(next((index for index in others if index == source), None) for source in sources)
+    return Anchor(access.tensor, row) if row.count(None) == 1 and axes[dim] in sources else None
+
 
 def find_anchors(survey: Survey, variant: Variant) -> dict[ir.Axis, Anchor]:
     anchors: dict[ir.Axis, Anchor] = {}
+    most = max((len(access.indices) for access, _ in survey.accesses()), default=0)
     for access, axes in survey.accesses():
         facts = variant.tensor(access.tensor)
         dim = survey.contiguous_dim(access, facts.contiguous)
-        if dim is None or facts.aligned or not isinstance(axes[dim], ir.WholeAxis):
+        if dim is None or facts.aligned or len(access.indices) < most or not _can_shift(survey, variant, axes[dim]):
             continue
-        sources = [
-            axes[along.dim] if (along := survey.as_slice(index)) and along == Slice(along.dim) else index
-            for index in access.indices
-        ]
-        row = [next((index for index in survey.grid.indices if index == source), None) for source in sources]
-        if row.count(None) == 1 and len(row) > 1 and axes[dim] in sources:
-            anchors.setdefault(axes[dim], Anchor(access.tensor, tuple(row)))
+        if anchor := anchor_of(survey, access, axes, dim):
+            anchors.setdefault(axes[dim], anchor)
     return anchors
+
+
+def _can_shift(survey: Survey, variant: Variant, axis: ir.Axis) -> bool:
+    """A loop can if it runs from 0 over something, and the spec never asks where its tiles lie."""
+    if isinstance(axis, ir.WholeAxis):
+        return True
+    if any(isinstance(edge, ir.TileEdge) and edge.axis == axis for edge in survey.definitions.values()):
+        return False
+    if loop := survey.loops.get(axis):
+        start, stop = survey.definitions.get(loop.start), survey.definitions.get(loop.stop)
+        return start == ir.Host(0) and isinstance(stop, ir.Host) and formula_range(stop.formula, variant).low > 0
+    return all(formula_range(extent, variant).low > 0 for extent in survey.ceilings(axis))

@@ -24,13 +24,15 @@ def stream_axes(grid: ir.Grid, tiling: Tiling, fresh: FreshNames) -> tuple[ir.Gr
     streamer = _Streamer(grid, tiling, fresh)
     streamer.block(grid.body)
     body = tuple(streamer.writer.statements)
-    return replace(grid, body=body), replace(tiling, sizes=streamer.sizes, streamed=frozenset()), streamer.scratch
+    shifted = {axis: anchor for axis, anchor in streamer.shifted.items() if axis not in tiling.streamed}
+    tiling = replace(tiling, sizes=streamer.sizes, streamed=frozenset(), shifted=shifted)
+    return replace(grid, body=body), tiling, streamer.scratch
 
 
 class _Streamer:
     def __init__(self, grid: ir.Grid, tiling: Tiling, fresh: FreshNames) -> None:
         self.survey, self.fresh, self.streamed = Survey(grid), fresh, tiling.streamed
-        self.sizes = dict(tiling.sizes)
+        self.sizes, self.shifted = dict(tiling.sizes), dict(tiling.shifted)
         self.writer = Writer()
         self.scratch: list[ir.Tensor] = []
         self.spilled: dict[ir.Value, ir.Tensor] = {}
@@ -108,6 +110,8 @@ class _Streamer:
         assert isinstance(axis, ir.WholeAxis)
         chunk = ir.LoopAxis(self.fresh("chunk"))
         self.sizes[chunk] = self.sizes[axis]
+        if axis in self.shifted:
+            self.shifted[chunk] = self.shifted[axis]
         start, stop = self.writer.host(0), self.writer.host(axis.size)
         self.chunks = self.chunks.new_child()
         with self.writer.nested() as body:

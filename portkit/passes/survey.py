@@ -48,6 +48,14 @@ class Survey:
                     return Slice(inner.dim, shifted=True)
         return None
 
+    def untransposed(self, operand: ir.Value) -> tuple[ir.Value, bool]:
+        """The 2-D value behind any transposes, and whether there is an odd number of them."""
+        view = self.definitions.get(operand)
+        if isinstance(view, ir.Rearrange) and len(view.source.axes) == 2 and None not in view.order:
+            root, flipped = self.untransposed(view.source)
+            return root, flipped != (view.order == (1, 0))
+        return operand, False
+
     def contiguous_dim(self, access: ir.Load | ir.Store, unit_stride_axis: int | None) -> int | None:
         """The dimension of the tile along which neighbours are neighbours in memory."""
         if unit_stride_axis is None or not (along := self.as_slice(access.indices[unit_stride_axis])):

@@ -47,7 +47,7 @@ def _nvidia(arch: str, capability: int) -> Profile:
         plain,
         # The least that any chip from sm_80 on allows a block.
         shared_bytes=99 * _KIB,
-        features=frozenset(("async_copy", "matrix_load")),
+        features=frozenset(("async_copy", "matrix_load", "prefetch")),
         instructions=instruction_set("mma"),
         defaults=replace(_DEFAULTS, tile_elements=4096, hold=16384, dot_tile=(128, 128, 32), stages=3),
     )

@@ -1,0 +1,143 @@
+"""Leaves a loop's asynchronous products running across its back edge, so that the tensor cores do not drain."""
+
+from collections.abc import Sequence
+
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import i32
+from portkit.lowering import products
+from portkit.lowering import statements as st
+from portkit.lowering.context import Context, Registers
+from portkit.lowering.expressions import compare, lift
+from portkit.lowering.tensor_rings import TensorRing
+
+_TURN_CALLS = ("open_turns", "take_turn", "pass_turn")
+_TWO_WARP_GROUPS = 8
+_DEEPEST_PRODUCT_IN_TURNS = 64
+
+
+class Overlap(products.Waiting):
+    """The plain case: every product is waited for at once, and a ring's slot is free at the end of its iteration."""
+
+    def __init__(self, ring: TensorRing) -> None:
+        self.ring = ring
+
+    def end_iteration(self, ctx: Context) -> None:
+        self.ring.release(ctx, self.ring.slot)
+
+    def end_loop(self, ctx: Context) -> None:
+        pass
+
+
+class _LateRelease(Overlap):
+    def __init__(self, ctx: Context, ring: TensorRing, running: Sequence[ir.Carry]) -> None:
+        super().__init__(ring)
+        self.totals = [ctx.home(carry.inside) for carry in running]
+        # The slot that the running products read, or -1 before the first.
+        self.busy = ctx.code.variable("busy_slot", i32, lift(-1))
+
+    def end_loop(self, ctx: Context) -> None:
+        products.finish(ctx, self.totals)
+        self.ring.release(ctx, self.busy)
+
+
+class _Accumulating(_LateRelease):
+    """Every product only adds to a carried variable, so one iteration's are waited for after the next's are issued."""
+
+    def after_issue(self, ctx: Context, product: ir.Value, total: Registers) -> None:
+        pass
+
+    def end_iteration(self, ctx: Context) -> None:
+        ctx.code.do("wait_for_products", parameters=[len(self.totals)])
+        self.ring.release(ctx, self.busy)
+        ctx.code.assign(self.busy, self.ring.slot)
+
+
+class _Alternating(_LateRelease):
+    """An iteration's last product and the next one's first go to the tensor cores together.
+
+    Two warp groups take turns at that, so that one's elementwise work falls under the other's products.
+    """
+
+    def __init__(self, ctx: Context, ring: TensorRing, first: ir.Value, last: ir.Carry) -> None:
+        super().__init__(ctx, ring, [last])
+        self.first, self.last = first, last.updated
+        # With deeper products the tensor cores are busy enough to keep the groups apart, and waiting only costs.
+        is_shallow = ctx.tiling.sizes[ctx.survey.dots[first].left.axes[1]] <= _DEEPEST_PRODUCT_IN_TURNS
+        self.takes_turns = ctx.tiling.warps == _TWO_WARP_GROUPS and is_shallow
+
+    def before_issue(self, ctx: Context, product: ir.Value) -> None:
+        if product is self.last and self.takes_turns:
+            ctx.code.do("take_turn", ctx.warp_group)
+
+    def after_issue(self, ctx: Context, product: ir.Value, total: Registers) -> None:
+        if product is self.first:
+            self._pass_turn(ctx)
+            products.finish(ctx, [total, *self.totals])
+            self.ring.release(ctx, self.busy)
+        elif product is not self.last:
+            products.finish(ctx, [total])
+
+    def end_iteration(self, ctx: Context) -> None:
+        ctx.code.assign(self.busy, self.ring.slot)
+
+    def end_loop(self, ctx: Context) -> None:
+        self._pass_turn(ctx)
+        super().end_loop(ctx)
+
+    def _pass_turn(self, ctx: Context) -> None:
+        if self.takes_turns:
+            with ctx.code.when(compare("ge", self.busy, 0)):
+                ctx.code.do("pass_turn", ctx.warp_group)
+
+
+def plan_overlap(ctx: Context, loop: ir.Loop, ring: TensorRing) -> Overlap:
+    survey, layouts = ctx.survey, ctx.layouts
+    dots = [let for let in ir.walk(loop.body) if isinstance(let, ir.Let) and let.result in survey.dots]
+    if not dots or not all(let in loop.body and layouts.matrices[let.result].is_asynchronous for let in dots):
+        return Overlap(ring)
+
+    def can_run_on(carry: ir.Carry) -> bool:
+        dot = survey.dots[carry.updated]
+        shared = [dot.right] if carry.updated in layouts.left_in_registers else [dot.left, dot.right]
+        return (
+            survey.use_counts[carry.updated] == 1
+            and layouts.computed[carry.inside] == [layouts.matrices[carry.updated].accumulator]
+            and not layouts.converted[carry.inside]
+            and carry.inside not in layouts.staged
+            and all((root := survey.untransposed(side)[0]) in ring.tiles or root in ctx.shared for side in shared)
+        )
+
+    results = [let.result for let in dots]
+    running = {carry.updated: carry for carry in loop.carries if carry.updated in results and can_run_on(carry)}
+    if all(
+        result in running
+        and survey.dots[result].accumulator is running[result].inside
+        and survey.use_counts[running[result].inside] == 1
+        and result not in layouts.left_in_registers
+        for result in results
+    ):
+        return _Accumulating(ctx, ring, list(running.values()))
+    if len(dots) > 1 and (last := running.get(results[-1])):
+        until_first = ir.walk(loop.body[: loop.body.index(dots[0]) + 1])
+        if not any(last.inside in ir.uses(statement) for statement in until_first):
+            return _Alternating(ctx, ring, results[0], last)
+    return Overlap(ring)
+
+
+def settle_turns(body: st.Block) -> st.Block:
+    """Keeps the turns only if no barrier can come while one is held, which would leave both groups waiting."""
+    loops = [
+        loop for loop in st.walk(body) if isinstance(loop, st.For) and any(_calls(s, "take_turn") for s in loop.body)
+    ]
+    if loops and not any(isinstance(statement, st.Barrier) for loop in loops for statement in st.walk(loop.body)):
+        return body
+    return _without_turns(body)
+
+
+def _calls(statement: st.Statement, *names: str) -> bool:
+    return isinstance(statement, st.Do) and statement.call.name in names
+
+
+def _without_turns(body: st.Block) -> st.Block:
+    kept = (statement for statement in body if not _calls(statement, *_TURN_CALLS))
+    return tuple(st.with_blocks(one, [_without_turns(block) for block in st.blocks_of(one)]) for one in kept)

@@ -1,0 +1,148 @@
+"""The paths that only large or well-aligned calls take: tensor cores, rings, repacking and shifted origins."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import product_specs as specs
+from support.library_cases import check_library_kernel
+from support.targets import on, runner_for
+
+import portkit as pk
+from portkit.backends.protocol import backend
+from portkit.backends.toolchains import hip
+from portkit.library import KERNELS
+from portkit.lowering import statements
+
+ARRANGEMENTS = [kernel for kernel in specs.REFERENCES if kernel not in (specs.integers, specs.tf32)]
+# Hopper without its newer features takes the path that Blackwell and Ampere do.
+OLDER_PATH = 'format = 1\nextends = "blackwell"\nname = "older"\narch = "sm_90a"\n'
+
+
+def name_of(value):
+    return getattr(value, "__name__", None)
+
+
+def check_product(call, kernel, m, n, k, dtype=ml_dtypes.bfloat16, orders="CC"):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-2, 3, (m, k)).astype(float), rng.integers(-2, 3, (k, n)).astype(float)
+    expected = specs.REFERENCES[kernel](a, b)
+    out = np.full(expected.shape, 77, np.int32 if kernel is specs.integers else np.float32)
+    call(a=a.astype(dtype, order=orders[0]), b=b.astype(dtype, order=orders[1]), out=out)
+    np.testing.assert_array_equal(out, expected)
+
+
+@pytest.fixture(params=["hopper", "older"])
+def on_gpu(request, tmp_path):
+    (tmp_path / "older.toml").write_text(OLDER_PATH)
+    profile = tmp_path / "older.toml" if request.param == "older" else None
+    return lambda kernel, **schedule: runner_for("cuda-gpu", kernel.using(profile=profile), pk.Schedule(**schedule))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel", ARRANGEMENTS, ids=name_of)
+@pytest.mark.parametrize("sizes", [(200, 328, 96), (2304, 2560, 128), (16, 512, 256)], ids=str)
+def test_arrangements_on_the_gpu(on_gpu, kernel, sizes):
+    check_product(on_gpu(kernel), kernel, *sizes)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel", [specs.chained, specs.chained_transposed, specs.nested], ids=name_of)
+def test_two_warp_groups(on_gpu, kernel):
+    check_product(on_gpu(kernel, tiles={"i": 128, "j": 128}, warps=8), kernel, 768, 1024, 128)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        {},
+        {"tiles": {"i": 64, "j": 32, "k": 16}, "stages": 2},
+        {"tiles": {"i": 64, "j": 256, "k": 32}, "warps": 8},
+        {"tiles": {"i": 256, "j": 64, "k": 128}, "stages": 1},
+    ],
+)
+def test_operand_orders_and_schedules(on_gpu, orders, schedule):
+    check_product(on_gpu(specs.plain, **schedule), specs.plain, 520, 776, 648, np.float16, orders)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("orders", ["CC", "FF"])
+def test_misaligned_operands_are_repacked(on_gpu, orders):
+    check_product(on_gpu(specs.plain), specs.plain, 1023, 1025, 1027, orders=orders)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("orders", ["CC", "FF"])
+@pytest.mark.parametrize(
+    ("kernel", "dtype"),
+    [
+        (specs.integers, np.int8),
+        (specs.tf32, np.float32),
+        (specs.plain, np.float32),
+        (specs.plain, ml_dtypes.float8_e4m3fn),
+    ],
+    ids=name_of,
+)
+def test_other_operand_types(on_gpu, kernel, dtype, orders):
+    check_product(on_gpu(kernel), kernel, 272, 400, 528, dtype, orders)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("s", "t", "d"), [(1024, 1024, 64), (1024, 1024, 128), (1000, 1096, 96), (512, 512, 256)])
+def test_attention_with_a_full_gpu(on_gpu, s, t, d, causal):
+    call = on_gpu(KERNELS["attention"])
+    check_library_kernel("attention", call, dtype="bf16", b=2, h=10, s=s, t=t, d=d, causal=causal)
+
+
+@pytest.mark.needs("hip")
+@pytest.mark.parametrize(
+    "kernel", [specs.swapping, specs.chained, specs.chained_transposed, specs.integers], ids=name_of
+)
+def test_arrangements_on_mfma(kernel):
+    dtype = np.int8 if kernel is specs.integers else ml_dtypes.bfloat16
+    check_product(kernel.using(target="hip"), kernel, 72, 136, 96, dtype, "CF")
+
+
+@pytest.mark.parametrize(
+    ("runner", "name", "dtype", "length"),
+    [
+        *(
+            on("cuda-gpu", name, dtype, length)
+            for name in ("softmax", "layernorm", "add_rmsnorm", "swiglu", "cross_entropy")
+            for dtype, length in (("bf16", 5003), ("f32", 1021), ("f16", 40001))
+        ),
+        *(on("hip", name, "bf16", 1031) for name in ("layernorm", "swiglu", "cross_entropy")),
+        on("hip", "softmax", "f16", 20001),
+        on("sycl", "layernorm", "f16", 1031),
+    ],
+)
+def test_rows_that_start_off_a_vector_boundary(runner, name, dtype, length):
+    sizes = {"rows": 9, "classes" if name == "cross_entropy" else "cols": length}
+    check_library_kernel(name, runner_for(runner, KERNELS[name]), dtype=dtype, **sizes)
+
+
+def large_job(name, target, profile):
+    shapes = {"matmul": [(4096, 4096)] * 2, "attention": [(4, 32, 4096, 128)] * 3}[name]
+    scalars = {"scale": 0.1, "causal": True} if name == "attention" else {}
+    arrays = [np.empty(shape, ml_dtypes.bfloat16) for shape in shapes]
+    return KERNELS[name].using(target=target, profile=profile).job(*arrays, **scalars)
+
+
+@pytest.mark.needs("hip")
+@pytest.mark.parametrize("name", ["matmul", "attention"])
+def test_gfx942_code_uses_mfma_and_no_scratch(name):
+    code = backend("hip").compile(large_job(name, "hip", "cdna3"))
+    (resources,) = hip.require().resources(code)
+    assert (resources.scratch_bytes, resources.spilled_registers) == (0, 0)
+    assert "v_mfma_f32_" in hip.require().disassemble(code)
+
+
+@pytest.mark.parametrize(("profile", "barriers"), [("hopper", 0), ("blackwell", 1), ("cdna3", 2)])
+def test_barriers_in_the_main_loop_of_a_product(profile, barriers):
+    target = "hip" if profile == "cdna3" else "cuda"
+    (launch,) = backend(target).kernels(large_job("matmul", target, profile))[0].launches
+    loops = [loop for loop in statements.walk(launch.body) if isinstance(loop, statements.For)]
+    main = [loop for loop in loops if loop.variable.name.startswith("k")][-1]
+    assert statements.format_block(main.body).splitlines().count("barrier") == barriers
