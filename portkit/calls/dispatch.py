@@ -88,14 +88,14 @@ class Dispatcher:
                 values[name] = convert(name, kwargs[name])
             if plan.requirements:
                 check_requirements(plan.requirements, values)
-        tensors = [*args, *plan.padding]
+        tensors: list[Any] = [*args, *plan.padding]
         for index, name in plan.named:
             tensors[index] = kwargs[name]
         for index, allocate in plan.allocated:
             tensors[index] = allocate()
         plan.runner(tensors, values)
         returned = plan.returned
-        if type(returned) is int:
+        if isinstance(returned, int):
             return tensors[returned]
         return None if returned is None else tuple(tensors[returned])
 

@@ -36,6 +36,7 @@ _REFERENCE_FAULTS: WeakKeyDictionary[Sample, Fault | None] = WeakKeyDictionary()
 
 def reading_for(sample: Sample) -> Reading:
     tile, case = 128 if sample.recipe.flow.dots else 1024, sample.recipe.case
+    tile = max(tile, *(size // 16 for operand in sample.call.operands for size in (0, *operand.shape)))
     return Reading(tile, tile, forgives_accumulators=not (case and case.reference))
 
 

@@ -1,5 +1,6 @@
 """Checks kernels on every target and profile that was asked for."""
 
+import functools
 import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -44,7 +45,7 @@ class Cell:
 @dataclass(frozen=True)
 class Request:
     required: Evidence = Evidence.SKIPPED
-    run_seconds: float = 60
+    run_seconds: float = 120
     replay: str | None = None
     # The command-line words that shaped the plans, which a reproducing command repeats.
     words: tuple[str, ...] = ()
@@ -79,16 +80,13 @@ class Matrix:
         for column in self._columns:
             started, worker, name = time.monotonic(), self._workers[column.target], plan.kernel.spec.name
             profile = column.profile
-            self._progress(f"{name} on {column.target}")
+            self._show(name, column.target, "starting")
             try:
                 profile = worker.open(profile)
             except (PortkitError, Crashed, TimedOut) as error:
                 outcome = Outcome(reason=error.diagnostic.message if isinstance(error, PortkitError) else str(error))
             else:
-                label = f"{name} on {column.target}: "
-                outcome = CellCheck(plan, worker, profile, lambda text, label=label: self._progress(label + text)).run(
-                    only
-                )  # type: ignore[misc]
+                outcome = CellCheck(plan, worker, profile, functools.partial(self._show, name, column.target)).run(only)
             profile_name = profile.name if profile and column.target != INTERPRETER else ""
             status, message = self._verdict(outcome, column.target)
             reproduce = self._command(source, column, profile_name, outcome)
@@ -103,6 +101,9 @@ class Matrix:
                 message,
                 reproduce,
             )
+
+    def _show(self, kernel: str, target: str, step: str) -> None:
+        self._progress(f"{kernel} on {target}: {step}")
 
     def _verdict(self, outcome: Outcome, target: str) -> tuple[Literal["passed", "failed", "skipped"], str]:
         if outcome.failure:

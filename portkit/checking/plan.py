@@ -19,6 +19,8 @@ _EDGES = (0, 1, 2, 15, 17, 63, 65, 257)
 _LONG = 4097
 _SHORT = (5, 19, 7, 3)
 _MOST_FLAG_CHOICES = 7
+# Times the usual budget of a trial.
+_LARGE_ALLOWANCE = 8
 _SHIPPED_ALLOWANCE = 16
 
 
@@ -153,13 +155,17 @@ class _Designer:
     def _trials(
         self, shapes: Iterable[Sizes | None], values: Sequence[str] = ("normal",), layouts: Sequence[str] = ("dense",)
     ) -> tuple[Trial, ...]:
-        case = self._recipe.case
+        case, trials = self._recipe.case, []
         may_vary = case is None or case.vary_values
-        return tuple(
-            Trial(sizes, kind if may_vary and not (case and kind == "scalars") else "normal", layout)
-            for sizes, kind, layout in itertools.product(shapes, values, layouts)
-            if sizes is not None and (may_vary or layout != "broadcast")
-        )
+        for sizes, kind, layout in itertools.product(shapes, values, layouts):
+            if sizes is None or (layout == "broadcast" and not may_vary):
+                continue
+            if not self._sizer.is_affordable(dict(sizes), _LARGE_ALLOWANCE):
+                # The user or the author asked for it, and one call of this size takes long enough.
+                trials.append(Trial(sizes))
+            else:
+                trials.append(Trial(sizes, kind if may_vary and not (case and kind == "scalars") else "normal", layout))
+        return tuple(trials)
 
     def _edges(self, edges: Sequence[int]) -> list[Sizes | None]:
         return [self._sizer.each(_SHORT, 9, (name, edge)) for name in self._sizer.names for edge in edges]

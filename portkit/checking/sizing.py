@@ -67,9 +67,10 @@ class Sizer:
             if focus[1] > self._longest.get(*focus):
                 return None
             sizes.update([focus])
-        while not self.is_affordable(sizes) and max(sizes.values(), default=0) > 3:
-            others = [name for name in sizes if sizes[name] > 3 and not (focus and name == focus[0])]
-            size = sizes[name := max(others or sizes, key=sizes.__getitem__)]
+        sizes |= self._pinned
+        while not self.is_affordable(sizes) and (large := [n for n in sizes if sizes[n] > 3 and n not in self._pinned]):
+            others = [name for name in large if not (focus and name == focus[0])]
+            size = sizes[name := max(others or large, key=sizes.__getitem__)]
             # About half, and still odd or still a multiple of 16.
             sizes[name] = size // 32 * 16 if size % 16 == 0 and size > 16 else size // 2 | size % 2
         found = self.exactly(sizes)

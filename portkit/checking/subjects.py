@@ -16,7 +16,7 @@ from portkit.checking.buffers import Buffer
 from portkit.errors import ToolchainError, UnsupportedError
 from portkit.evidence import Evidence
 from portkit.ir.operations import Array
-from portkit.profiles import Profile, choose_profile
+from portkit.profiles import Profile, choose_profile, load_profile
 
 INTERPRETER = "interpreter"
 
@@ -34,7 +34,8 @@ class Subject(Protocol):
 
 class InterpreterSubject:
     def open(self, profile: Profile | None) -> Profile:
-        return choose_profile("hip")
+        """The interpreter needs no profile; this one has every dtype."""
+        return load_profile("cdna3")
 
     def load(self, job: Job) -> Evidence:
         self._job = job

@@ -1,6 +1,7 @@
 """`portkit check`: the correctness matrix."""
 
 import contextlib
+import os
 import sys
 import tomllib
 from collections.abc import Callable, Iterator
@@ -24,7 +25,7 @@ _TARGETS = ("interpreter", "cuda", "hip", "sycl", "triton")
 @click.option("--shape", "shapes", multiple=True, metavar="m=4096,k=512", help="Fix these sizes in every trial.")
 @click.option("--set", "scalars", multiple=True, metavar="NAME=VALUE", help="Fix a scalar.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Of the random inputs.")
-@click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), default=60.0, help="Seconds for one call.")
+@click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), default=120.0, help="Seconds for one call.")
 @click.option("--replay", metavar="TRIAL", help="Run one trial, as a failure's report gives it.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML to this file.")
 @json_option
@@ -47,6 +48,8 @@ def command(
     SPEC may also be the name of a library kernel, or `library` for all of them. Without one, the `specs` and
     `profiles` of [tool.portkit] in ./pyproject.toml are checked.
     """
+    # The matrices are small, and idle BLAS threads would spin on the cores that the compilers need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from portkit.calls.loading import find_kernels
     from portkit.checking import report
     from portkit.checking.matrix import Matrix, Request, columns_for

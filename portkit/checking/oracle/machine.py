@@ -62,6 +62,7 @@ class _Memory:
 
     def __init__(self, dtype: DType, start: Interval, is_set: bool) -> None:
         self.dtype, self.bounds = dtype, Interval(start.low.copy(), start.high.copy())
+        self.shape: tuple[int, ...] = start.low.shape
         self.untouched = np.full(start.low.shape, not is_set)
         self.hits: dict[int, Array] = {}
         # Of the atomic additions to each element: how many, and the sum of their sizes.
@@ -70,7 +71,7 @@ class _Memory:
     def address(self, indices: Sequence[Interval], shape: Sequence[int]) -> tuple[Array, Array]:
         """Each element's flat place, and whether it is in range."""
         flat, inside = np.zeros(shape, np.int64), np.ones(shape, bool)
-        for index, size in zip(indices, self.untouched.shape, strict=True):
+        for index, size in zip(indices, self.shape, strict=True):
             flat, inside = flat * size + index.low, inside & (index.low >= 0) & (index.low < size)
         return np.asarray(flat), np.asarray(inside)
 
