@@ -120,6 +120,12 @@ BUG(atomic_before_barrier) {
     __syncthreads();
     x[TID] = s[one];
 }
+BUG(read_after_atomics) {
+    __shared__ int count;
+    if (TID == 0) count = 0;
+    __syncthreads();
+    atomicAdd(&count, one); x[TID] = count;  // read_after_atomics
+}
 BUG(barrier_in_one_arm) {
     if (TID < 16 * one) __syncthreads();  // barrier_in_one_arm
     x[TID] = 1;
@@ -195,6 +201,7 @@ BUGS = [
     ("race_within_wave", "shared-memory race", 1),
     ("race_on_bytes", "shared-memory race", None),
     ("atomic_before_barrier", "shared-memory race", None),
+    ("read_after_atomics", "shared-memory race", None),
     ("barrier_in_one_arm", "divergent barrier", 0),
     ("barrier_for_one_wave", "divergent barrier", 0),
     ("barrier_then_barrier", "divergent barrier", None),

@@ -116,6 +116,15 @@ CASE(histogram) {
     __syncthreads();
     out[TID] = bins[TID % 8];
 }
+CASE(compare_and_swap_loop) {
+    __shared__ int top;
+    if (TID == 0) top = 0;
+    __syncthreads();
+    for (int old = top, seen; old < x[TID]; old = seen)
+        if ((seen = atomicCAS(&top, old, x[TID])) == old) break;
+    __syncthreads();
+    out[TID] = top;
+}
 CASE(flag_between_waves) {
     __shared__ int data, flag;
     if (TID == 0) flag = 0;
@@ -182,6 +191,7 @@ def expected(case, x, lanes):
         "racing_load_left_unused": np.pad([x[3] + 1, x[3]], (0, THREADS - 2)),
         "neighbouring_halves": x.reshape(2, 64).T.ravel(),
         "histogram": np.bincount(x % 8)[thread % 8],
+        "compare_and_swap_loop": np.full(THREADS, x.max()),
         "flag_between_waves": np.full(THREADS, x[7]),
         "early_return": early,
         "early_return_with_store": early,

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from portkit.backends.hip.executor.flow import Flow, LoopEnd
@@ -94,6 +94,12 @@ def _synchronises(access: Instruction) -> bool:
     return not is_plain and _PRIVATE not in access.operands
 
 
+def _updated_pointer(instruction: Instruction) -> str | None:
+    if instruction.opcode not in ("atomicrmw", "cmpxchg"):
+        return None
+    return split(instruction.operands[instruction.operands.index("ptr ") :])[0]
+
+
 def instrument(function: Function, context: Context) -> list[str]:
     """The lines of the function's new body."""
     return _Instrumenter(function, context).run()
@@ -124,6 +130,7 @@ class _Instrumenter:
         self._has_own_line = False
         self._barriers_ahead = 0
         self._after_volatile = False
+        self._updates_ahead = Counter(filter(None, map(_updated_pointer, function.instructions())))
 
     def run(self) -> list[str]:
         blocks = self._function.blocks
@@ -220,6 +227,10 @@ class _Instrumenter:
         pointer, size = parse_value(bare), size_of(parse_value(operands[typed]).type)
         alignment = int(operands[-1].removeprefix("align "))
         flags = self._access_flags(instruction)
+        if opcode in ("atomicrmw", "cmpxchg"):
+            self._updates_ahead[bare] -= 1
+        elif opcode == "load" and pointer.type in (_LDS, _FLAT) and self._updates_ahead[bare]:
+            flags |= Flag.SYNCHRONISING  # A first look before an atomic, as in a compare-and-swap loop, may be stale.
         synchronises = Flag.SYNCHRONISING in flags
 
         lines = []

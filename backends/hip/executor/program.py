@@ -42,7 +42,7 @@ class _Unit:
         return output
 
     def _compile(self, side: Sequence[str], *output: str) -> str:
-        command = [*self.builder.toolchain.command(self.arch), "-std=c++17", *side]
+        command = [*self.builder.toolchain.command(self.arch), "-std=c++17", "-w", *side]
         include_dirs = [Path(flag[2:]) for flag in self.flags if flag.startswith("-I")]
         if len(include_dirs) == len(self.flags) and opens_with_runtime(self.source, include_dirs):
             command += self.builder.precompiled(command, RUNTIME_HEADER)
