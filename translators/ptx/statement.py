@@ -35,7 +35,6 @@ class Binding:
 class Statement:
     template: str
     bindings: tuple[Binding, ...]
-    clobbers: tuple[str, ...]
 
 
 def parse_statement(text: str) -> Statement:
@@ -43,10 +42,9 @@ def parse_statement(text: str) -> Statement:
     if "(" not in tokens or tokens[-1] != ")":
         raise malformed("an asm statement needs its parentheses")
     body = tokens[tokens.index("(") + 1 : -1]
-    template, outputs, inputs, clobbers, *_ = [*_split(body, ":"), [], [], []]
-    bindings = [*_bindings(outputs), *_bindings(inputs)]
-    names = tuple(_unquote(token) for token in clobbers if _is_string(token))
-    return Statement(_template(template, bindings), tuple(bindings), names)
+    template, *sections = _split(body, ":")
+    bindings = [binding for section in sections[:2] for binding in _bindings(section)]
+    return Statement(_template(template, bindings), tuple(bindings))
 
 
 def _tokenize(text: str) -> list[str]:
