@@ -107,10 +107,11 @@ def test_look_alike_passes(tmp_path, body):
             "void f() { cudaFuncSetAttribute(k<1, 2>, cudaFuncAttributeMaxDynamicSharedMemorySize, 96 << 10); } //!",
         ),
         ("shared-memory", "__global__ void k() { __shared__ float a[128][100];\n__shared__ double b[2048]; } //!"),
+        ("signature", "void check(cudaError_t e) {}\nvoid check(CUresult r) {} //!"),
         ("cluster", "__global__ void __cluster_dims__(2, 1, 1) k() {} //!"),
         ("unsupported-header", "#include <cudnn.h> //!"),
         ("texture-reference", "texture<float, 2> image; //!"),
-        ("signature", "void f(cudaGraph_t g) { cudaGraphAddDependencies(g, 0, 0, 0, 1); } //!"),
+        ("signature", "void f(cudaGraph_t g) { cudaGraphAddNode(0, g, 0, 0, 0, 0); } //!"),
     ],
 )
 def test_host_side_limit_is_an_error_on_its_line(tmp_path, code, text):

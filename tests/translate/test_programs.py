@@ -51,6 +51,8 @@ def test_macros_own_names_and_old_spellings(tmp_path):
         typedef float2 Complex;
         __device__ Complex operator*(Complex a, const Complex& b) { return {a.x * b.x - a.y * b.y, 0}; }
         __device__ void operator+=(int2& a, int2 b) { a.x += 10 * b.x; }
+        __device__ void operator+=(int2& a, int b) { a.x += 100 * b; }
+        __device__ Complex operator-(float a, Complex b) { return {a - b.x, -b.y}; }
         struct cuComplex { int r; };
         struct Shape { int warpSize = 7; __device__ int twice() const; };
         __device__ int Shape::twice() const { return 2 * warpSize; }
@@ -63,6 +65,7 @@ def test_macros_own_names_and_old_spellings(tmp_path):
           if (t != 32) return;
           int2 own = {int((Complex{2, 3} * Complex{4, 5}).x), 0};
           own += int2{A + B, 0};
+          own += (1 - Complex{0, -2}).y;
           int values[] = {sum, up, last, Shape().twice(), scaled(5), t * warpSize, __CUDA_ARCH_LIST__, LOCAL, own.x};
           for (int i = 0; i < 9; ++i) out[i] = values[i];
         }
@@ -91,7 +94,7 @@ def test_macros_own_names_and_old_spellings(tmp_path):
         cuda_h="#define LOCAL 11\n",
     )
     assert ported.diagnostics == []
-    assert run_program([ported.path]).stdout == f"{sum(range(32, 64))} 32 63 14 15 1024 750 11 23 0 2 32 75 new\n"
+    assert run_program([ported.path]).stdout == f"{sum(range(32, 64))} 32 63 14 15 1024 750 11 223 0 2 32 75 new\n"
 
 
 def test_code_written_for_both_vendors_keeps_its_own_warp_layer(tmp_path):

@@ -70,7 +70,7 @@ LIBRARIES = (
         r"cublas|CUBLAS_.*[^_]$",
         "^cublas(.*)_v2(_64)?$>hipblas\\1\\2 (?i)^cu>hip",
     ),
-    Library("rand", "curand.h", "hiprand/hiprand.h hiprand/hiprand_hcc.h", r"curand|CURAND_", "(?i)^cu>hip"),
+    Library("rand", "curand.h", "hiprand/*.h", r"curand|CURAND_", "(?i)^cu>hip"),
     Library(
         "rand_kernel",
         "curand_kernel.h curand_uniform.h curand_*normal.h curand_poisson.h curand_discrete*.h curand_mtgp32*.h"

@@ -7,6 +7,7 @@ from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.names import refuse
 from portkit.translators.hip.sides import Side
 from portkit.translators.hip.survey import WARP_HEADER
+from portkit.translators.hip.tables import tables
 
 _SEES_THE_WAVE = re.compile(
     r"warpSize|__shfl\w*|__ballot\w*|__any|__all|__activemask|__lane_id|__lanemask_\w+|__AMDGCN_WAVEFRONT_SIZE_*"
@@ -70,6 +71,27 @@ def _declares_reference(draft: HipDraft, token: int) -> bool:
         and words[name + 1] in (";", ",")
         and not draft.outline.function_at(token)
     )
+
+
+def check_overloads(draft: HipDraft) -> None:
+    """HIP has one type where CUDA's runtime and driver have two, such as cudaError_t and CUresult."""
+    words, names = draft.words, tables().names
+    if draft.is_native or not any(word[:2] == "CU" and word in names for word in draft.source.vocabulary):
+        return
+    seen: dict[tuple[str, ...], tuple[list[str], int]] = {}
+    for function in draft.outline.functions:
+        token = function.parameters.start
+        if function.is_macro or not function.parameters or not draft.is_live(token):
+            continue
+        parts = draft.source.split(function.parameters)
+        types = [word for part in parts for word in words[part.start : max(part.start + 1, part.stop - 1)]]
+        ported = [names[word].hip or word if word in names else word for word in types]
+        scope = str(draft.source.parent[token - 1])
+        earlier, place = seen.setdefault((scope, function.owner, function.name, *ported), (types, token))
+        if earlier != types:
+            line = draft.source.line_at(draft.source.starts[place])
+            message = f"this `{function.name}` and the one on line {line} take the same types in HIP"
+            draft.report("error", "signature", token, message, "keep one of them")
 
 
 def check_mixed_warps(unit: Sequence[HipDraft]) -> None:

@@ -1,16 +1,21 @@
 """The author's operators on float2 and its kin, which CUDA leaves undefined and HIP defines element by element."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from portkit.translators.hip.draft import HipDraft
+from portkit.translators.hip.tables import tables
+from portkit.translators.source.outline import Function
 from portkit.translators.source.tokens import is_name
 
 _VECTOR = re.compile(r"(?:u?(?:char|short|int|long|longlong)|float|double)[1-4]|cu(?:fft)?(?:Float|Double)?Complex")
 # The ones that HIP defines as no template, so that a call would be ambiguous.
 _CLASHING = frozenset({"*", "/", "+=", "-=", "*=", "/=", "++", "--"})
-# Clang prefers a function that has this. Dropping the author's would be wrong: `*` may be a complex product.
-_PREFERRED = '__attribute__((enable_if(true, ""))) '
+_ARITHMETIC = frozenset({"+", "-", "*", "/", "+=", "-=", "*=", "/="})
+_SCALAR = re.compile(r"float|double|u?int|unsigned|u?short|long|u?int\d+_t")
+_PREFERRED = "PK_PREFERRED"
+_HEADER = "portkit_operators.h"
 
 
 def vector_aliases(draft: HipDraft) -> Iterator[str]:
@@ -33,7 +38,7 @@ def prefer_own_operators(draft: HipDraft) -> None:
             continue
         if symbol not in _CLASHING and not (in_macro and is_name(symbol)):
             continue
-        types = {next((words[i] for i in parameter if words[i] != "const"), "") for parameter in parameters}
+        types = {_type_name(draft, parameter) for parameter in parameters}
         if symbol in ("++", "--"):
             types.discard("int")
         elif len(parameters) != 2:
@@ -43,5 +48,36 @@ def prefer_own_operators(draft: HipDraft) -> None:
         head = [i for i in draft.outline.head(token) if not function or i in function.body]
         if head and (_VECTOR.fullmatch(name) or name in draft.shared.vector_aliases or stands_for_any):
             start = next((i for i in head if words[i] != "["), token)
-            if words[start] != "template" and "enable_if" not in words[start:token]:
-                draft.wrap(range(start, token), _PREFERRED, "", "operator")
+            if words[start] != "template" and _PREFERRED not in words[start:token]:
+                draft.wrap(range(start, token), f"{_PREFERRED} ", "", "operator")
+                draft.need(_HEADER, token)
+
+
+def forward_scalars(draft: HipDraft) -> None:
+    """Has an operator between a vector and a scalar serve every type of scalar, as it does in CUDA."""
+    source, words = draft.source, draft.words
+    if "operator" not in source.vocabulary or any(word.startswith("PK_SCALAR_ON") for word in source.vocabulary):
+        return
+    found: dict[tuple[str, str, int], list[tuple[Function, list[str]]]] = defaultdict(list)
+    for function in draft.outline.functions:
+        symbol, parameters = function.parameters.start - 2, source.split(function.parameters)
+        if words[symbol - 1] != "operator" or words[symbol] not in _ARITHMETIC or len(parameters) != 2:
+            continue
+        types = [_type_name(draft, parameter) for parameter in parameters]
+        for side in (0, 1):
+            is_vector = _VECTOR.fullmatch(types[side]) or types[side] in draft.shared.vector_aliases
+            if is_vector and _SCALAR.fullmatch(types[1 - side]) and draft.is_ported(symbol):
+                found[words[symbol], types[side], side].append((function, types))
+    for (operator, vector, side), overloads in found.items():
+        # With overloads for two scalars, the author has chosen among them.
+        for function, types in overloads if len({types[1 - side] for _, types in overloads}) == 1 else ():
+            ported = tables().names[vector].hip if vector in tables().names else vector
+            left = f"{ported}&" if operator.endswith("=") else ported
+            call = f"LEFT({types[0]}, {operator}, {ported})" if side else f"RIGHT({left}, {operator}, {types[1]})"
+            closer = function.body.stop
+            draft.wrap(range(closer, closer + 1), "", f" PK_SCALAR_ON_{call}", "operator")
+            draft.need(_HEADER, function.parameters.start)
+
+
+def _type_name(draft: HipDraft, parameter: range) -> str:
+    return next((draft.words[i] for i in parameter if draft.words[i] != "const"), "")

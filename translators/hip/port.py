@@ -14,7 +14,7 @@ from portkit.translators.hip.calls import port_calls
 from portkit.translators.hip.draft import HipDraft, Settings, Shared
 from portkit.translators.hip.includes import port_includes
 from portkit.translators.hip.names import rename
-from portkit.translators.hip.operators import prefer_own_operators
+from portkit.translators.hip.operators import forward_scalars, prefer_own_operators
 from portkit.translators.hip.pasting import port_pasted_names
 from portkit.translators.hip.prologue import add_prologue
 from portkit.translators.hip.pytorch import port_pytorch
@@ -37,6 +37,8 @@ _RULES: tuple[Callable[[HipDraft], None], ...] = (
     port_calls,
     port_pytorch,
     prefer_own_operators,
+    forward_scalars,
+    hazards.check_overloads,
     port_assembly,
     check_spinning,
     hazards.check_names,

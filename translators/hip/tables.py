@@ -113,7 +113,7 @@ def _arity(text: str) -> range | None:
 
 @functools.cache
 def compat_text(header: str) -> str:
-    return (COMPAT / header).read_text(encoding="utf-8")
+    return ((DATA if (DATA / header).exists() else COMPAT) / header).read_text(encoding="utf-8")
 
 
 @functools.cache
