@@ -9,8 +9,8 @@ import ml_dtypes
 import numpy as np
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import DTYPES, DType
-from portkit.ir.formulas import evaluate
+from portkit.ir.dtypes import DTYPES, DType, i64
+from portkit.ir.formulas import Apply, Formula, evaluate
 from portkit.ir.operations import OPERATIONS, Array
 
 _NUMPY = {dtype: np.dtype(getattr(ml_dtypes, dtype.array_name, dtype.array_name)) for dtype in DTYPES.values()}
@@ -97,6 +97,19 @@ def _large_tile(grid: ir.Grid, values: Mapping[str, int | float]) -> int:
                 break
             tile //= 2
     return tile
+
+
+def _wrapped(number: int | float, dtype: DType) -> int:
+    low, high = dtype.limits
+    return (int(number) - low) % (high - low + 1) + low
+
+
+def evaluate_wrapping(formula: Formula, values: Mapping[str, int | float]) -> Any:
+    """Wraps at every step, as `(seed * 1000003) % n` does in a kernel."""
+    if isinstance(formula, Apply):
+        formula = Apply(formula.operator, tuple(evaluate_wrapping(operand, values) for operand in formula.operands))
+    number = evaluate(formula, values)
+    return _wrapped(number, i64) if isinstance(number, int) else number
 
 
 def _reduce(kind: str, source: Array, dim: int) -> Any:
@@ -193,11 +206,9 @@ class _Machine:
         self.tiles.update(zip((carry.result for carry in loop.carries), carried, strict=True))
 
     def host(self, node: ir.Host, result: ir.Value) -> Any:
-        number = evaluate(node.formula, self.values)
         if result.dtype.is_integer:
-            low, high = result.dtype.limits
-            return (int(number) - low) % (high - low + 1) + low
-        return np.asarray(float(number)).astype(self.held_as(result.dtype))
+            return _wrapped(evaluate_wrapping(node.formula, self.values), result.dtype)
+        return np.asarray(float(evaluate(node.formula, self.values))).astype(self.held_as(result.dtype))
 
     def positions(self, node: ir.Positions, result: ir.Value) -> Array:
         span = self.span(result.axes[0])

@@ -10,7 +10,7 @@ from portkit.backends.triton.operands import Binding, Operand, fits, integer_typ
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, f64, i32, i64
 from portkit.ir.formulas import Apply, Formula, Name, names_in
-from portkit.passes.ranges import exactly, formula_range
+from portkit.passes.ranges import FORMULA_OPERATIONS, exactly, formula_range
 from portkit.variant import ANY_INTEGER, Variant
 
 _IN_MATH = ("pow", "sqrt", "exp", "log")
@@ -113,7 +113,7 @@ class Arguments:
         bounds = formula_range(formula, self._variant) if dtype.is_integer else ANY_INTEGER
         if bounds.low == bounds.high:
             return literal(bounds.low, dtype)
-        argument = python(formula, self._variables)
+        argument = python(self._wrapping(formula) if dtype.is_integer else formula, self._variables)
         is_free = isinstance(formula, Name) and argument not in self._parameters
         name = argument if is_free else self._body.names(label or "_".join((*names_in(formula), dtype.name)))
         if dtype.is_float:
@@ -122,8 +122,6 @@ class Arguments:
         if dtype == boolean:
             self._parameters[name] = Parameter(name, "i32", f"int(bool({argument}))")
             return Operand(f"tl.full((), {name}, tl.int32) != 0", boolean, Binding.COMPARISON)
-        if isinstance(formula, Apply) and bounds == ANY_INTEGER:
-            argument = f"_wrapped({argument})"
         held = integer_type(bounds)
         self._parameters[name] = Parameter(name, held.name, argument, bounds.divisor % 16 == 0)
         if held == i32 and dtype.kind == "int":
@@ -132,6 +130,15 @@ class Arguments:
         wide = f"tl.full((), 0, tl.int64) + {name}"
         operand = self._convert(name, wide if dtype == i64 else f"({wide}).to({type_name(dtype)})", dtype)
         return replace(operand, known=bounds if fits(bounds, dtype) else None)
+
+    def _wrapping(self, formula: Formula, matters: bool = True) -> Formula:
+        """Wrapped to 64 bits wherever it may overflow. Within sums and products, once at the end is enough."""
+        if not isinstance(formula, Apply) or formula.operator not in FORMULA_OPERATIONS:
+            return formula
+        is_ring = formula.operator in ("+", "-", "*")
+        inner = Apply(formula.operator, tuple(self._wrapping(part, not is_ring) for part in formula.operands))
+        wraps = matters and is_ring and formula_range(formula, self._variant) == ANY_INTEGER
+        return Apply("_wrapped", (inner,)) if wraps else inner
 
     def _convert(self, name: str, text: str, dtype: DType) -> Operand:
         self._body.start_with(text, name)

@@ -7,6 +7,7 @@ from portkit.ir.dtypes import DType, boolean, f32, f64, i32, i64
 from portkit.lowering.expressions import Const, Expr, Op, carrier, coerce, compare, constant, integer, lift, select
 from portkit.passes.building import COMPARISONS
 
+_EXACT_IN_F32 = 1 << 24
 _LOGICAL = {"and": "both", "or": "either", "xor": "ne", "not": "not"}
 
 
@@ -66,7 +67,8 @@ def cast(value: Expr, dtype: DType) -> Expr:
 
 def to_single(value: Expr) -> Expr:
     """An f32 from which rounding to a narrower float gives what rounding `value` itself would."""
-    return Op(f32, "round_to_odd", (value,)) if value.dtype == f64 else cast(value, f32)
+    is_long = value.dtype.is_integer and max(-value.range.low, value.range.high) > _EXACT_IN_F32
+    return Op(f32, "round_to_odd", (coerce(value, f64),)) if is_long or value.dtype == f64 else cast(value, f32)
 
 
 def zero(dtype: DType) -> Expr:

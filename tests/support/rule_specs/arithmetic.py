@@ -185,3 +185,22 @@ def scalars_follow_python(x, out, *, k: int, a: float):
 def _(rng):
     out = [-2, 1, 7, -2, 0, -7 + 1 + 7 + 5, -7 + 2.5, 40 - 4 + 1 + (-7 ^ 10) + 100, 0 - 1 + 1]
     return {"x": np.full(10, -1.75, np.float32), "k": -7, "a": -2.5}, {"out": out}
+
+
+@pk.kernel("n:i64 -> n:bf16, n, n")
+def integers_have_64_bits(x, rounded, hashed, far, *, seed: int):
+    for i in pk.grid(x.shape[0]):
+        rounded[i] = x[i]
+        hashed[i] = (seed * 1000003 + 1) % 1009 + max(seed * 3, 0) + i.index
+        total = x[i + seed] + x[i + 2**32]
+        for k in pk.tiles(2**31 - 20, 2**31 + 1):
+            total += pk.sum(k.index)
+        far[i] = total
+
+
+@rule(integers_have_64_bits)
+def _(rng):
+    seed, just_over_a_tie = 2**62 + 1, np.array([2**24 + 2**16 + 1, -(2**40) - 2**32 - 1])
+    hashed = ((seed * 1000003 + 1 + 2**63) % 2**64 - 2**63) % 1009 + np.arange(2)
+    expected = {"rounded": [2**24 + 2**17, -(2**40) - 2**33], "hashed": hashed, "far": [21 * (2**31 - 10)] * 2}
+    return {"x": just_over_a_tie, "seed": seed}, expected
