@@ -204,9 +204,7 @@ def _dot_operands(builder: Builder, a: Any, b: Any) -> tuple[ir.Value, ir.Value]
             "convert one, as in `a.to(b.dtype)`; arithmetic on a narrow type gives f32 or i32",
         )
     if not left.dtype.is_float and left.dtype != i8:
-        raise SpecError(
-            f"pk.dot takes floats or i8, and got {left.dtype}", "convert with `.to`, or multiply and use pk.sum"
-        )
+        left, right = builder.convert(left, f32), builder.convert(right, f32)
     if left.axes[-1] != right.axes[0]:
         raise SpecError(
             f"pk.dot cannot contract {spell_axes(left.axes)} with {spell_axes(right.axes)}: "

@@ -63,6 +63,8 @@ def call_python(builder: Builder, function: Any, arguments: list[Any], keywords:
     name = getattr(function, "__name__", type(function).__name__)
     if function is reversed and len(arguments) == 1 and isinstance(arguments[0], Steps) and not arguments[0].tiled:
         return _reversed(builder, arguments[0])
+    if function is slice:
+        return _fold(function, arguments, keywords)
     if any(function is known for known in _STRUCTURAL):
         sequences = [argument if isinstance(argument, int) else items_of(argument) for argument in arguments]
         return _fold(function, sequences, keywords)

@@ -83,6 +83,7 @@ def test_loops_of_one_name_get_their_own_schedule_keys():
         ("u32 + i32", "i64"), ("u32 + -1", "i64"), ("bool + bool", "i32"), ("bool & bool", "bool"), ("~u8", "i32"),
         ("pk.exp(i32)", "f32"), ("pk.floor(i32)", "i32"), ("pk.sum(f16)", "f32"), ("pk.argmax(f16)", "i64"),
         ("pk.where(bool, f16, 0)", "f16"), ("pk.where(bool, f16, -1e30)", "f32"), ("pk.where(bool, u8, 256)", "i32"),
+        ("pk.dot(u8, u8)", "f32"), ("x[slice(None)]", "f32"),
         ("pk.dot(bf16, bf16)", "f32"), ("pk.dot(i8, i8)", "i32"), ("pk.dot(f32, f32, f64[None, :].max())", "f64"),
     ],
 )  # fmt: skip

@@ -74,7 +74,6 @@ IN_A_CELL = [
     ("out[i, j] = «pk.dot(x[i, :], x[j, :].T.to(pk.f16))»", "one dtype"),
     ("out[i, j] = «pk.dot(x[i, :], x[j, :].T, pk.zeros(j, i))»", "does not fit"),
     ("out[i, j] = «pk.dot(x[i, :], x[j, :].T, precision='fast')»", "precision"),
-    ("out[i, j] = «pk.dot(ids[:], ids[:])»", "floats or i8"),
     ("out[i, j] = «pk.gather(x, (ids[i],))»", "2 axes"),
     ("out[i, j] = «pk.zeros(ids[0])»", "sizes and parameters"),
     ("out[i, j] = «pk.zeros(i, j, pk.f32)»", "keyword-only"),
