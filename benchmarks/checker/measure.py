@@ -11,6 +11,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import argparse
 import contextlib
 import random
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -214,7 +215,7 @@ def report(results: Sequence[Result]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hip-faults", type=int, default=60, help="how many to sample; each costs a compile")
+    parser.add_argument("--hip-faults", type=int, default=32, help="how many to sample; each costs a compile")
     parser.add_argument("--skip-ir", action="store_true", help="leave out the faults in the tile IR")
     parser.add_argument("--kernel", action="append", help="only this kernel; repeatable")
     options = parser.parse_args()
@@ -227,6 +228,7 @@ def main() -> None:
     with np.errstate(all="ignore"):
         for result in (result for run in runs for result in run):
             results.append(result)
+            print(result, file=sys.stderr)
             if result.differs and not result.caught:
                 print(f"{'missed' if result.changes else 'within rounding'}: {result.name}", flush=True)
     report(results)

@@ -172,6 +172,9 @@ def _against_reference(sample: Sample, results: Mapping[str, Array], is_usual: b
             wrong = is_modest & ~np.isfinite(bounds.low) & ~np.isfinite(bounds.high) & ~bounds.unknown
         else:
             wrong = ~_holds(_allowing_for(given, bounds, tensor), found) & (is_usual | ~np.isnan(found + 0.0))
+            if any(0 in operand.shape for operand in sample.call.operands):
+                # An average of nothing is NaN to one author and 0 to another.
+                wrong = wrong & (bounds.low == bounds.low)
         for wider in _wider_bounds(sample, tensor, bounds, reading) if wrong.any() else ():
             wrong = wrong & ~_holds(_allowing_for(given, wider, tensor), found)
         if wrong.any():
