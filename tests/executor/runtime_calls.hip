@@ -113,6 +113,17 @@ void graphs() {
     OK(hipGraphLaunch(runnable, first)); OK(hipGraphLaunch(runnable, first)); OK(hipStreamSynchronize(first));
     printf("captured %d %d\n", before, *x);
 
+    int* temporary;
+    OK(hipStreamBeginCapture(first, hipStreamCaptureModeGlobal));
+    OK(hipMallocAsync(&temporary, sizeof(int), first));
+    update<<<1, 1, 0, first>>>(temporary, 0, 1);
+    OK(hipStreamEndCapture(first, &graph));
+    OK(hipGraphInstantiate(&runnable, graph, nullptr, nullptr, 0));
+    for (int run = 0; run < 2; run++) {
+        OK(hipGraphLaunch(runnable, first));
+        OK(hipFreeAsync(temporary, first));
+    }
+
     // The node that is added first runs last.
     int ten = 10, seven = 7;
     void* arguments[] = {&x, &ten, &seven};

@@ -85,6 +85,9 @@ hipError_t kernel_work(const void* function, dim3 grid, dim3 block, void** argum
                        Work* work);
 [[noreturn]] void stop(const char* code, const char* message, const char* place = "", const char* help = "");
 
+// memory.cpp
+hipError_t allocate_for_graph(void** pointer, size_t size);
+
 // copies.cpp
 hipError_t copy_work(const hipMemcpy3DParms* copy, Work* work);
 hipError_t copy_work(void* to, const void* from, size_t size, hipMemcpyKind kind, Work* work);

@@ -115,10 +115,9 @@ API(hipGraphAddMemcpyNode1D, (NODE_PLACE, void* to, const void* from, size_t siz
     ADD_NODE(hipGraphNodeTypeMemcpy, copy_work(to, from, size, kind, &work));
 }
 
-// A graph may run many times, so what it allocates is kept.
 API(hipGraphAddMemAllocNode, (NODE_PLACE, hipMemAllocNodeParams* request)) {
     REQUIRE(request, hipErrorInvalidValue);
-    TRY(hipMalloc(&request->dptr, request->bytesize));
+    TRY(allocate_for_graph(&request->dptr, request->bytesize));
     return add_node(node, graph, after, count, hipGraphNodeTypeMemAlloc, [] {});
 }
 

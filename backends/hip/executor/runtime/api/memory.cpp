@@ -17,7 +17,17 @@ using Pool = std::map<int, u64>;
 
 hipError_t give_pool(hipMemPool_t* handle, Pool* pool) { return give(handle, reinterpret_cast<hipMemPool_t>(pool)); }
 
+// Each run of a graph allocates the same addresses again, so they are never really freed.
+struct GraphMemory : std::set<void*> {};
+
 }  // namespace
+
+hipError_t allocate_for_graph(void** pointer, size_t size) {
+    auto lock = locked();
+    TRY(allocate(pointer, size, Memory::device));
+    kept<GraphMemory>().insert(*pointer);
+    return hipSuccess;
+}
 
 API(hipMalloc, (void** pointer, size_t size)) { return allocate(pointer, size, Memory::device); }
 API(hipExtMallocWithFlags, (void** pointer, size_t size, unsigned)) { return allocate(pointer, size, Memory::device); }
@@ -42,6 +52,8 @@ API(hipMalloc3D, (hipPitchedPtr* pitched, hipExtent extent)) {
 }
 
 API(hipFree, (void* pointer)) {
+    auto lock = locked();
+    if (kept<GraphMemory>().count(pointer)) return hipSuccess;
     if (pointer && !portkit_free(pointer))
         return refuse(hipErrorInvalidValue, format("hipFree of %p, which is not allocated", pointer));
     return hipSuccess;
@@ -50,18 +62,18 @@ API(hipFree, (void* pointer)) {
 API(hipHostFree, (void* pointer)) { return our_hipFree(pointer); }
 API(hipFreeHost, (void* pointer)) { return our_hipFree(pointer); }
 
-// A graph may run many times, so what it allocates is kept.
-API(hipMallocAsync, (void** pointer, size_t size, hipStream_t)) {
-    return our_hipMalloc(pointer, size);
+API(hipMallocAsync, (void** pointer, size_t size, hipStream_t stream)) {
+    hipStreamCaptureStatus capture;
+    TRY(hipStreamIsCapturing(stream, &capture));
+    return capture == hipStreamCaptureStatusActive ? allocate_for_graph(pointer, size) : our_hipMalloc(pointer, size);
 }
-API(hipMallocFromPoolAsync, (void** pointer, size_t size, hipMemPool_t, hipStream_t)) {
-    return our_hipMalloc(pointer, size);
+
+API(hipMallocFromPoolAsync, (void** pointer, size_t size, hipMemPool_t, hipStream_t stream)) {
+    return our_hipMallocAsync(pointer, size, stream);
 }
 
 API(hipFreeAsync, (void* pointer, hipStream_t stream)) {
-    hipStreamCaptureStatus capture;
-    TRY(hipStreamIsCapturing(stream, &capture));
-    return capture == hipStreamCaptureStatusActive ? hipSuccess : our_hipFree(pointer);
+    return enqueue(stream, hipGraphNodeTypeMemFree, [=] { (void)our_hipFree(pointer); });
 }
 
 API(hipDeviceGetDefaultMemPool, (hipMemPool_t* pool, int)) { return give_pool(pool, &kept<Pool>()); }
