@@ -30,20 +30,35 @@ def _(rng):
 CAST_TARGETS = (("int", 8), ("uint", 8), ("int", 32), ("uint", 32), ("int", 64))
 
 
-@pk.kernel("n -> n:f16, n:bf16, n:e4m3, n:e5m2, n:u8")
-def casts_to_floats_round_to_even(x, half, brain, small, wide, bits):
+def awkward_floats(rng):
+    ties = [1 + 2.0**-bits * odd for bits in (3, 4, 8, 11) for odd in (1, 3)] + [2.0**-10, 3 * 2.0**-10, 2.0**-25]
+    return np.concatenate([AWKWARD, ties, rng.standard_normal(99) * 10.0 ** rng.integers(-6, 5, 99)]).astype(np.float32)
+
+
+@pk.kernel("n -> n:f16, n:bf16")
+def casts_to_floats_round_to_even(x, half, brain):
     for i in pk.grid(x.shape[0]):
-        half[i] = brain[i] = small[i] = wide[i] = x[i]
-        bits[i] = x[i].to(pk.e4m3).view(pk.u8) & 0x7F
+        half[i] = brain[i] = x[i]
 
 
 @rule(casts_to_floats_round_to_even)
 def _(rng):
-    ties = [1 + 2.0**-bits * odd for bits in (3, 4, 8, 11) for odd in (1, 3)] + [2.0**-10, 3 * 2.0**-10, 2.0**-25]
-    x = np.concatenate([AWKWARD, ties, rng.standard_normal(99) * 10.0 ** rng.integers(-6, 5, 99)]).astype(np.float32)
+    x = awkward_floats(rng)
+    return {"x": x}, {"half": x.astype(np.float16), "brain": x.astype(bf16)}
+
+
+@pk.kernel("n -> n:e4m3, n:e5m2, n:u8")
+def casts_to_fp8_saturate(x, small, wide, bits):
+    for i in pk.grid(x.shape[0]):
+        small[i] = wide[i] = x[i]
+        bits[i] = x[i].to(pk.e4m3).view(pk.u8) & 0x7F
+
+
+@rule(casts_to_fp8_saturate)
+def _(rng):
+    x = awkward_floats(rng)
     small, wide = np.clip(x, -448, 448).astype(e4m3), np.clip(x, -57344, 57344).astype(e5m2)
-    floats = {"half": x.astype(np.float16), "brain": x.astype(bf16), "small": small, "wide": wide}
-    return {"x": x}, floats | {"bits": small.view(np.uint8) & 0x7F}
+    return {"x": x}, {"small": small, "wide": wide, "bits": small.view(np.uint8) & 0x7F}
 
 
 @pk.kernel("n:i32, n:i32 -> n, n, n:f32, n:f32, n:f32")
