@@ -237,3 +237,10 @@ def test_cuda_added_to_a_port_is_ported_and_portkits_headers_are_not(tmp_path):
     assert translate(tmp_path, "--in-place").exit_code == 0
     assert source.read_bytes() == before["a.cu"] + b"void g() { hipFree(0); }\n"
     assert {name for name, data in snapshot(tmp_path).items() if before.get(name) != data} == {"a.cu", "a.cu.prehip.1"}
+
+
+def test_only_cuda_gets_cudas_min_and_max(tmp_path):
+    code = "int f(int a) { return max(a, 1); }\n"
+    translate(make_files(tmp_path / "in", {"host.cpp": code, "gpu.cu": code}), "-o", tmp_path / "out")
+    assert (tmp_path / "out/host.cpp").read_text() == code
+    assert '#include "portkit_min_max.h"' in (tmp_path / "out/gpu.cu").read_text()

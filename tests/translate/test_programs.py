@@ -48,6 +48,7 @@ def test_macros_own_names_and_old_spellings(tmp_path):
         #define COUNTED(call, ...) (++count_##call, call(__VA_ARGS__))
         using namespace cub;
         int count_cudaMemset;
+        int texture(int x) { struct { int texture; } s{x}; return s.texture; }
         typedef float2 Complex;
         __device__ Complex operator*(Complex a, const Complex& b) { return {a.x * b.x - a.y * b.y, 0}; }
         __device__ void operator+=(int2& a, int2 b) { a.x += 10 * b.x; }
@@ -83,7 +84,7 @@ def test_macros_own_names_and_old_spellings(tmp_path):
           for (int i = 0; i < 9; ++i) printf("%d ", host[i]);
           cudaDeviceProp properties;
           cudaGetDeviceProperties(&properties, 0);
-          printf("%d %d ", cudaError, count_cudaMemset + cuComplex{1}.r);
+          printf("%d %d ", cudaError, count_cudaMemset + texture(cuComplex{1}.r));
           printf("%d %d%d", properties.warpSize, properties.major, properties.minor);
         #if CUDART_VERSION >= 11000 && defined(__CUDACC__) && defined(__DRIVER_TYPES_H__)
           puts(" new");
@@ -133,9 +134,9 @@ def test_code_written_for_both_vendors_keeps_its_own_warp_layer(tmp_path):
 
 def test_check_compiles_a_tree_and_locates_what_fails(tmp_path):
     files = {
-        "src/good.cu": '#include <lib/sum.cuh>\n#include "../../outside.h"\n__global__ void k() { sum(1); }',
+        "src/good.cu": '#define T 4\n#include <lib/sum.cuh>\n#include "../../outside.h"\nusing lib::sum;',
         "src/bad.cu": "\nint f() { return undeclared; }\n",
-        "include/lib/sum.cuh": 'namespace lib {\n#include "body.inc"\n}\nusing lib::sum;\n',
+        "include/lib/sum.cuh": 'namespace lib {\n#include "body.inc"\n}\n',
         "include/lib/body.inc": "__device__ inline int sum(int v) { return __reduce_add_sync(~0u, v); }\n",
         "../outside.h": "inline cudaError_t wait() { return cudaDeviceSynchronize(); }\n",
     }

@@ -23,6 +23,9 @@ class Shared:
     """What the files of a translation unit tell each other."""
 
     libraries: set[str] = field(default_factory=set)
+    headers: set[str] = field(default_factory=set)
+    # nvcc compiles it, and not only the host's compiler.
+    is_cuda: bool = False
     # The author's own names at file scope, and their classes' members.
     own_names: set[str] = field(default_factory=set)
     own_members: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -34,6 +37,8 @@ class Shared:
 
     def absorb(self, other: "Shared") -> None:
         self.libraries |= other.libraries
+        self.headers |= other.headers
+        self.is_cuda |= other.is_cuda
         self.own_names |= other.own_names
         for owner, names in other.own_members.items():
             self.own_members[owner] |= names
@@ -85,8 +90,11 @@ class HipDraft(Draft):
     def is_own(self, token: int) -> bool:
         """Whether the name is the author's own, though CUDA has one like it."""
         name = self.words[token]
-        if name in self.shared.own_names or name in self.settings.keep:
-            return True
+        return name in self.shared.own_names or name in self.settings.keep or self.is_local(token)
+
+    def is_local(self, token: int) -> bool:
+        """Whether it is the author's own, and declared in a function, a class or a namespace."""
+        name = self.words[token]
         if name in self._own:
             starts, stops = self._own[name]
             if (index := bisect_right(starts, token)) and token < stops[index - 1]:

@@ -17,6 +17,10 @@ _HELP = {
     "random-sequence": "compare statistics, not values",
     "runtime-source": "put that source in a file and translate it too, and check the options given to the compiler",
 }
+_THRUST_HEADERS = frozenset(
+    {"count", "equal", "find", "gather", "generate", "merge", "partition", "reduce", "remove", "replace", "reverse"}
+    | {"scan", "scatter", "sequence", "sort", "tabulate", "transform", "transform_reduce", "unique"}
+)
 
 
 def port_includes(draft: HipDraft, not_local: Iterable[Include]) -> None:
@@ -60,3 +64,12 @@ def port_includes(draft: HipDraft, not_local: Iterable[Include]) -> None:
             header = tables().header(draft.words[token + 2][1:-1], compat=False)
             if header and header.hip and draft.words[token + 2][0] == "<" and draft.is_ported(token):
                 draft.replace(token + 2, f"<{header.hip[0]}>", "include")
+
+
+def include_thrust_algorithms(draft: HipDraft) -> None:
+    """Code often gets these through another Thrust header, and rocThrust's headers include fewer of each other."""
+    for token in draft.source.find({"thrust"}) if "thrust" in draft.shared.libraries else ():
+        name = draft.words[token + 2].removesuffix("_by_key").removeprefix("stable_")
+        header = f"thrust/{'scan' if name in ('inclusive_scan', 'exclusive_scan') else name}.h"
+        if header[7:-2] in _THRUST_HEADERS and header not in draft.shared.headers and draft.is_ported(token):
+            draft.lines[f"#include <{header}>"].append(token)

@@ -4,7 +4,7 @@ import re
 
 from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.sides import Side
-from portkit.translators.hip.survey import WARP_HEADER, chain
+from portkit.translators.hip.survey import NVCC_OVERLOADS, WARP_HEADER, chain
 from portkit.translators.hip.tables import Name, Provided, compat_words, tables
 from portkit.translators.source.macros import body_of
 from portkit.translators.source.tokens import is_name
@@ -32,6 +32,8 @@ def rename(draft: HipDraft) -> None:
         word = words[token]
         if draft.side_at(token) is Side.NVIDIA or token in draft.pasted or _is_label_or_pasted(draft, token):
             continue
+        if word in NVCC_OVERLOADS and not _calls_nvccs_overload(draft, token):
+            continue
         if words[token - 1] in (".", "->"):
             if (row := table.members.get(word)) and draft.is_ported(token):
                 _provide(draft, token, row)
@@ -39,6 +41,20 @@ def rename(draft: HipDraft) -> None:
             continue
         elif not (word in scoped and _rename_scoped(draft, token)) and word in table.plain_names:
             _rename_plain(draft, token)
+
+
+def _calls_nvccs_overload(draft: HipDraft, token: int) -> bool:
+    is_macro = draft.words[token] in draft.surroundings.macros
+    return draft.shared.is_cuda and draft.words[token + 1] == "(" and not is_macro
+
+
+def avoid_hip_names(draft: HipDraft) -> None:
+    """HIP still declares the `texture` that CUDA 12 removed, so the author's own cannot keep that name."""
+    if "texture" in draft.shared.own_names and draft.shared.libraries:
+        for token in draft.source.find({"texture"}):
+            is_member = draft.words[token - 1] in (".", "->") or _is_qualified(draft, token)
+            if draft.is_ported(token) and not is_member and not draft.is_local(token):
+                draft.replace(token, "own_texture", "clash")
 
 
 def replacement(draft: HipDraft, name: str, token: int) -> Provided | None:

@@ -12,8 +12,8 @@ from portkit.translators.hip.branches import check_branches, meeting_points
 from portkit.translators.hip.build_files import port_build_file
 from portkit.translators.hip.calls import port_calls
 from portkit.translators.hip.draft import HipDraft, Settings, Shared
-from portkit.translators.hip.includes import port_includes
-from portkit.translators.hip.names import rename
+from portkit.translators.hip.includes import include_thrust_algorithms, port_includes
+from portkit.translators.hip.names import avoid_hip_names, rename
 from portkit.translators.hip.operators import forward_scalars, prefer_own_operators
 from portkit.translators.hip.pasting import port_pasted_names
 from portkit.translators.hip.prologue import add_prologue
@@ -21,7 +21,7 @@ from portkit.translators.hip.pytorch import port_pytorch
 from portkit.translators.hip.sides import Side, Sides, vendor_switches
 from portkit.translators.hip.spinning import check_spinning
 from portkit.translators.hip.survey import survey
-from portkit.translators.hip.tables import compat_closure, compat_text, tables
+from portkit.translators.hip.tables import compat_closure, compat_text, compat_words, tables
 from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.project.layout import Layout, Placement
 from portkit.translators.project.loading import UNIT_SUFFIXES, Project, Request, holds_vendor_headers, load
@@ -34,6 +34,8 @@ from portkit.translators.source.preprocessor import Preprocessor
 _RULES: tuple[Callable[[HipDraft], None], ...] = (
     predefined.port_predefined,
     rename,
+    avoid_hip_names,
+    include_thrust_algorithms,
     port_calls,
     port_pytorch,
     prefer_own_operators,
@@ -172,13 +174,13 @@ class _Translation:
 
     def apply_rules(self) -> None:
         drafts, table = self.drafts, tables()
-        libraries = {
-            source: {header.library for line in self._not_local[source] if (header := table.header(line.name))}
-            for source in drafts
-        }
-        for root in filter(self._is_cuda, self.units):
-            libraries[root].add("runtime")
-        self._share({source: Shared(libraries=found) for source, found in libraries.items()})
+        included = {}
+        for source in drafts:
+            headers = {line.name for line in self._not_local[source]}
+            libraries = {header.library for header in map(table.header, headers) if header}
+            is_cuda = source in self.units and self._is_cuda(source)
+            included[source] = Shared(libraries | ({"runtime"} if is_cuda else set()), headers, is_cuda)
+        self._share(included)
         theirs = {source: draft for source, draft in drafts.items() if not _is_ours(source)}
         self._share({source: survey(draft, draft.shared.libraries) for source, draft in theirs.items()})
         port_pasted_names(drafts.values(), reaching(self._all_definitions(), {"##"}))
@@ -206,6 +208,7 @@ class _Translation:
         """Adds the #include lines, and returns the headers that they need beside the ports."""
         drafts, arch = self.drafts, predefined.header_name(self.settings)
         self._hoist_needs()
+        self._get_ahead_of_macros()
         layout.keep_originals({source for source, draft in drafts.items() if draft.edits or _headers(draft)})
         states_arch = any(
             draft.words[token].startswith("__CUDA_ARCH")
@@ -237,6 +240,21 @@ class _Translation:
                     for inner in self.project.closure(header):
                         for name in _headers(self.drafts[inner]):
                             draft.need(name, include.token)
+
+    def _get_ahead_of_macros(self) -> None:
+        """After the author's `#define T float`, a compatibility header would not compile. It must come first."""
+        needed = {source: _headers(draft) for source, draft in self.drafts.items()}
+        if not any(needed.values()):
+            return
+        clashing = {
+            source
+            for source, macros in self._definitions.items()
+            if not _is_ours(source) and any(macro.name in compat_words() and macro.name[0] != "_" for macro in macros)
+        }
+        for root, closure in self.units.items():
+            if self._is_cuda(root) and clashing.intersection(closure):
+                for name in {name for source in closure if source.whole in self._live for name in needed[source]}:
+                    self.drafts[root].need(name, 0)
 
     def flags(self, source: Source, layout: Layout) -> Flags | None:
         if source not in self.units or source.path.suffix not in UNIT_SUFFIXES - {".c"}:

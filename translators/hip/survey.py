@@ -11,12 +11,14 @@ from portkit.translators.source.macros import body_of
 from portkit.translators.source.tokens import is_name
 
 WARP_HEADER = "portkit_warp.h"
+# Everyday names, which are CUDA's only where nvcc sees them called.
+NVCC_OVERLOADS = frozenset({"min", "max"})
 
 
 def survey(draft: HipDraft, libraries: set[str]) -> Shared:
     """`libraries` are those whose headers its units include."""
     shared, source = Shared(vector_aliases=set(vector_aliases(draft))), draft.source
-    candidates = tables().plain_names & source.vocabulary
+    candidates = (tables().plain_names - NVCC_OVERLOADS) & source.vocabulary
     candidates |= {"texture", "surface", *tables().scoped_names["cub"]} & source.vocabulary
     scopes: dict[str, list[range]] = defaultdict(list)
     if candidates:
