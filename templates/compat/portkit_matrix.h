@@ -76,20 +76,32 @@ PK_DEVICE void accumulate_product(Sum* sums, const RegisterOf<A>* a, const Regis
   }
 }
 
-// result = A * B + addend. Integer products cannot overflow by themselves, so the addend comes last and may saturate.
-template <int Rows, int Columns, int Depth, class A, class B, bool ExclusiveOr = false, class D, class C>
-PK_DEVICE void multiply_matrices(D* result, const RegisterOf<A>* a, const RegisterOf<B>* b, const C* addend, bool saturates) {
+template <class T, int Rows, int Depth>
+using Registers = Array<RegisterOf<T>, registers_of<T, Rows, Depth>>;
+
+// A * B + addend. Integer products cannot overflow by themselves, so the addend comes last and may saturate.
+// It is kept out of line, since kernels unroll hundreds of products and each is long.
+template <int Rows, int Columns, int Depth, class D, class A, class B, class C, bool ExclusiveOr = false>
+__device__ __attribute__((noinline)) Registers<D, Rows, Columns> multiply_matrices(Registers<A, Rows, Depth> a, Registers<B, Columns, Depth> b,
+                                                                                   Registers<C, Rows, Columns> c, bool saturates) {
   constexpr int count = Rows * Columns / 32;
   constexpr bool is_integer = std::is_integral_v<D>;
+  const auto addend = pk_as<Array<C, count>>(c);
   std::conditional_t<is_integer, int, decltype(widen(D{}))> sums[count];
 #pragma unroll
-  for (int i = 0; i < count; ++i) sums[i] = is_integer ? 0 : widen(addend[i]);
-  accumulate_product<Rows, Columns, Depth, A, B, ExclusiveOr>(sums, a, b);
+  for (int i = 0; i < count; ++i) sums[i] = is_integer ? 0 : widen(addend.at[i]);
+  accumulate_product<Rows, Columns, Depth, A, B, ExclusiveOr>(sums, a.at, b.at);
+  Array<D, count> result;
 #pragma unroll
   for (int i = 0; i < count; ++i) {
-    if constexpr (is_integer) result[i] = saturates ? saturate<int>(pk_s64(sums[i]) + addend[i]) : int(pk_s64(sums[i]) + addend[i]);
-    else result[i] = narrow<D>(sums[i]);
+    if constexpr (is_integer) {
+      const pk_s64 total = pk_s64(sums[i]) + addend.at[i];
+      result.at[i] = saturates ? saturate<int>(total) : int(total);
+    } else {
+      result.at[i] = narrow<D>(sums[i]);
+    }
   }
+  return pk_as<Registers<D, Rows, Columns>>(result);
 }
 
 }  // namespace pk_detail

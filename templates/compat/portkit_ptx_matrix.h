@@ -23,9 +23,6 @@ constexpr int mma_depth = has<pk_M8N8K4, M...> || has<pk_M16N8K4, M...>       ? 
                           : has<pk_M8N8K128, M...> || has<pk_M16N8K128, M...> ? 128
                                                                               : 256;
 
-template <class T, int Rows, int Depth>
-using Registers = Array<RegisterOf<T>, registers_of<T, Rows, Depth>>;
-
 // The address of this lane's two elements of one 8x8 matrix, whose rows are named by eight other lanes.
 template <pk_ptx_modifier... M>
 PK_DEVICE pk_u64 matrix_address(pk_u64 row_address, int matrix) {
@@ -68,18 +65,13 @@ PK_PTX_OF(class D, class A, class B, class C)
 auto pk_ptx_mma(pk_detail::Registers<A, pk_detail::mma_rows<M...>, pk_detail::mma_depth<M...>> a,
                 pk_detail::Registers<B, 8, pk_detail::mma_depth<M...>> b,
                 pk_detail::Registers<C, pk_detail::mma_rows<M...>, 8> c) {
-  using pk_detail::Array, pk_detail::has;
-  constexpr int rows = pk_detail::mma_rows<M...>;
-  const auto addend = pk_as<Array<C, rows / 4>>(c);
-  Array<D, rows / 4> result;
-  pk_detail::multiply_matrices<rows, 8, pk_detail::mma_depth<M...>, A, B, has<pk_XOR, M...>>(
-      result.at, a.at, b.at, addend.at, has<pk_SATFINITE, M...>);
-  return pk_as<pk_detail::Registers<D, rows, 8>>(result);
+  using pk_detail::has, pk_detail::mma_depth, pk_detail::mma_rows;
+  return pk_detail::multiply_matrices<mma_rows<M...>, 8, mma_depth<M...>, D, A, B, C, has<pk_XOR, M...>>(a, b, c, has<pk_SATFINITE, M...>);
 }
 
 // Volta's m8n8k4: lanes 4q to 4q + 3 and the four lanes 16 above them work on a product of their own.
 template <class D, class A, class B, class C, pk_ptx_modifier LayoutA, pk_ptx_modifier LayoutB>
-PK_DEVICE auto pk_ptx_mma_quad_pairs(pk_detail::Array<pk_u32, 2> a, pk_detail::Array<pk_u32, 2> b, pk_detail::Registers<C, 32, 8> c) {
+__device__ __attribute__((noinline)) auto pk_ptx_mma_quad_pairs(pk_detail::Array<pk_u32, 2> a, pk_detail::Array<pk_u32, 2> b, pk_detail::Registers<C, 32, 8> c) {
   static_assert(std::is_same_v<D, C>, "mma.m8n8k4 is ported only where the addend has the type of the result");
   const unsigned lane = pk_lane_id();
   // Element k of row or column `index`. A lane holds either one whole index, or one k of four of them.

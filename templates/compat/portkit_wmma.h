@@ -100,15 +100,15 @@ template <int M, int N, int K, class D, class T, class LayoutA, class LayoutB, c
 PK_DEVICE void mma_sync(fragment<accumulator, M, N, K, D>& d, const fragment<matrix_a, M, N, K, T, LayoutA>& a,
                         const fragment<matrix_b, M, N, K, T, LayoutB>& b, const fragment<accumulator, M, N, K, C>& c,
                         bool saturates = false) {
-  using Number = detail::Number<T>;
-  pk_detail::RegisterOf<Number> left[pk_detail::registers_of<Number, M, K>], right[pk_detail::registers_of<Number, N, K>];
-  detail::Number<C> addend[M * N / 32];
-  detail::Number<D> result[M * N / 32];
-  __builtin_memcpy(left, a.x, sizeof left);
-  __builtin_memcpy(right, b.x, sizeof right);
-  __builtin_memcpy(addend, c.x, sizeof addend);
-  pk_detail::multiply_matrices<M, N, K, Number, Number>(result, left, right, addend, saturates);
-  __builtin_memcpy(static_cast<void*>(d.x), result, sizeof result);
+  using detail::Number;
+  pk_detail::Registers<Number<T>, M, K> left;
+  pk_detail::Registers<Number<T>, N, K> right;
+  pk_detail::Registers<Number<C>, M, N> addend;
+  __builtin_memcpy(&left, a.x, sizeof left);
+  __builtin_memcpy(&right, b.x, sizeof right);
+  __builtin_memcpy(&addend, c.x, sizeof addend);
+  const auto result = pk_detail::multiply_matrices<M, N, K, Number<D>, Number<T>, Number<T>, Number<C>>(left, right, addend, saturates);
+  __builtin_memcpy(static_cast<void*>(d.x), &result, sizeof result);
 }
 
 }  // namespace nvcuda::wmma
