@@ -29,7 +29,9 @@ struct SoftMipmap {
   unsigned count;
 };
 
-inline std::size_t texel_bytes(const hipChannelFormatDesc& format) { return (format.x + format.y + format.z + format.w) / 8; }
+inline std::size_t texel_bytes(const hipChannelFormatDesc& format) {
+  return (format.x + format.y + format.z + format.w) / 8;
+}
 
 // Null for an array that HIP made, such as one mapped from a graphics API.
 inline const SoftArray* soft_array(const void* handle) {
@@ -37,11 +39,15 @@ inline const SoftArray* soft_array(const void* handle) {
   return array && array->mark == SoftArray::own_mark ? array : nullptr;
 }
 
-inline const SoftMipmap* soft_mipmap(const void* handle) { return reinterpret_cast<const SoftMipmap*>(soft_array(handle)); }
+inline const SoftMipmap* soft_mipmap(const void* handle) {
+  return reinterpret_cast<const SoftMipmap*>(soft_array(handle));
+}
 
 inline hipError_t allocate(SoftArray& array, const hipChannelFormatDesc* format, hipExtent extent, unsigned flags) {
   if (!format || !texel_bytes(*format) || !extent.width) return hipErrorInvalidValue;
-  const Image image{nullptr, extent.width * texel_bytes(*format), {int(extent.width), greater(int(extent.height), 1), greater(int(extent.depth), 1)}};
+  const Image image{nullptr,
+                    extent.width * texel_bytes(*format),
+                    {int(extent.width), greater(int(extent.height), 1), greater(int(extent.depth), 1)}};
   array = {SoftArray::own_mark, image, *format, extent, flags};
   return hipMalloc(reinterpret_cast<void**>(&array.image.data), image.pitch * image.size[1] * image.size[2]);
 }
@@ -60,7 +66,8 @@ inline Rows rows_of(const void* handle, std::size_t x, std::size_t y, std::size_
 
 inline char* bytes_of(const void* handle, std::size_t x, std::size_t y, std::size_t count) {
   const Rows rows = rows_of(handle, x, y, 0, 1);
-  return rows.data && y * rows.pitch + x + count <= rows.pitch * soft_array(handle)->image.size[1] ? rows.data : nullptr;
+  return rows.data && y * rows.pitch + x + count <= rows.pitch * soft_array(handle)->image.size[1] ? rows.data
+                                                                                                   : nullptr;
 }
 
 // Restates a copy's arrays as pitched pointers, and its widths in bytes.
@@ -76,21 +83,24 @@ inline bool without_arrays(hipMemcpy3DParms& copy) {
     handle = nullptr;
     return true;
   };
-  if (!restate(copy.srcArray, copy.srcPos, copy.srcPtr) || !restate(copy.dstArray, copy.dstPos, copy.dstPtr)) return false;
+  if (!restate(copy.srcArray, copy.srcPos, copy.srcPtr) || !restate(copy.dstArray, copy.dstPos, copy.dstPtr))
+    return false;
   copy.extent.width *= unit;
   return true;
 }
 
 }  // namespace pk_detail
 
-inline hipError_t pk_malloc3DArray(hipArray_t* handle, const hipChannelFormatDesc* format, hipExtent extent, unsigned flags = 0) {
+inline hipError_t pk_malloc3DArray(hipArray_t* handle, const hipChannelFormatDesc* format, hipExtent extent,
+                                   unsigned flags = 0) {
   pk_detail::SoftArray array;
   const hipError_t status = pk_detail::allocate(array, format, extent, flags);
   if (status == hipSuccess) *handle = reinterpret_cast<hipArray_t>(new pk_detail::SoftArray(array));
   return status;
 }
 
-inline hipError_t pk_mallocArray(hipArray_t* handle, const hipChannelFormatDesc* format, size_t width, size_t height = 0, unsigned flags = 0) {
+inline hipError_t pk_mallocArray(hipArray_t* handle, const hipChannelFormatDesc* format, size_t width,
+                                 size_t height = 0, unsigned flags = 0) {
   return pk_malloc3DArray(handle, format, {width, height, 0}, flags);
 }
 
@@ -102,7 +112,8 @@ inline hipError_t pk_freeArray(hipArray_t handle) {
   return status;
 }
 
-inline hipError_t pk_arrayGetInfo(hipChannelFormatDesc* format, hipExtent* extent, unsigned* flags, hipArray_const_t handle) {
+inline hipError_t pk_arrayGetInfo(hipChannelFormatDesc* format, hipExtent* extent, unsigned* flags,
+                                  hipArray_const_t handle) {
   const pk_detail::SoftArray* const array = pk_detail::soft_array(handle);
   if (!array) return hipErrorInvalidValue;
   if (format) *format = array->format;
@@ -111,25 +122,31 @@ inline hipError_t pk_arrayGetInfo(hipChannelFormatDesc* format, hipExtent* exten
   return hipSuccess;
 }
 
-inline hipError_t pk_getChannelDesc(hipChannelFormatDesc* format, hipArray_const_t handle) { return pk_arrayGetInfo(format, nullptr, nullptr, handle); }
+inline hipError_t pk_getChannelDesc(hipChannelFormatDesc* format, hipArray_const_t handle) {
+  return pk_arrayGetInfo(format, nullptr, nullptr, handle);
+}
 
 inline hipError_t pk_freeMipmappedArray(hipMipmappedArray_t handle) {
   const pk_detail::SoftMipmap* const mipmap = pk_detail::soft_mipmap(handle);
   if (!mipmap) return handle ? hipErrorInvalidValue : hipSuccess;
   hipError_t status = hipSuccess;
-  for (unsigned level = 0; level < mipmap->count && status == hipSuccess; ++level) status = hipFree(mipmap->levels[level].image.data);
+  for (unsigned level = 0; level < mipmap->count && status == hipSuccess; ++level)
+    status = hipFree(mipmap->levels[level].image.data);
   delete mipmap;
   return status;
 }
 
-inline hipError_t pk_mallocMipmappedArray(hipMipmappedArray_t* handle, const hipChannelFormatDesc* format, hipExtent extent, unsigned levels,
-                                          unsigned flags = 0) {
+inline hipError_t pk_mallocMipmappedArray(hipMipmappedArray_t* handle, const hipChannelFormatDesc* format,
+                                          hipExtent extent, unsigned levels, unsigned flags = 0) {
   auto* const mipmap = new pk_detail::SoftMipmap{};
   mipmap->levels[0].mark = pk_detail::SoftArray::own_mark;
   const bool has_depth = !(flags & (hipArrayLayered | hipArrayCubemap));
   const auto halve = [](size_t& size) { return size > 1 && (size /= 2); };
-  for (bool smaller = true; smaller && mipmap->count < pk_detail::lesser(pk_detail::greater(levels, 1u), pk_detail::most_levels); ++mipmap->count) {
-    if (const hipError_t status = pk_detail::allocate(mipmap->levels[mipmap->count], format, extent, flags); status != hipSuccess) {
+  for (bool smaller = true;
+       smaller && mipmap->count < pk_detail::lesser(pk_detail::greater(levels, 1u), pk_detail::most_levels);
+       ++mipmap->count) {
+    if (const hipError_t status = pk_detail::allocate(mipmap->levels[mipmap->count], format, extent, flags);
+        status != hipSuccess) {
       static_cast<void>(pk_freeMipmappedArray(reinterpret_cast<hipMipmappedArray_t>(mipmap)));
       return status;
     }
@@ -147,32 +164,33 @@ inline hipError_t pk_getMipmappedArrayLevel(hipArray_t* array, hipMipmappedArray
 }
 
 // Each copy, and its twin that takes a stream.
-#define PK_COPIES(suffix, stream_parameter, ...)                                                                          \
-  inline hipError_t pk_memcpyToArray##suffix(hipArray_t array, size_t x, size_t y, const void* source, size_t count,     \
-                                             hipMemcpyKind kind stream_parameter) {                                      \
-    char* const target = pk_detail::bytes_of(array, x, y, count);                                                        \
-    return target ? hipMemcpy##suffix(target, source, count, kind, ##__VA_ARGS__) : hipErrorInvalidValue;                \
-  }                                                                                                                      \
-  inline hipError_t pk_memcpyFromArray##suffix(void* target, hipArray_const_t array, size_t x, size_t y, size_t count,   \
-                                               hipMemcpyKind kind stream_parameter) {                                    \
-    const char* const source = pk_detail::bytes_of(array, x, y, count);                                                  \
-    return source ? hipMemcpy##suffix(target, source, count, kind, ##__VA_ARGS__) : hipErrorInvalidValue;                \
-  }                                                                                                                      \
-  inline hipError_t pk_memcpy2DToArray##suffix(hipArray_t array, size_t x, size_t y, const void* source, size_t pitch,   \
-                                               size_t width, size_t height, hipMemcpyKind kind stream_parameter) {       \
-    const pk_detail::Rows target = pk_detail::rows_of(array, x, y, width, height);                                       \
-    if (!target.data) return hipErrorInvalidValue;                                                                       \
-    return hipMemcpy2D##suffix(target.data, target.pitch, source, pitch, width, height, kind, ##__VA_ARGS__);            \
-  }                                                                                                                      \
-  inline hipError_t pk_memcpy2DFromArray##suffix(void* target, size_t pitch, hipArray_const_t array, size_t x, size_t y, \
-                                                 size_t width, size_t height, hipMemcpyKind kind stream_parameter) {     \
-    const pk_detail::Rows source = pk_detail::rows_of(array, x, y, width, height);                                       \
-    if (!source.data) return hipErrorInvalidValue;                                                                       \
-    return hipMemcpy2D##suffix(target, pitch, source.data, source.pitch, width, height, kind, ##__VA_ARGS__);            \
-  }                                                                                                                      \
-  inline hipError_t pk_memcpy3D##suffix(const hipMemcpy3DParms* parameters stream_parameter) {                           \
-    hipMemcpy3DParms copy = *parameters;                                                                                 \
-    return pk_detail::without_arrays(copy) ? hipMemcpy3D##suffix(&copy, ##__VA_ARGS__) : hipErrorInvalidValue;           \
+#define PK_COPIES(suffix, stream_parameter, ...)                                                                       \
+  inline hipError_t pk_memcpyToArray##suffix(hipArray_t array, size_t x, size_t y, const void* source, size_t count,   \
+                                             hipMemcpyKind kind stream_parameter) {                                    \
+    char* const target = pk_detail::bytes_of(array, x, y, count);                                                      \
+    return target ? hipMemcpy##suffix(target, source, count, kind, ##__VA_ARGS__) : hipErrorInvalidValue;              \
+  }                                                                                                                    \
+  inline hipError_t pk_memcpyFromArray##suffix(void* target, hipArray_const_t array, size_t x, size_t y, size_t count, \
+                                               hipMemcpyKind kind stream_parameter) {                                  \
+    const char* const source = pk_detail::bytes_of(array, x, y, count);                                                \
+    return source ? hipMemcpy##suffix(target, source, count, kind, ##__VA_ARGS__) : hipErrorInvalidValue;              \
+  }                                                                                                                    \
+  inline hipError_t pk_memcpy2DToArray##suffix(hipArray_t array, size_t x, size_t y, const void* source, size_t pitch, \
+                                               size_t width, size_t height, hipMemcpyKind kind stream_parameter) {     \
+    const pk_detail::Rows target = pk_detail::rows_of(array, x, y, width, height);                                     \
+    if (!target.data) return hipErrorInvalidValue;                                                                     \
+    return hipMemcpy2D##suffix(target.data, target.pitch, source, pitch, width, height, kind, ##__VA_ARGS__);          \
+  }                                                                                                                    \
+  inline hipError_t pk_memcpy2DFromArray##suffix(void* target, size_t pitch, hipArray_const_t array, size_t x,         \
+                                                 size_t y, size_t width, size_t height,                                \
+                                                 hipMemcpyKind kind stream_parameter) {                                \
+    const pk_detail::Rows source = pk_detail::rows_of(array, x, y, width, height);                                     \
+    if (!source.data) return hipErrorInvalidValue;                                                                     \
+    return hipMemcpy2D##suffix(target, pitch, source.data, source.pitch, width, height, kind, ##__VA_ARGS__);          \
+  }                                                                                                                    \
+  inline hipError_t pk_memcpy3D##suffix(const hipMemcpy3DParms* parameters stream_parameter) {                         \
+    hipMemcpy3DParms copy = *parameters;                                                                               \
+    return pk_detail::without_arrays(copy) ? hipMemcpy3D##suffix(&copy, ##__VA_ARGS__) : hipErrorInvalidValue;         \
   }
 #define PK_STREAM_PARAMETER , hipStream_t stream = nullptr
 PK_COPIES(, )
@@ -180,8 +198,10 @@ PK_COPIES(Async, PK_STREAM_PARAMETER, stream)
 #undef PK_STREAM_PARAMETER
 #undef PK_COPIES
 
-inline hipError_t pk_memcpy2DArrayToArray(hipArray_t target, size_t target_x, size_t target_y, hipArray_const_t source, size_t x, size_t y,
-                                          size_t width, size_t height, hipMemcpyKind kind = hipMemcpyDeviceToDevice) {
+inline hipError_t pk_memcpy2DArrayToArray(hipArray_t target, size_t target_x, size_t target_y, hipArray_const_t source,
+                                          size_t x, size_t y, size_t width, size_t height,
+                                          hipMemcpyKind kind = hipMemcpyDeviceToDevice) {
   const pk_detail::Rows rows = pk_detail::rows_of(source, x, y, width, height);
-  return rows.data ? pk_memcpy2DToArray(target, target_x, target_y, rows.data, rows.pitch, width, height, kind) : hipErrorInvalidValue;
+  return rows.data ? pk_memcpy2DToArray(target, target_x, target_y, rows.data, rows.pitch, width, height, kind)
+                   : hipErrorInvalidValue;
 }

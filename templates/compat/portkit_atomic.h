@@ -16,10 +16,12 @@ using ::std::memory_order_release, ::std::memory_order_acq_rel, ::std::memory_or
 
 #ifdef __HIP_DEVICE_COMPILE__
 #define PK_ATOMIC(device_name, host_name, ...) __hip_atomic_##device_name(__VA_ARGS__, hip_scope)
-#define PK_COMPARE_EXCHANGE(address, expected, value, ...) __hip_atomic_compare_exchange_strong(address, expected, value, __VA_ARGS__, hip_scope)
+#define PK_COMPARE_EXCHANGE(address, expected, value, ...) \
+  __hip_atomic_compare_exchange_strong(address, expected, value, __VA_ARGS__, hip_scope)
 #else
 #define PK_ATOMIC(device_name, host_name, ...) __atomic_##host_name(__VA_ARGS__)
-#define PK_COMPARE_EXCHANGE(address, expected, value, ...) __atomic_compare_exchange_n(address, expected, value, false, __VA_ARGS__)
+#define PK_COMPARE_EXCHANGE(address, expected, value, ...) \
+  __atomic_compare_exchange_n(address, expected, value, false, __VA_ARGS__)
 #endif
 
 namespace pk_detail {
@@ -61,7 +63,9 @@ class AtomicOperations {
 
   PK_HOST_DEVICE bool is_lock_free() const { return true; }
   PK_HOST_DEVICE T load(Order order = strongest) const { return pk_as<T>(PK_ATOMIC(load, load_n, word(), int(order))); }
-  PK_HOST_DEVICE void store(T value, Order order = strongest) const { PK_ATOMIC(store, store_n, word(), pk_as<Word>(value), int(order)); }
+  PK_HOST_DEVICE void store(T value, Order order = strongest) const {
+    PK_ATOMIC(store, store_n, word(), pk_as<Word>(value), int(order));
+  }
   PK_HOST_DEVICE T exchange(T value, Order order = strongest) const {
     return pk_as<T>(PK_ATOMIC(exchange, exchange_n, word(), pk_as<Word>(value), int(order)));
   }
@@ -84,12 +88,12 @@ class AtomicOperations {
     return compare_exchange_strong(expected, value, orders...);
   }
 
-#define PK_FETCH(name, symbol)                                                                          \
-  PK_HOST_DEVICE T name(Step step, Order order = strongest) const {                                     \
+#define PK_FETCH(name, symbol)                                                                            \
+  PK_HOST_DEVICE T name(Step step, Order order = strongest) const {                                       \
     if constexpr (std::is_integral_v<T>) return T(PK_ATOMIC(name, name, word(), Word(step), int(order))); \
-    else return update([=](T old) { return old symbol step; }, order);                                  \
-  }                                                                                                     \
-  PK_HOST_DEVICE T operator symbol##=(Step step) const { return T(name(step) symbol step); }
+    else return update([=](T old) { return old symbol step; }, order);                                    \
+  }                                                                                                       \
+  PK_HOST_DEVICE T operator symbol## = (Step step) const { return T(name(step) symbol step); }
   PK_FETCH(fetch_add, +)
   PK_FETCH(fetch_sub, -)
   PK_FETCH(fetch_and, &)
@@ -97,8 +101,12 @@ class AtomicOperations {
   PK_FETCH(fetch_xor, ^)
 #undef PK_FETCH
 
-  PK_HOST_DEVICE T fetch_min(T value, Order order = strongest) const { return update([=](T old) { return lesser(old, value); }, order); }
-  PK_HOST_DEVICE T fetch_max(T value, Order order = strongest) const { return update([=](T old) { return greater(old, value); }, order); }
+  PK_HOST_DEVICE T fetch_min(T value, Order order = strongest) const {
+    return update([=](T old) { return lesser(old, value); }, order);
+  }
+  PK_HOST_DEVICE T fetch_max(T value, Order order = strongest) const {
+    return update([=](T old) { return greater(old, value); }, order);
+  }
   PK_HOST_DEVICE T operator++() const { return *this += 1; }
   PK_HOST_DEVICE T operator--() const { return *this -= 1; }
   PK_HOST_DEVICE T operator++(int) const { return fetch_add(1); }

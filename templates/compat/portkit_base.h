@@ -27,8 +27,9 @@ using pk_u64 = unsigned long long;
 namespace pk_detail {
 
 template <std::size_t Bytes>
-using Unsigned = std::conditional_t<
-    Bytes == 1, pk_u8, std::conditional_t<Bytes == 2, pk_u16, std::conditional_t<Bytes == 4, pk_u32, pk_u64>>>;
+using Unsigned =
+    std::conditional_t<Bytes == 1, pk_u8,
+                       std::conditional_t<Bytes == 2, pk_u16, std::conditional_t<Bytes == 4, pk_u32, pk_u64>>>;
 
 template <class T>
 constexpr int bits_in = 8 * sizeof(T);
@@ -43,9 +44,13 @@ struct Array {
 };
 
 template <class T>
-PK_HOST_DEVICE constexpr T lesser(T a, T b) { return b < a ? b : a; }
+PK_HOST_DEVICE constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
 template <class T>
-PK_HOST_DEVICE constexpr T greater(T a, T b) { return a < b ? b : a; }
+PK_HOST_DEVICE constexpr T greater(T a, T b) {
+  return a < b ? b : a;
+}
 
 template <class T, class Wide>
 PK_HOST_DEVICE constexpr T saturate(Wide value) {

@@ -25,11 +25,15 @@ template <int Threads>
 constexpr int stride = Threads & (Threads - 1) ? 32 : Threads;
 
 template <int Threads>
-PK_DEVICE int logical_lane() { return pk_lane_id() % stride<Threads>; }
+PK_DEVICE int logical_lane() {
+  return pk_lane_id() % stride<Threads>;
+}
 
 struct Plus {
   template <class T>
-  PK_DEVICE T operator()(const T& a, const T& b) const { return a + b; }
+  PK_DEVICE T operator()(const T& a, const T& b) const {
+    return a + b;
+  }
 };
 
 struct Empty {};
@@ -37,18 +41,24 @@ struct Empty {};
 }  // namespace detail
 
 template <int Threads, int = 0>
-PK_HOST_DEVICE unsigned WarpMask(unsigned warp) { return ~0u >> (32 - Threads) << (detail::stride<Threads> < 32 ? warp * Threads : 0); }
+PK_HOST_DEVICE unsigned WarpMask(unsigned warp) {
+  return ~0u >> (32 - Threads) << (detail::stride<Threads> < 32 ? warp * Threads : 0);
+}
 
 template <int Threads, class T>
 PK_DEVICE T ShuffleUp(T value, int offset, int first_lane, unsigned) {
-  return pk_detail::read_lane(value, pk_detail::shuffle_source(pk_detail::Shuffle::up, offset, 32 - Threads, first_lane).lane);
+  return pk_detail::read_lane(value,
+                              pk_detail::shuffle_source(pk_detail::Shuffle::up, offset, 32 - Threads, first_lane).lane);
 }
 template <int Threads, class T>
 PK_DEVICE T ShuffleDown(T value, int offset, int last_lane, unsigned) {
-  return pk_detail::read_lane(value, pk_detail::shuffle_source(pk_detail::Shuffle::down, offset, 32 - Threads, last_lane).lane);
+  return pk_detail::read_lane(
+      value, pk_detail::shuffle_source(pk_detail::Shuffle::down, offset, 32 - Threads, last_lane).lane);
 }
 template <int Threads, class T>
-PK_DEVICE T ShuffleIndex(T value, int lane, unsigned) { return T(pk_shfl(value, lane, Threads)); }
+PK_DEVICE T ShuffleIndex(T value, int lane, unsigned) {
+  return T(pk_shfl(value, lane, Threads));
+}
 
 // The next two combine values in CUB's order, so that floating-point results keep their rounding.
 
@@ -74,19 +84,33 @@ class WarpReduce {
   PK_DEVICE WarpReduce(TempStorage&) {}
 
   template <class Combine>
-  PK_DEVICE T Reduce(T value, Combine combine, int valid = Threads) { return reduce_to(pk_detail::lesser(valid, Threads) - 1, value, combine); }
+  PK_DEVICE T Reduce(T value, Combine combine, int valid = Threads) {
+    return reduce_to(pk_detail::lesser(valid, Threads) - 1, value, combine);
+  }
   PK_DEVICE T Sum(T value, int valid = Threads) { return Reduce(value, detail::Plus{}, valid); }
-  PK_DEVICE T Min(T value, int valid = Threads) { return Reduce(value, [](T a, T b) { return b < a ? b : a; }, valid); }
-  PK_DEVICE T Max(T value, int valid = Threads) { return Reduce(value, [](T a, T b) { return a < b ? b : a; }, valid); }
+  PK_DEVICE T Min(T value, int valid = Threads) {
+    return Reduce(value, [](T a, T b) { return b < a ? b : a; }, valid);
+  }
+  PK_DEVICE T Max(T value, int valid = Threads) {
+    return Reduce(value, [](T a, T b) { return a < b ? b : a; }, valid);
+  }
 
   template <class Flag, class Combine>
-  PK_DEVICE T HeadSegmentedReduce(T value, Flag head, Combine combine) { return reduce_to(end_of_segment(pk_ballot(bool(head)) >> 1), value, combine); }
+  PK_DEVICE T HeadSegmentedReduce(T value, Flag head, Combine combine) {
+    return reduce_to(end_of_segment(pk_ballot(bool(head)) >> 1), value, combine);
+  }
   template <class Flag, class Combine>
-  PK_DEVICE T TailSegmentedReduce(T value, Flag tail, Combine combine) { return reduce_to(end_of_segment(pk_ballot(bool(tail))), value, combine); }
+  PK_DEVICE T TailSegmentedReduce(T value, Flag tail, Combine combine) {
+    return reduce_to(end_of_segment(pk_ballot(bool(tail))), value, combine);
+  }
   template <class Flag>
-  PK_DEVICE T HeadSegmentedSum(T value, Flag head) { return HeadSegmentedReduce(value, head, detail::Plus{}); }
+  PK_DEVICE T HeadSegmentedSum(T value, Flag head) {
+    return HeadSegmentedReduce(value, head, detail::Plus{});
+  }
   template <class Flag>
-  PK_DEVICE T TailSegmentedSum(T value, Flag tail) { return TailSegmentedReduce(value, tail, detail::Plus{}); }
+  PK_DEVICE T TailSegmentedSum(T value, Flag tail) {
+    return TailSegmentedReduce(value, tail, detail::Plus{});
+  }
 };
 
 template <class T, int Threads = 32, int = 0>
@@ -94,7 +118,9 @@ class WarpScan {
   template <class Combine>
   using IfOperator = std::enable_if_t<!std::is_convertible_v<Combine, T>>;
 
-  PK_DEVICE T previous(T value) { return pk_detail::read_lane(value, pk_lane_id() - (detail::logical_lane<Threads>() > 0)); }
+  PK_DEVICE T previous(T value) {
+    return pk_detail::read_lane(value, pk_lane_id() - (detail::logical_lane<Threads>() > 0));
+  }
 
  public:
   using TempStorage = detail::Empty;
@@ -135,9 +161,13 @@ class WarpScan {
   }
 
   template <class Combine>
-  PK_DEVICE void ExclusiveScan(T value, T& exclusive, Combine combine) { Scan(value, value, exclusive, combine); }
+  PK_DEVICE void ExclusiveScan(T value, T& exclusive, Combine combine) {
+    Scan(value, value, exclusive, combine);
+  }
   template <class Combine>
-  PK_DEVICE IfOperator<Combine> ExclusiveScan(T value, T& exclusive, T initial, Combine combine) { Scan(value, value, exclusive, initial, combine); }
+  PK_DEVICE IfOperator<Combine> ExclusiveScan(T value, T& exclusive, T initial, Combine combine) {
+    Scan(value, value, exclusive, initial, combine);
+  }
   template <class Combine>
   PK_DEVICE IfOperator<Combine> ExclusiveScan(T value, T& exclusive, Combine combine, T& total) {
     InclusiveScan(value, value, combine, total);
@@ -150,14 +180,19 @@ class WarpScan {
   }
 
   PK_DEVICE void InclusiveSum(T value, T& inclusive) { InclusiveScan(value, inclusive, detail::Plus{}); }
-  PK_DEVICE void InclusiveSum(T value, T& inclusive, T& total) { InclusiveScan(value, inclusive, detail::Plus{}, total); }
+  PK_DEVICE void InclusiveSum(T value, T& inclusive, T& total) {
+    InclusiveScan(value, inclusive, detail::Plus{}, total);
+  }
   PK_DEVICE void ExclusiveSum(T value, T& exclusive) { ExclusiveScan(value, exclusive, T{}, detail::Plus{}); }
-  PK_DEVICE void ExclusiveSum(T value, T& exclusive, T& total) { ExclusiveScan(value, exclusive, T{}, detail::Plus{}, total); }
+  PK_DEVICE void ExclusiveSum(T value, T& exclusive, T& total) {
+    ExclusiveScan(value, exclusive, T{}, detail::Plus{}, total);
+  }
 };
 
 template <class T, int Items, hipcub::WarpLoadAlgorithm Algorithm = hipcub::WARP_LOAD_DIRECT, int Threads = 32, int = 0>
 using WarpLoad = hipcub::WarpLoad<T, Items, Algorithm, Threads>;
-template <class T, int Items, hipcub::WarpStoreAlgorithm Algorithm = hipcub::WARP_STORE_DIRECT, int Threads = 32, int = 0>
+template <class T, int Items, hipcub::WarpStoreAlgorithm Algorithm = hipcub::WARP_STORE_DIRECT, int Threads = 32,
+          int = 0>
 using WarpStore = hipcub::WarpStore<T, Items, Algorithm, Threads>;
 template <class T, int Items, int Threads = 32>
 using WarpExchange = hipcub::WarpExchange<T, Items, Threads>;
@@ -167,11 +202,14 @@ using WarpMergeSort = hipcub::WarpMergeSort<Key, Items, Threads, Value>;
 // In the warp-striped arrangement, each warp has a run of the items, and its lanes take them in turn.
 
 namespace detail {
-PK_DEVICE int warp_striped(int thread, int item, int items, int lanes = 32) { return thread / lanes * lanes * items + item * lanes + thread % lanes; }
+PK_DEVICE int warp_striped(int thread, int item, int items, int lanes = 32) {
+  return thread / lanes * lanes * items + item * lanes + thread % lanes;
 }
+}  // namespace detail
 
 template <class T, int Items, class Input>
-PK_DEVICE void LoadDirectWarpStriped(int thread, Input input, T (&items)[Items], int valid = (std::numeric_limits<int>::max)()) {
+PK_DEVICE void LoadDirectWarpStriped(int thread, Input input, T (&items)[Items],
+                                     int valid = (std::numeric_limits<int>::max)()) {
 #pragma unroll
   for (int i = 0; i < Items; ++i) {
     if (const int at = detail::warp_striped(thread, i, Items); at < valid) items[i] = input[at];
@@ -186,7 +224,8 @@ PK_DEVICE void LoadDirectWarpStriped(int thread, Input input, T (&items)[Items],
 }
 
 template <class T, int Items, class Output>
-PK_DEVICE void StoreDirectWarpStriped(int thread, Output output, T (&items)[Items], int valid = (std::numeric_limits<int>::max)()) {
+PK_DEVICE void StoreDirectWarpStriped(int thread, Output output, T (&items)[Items],
+                                      int valid = (std::numeric_limits<int>::max)()) {
 #pragma unroll
   for (int i = 0; i < Items; ++i) {
     if (const int at = detail::warp_striped(thread, i, Items); at < valid) output[at] = items[i];
@@ -221,11 +260,13 @@ class BlockExchange : public hipcub::BlockExchange<T, X, Items, TimeSliced, Y, Z
 
   template <class Out>
   PK_DEVICE void BlockedToWarpStriped(T (&input)[Items], Out (&output)[Items]) {
-    trade(input, output, [](int lane, int slot) { return int2((slot * lanes + lane) / Items, (slot * lanes + lane) % Items); });
+    trade(input, output,
+          [](int lane, int slot) { return int2((slot * lanes + lane) / Items, (slot * lanes + lane) % Items); });
   }
   template <class Out>
   PK_DEVICE void WarpStripedToBlocked(T (&input)[Items], Out (&output)[Items]) {
-    trade(input, output, [](int lane, int slot) { return int2((lane * Items + slot) % lanes, (lane * Items + slot) / lanes); });
+    trade(input, output,
+          [](int lane, int slot) { return int2((lane * Items + slot) % lanes, (lane * Items + slot) / lanes); });
   }
   PK_DEVICE void BlockedToWarpStriped(T (&items)[Items]) { BlockedToWarpStriped(items, items); }
   PK_DEVICE void WarpStripedToBlocked(T (&items)[Items]) { WarpStripedToBlocked(items, items); }

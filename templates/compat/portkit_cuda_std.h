@@ -35,21 +35,29 @@ PK_HOST_DEVICE constexpr void swap(T& a, T& b) {
 
 }  // namespace std
 
-#define PK_EXTREME(name, expression)                                                          \
-  template <class = void>                                                                     \
-  struct name {                                                                               \
-    template <class A, class B>                                                               \
-    PK_HOST_DEVICE constexpr ::std::common_type_t<A, B> operator()(const A& a, const B& b) const { return expression; } \
+#define PK_EXTREME(name, expression)                                                               \
+  template <class = void>                                                                          \
+  struct name {                                                                                    \
+    template <class A, class B>                                                                    \
+    PK_HOST_DEVICE constexpr ::std::common_type_t<A, B> operator()(const A& a, const B& b) const { \
+      return expression;                                                                           \
+    }                                                                                              \
   };
 PK_EXTREME(minimum, b < a ? b : a)
 PK_EXTREME(maximum, a < b ? b : a)
 #undef PK_EXTREME
 
 template <class A, class B>
-PK_HOST_DEVICE constexpr ::std::common_type_t<A, B> ceil_div(A a, B b) { return a / b + (a % b != 0); }
+PK_HOST_DEVICE constexpr ::std::common_type_t<A, B> ceil_div(A a, B b) {
+  return a / b + (a % b != 0);
+}
 template <class A, class B>
-PK_HOST_DEVICE constexpr ::std::common_type_t<A, B> round_up(A a, B b) { return ceil_div(a, b) * b; }
+PK_HOST_DEVICE constexpr ::std::common_type_t<A, B> round_up(A a, B b) {
+  return ceil_div(a, b) * b;
+}
 template <class A, class B>
-PK_HOST_DEVICE constexpr ::std::common_type_t<A, B> round_down(A a, B b) { return a / b * b; }
+PK_HOST_DEVICE constexpr ::std::common_type_t<A, B> round_down(A a, B b) {
+  return a / b * b;
+}
 
 }  // namespace cuda

@@ -40,7 +40,9 @@ class thread_group {
   PK_DEVICE unsigned lanes() const { return kind_ == Kind::lanes ? lanes_or_size_ : pk_detail::all_lanes; }
 
  protected:
-  static PK_DEVICE unsigned long long block_in_grid() { return (1ull * blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x; }
+  static PK_DEVICE unsigned long long block_in_grid() {
+    return (1ull * blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+  }
 
   // Tiles of 64 threads and more are whole waves, which can wait for each other. Each tile counts its arrivals.
   static PK_DEVICE unsigned* tile_arrivals() {
@@ -94,9 +96,12 @@ class grid_group : public thread_group {
   static PK_DEVICE dim3 block_index() { return thread_block::group_index(); }
   static PK_DEVICE dim3 dim_blocks() { return {gridDim.x, gridDim.y, gridDim.z}; }
   static PK_DEVICE dim3 group_dim() { return dim_blocks(); }
-  static PK_DEVICE dim3 dim_threads() { return {gridDim.x * blockDim.x, gridDim.y * blockDim.y, gridDim.z * blockDim.z}; }
+  static PK_DEVICE dim3 dim_threads() {
+    return {gridDim.x * blockDim.x, gridDim.y * blockDim.y, gridDim.z * blockDim.z};
+  }
   static PK_DEVICE dim3 thread_index() {
-    return {blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y * blockDim.y + threadIdx.y, blockIdx.z * blockDim.z + threadIdx.z};
+    return {blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y * blockDim.y + threadIdx.y,
+            blockIdx.z * blockDim.z + threadIdx.z};
   }
 };
 
@@ -118,7 +123,8 @@ PK_DEVICE unsigned lanes_below(unsigned lane) { return lane >= 32 ? pk_detail::a
 // One of the parts that a group was split into.
 class Part : public thread_group {
  public:
-  PK_DEVICE Part(Kind kind, unsigned lanes_or_size, unsigned rank, unsigned count) : thread_group(kind, lanes_or_size), rank_(rank), count_(count) {}
+  PK_DEVICE Part(Kind kind, unsigned lanes_or_size, unsigned rank, unsigned count)
+      : thread_group(kind, lanes_or_size), rank_(rank), count_(count) {}
   PK_DEVICE unsigned meta_group_rank() const { return rank_; }
   PK_DEVICE unsigned meta_group_size() const { return count_; }
 
@@ -137,20 +143,27 @@ class Lanes : public Part {
   PK_DEVICE int all(int predicate) const { return pk_all_sync(lanes(), predicate); }
   PK_DEVICE unsigned ballot(int predicate) const { return Group::ranks(pk_ballot_sync(lanes(), predicate), lanes()); }
   template <class T>
-  PK_DEVICE unsigned match_any(T value) const { return Group::ranks(pk_match_any_sync(lanes(), value), lanes()); }
+  PK_DEVICE unsigned match_any(T value) const {
+    return Group::ranks(pk_match_any_sync(lanes(), value), lanes());
+  }
   template <class T>
-  PK_DEVICE unsigned match_all(T value, int& all_same) const { return Group::ranks(pk_match_all_sync(lanes(), value, &all_same), lanes()); }
+  PK_DEVICE unsigned match_all(T value, int& all_same) const {
+    return Group::ranks(pk_match_all_sync(lanes(), value, &all_same), lanes());
+  }
 };
 
 template <unsigned Size>
 class WarpTile : public Lanes<WarpTile<Size>> {
  public:
-  PK_DEVICE WarpTile(unsigned rank, unsigned count) : Lanes<WarpTile>(lanes_below(Size) << (pk_lane_id() & -Size), rank, count) {}
+  PK_DEVICE WarpTile(unsigned rank, unsigned count)
+      : Lanes<WarpTile>(lanes_below(Size) << (pk_lane_id() & -Size), rank, count) {}
 
   static PK_DEVICE unsigned ranks(unsigned mask, unsigned) { return mask >> (pk_lane_id() & -Size); }
   template <class T> PK_DEVICE T shfl(T value, int rank) const { return T(pk_shfl(value, rank, Size)); }
   template <class T> PK_DEVICE T shfl_up(T value, unsigned delta) const { return T(pk_shfl_up(value, delta, Size)); }
-  template <class T> PK_DEVICE T shfl_down(T value, unsigned delta) const { return T(pk_shfl_down(value, delta, Size)); }
+  template <class T> PK_DEVICE T shfl_down(T value, unsigned delta) const {
+    return T(pk_shfl_down(value, delta, Size));
+  }
   template <class T> PK_DEVICE T shfl_xor(T value, unsigned mask) const { return T(pk_shfl_xor(value, mask, Size)); }
 };
 
@@ -175,8 +188,12 @@ class WaveTile : public Part {
   }
 
   template <class T>
-  PK_DEVICE T shfl(T value, unsigned rank) const { return combine_warps(value, rank % 32, rank % Size / 32, 1, [](T a, T) { return a; }); }
-  PK_DEVICE int any(int predicate) const { return combine_warps(pk_any(predicate), 0, 0, Size / 32, [](int a, int b) { return a | b; }); }
+  PK_DEVICE T shfl(T value, unsigned rank) const {
+    return combine_warps(value, rank % 32, rank % Size / 32, 1, [](T a, T) { return a; });
+  }
+  PK_DEVICE int any(int predicate) const {
+    return combine_warps(pk_any(predicate), 0, 0, Size / 32, [](int a, int b) { return a | b; });
+  }
   PK_DEVICE int all(int predicate) const { return !any(!predicate); }
 };
 
@@ -187,7 +204,8 @@ using TileBase = std::conditional_t<(Size <= 32), WarpTile<Size>, WaveTile<Size>
 
 class coalesced_group : public detail::Lanes<coalesced_group> {
  public:
-  PK_DEVICE explicit coalesced_group(unsigned lanes, unsigned rank = 0, unsigned count = 1) : Lanes(lanes, rank, count) {}
+  PK_DEVICE explicit coalesced_group(unsigned lanes, unsigned rank = 0, unsigned count = 1)
+      : Lanes(lanes, rank, count) {}
 
   PK_DEVICE unsigned thread_rank() const { return thread_group::thread_rank(); }
   PK_DEVICE unsigned num_threads() const { return thread_group::num_threads(); }
@@ -205,9 +223,13 @@ class coalesced_group : public detail::Lanes<coalesced_group> {
     return pk_detail::read_lane(value, lane < 32 ? lane : pk_lane_id());
   }
   template <class T>
-  PK_DEVICE T shfl_up(T value, unsigned delta) const { return shfl(value, thread_rank() - (delta <= thread_rank() ? delta : 0)); }
+  PK_DEVICE T shfl_up(T value, unsigned delta) const {
+    return shfl(value, thread_rank() - (delta <= thread_rank() ? delta : 0));
+  }
   template <class T>
-  PK_DEVICE T shfl_down(T value, unsigned delta) const { return shfl(value, thread_rank() + (delta < size() - thread_rank() ? delta : 0)); }
+  PK_DEVICE T shfl_down(T value, unsigned delta) const {
+    return shfl(value, thread_rank() + (delta < size() - thread_rank() ? delta : 0));
+  }
 };
 
 template <unsigned Size, class Parent = void>
@@ -233,7 +255,9 @@ struct block_tile_memory {};
 
 PK_DEVICE thread_block this_thread_block() { return {}; }
 template <unsigned A, unsigned B>
-PK_DEVICE thread_block this_thread_block(block_tile_memory<A, B>&) { return {}; }
+PK_DEVICE thread_block this_thread_block(block_tile_memory<A, B>&) {
+  return {};
+}
 PK_DEVICE grid_group this_grid() { return {}; }
 PK_DEVICE coalesced_group coalesced_threads() { return coalesced_group(pk_activemask()); }
 PK_DEVICE thread_block_tile<1> this_thread() { return {pk_detail::thread_in_block(), pk_detail::threads_in_block()}; }
@@ -252,7 +276,8 @@ PK_DEVICE thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) 
 
 PK_DEVICE coalesced_group tiled_partition(const thread_group& parent, unsigned size) {
   const unsigned lanes = parent.lanes(), first = __builtin_popcount(lanes & pk_lanemask_lt()) & -size;
-  const unsigned span = detail::lanes_below(detail::lane_of_rank(lanes, first + size)) & ~detail::lanes_below(detail::lane_of_rank(lanes, first));
+  const unsigned span = detail::lanes_below(detail::lane_of_rank(lanes, first + size)) &
+                        ~detail::lanes_below(detail::lane_of_rank(lanes, first));
   return coalesced_group(lanes & span, parent.thread_rank() / size, (parent.size() + size - 1) / size);
 }
 
@@ -277,15 +302,15 @@ using pk_cooperative_groups::tiled_partition;
 
 // Reductions and scans.
 
-#define PK_OPERATOR(name, expression) \
-  template <class T>                  \
-  struct name {                       \
+#define PK_OPERATOR(name, expression)                             \
+  template <class T>                                              \
+  struct name {                                                   \
     PK_DEVICE T operator()(T a, T b) const { return expression; } \
   };
 PK_OPERATOR(plus, a + b)
 PK_OPERATOR(less, b < a ? b : a)
 PK_OPERATOR(greater, a < b ? b : a)
-PK_OPERATOR(bit_and, a & b)
+PK_OPERATOR(bit_and, a& b)
 PK_OPERATOR(bit_or, a | b)
 PK_OPERATOR(bit_xor, a ^ b)
 #undef PK_OPERATOR
@@ -335,7 +360,8 @@ PK_DEVICE auto reduce(const Group& group, T value, Combine combine) {
   } else if (std::is_same_v<Group, coalesced_group> && group.size() < 32) {
     total = group.shfl(inclusive_scan(group, total, combine), group.size() - 1);
   } else {
-    for (unsigned step = group.size() / 2; step; step /= 2) total = combine(total, pk_detail::read_lane(total, pk_lane_id() ^ step));
+    for (unsigned step = group.size() / 2; step; step /= 2)
+      total = combine(total, pk_detail::read_lane(total, pk_lane_id() ^ step));
   }
   return total;
 }
@@ -360,8 +386,10 @@ PK_DEVICE void memcpy_async(const Group& group, T* target, const T* source, Size
 }
 
 template <class Group, class T>
-PK_DEVICE void memcpy_async(const Group& group, T* target, std::size_t target_count, const T* source, std::size_t source_count) {
-  pk_detail::copy_together(group.thread_rank(), group.size(), target, source, pk_detail::lesser(target_count, source_count) * sizeof(T));
+PK_DEVICE void memcpy_async(const Group& group, T* target, std::size_t target_count, const T* source,
+                            std::size_t source_count) {
+  pk_detail::copy_together(group.thread_rank(), group.size(), target, source,
+                           pk_detail::lesser(target_count, source_count) * sizeof(T));
 }
 
 template <class Group> PK_DEVICE void wait(const Group& group) { group.sync(); }

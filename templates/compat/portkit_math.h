@@ -14,28 +14,33 @@ PK_DEVICE int pk_ffsll(long long x) { return __builtin_ffsll(x); }
 PK_DEVICE unsigned pk_umul24(unsigned a, unsigned b) { return pk_ptx_mul24(a, b); }
 
 PK_DEVICE unsigned pk_fns(unsigned mask, unsigned base, int offset) { return pk_ptx_fns(mask, base, offset); }
-PK_DEVICE unsigned pk_byte_perm(unsigned a, unsigned b, unsigned selector) { return pk_ptx_prmt(a, b, selector & 0x7777); }
+PK_DEVICE unsigned pk_byte_perm(unsigned a, unsigned b, unsigned selector) {
+  return pk_ptx_prmt(a, b, selector & 0x7777);
+}
 PK_DEVICE unsigned pk_sad(int a, int b, unsigned c) { return pk_ptx_sad<int>(a, b, c); }
 PK_DEVICE float pk_saturatef(float x) { return pk_detail::to_unit_range(x); }
 PK_DEVICE float pk_tanhf(float x) { return tanhf(x); }
 
-#define PK_ROUNDINGS(define, ...) \
-  define(rn, nearest, __VA_ARGS__) define(rz, zero, __VA_ARGS__) define(rd, down, __VA_ARGS__) define(ru, up, __VA_ARGS__)
+#define PK_ROUNDINGS(define, ...)                                                              \
+  define(rn, nearest, __VA_ARGS__) define(rz, zero, __VA_ARGS__) define(rd, down, __VA_ARGS__) \
+      define(ru, up, __VA_ARGS__)
 
 // HIP has these for one rounding direction only, and lets the compiler fuse them.
-#define PK_ARITHMETIC(suffix, mode, prefix, T)                                                                       \
-  PK_DEVICE T prefix##add_##suffix(T a, T b) { return pk_detail::add(a, b, pk_detail::Round::mode); }                \
-  PK_DEVICE T prefix##sub_##suffix(T a, T b) { return pk_detail::subtract(a, b, pk_detail::Round::mode); }           \
-  PK_DEVICE T prefix##mul_##suffix(T a, T b) { return pk_detail::multiply(a, b, pk_detail::Round::mode); }           \
-  PK_DEVICE T prefix##div_##suffix(T a, T b) { return pk_detail::divide(a, b, pk_detail::Round::mode); }             \
-  PK_DEVICE T prefix##rcp_##suffix(T a) { return pk_detail::divide(T(1), a, pk_detail::Round::mode); }               \
+#define PK_ARITHMETIC(suffix, mode, prefix, T)                                                             \
+  PK_DEVICE T prefix##add_##suffix(T a, T b) { return pk_detail::add(a, b, pk_detail::Round::mode); }      \
+  PK_DEVICE T prefix##sub_##suffix(T a, T b) { return pk_detail::subtract(a, b, pk_detail::Round::mode); } \
+  PK_DEVICE T prefix##mul_##suffix(T a, T b) { return pk_detail::multiply(a, b, pk_detail::Round::mode); } \
+  PK_DEVICE T prefix##div_##suffix(T a, T b) { return pk_detail::divide(a, b, pk_detail::Round::mode); }   \
+  PK_DEVICE T prefix##rcp_##suffix(T a) { return pk_detail::divide(T(1), a, pk_detail::Round::mode); }     \
   PK_DEVICE T prefix##sqrt_##suffix(T a) { return pk_detail::root(a, pk_detail::Round::mode); }
 PK_ROUNDINGS(PK_ARITHMETIC, pk_f, float)
 PK_ROUNDINGS(PK_ARITHMETIC, pk_d, double)
 #undef PK_ARITHMETIC
 
-#define PK_FUSED(suffix, mode, name) \
-  PK_DEVICE float name##_##suffix(float a, float b, float c) { return pk_detail::multiply_add(a, b, c, pk_detail::Round::mode); }
+#define PK_FUSED(suffix, mode, name)                                 \
+  PK_DEVICE float name##_##suffix(float a, float b, float c) {       \
+    return pk_detail::multiply_add(a, b, c, pk_detail::Round::mode); \
+  }
 PK_ROUNDINGS(PK_FUSED, pk_fmaf)
 #undef PK_FUSED
 
@@ -66,5 +71,9 @@ PK_HOST_DEVICE unsigned pk_umin(unsigned a, unsigned b) { return pk_detail::less
 PK_HOST_DEVICE unsigned pk_umax(unsigned a, unsigned b) { return pk_detail::greater(a, b); }
 PK_HOST_DEVICE long long pk_llmin(long long a, long long b) { return pk_detail::lesser(a, b); }
 PK_HOST_DEVICE long long pk_llmax(long long a, long long b) { return pk_detail::greater(a, b); }
-PK_HOST_DEVICE unsigned long long pk_ullmin(unsigned long long a, unsigned long long b) { return pk_detail::lesser(a, b); }
-PK_HOST_DEVICE unsigned long long pk_ullmax(unsigned long long a, unsigned long long b) { return pk_detail::greater(a, b); }
+PK_HOST_DEVICE unsigned long long pk_ullmin(unsigned long long a, unsigned long long b) {
+  return pk_detail::lesser(a, b);
+}
+PK_HOST_DEVICE unsigned long long pk_ullmax(unsigned long long a, unsigned long long b) {
+  return pk_detail::greater(a, b);
+}

@@ -68,7 +68,8 @@ PK_DEVICE void accumulate_product(Sum* sums, const RegisterOf<A>* a, const Regis
             total += __builtin_popcount(ExclusiveOr ? left[slab] ^ right : left[slab] & right);
           } else {
 #pragma unroll
-            for (int k = 0; k < Packing<A>::count; ++k) total += Packing<A>::element(left[slab], k) * Packing<B>::element(right, k);
+            for (int k = 0; k < Packing<A>::count; ++k)
+              total += Packing<A>::element(left[slab], k) * Packing<B>::element(right, k);
           }
         }
       }
@@ -82,8 +83,10 @@ using Registers = Array<RegisterOf<T>, registers_of<T, Rows, Depth>>;
 // A * B + addend. Integer products cannot overflow by themselves, so the addend comes last and may saturate.
 // It is kept out of line, since kernels unroll hundreds of products and each is long.
 template <int Rows, int Columns, int Depth, class D, class A, class B, class C, bool ExclusiveOr = false>
-__device__ __attribute__((noinline)) Registers<D, Rows, Columns> multiply_matrices(Registers<A, Rows, Depth> a, Registers<B, Columns, Depth> b,
-                                                                                   Registers<C, Rows, Columns> c, bool saturates) {
+__device__ __attribute__((noinline)) Registers<D, Rows, Columns> multiply_matrices(Registers<A, Rows, Depth> a,
+                                                                                   Registers<B, Columns, Depth> b,
+                                                                                   Registers<C, Rows, Columns> c,
+                                                                                   bool saturates) {
   constexpr int count = Rows * Columns / 32;
   constexpr bool is_integer = std::is_integral_v<D>;
   const auto addend = pk_as<Array<C, count>>(c);

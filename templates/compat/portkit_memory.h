@@ -53,29 +53,45 @@ template <class T> PK_DEVICE T pk_ldg(const T* address) { return *address; }
 template <class T> PK_DEVICE T pk_ldca(const T* address) { return *address; }
 template <class T> PK_DEVICE T pk_ldcs(const T* address) { return *address; }
 template <class T> PK_DEVICE T pk_ldlu(const T* address) { return *address; }
-template <class T> PK_DEVICE T pk_ldcg(const T* address) { return pk_detail::coherent_load<__HIP_MEMORY_SCOPE_AGENT>(address); }
-template <class T> PK_DEVICE T pk_ldcv(const T* address) { return pk_detail::coherent_load<__HIP_MEMORY_SCOPE_SYSTEM>(address); }
+template <class T> PK_DEVICE T pk_ldcg(const T* address) {
+  return pk_detail::coherent_load<__HIP_MEMORY_SCOPE_AGENT>(address);
+}
+template <class T> PK_DEVICE T pk_ldcv(const T* address) {
+  return pk_detail::coherent_load<__HIP_MEMORY_SCOPE_SYSTEM>(address);
+}
 template <class T> PK_DEVICE void pk_stwb(T* address, pk_detail::Exactly<T> value) { *address = value; }
 template <class T> PK_DEVICE void pk_stcs(T* address, pk_detail::Exactly<T> value) { *address = value; }
-template <class T> PK_DEVICE void pk_stcg(T* address, pk_detail::Exactly<T> value) { pk_detail::coherent_store<__HIP_MEMORY_SCOPE_AGENT>(address, value); }
-template <class T> PK_DEVICE void pk_stwt(T* address, pk_detail::Exactly<T> value) { pk_detail::coherent_store<__HIP_MEMORY_SCOPE_SYSTEM>(address, value); }
+template <class T> PK_DEVICE void pk_stcg(T* address, pk_detail::Exactly<T> value) {
+  pk_detail::coherent_store<__HIP_MEMORY_SCOPE_AGENT>(address, value);
+}
+template <class T> PK_DEVICE void pk_stwt(T* address, pk_detail::Exactly<T> value) {
+  pk_detail::coherent_store<__HIP_MEMORY_SCOPE_SYSTEM>(address, value);
+}
 
 // Shared addresses are 32-bit offsets into LDS. Global and constant ones are the generic address.
 PK_DEVICE std::size_t pk_cvta_generic_to_shared(const void* address) {
   __builtin_assume(address != nullptr);
   return pk_u32(std::uintptr_t((pk_detail::SharedPointer)address));
 }
-PK_DEVICE void* pk_cvta_shared_to_generic(std::size_t offset) { return (void*)(pk_detail::SharedPointer)std::uintptr_t(pk_u32(offset)); }
+PK_DEVICE void* pk_cvta_shared_to_generic(std::size_t offset) {
+  return (void*)(pk_detail::SharedPointer)std::uintptr_t(pk_u32(offset));
+}
 PK_DEVICE std::size_t pk_cvta_generic_to_global(const void* address) { return reinterpret_cast<std::size_t>(address); }
 PK_DEVICE void* pk_cvta_global_to_generic(std::size_t address) { return reinterpret_cast<void*>(address); }
 
-PK_DEVICE unsigned pk_isShared(const void* address) { return __builtin_amdgcn_is_shared((const __attribute__((address_space(0))) void*)address); }
-PK_DEVICE unsigned pk_isLocal(const void* address) { return __builtin_amdgcn_is_private((const __attribute__((address_space(0))) void*)address); }
+PK_DEVICE unsigned pk_isShared(const void* address) {
+  return __builtin_amdgcn_is_shared((const __attribute__((address_space(0))) void*)address);
+}
+PK_DEVICE unsigned pk_isLocal(const void* address) {
+  return __builtin_amdgcn_is_private((const __attribute__((address_space(0))) void*)address);
+}
 PK_DEVICE unsigned pk_isGlobal(const void* address) { return !pk_isShared(address) && !pk_isLocal(address); }
 
 // An atomic that the whole device agrees on also serves one block.
-#define PK_BLOCK_ATOMIC(name) \
-  template <class T, class... Values> PK_DEVICE T pk_##name##_block(T* address, Values... values) { return name(address, T(values)...); }
+#define PK_BLOCK_ATOMIC(name)                                                                       \
+  template <class T, class... Values> PK_DEVICE T pk_##name##_block(T* address, Values... values) { \
+    return name(address, T(values)...);                                                             \
+  }
 PK_BLOCK_ATOMIC(atomicAdd)
 PK_BLOCK_ATOMIC(atomicSub)
 PK_BLOCK_ATOMIC(atomicExch)
@@ -90,10 +106,12 @@ PK_BLOCK_ATOMIC(atomicXor)
 #undef PK_BLOCK_ATOMIC
 
 PK_DEVICE unsigned pk_atomicInc_system(unsigned* address, unsigned limit) {
-  return pk_detail::atomic_change<__HIP_MEMORY_SCOPE_SYSTEM>(address, [=](unsigned old) { return old >= limit ? 0 : old + 1; });
+  return pk_detail::atomic_change<__HIP_MEMORY_SCOPE_SYSTEM>(address,
+                                                             [=](unsigned old) { return old >= limit ? 0 : old + 1; });
 }
 PK_DEVICE unsigned pk_atomicDec_system(unsigned* address, unsigned limit) {
-  return pk_detail::atomic_change<__HIP_MEMORY_SCOPE_SYSTEM>(address, [=](unsigned old) { return old - 1 >= limit ? limit : old - 1; });
+  return pk_detail::atomic_change<__HIP_MEMORY_SCOPE_SYSTEM>(
+      address, [=](unsigned old) { return old - 1 >= limit ? limit : old - 1; });
 }
 
 #endif  // __HIP__

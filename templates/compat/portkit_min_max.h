@@ -18,17 +18,24 @@ struct Compared<A, B, true> {
 };
 
 template <class A, class B>
-using MixedIntegers = typename std::enable_if<std::is_integral<B>::value && !std::is_same<A, B>::value, Compared<A, B>>::type::type;
+using MixedIntegers =
+    typename std::enable_if<std::is_integral<B>::value && !std::is_same<A, B>::value, Compared<A, B>>::type::type;
 
 }  // namespace pk_detail
 
 // A fixed first type makes these more specialised than HIP's template.
-#define PK_MIXED(name, relation, A) \
-  template <class B, class T = pk_detail::MixedIntegers<A, B>> __device__ T name(A a, B b) { return T(b) relation T(a) ? T(b) : T(a); }
-#define PK_BOTH_SIGNS(name, relation, A) PK_MIXED(name, relation, signed A) PK_MIXED(name, relation, unsigned A)
+#define PK_MIXED(name, relation, A)                                                          \
+  template <class B, class T = pk_detail::MixedIntegers<A, B>> __device__ T name(A a, B b) { \
+    return T(b) relation T(a) ? T(b) : T(a);                                                 \
+  }
+#define PK_BOTH_SIGNS(name, relation, A) \
+  PK_MIXED(name, relation, signed A)     \
+  PK_MIXED(name, relation, unsigned A)
 #define PK_EXTREME(name, relation)                                                \
   template <class A, class B, class T = typename pk_detail::Compared<A, B>::type> \
-  __host__ T name(A a, B b) { return T(b) relation T(a) || a != a ? T(b) : T(a); } \
+  __host__ T name(A a, B b) {                                                     \
+    return T(b) relation T(a) || a != a ? T(b) : T(a);                            \
+  }                                                                               \
   PK_MIXED(name, relation, char)                                                  \
   PK_BOTH_SIGNS(name, relation, char)                                             \
   PK_BOTH_SIGNS(name, relation, short)                                            \

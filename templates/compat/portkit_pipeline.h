@@ -32,14 +32,17 @@ PK_DEVICE void copy_words(std::size_t rank, std::size_t threads, void* target, c
   struct alignas(Width) __attribute__((may_alias)) Word {
     char bytes[Width];
   };
-  for (std::size_t i = rank; i < bytes / Width; i += threads) static_cast<Word*>(target)[i] = static_cast<const Word*>(source)[i];
+  for (std::size_t i = rank; i < bytes / Width; i += threads)
+    static_cast<Word*>(target)[i] = static_cast<const Word*>(source)[i];
 }
 
 // One thread's share of a copy.
 template <class Size>
 PK_DEVICE void copy_together(std::size_t rank, std::size_t threads, void* target, const void* source, Size bytes) {
-  if constexpr (promised_alignment<Size> >= 4) copy_words<promised_alignment<Size>>(rank, threads, target, source, bytes);
-  else if ((std::uintptr_t(target) | std::uintptr_t(source) | bytes) % 4 == 0) copy_words<4>(rank, threads, target, source, bytes);
+  if constexpr (promised_alignment<Size> >= 4)
+    copy_words<promised_alignment<Size>>(rank, threads, target, source, bytes);
+  else if ((std::uintptr_t(target) | std::uintptr_t(source) | bytes) % 4 == 0)
+    copy_words<4>(rank, threads, target, source, bytes);
   else copy_words<1>(rank, threads, target, source, bytes);
 }
 
@@ -64,7 +67,9 @@ class barrier {
   PK_HOST_DEVICE explicit barrier(::std::ptrdiff_t expected, Completion completion = {})
       : phase_and_pending_(expected), expected_(expected), completion_(completion) {}
 
-  friend PK_HOST_DEVICE void init(barrier* self, ::std::ptrdiff_t expected) { self->phase_and_pending_ = self->expected_ = expected; }
+  friend PK_HOST_DEVICE void init(barrier* self, ::std::ptrdiff_t expected) {
+    self->phase_and_pending_ = self->expected_ = expected;
+  }
   friend PK_HOST_DEVICE void init(barrier* self, ::std::ptrdiff_t expected, Completion completion) {
     __builtin_memcpy(static_cast<void*>(&self->completion_), &completion, sizeof completion);
     init(self, expected);
@@ -135,7 +140,8 @@ template <thread_scope Scope>
 PK_DEVICE void pipeline_producer_commit(pipeline<thread_scope_thread>&, barrier<Scope>&) {}
 
 template <class Group, thread_scope Scope, pk_u8 Stages>
-PK_DEVICE pipeline<Scope> start_pipeline(const Group& group, pipeline_shared_state<Scope, Stages>* state, unsigned producers, unsigned consumers) {
+PK_DEVICE pipeline<Scope> start_pipeline(const Group& group, pipeline_shared_state<Scope, Stages>* state,
+                                         unsigned producers, unsigned consumers) {
   if (group.thread_rank() == 0) {
     for (auto& stage : state->stages) init(&stage.filled, producers), init(&stage.emptied, consumers);
   }
@@ -149,12 +155,14 @@ PK_DEVICE pipeline<Scope> make_pipeline(const Group& group, pipeline_shared_stat
 }
 
 template <class Group, thread_scope Scope, pk_u8 Stages>
-PK_DEVICE pipeline<Scope> make_pipeline(const Group& group, pipeline_shared_state<Scope, Stages>* state, ::std::size_t producers) {
+PK_DEVICE pipeline<Scope> make_pipeline(const Group& group, pipeline_shared_state<Scope, Stages>* state,
+                                        ::std::size_t producers) {
   return start_pipeline(group, state, producers, group.size() - producers);
 }
 
 template <class Group, thread_scope Scope, pk_u8 Stages>
-PK_DEVICE pipeline<Scope> make_pipeline(const Group& group, pipeline_shared_state<Scope, Stages>* state, pipeline_role role) {
+PK_DEVICE pipeline<Scope> make_pipeline(const Group& group, pipeline_shared_state<Scope, Stages>* state,
+                                        pipeline_role role) {
   if (group.thread_rank() == 0) state->producers = 0;
   group.sync();
   if (role == pipeline_role::producer) ++state->producers;

@@ -73,7 +73,9 @@ struct Signature;
 template <class Result, class... Parameters>
 struct Signature<Result (*)(Parameters...)> {
   template <auto Function, class... Sources>
-  static PK_DEVICE Result call(Sources... sources) { return Function(read_operand<Parameters>(sources)...); }
+  static PK_DEVICE Result call(Sources... sources) {
+    return Function(read_operand<Parameters>(sources)...);
+  }
 };
 
 template <class... Registers>
@@ -139,6 +141,8 @@ PK_HOST_DEVICE pk_detail::Array<pk_u64, sizeof...(Sources)> pk_ptx_list(Sources.
 
 // `[base + offset]`.
 template <class Base>
-PK_HOST_DEVICE pk_u64 pk_ptx_offset(Base base, pk_s64 offset) { return pk_as<pk_u64>(base) + offset; }
+PK_HOST_DEVICE pk_u64 pk_ptx_offset(Base base, pk_s64 offset) {
+  return pk_as<pk_u64>(base) + offset;
+}
 
 #define PK_PTX_OF(...) template <__VA_ARGS__, pk_ptx_modifier... M> PK_DEVICE

@@ -31,7 +31,10 @@ constexpr Round rounding = has<pk_RZ, M...> || has<pk_RZI, M...>   ? Round::zero
 
 template <class T>
 PK_HOST_DEVICE bool is_subnormal_or_zero(T a) {
-  constexpr pk_u64 exponent = sizeof(T) == 8 ? 0x7ffull << 52 : sizeof(T) == 4 ? 0xff << 23 : std::is_class_v<T> ? 0xff << 7 : 0x1f << 10;
+  constexpr pk_u64 exponent = sizeof(T) == 8       ? 0x7ffull << 52
+                              : sizeof(T) == 4     ? 0xff << 23
+                              : std::is_class_v<T> ? 0xff << 7
+                                                   : 0x1f << 10;
   return (pk_as<pk_u64>(a) & exponent) == 0;
 }
 
@@ -63,7 +66,8 @@ PK_DEVICE T flushed_product(T a, T b) {
 // Applies an operation to each value in the registers, along with .ftz, .sat and .relu.
 template <pk_ptx_modifier... M, class Operation, class T, class... Rest>
 PK_DEVICE T each(Operation operation, T a, Rest... rest) {
-  if constexpr (is_pair<T>) return {each<M...>(operation, a.low, rest.low...), each<M...>(operation, a.high, rest.high...)};
+  if constexpr (is_pair<T>)
+    return {each<M...>(operation, a.low, rest.low...), each<M...>(operation, a.high, rest.high...)};
   else return finish<M...>(operation(flush<M...>(a), flush<M...>(rest)...));
 }
 
@@ -85,7 +89,9 @@ PK_DEVICE bool compare(T first, T second) {
 }
 
 template <pk_ptx_modifier... M>
-PK_DEVICE bool join(bool a, bool b) { return has<pk_AND, M...> ? a && b : has<pk_OR, M...> ? a || b : a != b; }
+PK_DEVICE bool join(bool a, bool b) {
+  return has<pk_AND, M...> ? a && b : has<pk_OR, M...> ? a || b : a != b;
+}
 
 // How `set` writes a truth: all ones in an integer, 1.0 in a float.
 template <class T>
@@ -96,10 +102,16 @@ PK_DEVICE T truth(bool value) {
 
 }  // namespace pk_detail
 
-#define PK_UNARY(name, ...) \
-  PK_PTX_OF(class T) T name(T first) { using namespace pk_detail; return each<M...>([](auto a) -> decltype(a) { return __VA_ARGS__; }, first); }
-#define PK_BINARY(name, ...) \
-  PK_PTX_OF(class T) T name(T first, T second) { using namespace pk_detail; return each<M...>([](auto a, auto b) { return __VA_ARGS__; }, first, second); }
+#define PK_UNARY(name, ...)                                                      \
+  PK_PTX_OF(class T) T name(T first) {                                           \
+    using namespace pk_detail;                                                   \
+    return each<M...>([](auto a) -> decltype(a) { return __VA_ARGS__; }, first); \
+  }
+#define PK_BINARY(name, ...)                                                      \
+  PK_PTX_OF(class T) T name(T first, T second) {                                  \
+    using namespace pk_detail;                                                    \
+    return each<M...>([](auto a, auto b) { return __VA_ARGS__; }, first, second); \
+  }
 
 PK_BINARY(pk_ptx_add, pk_detail::add(a, b, rounding<M...>))
 PK_BINARY(pk_ptx_sub, pk_detail::subtract(a, b, rounding<M...>))
@@ -122,7 +134,9 @@ PK_UNARY(pk_ptx_tanh, pk_detail::narrow<decltype(a)>(::tanhf(widen(a))))
 #undef PK_BINARY
 
 PK_PTX_OF(class T) T pk_ptx_fma(T first, T second, T third) {
-  const auto operation = [](auto a, auto b, auto c) { return pk_detail::multiply_add(a, b, c, pk_detail::rounding<M...>); };
+  const auto operation = [](auto a, auto b, auto c) {
+    return pk_detail::multiply_add(a, b, c, pk_detail::rounding<M...>);
+  };
   return pk_detail::each<M...>(operation, first, second, third);
 }
 
@@ -153,12 +167,16 @@ PK_PTX_OF(class T) pk_detail::Array<bool, 2> pk_ptx_setp_with(T a, T b, bool c) 
 PK_PTX_OF(class D, class T) D pk_ptx_set(T a, T b) {
   using pk_detail::truth;
   const auto holds = pk_ptx_setp<T, M...>(a, b);
-  if constexpr (pk_detail::is_pair<D>) return {truth<typename D::Element>(holds.at[0]), truth<typename D::Element>(holds.at[1])};
-  else if constexpr (pk_detail::is_pair<T>) return pk_as<D>(pk_u16x2{truth<pk_u16>(holds.at[0]), truth<pk_u16>(holds.at[1])});
+  if constexpr (pk_detail::is_pair<D>)
+    return {truth<typename D::Element>(holds.at[0]), truth<typename D::Element>(holds.at[1])};
+  else if constexpr (pk_detail::is_pair<T>)
+    return pk_as<D>(pk_u16x2{truth<pk_u16>(holds.at[0]), truth<pk_u16>(holds.at[1])});
   else return truth<D>(holds.at[0]);
 }
 
-PK_PTX_OF(class D, class T) D pk_ptx_set_with(T a, T b, bool c) { return pk_detail::truth<D>(pk_ptx_setp_with<T, M...>(a, b, c).at[0]); }
+PK_PTX_OF(class D, class T) D pk_ptx_set_with(T a, T b, bool c) {
+  return pk_detail::truth<D>(pk_ptx_setp_with<T, M...>(a, b, c).at[0]);
+}
 PK_PTX_OF(class D, class T) D pk_ptx_slct(D a, D b, T c) { return pk_detail::flush<M...>(c) >= 0 ? a : b; }
 
 // Conversions.
@@ -192,6 +210,8 @@ PK_PTX_OF(class To, class From) To pk_ptx_cvt_two(From high, From low) {
   return {pk_ptx_cvt<typename To::Element, From, M...>(low), pk_ptx_cvt<typename To::Element, From, M...>(high)};
 }
 
-PK_PTX_OF(class To, class From) To pk_ptx_cvt_pair(From a) { return pk_ptx_cvt_two<To, float, M...>(float(a.high), float(a.low)); }
+PK_PTX_OF(class To, class From) To pk_ptx_cvt_pair(From a) {
+  return pk_ptx_cvt_two<To, float, M...>(float(a.high), float(a.low));
+}
 
 #endif  // __HIP__

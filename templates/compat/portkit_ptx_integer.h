@@ -15,7 +15,9 @@ using Doubled = std::conditional_t<
     std::conditional_t<std::is_signed_v<T>, std::make_signed_t<Unsigned<2 * sizeof(T)>>, Unsigned<2 * sizeof(T)>>>;
 
 template <class T>
-PK_HOST_DEVICE T low_bits(pk_u32 count) { return count >= bits_in<T> ? T(~T(0)) : T((T(1) << count) - 1); }
+PK_HOST_DEVICE T low_bits(pk_u32 count) {
+  return count >= bits_in<T> ? T(~T(0)) : T((T(1) << count) - 1);
+}
 
 template <class T>
 PK_HOST_DEVICE int leading_zeros(T x) {
@@ -50,10 +52,14 @@ PK_PTX_OF(class T) T pk_ptx_mov(T a) { return a; }
 PK_PTX_OF(class T) T pk_ptx_selp(T a, T b, bool first) { return first ? a : b; }
 
 template <class T, int Count>
-PK_DEVICE T pk_ptx_pack(pk_detail::Array<pk_detail::Unsigned<sizeof(T) / Count>, Count> parts) { return pk_as<T>(parts); }
+PK_DEVICE T pk_ptx_pack(pk_detail::Array<pk_detail::Unsigned<sizeof(T) / Count>, Count> parts) {
+  return pk_as<T>(parts);
+}
 
 template <class T, int Count>
-PK_DEVICE auto pk_ptx_unpack(T whole) { return pk_as<pk_detail::Array<pk_detail::Unsigned<sizeof(T) / Count>, Count>>(whole); }
+PK_DEVICE auto pk_ptx_unpack(T whole) {
+  return pk_as<pk_detail::Array<pk_detail::Unsigned<sizeof(T) / Count>, Count>>(whole);
+}
 
 PK_PTX_OF(class To, class From) To pk_ptx_icvt(From a) {
   return pk_detail::has<pk_SAT, M...> ? pk_detail::saturate<To, __int128>(a) : To(a);
@@ -75,13 +81,13 @@ PK_PTX_OF(class T) T pk_ptx_isub(T a, T b) {
   return pk_detail::has<pk_SAT, M...> ? pk_detail::saturate<T>(pk_s64(a) - b) : T(pk_u64(a) - pk_u64(b));
 }
 
-#define PK_EXTREME(name, pick)                                                                                  \
-  PK_PTX_OF(class T) T name(T a, T b) {                                                                         \
-    if constexpr (pk_detail::is_pair<T>) {                                                                      \
-      return {name<typename T::Element, M...>(a.low, b.low), name<typename T::Element, M...>(a.high, b.high)};  \
-    } else {                                                                                                    \
-      return pk_detail::has<pk_RELU, M...> ? pk_detail::greater(pick(a, b), T(0)) : pick(a, b);                 \
-    }                                                                                                           \
+#define PK_EXTREME(name, pick)                                                                                 \
+  PK_PTX_OF(class T) T name(T a, T b) {                                                                        \
+    if constexpr (pk_detail::is_pair<T>) {                                                                     \
+      return {name<typename T::Element, M...>(a.low, b.low), name<typename T::Element, M...>(a.high, b.high)}; \
+    } else {                                                                                                   \
+      return pk_detail::has<pk_RELU, M...> ? pk_detail::greater(pick(a, b), T(0)) : pick(a, b);                \
+    }                                                                                                          \
   }
 PK_EXTREME(pk_ptx_imin, pk_detail::lesser)
 PK_EXTREME(pk_ptx_imax, pk_detail::greater)
@@ -90,14 +96,20 @@ PK_EXTREME(pk_ptx_imax, pk_detail::greater)
 PK_PTX_OF(class T) T pk_ptx_ineg(T a) { return T(0 - pk_u64(a)); }
 PK_PTX_OF(class T) T pk_ptx_iabs(T a) { return a < 0 ? pk_ptx_ineg(a) : a; }
 PK_PTX_OF(class T) T pk_ptx_sad(T a, T b, T c) { return pk_ptx_iadd(c, a < b ? pk_ptx_isub(b, a) : pk_ptx_isub(a, b)); }
-PK_PTX_OF(class T) T pk_ptx_idiv(T a, T b) { return b == 0 ? T(-1) : std::is_signed_v<T> && b == T(-1) ? pk_ptx_ineg(a) : T(a / b); }
-PK_PTX_OF(class T) T pk_ptx_rem(T a, T b) { return b == 0 ? T(-1) : std::is_signed_v<T> && b == T(-1) ? T(0) : T(a % b); }
+PK_PTX_OF(class T) T pk_ptx_idiv(T a, T b) {
+  return b == 0 ? T(-1) : std::is_signed_v<T> && b == T(-1) ? pk_ptx_ineg(a) : T(a / b);
+}
+PK_PTX_OF(class T) T pk_ptx_rem(T a, T b) {
+  return b == 0 ? T(-1) : std::is_signed_v<T> && b == T(-1) ? T(0) : T(a % b);
+}
 
 PK_PTX_OF(class T) pk_detail::Doubled<T> pk_ptx_mul_wide(T a, T b) { return pk_detail::Doubled<T>(a) * b; }
 PK_PTX_OF(class T) pk_detail::Doubled<T> pk_ptx_mad_wide(T a, T b, pk_detail::Doubled<T> c) {
   return pk_ptx_iadd(pk_ptx_mul_wide(a, b), c);
 }
-PK_PTX_OF(class T) T pk_ptx_imul(T a, T b) { return T(pk_ptx_mul_wide(a, b) >> pk_detail::has<pk_HI, M...> * pk_detail::bits_in<T>); }
+PK_PTX_OF(class T) T pk_ptx_imul(T a, T b) {
+  return T(pk_ptx_mul_wide(a, b) >> pk_detail::has<pk_HI, M...> * pk_detail::bits_in<T>);
+}
 PK_PTX_OF(class T) T pk_ptx_imad(T a, T b, T c) { return pk_ptx_iadd<T, M...>(pk_ptx_imul<T, M...>(a, b), c); }
 PK_PTX_OF(class T) T pk_ptx_mul24(T a, T b) {
   return T(pk_ptx_mul_wide<T>(T(pk_u32(a) << 8) >> 8, T(pk_u32(b) << 8) >> 8) >> pk_detail::has<pk_HI, M...> * 16);
@@ -105,7 +117,8 @@ PK_PTX_OF(class T) T pk_ptx_mul24(T a, T b) {
 PK_PTX_OF(class T) T pk_ptx_mad24(T a, T b, T c) { return pk_ptx_iadd(pk_ptx_mul24<T, M...>(a, b), c); }
 
 PK_PTX_OF(class A, class B) pk_u32 pk_ptx_dp4a(pk_u32 a, pk_u32 b, pk_u32 c) {
-#if defined(__HIP_DEVICE_COMPILE__) && __has_builtin(__builtin_amdgcn_sdot4) && defined(__GFX9__) && !defined(__gfx900__)
+#if defined(__HIP_DEVICE_COMPILE__) && __has_builtin(__builtin_amdgcn_sdot4) && defined(__GFX9__) && \
+    !defined(__gfx900__)
   if constexpr (std::is_signed_v<A> && std::is_signed_v<B>) return __builtin_amdgcn_sdot4(a, b, c, false);
 #endif
 #pragma unroll
@@ -119,16 +132,19 @@ PK_PTX_OF(class A, class B) pk_u32 pk_ptx_dp2a(pk_u32 a, pk_u32 b, pk_u32 c) {
   return c;
 }
 
-#define PK_VIDEO_LANES(name, lanes, expression)                                                             \
-  PK_PTX_OF(class D, class A, class B) pk_u32 name##lanes(pk_u32 first, pk_u32 second, pk_u32 c) {          \
+#define PK_VIDEO_LANES(name, lanes, expression)                                                               \
+  PK_PTX_OF(class D, class A, class B) pk_u32 name##lanes(pk_u32 first, pk_u32 second, pk_u32 c) {            \
     return pk_detail::video<D, A, B, lanes, M...>(first, second, c, [](int a, int b) { return expression; }); \
   }
-#define PK_VIDEO_WORD(name, expression)                                             \
-  PK_PTX_OF(class D, class A, class B) D name(A first, B second, D c) {             \
-    const pk_s64 a = first, b = second;                                             \
-    return pk_ptx_iadd(D(expression), c);                                           \
+#define PK_VIDEO_WORD(name, expression)                                 \
+  PK_PTX_OF(class D, class A, class B) D name(A first, B second, D c) { \
+    const pk_s64 a = first, b = second;                                 \
+    return pk_ptx_iadd(D(expression), c);                               \
   }
-#define PK_VIDEO(name, expression) PK_VIDEO_LANES(name, 2, expression) PK_VIDEO_LANES(name, 4, expression) PK_VIDEO_WORD(name, expression)
+#define PK_VIDEO(name, expression)    \
+  PK_VIDEO_LANES(name, 2, expression) \
+  PK_VIDEO_LANES(name, 4, expression) \
+  PK_VIDEO_WORD(name, expression)
 PK_VIDEO_WORD(pk_ptx_vshl, pk_u64(a) << (pk_detail::has<pk_WRAP, M...> ? b & 31 : b < 32 ? b : 32))
 PK_VIDEO_WORD(pk_ptx_vshr, a >> (pk_detail::has<pk_WRAP, M...> ? b & 31 : b < 32 ? b : 32))
 PK_VIDEO(pk_ptx_vadd, a + b)
@@ -160,10 +176,14 @@ PK_PTX_OF(class T) T pk_ptx_addc(bool* carry, T a, T b) {
 }
 // The hardware subtracts by adding the complement, so the flag is set when there is no borrow.
 PK_PTX_OF(class T) T pk_ptx_subc(bool* carry, T a, T b) { return pk_ptx_addc<T, M...>(carry, a, ~b); }
-PK_PTX_OF(class T) T pk_ptx_madc(bool* carry, T a, T b, T c) { return pk_ptx_addc<T, M...>(carry, pk_ptx_imul<T, M...>(a, b), c); }
+PK_PTX_OF(class T) T pk_ptx_madc(bool* carry, T a, T b, T c) {
+  return pk_ptx_addc<T, M...>(carry, pk_ptx_imul<T, M...>(a, b), c);
+}
 PK_PTX_OF(class T) T pk_ptx_add_cc(bool* carry, T a, T b) { return *carry = false, pk_ptx_addc<T, M...>(carry, a, b); }
 PK_PTX_OF(class T) T pk_ptx_sub_cc(bool* carry, T a, T b) { return *carry = true, pk_ptx_subc<T, M...>(carry, a, b); }
-PK_PTX_OF(class T) T pk_ptx_mad_cc(bool* carry, T a, T b, T c) { return *carry = false, pk_ptx_madc<T, M...>(carry, a, b, c); }
+PK_PTX_OF(class T) T pk_ptx_mad_cc(bool* carry, T a, T b, T c) {
+  return *carry = false, pk_ptx_madc<T, M...>(carry, a, b, c);
+}
 
 // Logic and shifts.
 
@@ -183,7 +203,9 @@ PK_PTX_OF(class T) T pk_ptx_lop3(T a, T b, T c, pk_u32 table) {
 }
 
 PK_PTX_OF(class T) T pk_ptx_shl(T a, pk_u32 count) { return count >= pk_detail::bits_in<T> ? 0 : T(a << count); }
-PK_PTX_OF(class T) T pk_ptx_shr(T a, pk_u32 count) { return count >= pk_detail::bits_in<T> ? T(-(a < 0)) : T(a >> count); }
+PK_PTX_OF(class T) T pk_ptx_shr(T a, pk_u32 count) {
+  return count >= pk_detail::bits_in<T> ? T(-(a < 0)) : T(a >> count);
+}
 PK_PTX_OF(class T) T pk_ptx_shf(T low, T high, pk_u32 count) {
   count = pk_detail::has<pk_CLAMP, M...> ? pk_detail::lesser(count, 32u) : count & 31;
   return (pk_u64(high) << 32 | low) >> (pk_detail::has<pk_L, M...> ? 32 - count : count);

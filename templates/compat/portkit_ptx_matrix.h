@@ -9,7 +9,9 @@
 namespace pk_detail {
 
 template <pk_ptx_modifier... M>
-constexpr int matrix_count = has<pk_X4, M...> ? 4 : has<pk_X2, M...> ? 2 : 1;
+constexpr int matrix_count = has<pk_X4, M...>   ? 4
+                             : has<pk_X2, M...> ? 2
+                                                : 1;
 
 template <pk_ptx_modifier... M>
 constexpr int mma_rows = ((M >= pk_M8N8K4 && M <= pk_M8N8K128) || ...) ? 8 : 16;
@@ -51,7 +53,8 @@ PK_PTX_OF(class T) auto pk_ptx_ldmatrix(pk_u64 row_address) {
   return pairs;
 }
 
-PK_PTX_OF(class T) void pk_ptx_stmatrix(pk_u64 row_address, pk_detail::Array<pk_u32, pk_detail::matrix_count<M...>> pairs) {
+PK_PTX_OF(class T)
+void pk_ptx_stmatrix(pk_u64 row_address, pk_detail::Array<pk_u32, pk_detail::matrix_count<M...>> pairs) {
   pk_syncwarp();
 #pragma unroll
   for (int i = 0; i < pk_detail::matrix_count<M...>; ++i) {
@@ -66,12 +69,15 @@ auto pk_ptx_mma(pk_detail::Registers<A, pk_detail::mma_rows<M...>, pk_detail::mm
                 pk_detail::Registers<B, 8, pk_detail::mma_depth<M...>> b,
                 pk_detail::Registers<C, pk_detail::mma_rows<M...>, 8> c) {
   using pk_detail::has, pk_detail::mma_depth, pk_detail::mma_rows;
-  return pk_detail::multiply_matrices<mma_rows<M...>, 8, mma_depth<M...>, D, A, B, C, has<pk_XOR, M...>>(a, b, c, has<pk_SATFINITE, M...>);
+  return pk_detail::multiply_matrices<mma_rows<M...>, 8, mma_depth<M...>, D, A, B, C, has<pk_XOR, M...>>(
+      a, b, c, has<pk_SATFINITE, M...>);
 }
 
 // Volta's m8n8k4: lanes 4q to 4q + 3 and the four lanes 16 above them work on a product of their own.
 template <class D, class A, class B, class C, pk_ptx_modifier LayoutA, pk_ptx_modifier LayoutB>
-__device__ __attribute__((noinline)) auto pk_ptx_mma_quad_pairs(pk_detail::Array<pk_u32, 2> a, pk_detail::Array<pk_u32, 2> b, pk_detail::Registers<C, 32, 8> c) {
+__device__ __attribute__((noinline)) auto pk_ptx_mma_quad_pairs(pk_detail::Array<pk_u32, 2> a,
+                                                                pk_detail::Array<pk_u32, 2> b,
+                                                                pk_detail::Registers<C, 32, 8> c) {
   static_assert(std::is_same_v<D, C>, "mma.m8n8k4 is ported only where the addend has the type of the result");
   const unsigned lane = pk_lane_id();
   // Element k of row or column `index`. A lane holds either one whole index, or one k of four of them.
@@ -86,7 +92,8 @@ __device__ __attribute__((noinline)) auto pk_ptx_mma_quad_pairs(pk_detail::Array
     const unsigned column = sizeof(C) == 2 ? i : (i & 5) | (lane & 2);
     float total = result.at[i];
     for (unsigned k = 0; k < 4; ++k) {
-      total += fetch(pk_as<pk_u64>(a), LayoutA == pk_ROW, row, k) * fetch(pk_as<pk_u64>(b), LayoutB == pk_COL, column, k);
+      total +=
+          fetch(pk_as<pk_u64>(a), LayoutA == pk_ROW, row, k) * fetch(pk_as<pk_u64>(b), LayoutB == pk_COL, column, k);
     }
     result.at[i] = C(total);
   }

@@ -10,22 +10,23 @@ namespace pk_detail {
 
 template <class T, pk_ptx_modifier... M>
 PK_DEVICE T* pointer(pk_u64 address) {
-  return static_cast<T*>(has<pk_SHARED, M...> ? pk_cvta_shared_to_generic(address) : pk_cvta_global_to_generic(address));
+  return static_cast<T*>(has<pk_SHARED, M...> ? pk_cvta_shared_to_generic(address)
+                                              : pk_cvta_global_to_generic(address));
 }
 
 template <pk_ptx_modifier... M>
-constexpr int scope = has<pk_CTA, M...> || has<pk_SHARED, M...> ? __HIP_MEMORY_SCOPE_WORKGROUP
-                      : has<pk_SYS, M...> || has<pk_VOLATILE, M...> || has<pk_CV, M...> || has<pk_WT, M...>
-                          ? __HIP_MEMORY_SCOPE_SYSTEM
-                          : __HIP_MEMORY_SCOPE_AGENT;
+constexpr int scope =
+    has<pk_CTA, M...> || has<pk_SHARED, M...>                                             ? __HIP_MEMORY_SCOPE_WORKGROUP
+    : has<pk_SYS, M...> || has<pk_VOLATILE, M...> || has<pk_CV, M...> || has<pk_WT, M...> ? __HIP_MEMORY_SCOPE_SYSTEM
+                                                                                          : __HIP_MEMORY_SCOPE_AGENT;
 
 template <pk_ptx_modifier... M>
 constexpr bool is_coherent = ((M == pk_CG || M == pk_CV || M == pk_WT || (M >= pk_VOLATILE && M <= pk_ACQ_REL)) || ...);
 
 // The builtin takes only literal arguments.
-#define PK_FENCE(order, scope)                                                                    \
-  ((scope) == __HIP_MEMORY_SCOPE_WORKGROUP ? __builtin_amdgcn_fence(order, "workgroup")           \
-   : (scope) == __HIP_MEMORY_SCOPE_AGENT   ? __builtin_amdgcn_fence(order, "agent")               \
+#define PK_FENCE(order, scope)                                                          \
+  ((scope) == __HIP_MEMORY_SCOPE_WORKGROUP ? __builtin_amdgcn_fence(order, "workgroup") \
+   : (scope) == __HIP_MEMORY_SCOPE_AGENT   ? __builtin_amdgcn_fence(order, "agent")     \
                                            : __builtin_amdgcn_fence(order, ""))
 
 template <pk_ptx_modifier... M>
@@ -45,20 +46,24 @@ struct alignas(Size) __attribute__((may_alias)) Bytes {
 };
 
 template <class T, pk_ptx_modifier... M>
-using Accessed = std::conditional_t<has<pk_V2, M...>, Array<T, 2>, std::conditional_t<has<pk_V4, M...>, Array<T, 4>, T>>;
+using Accessed =
+    std::conditional_t<has<pk_V2, M...>, Array<T, 2>, std::conditional_t<has<pk_V4, M...>, Array<T, 4>, T>>;
 
 template <class T, pk_ptx_modifier... M>
 PK_DEVICE T atomic(T* address, T value) {
   constexpr int within = scope<M...>;
-  if constexpr (has<pk_INC, M...>) return atomic_change<within>(address, [=](T old) { return old >= value ? 0 : old + 1; });
-  else if constexpr (has<pk_DEC, M...>) return atomic_change<within>(address, [=](T old) { return old - 1 >= value ? value : old - 1; });
+  if constexpr (has<pk_INC, M...>)
+    return atomic_change<within>(address, [=](T old) { return old >= value ? 0 : old + 1; });
+  else if constexpr (has<pk_DEC, M...>)
+    return atomic_change<within>(address, [=](T old) { return old - 1 >= value ? value : old - 1; });
   else if constexpr (has<pk_MIN, M...>) return __hip_atomic_fetch_min(address, value, __ATOMIC_RELAXED, within);
   else if constexpr (has<pk_MAX, M...>) return __hip_atomic_fetch_max(address, value, __ATOMIC_RELAXED, within);
   else if constexpr (has<pk_AND, M...>) return __hip_atomic_fetch_and(address, value, __ATOMIC_RELAXED, within);
   else if constexpr (has<pk_OR, M...>) return __hip_atomic_fetch_or(address, value, __ATOMIC_RELAXED, within);
   else if constexpr (has<pk_XOR, M...>) return __hip_atomic_fetch_xor(address, value, __ATOMIC_RELAXED, within);
   else if constexpr (has<pk_EXCH, M...>) return __hip_atomic_exchange(address, value, __ATOMIC_RELAXED, within);
-  else if constexpr (std::is_class_v<T> || sizeof(T) == 2) return atomic_change<within>(address, [=](T old) { return pk_ptx_add(old, value); });
+  else if constexpr (std::is_class_v<T> || sizeof(T) == 2)
+    return atomic_change<within>(address, [=](T old) { return pk_ptx_add(old, value); });
   else return __hip_atomic_fetch_add(address, value, __ATOMIC_RELAXED, within);
 }
 
@@ -76,7 +81,8 @@ PK_PTX_OF(class T) void pk_ptx_st(pk_u64 address, pk_detail::Accessed<T, M...> v
   using Bytes = pk_detail::Bytes<sizeof value>;
   Bytes* const target = pk_detail::pointer<Bytes, M...>(address);
   pk_detail::release<M...>();
-  if constexpr (pk_detail::is_coherent<M...>) pk_detail::coherent_store<pk_detail::scope<M...>>(target, pk_as<Bytes>(value));
+  if constexpr (pk_detail::is_coherent<M...>)
+    pk_detail::coherent_store<pk_detail::scope<M...>>(target, pk_as<Bytes>(value));
   else *target = pk_as<Bytes>(value);
 }
 
@@ -96,7 +102,9 @@ PK_PTX_OF(class T) T pk_ptx_atom_cas(pk_u64 address, T expected, T value) {
 }
 
 template <pk_ptx_modifier Scope>
-PK_DEVICE void pk_ptx_fence() { PK_FENCE(__ATOMIC_SEQ_CST, pk_detail::scope<Scope>); }
+PK_DEVICE void pk_ptx_fence() {
+  PK_FENCE(__ATOMIC_SEQ_CST, pk_detail::scope<Scope>);
+}
 #undef PK_FENCE
 
 // The copy is done when the call returns, so commits and waits have nothing to do.
@@ -111,7 +119,8 @@ template <bool IsPredicate>
 PK_DEVICE void pk_ptx_cp_async_part(pk_u64 target, pk_u64 source, pk_u32 size, pk_u32 last) {
   const pk_u32 present = IsPredicate ? (last ? 0 : size) : last;
   if (present >= size) return pk_ptx_cp_async(target, source, size);
-  for (pk_u32 i = 0; i < size; ++i) pk_ptx_st<pk_u8, pk_SHARED>(target + i, i < present ? pk_ptx_ld<pk_u8>(source + i) : 0);
+  for (pk_u32 i = 0; i < size; ++i)
+    pk_ptx_st<pk_u8, pk_SHARED>(target + i, i < present ? pk_ptx_ld<pk_u8>(source + i) : 0);
 }
 
 PK_DEVICE void pk_ptx_nothing() {}

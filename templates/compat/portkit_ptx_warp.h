@@ -8,7 +8,10 @@
 
 PK_PTX_OF(class T) pk_detail::Array<T, 2> pk_ptx_shfl(T value, pk_u32 operand, pk_u32 bounds) {
   using pk_detail::has, pk_detail::Shuffle;
-  constexpr Shuffle mode = has<pk_UP, M...> ? Shuffle::up : has<pk_DOWN, M...> ? Shuffle::down : has<pk_BFLY, M...> ? Shuffle::butterfly : Shuffle::index;
+  constexpr Shuffle mode = has<pk_UP, M...>     ? Shuffle::up
+                           : has<pk_DOWN, M...> ? Shuffle::down
+                           : has<pk_BFLY, M...> ? Shuffle::butterfly
+                                                : Shuffle::index;
   const auto source = pk_detail::shuffle_source(mode, operand, bounds >> 8 & 31, bounds & 31);
   return {{pk_detail::read_lane(value, source.lane), source.in_range}};
 }
@@ -19,12 +22,15 @@ PK_PTX_OF(class T) T pk_ptx_vote(bool predicate, pk_u32 mask) {
   else if constexpr (pk_detail::has<pk_UNI, M...>) return pk_uni_sync(mask, predicate);
   else return pk_ballot_sync(mask, predicate);
 }
-PK_PTX_OF(class T) T pk_ptx_vote_active(bool predicate) { return pk_ptx_vote<T, M...>(predicate, pk_detail::all_lanes); }
+PK_PTX_OF(class T) T pk_ptx_vote_active(bool predicate) {
+  return pk_ptx_vote<T, M...>(predicate, pk_detail::all_lanes);
+}
 PK_PTX_OF(class T) T pk_ptx_activemask() { return pk_activemask(); }
 
 PK_PTX_OF(class T) pk_detail::Array<pk_u32, 2> pk_ptx_match(T value, pk_u32 mask) {
   int all_same = 0;
-  const pk_u32 peers = pk_detail::has<pk_ALL, M...> ? pk_match_all_sync(mask, value, &all_same) : pk_match_any_sync(mask, value);
+  const pk_u32 peers =
+      pk_detail::has<pk_ALL, M...> ? pk_match_all_sync(mask, value, &all_same) : pk_match_any_sync(mask, value);
   return {{peers, pk_u32(all_same)}};
 }
 

@@ -11,7 +11,9 @@ namespace pk_detail {
 enum class Round { nearest, zero, down, up, nearest_away, odd };
 
 template <class T>
-PK_HOST_DEVICE bool is_negative(T x) { return pk_as<Unsigned<sizeof(T)>>(x) >> (bits_in<T> - 1); }
+PK_HOST_DEVICE bool is_negative(T x) {
+  return pk_as<Unsigned<sizeof(T)>>(x) >> (bits_in<T> - 1);
+}
 
 // The bits of |x| in a format with an unbounded top exponent. The caller deals with NaN, infinity and overflow.
 template <int ExponentBits, int MantissaBits, class From>
@@ -163,7 +165,9 @@ PK_HOST_DEVICE T add(T a, T b, Round mode = Round::nearest) {
 }
 
 template <class T>
-PK_HOST_DEVICE T negate(T a) { return pk_as<T>(pk_as<pk_u64>(a) ^ 1ull << (bits_in<T> - 1)); }
+PK_HOST_DEVICE T negate(T a) {
+  return pk_as<T>(pk_as<pk_u64>(a) ^ 1ull << (bits_in<T> - 1));
+}
 
 template <class T>
 PK_HOST_DEVICE T subtract(T a, T b, Round mode = Round::nearest) {
@@ -184,7 +188,9 @@ PK_HOST_DEVICE T divide(T a, T b, Round mode = Round::nearest) {
 }
 
 template <class T>
-PK_HOST_DEVICE T root(T a, Round mode = Round::nearest) { return narrow<T>(square_root(a, mode), mode); }
+PK_HOST_DEVICE T root(T a, Round mode = Round::nearest) {
+  return narrow<T>(square_root(a, mode), mode);
+}
 
 // Doubles round to nearest only.
 template <class T>
@@ -219,10 +225,14 @@ PK_HOST_DEVICE T extreme(T a, T b, bool nan_wins = false) {
 
 // Clamps to [0, 1], and makes NaN 0.
 template <class T>
-PK_HOST_DEVICE T to_unit_range(T a) { return widen(a) >= 1 ? narrow<T>(1.0f) : widen(a) > 0 ? a : T{}; }
+PK_HOST_DEVICE T to_unit_range(T a) {
+  return widen(a) >= 1 ? narrow<T>(1.0f) : widen(a) > 0 ? a : T{};
+}
 
 template <class T>
-PK_HOST_DEVICE T rectify(T a) { return widen(a) <= 0 ? T{} : a; }
+PK_HOST_DEVICE T rectify(T a) {
+  return widen(a) <= 0 ? T{} : a;
+}
 
 template <class T>
 PK_HOST_DEVICE T round_to_whole(T x, Round mode) {

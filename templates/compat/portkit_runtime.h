@@ -49,12 +49,15 @@ hipError_t pk_memcpyFromSymbolAsync(void* target, const Symbol& symbol, size_t c
   return hipMemcpyFromSymbolAsync(target, symbol, count, offset, kind, stream);
 }
 
-inline int pk_deviceAt(hipMemLocation location) { return location.type == hipMemLocationTypeDevice ? location.id : hipCpuDeviceId; }
+inline int pk_deviceAt(hipMemLocation location) {
+  return location.type == hipMemLocationTypeDevice ? location.id : hipCpuDeviceId;
+}
 
 inline hipError_t pk_memPrefetchAsync(const void* memory, size_t count, int device, hipStream_t stream = nullptr) {
   return hipMemPrefetchAsync(memory, count, device, stream);
 }
-inline hipError_t pk_memPrefetchAsync(const void* memory, size_t count, hipMemLocation location, unsigned, hipStream_t stream = nullptr) {
+inline hipError_t pk_memPrefetchAsync(const void* memory, size_t count, hipMemLocation location, unsigned,
+                                      hipStream_t stream = nullptr) {
   return hipMemPrefetchAsync(memory, count, pk_deviceAt(location), stream);
 }
 inline hipError_t pk_memAdvise(const void* memory, size_t count, hipMemoryAdvise advice, int device) {
@@ -66,10 +69,12 @@ inline hipError_t pk_memAdvise(const void* memory, size_t count, hipMemoryAdvise
 
 // Graphs, with the signatures of CUDA 11, 12 and 13.
 
-inline hipError_t pk_graphAddDependencies(hipGraph_t graph, const hipGraphNode_t* from, const hipGraphNode_t* to, size_t count) {
+inline hipError_t pk_graphAddDependencies(hipGraph_t graph, const hipGraphNode_t* from, const hipGraphNode_t* to,
+                                          size_t count) {
   return hipGraphAddDependencies(graph, from, to, count);
 }
-inline hipError_t pk_graphAddDependencies(hipGraph_t graph, const hipGraphNode_t* from, const hipGraphNode_t* to, decltype(nullptr), size_t count) {
+inline hipError_t pk_graphAddDependencies(hipGraph_t graph, const hipGraphNode_t* from, const hipGraphNode_t* to,
+                                          decltype(nullptr), size_t count) {
   return hipGraphAddDependencies(graph, from, to, count);
 }
 
@@ -81,10 +86,12 @@ struct pk_graphExecUpdateResultInfo {
 inline hipError_t pk_graphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, unsigned long long flags = 0) {
   return hipGraphInstantiateWithFlags(exec, graph, flags);
 }
-inline hipError_t pk_graphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, hipGraphNode_t* failed, char* log, size_t size) {
+inline hipError_t pk_graphInstantiate(hipGraphExec_t* exec, hipGraph_t graph, hipGraphNode_t* failed, char* log,
+                                      size_t size) {
   return hipGraphInstantiate(exec, graph, failed, log, size);
 }
-inline hipError_t pk_graphExecUpdate(hipGraphExec_t exec, hipGraph_t graph, hipGraphNode_t* failed, hipGraphExecUpdateResult* result) {
+inline hipError_t pk_graphExecUpdate(hipGraphExec_t exec, hipGraph_t graph, hipGraphNode_t* failed,
+                                     hipGraphExecUpdateResult* result) {
   return hipGraphExecUpdate(exec, graph, failed, result);
 }
 inline hipError_t pk_graphExecUpdate(hipGraphExec_t exec, hipGraph_t graph, pk_graphExecUpdateResultInfo* info) {
@@ -95,7 +102,8 @@ inline hipError_t pk_graphExecUpdate(hipGraphExec_t exec, hipGraph_t graph, pk_g
 template <class Kernel>
 hipError_t pk_launchCooperativeKernel(Kernel* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes = 0,
                                       hipStream_t stream = nullptr) {
-  return hipLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel), grid, block, arguments, shared_bytes, stream);
+  return hipLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel), grid, block, arguments, shared_bytes,
+                                    stream);
 }
 
 // Launch and stream attributes. All but `cooperative` only affect speed, and are ignored.
@@ -129,10 +137,12 @@ struct pk_launchConfig_t {
 inline hipError_t pk_launchKernelExC(const pk_launchConfig_t* config, const void* kernel, void** arguments) {
   for (unsigned i = 0; i < config->numAttrs; ++i) {
     if (config->attrs[i].id == pk_launchAttributeCooperative && config->attrs[i].val.cooperative) {
-      return hipLaunchCooperativeKernel(kernel, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes, config->stream);
+      return hipLaunchCooperativeKernel(kernel, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes,
+                                        config->stream);
     }
   }
-  return hipLaunchKernel(kernel, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes, config->stream);
+  return hipLaunchKernel(kernel, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes,
+                         config->stream);
 }
 
 template <class... Parameters, class... Arguments>
@@ -155,6 +165,8 @@ constexpr pk_limitPersistingL2CacheSize_t pk_limitPersistingL2CacheSize{};
 inline hipError_t hipDeviceSetLimit(pk_limitPersistingL2CacheSize_t, size_t) { return hipSuccess; }
 inline hipError_t hipDeviceGetLimit(size_t* value, pk_limitPersistingL2CacheSize_t) { return *value = 0, hipSuccess; }
 inline hipError_t pk_ctxResetPersistingL2Cache() { return hipSuccess; }
-inline hipError_t pk_streamSetAttribute(hipStream_t, pk_launchAttributeID, const pk_launchAttributeValue*) { return hipSuccess; }
+inline hipError_t pk_streamSetAttribute(hipStream_t, pk_launchAttributeID, const pk_launchAttributeValue*) {
+  return hipSuccess;
+}
 
 #endif  // __cplusplus

@@ -21,15 +21,23 @@ PK_DEVICE unsigned each_packed(unsigned a, unsigned b, Operation operation) {
     using T = Lane;                                                                                  \
     return pk_detail::each_packed<T>(first, second, [](int a, int b) -> int { return expression; }); \
   }
-#define PK_UNARY_OF(name, Lane, expression)                                             \
-  PK_DEVICE unsigned name(unsigned word) {                                              \
-    using T = Lane;                                                                     \
+#define PK_UNARY_OF(name, Lane, expression)                                                  \
+  PK_DEVICE unsigned name(unsigned word) {                                                   \
+    using T = Lane;                                                                          \
     return pk_detail::each_packed<T>(word, 0, [](int a, int) -> int { return expression; }); \
   }
-#define PK_BINARY(name, sign, expression) PK_BINARY_OF(name##2, pk_##sign##16, expression) PK_BINARY_OF(name##4, pk_##sign##8, expression)
-#define PK_UNARY(name, expression) PK_UNARY_OF(name##2, pk_s16, expression) PK_UNARY_OF(name##4, pk_s8, expression)
-#define PK_BOTH_SIGNS(name, expression) PK_BINARY(name##s, s, expression) PK_BINARY(name##u, u, expression)
-#define PK_ORDER(name, relation) PK_BOTH_SIGNS(pk_vcmp##name, -(a relation b)) PK_BOTH_SIGNS(pk_vset##name, a relation b)
+#define PK_BINARY(name, sign, expression)          \
+  PK_BINARY_OF(name##2, pk_##sign##16, expression) \
+  PK_BINARY_OF(name##4, pk_##sign##8, expression)
+#define PK_UNARY(name, expression)         \
+  PK_UNARY_OF(name##2, pk_s16, expression) \
+  PK_UNARY_OF(name##4, pk_s8, expression)
+#define PK_BOTH_SIGNS(name, expression) \
+  PK_BINARY(name##s, s, expression)     \
+  PK_BINARY(name##u, u, expression)
+#define PK_ORDER(name, relation)                \
+  PK_BOTH_SIGNS(pk_vcmp##name, -(a relation b)) \
+  PK_BOTH_SIGNS(pk_vset##name, a relation b)
 
 PK_UNARY(pk_vabs, a < 0 ? -a : a)
 PK_UNARY(pk_vabsss, pk_detail::saturate<T>(a < 0 ? -a : a))
@@ -61,15 +69,25 @@ PK_ORDER(ge, >=)
 #undef PK_UNARY_OF
 #undef PK_BINARY_OF
 
-PK_DEVICE unsigned pk_vsads2(unsigned a, unsigned b) { return pk_ptx_vabsdiff2<pk_u32, pk_s32, pk_s32, pk_ADD>(a, b, 0); }
-PK_DEVICE unsigned pk_vsads4(unsigned a, unsigned b) { return pk_ptx_vabsdiff4<pk_u32, pk_s32, pk_s32, pk_ADD>(a, b, 0); }
-PK_DEVICE unsigned pk_vsadu2(unsigned a, unsigned b) { return pk_ptx_vabsdiff2<pk_u32, pk_u32, pk_u32, pk_ADD>(a, b, 0); }
-PK_DEVICE unsigned pk_vsadu4(unsigned a, unsigned b) { return pk_ptx_vabsdiff4<pk_u32, pk_u32, pk_u32, pk_ADD>(a, b, 0); }
+PK_DEVICE unsigned pk_vsads2(unsigned a, unsigned b) {
+  return pk_ptx_vabsdiff2<pk_u32, pk_s32, pk_s32, pk_ADD>(a, b, 0);
+}
+PK_DEVICE unsigned pk_vsads4(unsigned a, unsigned b) {
+  return pk_ptx_vabsdiff4<pk_u32, pk_s32, pk_s32, pk_ADD>(a, b, 0);
+}
+PK_DEVICE unsigned pk_vsadu2(unsigned a, unsigned b) {
+  return pk_ptx_vabsdiff2<pk_u32, pk_u32, pk_u32, pk_ADD>(a, b, 0);
+}
+PK_DEVICE unsigned pk_vsadu4(unsigned a, unsigned b) {
+  return pk_ptx_vabsdiff4<pk_u32, pk_u32, pk_u32, pk_ADD>(a, b, 0);
+}
 
-#define PK_DOT(name, instruction, SignedA, UnsignedA, ...)                                                       \
-  PK_DEVICE int name(int a, int b, int c) { return instruction<int, int, __VA_ARGS__>(a, b, c); }                \
-  PK_DEVICE unsigned name(unsigned a, unsigned b, unsigned c) { return instruction<unsigned, unsigned, __VA_ARGS__>(a, b, c); } \
-  PK_DEVICE int name(SignedA a, char4 b, int c) { return name(pk_as<int>(a), pk_as<int>(b), c); }                \
+#define PK_DOT(name, instruction, SignedA, UnsignedA, ...)                                        \
+  PK_DEVICE int name(int a, int b, int c) { return instruction<int, int, __VA_ARGS__>(a, b, c); } \
+  PK_DEVICE unsigned name(unsigned a, unsigned b, unsigned c) {                                   \
+    return instruction<unsigned, unsigned, __VA_ARGS__>(a, b, c);                                 \
+  }                                                                                               \
+  PK_DEVICE int name(SignedA a, char4 b, int c) { return name(pk_as<int>(a), pk_as<int>(b), c); } \
   PK_DEVICE unsigned name(UnsignedA a, uchar4 b, unsigned c) { return name(pk_as<unsigned>(a), pk_as<unsigned>(b), c); }
 PK_DOT(pk_dp4a, pk_ptx_dp4a, char4, uchar4, pk_LO)
 PK_DOT(pk_dp2a_lo, pk_ptx_dp2a, short2, ushort2, pk_LO)
@@ -83,23 +101,23 @@ PK_DOT(pk_dp2a_hi, pk_ptx_dp2a, short2, ushort2, pk_HI)
   PK_DEVICE Word pk_viadd##pick##_##suffix(Word a, Word b, Word c) {                                             \
     return pk_vi##pick##3_##suffix(pk_as<Word>(pk_ptx_iadd(pk_as<T>(a), pk_as<T>(b))), c, c);                    \
   }
-#define PK_DPX_CHOICE(pick, relation, sign, Word)                                                              \
+#define PK_DPX_CHOICE(pick, relation, sign, Word)                                                                   \
   PK_DEVICE Word pk_vib##pick##_##sign##32(Word a, Word b, bool* first) { return (*first = a relation b) ? a : b; } \
-  PK_DEVICE unsigned pk_vib##pick##_##sign##16x2(unsigned a, unsigned b, bool* first_high, bool* first_low) {  \
-    *first_high = pk_##sign##16(a >> 16) relation pk_##sign##16(b >> 16);                                      \
-    *first_low = pk_##sign##16(a) relation pk_##sign##16(b);                                                   \
-    return pk_vi##pick##3_##sign##16x2(a, b, b);                                                               \
+  PK_DEVICE unsigned pk_vib##pick##_##sign##16x2(unsigned a, unsigned b, bool* first_high, bool* first_low) {       \
+    *first_high = pk_##sign##16(a >> 16) relation pk_##sign##16(b >> 16);                                           \
+    *first_low = pk_##sign##16(a)relation pk_##sign##16(b);                                                         \
+    return pk_vi##pick##3_##sign##16x2(a, b, b);                                                                    \
   }
-#define PK_DPX_FAMILY(pick, relation)                                                                          \
-  PK_DPX(pick, s32, int, int)                                                                                  \
-  PK_DPX(pick, u32, unsigned, unsigned)                                                                        \
-  PK_DPX(pick, s16x2, unsigned, pk_s16x2)                                                                      \
-  PK_DPX(pick, u16x2, unsigned, pk_u16x2)                                                                      \
-  PK_DPX(pick, s32_relu, int, int, pk_RELU)                                                                    \
-  PK_DPX(pick, s16x2_relu, unsigned, pk_s16x2, pk_RELU)                                                        \
-  PK_DPX_CHOICE(pick, relation, s, int)                                                                        \
-  PK_DPX_CHOICE(pick, relation, u, unsigned)                                                                   \
-  PK_DEVICE int pk_vi##pick##_s32_relu(int a, int b) { return pk_vi##pick##3_s32_relu(a, b, b); }              \
+#define PK_DPX_FAMILY(pick, relation)                                                             \
+  PK_DPX(pick, s32, int, int)                                                                     \
+  PK_DPX(pick, u32, unsigned, unsigned)                                                           \
+  PK_DPX(pick, s16x2, unsigned, pk_s16x2)                                                         \
+  PK_DPX(pick, u16x2, unsigned, pk_u16x2)                                                         \
+  PK_DPX(pick, s32_relu, int, int, pk_RELU)                                                       \
+  PK_DPX(pick, s16x2_relu, unsigned, pk_s16x2, pk_RELU)                                           \
+  PK_DPX_CHOICE(pick, relation, s, int)                                                           \
+  PK_DPX_CHOICE(pick, relation, u, unsigned)                                                      \
+  PK_DEVICE int pk_vi##pick##_s32_relu(int a, int b) { return pk_vi##pick##3_s32_relu(a, b, b); } \
   PK_DEVICE unsigned pk_vi##pick##_s16x2_relu(unsigned a, unsigned b) { return pk_vi##pick##3_s16x2_relu(a, b, b); }
 PK_DPX_FAMILY(min, <=)
 PK_DPX_FAMILY(max, >=)

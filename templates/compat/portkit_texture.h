@@ -23,10 +23,13 @@ inline bool describe(Texture& texture, const hipResourceDesc& resource) {
   texture.level_count = 1;
   if (resource.resType == hipResourceTypeLinear && texel_bytes(of.linear.desc)) {
     texture.format = of.linear.desc;
-    texture.levels[0] = {static_cast<char*>(of.linear.devPtr), 0, {int(of.linear.sizeInBytes / texel_bytes(of.linear.desc)), 1, 1}};
+    texture.levels[0] = {
+        static_cast<char*>(of.linear.devPtr), 0, {int(of.linear.sizeInBytes / texel_bytes(of.linear.desc)), 1, 1}};
   } else if (resource.resType == hipResourceTypePitch2D) {
     texture.format = of.pitch2D.desc;
-    texture.levels[0] = {static_cast<char*>(of.pitch2D.devPtr), of.pitch2D.pitchInBytes, {int(of.pitch2D.width), int(of.pitch2D.height), 1}};
+    texture.levels[0] = {static_cast<char*>(of.pitch2D.devPtr),
+                         of.pitch2D.pitchInBytes,
+                         {int(of.pitch2D.width), int(of.pitch2D.height), 1}};
   } else if (resource.resType == hipResourceTypeArray && soft_array(of.array.array)) {
     texture.format = soft_array(of.array.array)->format;
     texture.levels[0] = soft_array(of.array.array)->image;
@@ -48,8 +51,8 @@ inline bool describe(Texture& texture, const hipResourceDesc& resource) {
 }  // namespace pk_detail
 
 // Resource views and sRGB are not ported, and give an error.
-inline hipError_t pk_createTextureObject(pk_textureObject_t* handle, const hipResourceDesc* resource, const hipTextureDesc* sampling,
-                                         const hipResourceViewDesc* view) {
+inline hipError_t pk_createTextureObject(pk_textureObject_t* handle, const hipResourceDesc* resource,
+                                         const hipTextureDesc* sampling, const hipResourceViewDesc* view) {
   pk_detail::Texture texture{};
   if (!handle || !resource || !sampling || !pk_detail::describe(texture, *resource)) return hipErrorInvalidValue;
   if (view || sampling->sRGB) return hipErrorNotSupported;
@@ -65,14 +68,18 @@ inline hipError_t pk_createSurfaceObject(pk_surfaceObject_t* handle, const hipRe
   return pk_createTextureObject(handle, resource, &unused, nullptr);
 }
 
-inline hipError_t pk_destroyTextureObject(pk_textureObject_t handle) { return hipFree(reinterpret_cast<void*>(handle)); }
+inline hipError_t pk_destroyTextureObject(pk_textureObject_t handle) {
+  return hipFree(reinterpret_cast<void*>(handle));
+}
 inline hipError_t pk_destroySurfaceObject(pk_surfaceObject_t handle) { return pk_destroyTextureObject(handle); }
 
 inline hipError_t pk_getTextureObjectResourceDesc(hipResourceDesc* resource, pk_textureObject_t handle) {
-  return hipMemcpy(resource, &reinterpret_cast<const pk_detail::Texture*>(handle)->resource, sizeof *resource, hipMemcpyDeviceToHost);
+  return hipMemcpy(resource, &reinterpret_cast<const pk_detail::Texture*>(handle)->resource, sizeof *resource,
+                   hipMemcpyDeviceToHost);
 }
 inline hipError_t pk_getTextureObjectTextureDesc(hipTextureDesc* sampling, pk_textureObject_t handle) {
-  return hipMemcpy(sampling, &reinterpret_cast<const pk_detail::Texture*>(handle)->sampling, sizeof *sampling, hipMemcpyDeviceToHost);
+  return hipMemcpy(sampling, &reinterpret_cast<const pk_detail::Texture*>(handle)->sampling, sizeof *sampling,
+                   hipMemcpyDeviceToHost);
 }
 
 #ifdef __HIP__
@@ -84,7 +91,9 @@ using Texel = Array<pk_u32, 4>;
 
 PK_DEVICE const Texture& texture_at(pk_textureObject_t handle) { return *reinterpret_cast<const Texture*>(handle); }
 
-PK_DEVICE char* texel_row(const Image& image, int y, int z) { return image.data + (std::size_t(z) * image.size[1] + y) * image.pitch; }
+PK_DEVICE char* texel_row(const Image& image, int y, int z) {
+  return image.data + (std::size_t(z) * image.size[1] + y) * image.pitch;
+}
 
 PK_DEVICE pk_u32 read_channel(const Texture& texture, const char* texel, int channel) {
   const int width = texture.format.x;
@@ -92,7 +101,8 @@ PK_DEVICE pk_u32 read_channel(const Texture& texture, const char* texel, int cha
   if (width == 8) bits = pk_u8(texel[channel]);
   else if (width == 16) __builtin_memcpy(&bits, __builtin_assume_aligned(texel + 2 * channel, 2), 2);
   else __builtin_memcpy(&bits, __builtin_assume_aligned(texel + 4 * channel, 4), 4);
-  if (texture.format.f == hipChannelFormatKindFloat) return width == 16 ? pk_as<pk_u32>(float(pk_as<_Float16>(bits))) : bits;
+  if (texture.format.f == hipChannelFormatKindFloat)
+    return width == 16 ? pk_as<pk_u32>(float(pk_as<_Float16>(bits))) : bits;
   const bool is_signed = texture.format.f == hipChannelFormatKindSigned;
   const int value = is_signed ? int(bits << (32 - width)) >> (32 - width) : bits;
   if (texture.sampling.readMode != hipReadModeNormalizedFloat || width == 32) return value;
@@ -105,8 +115,9 @@ __device__ inline Texel read_texel(const Texture& texture, const Image& image, i
 #pragma unroll
   for (int channel = 0; channel < 4; ++channel) {
     if (channel >= texture.channels) continue;
-    texel.at[channel] = (x | y | z) < 0 ? pk_as<pk_u32>(texture.sampling.borderColor[channel])
-                                        : read_channel(texture, texel_row(image, y, z) + std::size_t(x) * texture.texel_bytes, channel);
+    texel.at[channel] =
+        (x | y | z) < 0 ? pk_as<pk_u32>(texture.sampling.borderColor[channel])
+                        : read_channel(texture, texel_row(image, y, z) + std::size_t(x) * texture.texel_bytes, channel);
   }
   return texel;
 }
@@ -149,7 +160,8 @@ PK_DEVICE Array<Span, 3> spans_of(const Texture& texture, const Image& image, co
 #pragma unroll
   for (int axis = 0; axis < 3; ++axis) {
     if (axis >= fetch.axes) continue;
-    spans.at[axis] = span_at(fetch.position[axis], image.size[axis], fetch.on_cube_face ? hipAddressModeClamp : texture.sampling.addressMode[axis],
+    spans.at[axis] = span_at(fetch.position[axis], image.size[axis],
+                             fetch.on_cube_face ? hipAddressModeClamp : texture.sampling.addressMode[axis],
                              fetch.on_cube_face || texture.sampling.normalizedCoords, filtered);
   }
   return spans;
@@ -157,7 +169,8 @@ PK_DEVICE Array<Span, 3> spans_of(const Texture& texture, const Image& image, co
 
 PK_DEVICE void blend(Texel& total, const Texel& texel, float weight) {
 #pragma unroll
-  for (int i = 0; i < 4; ++i) total.at[i] = pk_as<pk_u32>(pk_as<float>(total.at[i]) + weight * pk_as<float>(texel.at[i]));
+  for (int i = 0; i < 4; ++i)
+    total.at[i] = pk_as<pk_u32>(pk_as<float>(total.at[i]) + weight * pk_as<float>(texel.at[i]));
 }
 
 __device__ inline Texel sample_level(const Texture& texture, int level, const Fetch& fetch) {
@@ -198,7 +211,10 @@ PK_DEVICE Fetch cube_fetch(float x, float y, float z, int cube) {
   const float ax = fabsf(x), ay = fabsf(y), az = fabsf(z);
   const int axis = az >= ax && az >= ay ? 2 : ay >= ax ? 1 : 0;
   const float major = axis == 0 ? x : axis == 1 ? y : z;
-  const float across = axis == 0 ? -z / major : axis == 1 ? x / ay : x / major, down = axis == 1 ? z / major : -y / fabsf(major);
+  const float across = axis == 0   ? -z / major
+                       : axis == 1 ? x / ay
+                                   : x / major,
+              down = axis == 1 ? z / major : -y / fabsf(major);
   return {2, {(across + 1) / 2, (down + 1) / 2}, cube * 6 + axis * 2 + (major < 0), true};
 }
 
@@ -225,7 +241,8 @@ PK_DEVICE T texel_as(const Texel& texel) {
 PK_DEVICE char* surface_bytes(pk_surfaceObject_t surface, int bytes, int x, int y, int z, hipSurfaceBoundaryMode mode) {
   const Image& image = texture_at(surface).levels[0];
   const auto clamp = [](int index, int last) { return lesser(greater(index, 0), last); };
-  const int near_x = clamp(x, int(image.pitch) - bytes), near_y = clamp(y, image.size[1] - 1), near_z = clamp(z, image.size[2] - 1);
+  const int near_x = clamp(x, int(image.pitch) - bytes), near_y = clamp(y, image.size[1] - 1),
+            near_z = clamp(z, image.size[2] - 1);
   if (near_x != x || near_y != y || near_z != z) {
     if (mode == hipBoundaryModeTrap) __builtin_trap();
     if (mode == hipBoundaryModeZero) return nullptr;
@@ -238,17 +255,20 @@ PK_DEVICE char* surface_bytes(pk_surfaceObject_t surface, int bytes, int x, int 
 #define PK_LIST(...) __VA_ARGS__
 
 // Each fetch returns its value, or writes it through a first argument.
-#define PK_FETCH(name, parameters, arguments, ...)                                                                    \
-  template <class T>                                                                                                  \
-  PK_DEVICE T name(pk_textureObject_t handle, PK_LIST parameters) {                                                   \
-    const pk_detail::Texture& texture = pk_detail::texture_at(handle);                                                \
-    return pk_detail::texel_as<T>(__VA_ARGS__);                                                                       \
-  }                                                                                                                   \
-  template <class T>                                                                                                  \
-  PK_DEVICE void name(T* result, pk_textureObject_t handle, PK_LIST parameters) { *result = name<T>(handle, PK_LIST arguments); }
-#define PK_SAMPLE(name, parameters, arguments, ...)                                                                   \
-  PK_FETCH(name, parameters, arguments, pk_detail::sample(texture, __VA_ARGS__, 0))                                   \
-  PK_FETCH(name##Lod, (PK_LIST parameters, float level), (PK_LIST arguments, level), pk_detail::sample(texture, __VA_ARGS__, level))
+#define PK_FETCH(name, parameters, arguments, ...)                                \
+  template <class T>                                                              \
+  PK_DEVICE T name(pk_textureObject_t handle, PK_LIST parameters) {               \
+    const pk_detail::Texture& texture = pk_detail::texture_at(handle);            \
+    return pk_detail::texel_as<T>(__VA_ARGS__);                                   \
+  }                                                                               \
+  template <class T>                                                              \
+  PK_DEVICE void name(T* result, pk_textureObject_t handle, PK_LIST parameters) { \
+    *result = name<T>(handle, PK_LIST arguments);                                 \
+  }
+#define PK_SAMPLE(name, parameters, arguments, ...)                                  \
+  PK_FETCH(name, parameters, arguments, pk_detail::sample(texture, __VA_ARGS__, 0))  \
+  PK_FETCH(name##Lod, (PK_LIST parameters, float level), (PK_LIST arguments, level), \
+           pk_detail::sample(texture, __VA_ARGS__, level))
 
 PK_SAMPLE(pk_tex1D, (float x), (x), pk_detail::line_fetch(texture, x, 0))
 PK_SAMPLE(pk_tex2D, (float x, float y), (x, y), {2, {x, y}, 0, false})
@@ -256,9 +276,11 @@ PK_SAMPLE(pk_tex3D, (float x, float y, float z), (x, y, z), {3, {x, y, z}, 0, fa
 PK_SAMPLE(pk_tex1DLayered, (float x, int layer), (x, layer), pk_detail::line_fetch(texture, x, layer))
 PK_SAMPLE(pk_tex2DLayered, (float x, float y, int layer), (x, y, layer), {2, {x, y}, layer, false})
 PK_SAMPLE(pk_texCubemap, (float x, float y, float z), (x, y, z), pk_detail::cube_fetch(x, y, z, 0))
-PK_SAMPLE(pk_texCubemapLayered, (float x, float y, float z, int layer), (x, y, z, layer), pk_detail::cube_fetch(x, y, z, layer))
+PK_SAMPLE(pk_texCubemapLayered, (float x, float y, float z, int layer), (x, y, z, layer),
+          pk_detail::cube_fetch(x, y, z, layer))
 PK_FETCH(pk_tex1Dfetch, (int x), (x),
-         x >= 0 && x < texture.levels[0].size[0] ? pk_detail::read_texel(texture, texture.levels[0], x, 0, 0) : pk_detail::Texel{})
+         x >= 0 && x < texture.levels[0].size[0] ? pk_detail::read_texel(texture, texture.levels[0], x, 0, 0)
+                                                 : pk_detail::Texel{})
 #undef PK_SAMPLE
 #undef PK_FETCH
 
@@ -268,7 +290,8 @@ PK_DEVICE T pk_tex2Dgather(pk_textureObject_t handle, float x, float y, int chan
   const pk_detail::Texture& texture = pk_detail::texture_at(handle);
   const auto spans = pk_detail::spans_of(texture, texture.levels[0], {2, {x, y}, 0, false}, true);
   const auto corner = [&](int i, int j) {
-    return pk_detail::read_texel(texture, texture.levels[0], spans.at[0].index[i], spans.at[1].index[j], 0).at[channel & 3];
+    return pk_detail::read_texel(texture, texture.levels[0], spans.at[0].index[i], spans.at[1].index[j], 0)
+        .at[channel & 3];
   };
   return pk_detail::texel_as<T>({{corner(0, 1), corner(1, 1), corner(1, 0), corner(0, 0)}});
 }
@@ -277,24 +300,27 @@ PK_DEVICE void pk_tex2Dgather(T* result, pk_textureObject_t handle, float x, flo
   *result = pk_tex2Dgather<T>(handle, x, y, channel);
 }
 
-#define PK_SURFACE(name, parameters, arguments, ...)                                                                        \
-  template <class T>                                                                                                        \
-  PK_DEVICE T name##read(pk_surfaceObject_t surface, PK_LIST parameters, hipSurfaceBoundaryMode mode = hipBoundaryModeTrap) { \
-    T value{};                                                                                                              \
-    if (const char* bytes = pk_detail::surface_bytes(surface, sizeof(T), __VA_ARGS__, mode)) {                              \
-      __builtin_memcpy(static_cast<void*>(&value), __builtin_assume_aligned(bytes, alignof(T)), sizeof(T));                 \
-    }                                                                                                                       \
-    return value;                                                                                                           \
-  }                                                                                                                         \
-  template <class T>                                                                                                        \
-  PK_DEVICE void name##read(T* result, pk_surfaceObject_t surface, PK_LIST parameters, hipSurfaceBoundaryMode mode = hipBoundaryModeTrap) { \
-    *result = name##read<T>(surface, PK_LIST arguments, mode);                                                              \
-  }                                                                                                                         \
-  template <class T>                                                                                                        \
-  PK_DEVICE void name##write(T value, pk_surfaceObject_t surface, PK_LIST parameters, hipSurfaceBoundaryMode mode = hipBoundaryModeTrap) { \
-    if (char* bytes = pk_detail::surface_bytes(surface, sizeof(T), __VA_ARGS__, mode)) {                                    \
-      __builtin_memcpy(__builtin_assume_aligned(bytes, alignof(T)), &value, sizeof(T));                                     \
-    }                                                                                                                       \
+#define PK_SURFACE(name, parameters, arguments, ...)                                                        \
+  template <class T>                                                                                        \
+  PK_DEVICE T name##read(pk_surfaceObject_t surface, PK_LIST parameters,                                    \
+                         hipSurfaceBoundaryMode mode = hipBoundaryModeTrap) {                               \
+    T value{};                                                                                              \
+    if (const char* bytes = pk_detail::surface_bytes(surface, sizeof(T), __VA_ARGS__, mode)) {              \
+      __builtin_memcpy(static_cast<void*>(&value), __builtin_assume_aligned(bytes, alignof(T)), sizeof(T)); \
+    }                                                                                                       \
+    return value;                                                                                           \
+  }                                                                                                         \
+  template <class T>                                                                                        \
+  PK_DEVICE void name##read(T* result, pk_surfaceObject_t surface, PK_LIST parameters,                      \
+                            hipSurfaceBoundaryMode mode = hipBoundaryModeTrap) {                            \
+    *result = name##read<T>(surface, PK_LIST arguments, mode);                                              \
+  }                                                                                                         \
+  template <class T>                                                                                        \
+  PK_DEVICE void name##write(T value, pk_surfaceObject_t surface, PK_LIST parameters,                       \
+                             hipSurfaceBoundaryMode mode = hipBoundaryModeTrap) {                           \
+    if (char* bytes = pk_detail::surface_bytes(surface, sizeof(T), __VA_ARGS__, mode)) {                    \
+      __builtin_memcpy(__builtin_assume_aligned(bytes, alignof(T)), &value, sizeof(T));                     \
+    }                                                                                                       \
   }
 PK_SURFACE(pk_surf1D, (int x), (x), x, 0, 0)
 PK_SURFACE(pk_surf2D, (int x, int y), (x, y), x, y, 0)

@@ -101,16 +101,16 @@ PK_DEVICE Source shuffle_source(Shuffle mode, unsigned operand, unsigned segment
 
 }  // namespace pk_detail
 
-#define PK_SHUFFLE(name, Operand, mode, clamp)                                                                     \
-  template <class T>                                                                                               \
-  PK_DEVICE pk_detail::Promoted<T> name(__attribute__((maybe_undef)) T value, Operand operand, int width = 32) {   \
-    const auto source = pk_detail::shuffle_source(pk_detail::Shuffle::mode, operand, (32 - width) & 31, clamp);    \
-    return pk_detail::read_lane<pk_detail::Promoted<T>>(value, source.lane);                                       \
-  }                                                                                                                \
-  template <class T>                                                                                               \
-  PK_DEVICE pk_detail::Promoted<T> name##_sync(unsigned, __attribute__((maybe_undef)) T value, Operand operand,    \
-                                               int width = 32) {                                                   \
-    return name<T>(value, operand, width);                                                                         \
+#define PK_SHUFFLE(name, Operand, mode, clamp)                                                                   \
+  template <class T>                                                                                             \
+  PK_DEVICE pk_detail::Promoted<T> name(__attribute__((maybe_undef)) T value, Operand operand, int width = 32) { \
+    const auto source = pk_detail::shuffle_source(pk_detail::Shuffle::mode, operand, (32 - width) & 31, clamp);  \
+    return pk_detail::read_lane<pk_detail::Promoted<T>>(value, source.lane);                                     \
+  }                                                                                                              \
+  template <class T>                                                                                             \
+  PK_DEVICE pk_detail::Promoted<T> name##_sync(unsigned, __attribute__((maybe_undef)) T value, Operand operand,  \
+                                               int width = 32) {                                                 \
+    return name<T>(value, operand, width);                                                                       \
   }
 PK_SHUFFLE(pk_shfl, int, index, 31)
 PK_SHUFFLE(pk_shfl_up, unsigned, up, 0)
@@ -160,8 +160,8 @@ PK_DEVICE T reduce_lanes(unsigned mask, T value, Combine combine) {
 
 }  // namespace pk_detail
 
-#define PK_REDUCE(name, T, expression)                                                  \
-  PK_DEVICE T name(unsigned mask, T value) {                                            \
+#define PK_REDUCE(name, T, expression)                                                   \
+  PK_DEVICE T name(unsigned mask, T value) {                                             \
     return pk_detail::reduce_lanes(mask, value, [](T a, T b) { return T(expression); }); \
   }
 PK_REDUCE(pk_reduce_add_sync, unsigned, a + b)
@@ -170,7 +170,7 @@ PK_REDUCE(pk_reduce_min_sync, unsigned, a < b ? a : b)
 PK_REDUCE(pk_reduce_min_sync, int, a < b ? a : b)
 PK_REDUCE(pk_reduce_max_sync, unsigned, a < b ? b : a)
 PK_REDUCE(pk_reduce_max_sync, int, a < b ? b : a)
-PK_REDUCE(pk_reduce_and_sync, unsigned, a & b)
+PK_REDUCE(pk_reduce_and_sync, unsigned, a& b)
 PK_REDUCE(pk_reduce_or_sync, unsigned, a | b)
 PK_REDUCE(pk_reduce_xor_sync, unsigned, a ^ b)
 #undef PK_REDUCE

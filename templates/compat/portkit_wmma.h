@@ -25,7 +25,8 @@ namespace detail {
 
 // The element as the tensor core reads it.
 template <class T>
-using Number = std::conditional_t<std::is_same_v<T, __half>, pk_f16, std::conditional_t<std::is_same_v<T, __hip_bfloat16>, pk_bf16, T>>;
+using Number = std::conditional_t<std::is_same_v<T, __half>, pk_f16,
+                                  std::conditional_t<std::is_same_v<T, __hip_bfloat16>, pk_bf16, T>>;
 
 struct Place {
   unsigned row, column;
@@ -48,7 +49,8 @@ struct fragment {
 
   static PK_DEVICE detail::Place place(unsigned index) {
     constexpr unsigned packed = is_accumulator ? 2 : pk_detail::Packing<detail::Number<T>>::count;
-    const unsigned group = pk_lane_id() / 4, across = pk_lane_id() % 4 * packed + index % packed, held = index % distinct / packed;
+    const unsigned group = pk_lane_id() / 4, across = pk_lane_id() % 4 * packed + index % packed,
+                   held = index % distinct / packed;
     if constexpr (std::is_same_v<Use, matrix_b>) {
       constexpr unsigned steps = K / (4 * packed);
       return {held % steps * 4 * packed + across, held / steps * 8 + group};
@@ -72,12 +74,14 @@ PK_DEVICE void fill_fragment(Fragment& target, const typename Fragment::storage_
 // Loads and stores wait for the warp, so that each lane sees what the others stored before.
 
 template <class Use, int M, int N, int K, class T, class Layout, class Stored>
-PK_DEVICE void load_matrix_sync(fragment<Use, M, N, K, T, Layout>& target, const Stored* source, unsigned stride, layout_t layout) {
+PK_DEVICE void load_matrix_sync(fragment<Use, M, N, K, T, Layout>& target, const Stored* source, unsigned stride,
+                                layout_t layout) {
   static_assert(sizeof(Stored) == sizeof *target.x, "the fragment holds another type");
   pk_syncwarp();
 #pragma unroll
   for (int i = 0; i < target.num_elements; ++i) {
-    __builtin_memcpy(static_cast<void*>(&target.x[i]), source + target.offset(i, stride, layout == mem_row_major), sizeof(Stored));
+    __builtin_memcpy(static_cast<void*>(&target.x[i]), source + target.offset(i, stride, layout == mem_row_major),
+                     sizeof(Stored));
   }
   pk_syncwarp();
 }
@@ -89,7 +93,8 @@ PK_DEVICE void load_matrix_sync(fragment<Use, M, N, K, T, Layout>& target, const
 }
 
 template <int M, int N, int K, class T>
-PK_DEVICE void store_matrix_sync(T* target, const fragment<accumulator, M, N, K, T>& source, unsigned stride, layout_t layout) {
+PK_DEVICE void store_matrix_sync(T* target, const fragment<accumulator, M, N, K, T>& source, unsigned stride,
+                                 layout_t layout) {
   pk_syncwarp();
 #pragma unroll
   for (int i = 0; i < source.num_elements; ++i) target[source.offset(i, stride, layout == mem_row_major)] = source.x[i];
@@ -107,7 +112,8 @@ PK_DEVICE void mma_sync(fragment<accumulator, M, N, K, D>& d, const fragment<mat
   __builtin_memcpy(&left, a.x, sizeof left);
   __builtin_memcpy(&right, b.x, sizeof right);
   __builtin_memcpy(&addend, c.x, sizeof addend);
-  const auto result = pk_detail::multiply_matrices<M, N, K, Number<D>, Number<T>, Number<T>, Number<C>>(left, right, addend, saturates);
+  const auto result =
+      pk_detail::multiply_matrices<M, N, K, Number<D>, Number<T>, Number<T>, Number<C>>(left, right, addend, saturates);
   __builtin_memcpy(static_cast<void*>(d.x), &result, sizeof result);
 }
 
