@@ -109,8 +109,8 @@ class _Contest:
         for contender in self.contenders():
             name = contender.name
             try:
-                replays[name] = self._fastest(contender, expected)
                 scores[name] = Score(name, schedule=self._schedule_of(name))
+                replays[name] = self._fastest(contender, expected)
             except _Wrong as wrong:
                 scores[name] = Score(name, problem=f"wrong: {wrong}")
             except Exception as error:

@@ -1,6 +1,7 @@
 """Times calls in turn, so that a change of clock speed falls on all of them alike."""
 
 import functools
+import gc
 import statistics
 import time
 from abc import ABC, abstractmethod
@@ -98,9 +99,12 @@ class GpuTimer(Timer):
             call()  # Compiles, and makes this stream's handles and workspaces.
             torch.cuda.synchronize()
             graph.capture_begin()
+            # Collecting an older graph would end this capture with an error.
+            gc.disable()
             try:
                 result = call()
             finally:
+                gc.enable()
                 graph.capture_end()
         torch.cuda.synchronize()
         return graph.replay, result

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -118,12 +119,12 @@ class Search:
         self._start(_required(default.result(), self._rig))
 
         saved = time.monotonic()
-        # Whatever the budget, the first round is seen through.
+        # However small the budget, there is a first round.
         self._submit(proposals, max(self._compilers.count, _FINALISTS))
         if not self._pending:
             self._crown()
         while self._pending:
-            for future in wait(self._pending, return_when=FIRST_COMPLETED).done:
+            for future in self._finished():
                 self._try(self._pending.pop(future), future.result())
                 self._go_on(proposals)
             if time.monotonic() - saved > _SAVE_EVERY_SECONDS or not self._pending:
@@ -132,6 +133,15 @@ class Search:
                 # The fastest may have changed, and with it the neighbours that are worth a try.
                 self._go_on(proposals)
         return self._choice
+
+    def _finished(self) -> set[Future[Build | Failed]]:
+        """Waits for a compile. Past the deadline, those that take much longer than is usual are left behind."""
+        limit = max(self._deadline - time.monotonic(), 2 * statistics.median(self._compile_seconds or [self._patience]))
+        done = wait(self._pending, limit, FIRST_COMPLETED).done
+        while not done and self._pending:
+            self._pending.popitem()[0].cancel()
+            self._tally.counts["out of time"] += 1
+        return done
 
     def _go_on(self, proposals: Iterator[Schedule | None]) -> None:
         """As long as a candidate that is proposed now can be compiled and judged in time."""

@@ -3,16 +3,15 @@
 import dataclasses
 import functools
 import heapq
-import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from portkit.backends.protocol import Job
+from portkit.backends.protocol import Job, backend
 from portkit.errors import ScheduleError
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import evaluate
-from portkit.passes.choose_tiles import next_power_of_two
+from portkit.passes.choose_tiles import Tiling, next_power_of_two
 from portkit.passes.pipeline import TiledProgram, tile_program
 from portkit.passes.survey import Survey
 from portkit.schedule import Schedule
@@ -25,7 +24,9 @@ _DOT_TILES = (16, 256)
 _LONGEST_TILE = 1 << 15
 _CHUNKS = (1024, 2048, 4096)
 _MOST_STAGES = 8
-_IN_TILINGS = ("tiles", "warps", "stages", "hold")
+# The fields of a schedule whose whole effect shows in a tiling.
+_SIZING = ("tiles", "hold")
+_COPIED = [field.name for field in dataclasses.fields(Tiling) if hasattr(Schedule, field.name)]
 _EXPLORED = 150
 # The defaults know things that the model does not, so each step away from them must promise this much.
 _STEP_PENALTY = 1.04
@@ -40,6 +41,8 @@ class Space:
         self._job, self._target, self._values = job, target, values
         # Each knob's values and the compiler's own choice, by the field and, for a tile, the loop.
         self._knobs: dict[tuple[str, str], tuple[list[Any], Any]] = {}
+        # The knobs that the model knows nothing of. Any of their values is one step from any other.
+        self._unordered: set[int] = set()
         default = self._tiled(Schedule())
         self._add_knobs(default)
         self.start: Point = tuple(choices.index(usual) for choices, usual in self._knobs.values())
@@ -58,7 +61,8 @@ class Space:
         return self._study(point)[1]
 
     def cost(self, point: Point) -> float:
-        steps = sum(abs(index - usual) for index, usual in zip(point, self.start, strict=True))
+        gaps = (abs(index - usual) for index, usual in zip(point, self.start, strict=True))
+        steps = sum(min(gap, 1) if n in self._unordered else gap for n, gap in enumerate(gaps))
         return self._study(point)[0] * _STEP_PENALTY**steps
 
     def locate(self, schedule: Schedule) -> Point:
@@ -87,9 +91,10 @@ class Space:
         return sorted((point for point in points if self.cost(point) < limit), key=lambda one: (self.cost(one), one))
 
     def _steps(self, point: Point) -> Iterator[Point]:
-        for (n, (choices, _)), step in itertools.product(enumerate(self._knobs.values()), (-1, 1)):
-            if 0 <= point[n] + step < len(choices):
-                yield (*point[:n], point[n] + step, *point[n + 1 :])
+        for n, (choices, _) in enumerate(self._knobs.values()):
+            for index in range(len(choices)):
+                if abs(index - point[n]) == 1 or (n in self._unordered and index != point[n]):
+                    yield (*point[:n], index, *point[n + 1 :])
 
     def _spelled(self, point: Point) -> Schedule:
         chosen = {knob: choices[n] for (knob, (choices, _)), n in zip(self._knobs.items(), point, strict=True)}
@@ -110,10 +115,11 @@ class Space:
         return tile_program(job.program, job.variant, job.profile, schedule, powers_of_two=self._target == "triton")
 
     def _identity(self, tiled: TiledProgram, schedule: Schedule) -> object:
-        others = {name: x for name, x in schedule_data(schedule).items() if name not in _IN_TILINGS}
-        return repr([(sorted(map(str, one.sizes.items())), one.warps, one.stages) for one in tiled.tilings]), repr(
-            others
-        )
+        others = {name: x for name, x in schedule_data(schedule).items() if name not in (*_SIZING, *_COPIED)}
+        tilings = [
+            (sorted(map(str, one.sizes.items())), [getattr(one, name) for name in _COPIED]) for one in tiled.tilings
+        ]
+        return repr((tilings, others))
 
     def _add_knobs(self, default: TiledProgram) -> None:
         profile, usual = self._job.profile, {a: n for tiling in default.tilings for a, n in tiling.sizes.items()}
@@ -139,8 +145,16 @@ class Space:
             holds += [next_power_of_two(longest_whole)] if longest_whole > profile.defaults.hold else []
             self._add("hold", "", holds, profile.defaults.hold)
         for field in dataclasses.fields(Schedule):
-            if choices := field.metadata.get("tune"):
+            if (choices := field.metadata.get("tune")) and self._heeds(Schedule(**{field.name: choices[-1]})):
+                self._unordered.add(len(self._knobs))
                 self._knobs[field.name, ""] = list(choices), choices[0]
+
+    def _heeds(self, schedule: Schedule) -> bool:
+        """Triton decides much for itself, and its repeats cannot be told by their binaries as others' are."""
+        if self._target != "triton":
+            return True
+        jobs = (self._job, dataclasses.replace(self._job, schedule=schedule))
+        return len({backend(self._target).render([job]) for job in jobs}) > 1
 
     def _add(self, name: str, loop: str, choices: Iterable[int], usual: int) -> None:
         self._knobs[name, loop] = sorted({*choices, usual}), usual

@@ -46,11 +46,13 @@ def run_search(tmp_path, workers):
 @pytest.mark.needs("torch")
 class TestSearch:
     def test_only_a_sound_candidate_wins(self, run_search):
-        faults = {4: "spills", 8: "imprecise", 16: "unwritten", 32: "tramples", 64: "crash", 2: "spills", 1: "spills"}
+        faults = {8: "imprecise", 32: "tramples", 64: "crash", 256: "unwritten"} | dict.fromkeys(
+            (1, 2, 4, 16, 512), "spills"
+        )
         choice, seen, tally = run_search(faults, incumbent=Schedule(tiles={"i": 8}))
         assert tile_of(choice.schedule) == 128
         assert (choice.microseconds, choice.default_microseconds) == (138, 10009)
-        assert seen == {8: "wrong", 16: "wrong", 32: "wrong", 64: "crashed"}
+        assert seen == {8: "wrong", 32: "wrong", 64: "crashed", 256: "wrong"}
         assert tally.counts["spills"]
 
     def test_a_default_that_is_wrong_is_no_baseline(self, run_search):
@@ -87,6 +89,12 @@ def test_long_rows_are_tried_both_held_and_streamed():
     space = space_of("softmax", rows=4096, cols=32768)
     holds = {space.schedule(point).hold for point in space.ranked}
     assert {4096, 32768} <= holds
+
+
+@pytest.mark.parametrize(("target", "expected"), [("cuda", {None, 1, 2, 4, 8}), ("triton", {None})])
+def test_a_field_that_lists_its_values_is_tried_where_it_matters(target, expected):
+    space = space_of("softmax", target, rows=4096, cols=1024)
+    assert {space.schedule(point).prefetch for point in space.around(space.start)} - {0} == expected
 
 
 @pytest.mark.needs("cuda")
