@@ -126,10 +126,15 @@ def _agree(old: Any, new: Mapping[str, Any], names: Any) -> bool:
     return isinstance(old, dict) and all(old.get(name) == new[name] for name in names)
 
 
+def _number(text: str) -> int | float:
+    """Some tools write 64 back as 64.0."""
+    return int(number) if (number := float(text)).is_integer() else number
+
+
 def _records(path: Path) -> list[Any]:
     try:
         content = path.read_bytes()
-        data = json.loads(content) if content.strip() else {"format": FORMAT, "entries": []}
+        data = json.loads(content, parse_float=_number) if content.strip() else {"format": FORMAT, "entries": []}
     except FileNotFoundError:
         return []
     except OSError as error:

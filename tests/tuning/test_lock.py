@@ -139,6 +139,11 @@ def test_a_lock_saved_on_windows(kernel, path, encoding):
     assert job_of(kernel).schedule == TUNED
 
 
+def test_whole_numbers_may_have_a_point(kernel, path):
+    change(path, bucket={"n": 8192.0}, schedule={"tiles": {"i": 64.0}, "warps": 2.0})
+    assert job_of(kernel).schedule == TUNED
+
+
 @pytest.mark.parametrize("when", ["never", "load", "launch"])
 def test_a_call_survives_a_schedule_that_its_target_refuses(kernel, monkeypatch, when, recwarn):
     ran = []
