@@ -66,7 +66,8 @@ class Router:
         key = (program.tensors, program.constants, classify(program, call.geometries, call.values), call.place)
         with self._lock:
             if key not in self._executables:
-                self._executables[key] = lookup.load(*_job_and_target(call, self._choices), call.place)
+                job, _ = _job_and_target(call, self._choices)
+                self._executables[key] = lookup.load(job, target, backend(target), call.place)
         return self._executables[key].prepare(call.geometries, call.values)
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from portkit.backends.protocol import Executable, Job, Place, Runner, backend
+from portkit.backends.protocol import Backend, Executable, Job, Place, Runner, backend
 from portkit.errors import CompileError, InputError, PortkitError, ScheduleError, UnsupportedError
 from portkit.evidence import Evidence
 from portkit.ir import nodes as ir
@@ -41,18 +41,18 @@ def with_locked_schedule(job: Job, target: str) -> Job:
     return job
 
 
-def load(job: Job, target: str, place: Place) -> Executable:
+def load(job: Job, target: str, loader: Backend, place: Place) -> Executable:
     locked = with_locked_schedule(job, target)
     if locked.schedule != job.schedule:
         try:
-            default = functools.cache(lambda: backend(target).load(job, place))
-            return _WithFallback(job, backend(target).load(locked, place), default)
+            default = functools.cache(lambda: loader.load(job, place))
+            return _WithFallback(job, loader.load(locked, place), default)
         except Exception as error:
             # A fault that is not the schedule's is raised again here.
-            executable = backend(target).load(job, place)
+            executable = loader.load(job, place)
             _warn_unfit(job, error)
             return executable
-    return backend(target).load(job, place)
+    return loader.load(job, place)
 
 
 def render(jobs: Sequence[Job], target: str) -> str:
