@@ -29,7 +29,7 @@ class Parameters:
 
     def _name(self, argument: Argument, stem: str) -> str:
         if argument not in self._names:
-            self._names[argument] = self._claimed.pop(stem, None) or self._code.name(stem, kernel_wide=True)
+            self._names[argument] = self._claimed.pop(stem, "") or self._code.name(stem, kernel_wide=True)
         return self._names[argument]
 
     def pointer(self, tensor: ir.Tensor) -> Array:
