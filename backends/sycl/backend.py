@@ -22,7 +22,7 @@ class SyclBackend(CppBackend):
         if place.kind != "cpu":
             raise UnsupportedError(
                 "the sycl target cannot share torch's queue, so it takes host arrays only",
-                'use target="triton" for tensors on an Intel GPU, or call the launcher that `portkit render` writes',
+                "copy them to the host, or call the launcher that `portkit render` writes",
             )
         return device.open_device()
 

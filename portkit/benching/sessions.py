@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from portkit.benching.results import Benchmark, Machine, Result
 from portkit.benching.workers import Failed, Workers, spare_cores
-from portkit.calls.loading import _import
+from portkit.calls.loading import import_file
 from portkit.errors import InputError, ToolchainError
 
 _WARMING_SECONDS = 300
@@ -25,7 +25,7 @@ def torch_function(source: str) -> Callable[..., Any]:
     path, _, name = source.rpartition(":")
     if not path or not name.isidentifier():
         raise InputError(f"--against {source} names no function", "write --against FILE.py:NAME")
-    function: Callable[..., Any] | None = getattr(_import(Path(path)), name, None)
+    function: Callable[..., Any] | None = getattr(import_file(Path(path)), name, None)
     if not callable(function):
         raise InputError(f"{path} has no function `{name}`", "it takes the kernel's inputs and scalars by name")
     return function

@@ -23,7 +23,7 @@ def find_kernels(source: str) -> dict[str, Kernel]:
     if path.isidentifier() and not Path(path).is_file():
         return _from_library(name if path == "library" and name else source)
 
-    kernels = {key: value for key, value in vars(_import(Path(path))).items() if isinstance(value, Kernel)}
+    kernels = {key: value for key, value in vars(import_file(Path(path))).items() if isinstance(value, Kernel)}
     if not kernels:
         raise InputError(f"{path} has no kernel", "decorate a top-level function with @pk.kernel(...)")
     if name:
@@ -59,7 +59,7 @@ def _is_defined_in(kernel: Kernel, path: Path) -> bool:
     return Path(kernel.spec.source.function.__code__.co_filename).resolve() == path.resolve()
 
 
-def _import(path: Path) -> ModuleType:
+def import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise InputError(f"{path} is a folder" if path.is_dir() else f"there is no file {path}", "give SPEC.py[:NAME]")
     if path.suffix in (".cu", ".cuh", ".hip", ".cpp"):

@@ -52,8 +52,17 @@ def fast_variant(program: ir.Program, sizes: Mapping[str, int]) -> Variant:
     variant = classify(program, [dense(shape) for shape in shapes], values)
     whole, axes = whole_axis_names(program), _axis_names(program)
     held = Range(16, 128 if has_dot(program) else 4096, 16)
+    # A batch or a count of heads is taken one at a time, so nothing is gained by assuming anything of it.
+    counts = {
+        name
+        for grid in program.grids
+        for index, extent in zip(grid.indices, grid.extents, strict=True)
+        if isinstance(index, ir.Value)
+        for name in names_in(extent)
+    }
+    typical = dict.fromkeys(counts, Range(1, 1 << 30)) | dict.fromkeys(whole, held)
     integers = [
-        (name, found if name in known else held if name in whole else Range(16, 1 << 30, 16))
+        (name, found if name in known else typical.get(name, Range(16, 1 << 30, 16)))
         for name, found in variant.integers
         if name in known or name in whole or name in axes
     ]

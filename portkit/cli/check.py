@@ -58,7 +58,7 @@ def command(
     from portkit.cli._settings import read_settings
 
     if not sources:
-        sources, listed = _from_pyproject(Path("pyproject.toml"))
+        sources, listed = read_pyproject(Path("pyproject.toml"))
         profiles = profiles or (() if targets else listed)
     given = {"--dtype": dtypes, "--shape": shapes, "--set": scalars, "--seed": (str(seed),) if seed else ()}
     words = tuple(word for option, texts in given.items() for text in texts for word in (option, text))
@@ -110,7 +110,7 @@ def _write(path: Path, content: bytes) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _from_pyproject(path: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def read_pyproject(path: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
     try:
         table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("portkit", {}) if path.is_file() else {}
     except (OSError, ValueError) as error:

@@ -8,7 +8,7 @@ import click
 
 from portkit.cli import json_option, print_json
 from portkit.cli._workloads import read_workloads, workload_options
-from portkit.cli.check import _from_pyproject
+from portkit.cli.check import read_pyproject
 from portkit.errors import InputError
 
 _INTERRUPTED = 130
@@ -45,7 +45,7 @@ def command(
     if not 0 < seconds < math.inf:
         raise InputError(f"--seconds is {seconds:g}", "give a positive number")
     if not sources:
-        sources, listed = _from_pyproject(Path("pyproject.toml"))
+        sources, listed = read_pyproject(Path("pyproject.toml"))
         profiles = profiles or listed
     chips = [load_profile(profile) for profile in profiles]
     workloads = [(one, lock or lock_for(one)) for one in read_workloads(sources, shapes, dtypes, scalars)]
