@@ -1,6 +1,7 @@
 """The `portkit` command. Each subcommand is the `command` of the module that has its name."""
 
 import importlib
+import itertools
 import json
 import pkgutil
 import sys
@@ -29,7 +30,8 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        wants_json = "--json" in ctx.args
+        # What follows `--` belongs to the program being run.
+        wants_json = "--json" in itertools.takewhile("--".__ne__, ctx.args)
         try:
             return super().invoke(ctx)
         except PortkitError as error:
