@@ -32,7 +32,7 @@ def main() -> None:
     for path in sample:
         error = corpora.hip_error(path, quick=options.quick)
         compiled += not error
-        print(f"{'FAILS' if error else 'compiles':8} {path.relative_to(output)} {error[:200]}".rstrip(), flush=True)
+        print(f"{'FAILS' if error else 'ok':5} {path.relative_to(output)} {error[:200]}".rstrip(), flush=True)
     verb = "parse" if options.quick else "compile"
     print(f"\n{compiled} of {len(sample)} sampled from {len(units)} .cu files {verb} for {corpora.ARCH}")
 

@@ -70,7 +70,7 @@ def main() -> None:
         clean += not error and not codes
         unannounced += bool(error) and not codes
         by_peer += peer is not None and not corpora.hip_error(peer / name, folders(peer, peer / name))
-        print(f"{'FAILS' if error else 'compiles':8} {name} {codes or ''} {error[:200]}".rstrip(), flush=True)
+        print(f"{'FAILS' if error else 'ok':5} {name} {codes or ''} {error[:200]}".rstrip(), flush=True)
     print(f"\n{len(files)} files that nvcc compiles, {'parsed' if options.quick else 'compiled'} for {corpora.ARCH}")
     print(f"portkit      {compiled}, of which {clean} had no error from translate")
     print(f"             {unannounced} failed with no error from translate")

@@ -27,7 +27,7 @@ def rename(draft: HipDraft) -> None:
     scoped = {*_SCOPES, *table.scoped_names, *draft.shared.namespace_aliases}
     for space in draft.shared.used_namespaces:
         scoped |= table.scoped_names.get(space, set())
-    wanted = (table.plain_names | scoped | set(table.members)) & source.vocabulary
+    wanted = (table.plain_names & source.vocabulary) | source.vocabulary.intersection([*scoped, *table.members])
     for token in source.find(wanted):
         word = words[token]
         if draft.side_at(token) is Side.NVIDIA or token in draft.pasted or _is_label_or_pasted(draft, token):

@@ -1,5 +1,6 @@
 """Ports a project: learns how its files are compiled, applies the rules, and lays out the result."""
 
+import gc
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -49,6 +50,17 @@ _HOST_SUFFIXES = UNIT_SUFFIXES - {".cu", ".hip"}
 
 
 def port_to_hip(request: Request, placement: Placement, settings: Settings) -> Port:
+    # The collector would walk the token lists again and again, and find nothing to free.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _port(request, placement, settings)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _port(request: Request, placement: Placement, settings: Settings) -> Port:
     project = load(request, lambda name: tables().header(name) is not None, filter(None, [placement.output]))
     layout = Layout(project, placement, "hip", _port_name)
     translation = _Translation(project, settings)
@@ -92,6 +104,7 @@ class _Translation:
         for source, include in project.missing:
             self._not_local[source].append(include)
         self._live: set[Arm] = set()
+        self._ported_folders: dict[Path, Path | None] = {}
         self.drafts = self._preprocess()
         self._settle_sides()
 
@@ -261,11 +274,10 @@ class _Translation:
             return None
         given = self.project.flags[source]
         folders = [absolute(folder) for folder in given.include_dirs]
-        for file in self.units[source]:
-            for include, header in self.project.includes[file].items():
-                if (file, include) in self.project.guesses:
-                    folders.append(Path(str(absolute(header.path)).removesuffix(include.name)))
-        ported = (layout.mirrored(folder) or folder for folder in folders if not holds_vendor_headers(folder))
+        folders += [folder for file in self.units[source] for folder in self.project.guessed_dirs.get(file, ())]
+        for folder in set(folders).difference(self._ported_folders):
+            self._ported_folders[folder] = None if holds_vendor_headers(folder) else layout.mirrored(folder) or folder
+        ported = filter(None, map(self._ported_folders.get, folders))
         return Flags(tuple(dict.fromkeys(ported)), given.defines, self._is_cuda(source))
 
 

@@ -13,6 +13,7 @@ _UPDATES = re.compile(r"atomic(?:Add|Sub|Or|Xor|Max)(?:_block|_system)?|fetch_(?
 _READS = re.compile(
     r"load|test|__ldcv|__ldcg|__nv_atomic_load\w*|(?:ld|load)_?(?:[aA]cquire|[vV]olatile|[rR]elaxed|flag)\w*"
 )
+_POLLS = re.compile("|".join(kind.pattern for kind in (_SWAPS, _UPDATES, _READS)))
 _EXITS = frozenset({"break", "return", "goto"})
 _LONGEST_LOOP = 3000
 _HELP = "use one atomic, or two kernels. If it waits for another block only, add `// portkit: allow spin-loop`"
@@ -23,7 +24,7 @@ def check_spinning(draft: HipDraft) -> None:
     if not {"while", "for"} & source.vocabulary:
         return
     volatile = _volatile_names(draft)
-    calls = {word for word in source.vocabulary if any(kind.fullmatch(word) for kind in (_SWAPS, _UPDATES, _READS))}
+    calls = {word for word in source.vocabulary if _POLLS.fullmatch(word)}
     polls = [token for token in source.find(calls | volatile | {"volatile"}) if _polls(draft, token, volatile)]
     for function in filter(None, dict.fromkeys(draft.outline.function_at(token) for token in polls)):
         for loop in draft.outline.controls(function.body):

@@ -18,7 +18,7 @@ NVCC_OVERLOADS = frozenset({"min", "max"})
 def survey(draft: HipDraft, libraries: set[str]) -> Shared:
     """`libraries` are those whose headers its units include."""
     shared, source = Shared(vector_aliases=set(vector_aliases(draft))), draft.source
-    candidates = (tables().plain_names - NVCC_OVERLOADS) & source.vocabulary
+    candidates = (tables().plain_names & source.vocabulary) - NVCC_OVERLOADS
     candidates |= {"texture", "surface", *tables().scoped_names["cub"]} & source.vocabulary
     scopes: dict[str, list[range]] = defaultdict(list)
     if candidates:

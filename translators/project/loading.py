@@ -1,5 +1,6 @@
 """Reads what a translation was asked for, and the local headers that it includes."""
 
+import functools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -42,9 +43,10 @@ class Project:
     named: list[Path] = field(default_factory=list)
     sources: dict[Path, Source] = field(default_factory=dict)
     flags: dict[Source, Flags] = field(default_factory=dict)
-    # The local file that each #include names. Those in `guesses` were found by name alone, in no include folder.
+    # The local file that each #include names.
     includes: dict[Source, dict[Include, Source]] = field(default_factory=lambda: defaultdict(dict))
-    guesses: set[tuple[Source, Include]] = field(default_factory=set)
+    # The include folders that a file seems to need, since they hold headers that were found by name alone.
+    guessed_dirs: dict[Source, list[Path]] = field(default_factory=dict)
     missing: list[tuple[Source, Include]] = field(default_factory=list)
     # The folders' files that are not source, and their symbolic links.
     others: list[Path] = field(default_factory=list)
@@ -97,6 +99,7 @@ class _Loader:
         self._usable_dirs: dict[Path, bool] = {}
         self._files: dict[tuple[Path, str], Path | None] = {}
         self._in_folders: dict[str, Path] = {}
+        self._real_path: Callable[[Path], str] = functools.cache(os.path.realpath)
 
     def load(self) -> Project:
         project, paths = self.project, [absolute(path) for path in self.request.paths]
@@ -151,11 +154,11 @@ class _Loader:
             is_source = path.suffix.lower() in UNIT_SUFFIXES | HEADER_SUFFIXES and not self._excludes(path)
             (sources if is_source else project.others).append(path)
             self._by_name[path.name].append(path)
-            self._in_folders.setdefault(os.path.realpath(path), path)
+            self._in_folders.setdefault(self._real_path(path), path)
         return sources
 
     def _read(self, path: Path) -> Source | None:
-        real = os.path.realpath(path)
+        real = self._real_path(path)
         if real not in self._by_real_path:
             path = self._in_folders.get(real, path)
             self._by_real_path[real] = None
@@ -185,7 +188,7 @@ class _Loader:
                 places = [home, *folders] if include.quoted and include.directive.keyword == "include" else folders
                 found = next(filter(None, (self._file(folder, include.name) for folder in places)), None)
                 if found is None and (found := self._guess(home, include)):
-                    project.guesses.add((source, include))
+                    project.guessed_dirs.setdefault(source, []).append(Path(str(found).removesuffix(include.name)))
                 if found is None:
                     project.missing.append((source, include))
                 elif not self._excludes(found) and (header := self._read(found)):

@@ -1,6 +1,6 @@
 """Where the author declares a name of their own that a vendor also uses, and how far it reaches."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -63,7 +63,7 @@ class Declaration:
 
 
 def declarations(
-    outline: Outline, names: Container[str], is_declared_at: Callable[[int], bool | None]
+    outline: Outline, names: Collection[str], is_declared_at: Callable[[int], bool | None]
 ) -> Iterator[Declaration]:
     source, words = outline.source, outline.source.words
     for token in source.find(names):

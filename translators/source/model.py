@@ -3,9 +3,10 @@
 import re
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress, count
 from pathlib import Path
 
 from portkit.diagnostics import Location
@@ -64,12 +65,13 @@ class Source:
         match = _LINE_END.search(self.text)
         return match[0] if match else "\n"
 
-    def find(self, wanted: Container[str], within: range | None = None) -> list[int]:
+    def find(self, wanted: Collection[str], within: range | None = None) -> list[int]:
         """The tokens that spell one of `wanted`, in code and directives alike."""
-        if not wanted:
+        if self.vocabulary.isdisjoint(wanted):
             return []
-        words = self.words if within is None else self.words[within.start : within.stop]
-        return [i for i, word in enumerate(words, within.start if within else 0) if word in wanted]
+        if within is None:
+            return list(compress(count(), map(wanted.__contains__, self.words)))
+        return list(compress(within, map(wanted.__contains__, self.words[within.start : within.stop])))
 
     def spelling(self, tokens: range) -> str:
         return self.text[self.starts[tokens.start] : self.ends[tokens.stop - 1]] if tokens else ""

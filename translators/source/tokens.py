@@ -9,31 +9,33 @@ import re
 import sys
 from array import array
 from dataclasses import dataclass
+from itertools import accumulate, compress
+from operator import add, sub
 
 PADDING = 4
 _SPLICE = r"\\(?:\r\n?|\n)"
+_BLANK = rf"[^\S\r\n]++|{_SPLICE}|//(?:[^\\\r\n]++|{_SPLICE}|\\)*+|/\*(?s:.*?)(?:\*/|\Z)"
+# Its groups: what is blank up to the end of the line, what is blank from there on, the token, and a raw string's fence.
 _TOKEN = re.compile(
     rf"""
-    (?:[^\S\r\n]++ | {_SPLICE} | //(?:[^\\\r\n]++|{_SPLICE}|\\)*+ | /\*(?s:.*?)(?:\*/|\Z))*+
-    (?:
-        (?P<newline>[\r\n]++|\Z)
-      | (?P<literal>
-            (?:u8|[uUL])?R"(?P<fence>[^\s()\\]{{0,16}})\((?s:.*?)(?:\)(?P=fence)"|\Z)
-          | (?:u8|[uUL])?"(?:[^"\\\r\n]++|{_SPLICE}|\\.?)*+"?
-          | (?:u8|[uUL])?'(?:[^'\\\r\n]|\\.){{1,16}}+'
-        )
-      | (?P<word>
-            \.?\d(?:[eEpP][+-]|[\w.]|'\w)*+
-          | [\w$]++(?:{_SPLICE}[\w$]++)*+
-          | <<<|::|->|\#\#|\.\.\.|<<=?|>>=?|&&|\|\||\+\+|--|[-+*/%&|^<>=!]=
-          | (?s:.)
-        )
+    ([ ]*+(?:(?=[\s\\/])(?:{_BLANK}))*+)
+    ((?:[\r\n]\s*+(?:\s++|{_BLANK})*+)?+)
+    (
+        [A-Za-z_]\w*+(?!["'\\$]) | [(),;\[\]{{}}]
+      | (?:u8|[uUL])?R"([^\s()\\]{{0,16}})\((?s:.*?)(?:\)\4"|\Z)
+      | (?:u8|[uUL])?"(?:[^"\\\r\n]++|{_SPLICE}|\\.?)*+"?
+      | (?:u8|[uUL])?'(?:[^'\\\r\n]|\\.){{1,16}}+'
+      | \.?\d(?:[eEpP][+-]|[\w.]|'\w)*+
+      | [\w$]++(?:{_SPLICE}[\w$]++)*+
+      | <<<|::|->|\#\#|\.\.\.|<<=?|>>=?|&&|\|\||\+\+|--|[-+*/%&|^<>=!]=
+      | (?s:.) | \Z
     )""",
     re.VERBOSE,
 )
-_HEADER_NAME = re.compile(r"<[^>\r\n]{1,1024}>")
 _SPLICES = re.compile(_SPLICE)
 INCLUDES = frozenset({"include", "include_next", "import"})
+# A word, where it starts and where it ends.
+_Token = tuple[str, int, int]
 
 
 @dataclass(frozen=True)
@@ -62,44 +64,42 @@ def is_name(word: str) -> bool:
 
 
 def lex(text: str) -> Tokens:
+    # No Python runs for each token of code, which would take a third of a translation's time.
+    blanks, breaks, spelled, _ = zip(*_TOKEN.findall(text), strict=True)
+    sizes = list(map(len, spelled))
+    all_ends = array("l", accumulate(map(add, map(add, map(len, blanks), map(len, breaks)), sizes)))
+    all_starts = array("l", map(sub, all_ends, sizes))
+    count = spelled.index("")
+    if _SPLICES.search(" ".join(spelled)):
+        spelled = tuple(_SPLICES.sub("", word) for word in spelled)
+    all_words = list(map(sys.intern, spelled))
+
     words, starts, ends = [""] * PADDING, array("l", [0] * PADDING), array("l", [0] * PADDING)
-    lines: list[tuple[list[tuple[str, int, int]], int, int]] = []
-    directive: list[tuple[str, int, int]] | None = None
-    line_start, position, size = True, 0, len(text)
-    scan = _TOKEN.match
-    while match := scan(text, position):
-        kind = match.lastgroup or ""
-        start, position = match.span(kind)
-        if kind == "newline":
-            if directive is not None:
-                lines.append((directive, start + (2 if text.startswith("\r\n", start) else start < size), len(words)))
-            if position == size:
-                break
-            directive, line_start = None, True
+    lines: list[tuple[list[_Token], int, int]] = []
+    position = 0
+    for mark in [*compress(range(count), map("#".__eq__, all_words)), count]:
+        if 0 < mark < count and not breaks[mark]:
             continue
-        word = text[start:position]
-        if "\\" in word and len(word) > 1:
-            word = _SPLICES.sub("", word)
-        if line_start and word == "#":
-            directive = []
-        line_start = False
-        if directive is None:
-            words.append(sys.intern(word))
-            starts.append(start)
-            ends.append(position)
-            continue
-        if word == "<" and _wants_header(directive) and (name := _HEADER_NAME.match(text, start)):
-            word, position = name[0], name.end()
-        directive.append((sys.intern(word), start, position))
+        words += all_words[position:mark]
+        starts += all_starts[position:mark]
+        ends += all_ends[position:mark]
+        if mark < count:
+            position = mark + 1
+            while position < count and not breaks[position]:
+                position += 1
+            line = zip(all_words[mark:position], all_starts[mark:position], all_ends[mark:position], strict=True)
+            end = all_ends[position - 1] + len(blanks[position])
+            end += 2 if breaks[position][:2] == "\r\n" else len(breaks[position][:1])
+            lines.append((_with_header_names(list(line), text), end, len(words)))
 
     code = range(PADDING, len(words))
-    padding = [("", size, size)] * PADDING
+    padding = [("", len(text), len(text))] * PADDING
     rest, directives = list(padding), []
-    for line, end, next_code in lines:
+    for tokens, end, next_code in lines:
         first = code.stop + len(rest)
-        keyword = line[1][0] if len(line) > 1 else ""
-        directives.append(Directive(keyword, range(first, first + len(line[2:])), line[0][1], end, next_code))
-        rest += [*line[2:], ("", line[-1][2], line[-1][2])]
+        keyword = tokens[1][0] if len(tokens) > 1 else ""
+        directives.append(Directive(keyword, range(first, first + len(tokens[2:])), tokens[0][1], end, next_code))
+        rest += [*tokens[2:], ("", tokens[-1][2], tokens[-1][2])]
     for word, start, end in rest + padding:
         words.append(word)
         starts.append(start)
@@ -107,7 +107,17 @@ def lex(text: str) -> Tokens:
     return Tokens(words, starts, ends, code, tuple(directives))
 
 
-def _wants_header(line: list[tuple[str, int, int]]) -> bool:
-    if len(line) == 2:
-        return line[1][0] in INCLUDES
-    return len(line) > 3 and line[-1][0] == "(" and line[-2][0] == "__has_include"
+def _with_header_names(line: list[_Token], text: str) -> list[_Token]:
+    """Makes one token of each `<name>` that an #include or __has_include takes."""
+    joined: list[_Token] = []
+    opened = None
+    for token in line:
+        if token[0] == "<" and len(joined) > 1:
+            is_included = len(joined) == 2 and joined[1][0] in INCLUDES
+            opened = len(joined) if is_included or joined[-2][0] == "__has_include" else None
+        elif token[0] == ">" and opened:
+            start = joined[opened][1]
+            del joined[opened:]
+            token, opened = (text[start : token[2]], start, token[2]), None
+        joined.append(token)
+    return joined
