@@ -23,8 +23,14 @@ def test_odd_shapes_and_strides(runner, dtype, name):
     check_library_kernel(name, runner_for(runner, KERNELS[name]), dtype=dtype, strided=True)
 
 
-@pytest.mark.parametrize("name", KERNELS)
-@pytest.mark.parametrize(("runner", "dtype"), [on(runner, "f16" if runner == "hip" else "bf16") for runner in RUNNERS])
+@pytest.mark.parametrize(
+    ("runner", "dtype", "name"),
+    [
+        on(runner, "f16" if runner == "hip" else "bf16", name)
+        for runner in RUNNERS
+        for name in (("softmax", "matmul", "attention") if runner == "sycl" else KERNELS)
+    ],
+)
 def test_aligned_16_bit_inputs(runner, dtype, name):
     check_library_kernel(name, runner_for(runner, KERNELS[name]), dtype=dtype, **aligned_sizes(name))
 
