@@ -1,14 +1,14 @@
 """Loads and stores of global memory, as wide as the facts about their indices allow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import boolean
+from portkit.ir.dtypes import boolean, u32
 from portkit.ir.layouts import Layout
-from portkit.lowering.context import Context, Registers
+from portkit.lowering.context import Context, PackedRegisters, Registers
 from portkit.lowering.cursors import Cursor, is_owner
 from portkit.lowering.elements import Site, compute, existence, locate, read
 from portkit.lowering.expressions import TRUE, Expr, Op, all_of, coerce, lift, negated
@@ -86,17 +86,13 @@ class _VectorAccess:
                     conditions.append(bound.tightened(split.width * (1 if bound.is_floor else 2)).condition)
             yield first, site, all_of(conditions)
 
-    def each_leftover(self, as_element: Callable[[Cursor], None]) -> None:
-        """The elements of the vectors at an edge. They come after all the whole vectors, so as not to hold those up."""
-        if self.split.whole:
-            return
+    @contextmanager
+    def each_leftover(self) -> Iterator[Cursor]:
+        """The vectors at an edge. They come after all the whole ones, so as not to hold those up."""
         with self.each() as (first, site, as_one):
             begins_in_time = [bound.condition for bound in site.bounds if not bound.is_floor]
-            with (
-                self.ctx.code.when(all_of([negated(as_one), *begins_in_time])),
-                self.ctx.code.each(first, self.within, "m") as cursor,
-            ):
-                as_element(cursor)
+            with self.ctx.code.when(all_of([negated(as_one), *begins_in_time])):
+                yield first
 
 
 def load(ctx: Context, value: ir.Value, access: ir.Load, layout: Layout) -> Registers:
@@ -104,15 +100,27 @@ def load(ctx: Context, value: ir.Value, access: ir.Load, layout: Layout) -> Regi
     split, name = vectors(ctx, access, value.axes, layout), value.name or f"{access.tensor.name}_tile"
     if split.width == 1:
         return ctx.fill(name, layout, lambda cursor: compute(ctx, value, cursor))
-    target, pointer = ctx.declare(name, value.dtype, layout), ctx.parameters.pointer(access.tensor)
+    pointer, vector_bytes = ctx.parameters.pointer(access.tensor), split.width * value.dtype.bytes
     moves = _VectorAccess(ctx, access, value.axes, layout, split)
+    only_read = value not in ctx.layouts.staged and not ctx.layouts.converted.get(value)
+    if only_read and not split.whole and value.dtype.bytes < u32.bytes <= vector_bytes:
+        # Narrow elements that are set on two paths would otherwise take a register each.
+        words = ctx.code.array(name, u32, layout.size * value.dtype.bytes // u32.bytes)
+        target: Registers = PackedRegisters(words, layout, value.dtype)
+    else:
+        target = ctx.declare(name, value.dtype, layout)
     with moves.each() as (first, site, as_one):
         if as_one != TRUE:
-            ctx.code.do("zero_vector", target.at(first), parameters=[split.width])
+            ctx.code.do("zero_vector", target.at(first), parameters=[vector_bytes // target.array.dtype.bytes])
         with ctx.code.when(as_one):
             helper = "load_across_vectors" if split.aligned == "seldom" else "load_vector"
             ctx.code.do(helper, target.at(first), pointer.at(site.offset), parameters=[split.width])
-    moves.each_leftover(lambda cursor: ctx.code.assign(target[cursor], compute(ctx, value, cursor)))
+    if not split.whole:
+        with moves.each_leftover() as first:
+            edge = ctx.declare("edge", value.dtype, replace(layout, registers=moves.within))
+            with ctx.code.each(first, moves.within, "m") as cursor:
+                ctx.code.assign(edge[cursor], compute(ctx, value, cursor))
+            ctx.code.do("copy_registers", target.at(first), edge.array.at(0), parameters=[vector_bytes])
     return target
 
 
@@ -144,4 +152,6 @@ def store(ctx: Context, access: ir.Store) -> None:
         moves = _VectorAccess(ctx, access, access.axes, layout, split)
         with moves.each() as (first, site, as_one), ctx.code.when(as_one):
             ctx.code.do("store_vector", pointer.at(site.offset), source.at(first), parameters=[split.width])
-        moves.each_leftover(as_element)
+        if not split.whole:
+            with moves.each_leftover() as first, ctx.code.each(first, moves.within, "m") as cursor:
+                as_element(cursor)

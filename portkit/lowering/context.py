@@ -11,7 +11,7 @@ from portkit.lowering import statements as st
 from portkit.lowering.assign_layouts import assign_layouts
 from portkit.lowering.code import Code
 from portkit.lowering.cursors import Cursor
-from portkit.lowering.expressions import Address, Array, Element, Expr, Op, lift
+from portkit.lowering.expressions import Address, Array, Expr, Op, lift
 from portkit.lowering.parameters import Parameters
 from portkit.lowering.shared_tiles import SharedTile
 from portkit.passes.choose_tiles import Tiling
@@ -37,11 +37,24 @@ class Registers:
     array: Array
     layout: Layout
 
-    def __getitem__(self, cursor: Cursor) -> Element:
+    def __getitem__(self, cursor: Cursor) -> Expr:
         return self.array[cursor.number(self.layout.registers)]
 
     def at(self, cursor: Cursor) -> Address:
         return self.array.at(cursor.number(self.layout.registers))
+
+
+@dataclass(frozen=True)
+class PackedRegisters(Registers):
+    """Narrow elements, several to each word of the array. They can be read, but written only by whole words."""
+
+    dtype: DType
+
+    def __getitem__(self, cursor: Cursor) -> Expr:
+        return Op(self.dtype, "unpack", (self.array.at(0), cursor.number(self.layout.registers)), (self.dtype,))
+
+    def at(self, cursor: Cursor) -> Address:
+        return self.array.at(cursor.number(self.layout.registers) // (self.array.dtype.bytes // self.dtype.bytes))
 
 
 class Context:
