@@ -8,7 +8,8 @@ import torch
 from portkit.calls import dispatch
 from portkit.library import matmul, rmsnorm, softmax
 
-CALLS = 20_000
+# The best of many short runs, which other work on the machine is unlikely to interrupt.
+CALLS, RUNS = 50, 2000
 
 
 def main() -> None:
@@ -23,7 +24,7 @@ def main() -> None:
     # GPU tensors go to the runner as they are, so the conversion of host tensors is left out with it.
     with mock.patch.object(dispatch, "_on_host", return_value=lambda tensors, values: None):
         for name, call in calls.items():
-            print(f"{name:<32}{min(timeit.repeat(call, number=CALLS, repeat=9)) / CALLS * 1e6:5.1f} µs")
+            print(f"{name:<32}{min(timeit.repeat(call, number=CALLS, repeat=RUNS)) / CALLS * 1e6:5.1f} µs")
 
 
 if __name__ == "__main__":

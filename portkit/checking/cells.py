@@ -82,6 +82,7 @@ class CellCheck:
             for number, trial in enumerate(trials):
                 self._progress(f"{group.name} {trial.shape}")
                 if fault := self._attempt(group, job, trial, repeat=number == 0 or trial.values == "nan"):
+                    outcome.trials += 1
                     return Failure(fault, group, trial)
                 if self._evidences[-1] == Evidence.COMPILED:
                     break
