@@ -24,7 +24,7 @@ class Range:
 
     @property
     def fits_i32(self) -> bool:
-        return -(1 << 31) < self.low and self.high < 1 << 31
+        return self.low > -(1 << 31) and self.high < 1 << 31
 
 
 ANY_INTEGER = Range(*i64.limits)

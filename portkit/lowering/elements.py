@@ -103,7 +103,10 @@ def compute(ctx: Context, value: ir.Value, cursor: Cursor) -> Expr:
             return arithmetic.elementwise(operation, [read(ctx, one, cursor) for one in operands], value.dtype)
     assert isinstance(expression, ir.Load)
     site = locate(ctx, expression, value.axes, cursor)
-    return select(site.is_valid, ctx.parameters.pointer(expression.tensor)[site.offset], arithmetic.zero(value.dtype))
+    pointer = ctx.parameters.pointer(expression.tensor)
+    if isinstance(site.is_valid, Const):
+        return select(site.is_valid, pointer[site.offset], arithmetic.zero(value.dtype))
+    return Op(value.dtype, "load_or_zero", (pointer.at(site.offset), site.is_valid))
 
 
 def position(ctx: Context, axis: ir.Axis, cursor: Cursor, dim: int) -> Expr:

@@ -106,7 +106,7 @@ def test_a_file_that_portkit_did_not_write_is_kept(folder):
         ("softmax --to hip --profile hopper", 2, "cannot be built for hip"),
         ("softmax --to hip -o specs.py/out", 2, "cannot write"),
         ("cross_entropy --to hip --dtype labels=i32", 2, "pins `labels`"),
-        ("softmax --to sycl --dtype e4m3", 1, "xe-hpc lacks"),
+        ("softmax --to triton --profile ascend --dtype e4m3", 1, "ascend lacks"),
     ],
 )
 def test_a_mistake_is_explained_and_nothing_is_written(folder, line, status, words):

@@ -12,6 +12,7 @@ from portkit.calls.arrays import numpy_dtype
 from portkit.checking.flow import Flow
 from portkit.checking.oracle import elementwise, intervals, reductions
 from portkit.checking.oracle.intervals import Interval, finite, format_of, hull, loosen, point, select
+from portkit.interpreter import evaluate_wrapping
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, f32, f64
 from portkit.ir.formulas import evaluate
@@ -212,7 +213,7 @@ class _Machine:
         operands = [self.tiles[operand] for operand in ir.operands(node)]
         match node:
             case ir.Host():
-                return self._host(evaluate(node.formula, self.values), result.dtype)
+                return self._host(evaluate_wrapping(node.formula, self.values), result.dtype)
             case ir.Positions():
                 span = self._span(result.axes[0])
                 return point(np.arange(span.start, span.stop, dtype=np.int64))
