@@ -135,12 +135,13 @@ def test_code_written_for_both_vendors_keeps_its_own_warp_layer(tmp_path):
 def test_check_compiles_a_tree_and_locates_what_fails(tmp_path):
     files = {
         "src/good.cu": '#define T 4\n#include <lib/sum.cuh>\n#include "../../outside.h"\nusing lib::sum;',
+        "src/rtc.cpp": "#include <nvrtc.h>\nint f(nvrtcProgram p, char** o) { return nvrtcCompileProgram(p, 1, o); }",
         "src/bad.cu": "\nint f() { return undeclared; }\n",
         "include/lib/sum.cuh": 'namespace lib {\n#include "body.inc"\n}\n',
         "include/lib/body.inc": "__device__ inline int sum(int v) { return __reduce_add_sync(~0u, v); }\n",
         "../outside.h": "inline cudaError_t wait() { return cudaDeviceSynchronize(); }\n",
     }
     result = translate(make_files(tmp_path / "in", files), "-o", tmp_path / "deep/out", "--check", "--json")
-    [error] = json.loads(result.stdout)["diagnostics"]
+    [error] = [one for one in json.loads(result.stdout)["diagnostics"] if one["severity"] == "error"]
     assert (result.exit_code, error["code"], Path(error["location"]["path"]).name) == (1, "compile", "bad.cu")
     assert "undeclared" in error["message"]

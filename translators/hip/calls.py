@@ -18,6 +18,8 @@ _TAKES_KERNEL = {
     "cudaFuncGetAttributes": 1,
     "cudaLaunchKernel": 0,
 }
+# The position from which a call's arguments are lists of strings.
+_TAKES_STRINGS = {"nvrtcCompileProgram": 2, "nvrtcCreateProgram": 4}
 _LAUNCH = re.compile(r"<\s*<\s*<")
 _SHRINK = "use smaller tiles or fewer stages"
 
@@ -45,6 +47,16 @@ def port_calls(draft: HipDraft) -> None:
             draft.wrap(kernel, "reinterpret_cast<const void*>(", ")", "launch")
         if source.spelling(arguments[-2]).endswith("MaxDynamicSharedMemorySize") and arguments[-1]:
             _check_shared(draft, arguments[-1], warn_if_unknown=True)
+
+
+def port_string_lists(draft: HipDraft) -> None:
+    """NVRTC takes `const char* const*`, where HIP 6 takes `const char**` and so refuses a `char**`."""
+    for token in draft.source.find(_TAKES_STRINGS):
+        arguments = draft.source.arguments(token) or []
+        for strings in filter(None, arguments[_TAKES_STRINGS[draft.words[token]] :]):
+            is_null = draft.source.spelling(strings) in ("0", "NULL", "nullptr")
+            if not is_null and draft.is_ported(token) and draft.outline.function_at(token):
+                draft.wrap(strings, "const_cast<const char**>(static_cast<const char* const*>(", "))", "nvrtc")
 
 
 def _check_launch_site(draft: HipDraft, first: int, last: int) -> None:

@@ -11,7 +11,7 @@ from portkit.translators.hip import hazards, predefined
 from portkit.translators.hip.assembly import port_assembly
 from portkit.translators.hip.branches import check_branches, meeting_points
 from portkit.translators.hip.build_files import port_build_file
-from portkit.translators.hip.calls import port_calls
+from portkit.translators.hip.calls import port_calls, port_string_lists
 from portkit.translators.hip.draft import HipDraft, Settings, Shared
 from portkit.translators.hip.includes import include_thrust_algorithms, port_includes
 from portkit.translators.hip.names import avoid_hip_names, rename
@@ -38,6 +38,7 @@ _RULES: tuple[Callable[[HipDraft], None], ...] = (
     avoid_hip_names,
     include_thrust_algorithms,
     port_calls,
+    port_string_lists,
     port_pytorch,
     prefer_own_operators,
     forward_scalars,
