@@ -5,6 +5,7 @@ import ctypes
 import functools
 import importlib.metadata
 import os
+import re
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -39,6 +40,9 @@ class SyclDevice:
         """`arch` plays no part: the driver finishes the SPIR-V for its own chip."""
         for entry in entries:
             self._check_limits(entry)
+        if not self._device.is_gpu:
+            # The CPU runtime copies a masked narrow access for each lane, and takes minutes over many unrolled ones.
+            source = re.sub(r"#pragma unroll.*", "#pragma nounroll", source)
         spirv = sycl.require().spirv(source)
         programs = self._dpctl.program
         build = getattr(programs, "create_kernel_bundle_from_spirv", None) or programs.create_program_from_spirv

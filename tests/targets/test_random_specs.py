@@ -4,12 +4,12 @@ from support.targets import on, runner_for, seeds
 from portkit.backends.protocol import backend
 from portkit.testing.random_specs import generate
 
-COUNTS = {"hip": 16, "sycl": 3, "triton": 12, "cuda-gpu": 60, "triton-gpu": 30}
+COUNTS = {"hip": 16, "sycl": 5, "triton": 12, "cuda-gpu": 60, "triton-gpu": 30}
 
 
 @pytest.mark.parametrize(("runner", "seed"), [on(runner, seed) for runner in COUNTS for seed in seeds(COUNTS[runner])])
 def test_agrees_with_the_interpreter(runner, seed):
-    spec = generate(seed, fp8=runner != "sycl")
+    spec = generate(seed)
     spec.check(runner_for(runner, spec.kernel, spec.schedule))
 
 
