@@ -96,7 +96,8 @@ class Outline:
     def head(self, token: int) -> list[int]:
         """The tokens from the start of a statement up to `token`, without what brackets hold."""
         words, partner = self.source.words, self.source.partner
-        found, i = [], token - 1
+        found: list[int] = []
+        i = token - 1
         while words[i] not in ("", ";", "{", "(", "[") and len(found) < _LONGEST_HEAD:
             if words[i] == "}" and not self._is_member_initializer(partner[i]):
                 break
