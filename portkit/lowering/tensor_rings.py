@@ -47,7 +47,7 @@ def can_copy(ctx: Context, value: ir.Value) -> bool:
         and facts.aligned
         and facts.forward
         and len(tensor.shape) <= _MOST_AXES
-        and all((size := formula_range(one, ctx.variant)).low > 0 and size.fits_i32 for one in tensor.shape)
+        and all((known := formula_range(one, ctx.variant)).low > 0 and known.fits_i32 for one in tensor.shape)
         and sum(bool(index.axes) for index in load.indices) == len(sliced) == 2
         and sliced[staged.inner] == facts.contiguous
         and probe.is_swizzled
