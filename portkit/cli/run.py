@@ -12,7 +12,7 @@ from portkit.errors import InputError
 _SIGNALS = {128 + number: number.name for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)}
 
 
-class _WithArguments(click.Command):
+class WithArguments(click.Command):
     """Keeps what follows `--` apart from the files."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -25,7 +25,7 @@ class _WithArguments(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- ARGS]"]
 
 
-@click.command(cls=_WithArguments)
+@click.command(cls=WithArguments)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--profile", metavar="P", help="The chip to build for: a profile's name or file.")
 @click.option("--arch", metavar="ARCH", help="The same by architecture, such as gfx1100 or sm_90.")

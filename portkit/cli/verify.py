@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from portkit.cli import json_option, print_json
-from portkit.cli.run import _WithArguments
+from portkit.cli.run import WithArguments
 from portkit.cli.translate import source_options
 from portkit.errors import UnsupportedError
 from portkit.evidence import Evidence
@@ -17,7 +17,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MOST_LINES = 40
 
 
-@click.command(cls=_WithArguments)
+@click.command(cls=WithArguments)
 @click.argument("files", metavar="FILE.cu...", nargs=-1, required=True, type=_FILE)
 @source_options
 @click.option("--expect", type=_FILE, help="What the original prints. Without it, the original is run on a GPU.")
