@@ -21,7 +21,7 @@ class Schedule:
     # The longest whole axis held on chip; longer ones are streamed.
     hold: int | None = None
     # How many iterations, or blocks to a multiprocessor, ahead the largest loads are asked of the cache. 0 for none.
-    prefetch: int | None = field(default=None, metadata={"tune": (None, 0, 1, 2, 4, 8)})
+    prefetch: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8)})
     # On NVIDIA, how many blocks must fit on a multiprocessor at once, which caps their registers.
     resident: int | None = field(default=None, metadata={"tune": (None, 4, 6, 8)})
 

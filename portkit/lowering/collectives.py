@@ -13,8 +13,6 @@ from portkit.lowering.elements import or_else, read
 from portkit.lowering.expressions import Expr, Op, coerce, compare, constant, select
 from portkit.passes.building import JOIN, identity
 
-_CHAIN_DIGITS = 2
-
 
 def reduce(ctx: Context, value: ir.Value, reduction: ir.Reduce) -> Registers:
     layout, dim, dtype = ctx.layouts.reduced[value], reduction.dim, value.dtype
@@ -23,23 +21,14 @@ def reduce(ctx: Context, value: ir.Value, reduction: ir.Reduce) -> Registers:
 
     nothing = constant(identity(reduction.kind, dtype), dtype)
     along = [digit for digit in layout.registers if digit.dim == dim]
-    # One long chain of dependent operations would leave the pipeline mostly empty.
-    chain_digits = _CHAIN_DIGITS if len(along) > _CHAIN_DIGITS + 2 else 0
-
-    def joined(a: Expr, b: Expr) -> Expr:
-        return arithmetic.elementwise(JOIN[reduction.kind], [a, b], dtype)
 
     def join(cursor: Cursor, other: Expr) -> None:
-        ctx.code.assign(result[cursor], joined(result[cursor], other))
+        ctx.code.assign(result[cursor], arithmetic.elementwise(JOIN[reduction.kind], [result[cursor], other], dtype))
 
     with ctx.code.each(ctx.cursor(layout), kept.registers) as row:
         ctx.code.assign(result[row], nothing)
-        with ctx.code.each(row, along[:chain_digits], "chain") as chain:
-            partial = ctx.code.variable("partial", dtype, nothing) if chain_digits else result[row]
-            with ctx.code.each(chain, along[chain_digits:], "m") as cursor:
-                ctx.code.assign(partial, joined(partial, _existing(ctx, reduction, cursor, reduction.kind)))
-            if chain_digits:
-                join(row, partial)
+        with ctx.code.each(row, along, "m") as cursor:
+            join(row, _existing(ctx, reduction, cursor, reduction.kind))
         for bit, digit in enumerate(layout.lanes):
             if digit.dim == dim:
                 join(row, _from_lane(result[row], bit))
@@ -56,7 +45,7 @@ def reduce(ctx: Context, value: ir.Value, reduction: ir.Reduce) -> Registers:
 def scan(ctx: Context, value: ir.Value, running_sum: ir.Scan) -> Registers:
     """Widens groups one digit at a time. Each element gains the totals of the groups before its own."""
     layout, dtype = ctx.layouts.reduced[value], value.dtype
-    sums = ctx.fill(value.name or "sums", layout, lambda cursor: _existing(ctx, running_sum, cursor, "sum"))
+    sums = ctx.variable(value.name or "sums", dtype, layout, lambda cursor: _existing(ctx, running_sum, cursor, "sum"))
     totals = ctx.fill("totals", layout, sums.__getitem__)
 
     def add(a: Expr, b: Expr) -> Expr:

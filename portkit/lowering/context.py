@@ -116,6 +116,12 @@ class Context:
         self.code.statements.insert(place, st.Declare(registers.array))
         return registers
 
+    def variable(self, name: str, dtype: DType, layout: Layout, element: Callable[[Cursor], Expr]) -> Registers:
+        """New registers that will change, so that nothing known of their first contents is kept."""
+        registers = self.declare(name, dtype, layout)
+        self.overwrite(registers, element)
+        return registers
+
     def overwrite(self, registers: Registers, element: Callable[[Cursor], Expr]) -> None:
         with self.code.each(self.cursor(registers.layout), registers.layout.registers) as cursor:
             self.code.assign(registers[cursor], element(cursor))

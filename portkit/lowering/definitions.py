@@ -1,22 +1,17 @@
 """Brings one value into being, in every form that its consumers asked for."""
 
 import functools
-import math
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import bf16, boolean, f16, f32
+from portkit.ir.dtypes import bf16, f16
 from portkit.ir.layouts import REPLICATED, Layout
 from portkit.lowering import accesses, arithmetic, collectives, products, staging
-from portkit.lowering import statements as st
-from portkit.lowering.assign_layouts import spanned_dims
 from portkit.lowering.context import Context, Registers
 from portkit.lowering.conversions import convert
 from portkit.lowering.cursors import Cursor
 from portkit.lowering.elements import compute, read
-from portkit.lowering.expressions import FALSE, TRUE, Expr, Op, all_of, compare, constant, lift, negated
+from portkit.lowering.expressions import FALSE, lift, negated
 from portkit.lowering.interiors import holds_throughout
-
-_LARGEST_FOLDED_SHIFT = 128.0
 
 
 def define(ctx: Context, let: ir.Let, waiting: products.Waiting | None = None, *, in_place: bool = False) -> None:
@@ -57,32 +52,7 @@ def _in_layout(ctx: Context, value: ir.Value, layout: Layout) -> Registers:
             with ctx.code.when(negated(holds_throughout(ctx, mask))):
                 ctx.overwrite(registers, functools.partial(compute, ctx, value))
             return registers
-        case ir.Elementwise("exp", (power,)) if value.dtype == f32 and ctx.layouts.uses_tensor_cores:
-            match ctx.survey.definitions.get(power):
-                case ir.Elementwise("sub", (a, b)) if b.axes != value.axes and power not in ctx.layouts.computed:
-                    return _exp_of_difference(ctx, value, a, b, layout)
     return ctx.fill(value.name or "tile", layout, functools.partial(compute, ctx, value))
-
-
-def _exp_of_difference(ctx: Context, value: ir.Value, a: ir.Value, b: ir.Value, layout: Layout) -> Registers:
-    """`exp(a - b)` with one multiply-add, where `b` is small enough for the rounding of `b * log2(e)` not to matter."""
-    result, log2_e = ctx.declare(value.name or "tile", f32, layout), constant(math.log2(math.e), f32)
-    shared = layout.renamed(spanned_dims(b) if b.axes else [None] * len(value.axes))
-    is_moderate = ctx.code.variable("is_moderate", boolean, TRUE)
-    with ctx.code.each(ctx.cursor(layout), shared.registers) as cursor:
-        small = compare("lt", Op(f32, "abs", (read(ctx, b, cursor),)), constant(_LARGEST_FOLDED_SHIFT, f32))
-        ctx.code.assign(is_moderate, all_of([is_moderate, small]))
-
-    def folded(cursor: Cursor) -> Expr:
-        shift = Op(f32, "mul", (read(ctx, b, cursor), constant(-log2_e.value, f32)))
-        return Op(f32, "exp2_flushing", (Op(f32, "fma", (read(ctx, a, cursor), log2_e, shift)),))
-
-    with ctx.code.nested() as quick:
-        ctx.overwrite(result, folded)
-    with ctx.code.nested() as careful:
-        ctx.overwrite(result, functools.partial(compute, ctx, value))
-    ctx.code.emit(st.If(is_moderate, tuple(quick), tuple(careful)))
-    return result
 
 
 def _define_scalar(ctx: Context, value: ir.Value, expression: ir.Expression) -> None:

@@ -47,8 +47,10 @@ def multiply(ctx: Context, value: ir.Value, dot: ir.Dot, waiting: Waiting, *, in
     from_zero = plan.is_asynchronous and _is_zero(ctx, dot.accumulator)
     if from_zero:
         total = ctx.declare(value.name or "product", value.dtype, plan.accumulator)
-    elif not total or total.layout != plan.accumulator:
-        total = ctx.fill(value.name or "product", plan.accumulator, lambda at: read(ctx, dot.accumulator, at))
+    elif not total or total.layout != plan.accumulator or total.array.known:
+        total = ctx.variable(
+            value.name or "product", value.dtype, plan.accumulator, lambda at: read(ctx, dot.accumulator, at)
+        )
     left = _left_registers(ctx, dot, plan) if value in ctx.layouts.left_in_registers else _shared(ctx, dot.left)
     right = _shared(ctx, dot.right)
     for operand in (left, right):

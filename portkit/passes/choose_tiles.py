@@ -22,7 +22,6 @@ _SHORTEST_COALESCED_ROW = 64
 _ELEMENTS_PER_THREAD = 32
 _VECTOR_ELEMENTS = 8
 _MOST_STAGES = 8
-_ELEMENTS_FILLING_A_UNIT = 16384
 _SHORTEST_SHIFTED_ROW = 512
 
 
@@ -86,7 +85,7 @@ class _Chooser:
             frozenset(self.streamed),
             warps,
             self.schedule.stages or self._stages(),
-            self._prefetch(),
+            self.schedule.prefetch or 0,
             shifted,
         )
 
@@ -242,14 +241,6 @@ class _Chooser:
             self.sizes[axis] //= 2
             return False
         return True
-
-    def _prefetch(self) -> int:
-        """A block that has its multiprocessor to itself leaves memory idle while it computes."""
-        if self.schedule.prefetch is not None:
-            return self.schedule.prefetch
-        return int(
-            not self.survey.dots and max(map(self._elements, self.shapes), default=0) >= _ELEMENTS_FILLING_A_UNIT
-        )
 
     def _stages(self) -> int:
         """With a copy engine, a stage costs only its memory, and small tiles need many to cover the latency."""
