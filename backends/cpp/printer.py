@@ -41,7 +41,7 @@ _INFIX = {
     "either": ("||", _EITHER),
 }
 _PREFIXES = {"neg": "-", "not": "!", "invert": "~"}
-_MATH = {"abs": "fabs", "fma": "fma"} | {
+_MATH = {"abs": "fabs"} | {
     name: name
     for name in ("exp", "exp2", "log", "log2", "sqrt", "rsqrt", "tanh", "erf", "sin", "cos", "floor", "ceil", "pow")
 }
