@@ -52,9 +52,12 @@ def vectors(ctx: Context, access: ir.Load | ir.Store, axes: tuple[ir.Axis, ...],
     while facts.aligned and width > 1:
         with ctx.code.nested(), ctx.code.each(ctx.cursor(layout), layout.registers[Vectors(width).digits :]) as first:
             site = locate(ctx, access, axes, first)
+            last = locate(ctx, access, axes, first.over(layout.registers[: Vectors(width).digits], lift(width - 1)))
         if site.indices[facts.contiguous].range.divisor % width == 0:
             sides = (side for bound in site.bounds if dim in bound.dims for side in (bound.index, bound.limit))
-            return Vectors(width, whole=all(side.range.divisor % width == 0 for side in sides))
+            # A bound that every first element is known to meet is not among its site's, yet may cut a vector short.
+            hides_a_bound = sum(not b.is_floor for b in last.bounds) > sum(not b.is_floor for b in site.bounds)
+            return Vectors(width, whole=not hides_a_bound and all(side.range.divisor % width == 0 for side in sides))
         width //= 2
     return Vectors()
 

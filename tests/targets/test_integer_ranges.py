@@ -1,4 +1,4 @@
-"""What is known of an integer tile's first contents must not be believed once it has been added to."""
+"""Facts about integers remove masks and clamps, so each must be believed only where it holds."""
 
 import numpy as np
 import pytest
@@ -28,3 +28,15 @@ def test_sums_that_outgrow_their_start_saturate(runner):
     np.testing.assert_array_equal(from_zero, np.clip(product, -32768, 32767))
     np.testing.assert_array_equal(from_bits, np.clip(product + bits, -32768, 32767))
     np.testing.assert_array_equal(counts, np.minimum(np.cumsum(a > -100, axis=1), 127))
+
+
+@pytest.mark.parametrize("runner", [on("hip"), on("cuda-gpu")])
+def test_a_tensor_shorter_than_a_vector_is_not_overrun(runner):
+    @pk.kernel("m -> m")
+    def shifted_by_sum(x, out):
+        for i in pk.tiles(x.shape[0]):
+            out[i] = x[i] + pk.sum(x[:])
+
+    x, out = np.array([1, 2], np.float32), np.zeros(2, np.float32)
+    runner_for(runner, shifted_by_sum, pk.Schedule(tiles={"i": 4}))(x=x, out=out)
+    assert out.tolist() == [4, 5]
