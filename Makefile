@@ -15,6 +15,7 @@ setup: .venv/.installed
 	touch $@
 
 toolchains: setup .venv/.extras
+	$(BIN)/portkit setup cuda
 	$(BIN)/portkit setup hip
 	$(BIN)/portkit setup sycl
 
