@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from portkit.diagnostics import Diagnostic
+from portkit.evidence import Evidence
 from portkit.translators.draft import Draft
 from portkit.translators.project.compile_commands import Flags
 from portkit.translators.source.edits import apply, outermost
@@ -54,8 +55,9 @@ class Port:
     links: Mapping[Path, Path] = field(default_factory=dict)
     # About files that could not be read, written or compiled.
     problems: tuple[Diagnostic, ...] = ()
-    # The GPU for which it was given to a compiler.
+    # The GPU for which it was checked, and how.
     checked_for: str | None = None
+    evidence: Evidence = Evidence.SKIPPED
 
     @property
     def diagnostics(self) -> list[Diagnostic]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.backends.programs import build_program
-from portkit.errors import InputError
+from portkit.errors import InputError, UnsupportedError
 from portkit.evidence import Evidence
 from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.result import Port
@@ -29,6 +29,38 @@ class Outcome:
 class Run:
     arguments: Sequence[str] = ()
     timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    evidence: Evidence = Evidence.SKIPPED
+    # What the port was compared with, in words, or else the reason why it was not.
+    compared_with: str | None = None
+    reason: str | None = None
+    differences: Sequence[str] = ()
+    stderr: str = ""
+
+    @property
+    def matches(self) -> bool:
+        return self.compared_with is not None and not self.differences
+
+
+def compare_program(
+    port: Port, files: Sequence[Path], expected: Outcome, arch: str | None, run: Run, scratch: Path
+) -> Verdict:
+    try:
+        actual, evidence = run_port(port, files, arch, run, scratch)
+    except UnsupportedError as refusal:
+        return Verdict(reason=refusal.diagnostic.message)
+    return Verdict(evidence, expected.origin, None, differences(expected, actual), actual.stderr)
+
+
+def compare_kernels(checked: Port) -> Verdict:
+    """What the check of lifted kernels comes to."""
+    if checked.evidence < Evidence.CPU:
+        return Verdict(checked.evidence, reason="the original kernels cannot run here")
+    errors = [f"{found.location}: {found.message}" for found in checked.problems if found.severity == "error"]
+    return Verdict(checked.evidence, "the original kernels", None, errors)
 
 
 def recorded(path: Path) -> Outcome:

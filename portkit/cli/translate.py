@@ -11,6 +11,7 @@ import click
 
 from portkit.cli import json_option, print_json
 from portkit.errors import InputError
+from portkit.translators.targets import TARGETS
 
 if TYPE_CHECKING:
     from portkit.translators.result import Port
@@ -43,7 +44,7 @@ def source_options(function: Any) -> Any:
             type=click.Path(exists=True, file_okay=False, path_type=Path),
             help="A folder of included headers.",
         ),
-        click.option("--to", "target", type=click.Choice(["hip"]), required=True, help="The target."),
+        click.option("--to", "target", type=click.Choice(list(TARGETS)), required=True, help="The target."),
     ):
         function = option(function)
     return function
@@ -57,8 +58,8 @@ def source_options(function: Any) -> Any:
 @click.option("--force", is_flag=True, help="Replace output files that were edited, or that portkit did not write.")
 @click.option("--dry-run", "--no-output", "-no-output", is_flag=True, help="Write no port.")
 @click.option("--diff", is_flag=True, help="Print the changes as a unified diff, and write no port.")
-@click.option("--check", is_flag=True, help="Compile the port.")
-@click.option("--arch", default="gfx942", show_default=True, help="The GPU that --check compiles for.")
+@click.option("--check", is_flag=True, help="Compile the port, or run lifted kernels against the originals.")
+@click.option("--arch", help="The GPU that --check is for, if not gfx942 for HIP and any for SYCL.")
 @click.option(
     "-p", "--compile-commands", type=click.Path(exists=True, path_type=Path), help="Take -I and -D from here."
 )
@@ -82,19 +83,21 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
     The port computes what the original did, or an error points at the line that stands in the way.
     """
     from portkit.translators.hip.draft import Settings
-    from portkit.translators.hip.port import port_to_hip
     from portkit.translators.project.compile_commands import Flags
     from portkit.translators.project.layout import Placement
     from portkit.translators.project.loading import Request
     from portkit.translators.project.writing import write
     from portkit.translators.source.text import MEGABYTE
 
+    target = TARGETS[options["target"]]
     if output and str(output).startswith("="):  # hipify-perl's -o=FILE
         output = Path(str(output)[1:])
     prints = output == Path("-")
     writes = not (prints or options["dry_run"] or options["diff"] or options["examine"])
     if in_place and output:
         raise click.UsageError("--in-place and --output exclude each other")
+    if in_place and target.lifts:
+        raise click.UsageError(f"--to {target.name} writes Python, so it cannot go with --in-place")
     if options["check"] and not writes:
         raise click.UsageError("--check compiles the written port, so it cannot go with an option that writes none")
     if prints + options["diff"] + as_json > 1:
@@ -109,13 +112,13 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
         options["max_size"] * MEGABYTE,
     )
     placement = Placement(None if prints else output, in_place)
-    port = port_to_hip(request, placement, Settings(options["cuda_arch"], frozenset(_listed(options["keep"]))))
+    port = target.port(request, placement, Settings(options["cuda_arch"], frozenset(_listed(options["keep"]))))
     if not port.files and not port.problems:
         raise InputError(f"there is no C++ or CUDA source to port in {', '.join(map(str, paths))}")
     if writes:
         port = replace(port, problems=(*port.problems, *write(port, options["force"])))
     if options["check"]:
-        port = _check(port, options["arch"])
+        port = target.check(port, options["arch"])
     if prints and port.files:
         click.echo(port.files[0].encoding.encode(port.files[0].after), nl=False)
     _report(port, writes, as_json, options)
@@ -124,12 +127,6 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
 
 def _listed(values: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(part for value in values for part in value.split(",") if part)
-
-
-def _check(port: "Port", arch: str) -> "Port":
-    from portkit.translators.hip.check import check_port
-
-    return replace(port, problems=(*port.problems, *check_port(port, arch)), checked_for=arch)
 
 
 def _report(port: "Port", written: bool, as_json: bool, options: dict[str, Any]) -> None:

@@ -2,16 +2,19 @@
 
 import sys
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from portkit.cli import json_option, print_json
 from portkit.cli.run import WithArguments
 from portkit.cli.translate import source_options
-from portkit.errors import UnsupportedError
-from portkit.evidence import Evidence
+from portkit.translators.targets import TARGETS
+
+if TYPE_CHECKING:
+    from portkit.translators.verify import Verdict
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MOST_LINES = 40
@@ -46,42 +49,51 @@ def command(
     """Port a program, run the port, and compare its output and exit status with the original's."""
     from portkit.translators import verify
     from portkit.translators.hip.draft import Settings
-    from portkit.translators.hip.port import port_to_hip
     from portkit.translators.project.compile_commands import Flags
     from portkit.translators.project.layout import Placement
     from portkit.translators.project.loading import Request
     from portkit.translators.project.writing import write
 
-    flags, run = Flags(include_dirs, defines), verify.Run(arguments, timeout)
-    evidence, differences, origin, reason = Evidence.SKIPPED, [], None, "the program could not be ported"
+    chosen, flags, run = TARGETS[target], Flags(include_dirs, defines), verify.Run(arguments, timeout)
+    if chosen.lifts and (expect or arguments):
+        raise click.UsageError(f"--to {target} compares kernels on inputs of its own, so it takes no --expect or ARGS")
     with tempfile.TemporaryDirectory(prefix="portkit-") as folder:
         scratch = Path(folder)
-        port = port_to_hip(Request(files, flags), Placement(scratch / target), Settings(cuda_arch))
-        diagnostics = [*port.diagnostics, *write(port)]
-        for diagnostic in diagnostics if not as_json else ():
+        port = chosen.port(Request(files, flags), Placement(scratch / target), Settings(cuda_arch))
+        port = replace(port, problems=(*port.problems, *write(port)))
+        if chosen.lifts and not port.exit_status:
+            port = chosen.check(port, arch)
+        for diagnostic in port.diagnostics if not as_json else ():
             click.echo(str(diagnostic), err=True)
-        if not port.exit_status:
+        if port.checked_for:
+            verdict = verify.compare_kernels(port)
+        elif port.exit_status:
+            verdict = verify.Verdict(reason="the program could not be ported")
+        else:
             expected = verify.recorded(expect) if expect else verify.run_original(files, flags, run, scratch / "cuda")
-            try:
-                actual, evidence = verify.run_port(port, files, arch, run, scratch / "port")
-            except UnsupportedError as refusal:
-                reason = refusal.diagnostic.message
-            else:
-                click.echo(actual.stderr, nl=False, err=True)
-                differences, origin = verify.differences(expected, actual), expected.origin
-    matches = origin is not None and not differences
+            verdict = verify.compare_program(port, files, expected, arch, run, scratch / "port")
+    click.echo(verdict.stderr, nl=False, err=True)
     if as_json:
-        verdict = {
-            "ok": matches,
-            "evidence": str(evidence),
-            "reason": None if origin else reason,
-            "compared_with": origin,
-        }
-        print_json(verdict | {"differences": differences, "diagnostics": [asdict(found) for found in diagnostics]})
-    elif origin is None:
-        click.echo(f"{files[0]}: not verified ({evidence}: {reason})")
+        print_json(
+            {
+                "ok": verdict.matches,
+                "evidence": str(verdict.evidence),
+                "reason": verdict.reason,
+                "compared_with": verdict.compared_with,
+                "differences": verdict.differences,
+                "diagnostics": [asdict(found) for found in port.diagnostics],
+            }
+        )
     else:
-        more = [f"... and {len(differences) - _MOST_LINES} more lines"] if len(differences) > _MOST_LINES else []
-        verdict_line = f"{files[0]}: the port {'matches' if matches else 'differs from'} {origin} ({evidence})"
-        click.echo("\n".join([*differences[:_MOST_LINES], *more, verdict_line]))
-    sys.exit(0 if matches else port.exit_status or 1)
+        click.echo(_described(files[0], verdict))
+    sys.exit(0 if verdict.matches else port.exit_status or 1)
+
+
+def _described(file: Path, verdict: "Verdict") -> str:
+    if verdict.compared_with is None:
+        return f"{file}: not verified ({verdict.evidence}: {verdict.reason})"
+    lines = list(verdict.differences[:_MOST_LINES])
+    if len(verdict.differences) > _MOST_LINES:
+        lines.append(f"... and {len(verdict.differences) - _MOST_LINES} more lines")
+    relation = "matches" if verdict.matches else "differs from"
+    return "\n".join([*lines, f"{file}: the port {relation} {verdict.compared_with} ({verdict.evidence})"])

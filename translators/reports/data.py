@@ -7,7 +7,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 from portkit.diagnostics import Diagnostic
-from portkit.evidence import Evidence
 from portkit.translators.project.loading import shown
 from portkit.translators.result import Port
 from portkit.translators.source.text import printable
@@ -17,7 +16,7 @@ def as_json(port: Port) -> dict[str, object]:
     return {
         "target": port.target,
         "ok": port.exit_status == 0,
-        "evidence": str(Evidence.COMPILED) if port.checked_for else None,
+        "evidence": str(port.evidence) if port.checked_for else None,
         "errors": port.count("error"),
         "warnings": port.count("warning"),
         "files": [

@@ -29,8 +29,8 @@ def summary(port: Port, written: bool) -> str:
     changed = sum(file.after != file.before for file in port.files)
     parts = [f"{counted(len(port.files), 'file')} read, {changed} {'ported' if written else 'would change'}"]
     parts += [counted(port.count(severity), severity) for severity in ("error", "warning")]
-    if port.checked_for and not port.problems:
-        parts.append(f"{Evidence.COMPILED} for {port.checked_for}")
+    if port.checked_for and not any(found.severity == "error" for found in port.problems):
+        parts.append(f"{port.evidence}{f' for {port.checked_for}' if port.evidence is Evidence.COMPILED else ''}")
     if not written or not port.files:
         return ", ".join(parts)
     units = [file.destination for file in port.files if file.flags]

@@ -1,0 +1,47 @@
+"""What CUDA can be translated to. A target's package is imported only when it is used."""
+
+import importlib
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from portkit.evidence import Evidence
+
+if TYPE_CHECKING:
+    from portkit.translators.hip.draft import Settings
+    from portkit.translators.project.layout import Placement
+    from portkit.translators.project.loading import Request
+    from portkit.translators.result import Port
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    # It holds `port.port_to_NAME` and `check.check_port`.
+    package: str
+    # What a check is made for, unless the user says otherwise.
+    arch: str
+    # The port is Python that stands for the kernels alone, and its check runs each against the original.
+    lifts: bool = False
+
+    def port(self, request: "Request", placement: "Placement", settings: "Settings") -> "Port":
+        module = importlib.import_module(f"{__package__}.{self.package}.port")
+        port: Port = getattr(module, f"port_to_{self.name}")(request, placement, settings)
+        return port
+
+    def check(self, port: "Port", arch: str | None) -> "Port":
+        """The written port, with what its check found."""
+        module, arch = importlib.import_module(f"{__package__}.{self.package}.check"), arch or self.arch
+        problems = module.check_port(port, arch)
+        evidence = module.evidence(arch) if self.lifts else Evidence.COMPILED
+        return replace(port, problems=(*port.problems, *problems), checked_for=arch, evidence=evidence)
+
+
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("hip", "hip", "gfx942"),
+        Target("sycl", "sycl", "spir64"),
+        Target("spec", "lift", "auto", lifts=True),
+        Target("triton", "lift", "auto", lifts=True),
+    )
+}
