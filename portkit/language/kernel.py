@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from portkit.backends.protocol import TARGETS, Job
 from portkit.calls.binding import bind
 from portkit.calls.dispatch import Dispatcher
+from portkit.calls.gradients import Backward, parse_backward
 from portkit.calls.mistakes import Mistake
 from portkit.calls.routing import Choices, make_job
 from portkit.errors import PortkitError, SpecError
@@ -17,6 +18,7 @@ from portkit.profiles import ProfileLike, load_profile, require_target
 from portkit.schedule import Schedule
 
 _Inputs = TypeVar("_Inputs", bound=Callable[..., Mapping[str, Any]])
+_Gradient = TypeVar("_Gradient", bound=Callable[..., Any])
 _MAX_CHOICES = 256
 
 
@@ -41,6 +43,8 @@ class Kernel:
         self.spec = spec
         self.cases: list[Case] = origin.cases if origin else []
         self._choices = choices
+        self._origin: Kernel = origin or self
+        self._backward: Backward | None = None
         self._call = Dispatcher(spec, choices).call
         self._with_choices: Callable[[Choices], Kernel] = (
             origin._with_choices
@@ -105,6 +109,17 @@ class Kernel:
             return function
 
         return register if inputs is None else register(inputs)
+
+    def backward(self, function: _Gradient, /) -> _Gradient:
+        """Decorates `grad(dy, *, x, out, eps)`, which returns the inputs' gradients for torch's autograd.
+
+        It takes the gradient of each written tensor by position, and any of the kernel's parameters by name.
+        """
+        try:
+            self._origin._backward = parse_backward(self.spec, function)
+        except PortkitError as error:
+            raise self._for_caller(error) from None
+        return function
 
     def _for_caller(self, error: PortkitError) -> PortkitError:
         """The error without our frames, and at the line that called the method that calls this."""
