@@ -13,7 +13,7 @@ class CudaBackend(CppBackend):
         "cuda",
         "__device__ __forceinline__",
         None,
-        ("cpp/threads.j2", "cuda/helpers.j2", "cuda/copies.j2", "cuda/matrix.j2"),
+        ("cpp/threads.j2", "cuda/helpers.j2", "cuda/copies.j2", "cuda/clusters.j2", "cuda/matrix.j2"),
     )
     suffix = ".cu"
 
