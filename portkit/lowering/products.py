@@ -51,8 +51,8 @@ def multiply(ctx: Context, value: ir.Value, dot: ir.Dot, waiting: Waiting, *, in
         total = ctx.variable(
             value.name or "product", value.dtype, plan.accumulator, lambda at: read(ctx, dot.accumulator, at)
         )
-    left = _left_registers(ctx, dot, plan) if value in ctx.layouts.left_in_registers else _shared(ctx, dot.left)
-    right = _shared(ctx, dot.right)
+    left = left_registers(ctx, dot, plan) if value in ctx.layouts.left_in_registers else shared_operand(ctx, dot.left)
+    right = shared_operand(ctx, dot.right)
     for operand in (left, right):
         if isinstance(operand, SharedTile):
             ctx.touch(operand.buffer, "read")
@@ -62,9 +62,9 @@ def multiply(ctx: Context, value: ir.Value, dot: ir.Dot, waiting: Waiting, *, in
     elif plan.is_asynchronous:
         for registers in (left, *([] if from_zero else [total])):
             if isinstance(registers, Registers):
-                _pin(ctx, registers)
+                pin(ctx, registers)
         waiting.before_issue(ctx, value)
-        _by_warp_groups(ctx, plan, total, left, right, from_zero)
+        by_warp_groups(ctx, plan, total, left, right, from_zero)
         waiting.after_issue(ctx, value, total)
     else:
         _by_warps(ctx, plan, total, left, right)
@@ -74,10 +74,10 @@ def multiply(ctx: Context, value: ir.Value, dot: ir.Dot, waiting: Waiting, *, in
 def finish(ctx: Context, totals: Sequence[Registers]) -> None:
     ctx.code.do("wait_for_products", parameters=[0])
     for total in totals:
-        _pin(ctx, total)
+        pin(ctx, total)
 
 
-def _pin(ctx: Context, registers: Registers) -> None:
+def pin(ctx: Context, registers: Registers) -> None:
     ctx.code.do("pin", registers.array.at(0), parameters=[registers.layout.size])
 
 
@@ -86,12 +86,12 @@ def _is_zero(ctx: Context, value: ir.Value) -> bool:
     return _is_zero(ctx, expression.source) if isinstance(expression, ir.Broadcast) else expression == ir.Host(0)
 
 
-def _shared(ctx: Context, operand: ir.Value) -> SharedTile:
+def shared_operand(ctx: Context, operand: ir.Value) -> SharedTile:
     root, flipped = ctx.survey.untransposed(operand)
     return ctx.shared[root].transposed() if flipped else ctx.shared[root]
 
 
-def _left_registers(ctx: Context, dot: ir.Dot, plan: MatrixPlan) -> Registers:
+def left_registers(ctx: Context, dot: ir.Dot, plan: MatrixPlan) -> Registers:
     def element(cursor: Cursor) -> Expr:
         found = coerce(read(ctx, dot.left, cursor), dot.left.dtype)
         return or_else(ctx, found, dot.left.axes[1], cursor, 1, arithmetic.zero(dot.left.dtype))
@@ -155,7 +155,7 @@ def _fragments(ctx: Context, name: str, tile: SharedTile, layout: Layout, start:
     return target
 
 
-def _by_warp_groups(
+def by_warp_groups(
     ctx: Context, plan: MatrixPlan, total: Registers, left: Registers | SharedTile, right: SharedTile, from_zero: bool
 ) -> None:
     instruction = plan.instruction

@@ -66,7 +66,7 @@ class Profile:
     # Bytes of shared memory that one block can use.
     shared_bytes: int
     dtypes: tuple[DType, ...]
-    # Of "async_copy" (cp.async), "matrix_load" (ldmatrix), "prefetch" (into L2) and "tensor_copy" (TMA).
+    # Of "async_copy" (cp.async), "matrix_load" (ldmatrix), "prefetch" (into L2), "tensor_copy" (TMA) and "cluster".
     features: frozenset[str]
     # In order of preference.
     instructions: tuple[MatrixInstruction, ...]
