@@ -16,6 +16,7 @@ from portkit.passes.survey import Survey
 from portkit.variant import Range
 
 _ONE = literal(1, i32)
+_BAND_ELEMENTS = 1024
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,11 @@ class Axes:
         narrow = all(self._is_narrow(index, _ONE, extent) for index, extent in zip(grid.indices, extents, strict=True))
         dtype = i32 if narrow else i64
         cell = typed(Operand("tl.program_id(0)", i32), dtype)
+        if self._survey.dots and [type(index) for index in grid.indices[-2:]] == [ir.LoopAxis] * 2:
+            steps = [self._step(index) for index in grid.indices[-2:]]
+            counts = (f"tl.cdiv({extent.text}, {step.text})" for extent, step in zip(extents[-2:], steps, strict=True))
+            height = max(_BAND_ELEMENTS // steps[0].bounds.high, 1)
+            cell = Operand(f"_in_bands({cell.text}, {', '.join(counts)}, {height})", dtype)
         cell = self._body.bind(cell, "cell") if len(extents) > 1 else cell
         scalars = {}
         for place in reversed(range(len(extents))):

@@ -145,6 +145,8 @@ class _Lowering:
                 return self.axes.tile(result.axes[0]).positions
             case ir.TileEdge():
                 return self.axes.edge(node)
+            case ir.Elementwise("div", (_, divisor)) if result.dtype == f32 and divisor.axes != result.axes:
+                return Operand(f"_divide_by_shared({', '.join(typed(one, f32).text for one in operands)})", f32)
             case ir.Elementwise():
                 return apply(node.operation, node.operands[-1].dtype, *operands)
             case ir.Cast():
