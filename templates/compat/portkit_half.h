@@ -153,6 +153,23 @@ PK_FUNCTIONS(__hip_bfloat16, __hip_bfloat162)
 #undef PK_BINARY
 #undef PK_UNARY
 
+// In CUDA a comparison of pairs, != too, must hold in both halves. HIP 6.4 reads the wrong half, or takes a <= b
+// for !(b < a). Between two functions that fit equally well, Clang takes the one that has enable_if.
+#define PK_ORDER(Two, symbol, name)                                                                           \
+  __attribute__((enable_if(true, ""))) PK_HOST_DEVICE bool operator symbol(const Two& x, const Two& y) {      \
+    return pk_hb##name##2(x, y);                                                                              \
+  }
+#define PK_ORDERS(Two) \
+  PK_ORDER(Two, <, lt) PK_ORDER(Two, <=, le) PK_ORDER(Two, >, gt) PK_ORDER(Two, >=, ge) PK_ORDER(Two, !=, neu)
+#if !defined(__CUDA_NO_HALF2_OPERATORS__) && !defined(__HIP_NO_HALF2_OPERATORS__) && !defined(__HIP_NO_HALF_OPERATORS__)
+PK_ORDERS(__half2)
+#endif
+#ifndef __CUDA_NO_BFLOAT162_OPERATORS__
+PK_ORDERS(__hip_bfloat162)
+#endif
+#undef PK_ORDERS
+#undef PK_ORDER
+
 // A template, so that an overload from a newer HIP, or the program's own, is preferred and does not clash.
 template <class T, std::enable_if_t<pk_detail::is_half<T> || pk_detail::is_half_pair<T>, int> = 0>
 PK_DEVICE T atomicAdd(T* address, pk_detail::Exactly<T> value) {

@@ -23,6 +23,7 @@ from portkit.translators.hip.sides import Side, Sides, vendor_switches
 from portkit.translators.hip.spinning import check_spinning
 from portkit.translators.hip.survey import survey
 from portkit.translators.hip.tables import compat_closure, compat_text, compat_words, tables
+from portkit.translators.overflow import wrap_host_products
 from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.project.layout import Layout, Placement
 from portkit.translators.project.loading import UNIT_SUFFIXES, Project, Request, holds_vendor_headers, load
@@ -201,6 +202,8 @@ class _Translation:
         helpers = {source: meeting_points(draft) for source, draft in drafts.items()}
         for source, draft in theirs.items():
             port_includes(draft, self._not_local[source])
+            if draft.shared.is_cuda and not draft.is_native:
+                wrap_host_products(draft)
             for rule in _RULES:
                 rule(draft)
             check_branches(

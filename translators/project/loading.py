@@ -3,7 +3,7 @@
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -34,6 +34,8 @@ class Request:
     # Paths, names or glob patterns.
     excluded: tuple[str, ...] = ()
     size_limit: int = SIZE_LIMIT
+    # By absolute path: text to use instead of what the file holds.
+    overlay: Mapping[Path, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -171,6 +173,7 @@ class _Loader:
                     Diagnostic("error", "input", printable(refusal.message), place, refusal.help)
                 )
                 return None
+            text = self.request.overlay.get(path, text)
             self._by_real_path[real] = self.project.sources[path] = Source(text, shown(path), encoding)
         return self._by_real_path[real]
 
