@@ -14,12 +14,12 @@ from portkit.backends.cache import cache_root, cached
 from portkit.backends.toolchains import debian, hip
 from portkit.backends.toolchains.installing import install_once, run_step
 from portkit.translators.hip.draft import Settings
-from portkit.translators.hip.port import port_to_hip
 from portkit.translators.project.compile_commands import Flags
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request, load
 from portkit.translators.project.writing import write
 from portkit.translators.result import Port
+from portkit.translators.targets import TARGETS
 
 ARCH = "gfx942"
 WORK = Path(__file__).resolve().parents[2] / "build/translation"
@@ -63,8 +63,8 @@ def library_headers() -> Path:
     return install_once(cache_root() / "downloads/cuda-library-headers", unpack)
 
 
-def translate(paths: Sequence[Path], include_dirs: Sequence[Path], output: Path) -> Port:
-    port = port_to_hip(Request(tuple(paths), Flags(tuple(include_dirs))), Placement(output), Settings())
+def translate(paths: Sequence[Path], include_dirs: Sequence[Path], output: Path, target: str = "hip") -> Port:
+    port = TARGETS[target].port(Request(tuple(paths), Flags(tuple(include_dirs))), Placement(output), Settings())
     problems = write(port, force=True)
     if problems:
         sys.exit(str(problems[0]))

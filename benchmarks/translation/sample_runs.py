@@ -1,4 +1,4 @@
-"""Runs the ports of the CUDA samples that check their own results, on the CPU executor at 64 lanes.
+"""Runs the ports of the CUDA samples that check their own results, on the CPU: HIP's at 64 lanes.
 
 A sample counts if nvcc compiles all its .cu files and its text has a verdict. Status 0 is a pass, and 2 the samples'
 own way to say that the device lacks something.
@@ -6,18 +6,39 @@ own way to say that the device lacks something.
 
 import argparse
 import re
+import signal
+import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import corpora
 import samples
 
-from portkit.backends.programs import run_program
+from portkit.backends.cache import cached
+from portkit.backends.hip.executor.build import builder_for
+from portkit.backends.programs import ProgramResult, build_program
+from portkit.backends.toolchains import hip, sycl
 from portkit.errors import CompileError, LaunchError, UnsupportedError
+from portkit.translators.result import Port
 
 VERDICT = re.compile(r"EXIT_SUCCESS\s*:\s*EXIT_FAILURE|(?i:test passed|\"passed|result = pass)|PASSED")
 NEEDS_MORE = re.compile(r"#include\s*[<\"](?:GL|EGL|helper_gl|d3d|vulkan|mpi|omp|nvsci|windows)")
 WAIVED = 2
+# A run that takes this many times its limit by the clock is waiting for something.
+STALLED = 40
+# The samples' own options for a smaller problem.
+SMALLER = {
+    "matrixMul": "-wA=64 -hA=32 -wB=32 -hB=64",
+    "globalToShmemAsyncCopy": "-wA=64 -hA=64 -wB=64 -hB=64",
+    "eigenvalues": "-matrix-size=256 -iters-timing=1",
+    "radixSortThrust": "-n=20000 -iterations=1",
+    "reduction": "-n=65536",
+    "reductionMultiBlockCG": "-n=65536",
+    "threadFenceReduction": "-n=65536",
+    "SobolQRNG": "-vectors=4096 -dimensions=16",
+    "transpose": "-dimX=128 -dimY=128",
+}
 
 
 def self_checking(root: Path) -> list[Path]:
@@ -31,37 +52,67 @@ def self_checking(root: Path) -> list[Path]:
     return found
 
 
-def run(folder: Path, root: Path, timeout: float) -> tuple[str, str]:
-    output = corpora.WORK / "sample-runs" / folder.name
-    port = corpora.translate([folder], [root / "Common"], output)
+def run(folder: Path, root: Path, seconds: int, target: str = "hip") -> tuple[str, str]:
+    """The verdict and its cause, cached under the port's text, so that a second run repeats only what changed."""
+    output = corpora.WORK / f"sample-runs-{target}" / folder.name
+    port = corpora.translate([folder], [root / "Common"], output, target)
     if errors := sorted({found.code for found in port.diagnostics if found.severity == "error"}):
         return "error from translate", ", ".join(errors)
+    arguments = SMALLER.get(folder.name, "").split()
+    key = [*toolchain_key(target), str(seconds), *arguments, *(file.after for file in port.files)]
+
+    def judged() -> bytes:
+        try:
+            return "\n".join(judge(execute(port, arguments, seconds, output))).encode()
+        except (CompileError, UnsupportedError) as error:
+            verdict = "not built" if isinstance(error, CompileError) else "beyond the executor"
+            return f"{verdict}\n{' '.join(error.diagnostic.message.split()[:40])}".encode()
+
+    verdict, _, cause = cached("benchmarks", [*key, *port.support.values()], judged).decode().partition("\n")
+    return verdict, cause
+
+
+def toolchain_key(target: str) -> list[str]:
+    if target == "sycl":
+        return [sycl.require().identity]
+    builder = builder_for(hip.require())
+    return [*builder.key, builder.api.name]
+
+
+def execute(port: Port, arguments: list[str], seconds: int, folder: Path) -> ProgramResult:
+    """The limit is on CPU time, so that the verdict does not depend on what else the machine does."""
     units = [(file.destination, file.flags) for file in port.files if file.flags]
-    folders = {place for _, flags in units for place in flags.include_dirs}
-    try:
-        result = run_program(
-            [path for path, _ in units], target="hip", include_dirs=sorted(folders), timeout=timeout, cwd=output
-        )
-    except (CompileError, LaunchError, UnsupportedError) as error:
-        kinds = {CompileError: "not built", LaunchError: "out of time", UnsupportedError: "beyond the executor"}
-        return kinds[type(error)], " ".join(error.diagnostic.message.split()[:40])
+    include_dirs = sorted({place for _, flags in units for place in flags.include_dirs})
+    with tempfile.TemporaryDirectory() as scratch:
+        program = build_program([path for path, _ in units], scratch, target=port.target, include_dirs=include_dirs)
+        limits = [f"--cpu={seconds}:{seconds + 1}", "--core=0"]
+        limited = replace(program, executable=Path("prlimit"))
+        return limited.run([*limits, str(program.executable), *arguments], timeout=STALLED * seconds, cwd=folder)
+
+
+def judge(result: ProgramResult) -> tuple[str, str]:
+    if result.exit_status == 128 + signal.SIGXCPU:
+        return "out of time", ""
     if result.exit_status == 0 and not re.search(r"\bFAIL(?:ED)?\b|Test failed", result.stdout):
         return "passes", ""
-    return "waived" if result.exit_status == WAIVED else "FAILS", " ".join(
-        (result.stdout + result.stderr).split()[-40:]
-    )
+    last_words = " ".join((result.stdout + result.stderr).split()[-40:])
+    return "waived" if result.exit_status == WAIVED else "FAILS", last_words
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only the samples of these names")
-    parser.add_argument("--timeout", type=float, default=60, help="seconds for each run")
+    parser.add_argument("--timeout", type=int, default=30, help="seconds of CPU time for each run")
+    parser.add_argument("--to", choices=["hip", "sycl"], default="hip")
     options = parser.parse_args()
     root = corpora.samples()
     tally: Counter[str] = Counter()
     for folder in self_checking(root):
         if folder.name in options.names or not options.names:
-            verdict, detail = run(folder, root, options.timeout)
+            try:
+                verdict, detail = run(folder, root, options.timeout, options.to)
+            except LaunchError as error:
+                verdict, detail = "stalled", error.diagnostic.message
             tally[verdict] += 1
             print(f"{verdict:20} {folder.name} {detail}".rstrip(), flush=True)
     print(f"\n{tally.total()} samples: " + ", ".join(f"{count} {verdict}" for verdict, count in tally.most_common()))
