@@ -40,6 +40,7 @@ from portkit.variant import Range, Variant
 
 PROBES = 24
 PROFILE = load_profile("cdna3")
+LIBRARY = ("softmax", "rmsnorm", "layernorm", "add_rmsnorm", "swiglu", "cross_entropy", "matmul", "attention")
 
 
 @dataclass(frozen=True)
@@ -219,7 +220,7 @@ def main() -> None:
     parser.add_argument("--skip-ir", action="store_true", help="leave out the faults in the tile IR")
     parser.add_argument("--kernel", action="append", help="only this kernel; repeatable")
     options = parser.parse_args()
-    every = [*library.KERNELS.values(), *kernels.KERNELS]
+    every = [*(library.KERNELS[name] for name in LIBRARY), *kernels.KERNELS]
     plans = [make_plan(one, Pins()) for one in every if not options.kernel or one.spec.name in options.kernel]
     results: list[Result] = []
     rejected: list[str] = []

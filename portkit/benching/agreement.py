@@ -8,6 +8,7 @@ import torch
 
 from portkit.checking.flow import Flow
 from portkit.checking.oracle.intervals import format_of
+from portkit.ir import nodes as ir
 from portkit.ir.dtypes import f16
 
 _CHUNK_ELEMENTS = 1 << 26
@@ -28,15 +29,21 @@ def poison(tensor: Any) -> None:
 def disagreement(flow: Flow, found: Mapping[str, Any], expected: Mapping[str, Any]) -> str | None:
     """What is wrong with `found`, if anything. The tolerance comes from the narrowest float in the program."""
     floats = {value.dtype for value in flow.definitions if value.dtype.is_float and value.axes}
+    # An fp8 input is exact, and loosens nothing.
+    rounded = {value.dtype for value, made in flow.definitions.items() if isinstance(made, ir.Cast)}
+    floats = {dtype for dtype in floats if dtype.bytes > 1 or dtype in rounded}
     floats |= {f16 for dot in flow.dots if dot.precision == "tf32"}
     tolerances = (max(8 * format_of(dtype).roundoff, _LEAST_TOLERANCE.get(dtype.bytes, 0)) for dtype in floats)
     tolerance = max(tolerances, default=0)
     racing = {store.tensor.name for store in flow.scatters}
+    # Rounding may move a few of many items from one count to the next.
+    counts = {store.tensor.name for store in flow.stores if store.atomic_add and store.tensor.dtype.is_integer}
     for name in expected.keys() - racing:
         if found[name].shape != expected[name].shape:
             return f"`{name}` has shape {tuple(found[name].shape)}, not {tuple(expected[name].shape)}"
-        compare = _floats if found[name].is_floating_point() else _integers
-        if found[name].numel() and (fault := compare(found[name], expected[name], tolerance)):
+        ours = found[name].double() if name in counts and tolerance else found[name]
+        compare = _floats if ours.is_floating_point() else _integers
+        if ours.numel() and (fault := compare(ours, expected[name], tolerance)):
             return f"`{name}` {fault}"
     return None
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import importlib.metadata
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,8 @@ import torch
 
 from portkit.benching import peers
 from portkit.benching.agreement import disagreement, poison
+from portkit.benching.peers.attention import CUDNN, FLASH
+from portkit.benching.peers.kinds import BLAS, EAGER, Call, Peers, plain
 from portkit.benching.probes import check_job, make_probe
 from portkit.benching.results import OURS, Benchmark, Machine, Result, Score
 from portkit.benching.sessions import torch_function
@@ -28,6 +30,8 @@ from portkit.language.kernel import Kernel
 from portkit.schedule import Schedule
 
 _CHOOSING_SECONDS = 0.01
+# What this process has made ready and not yet measured.
+_READY: list["_Contest"] = []
 
 
 class _Wrong(Exception):
@@ -51,28 +55,40 @@ def describe_machine(on_gpu: bool) -> Machine:
 def load_libraries() -> None:
     """Pays for the first use of torch.compile and cuDNN, which takes seconds."""
     x = torch.ones(1, 1, 64, 64, dtype=torch.bfloat16, device="cuda")
-    peers.compiled(peers.swiglu)(x, x)
-    arguments = {"q": x, "k": x, "v": x, "scale": 1.0, "causal": False}
-    for peer in peers.peers_of(peers.attention, arguments, on_gpu=True, with_triton=False):
-        with contextlib.suppress(RuntimeError):
-            peer.calls[0]()
+    uses = {"swiglu": {"gate": x, "up": x}, "attention": {"q": x, "k": x, "v": x, "scale": 1.0, "causal": False}}
+    for name, arguments in uses.items():
+        for peer in peers.contenders_of(peers.LIBRARY[name], arguments, on_gpu=True, with_triton=False):
+            with contextlib.suppress(RuntimeError):
+                peer.calls[0]()
 
 
 def warm(benchmark: Benchmark, on_gpu: bool) -> None:
     """Fills the compilers' caches. Whatever fails here fails again, and is reported, when it is timed."""
     timer = open_timer(on_gpu)
-    for contender in _Contest(benchmark, timer).contenders():
-        for call in () if contender.name in (peers.EAGER, peers.BLAS, peers.FLASH, peers.CUDNN) else contender.calls:
+    for contender in _Contest(benchmark, timer).contenders:
+        for call in () if contender.name in (EAGER, BLAS, FLASH, CUDNN) else contender.calls:
             with contextlib.suppress(Exception):
                 call()
     timer.release()
 
 
-def run(benchmark: Benchmark, on_gpu: bool, seconds: float) -> Result:
-    timer = open_timer(on_gpu)
-    result = _Contest(benchmark, timer).run(seconds)
-    timer.release()
+def get_ready(benchmark: Benchmark, on_gpu: bool) -> None:
+    """Compiles, captures and checks the contenders, and keeps them for `measure`. The GPU may be busy meanwhile."""
+    contest = _Contest(benchmark, open_timer(on_gpu))
+    contest.capture()
+    _READY[:] = [contest]
+    open_timer(on_gpu).release()
+
+
+def measure(on_gpu: bool, seconds: float) -> Result:
+    result = _READY.pop().measure(seconds)
+    open_timer(on_gpu).release()
     return result
+
+
+def run(benchmark: Benchmark, on_gpu: bool, seconds: float) -> Result:
+    get_ready(benchmark, on_gpu)
+    return measure(on_gpu, seconds)
 
 
 class _Contest:
@@ -90,32 +106,41 @@ class _Contest:
         }
         self._written = {name: self._arguments[name] for name in self._originals} | self._outputs
 
-        self._function: Callable[..., Any] | None = peers.LIBRARY.get(kernel.spec.name) if is_library(kernel) else None
+        self._peers = peers.LIBRARY.get(kernel.spec.name) if is_library(kernel) else None
         if benchmark.against:
-            self._function = torch_function(benchmark.against)
+            function = torch_function(benchmark.against)
+            self._peers = Peers(function, plain(function))
         native = INTERPRETER if not self._on_gpu else "hip" if torch.version.hip else "cuda"
         self._ours = {OURS + (target or native): kernel.using(target=target) for target in benchmark.targets}
+        self._scores: dict[str, Score] = {}
+        self._replays: dict[str, list[Replay]] = {}
 
+    @functools.cached_property
     def contenders(self) -> list[peers.Contender]:
+        """They are kept, since a graph does not own the tensors that it reads."""
         ours = [peers.Contender(name, (functools.partial(self._launch, one),)) for name, one in self._ours.items()]
-        if self._function is None:
+        if self._peers is None:
             return ours
         with_triton = "triton" in self._benchmark.targets
-        return ours + peers.peers_of(self._function, self._arguments, on_gpu=self._on_gpu, with_triton=with_triton)
+        return ours + peers.contenders_of(self._peers, self._arguments, on_gpu=self._on_gpu, with_triton=with_triton)
 
-    def run(self, seconds: float) -> Result:
-        expected = self._by_name(peers.reference(self._function, self._arguments)) if self._function else None
-        scores, replays = {}, {}
-        for contender in self.contenders():
-            name = contender.name
-            try:
-                scores[name] = Score(name, schedule=self._schedule_of(name))
-                replays[name] = self._fastest(contender, expected)
-            except _Wrong as wrong:
-                scores[name] = Score(name, problem=f"wrong: {wrong}")
-            except Exception as error:
-                scores[name] = Score(name, problem=str(failure_of(error)))
-        for name, timing in zip(replays, self._timer.time(list(replays.values()), seconds), strict=True):
+    def capture(self) -> None:
+        expected = self._by_name(peers.reference(self._peers.function, self._arguments)) if self._peers else None
+        for contender in self.contenders:
+            name, replays, problems = contender.name, [], []
+            for call in contender.calls:
+                try:
+                    replays.append(self._checked_replay(contender, call, expected))
+                except Exception as error:
+                    problems.append(f"wrong: {error}" if isinstance(error, _Wrong) else str(failure_of(error)))
+            if replays:
+                self._scores[name], self._replays[name] = Score(name, schedule=self._schedule_of(name)), replays
+            else:
+                self._scores[name] = Score(name, problem=problems[0])
+
+    def measure(self, seconds: float) -> Result:
+        scores, fastest = self._scores, list(map(self._fastest, self._replays.values()))
+        for name, timing in zip(self._replays, self._timer.time(fastest, seconds), strict=True):
             scores[name] = replace(scores[name], **vars(timing))
 
         moved, flops = least_work(self._call.program, self._call.values)
@@ -138,20 +163,16 @@ class _Contest:
             raise InputError(f"{self._benchmark.against} does not return the tensors that the kernel writes", advice)
         return dict(zip(self._written, tensors, strict=True))
 
-    def _fastest(self, contender: peers.Contender, expected: Mapping[str, Any] | None) -> Replay:
-        captured, errors = [], []
-        for call in contender.calls:
-            try:
-                captured.append(self._timer.capture(call))
-            except Exception as error:
-                errors.append(error)
-        if not captured:
-            raise errors[0]
-        replay, returned = captured[0]
-        if len(captured) > 1:
-            timings = self._timer.time([replay for replay, _ in captured], _CHOOSING_SECONDS)
-            replay, returned = min(zip(timings, captured, strict=True), key=lambda pair: pair[0].microseconds)[1]
+    def _fastest(self, replays: Sequence[Replay]) -> Replay:
+        if len(replays) == 1:
+            return replays[0]
+        timings = self._timer.time(replays, _CHOOSING_SECONDS)
+        return min(zip(timings, replays, strict=True), key=lambda pair: pair[0].microseconds)[1]
 
+    def _checked_replay(self, contender: peers.Contender, call: Call, expected: Mapping[str, Any] | None) -> Replay:
+        replay, returned = self._timer.capture(call)
+        if not contender.is_checked:
+            return replay
         # What is checked is the replay, since a graph that had captured nothing would be very fast.
         for name, original in self._originals.items():
             self._arguments[name].copy_(original)

@@ -40,9 +40,14 @@ def as_markdown(machine: Machine, results: Sequence[Result]) -> str:
         f"Median microseconds, and the share of the measured ceiling ({machine.copy_tb_per_s:.3g} TB/s copied, "
         f"{machine.bf16_tflops:.3g} bf16 TFLOP/s). A * marks a tuned schedule.\nIt {caption(machine)}."
     )
-    problems = [f"- {result.name}: {result.problem}" for result in results if result.problem]
-    problems += [f"- {r.name}, {s.contender}: {s.problem}" for r in results for s in r.scores if s.problem]
+    problems = problems_of(results)
     return "\n\n".join([heading, *map(_table, groups), *(["\n".join(problems)] if problems else [])])
+
+
+def problems_of(results: Sequence[Result]) -> list[str]:
+    """As the lines of a list."""
+    whole = [f"- {result.name}: {result.problem}" for result in results if result.problem]
+    return whole + [f"- {r.name}, {s.contender}: {s.problem}" for r in results for s in r.scores if s.problem]
 
 
 def _peers(results: Sequence[Result]) -> set[str]:

@@ -59,6 +59,9 @@ class Session:
                 jobs = [pool.submit(_WARMING_SECONDS, _contest, "warm", one, self._on_gpu) for one in benchmarks]
                 for job in (*jobs, loading):
                     job.result()
+        return self.machine()
+
+    def machine(self) -> Machine:
         machine = self.timing_worker.submit(_WARMING_SECONDS, _contest, "describe_machine", self._on_gpu).result()
         if isinstance(machine, Failed):
             raise machine.error or ToolchainError(f"the device could not be measured: {machine}")
@@ -71,4 +74,18 @@ class Session:
             result = self.timing_worker.submit(
                 self._patience, _contest, "run", benchmark, self._on_gpu, seconds
             ).result()
-            yield Result(benchmark.name, problem=str(result)) if isinstance(result, Failed) else result
+            yield _result_of(benchmark, result)
+
+    def run_together(self, benchmarks: Sequence[Benchmark], seconds: float, at_once: int) -> Iterator[Result]:
+        """For peers that take long to trace: `at_once` processes get ready side by side, and are then timed in turn."""
+        workers = [self.timing_worker, *(self._resources.enter_context(Workers(1)) for _ in range(at_once - 1))]
+        for first in range(0, len(benchmarks), at_once):
+            batch = list(zip(benchmarks[first : first + at_once], workers, strict=False))
+            jobs = [worker.submit(_WARMING_SECONDS, _contest, "get_ready", one, self._on_gpu) for one, worker in batch]
+            for (benchmark, worker), failed in zip(batch, [job.result() for job in jobs], strict=True):
+                result = failed or worker.submit(self._patience, _contest, "measure", self._on_gpu, seconds).result()
+                yield _result_of(benchmark, result)
+
+
+def _result_of(benchmark: Benchmark, result: Result | Failed) -> Result:
+    return Result(benchmark.name, problem=str(result)) if isinstance(result, Failed) else result

@@ -77,7 +77,9 @@ class Workload:
             for tensor, operand in zip(call.program.tensors, call.operands, strict=False)
             if tensor.role != "output"
         }
-        return tensors | {scalar.name: call.values[scalar.name] for scalar in self.kernel.spec.scalars}
+        made = tensors | {scalar.name: call.values[scalar.name] for scalar in self.kernel.spec.scalars}
+        peers = importlib.import_module("portkit.benching.peers").LIBRARY if is_library(self.kernel) else {}
+        return made | peers[name].structure(**made) if (name := self.kernel.spec.name) in peers else made
 
 
 def is_library(kernel: Kernel) -> bool:
@@ -118,7 +120,7 @@ def _complete(draft: Workload) -> Workload:
             if stuck := [name for name in rest if name in spec.sizes]:
                 raise InputError(f"the case of {spec.name} has no option `{stuck[0]}`", f"add `{stuck[0]}=...` to it")
             return replace(draft, sizes=sizes, numbers=rest)
-        # The library's kernels take any numbers, and random ones are made on the GPU in no time.
+        # The library's kernels take random numbers, which are made on the GPU in no time. Their peers add structure.
         numbers = {
             scalar.name: recipe.usual[scalar.name] for scalar in spec.scalars if scalar.default is None
         } | numbers

@@ -9,6 +9,7 @@ import textwrap
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from support.library_cases import CORE
 from support.targets import seeds
 
 import portkit as pk
@@ -143,7 +144,7 @@ def compiled(kernel, *arguments, profile="hopper", schedule=None, **named):
 
 
 @pytest.mark.parametrize(
-    ("name", "profile"), [*((name, "hopper") for name in KERNELS), ("matmul", "blackwell"), ("attention", "cdna3")]
+    ("name", "profile"), [*((name, "hopper") for name in CORE), ("matmul", "blackwell"), ("attention", "cdna3")]
 )
 def test_library_compiles_for_the_chip(name, profile):
     arguments = KERNELS[name].cases[0].inputs(np.random.default_rng(0), dtype="bf16")

@@ -153,6 +153,15 @@ def test_every_kernel_of_the_suite_agrees_with_its_peer(suite):
         assert [score.problem for score in result.scores] == [None, None], case.name
 
 
+@pytest.mark.needs("torch")
+def test_every_workload_agrees_with_its_peer():
+    contest = importlib.import_module("portkit.benching.contest")
+    script = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "workloads.py"))
+    for workload in map(script["in_miniature"], script["WORKLOADS"]):
+        result = contest.run(Benchmark(workload.source, workload), False, 0)
+        assert [score.problem for score in result.scores] == [None, None], workload.source
+
+
 def test_a_goal_is_met_only_if_every_case_of_it_ran(suite):
     def attention(name, ours):
         return Result(name, (Score("portkit cuda", ours), Score("FlashAttention", 300), Score("cuDNN", 160)))

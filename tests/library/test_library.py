@@ -3,10 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.library_cases import check_library_kernel
+from support.library_cases import check_library_kernel, library_arguments
 
 import portkit as pk
-from portkit.library import KERNELS, cross_entropy
+from portkit.calls.binding import bind
+from portkit.library import KERNELS, cross_entropy, gumbel_sample
+from portkit.passes.building import loop_axes
 
 
 @pytest.mark.parametrize("strided", [False, True])
@@ -16,10 +18,68 @@ def test_matches_float64_numpy(name, dtype, strided):
     check_library_kernel(name, KERNELS[name], dtype=dtype, strided=strided)
 
 
-@pytest.mark.parametrize("size", [0, 1])
-@pytest.mark.parametrize(("name", "axis"), [(name, axis) for name in KERNELS for axis in KERNELS[name].spec.sizes])
+# An index needs something to point at, and a group of heads needs members.
+NEVER_EMPTY = {
+    "varlen_attention": {"sequences"},
+    "paged_decode": {"pages"},
+    "grouped_swiglu": {"experts"},
+    "gumbel_sample": {"vocab"},
+    "rope": {"places"},
+    "spmv": {"rows", "cols"},
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "axis", "size"),
+    [
+        (name, axis, size)
+        for name, kernel in KERNELS.items()
+        for axis in kernel.spec.sizes
+        for size in (0, 1)
+        if size or axis not in NEVER_EMPTY.get(name, set()) | {"g"}
+        # With one key, a query's gradient cancels to zero, which leaves no scale to measure its rounding against.
+        if not (name == "attention_backward" and axis in "st" and size)
+    ],
+)
 def test_an_axis_may_be_empty_or_single(name, axis, size):
-    check_library_kernel(name, KERNELS[name], **{axis: size})
+    groups = {"g": 1} if "g" in KERNELS[name].spec.sizes and axis == "h" else {}
+    check_library_kernel(name, KERNELS[name], **{axis: size}, **groups)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_small_tiles_change_nothing(name):
+    arguments = library_arguments(name)
+    loops = loop_axes(bind(KERNELS[name].spec, (), arguments).program)
+    check_library_kernel(name, KERNELS[name].using(schedule=pk.Schedule(tiles={axis.name: 16 for axis in loops})))
+
+
+@pytest.mark.parametrize("dtype", ["e5m2", "e4m3fnuz", "i8"])
+def test_scaled_matmul_takes_any_8_bit_operands(dtype):
+    check_library_kernel("scaled_matmul", KERNELS["scaled_matmul"], dtype=dtype)
+
+
+def test_samples_follow_the_softmax():
+    logits, draws = np.array([[0.0], [1.0], [-1.0], [2.0], [0.5]], np.float32), 20000
+    tokens = gumbel_sample(np.ones((draws, 1), np.float32), logits, seed=5, temperature=2.0, span=2)
+    odds = np.exp(logits[:, 0] / 2)
+    np.testing.assert_allclose(np.bincount(tokens) / draws, odds / odds.sum(), atol=0.01)
+    assert gumbel_sample(np.ones((1, 1), np.float32), logits, seed=5, temperature=0.0).tolist() == [3]
+
+
+@pytest.mark.needs("torch")
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("name", "groups"), [("attention", 4), ("grouped_query_attention", 2)])
+def test_attention_has_the_gradients_of_torch(name, groups, causal):
+    import torch
+
+    generator = torch.Generator().manual_seed(0)
+    q, k, v, dout = (
+        torch.randn(2, heads, length, 8, dtype=torch.float64, generator=generator, requires_grad=True)
+        for heads, length in ((4, 21), (groups, 17), (groups, 17), (4, 21))
+    )
+    ours = KERNELS[name](q, k, v, scale=0.4, causal=causal)
+    theirs = torch.nn.functional.scaled_dot_product_attention(q, k, v, scale=0.4, is_causal=causal, enable_gqa=True)
+    torch.testing.assert_close(*(torch.autograd.grad(out, (q, k, v), dout) for out in (ours, theirs)))
 
 
 @pytest.mark.parametrize("causal", [False, True])

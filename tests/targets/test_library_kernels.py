@@ -1,6 +1,5 @@
-import numpy as np
 import pytest
-from support.library_cases import check_library_kernel
+from support.library_cases import CORE, check_library_kernel, library_arguments
 from support.targets import RUNNERS, on, runner_for
 
 import portkit as pk
@@ -8,16 +7,27 @@ from portkit.backends.protocol import backend
 from portkit.library import KERNELS
 
 ALIGNED = {"rows": 48, "cols": 512, "classes": 1024, "m": 128, "k": 128, "n": 128, "s": 128, "t": 128, "d": 64}
+ALIGNED |= {"tokens": 256, "half": 32, "channels": 128, "vocab": 512}
+# Between them: bounds and indices from data, several grids, 8-bit and 4-bit operands, atomics and updates in place.
+ON_THE_CPU = {
+    "hip": (*CORE, "varlen_attention", "paged_decode", "scaled_matmul", "w4a16_matmul", "spmv", "histogram"),
+    "sycl": (*CORE, "grouped_swiglu", "adamw", "histogram"),
+    "triton": (*CORE, "attention_backward", "grouped_swiglu", "gumbel_sample", "quantize_int8", "rope", "spmv"),
+}
 
 
 def aligned_sizes(name):
     return {axis: ALIGNED[axis] for axis in KERNELS[name].spec.sizes if axis in ALIGNED}
 
 
-@pytest.mark.parametrize("name", KERNELS)
 @pytest.mark.parametrize(
-    ("runner", "dtype"),
-    [on(runner, dtype) for runner in RUNNERS for dtype in (("f32", "f16", "bf16") if "gpu" in runner else ("f32",))],
+    ("runner", "dtype", "name"),
+    [
+        on(runner, dtype, name)
+        for runner in RUNNERS
+        for name in ON_THE_CPU.get(runner, KERNELS)
+        for dtype in (("f32", "f16", "bf16") if "gpu" in runner and name in CORE else ("f32",))
+    ],
 )
 def test_odd_shapes_and_strides(runner, dtype, name):
     check_library_kernel(name, runner_for(runner, KERNELS[name]), dtype=dtype, strided=True)
@@ -28,7 +38,7 @@ def test_odd_shapes_and_strides(runner, dtype, name):
     [
         on(runner, "f16" if runner == "hip" else "bf16", name)
         for runner in RUNNERS
-        for name in (("softmax", "matmul", "attention") if runner == "sycl" else KERNELS)
+        for name in (("softmax", "matmul", "attention") if runner == "sycl" else KERNELS if "gpu" in runner else CORE)
     ],
 )
 def test_aligned_16_bit_inputs(runner, dtype, name):
@@ -44,17 +54,16 @@ def test_small_tiles_and_streamed_axes(runner, name, tiles):
     check_library_kernel(name, runner_for(runner, KERNELS[name], schedule), dtype="f16")
 
 
-@pytest.mark.parametrize("name", KERNELS)
 @pytest.mark.parametrize(
-    ("target", "profile"),
+    ("target", "profile", "name"),
     [
-        pytest.param(target, profile, marks=pytest.mark.needs(target))
-        for target, profile in (("cuda", "hopper"), ("cuda", "blackwell"), ("hip", "cdna3"))
+        pytest.param(target, profile, name, marks=pytest.mark.needs(target))
+        for target, profile, names in (("cuda", "hopper", KERNELS), ("cuda", "blackwell", CORE), ("hip", "cdna3", CORE))
+        for name in names
     ],
 )
 def test_compiles_for_the_chip(target, profile, name):
-    (case,) = KERNELS[name].cases
-    arguments = case.inputs(np.random.default_rng(0), dtype="bf16", **aligned_sizes(name))
+    arguments = library_arguments(name, "bf16", **aligned_sizes(name))
     binary = backend(target).compile(KERNELS[name].using(target=target, profile=profile).job(**arguments))
     assert b"\x7fELF" in binary
     assert name.encode() in binary

@@ -1,0 +1,163 @@
+"""The steps of generating a token: rotary embedding, attention over a paged cache, and sampling."""
+
+import math
+
+import numpy as np
+
+import portkit as pk
+from portkit import Tensor
+from portkit.ir.operations import OPERATIONS, Array
+from portkit.library.attentions import dense_attention
+from portkit.library.inputs import Arguments, normal
+from portkit.library.parts import attend, average, heads_per_group, start_softmax, weigh
+
+
+@pk.kernel("tokens h 2*half, tokens:i64, places half:f32, places half:f32 -> tokens h 2*half")
+def rope(x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor, out: Tensor) -> None:
+    """Turns elements c and `c + half` of each head by the angle in row `positions[token]` of the tables."""
+    tokens, heads, half = x.shape[0], x.shape[1], cos.shape[1]
+    for t, h, c in pk.grid(tokens, heads, half):
+        along, across = cos[positions[t], None, c], sin[positions[t], None, c]
+        first, second = x[t, h, c], x[t, h, c + half]
+        out[t, h, c] = first * along - second * across
+        out[t, h, c + half] = second * along + first * across
+
+
+@pk.kernel("b h d, pages page g d, pages page g d, b slots:i32, b:i32 -> b h d")
+def paged_decode(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    table: Tensor,
+    lengths: Tensor,
+    out: Tensor,
+    *,
+    scale: float,
+    span: pk.Const[int] = 512,
+) -> None:
+    """One query a sequence, over its `lengths[b]` keys. Key j is at `k[table[b, j // page], j % page]`.
+
+    Each `span` keys are attended to apart, so that a few long sequences still fill the chip, and then merged.
+    """
+    pk.require(span > 0)
+    batch, heads, depth = q.shape
+    page, groups = k.shape[1], k.shape[2]
+    share, capacity = heads_per_group(heads, groups), table.shape[1] * page
+    splits = (capacity + span - 1) // span
+    wide = pk.f64 if q.dtype == pk.f64 else pk.f32
+    partial, log_totals = pk.scratch((batch, heads, splits, depth), wide), pk.scratch((batch, heads, splits), wide)
+
+    for b, split, g in pk.grid(pk.each(batch), pk.each(splits), pk.each(groups)):
+        group = g * share + pk.arange(share)
+        query = q[b, group, :]
+        top, total, acc = start_softmax(share, depth)
+        for j in pk.tiles(split * span, min((split + 1) * span, lengths[b], capacity)):
+            place = (table[b, j.index // page][:, None], j.index[:, None] % page, g, pk.arange(depth))
+            score = pk.dot(query, pk.gather(k, place).T) * scale
+            top, total, acc = attend(score, pk.gather(v, place), top, total, acc)
+        partial[b, group, split, :] = average(acc, total)
+        log_totals[b, group, split] = top + pk.log(total)
+
+    for b, h in pk.grid(pk.each(batch), heads):
+        top, total, acc = start_softmax(h, depth)
+        for part in pk.tiles(splits):
+            weight, fade, top, total = weigh(log_totals[b, h, part], top, total)
+            acc = acc * fade + pk.sum(weight[:, :, None] * partial[b, h, part, :], axis=1)
+        out[b, h, :] = average(acc, total)
+
+
+@pk.kernel("b d, vocab d -> b:i64")
+def gumbel_sample(
+    hidden: Tensor, weight: Tensor, out: Tensor, *, seed: int, temperature: float = 1.0, span: pk.Const[int] = 512
+) -> None:
+    """Draws a token for each row from `softmax(hidden @ weight.T / temperature)`, and never stores the logits.
+
+    The token is the argmax of the logits plus Gumbel noise, so a temperature of 0 is greedy. Each `span` tokens of the
+    vocabulary are searched apart, which changes nothing in the result.
+    """
+    batch, vocab = hidden.shape[0], weight.shape[0]
+    pk.require(temperature >= 0 and span > 0 and vocab > 0)
+    splits = (vocab + span - 1) // span
+    scores = pk.scratch((batch, splits), pk.f64 if hidden.dtype == pk.f64 else pk.f32)
+    tokens = pk.scratch((batch, splits), pk.i64)
+
+    for split, i in pk.grid(pk.each(splits), batch):
+        best, token = pk.full(i, value=-math.inf), pk.full(i, value=split * span, dtype=pk.i64)
+        for j in pk.tiles(split * span, min((split + 1) * span, vocab)):
+            logits = pk.zeros(i, j)
+            for k in pk.tiles(hidden.shape[1]):
+                logits = pk.dot(hidden[i, k], weight[j, k].T, logits)
+            noise = -pk.log(-pk.log(pk.uniform(seed, i.index[:, None] * vocab + j.index)))
+            score = logits + temperature * noise
+            top = pk.max(score, axis=1)
+            token = pk.where(top > best, j.start + pk.argmax(score, axis=1), token)
+            best = pk.maximum(best, top)
+        scores[i, split], tokens[i, split] = best, token
+
+    for row in pk.grid(batch):
+        out[row] = pk.gather(tokens, (row.index, pk.argmax(scores[row, :], axis=1)))
+
+
+def _rope(x: Array, positions: Array, cos: Array, sin: Array) -> Array:
+    first, second = np.split(x, 2, axis=2)
+    turned = (first + 1j * second) * (cos + 1j * sin)[positions, None]
+    return np.concatenate([turned.real, turned.imag], axis=2)
+
+
+def _paged_decode(q: Array, k: Array, v: Array, table: Array, lengths: Array, scale: float) -> Array:
+    out = np.zeros_like(q)
+    for b, length in enumerate(lengths):
+        if length:
+            keys, values = (np.concatenate(x[table[b]])[:length].swapaxes(0, 1) for x in (k, v))
+            out[b] = dense_attention(q[b, :, None], keys, values, scale)[:, 0]
+    return out
+
+
+def _gumbel_sample(hidden: Array, weight: Array, seed: int, temperature: float) -> Array:
+    logits = hidden @ weight.T
+    uniform = OPERATIONS["uniform"].meaning(np.array(seed), np.arange(logits.size).reshape(logits.shape))
+    return np.asarray(np.argmax(logits - temperature * np.log(-np.log(uniform)), axis=1))
+
+
+def _rope_inputs(
+    rng: np.random.Generator, tokens: int = 37, h: int = 5, half: int = 20, places: int = 50, dtype: str = "f32"
+) -> Arguments:
+    angles = np.outer(np.arange(places), np.geomspace(1, 1e-4, half)).astype(np.float32)
+    x, positions = normal(rng, dtype, tokens, h, 2 * half), rng.integers(places, size=tokens)
+    return {"x": x, "positions": positions, "cos": np.cos(angles), "sin": np.sin(angles)}
+
+
+def _paged_inputs(
+    rng: np.random.Generator,
+    b: int = 3,
+    h: int = 6,
+    g: int = 2,
+    d: int = 40,
+    pages: int = 23,
+    page: int = 16,
+    slots: int = 7,
+    dtype: str = "f32",
+) -> Arguments:
+    lengths = rng.integers(slots * page + 1, size=b, dtype=np.int32)
+    lengths[:1], lengths[2::3] = slots * page, 0
+    return {
+        "q": normal(rng, dtype, b, h, d),
+        "k": normal(rng, dtype, pages, page, g, d),
+        "v": normal(rng, dtype, pages, page, g, d),
+        "table": rng.integers(pages, size=(b, slots), dtype=np.int32),
+        "lengths": lengths,
+        "scale": max(d, 1) ** -0.5,
+        "span": 48,
+    }
+
+
+def _sampling_inputs(
+    rng: np.random.Generator, b: int = 19, d: int = 40, vocab: int = 301, dtype: str = "f32"
+) -> Arguments:
+    hidden, weight = normal(rng, dtype, b, d), normal(rng, dtype, vocab, d, scale=max(d, 1) ** -0.5)
+    return {"hidden": hidden, "weight": weight, "seed": 2**40 + 7, "temperature": 0.7, "span": 96}
+
+
+rope.case(_rope_inputs, reference=_rope)
+paged_decode.case(_paged_inputs, reference=_paged_decode)
+gumbel_sample.case(_sampling_inputs, reference=_gumbel_sample)
