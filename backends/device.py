@@ -40,3 +40,10 @@ class Device(Protocol):
 
     def download(self, host_address: int, address: int, size: int) -> None:
         """Waits for the launches on the default stream, then copies."""
+
+
+class BinaryDevice(Device, Protocol):
+    """Any device but the CPU executor for HIP, which works from source."""
+
+    def load_binary(self, image: bytes, entries: Sequence[Entry]) -> Sequence[Function]:
+        """Like `load`, for kernels that are compiled already."""

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from portkit.backends.cpp.executable import PlanExecutable, entry
+from portkit.backends.cpp.executable import PlanExecutable
+from portkit.backends.cpp.hostplan import HostPlan, host_plan
 from portkit.backends.cpp.source import Dialect, render_source
-from portkit.backends.device import Device
+from portkit.backends.device import BinaryDevice, Device
 from portkit.backends.protocol import Executable, Job, Place
 from portkit.lowering.lower import lower
 from portkit.lowering.plan import LaunchPlan
@@ -14,6 +15,7 @@ from portkit.lowering.plan import LaunchPlan
 class CppBackend(ABC):
     dialect: Dialect
     suffix: str
+    binary_suffix: str
     # Tiles have no odd repeat count and no shifted origin.
     powers_of_two = False
 
@@ -21,7 +23,10 @@ class CppBackend(ABC):
     def compile_source(self, source: str, arch: str) -> bytes: ...
 
     @abstractmethod
-    def open_device(self, arch: str, place: Place) -> Device: ...
+    def open_binary_device(self, place: Place) -> BinaryDevice: ...
+
+    def open_device(self, arch: str, place: Place) -> Device:
+        return self.open_binary_device(place)
 
     def file_name(self, kernel: str) -> str:
         return kernel + self.suffix
@@ -43,8 +48,12 @@ class CppBackend(ABC):
         return self.load_source(*self.kernels(job), job.profile.arch, place)
 
     def load_source(self, plan: LaunchPlan, source: str, arch: str, place: Place) -> Executable:
-        device = self.open_device(arch, place)
-        return PlanExecutable(plan, device, device.load(source, arch, list(map(entry, plan.launches))), place)
+        device, host = self.open_device(arch, place), host_plan(plan)
+        return PlanExecutable(host, device, device.load(source, arch, host.entries), place)
+
+    def load_binary(self, plan: HostPlan, image: bytes, place: Place) -> Executable:
+        device = self.open_binary_device(place)
+        return PlanExecutable(plan, device, device.load_binary(image, plan.entries), place)
 
     def _plan(self, job: Job, suffix: str) -> LaunchPlan:
         return lower(job.program, job.variant, job.profile, job.schedule, suffix, powers_of_two=self.powers_of_two)

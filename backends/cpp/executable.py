@@ -9,32 +9,22 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from portkit.backends.device import Device, Entry, Function
+from portkit.backends.cpp.hostplan import HostLaunch, HostPlan
+from portkit.backends.device import Device, Function
 from portkit.backends.protocol import Place, Runner
 from portkit.errors import CallError, UnsupportedError
 from portkit.evidence import Evidence
-from portkit.ir import dtypes
 from portkit.ir.formulas import Formula, Name, evaluate, names_in
 from portkit.lowering.cells import MOST_BLOCKS
-from portkit.lowering.plan import Argument, Launch, LaunchPlan, Number, Pointer, Stride, TensorMap, allocated_shape
+from portkit.lowering.plan import Number, Pointer, Stride, TensorMap
 from portkit.variant import VECTOR_BYTES, Geometry, dense
 
-_CODES = {dtypes.i32: "i", dtypes.i64: "q", dtypes.f32: "f", dtypes.f64: "d"}
 Values = Mapping[str, int | float]
 
 
 class TensorMapDevice(Protocol):
     def tensor_maps(self, tensor_map: TensorMap, geometry: Geometry) -> Callable[[int], Any]:
         """A function from the tensor's address to the argument that describes it."""
-
-
-def entry(launch: Launch) -> Entry:
-    def code(argument: Argument) -> str:
-        return (
-            _CODES[argument.dtype] if isinstance(argument, Stride | Number) else "PM"[isinstance(argument, TensorMap)]
-        )
-
-    return Entry(launch.name, tuple(code(one) for _, one in launch.parameters), launch.threads, launch.shared_bytes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +40,7 @@ class _Step:
 
 
 class PlanExecutable:
-    def __init__(self, plan: LaunchPlan, device: Device, functions: Sequence[Function], place: Place) -> None:
+    def __init__(self, plan: HostPlan, device: Device, functions: Sequence[Function], place: Place) -> None:
         self._plan, self._device, self._functions, self._place = plan, device, functions, place
 
     @property
@@ -59,8 +49,8 @@ class PlanExecutable:
 
     def prepare(self, geometries: Sequence[Geometry], sizes: Values) -> Runner:
         workspaces, workspace_bytes = [], []
-        for tensor in self._plan.workspaces:
-            allocated = dense([_evaluate(size, sizes) for size in allocated_shape(tensor)])
+        for tensor, shape in zip(self._plan.workspaces, self._plan.allocations, strict=True):
+            allocated = dense([_evaluate(size, sizes) for size in shape])
             workspaces.append(replace(allocated, shape=tuple(_evaluate(size, sizes) for size in tensor.shape)))
             workspace_bytes.append(math.prod(allocated.shape) * tensor.dtype.bytes)
         steps = [
@@ -87,21 +77,20 @@ class PlanExecutable:
         return self._torch_runner(launch_all, workspace_bytes)
 
     def _step(
-        self, launch: Launch, function: Function, blocks: int, geometries: Sequence[Geometry], sizes: Values
+        self, launch: HostLaunch, function: Function, blocks: int, geometries: Sequence[Geometry], sizes: Values
     ) -> _Step:
         if blocks > MOST_BLOCKS:
             raise UnsupportedError(f"{launch.name} needs {blocks} blocks, over a grid's limit", "use larger tiles")
-        program = self._plan.program
-        changing = {name for name, _ in program.scalars}
-        step = _Step(function, blocks, [0] * len(launch.parameters), [], [], [])
-        for place, (_, argument) in enumerate(launch.parameters):
+        changing = set(self._plan.scalars)
+        step = _Step(function, blocks, [0] * len(launch.arguments), [], [], [])
+        for place, argument in enumerate(launch.arguments):
             if isinstance(argument, Number):
                 if changing.isdisjoint(names_in(argument.formula)):
                     step.arguments[place] = _number(argument)(sizes)
                 else:
                     step.scalars.append((place, _number(argument)))
                 continue
-            tensor = program.tensors.index(argument.tensor)
+            tensor = self._plan.tensors.index(argument.tensor)
             if isinstance(argument, Pointer):
                 step.pointers.append((place, tensor))
             elif isinstance(argument, Stride):
@@ -148,9 +137,7 @@ class PlanExecutable:
                     device.upload(start, array.ctypes.data + low, size)
                 addresses.append(start - low)
             launch_all([*addresses, *map(allocate, workspaces)])
-            for tensor, array, address, (low, size) in zip(
-                self._plan.program.tensors, arrays, addresses, spans, strict=False
-            ):
+            for tensor, array, address, (low, size) in zip(self._plan.tensors, arrays, addresses, spans, strict=False):
                 if tensor.role != "input" and size:
                     # Only the array's own elements go back: another output may lie in its gaps.
                     copy = np.empty(size, np.uint8)

@@ -3,7 +3,7 @@
 from portkit.backends.cpp.backend import CppBackend
 from portkit.backends.cpp.source import Dialect
 from portkit.backends.cuda import device, nvrtc
-from portkit.backends.device import Device
+from portkit.backends.device import BinaryDevice
 from portkit.backends.protocol import Place
 from portkit.errors import ToolchainError
 
@@ -16,11 +16,12 @@ class CudaBackend(CppBackend):
         ("cpp/threads.j2", "cuda/helpers.j2", "cuda/copies.j2", "cuda/clusters.j2", "cuda/matrix.j2"),
     )
     suffix = ".cu"
+    binary_suffix = ".cubin"
 
     def compile_source(self, source: str, arch: str) -> bytes:
         return nvrtc.cubin(source, arch)
 
-    def open_device(self, arch: str, place: Place) -> Device:
+    def open_binary_device(self, place: Place) -> BinaryDevice:
         return device.open_device(place.index)
 
     def detect_arch(self, place: Place) -> str | None:

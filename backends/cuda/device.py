@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import re
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -16,6 +17,8 @@ from portkit.variant import Geometry
 
 _TENSOR_MAP_BYTES = 128
 _CACHED_TENSOR_MAPS = 256
+# That of CUDA 13.0, the oldest driver that cuda-bindings 13 works with.
+_OLDEST_PTX = b"9.0"
 
 
 class CudaDevice:
@@ -41,7 +44,16 @@ class CudaDevice:
             raise UnsupportedError(
                 f"code for {arch} cannot run on this GPU, which is {self.arch}", "leave out `profile=`"
             )
-        module = self._call("load the kernels", "cuModuleLoadData", nvrtc.cubin(source, arch))
+        return self.load_binary(nvrtc.cubin(source, arch), entries)
+
+    def load_binary(self, image: bytes, entries: Sequence[Entry]) -> Sequence[Function]:
+        """A cubin, or PTX."""
+        try:
+            module = self._call("load the kernels", "cuModuleLoadData", image + b"\0")
+        except LaunchError as error:
+            if "UNSUPPORTED_PTX_VERSION" not in error.diagnostic.message:
+                raise
+            module = self._call("load the kernels", "cuModuleLoadData", as_oldest_ptx(image) + b"\0")
         return [self._function(module, entry) for entry in entries]
 
     def allocate(self, size: int) -> int:
@@ -123,12 +135,17 @@ class CudaDevice:
         return result[-1]
 
 
+def as_oldest_ptx(ptx: bytes) -> bytes:
+    """NVRTC stamps PTX with its own version, needed or not. The driver still refuses an instruction that it lacks."""
+    return re.sub(rb"(?m)^\.version .*", b".version " + _OLDEST_PTX, ptx, count=1)
+
+
 @functools.cache
 def open_device(index: int = 0) -> CudaDevice:
     try:
         from cuda.bindings import driver
     except ImportError as error:
-        raise ToolchainError("running CUDA needs cuda-bindings", nvrtc.INSTALL) from error
+        raise ToolchainError("running CUDA needs cuda-bindings", "run `pip install 'cuda-bindings==13.*'`") from error
     try:
         problem = status.name if (status := driver.cuInit(0)[0]) else None
     except RuntimeError:

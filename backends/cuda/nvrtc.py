@@ -6,8 +6,6 @@ from typing import Any
 from portkit.backends.cache import cached
 from portkit.errors import CompileError, ToolchainError
 
-INSTALL = "run `pip install 'portkit[cuda]'`"
-
 
 @functools.cache
 def _library() -> tuple[Any, str]:
@@ -16,11 +14,22 @@ def _library() -> tuple[Any, str]:
 
         _, major, minor = nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError) as error:
-        raise ToolchainError(f"compiling CUDA needs cuda-bindings and NVRTC: {error}", INSTALL) from error
+        raise ToolchainError(
+            f"compiling CUDA needs cuda-bindings and NVRTC: {error}", "run `portkit setup cuda`"
+        ) from error
     return nvrtc, f"{major}.{minor}"
 
 
 def cubin(source: str, arch: str) -> bytes:
+    return _compile(source, arch, "CUBIN")
+
+
+def ptx(source: str, arch: str) -> bytes:
+    """For a virtual architecture, such as compute_80."""
+    return _compile(source, arch, "PTX").rstrip(b"\0")
+
+
+def _compile(source: str, arch: str, kind: str) -> bytes:
     nvrtc, version = _library()
     options = [f"--gpu-architecture={arch}".encode(), b"--std=c++17", b"-DPORTKIT_NO_LAUNCHER"]
 
@@ -33,8 +42,8 @@ def cubin(source: str, arch: str) -> bytes:
                 raise CompileError(
                     f"NVRTC rejected the source for {arch}:\n{log[:-1].decode(errors='replace').strip()}"
                 )
-            image = bytes(nvrtc.nvrtcGetCUBINSize(program)[1])
-            nvrtc.nvrtcGetCUBIN(program, image)
+            image = bytes(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)[1])
+            getattr(nvrtc, f"nvrtcGet{kind}")(program, image)
             return image
         finally:
             nvrtc.nvrtcDestroyProgram(program)

@@ -45,7 +45,9 @@ class HipDevice:
             raise UnsupportedError(
                 f"code for {arch} cannot run on {self.name}, which is {self.arch}", f"choose a profile for {self.arch}"
             )
-        image = toolchain.require().code_object(source, arch)
+        return self.load_binary(code_object(source, arch), entries)
+
+    def load_binary(self, image: bytes, entries: Sequence[Entry]) -> Sequence[Function]:
         self._images.append(image)
         module = self._call("load the kernels", "hipModuleLoadData", image)
         return [
@@ -101,12 +103,17 @@ class HipDevice:
         return returned[1] if len(returned) > 1 else None
 
 
+def code_object(source: str, arch: str) -> bytes:
+    # By default clang names a symbol after the source's temporary path, and no two builds are the same.
+    return toolchain.require().code_object(source, arch, ["-fuse-cuid=none"])
+
+
 @functools.cache
 def open_device(index: int = 0) -> HipDevice:
     try:
         hip: Any = __import__("hip", fromlist=["hip"]).hip  # A module in some releases, an attribute in others.
     except ImportError as error:
-        raise ToolchainError("running on an AMD GPU needs hip-python", "run `pip install 'portkit[hip]'`") from error
+        raise ToolchainError("running on an AMD GPU needs hip-python", "run `pip install hip-python`") from error
     try:
         status, count = hip.hipGetDeviceCount()
     except RuntimeError as error:

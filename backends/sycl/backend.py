@@ -2,7 +2,7 @@
 
 from portkit.backends.cpp.backend import CppBackend
 from portkit.backends.cpp.source import Dialect
-from portkit.backends.device import Device
+from portkit.backends.device import BinaryDevice
 from portkit.backends.protocol import Place
 from portkit.backends.sycl import device
 from portkit.backends.toolchains import sycl
@@ -12,13 +12,14 @@ from portkit.errors import UnsupportedError
 class SyclBackend(CppBackend):
     dialect = Dialect("sycl", "inline", "sycl", ("sycl/helpers.j2",))
     suffix = ".sycl.cpp"
+    binary_suffix = ".spv"
     # Long runs of masked elements in few threads take the CPU runtime minutes to compile.
     powers_of_two = True
 
     def compile_source(self, source: str, arch: str) -> bytes:
         return sycl.require().spirv(source)
 
-    def open_device(self, arch: str, place: Place) -> Device:
+    def open_binary_device(self, place: Place) -> BinaryDevice:
         if place.kind != "cpu":
             raise UnsupportedError(
                 "the sycl target cannot share torch's queue, so it takes host arrays only",

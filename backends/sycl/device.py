@@ -1,11 +1,11 @@
 """Runs SYCL kernels through dpctl: on a GPU if there is one, else on the CPU."""
 
+import array
 import contextlib
 import ctypes
 import functools
 import importlib.metadata
 import os
-import re
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -16,7 +16,11 @@ from portkit.errors import CompileError, LaunchError, ToolchainError, Unsupporte
 from portkit.evidence import Evidence
 
 _NUMBERS = {"i": ctypes.c_int32, "q": ctypes.c_int64, "f": ctypes.c_float, "d": ctypes.c_double}
-_INSTALL = "run `pip install 'portkit[sycl]'`"
+_INSTALL = "run `pip install dpctl`, and for the CPU `pip install intel-opencl-rt`"
+# From the SPIR-V specification: the header's length, and where each instruction that controls a loop has its mask.
+_HEADER_WORDS = 5
+_LOOP_MASKS = {246: 3, 5887: 1}
+_UNROLL, _DONT_UNROLL, _PARTIAL_COUNT = 0x1, 0x2, 0x100
 
 
 class SyclDevice:
@@ -38,12 +42,13 @@ class SyclDevice:
 
     def load(self, source: str, arch: str, entries: Sequence[Entry]) -> Sequence[Function]:
         """`arch` plays no part: the driver finishes the SPIR-V for its own chip."""
+        return self.load_binary(sycl.require().spirv(source), entries)
+
+    def load_binary(self, image: bytes, entries: Sequence[Entry]) -> Sequence[Function]:
         for entry in entries:
             self._check_limits(entry)
-        if not self._device.is_gpu:
-            # The CPU runtime copies a masked narrow access for each lane, and takes minutes over many unrolled ones.
-            source = re.sub(r"#pragma unroll.*", "#pragma nounroll", source)
-        spirv = sycl.require().spirv(source)
+        # The CPU runtime copies a masked narrow access for each lane, and takes minutes over many unrolled ones.
+        spirv = image if self._device.is_gpu else _without_unrolling(image)
         programs = self._dpctl.program
         build = getattr(programs, "create_kernel_bundle_from_spirv", None) or programs.create_program_from_spirv
         try:
@@ -143,9 +148,23 @@ def open_device() -> SyclDevice:
         selector = os.environ.get("ONEAPI_DEVICE_SELECTOR")
         raise ToolchainError(
             "SYCL finds neither a GPU nor the CPU",
-            f"ONEAPI_DEVICE_SELECTOR is {selector}; unset it" if selector else f"{_INSTALL}, which has the CPU runtime",
+            f"ONEAPI_DEVICE_SELECTOR is {selector}; unset it" if selector else _INSTALL,
         )
     return SyclDevice(dpctl, max(devices, key=lambda device: (device.is_gpu, device.default_selector_score)))
+
+
+def _without_unrolling(spirv: bytes) -> bytes:
+    words, start = array.array("I", spirv), _HEADER_WORDS
+    result = words[:start]
+    while start < len(words):
+        length, opcode = divmod(words[start], 1 << 16)
+        instruction = words[start : start + max(length, 1)]
+        start += len(instruction)
+        if (mask := _LOOP_MASKS.get(opcode)) and instruction[mask] & (_UNROLL | _PARTIAL_COUNT):
+            # The words after the mask are its parameters. All of them are hints.
+            instruction = array.array("I", [(mask + 1) << 16 | opcode, *instruction[1:mask], _DONT_UNROLL])
+        result += instruction
+    return result.tobytes()
 
 
 def _host_bytes(address: int, size: int) -> memoryview:

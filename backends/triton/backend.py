@@ -3,7 +3,7 @@
 import functools
 import importlib.util
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -66,19 +66,28 @@ class TritonBackend:
             else f"sm_{properties.major}{properties.minor}"
         )
 
+    def kernels(self, job: Job, pressure: int = 0) -> tuple[str, tuple[str, ...]]:
+        """A module whose `_run` takes the tensors, sizes and scalars, and the kernels that it launches."""
+        source, plan = _source(job, pressure)
+        return source, tuple(launch.name for launch in plan.launches)
+
     def load(self, job: Job, place: Place) -> Executable:
+        return self.load_source(*self.kernels(job), job, place)
+
+    def load_source(self, source: str, kernels: tuple[str, ...], job: Job, place: Place) -> Executable:
+        """If that module overflows the GPU, `job` is rendered with smaller tiles."""
         _require_triton()
         if place.kind == "cpu":
-            return _Interpreted(job)
+            return _Interpreted(job.program, source)
         _require_gpu(place)
-        return _OnGpu(job, place.index)
+        return _OnGpu(job, place.index, lambda pressure: self.kernels(job, pressure) if pressure else (source, kernels))
 
 
 class _Interpreted:
     evidence = Evidence.CPU
 
-    def __init__(self, job: Job) -> None:
-        self._program, self._source = job.program, _source(job, 0)[0]
+    def __init__(self, program: ir.Program, source: str) -> None:
+        self._program, self._source = program, source
 
     def prepare(self, geometries: Sequence[Geometry], sizes: Mapping[str, int | float]) -> Runner:
         return functools.partial(self._run, geometries)
@@ -101,7 +110,8 @@ class _Interpreted:
 
 
 class _OnGpu:
-    def __init__(self, job: Job, index: int) -> None:
+    def __init__(self, job: Job, index: int, module_at: Callable[[int], tuple[str, tuple[str, ...]]]) -> None:
+        self._module_at = module_at
         self._job, self._index, self._names = job, index, _number_names(job.program)
 
     @property
@@ -132,11 +142,11 @@ class _OnGpu:
         from triton.runtime.errors import OutOfResources
 
         for pressure in range(_MOST_PRESSURE + 1):
-            source, plan = _source(self._job, pressure)
+            source, kernels = self._module_at(pressure)
             module = vars(import_source(source))
-            rehearsals = {launch.name: _Rehearsal(module[launch.name]) for launch in plan.launches}
+            rehearsals = {name: _Rehearsal(module[name]) for name in kernels}
             try:
-                FunctionType(module[plan.function].__code__, module | rehearsals)(*arguments)
+                FunctionType(module["_run"].__code__, module | rehearsals)(*arguments)
             except OutOfResources as error:
                 overflow = _too_large(self._job, error.required, error.limit, error.name)
             except ValueError as error:
@@ -145,7 +155,7 @@ class _OnGpu:
                 message = f"Triton could not compile {self._job.program.name}: {worker.describe(error)}"
                 raise CompileError(message) from error
             else:
-                return module[plan.function]
+                return module["_run"]
         raise overflow
 
 

@@ -1,22 +1,31 @@
 """Chooses the target, profile and variant of a call, and loads the code for them."""
 
 import functools
+import os
 import sys
 import threading
-from dataclasses import dataclass, field
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from portkit import interpreter
 from portkit.backends.protocol import Executable, Job, Place, Runner, backend
 from portkit.calls.arrays import HOST, place_name
 from portkit.calls.binding import Call
 from portkit.calls.mistakes import Mistake
-from portkit.errors import ScheduleError
+from portkit.errors import CompileError, InputError, LaunchError, ScheduleError, ToolchainError, UnsupportedError
 from portkit.ir import nodes as ir
+from portkit.language.spec import Spec
 from portkit.passes.building import loop_axes
 from portkit.profiles import Profile, choose_profile, require_dtypes, require_target
 from portkit.schedule import Schedule
 from portkit.tuning import lookup
 from portkit.variant import classify
+
+if TYPE_CHECKING:
+    from portkit.packaging.store import Offer
+
+_ADD_IT = "build a wheel that ships it"
 
 
 @dataclass(frozen=True)
@@ -48,27 +57,89 @@ def _job_and_target(call: Call, choices: Choices) -> tuple[Job, str]:
 
 
 class Router:
-    """Gives runners for one spec under fixed choices, loading each variant once."""
+    """Gives runners for one spec under fixed choices: from a wheel's binaries, or else compiling each variant once."""
 
-    def __init__(self, choices: Choices) -> None:
-        self._choices = choices
+    def __init__(self, spec: Spec, choices: Choices = None) -> None:
+        self.spec, self.choices = (spec, choices) if choices else (None, spec)
+        self._offers: dict[object, tuple[Offer, int]] = {}
         self._executables: dict[object, Executable] = {}
         self._lock = threading.Lock()
 
     def runner(self, call: Call) -> Runner:
-        program, schedule = call.program, self._choices.schedule
-        target = _target(self._choices, call.place)
+        executable, origin = self._resolve(call)
+        if os.environ.get("PORTKIT_TRACE", "") not in ("", "0"):
+            shapes = ", ".join(f"{operand.dtype}{list(operand.shape)}" for operand in call.operands)
+            print(f"portkit: {call.program.name}({shapes}): {origin}", file=sys.stderr)
+        if executable is None:
+            return functools.partial(interpreter.run, call.program, tile=self.choices.schedule.tiles or None)
+        return executable.prepare(call.geometries, call.values)
+
+    def served_by(self, call: Call) -> str:
+        return self._resolve(call)[1]
+
+    def _resolve(self, call: Call) -> tuple[Executable | None, str]:
+        program, target = call.program, _target(self.choices, call.place)
         if target is None:
-            _check_schedule(schedule, program)
-            if self._choices.profile:
-                require_dtypes(self._choices.profile, program)
-            return functools.partial(interpreter.run, program, tile=schedule.tiles or None)
-        key = (program.tensors, program.constants, classify(program, call.geometries, call.values), call.place)
+            _check_schedule(self.choices.schedule, program)
+            if self.choices.profile:
+                require_dtypes(self.choices.profile, program)
+            return None, "the interpreter"
+        policy = _compile_policy()
         with self._lock:
-            if key not in self._executables:
-                job, _ = _job_and_target(call, self._choices)
-                self._executables[key] = lookup.load(job, target, backend(target), call.place)
-        return self._executables[key].prepare(call.geometries, call.values)
+            offer = None if policy == "always" or not self.spec else self._offer(call, target)
+            failures = []
+            for binary in offer.ranked(call.geometries, call.values) if offer else ():
+                try:
+                    return offer.load(binary), str(binary.path)
+                except (CompileError, LaunchError, UnsupportedError) as error:
+                    failures.append(error.diagnostic.message)
+                    _warn(f"{binary.path.name} is passed over: {error.diagnostic.message}")
+            if offer and failures:
+                offer = replace(offer, holding=failures[0])
+            if offer and policy == "never":
+                raise ToolchainError(offer.lack(call.values), f"{_ADD_IT}, or unset PORTKIT_COMPILE to compile it")
+            try:
+                return self._compiled(call, target), f"compiled here for {target}"
+            except ToolchainError as error:
+                if not (offer and offer.is_from_wheel):
+                    raise
+                message = f"{offer.lack(call.values)}; it cannot be compiled here: {error.diagnostic.message}"
+                raise ToolchainError(message, f"{_ADD_IT}, or {error.diagnostic.help}") from None
+
+    def _offer(self, call: Call, target: str) -> "Offer":
+        # The interpreter needs none of what this imports.
+        from portkit.packaging.store import shipment_of
+
+        key = (call.program.tensors, call.program.constants, call.place)
+        offer, modules = self._offers.get(key, (None, 0))
+        # A package that was imported since may hold this kernel.
+        if offer is None or not (offer.is_from_wheel or modules == len(sys.modules)):
+            shipment = shipment_of(self.spec)
+            if shipment.problem:
+                _warn(shipment.problem)
+            choices = self.choices
+            offer = shipment.offer(call.program, target, call.place, choices.profile, choices.schedule)
+            self._offers[key] = offer, len(sys.modules)
+        return offer
+
+    def _compiled(self, call: Call, target: str) -> Executable:
+        program = call.program
+        key = (program.tensors, program.constants, classify(program, call.geometries, call.values), call.place)
+        if key not in self._executables:
+            job, _ = _job_and_target(call, self.choices)
+            self._executables[key] = lookup.load(job, target, backend(target), call.place)
+        return self._executables[key]
+
+
+def _compile_policy() -> str:
+    policy = os.environ.get("PORTKIT_COMPILE") or "missing"
+    if policy not in ("never", "missing", "always"):
+        raise InputError(f"PORTKIT_COMPILE is {policy!r}", "set it to never, missing or always")
+    return policy
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"portkit: {message}", RuntimeWarning, stacklevel=2)
 
 
 def _target(choices: Choices, place: Place) -> str | None:

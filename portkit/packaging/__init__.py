@@ -1,0 +1,1 @@
+"""Wheels that hold compiled kernels: building them, and serving calls from them."""

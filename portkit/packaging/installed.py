@@ -1,0 +1,26 @@
+"""The kernels of an installed wheel."""
+
+from importlib import metadata
+from pathlib import Path
+
+from portkit.calls.loading import find_kernels, import_module, module_name
+from portkit.errors import InputError
+from portkit.language.kernel import Kernel
+from portkit.packaging import manifest
+
+
+def installed_kernels(distribution: str) -> dict[str, Kernel]:
+    """Each that the distribution has binaries for, by MODULE:NAME."""
+    try:
+        files = metadata.files(distribution) or []
+    except metadata.PackageNotFoundError:
+        raise InputError(f"{distribution} is not installed", "install its wheel with pip") from None
+    folders = {file.parent for file in files if file.parent.suffix == manifest.FOLDER_SUFFIX}
+    if not folders:
+        raise InputError(f"{distribution} holds no compiled kernel", "install the wheel that `portkit build` writes")
+    sources = []
+    for folder in sorted(folders):
+        # Importing its module is what offers the library kernels that a folder holds.
+        import_module(module_name(folder))
+        sources += [kernel.source for kernel in manifest.read(Path(folder.locate()))]
+    return {source: kernel for one in sources for source, kernel in find_kernels(one).items()}

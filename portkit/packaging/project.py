@@ -1,0 +1,65 @@
+"""`[tool.portkit]` in the author's pyproject.toml."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from portkit.errors import InputError
+
+_KEYS = ("specs", "profiles", "dtypes", "ship", "backend", "ci")
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    # As on the command line. Files are relative to the root.
+    specs: tuple[str, ...]
+    profiles: tuple[str, ...]
+    # Those that every kernel is shipped in.
+    dtypes: tuple[str, ...]
+    # By kernel name, more of what a case's `ship=` holds.
+    ship: Mapping[str, tuple[Mapping[str, Any], ...]]
+    # The build backend that portkit's own hands the plain wheel to.
+    backend: str
+
+
+def read_pyproject(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+
+
+def read_project(path: Path) -> Project:
+    tools = read_pyproject(path).get("tool", {})
+    table = tools.get("portkit", {}) if isinstance(tools, dict) else None
+    if not isinstance(table, dict):
+        raise InputError(f"`tool.portkit` in {path} is not a table", "write [tool.portkit]")
+    for key in table:
+        if key not in _KEYS:
+            from portkit.profiles.tables import suggestion
+
+            raise InputError(f"[tool.portkit] in {path} has an unknown key `{key}`", suggestion(key, _KEYS))
+
+    def strings(key: str, example: str) -> tuple[str, ...]:
+        if not _is_list_of(str, items := table.get(key, [])):
+            raise InputError(f"`{key}` in {path} must be a list of strings", f'write {key} = ["{example}"]')
+        return tuple(dict.fromkeys(items))
+
+    specs, profiles, dtypes = strings("specs", "kernels.py"), strings("profiles", "hopper"), strings("dtypes", "bf16")
+    if not specs:
+        raise InputError("no kernel was given", f"name a SPEC.py, or list `specs` under [tool.portkit] in {path}")
+    ship, backend = table.get("ship", {}), table.get("backend", "setuptools.build_meta")
+    if not isinstance(ship, dict) or not all(_is_list_of(dict, rows) for rows in ship.values()):
+        advice = 'under [tool.portkit.ship], write softmax = [{ rows = 4096, cols = 1024, dtype = "bf16" }]'
+        raise InputError(f"`ship` in {path} must give each kernel a list of tables", advice)
+    if not isinstance(backend, str):
+        raise InputError(f"`backend` in {path} must be a string", 'write backend = "hatchling.build"')
+    rows = {name: tuple(options) for name, options in ship.items()}
+    return Project(path.resolve().parent, specs, profiles, dtypes, rows, backend)
+
+
+def _is_list_of(kind: type, items: object) -> bool:
+    return isinstance(items, list) and all(isinstance(item, kind) for item in items)
