@@ -1,6 +1,8 @@
 """Compiles CUDA kernels in this process. It needs no driver and no headers."""
 
 import functools
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from portkit.backends.cache import cached
@@ -20,8 +22,9 @@ def _library() -> tuple[Any, str]:
     return nvrtc, f"{major}.{minor}"
 
 
-def cubin(source: str, arch: str) -> bytes:
-    return _compile(source, arch, "CUBIN")
+def cubin(source: str, arch: str, include_dirs: Sequence[Path] = ()) -> bytes:
+    """Through the cache, which does not see included files."""
+    return _compile(source, arch, "CUBIN", include_dirs)
 
 
 def ptx(source: str, arch: str) -> bytes:
@@ -29,9 +32,10 @@ def ptx(source: str, arch: str) -> bytes:
     return _compile(source, arch, "PTX").rstrip(b"\0")
 
 
-def _compile(source: str, arch: str, kind: str) -> bytes:
+def _compile(source: str, arch: str, kind: str, include_dirs: Sequence[Path] = ()) -> bytes:
     nvrtc, version = _library()
     options = [f"--gpu-architecture={arch}".encode(), b"--std=c++17", b"-DPORTKIT_NO_LAUNCHER"]
+    options += [b"-I" + bytes(folder) for folder in include_dirs]
 
     def build() -> bytes:
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
