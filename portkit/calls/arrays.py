@@ -1,6 +1,7 @@
 """NumPy arrays and torch tensors, seen alike. torch is used only once the caller has imported it."""
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from portkit.backends.protocol import Place
-from portkit.calls.mistakes import Mistake
+from portkit.calls.mistakes import Mistake, NotPlain
 from portkit.ir.dtypes import DTYPES, DType
 from portkit.variant import VECTOR_BYTES, Geometry, dense
 
@@ -55,6 +56,10 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, np.ndarray) or ("torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor))
 
 
+def is_foreign(value: object) -> bool:
+    return hasattr(value, "__dlpack__") and not is_tensor(value)
+
+
 def address_of(array: Any) -> int:
     address: int = array.ctypes.data if isinstance(array, np.ndarray) else array.data_ptr()
     return address
@@ -65,15 +70,24 @@ def place_name(place: Place) -> str:
 
 
 def describe(name: str, array: Any) -> Operand:
+    dtype = dtype_of(name, array)
+    return (_describe_numpy if isinstance(array, np.ndarray) else _describe_torch)(name, array, dtype)
+
+
+def dtype_of(name: str, array: Any) -> DType:
+    """Refuses what is not a dense tensor."""
     if not is_tensor(array):
         advice = "convert it with numpy.asarray(), or with torch.from_dlpack() if it is on a GPU"
-        raise Mistake(f"`{name}` is a {type(array).__name__}, not a NumPy array or a torch tensor", advice, name)
+        message = f"`{name}` is a {type(array).__name__}, not a NumPy array or a torch tensor"
+        raise (NotPlain if is_foreign(array) else Mistake)(message, advice, name)
     is_numpy = isinstance(array, np.ndarray)
+    if not is_numpy and (array.layout != sys.modules["torch"].strided or array.is_nested):
+        raise Mistake(f"`{name}` is sparse or nested", "pass a dense tensor, or its values and indices apart", name)
     dtype_name = array.dtype.name if is_numpy else str(array.dtype).removeprefix("torch.")
     if dtype_name not in _BY_ARRAY_NAME:
         advice = f"convert it to one of {', '.join(_BY_ARRAY_NAME)}"
         raise Mistake(f"`{name}` is {dtype_name}, which kernels do not take", advice, name)
-    return (_describe_numpy if is_numpy else _describe_torch)(name, array, _BY_ARRAY_NAME[dtype_name])
+    return _BY_ARRAY_NAME[dtype_name]
 
 
 def _describe_numpy(name: str, array: NDArray[Any], dtype: DType) -> Operand:
@@ -88,8 +102,9 @@ def _describe_numpy(name: str, array: NDArray[Any], dtype: DType) -> Operand:
 
 def _describe_torch(name: str, tensor: Any, dtype: DType) -> Operand:
     device = tensor.device
-    if tensor.layout != sys.modules["torch"].strided or tensor.is_nested:
-        raise Mistake(f"`{name}` is sparse or nested", "pass a dense tensor, or its values and indices apart", name)
+    no_memory = NotPlain(f"`{name}` has no memory of its own", "pass a tensor that holds its values", name)
+    if tensor.is_meta or type(tensor).__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:
+        raise no_memory
     if device.type not in ("cpu", "cuda", "xpu", "npu"):
         raise Mistake(f"`{name}` is on {device}, where portkit cannot run", "move it with .cpu()", name)
     if tensor.is_neg():
@@ -97,9 +112,9 @@ def _describe_torch(name: str, tensor: Any, dtype: DType) -> Operand:
     try:
         address = tensor.data_ptr()
     except RuntimeError:
-        address = 0
+        raise no_memory from None
     if not address and tensor.numel():
-        raise Mistake(f"`{name}` has no memory of its own", "call the kernel outside tracing and vmap", name)
+        raise no_memory
     if address % dtype.bytes:
         raise Mistake(f"`{name}` starts at an address that is not a multiple of its element", "pass its .clone()", name)
     place = HOST if device.type == "cpu" else Place(device.type, device.index or 0)
@@ -128,6 +143,13 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         return array
     padded = np.empty(array.nbytes + VECTOR_BYTES, np.uint8)
     return np.ndarray(shape, dtype, padded, -padded.ctypes.data % VECTOR_BYTES)
+
+
+def to_torch(name: str, array: NDArray[Any]) -> Any:
+    """A dense copy."""
+    torch, dtype = importlib.import_module("torch"), describe(name, array).dtype
+    bits = np.array(array, numpy_dtype(dtype), order="C").view(f"i{dtype.bytes}")
+    return torch.from_numpy(bits).view(getattr(torch, dtype.array_name))
 
 
 def host_array(array: Any, operand: Operand) -> NDArray[Any]:

@@ -40,13 +40,13 @@ class Call:
 
 
 def bind(spec: Spec, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
-    passed = _by_name(spec, args, kwargs)
-    scalars = {scalar.name: _scalar(scalar, passed.get(scalar.name, scalar.default)) for scalar in spec.scalars}
+    passed = by_name(spec, args, kwargs)
     given = {t.name: arrays.describe(t.name, passed[t.name]) for t in spec.tensors if t.name in passed}
+    scalars = {scalar.name: scalar_value(scalar, passed.get(scalar.name, scalar.default)) for scalar in spec.scalars}
     place = _common_place(given)
-    dtypes = _dtypes(spec, given)
+    dtypes = tensor_dtypes(spec, {name: operand.dtype for name, operand in given.items()})
 
-    axes = [axis for tensor in spec.tensors if tensor.name in given for axis in _axes(tensor, given[tensor.name])]
+    axes = [axis for t in spec.tensors if t.name in given for axis in measure(t, given[t.name].shape)]
     values = scalars | solve_sizes(axes, {name: value for name, value in scalars.items() if isinstance(value, int)})
     constants = tuple((scalar.name, values[scalar.name]) for scalar in spec.scalars if scalar.is_compile_time)
     program = program_for(spec, dtypes, constants)
@@ -80,6 +80,18 @@ def check_requirements(requirements: Sequence[ir.Requirement], values: Mapping[s
         )
 
 
+def returned(spec: Spec, tensors: Mapping[str, Any]) -> Any:
+    """What a call returns, given its outputs by name."""
+    outputs = tuple(tensors[tensor.name] for tensor in spec.tensors if tensor.role == "output")
+    return outputs[0] if len(outputs) == 1 else outputs or None
+
+
+def outputs_of(spec: Spec, result: Any) -> dict[str, Any]:
+    """The outputs by name, given what a call returned."""
+    names = [tensor.name for tensor in spec.tensors if tensor.role == "output"]
+    return dict(zip(names, [result] if len(names) == 1 else result or (), strict=True))
+
+
 def as_integer(name: str, value: Any) -> int:
     if not _LEAST_INTEGER <= (integer := int(value)) <= _GREATEST_INTEGER:
         raise Mistake(f"`{name}` is {value}, which does not fit a signed 64-bit integer", "pass a smaller one", name)
@@ -99,7 +111,7 @@ def _usage(spec: Spec) -> str:
     return f"call it as {spec.name}({', '.join(words + ['*'] * bool(scalars) + scalars)})"
 
 
-def _by_name(spec: Spec, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+def by_name(spec: Spec, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
     tensors = [tensor.name for tensor in spec.tensors]
     names = tensors + [scalar.name for scalar in spec.scalars]
     keyword_only = "scalars are keyword-only: " if spec.scalars else ""
@@ -128,7 +140,7 @@ def _by_name(spec: Spec, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict
     return passed
 
 
-def _scalar(scalar: ScalarParameter, value: Any) -> int | float:
+def scalar_value(scalar: ScalarParameter, value: Any) -> int | float:
     is_flag = isinstance(value, bool | np.bool_)
     if scalar.kind == "bool" and is_flag:
         return bool(value)
@@ -137,7 +149,7 @@ def _scalar(scalar: ScalarParameter, value: Any) -> int | float:
     if scalar.kind in ("int", "const") and isinstance(value, numbers.Integral) and not is_flag:
         return as_integer(scalar.name, value)
     wanted = {"bool": "True or False", "float": "a float"}.get(scalar.kind, "an int")
-    if arrays.is_tensor(value):
+    if arrays.is_tensor(value) or arrays.is_foreign(value):
         raise Mistake(f"`{scalar.name}` is a tensor, but must be {wanted}", "pass its .item()", scalar.name)
     raise Mistake(f"`{scalar.name}` is {value!r}", f"pass {wanted}", scalar.name)
 
@@ -155,14 +167,14 @@ def _common_place(given: Mapping[str, Operand]) -> Place:
     return given[first].place
 
 
-def _dtypes(spec: Spec, given: Mapping[str, Operand]) -> tuple[DType, ...]:
+def tensor_dtypes(spec: Spec, given: Mapping[str, DType]) -> tuple[DType, ...]:
     first = next((tensor.name for tensor in spec.tensors if tensor.role != "output"), None)
     dtypes = []
     for tensor in spec.tensors:
         wanted, reason = tensor.dtype, "the signature pins it to"
         if wanted is None and tensor.role == "output" and first:
-            wanted, reason = given[first].dtype, f"an output with no pinned dtype takes that of `{first}`,"
-        found = given[tensor.name].dtype if tensor.name in given else wanted or f32
+            wanted, reason = given[first], f"an output with no pinned dtype takes that of `{first}`,"
+        found = given.get(tensor.name, wanted or f32)
         if wanted and found != wanted:
             advice = f"pass a {wanted.array_name} tensor"
             if tensor.dtype is None:
@@ -172,14 +184,14 @@ def _dtypes(spec: Spec, given: Mapping[str, Operand]) -> tuple[DType, ...]:
     return tuple(dtypes)
 
 
-def _axes(tensor: TensorParameter, operand: Operand) -> list[Measured]:
-    if len(operand.shape) != len(tensor.shape):
+def measure(tensor: TensorParameter, shape: tuple[int, ...]) -> list[Measured]:
+    if len(shape) != len(tensor.shape):
         raise Mistake(
-            f"`{tensor.name}` has shape {operand.shape}, but the signature says ({', '.join(map(str, tensor.shape))})",
+            f"`{tensor.name}` has shape {shape}, but the signature says ({', '.join(map(str, tensor.shape))})",
             f"reshape it to {len(tensor.shape)}-D",
             tensor.name,
         )
-    pairs = zip(tensor.shape, operand.shape, strict=True)
+    pairs = zip(tensor.shape, shape, strict=True)
     return [Measured(tensor.name, axis, formula, length) for axis, (formula, length) in enumerate(pairs)]
 
 

@@ -1,6 +1,7 @@
 """The path of every call. A call like an earlier one costs one dictionary lookup, and its overlap test."""
 
 import itertools
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -56,15 +57,19 @@ class _Plan:
     named: tuple[tuple[int, str], ...]
     allocated: tuple[tuple[int, Callable[[], Any]], ...]
     returned: int | slice | None
+    # The caller's torch tensors that are written, which autograd must learn of in case it has saved one.
+    changed: tuple[int, ...]
 
 
 class Dispatcher:
     def __init__(self, spec: Spec, choices: Choices) -> None:
         self._spec = spec
-        self._router = Router(choices)
+        self._router = Router(spec, choices)
         self._tensor_names = frozenset(tensor.name for tensor in spec.tensors)
         # The scalars whose values are part of a key. It grows as programs show which scalars give sizes.
         self._keyed = frozenset(scalar.name for scalar in spec.scalars if scalar.is_compile_time)
+        # The torch classes that binding has accepted. Others, such as fake tensors, must not be asked for an address.
+        self._torch_kinds: set[type] = set()
         self._plans: dict[tuple[Any, ...], _Plan] = {}
         self._lock = threading.Lock()
 
@@ -94,6 +99,8 @@ class Dispatcher:
         for index, allocate in plan.allocated:
             tensors[index] = allocate()
         plan.runner(tensors, values)
+        for index in plan.changed:
+            sys.modules["torch"]._C._increment_version((tensors[index],))
         returned = plan.returned
         if isinstance(returned, int):
             return tensors[returned]
@@ -113,18 +120,18 @@ class Dispatcher:
         addresses = []
         for x in args:
             kind = type(x)
-            if x is None:
-                address = 0
-                key.append(None)
+            if kind in self._torch_kinds:
+                # The cheapest questions that tell tensors apart. A torch has one kind of accelerator, so an index
+                # names a device; a negated view is the `.imag` of a complex tensor.
+                address, strides, device = x.data_ptr(), x.stride(), x.get_device()
+                key += x.shape, strides, x.dtype, address % VECTOR_BYTES if address else None
+                key += device, device < 0 and x.is_meta, 1 in strides or x.is_neg()
             elif issubclass(kind, ndarray):
                 address = x.ctypes.data
                 key += kind, x.shape, x.strides, x.dtype, x.flags.writeable, address % VECTOR_BYTES
             else:
-                # The cheapest questions that tell tensors apart. A torch has one kind of accelerator, so an index
-                # names a device; a meta tensor has no address; a negated view is the `.imag` of a complex tensor.
-                address, strides = x.data_ptr(), x.stride()
-                key += kind, x.shape, strides, x.dtype, x.get_device(), address % VECTOR_BYTES if address else None
-                key.append(1 in strides or x.is_neg())
+                address = 0
+                key.append(kind)
             addresses.append(address)
         return tuple(key), addresses
 
@@ -135,6 +142,8 @@ class Dispatcher:
         plan = _plan(self._spec, call, args, kwargs, sizing, self._router.runner(call))
         with self._lock:
             self._keyed |= sizing
+            passed = (*args, *kwargs.values())
+            self._torch_kinds |= {type(x) for x in passed if arrays.is_tensor(x) and not isinstance(x, ndarray)}
             key, addresses = self._identify(args, kwargs)
             if len(self._plans) >= _MAX_PLANS:
                 del self._plans[next(iter(self._plans))]
@@ -175,6 +184,7 @@ def _plan(
         tuple((index, names[index]) for index in given if index >= len(args)),
         tuple((index, arrays.allocator(call.operands[index])) for index in outputs if index not in given),
         None if not outputs else outputs[0] if len(outputs) == 1 else slice(outputs[0], None),
+        tuple(index for index in written if index in given and call.operands[index].is_torch),
     )
 
 

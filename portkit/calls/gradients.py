@@ -2,16 +2,20 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from portkit.calls.mistakes import Mistake
+from portkit.calls.routing import Choices
 from portkit.errors import CallError
 from portkit.language.spec import Spec
 from portkit.profiles.tables import suggestion
 
 # The keyword that gets the names of the inputs whose gradients are wanted.
 NEEDS = "needs"
+# While a backward runs, the choices of its forward call. The kernels that it calls take the same target and profile.
+FORWARD_CHOICES: ContextVar[Choices | None] = ContextVar("forward_choices", default=None)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,10 @@ class Mistake(CallError):
         return CallError(self.diagnostic.message, self.diagnostic.help, _locate(caller, self.parameter, positional))
 
 
+class NotPlain(Mistake):
+    """A tensor whose memory cannot be addressed as it is. torch's dispatcher, or DLPack, may still get to it."""
+
+
 def _locate(frame: FrameType, parameter: str | None, positional: Sequence[str]) -> Location:
     info = inspect.getframeinfo(frame, context=0)
     lines = linecache.getlines(info.filename, frame.f_globals)

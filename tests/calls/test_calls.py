@@ -207,7 +207,7 @@ def test_threads_share_variants_and_a_bounded_cache(monkeypatch):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert all(pool.map(call, range(300)))
     assert len(loaded) == 1
-    assert len(kernel._call.__self__._plans) == 3
+    assert len(kernel.callee.launch.__self__._plans) == 3
 
 
 @pytest.mark.needs("torch")

@@ -1,0 +1,52 @@
+"""Sends a call straight to its kernel, unless torch has to see it or an array has to be imported first."""
+
+import importlib
+import itertools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from portkit.calls import dlpack
+from portkit.calls.arrays import is_foreign
+from portkit.calls.gradients import Backward
+from portkit.calls.mistakes import NotPlain
+from portkit.calls.routing import Choices
+from portkit.language.spec import Spec
+
+_SERIALS = itertools.count()
+
+
+@dataclass(frozen=True, eq=False)
+class Callee:
+    """All that decides what a call does. A kernel gets a new one when it is given a backward."""
+
+    spec: Spec
+    choices: Choices
+    # Runs it on plain arrays, unseen by torch.
+    launch: Callable[[tuple[Any, ...], dict[str, Any]], Any]
+    backward: Backward | None
+    autocast: bool
+    # Tells it from every other in this process. torch.compile guards on it, and would make an integer symbolic.
+    token: str = field(init=False, default_factory=lambda: f"kernel_{next(_SERIALS)}")
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is None or not (
+            (torch.is_grad_enabled() and torch._C._any_requires_grad(*args, *kwargs.values()))
+            or is_intercepted(torch)
+            or torch.autograd.forward_ad._current_level >= 0
+            or (self.autocast and torch._C._is_any_autocast_enabled())
+        ):
+            try:
+                return self.launch(args, kwargs)
+            except NotPlain:
+                pass
+        if any(map(is_foreign, (*args, *kwargs.values()))):
+            return dlpack.call(self.spec, self.call, args, kwargs)
+        return importlib.import_module("portkit.calls.pytorch.calling").call(self, args, kwargs)
+
+
+def is_intercepted(torch: Any) -> bool:
+    """Whether a tracer, or another dispatch mode, expects to see each operator that this thread runs."""
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
