@@ -1,6 +1,7 @@
-"""Softmax, cross entropy and SwiGLU."""
+"""Softmax, cross entropy and SwiGLU, and their gradients."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,51 @@ def swiglu(gate: Tensor, up: Tensor, out: Tensor) -> None:
         out[r, c] = g * pk.sigmoid(g) * up[r, c]
 
 
+@pk.kernel("rows cols, rows cols -> rows cols")
+def softmax_backward(dy: Tensor, y: Tensor, dx: Tensor) -> None:
+    """The gradient of softmax's input, from its output `y`."""
+    for r in pk.grid(y.shape[0]):
+        incoming, row = dy[r, :], y[r, :]
+        dx[r, :] = row * (incoming - pk.sum(incoming * row, axis=1, keepdims=True))
+
+
+@pk.kernel("rows classes, rows:i64, rows -> rows classes")
+def cross_entropy_backward(logits: Tensor, labels: Tensor, dloss: Tensor, dlogits: Tensor) -> None:
+    """The gradient of cross_entropy's logits. It is 0 in a row whose label is not a class."""
+    rows, classes = logits.shape
+    for r in pk.grid(rows):
+        row, label = logits[r, :], labels[r][:, None]
+        e = pk.exp(row - pk.max(row, axis=1, keepdims=True))
+        chance = e / pk.sum(e, axis=1, keepdims=True)
+        gradient = pk.where(pk.arange(classes) == label, chance - 1, chance) * dloss[r][:, None]
+        dlogits[r, :] = pk.where((label >= 0) & (label < classes), gradient, 0.0)
+
+
+@pk.kernel("rows cols, rows cols, rows cols -> rows cols, rows cols")
+def swiglu_backward(dy: Tensor, gate: Tensor, up: Tensor, dgate: Tensor, dup: Tensor) -> None:
+    """The gradients of swiglu's inputs."""
+    for r, c in pk.grid(*dy.shape):
+        g, incoming = gate[r, c], dy[r, c]
+        opening = pk.sigmoid(g)
+        dgate[r, c] = incoming * up[r, c] * opening * (1 + g * (1 - opening))
+        dup[r, c] = incoming * (g * opening)
+
+
+@softmax.backward
+def _softmax_gradient(dy: Any, *, out: Any) -> Any:
+    return softmax_backward(dy, out)
+
+
+@cross_entropy.backward
+def _cross_entropy_gradient(dloss: Any, *, logits: Any, labels: Any) -> Any:
+    return cross_entropy_backward(logits, labels, dloss), None
+
+
+@swiglu.backward
+def _swiglu_gradients(dy: Any, *, gate: Any, up: Any) -> Any:
+    return swiglu_backward(dy, gate, up)
+
+
 def log_sum_exp(x: Array) -> Array:
     """Along the last axis, which stays."""
     return np.asarray(np.logaddexp.reduce(x, axis=-1, keepdims=True))
@@ -63,6 +109,20 @@ def _swiglu(gate: Array, up: Array) -> Array:
     return np.asarray(gate * np.exp(-np.logaddexp(0, -gate)) * up)
 
 
+def _softmax_backward(dy: Array, y: Array) -> Array:
+    return np.asarray(dy * y - y * np.einsum("rc,rc->r", dy, y)[:, None])
+
+
+def _cross_entropy_backward(logits: Array, labels: Array, dloss: Array) -> Array:
+    is_label = labels[:, None] == np.arange(logits.shape[1])
+    return np.where(is_label.any(axis=1, keepdims=True), (_softmax(logits) - is_label) * dloss[:, None], 0)
+
+
+def _swiglu_backward(dy: Array, gate: Array, up: Array) -> tuple[Array, Array]:
+    opening, closing = np.exp(-np.logaddexp(0, -gate)), np.exp(-np.logaddexp(0, gate))
+    return dy * up * (opening + gate * opening * closing), _swiglu(gate, dy)
+
+
 def _softmax_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, dtype: str = "f32") -> Arguments:
     return {"x": normal(rng, dtype, rows, cols, scale=3)}
 
@@ -77,6 +137,22 @@ def _swiglu_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, dt
     return {"gate": normal(rng, dtype, rows, cols, scale=3), "up": normal(rng, dtype, rows, cols)}
 
 
+def _dsoftmax_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, dtype: str = "f32") -> Arguments:
+    dy = normal(rng, dtype, rows, cols)
+    return {"dy": dy, "y": _softmax(normal(rng, "f32", rows, cols, scale=3)).astype(dy.dtype)}
+
+
+def _dloss_inputs(rng: np.random.Generator, rows: int = 37, classes: int = 1001, dtype: str = "f32") -> Arguments:
+    return {**_loss_inputs(rng, rows, classes, dtype), "dloss": normal(rng, "f32", rows)}
+
+
+def _dswiglu_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, dtype: str = "f32") -> Arguments:
+    return {"dy": normal(rng, dtype, rows, cols), **_swiglu_inputs(rng, rows, cols, dtype)}
+
+
 softmax.case(_softmax_inputs, reference=_softmax)
 cross_entropy.case(_loss_inputs, reference=_cross_entropy)
 swiglu.case(_swiglu_inputs, reference=_swiglu)
+softmax_backward.case(_dsoftmax_inputs, reference=_softmax_backward)
+cross_entropy_backward.case(_dloss_inputs, reference=_cross_entropy_backward)
+swiglu_backward.case(_dswiglu_inputs, reference=_swiglu_backward)

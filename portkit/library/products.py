@@ -1,6 +1,7 @@
 """Matrix multiplication and attention."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from portkit.library.activations import log_sum_exp
 from portkit.library.inputs import Arguments, normal
 
 
-@pk.kernel("m k, k n -> m n")
+@pk.kernel("m k, k n -> m n", autocast=True)
 def matmul(a: Tensor, b: Tensor, out: Tensor) -> None:
     """`a @ b`."""
     for i, j in pk.grid(*out.shape):
@@ -21,7 +22,7 @@ def matmul(a: Tensor, b: Tensor, out: Tensor) -> None:
         out[i, j] = acc
 
 
-@pk.kernel("b h s d, b h t d, b h t d -> b h s d")
+@pk.kernel("b h s d, b h t d, b h t d -> b h s d", autocast=True)
 def attention(q: Tensor, k: Tensor, v: Tensor, out: Tensor, *, scale: float, causal: bool = False) -> None:
     """`softmax(q @ k.T * scale) @ v` for each batch and head. If `causal`, query i sees keys 0 to i."""
     batch, heads, queries, depth = q.shape
@@ -39,6 +40,16 @@ def attention(q: Tensor, k: Tensor, v: Tensor, out: Tensor, *, scale: float, cau
             acc = pk.dot(weight.to(v.dtype), v[b, h, j, :], acc * fade[:, None])
             top = new_top
         out[b, h, i, :] = acc / total[:, None]
+
+
+@matmul.backward
+def _matmul_gradients(dy: Any, *, a: Any, b: Any, needs: frozenset[str]) -> Any:
+    return _product_like(a, dy, b.T) if "a" in needs else None, _product_like(b, a.T, dy) if "b" in needs else None
+
+
+def _product_like(model: Any, left: Any, right: Any) -> Any:
+    """`left @ right`, column-major if `model` is, as a layer's `weight.T` is. Autograd would else copy it so."""
+    return matmul(right.T, left.T).T if model.stride(0) == 1 and model.stride(1) != 1 else matmul(left, right)
 
 
 def _matmul(a: Array, b: Array) -> Array:
