@@ -126,6 +126,7 @@ class _Contest:
 
     def capture(self) -> None:
         expected = self._by_name(peers.reference(self._peers.function, self._arguments)) if self._peers else None
+        self._timer.release()
         for contender in self.contenders:
             name, replays, problems = contender.name, [], []
             for call in contender.calls:
