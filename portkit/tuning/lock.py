@@ -77,7 +77,7 @@ def nearest(folder: Path) -> Path | None:
 def read(path: Path) -> list[Entry]:
     """The entries that this version understands. The others stay in the file."""
     entries = []
-    for record in _records(path):
+    for record in records(path):
         try:
             key = Key(**{one.name: record[one.name] for one in dataclasses.fields(Key)})
             settings = {name: tuple(x) if isinstance(x, list) else x for name, x in record["schedule"].items()}
@@ -106,7 +106,7 @@ def save(path: Path, kernel: str, job: Job, entry: Entry, notes: Mapping[str, An
                 return
             kept = [
                 old
-                for old in _records(path)
+                for old in records(path)
                 if not (_agree(old, record, _SLOT) or _agree(old, record, vars(entry.key)))
             ]
             lines = ",\n".join(sorted(f"  {json.dumps(one)}" for one in (*kept, record)))
@@ -131,7 +131,7 @@ def _number(text: str) -> int | float:
     return int(number) if (number := float(text)).is_integer() else number
 
 
-def _records(path: Path) -> list[Any]:
+def records(path: Path) -> list[Any]:
     try:
         content = path.read_bytes()
         data = json.loads(content, parse_float=_number) if content.strip() else {"format": FORMAT, "entries": []}
