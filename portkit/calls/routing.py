@@ -59,8 +59,8 @@ def _job_and_target(call: Call, choices: Choices) -> tuple[Job, str]:
 class Router:
     """Gives runners for one spec under fixed choices: from a wheel's binaries, or else compiling each variant once."""
 
-    def __init__(self, spec: Spec, choices: Choices = None) -> None:
-        self.spec, self.choices = (spec, choices) if choices else (None, spec)
+    def __init__(self, spec: Spec, choices: Choices) -> None:
+        self.spec, self.choices = spec, choices
         self._offers: dict[object, tuple[Offer, int]] = {}
         self._executables: dict[object, Executable] = {}
         self._lock = threading.Lock()
@@ -86,7 +86,7 @@ class Router:
             return None, "the interpreter"
         policy = _compile_policy()
         with self._lock:
-            offer = None if policy == "always" or not self.spec else self._offer(call, target)
+            offer = None if policy == "always" else self._offer(call, target)
             failures = []
             for binary in offer.ranked(call.geometries, call.values) if offer else ():
                 try:

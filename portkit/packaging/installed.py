@@ -22,5 +22,5 @@ def installed_kernels(distribution: str) -> dict[str, Kernel]:
     for folder in sorted(folders):
         # Importing its module is what offers the library kernels that a folder holds.
         import_module(module_name(folder))
-        sources += [kernel.source for kernel in manifest.read(Path(folder.locate()))]
+        sources += [kernel.source for kernel in manifest.read(Path(folder.locate())) if kernel.source]
     return {source: kernel for one in sources for source, kernel in find_kernels(one).items()}

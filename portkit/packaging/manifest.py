@@ -43,6 +43,11 @@ class Binary:
     # Triton source launches its own kernels, and has only their names here.
     plan: HostPlan | tuple[str, ...]
 
+    @property
+    def flavour(self) -> str:
+        words = [*map(str, self.dtypes), *(f"{name}={value}" for name, value in self.constants)]
+        return f"({', '.join(words)})" + f" with the schedule {self.schedule}" * bool(self.schedule)
+
     def takes(self, geometries: Sequence[Geometry], values: Mapping[str, int | float]) -> bool:
         """Whether all that its code assumes is true of a call."""
         return all(
@@ -65,7 +70,7 @@ class ShippedKernel:
     # Where the spec's function is defined, and its name there.
     module: str
     name: str
-    # How to import the kernel: MODULE:NAME.
+    # How to import the kernel, if it can be: MODULE:NAME.
     source: str
     fingerprint: str
     # Where several take a call and their shapes are as near, the first is the best.

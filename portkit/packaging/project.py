@@ -24,6 +24,10 @@ class Project:
     # The build backend that portkit's own hands the plain wheel to.
     backend: str
 
+    @property
+    def shipped_profiles(self) -> tuple[str, ...]:
+        return self.profiles or ("hopper", "cdna3", "xe-hpc")
+
 
 def read_pyproject(path: Path) -> dict[str, Any]:
     try:

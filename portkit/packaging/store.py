@@ -60,7 +60,7 @@ class Shipment:
         elif not self.binaries:
             holding = "no installed wheel holds this kernel"
         elif here:
-            holding = f"its wheel holds it for {'; '.join(dict.fromkeys(map(_flavour, here)))}"
+            holding = f"its wheel holds it for {'; '.join(dict.fromkeys(one.flavour for one in here))}"
         elif of_target and arch is None and target != "triton" and profile is None:
             holding = "its wheel's binaries need a GPU" + ", and torch tensors on it" * (target == "hip")
         else:
@@ -198,8 +198,3 @@ def _runs(binary: Binary, arch: str | None) -> bool:
         return False
     built, found = (int(re.sub(r"\D", "", name)) for name in (binary.arch, arch))
     return built <= found if _is_ptx(binary) else built == found
-
-
-def _flavour(binary: Binary) -> str:
-    words = [*map(str, binary.dtypes), *(f"{name}={value}" for name, value in binary.constants)]
-    return f"({', '.join(words)})" + f" with the schedule {binary.schedule}" * bool(binary.schedule)

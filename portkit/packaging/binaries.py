@@ -1,0 +1,159 @@
+"""Compiles a wheel's kernels, and writes them into its tree with their manifests."""
+
+import itertools
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from portkit.backends.cpp.backend import CppBackend
+from portkit.backends.cpp.hostplan import HostPlan, host_plan
+from portkit.backends.cuda import nvrtc
+from portkit.backends.protocol import Job, backend
+from portkit.errors import ScheduleError, UnsupportedError
+from portkit.packaging import manifest
+from portkit.packaging.contents import Item
+from portkit.packaging.fingerprint import fingerprint
+from portkit.packaging.manifest import Binary, ShippedKernel
+from portkit.packaging.needs import Need
+from portkit.packaging.variants import Planned, plan_variants
+from portkit.profiles import Profile, load_profile, require_dtypes
+from portkit.schedule import Schedule
+from portkit.tuning import lock, lookup
+
+if TYPE_CHECKING:
+    from portkit.backends.triton.backend import TritonBackend
+
+# PTX for sm_90a or sm_100a runs on that chip alone. PTX for this one runs on every later chip.
+_PORTABLE_NVIDIA = "sm_80"
+
+
+@dataclass(frozen=True)
+class Destination:
+    target: str
+    profile: Profile
+    is_ptx: bool = False
+
+    @property
+    def arch(self) -> str:
+        return self.profile.arch.replace("sm_", "compute_") if self.is_ptx else self.profile.arch
+
+    @property
+    def suffix(self) -> str:
+        chosen = backend(self.target)
+        return ".ptx" if self.is_ptx else chosen.binary_suffix if isinstance(chosen, CppBackend) else "_triton.py"
+
+    def generate(self, job: Job) -> tuple[str, HostPlan | tuple[str, ...]]:
+        chosen = backend(self.target)
+        if not isinstance(chosen, CppBackend):
+            return cast("TritonBackend", chosen).kernels(job)
+        plan, source = chosen.kernels(job)
+        return source, host_plan(plan)
+
+    def compile(self, source: str) -> bytes:
+        chosen = backend(self.target)
+        if not isinstance(chosen, CppBackend):
+            return source.encode()
+        return nvrtc.ptx(source, self.arch) if self.is_ptx else chosen.compile_source(source, self.arch)
+
+
+def destinations_of(profiles: Sequence[Profile]) -> list[Destination]:
+    found = [Destination(target, profile) for profile in profiles for target in profile.targets]
+    has_cuda = any(one.target == "cuda" for one in found)
+    return found + ([Destination("cuda", load_profile(_PORTABLE_NVIDIA), is_ptx=True)] if has_cuda else [])
+
+
+class Compiler:
+    def __init__(self, destinations: Sequence[Destination], warnings: list[str]) -> None:
+        self._destinations, self._warnings = destinations, warnings
+        self._pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        self._images: dict[tuple[str, str, str], Future[bytes]] = {}
+
+    def write(self, items: Sequence[Item], tree: Path) -> list[ShippedKernel]:
+        folders: dict[Path, list[ShippedKernel]] = {}
+        try:
+            drafts = [(item, list(self._drafts(item))) for item in items]
+            for number, (item, pending) in enumerate(drafts, 1):
+                print(f"[{number}/{len(items)}] {item.spec.name}: {len(pending)} variants", file=sys.stderr, flush=True)
+                if not pending:
+                    message = f"{item.spec.name} could be built for none of the profiles: {self._warnings[-1]}"
+                    raise UnsupportedError(message, "take it out of `specs`, or add a profile", item.spec.location)
+                folder = tree / item.host.with_suffix(manifest.FOLDER_SUFFIX)
+                folders.setdefault(folder, []).append(_write_kernel(item, pending, folder))
+        finally:
+            self._pool.shutdown(cancel_futures=True)
+        for folder, kernels in folders.items():
+            manifest.write(folder, kernels, f"portkit {version('portkit')}")
+        return [kernel for kernels in folders.values() for kernel in kernels]
+
+    def _drafts(self, item: Item) -> Iterator[tuple[Binary, Future[bytes]]]:
+        """Each binary, as yet with no folder and no digest."""
+        groups: dict[object, list[Need]] = {}
+        for need in item.needs:
+            groups.setdefault((need.dtypes, need.program.constants, need.kernel.choices.schedule), []).append(need)
+        for group, destination in itertools.product(groups.values(), self._destinations):
+            need = group[0]
+            label = f"{item.spec.name} ({', '.join(map(str, need.dtypes))})"
+            for planned in plan_variants(need.program, group):
+                try:
+                    yield self._draft(need, planned, destination)
+                except (ScheduleError, UnsupportedError) as error:
+                    where = f"{destination.target} on {destination.profile.name}"
+                    self._warnings.append(f"a variant of {label} for {where} is left out: {error.diagnostic.message}")
+
+    def _draft(self, need: Need, planned: Planned, destination: Destination) -> tuple[Binary, Future[bytes]]:
+        program, profile, asked = need.program, destination.profile, need.kernel.choices.schedule
+        require_dtypes(profile, program)
+        job = locked = Job(program, planned.variant, profile, asked)
+        if planned.tuned_as:
+            tuned = lookup.with_locked_schedule(replace(job, variant=planned.tuned_as), destination.target)
+            locked = replace(job, schedule=tuned.schedule)
+        try:
+            source, plan = destination.generate(locked)
+        except (ScheduleError, UnsupportedError) as error:
+            if locked.schedule == job.schedule:
+                raise
+            source, plan = destination.generate(locked := job)
+            cause = error.diagnostic.message
+            self._warnings.append(f"the schedule of {program.name} in {lock.NAME} is passed over, as {cause}")
+
+        key = (destination.target, destination.arch, source)
+        if key not in self._images:
+            self._images[key] = self._pool.submit(destination.compile, source)
+        kind = planned.kind + "-tuned" * (locked.schedule not in (asked, Schedule()))
+        name = re.sub(r"[^\w-]", "_", f"{program.name}-{need.dtypes[0]}-{profile.name}-{kind}", flags=re.ASCII)
+        binary = Binary(
+            Path(f"{name}-DIGEST{destination.suffix}"),
+            "",
+            destination.target,
+            profile.name,
+            destination.arch,
+            need.dtypes,
+            program.constants,
+            lock.schedule_data(asked),
+            planned.variant,
+            planned.shape,
+            plan,
+        )
+        return binary, self._images[key]
+
+
+def _write_kernel(item: Item, drafts: Sequence[tuple[Binary, Future[bytes]]], folder: Path) -> ShippedKernel:
+    folder.mkdir(exist_ok=True)
+    binaries = []
+    paths: dict[str, Path] = {}
+    for draft, image in drafts:
+        digest = manifest.digest(image.result())
+        if digest not in paths:
+            paths[digest] = folder / digest[:8].join(draft.path.name.rsplit("DIGEST", 1))
+            paths[digest].write_bytes(image.result())
+        binaries.append(replace(draft, path=paths[digest], sha256=digest))
+    function = item.spec.source.function
+    return ShippedKernel(
+        function.__module__, function.__qualname__, item.source, fingerprint(item.spec), tuple(binaries)
+    )

@@ -1,0 +1,128 @@
+"""Which kernels go into a wheel, for which calls, and beside which of its modules."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from portkit.calls.loading import find_kernels, split_source
+from portkit.errors import InputError
+from portkit.language.kernel import Kernel
+from portkit.language.spec import Spec
+from portkit.packaging import needs
+from portkit.packaging.needs import Need
+from portkit.packaging.project import Project
+from portkit.packaging.rehearsal import Rehearsal
+from portkit.profiles.tables import suggestion
+from portkit.tuning import lock
+
+
+@dataclass
+class Item:
+    spec: Spec
+    # MODULE:NAME, or empty for a kernel that has no name to be imported by.
+    source: str
+    # The file that its binaries lie beside, relative to the wheel's root.
+    host: Path
+    needs: list[Need] = field(default_factory=list)
+
+
+class Contents:
+    """Imports the wheel's modules from `site`, which must be first on `sys.path`."""
+
+    def __init__(self, project: Project, site: Path, warnings: list[str]) -> None:
+        self._project, self._site, self._warnings = project, site, warnings
+        self._items: dict[Spec, Item] = {}
+        self._rehearsal = Rehearsal()
+        self._seen: set[object] = set()
+
+    def gather(self, sources: Sequence[str]) -> list[Item]:
+        listed = list(dict.fromkeys(kernel for source in sources for kernel in self._listed(source, sources)))
+        names = [name for kernel in listed for name in self._names(kernel)]
+        for name in sorted(self._project.ship.keys() - set(names)):
+            raise InputError(f"[tool.portkit.ship] names `{name}`, which is not in `specs`", suggestion(name, names))
+        dtypes = [needs.parse_dtype(name) for name in self._project.dtypes]
+        with self._rehearsal.running():
+            for kernel in listed:
+                stated = self._stated(kernel)
+                self._add([*stated, *(other for need in stated for other in needs.in_dtypes(need, dtypes))])
+            # A kernel that a backward calls is needed only as it is called there.
+            for kernel in sorted(listed, key=lambda kernel: kernel.callee.backward is None):
+                item = self._items[kernel.spec]
+                if not any(need.kernel.choices.schedule == kernel.choices.schedule for need in item.needs):
+                    self._add(needs.unstated_needs(item.source, kernel, dtypes))
+        return list(self._items.values())
+
+    def _listed(self, source: str, sources: Sequence[str]) -> list[Kernel]:
+        """For a whole module, also the kernels that it imports, and those that it makes with `using`."""
+        module, name = split_source(source)
+        found = find_kernels(source)
+        kernels = {key.rpartition(":")[2]: kernel for key, kernel in found.items()}
+        if self._is_own(module) and not name:
+            kernels |= {key: x for key, x in vars(sys.modules[module]).items() if isinstance(x, Kernel)}
+        for key, kernel in kernels.items():
+            if kernel.spec not in self._items:
+                own_source = f"{module}:{key}" if self._is_own(module) else _source_of(kernel.spec)
+                host = self._own_file(kernel.spec) or self._package_of([source, *sources])
+                self._items[kernel.spec] = Item(kernel.spec, own_source, host)
+        return list(kernels.values())
+
+    def _names(self, kernel: Kernel) -> list[str]:
+        return list(dict.fromkeys([kernel.spec.name, self._items[kernel.spec].source.rpartition(":")[2]]))
+
+    def _stated(self, kernel: Kernel) -> list[Need]:
+        item = self._items[kernel.spec]
+        rows = [row for name in self._names(kernel) for row in self._project.ship.get(name, ())]
+        own = self._own_file(kernel.spec)
+        lock_file = lock.nearest((self._site / own).parent if own else self._project.root)
+        tuned = needs.tuned_needs(item.source, kernel, lock_file) if lock_file else []
+        return needs.shipped_needs(item.source, kernel, rows) + tuned
+
+    def _add(self, stated: Iterable[Need]) -> None:
+        pending = [one for need in stated for one in (need, *needs.with_other_flags(need))]
+        for need in pending:
+            spec, integers = need.kernel.spec, tuple(item for item in need.values.items() if isinstance(item[1], int))
+            key = (spec, need.kernel.choices.schedule, need.dtypes, integers, need.geometries, need.is_shape)
+            if key in self._seen:
+                continue
+            self._seen.add(key)
+            self._items[spec].needs.append(need)
+            try:
+                called = self._rehearsal.backward_needs(need)
+            except Exception as error:
+                self._warnings.append(
+                    f"the backward of {spec.name} could not be rehearsed, so only those of its kernels that are in "
+                    f"`specs` are shipped; it may need torch here. It raised {type(error).__name__}: {error}"
+                )
+                continue
+            for other in (one.kernel.spec for one in called if one.kernel.spec not in self._items):
+                host = self._own_file(other) or self._top(self._items[spec].host)
+                self._items[other] = Item(other, _source_of(other), host)
+            pending += called
+
+    def _is_own(self, module: str) -> bool:
+        return Path(getattr(sys.modules.get(module), "__file__", None) or "").is_relative_to(self._site)
+
+    def _own_file(self, spec: Spec) -> Path | None:
+        path = Path(spec.location.path)
+        return path.relative_to(self._site) if path.is_relative_to(self._site) else None
+
+    def _package_of(self, sources: Sequence[str]) -> Path:
+        """For a kernel from outside the wheel: a module that is imported whenever the wheel is used."""
+        modules = (split_source(source)[0].replace(".", "/") for source in sources)
+        named = (self._site / f"{module}{tail}" for module in modules for tail in ("/__init__.py", ".py"))
+        others = sorted(self._site.rglob("*.py"), key=lambda path: (path.name != "__init__.py", len(path.parts), path))
+        for path in (*named, *others):
+            if path.is_file():
+                return self._top(path.relative_to(self._site))
+        raise InputError("the wheel has no module to keep the kernels beside", "add a package to the project")
+
+    def _top(self, file: Path) -> Path:
+        packages = (folder / "__init__.py" for folder in reversed(file.parents[:-1]))
+        return next((package for package in packages if (self._site / package).is_file()), file)
+
+
+def _source_of(spec: Spec) -> str:
+    module = spec.source.function.__module__
+    names = vars(sys.modules[module]).items() if module in sys.modules else ()
+    return next((f"{module}:{name}" for name, x in names if isinstance(x, Kernel) and x.spec is spec), "")

@@ -1,0 +1,147 @@
+"""Builds a project's wheel with its own build backend, and adds the compiled kernels to it."""
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from portkit.calls.loading import module_name, split_source
+from portkit.errors import CompileError, InputError, PortkitError
+from portkit.packaging.plain import Backend, build_plain_wheel, repack, unpack
+from portkit.packaging.project import Project
+from portkit.tuning import lock
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the worker is asked for."""
+
+    project: Project
+    # The project's specs, with modules in place of files.
+    sources: tuple[str, ...]
+    profiles: tuple[str, ...]
+    # Two copies of the plain wheel's files: one to import, and one to add to.
+    site: Path
+    tree: Path
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    kernel: str
+    # The dtypes and compile-time scalars of each program.
+    programs: list[str]
+    shapes: list[dict[str, int]]
+    # How many of each kind, and how many of them have a schedule from the lock.
+    files: dict[str, int]
+    tuned_files: int
+
+
+@dataclass(frozen=True)
+class Report:
+    wheel: Path
+    kernels: list[KernelReport]
+    warnings: list[str]
+
+
+def build_wheel(
+    project: Project,
+    backend: Backend,
+    folder: Path,
+    profiles: Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
+) -> Report:
+    """Nothing is written to `folder` unless the build succeeds."""
+    files = {source: _file_of(project, source) for source in project.specs}
+    with tempfile.TemporaryDirectory(prefix="portkit-") as name:
+        scratch = Path(name).resolve()
+        tree = unpack(build_plain_wheel(project.root, backend, scratch, settings), scratch)
+        site = Path(shutil.copytree(tree, scratch / "site"))
+        inside = {file: _place_in_wheel(file, tree) for file in files.values() if file}
+        # Each kernel finds the lock that its calls find in the project.
+        for original, copy in [(project.root, site), *((old.parent, site / new.parent) for old, new in inside.items())]:
+            if found := lock.nearest(original):
+                lock.read(found)
+                shutil.copyfile(found, copy / lock.NAME)
+        sources = tuple(
+            f"{module_name(inside[file])}:{split_source(source)[1]}".rstrip(":") if file else source
+            for source, file in files.items()
+        )
+        order = Order(project, sources, tuple(profiles or project.shipped_profiles), site, tree)
+        try:
+            kernels, warnings = _run_worker(order, scratch / "exchange")
+        except PortkitError as error:
+            raise _at_home(error, site, inside) from None
+        return Report(_deliver(repack(tree, scratch), folder), kernels, warnings)
+
+
+def _file_of(project: Project, source: str) -> Path | None:
+    """None for a module's name or a library kernel's."""
+    path = split_source(source)[0]
+    if (project.root / path).is_file():
+        return (project.root / path).absolute()
+    if path.endswith(".py") or not all(part.isidentifier() for part in path.split(".")):
+        raise InputError(f"`specs` lists {path}, and there is no such file in {project.root}", "give FILE.py[:NAME]")
+    return None
+
+
+def _place_in_wheel(file: Path, tree: Path) -> Path:
+    """A backend may drop `src/` or rename a folder, so the copy is found by its content and the end of its path."""
+    content = file.read_bytes()
+    copies = [
+        path.relative_to(tree) for path in tree.rglob("*.py") if path.name == file.name and path.read_bytes() == content
+    ]
+    if not copies:
+        raise InputError(
+            f"{file} is in `specs`, but the build backend leaves it out of the wheel",
+            "move it into the project's package, or list it in the backend's settings, such as setuptools' py-modules",
+        )
+    return max(sorted(copies), key=lambda copy: sum(copy.parts[-n:] == file.parts[-n:] for n in range(len(file.parts))))
+
+
+def _run_worker(order: Order, exchange: Path) -> tuple[list[KernelReport], list[str]]:
+    exchange.write_bytes(pickle.dumps(order))
+    # What the author's Python prints must not land in a JSON report, and its sets must have one order.
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "portkit.packaging.worker", exchange],
+        cwd=order.project.root,
+        env=os.environ | {"PYTHONHASHSEED": "0"},
+        stdin=subprocess.DEVNULL,
+        stdout=2,
+    )
+    if done.returncode:
+        raise CompileError(f"the process that compiles the kernels ended with status {done.returncode}")
+    answer = pickle.loads(exchange.read_bytes())
+    if isinstance(answer, PortkitError):
+        raise answer
+    kernels, warnings = answer
+    return kernels, warnings
+
+
+def _at_home(error: PortkitError, site: Path, inside: Mapping[Path, Path]) -> PortkitError:
+    """The error with the author's own file in place of its temporary copy."""
+    cause = error.diagnostic
+    if cause.location is None or not Path(cause.location.path).is_relative_to(site):
+        return error
+    relative = Path(cause.location.path).relative_to(site)
+    homes = (old.parents[len(new.parts) - 1] / relative for old, new in inside.items())
+    home = next((path for path in homes if path.is_file()), relative)
+    return type(error)(cause.message, cause.help, replace(cause.location, path=str(home)))
+
+
+def _deliver(wheel: Path, folder: Path) -> Path:
+    partial = folder / f".{wheel.name}.{os.getpid()}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            shutil.copyfile(wheel, partial)
+            return partial.replace(folder / wheel.name)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}", "choose another folder with -o") from None
