@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-PACKAGES = {"cuda": "cuda.bindings", "torch": "torch", "triton": "triton"}
+PACKAGES = {"cuda": "cuda.bindings", "ray": "ray", "torch": "torch", "triton": "triton"}
 
 
 @functools.cache

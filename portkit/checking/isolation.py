@@ -49,13 +49,21 @@ class _Unpickler(pickle.Unpickler):
         return _SINGLETONS[name]
 
 
-def _send(connection: Connection, message: object) -> None:
+def dumps(message: object) -> bytes:
     _Pickler(stream := io.BytesIO()).dump(message)
-    connection.send_bytes(stream.getbuffer())
+    return stream.getvalue()
+
+
+def loads(pickled: bytes) -> Any:
+    return _Unpickler(io.BytesIO(pickled)).load()
+
+
+def _send(connection: Connection, message: object) -> None:
+    connection.send_bytes(dumps(message))
 
 
 def _receive(connection: Connection) -> Any:
-    return _Unpickler(io.BytesIO(connection.recv_bytes())).load()
+    return loads(connection.recv_bytes())
 
 
 class Isolated:

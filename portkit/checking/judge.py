@@ -21,6 +21,8 @@ from portkit.ir.operations import Array
 _SMALL_TILE = 16
 # These may overflow, and an infinity or NaN can reach a result at one tile size and be masked away at another.
 _WILD_VALUES = ("shifted", "large", "huge", "small", "tiny")
+# Of the grids and of the loops: the extremes of how far an infinity or NaN can reach, the cheapest to run first.
+_OTHER_TILES = ((1 << 20, 1 << 20), (_SMALL_TILE, _SMALL_TILE), (1, None), (None, 1))
 _MODEST = 1e30
 
 
@@ -106,8 +108,8 @@ def _wider_bounds(sample: Sample, tensor: ir.Tensor, bounds: Interval, reading: 
         yield select((other.low <= bounds.high) & (bounds.low <= other.high), hull(other, bounds), bounds)
     has_specials = sample.trial.values in ("infinite", "nan")
     if has_specials or (sample.trial.values in _WILD_VALUES and bounds.is_float):
-        for in_grid in (True, False):
-            result = sample.interpreted_finely(in_grid)[tensor.name]
+        for tiles in _OTHER_TILES:
+            result = sample.interpreted(*tiles)[tensor.name]
             both_finite = np.isfinite(result) & np.isfinite(bounds.low + bounds.high)
             yield bounds.forget(~_holds(bounds, result) & (has_specials | ~both_finite))
 

@@ -1,21 +1,37 @@
-"""Checks kernels on every target and profile that was asked for."""
+"""The cells of a check, each a kernel on a target and profile, and the verdict on each."""
 
 import functools
 import shlex
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from portkit.backends.protocol import TARGETS
+from portkit.calls.loading import find_kernels
+from portkit.checking import wheels
 from portkit.checking.cells import CellCheck, Outcome
 from portkit.checking.isolation import Crashed, Isolated, TimedOut
-from portkit.checking.plan import Plan
+from portkit.checking.plan import Plan, make_plan
+from portkit.checking.recipes import Pins
 from portkit.checking.subjects import INTERPRETER, subject_for
 from portkit.checking.trials import Group, Trial, read_replay, replay_text
-from portkit.errors import InputError, PortkitError, ProfileError
+from portkit.errors import InputError, LaunchError, PortkitError, ProfileError
 from portkit.evidence import Evidence
-from portkit.profiles import Profile, load_profile
+from portkit.ir.dtypes import DType
+from portkit.language.kernel import Kernel
+from portkit.packaging.store import shipment_of
+from portkit.profiles import Profile, built_in_names, load_profile
+
+Status = Literal["passed", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Row:
+    # The kernel, as the command line names it.
+    source: str
+    kernel: str
+    pins: Pins
 
 
 @dataclass(frozen=True)
@@ -26,15 +42,17 @@ class Column:
     # As the user gave it.
     profile_text: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.target}/{self.profile.name}" if self.profile else self.target
+
 
 @dataclass(frozen=True)
 class Cell:
-    # The kernel, as the command line names it.
     source: str
     kernel: str
     target: str
     profile: str
-    status: Literal["passed", "failed", "skipped"]
+    status: Status
     outcome: Outcome
     seconds: float
     # Why it failed or was skipped.
@@ -44,15 +62,53 @@ class Cell:
 
 @dataclass(frozen=True)
 class Request:
+    columns: tuple[Column, ...]
     required: Evidence = Evidence.SKIPPED
     run_seconds: float = 120
+    dtypes: tuple[DType, ...] = ()
+    quick: bool = False
     replay: str | None = None
+    # The installed wheel whose binaries are checked, in place of what would be compiled now.
+    wheel: str | None = None
     # The command-line words that shaped the plans, which a reproducing command repeats.
     words: tuple[str, ...] = ()
 
+    def cell(self, row: Row, column: Column, outcome: Outcome, seconds: float = 0) -> Cell:
+        profile = column.profile.name if column.profile and column.target != INTERPRETER else ""
+        status, message = self._verdict(outcome, column.target)
+        reproduce = ""
+        if outcome.failure:
+            chosen = ["--profile", column.profile_text or profile] if profile else []
+            replay = replay_text(outcome.failure.group, outcome.failure.trial)
+            words = [row.source, "--target", column.target, *chosen, *self.words, "--replay", replay]
+            reproduce = shlex.join(["portkit", "check", *words])
+        return Cell(row.source, row.kernel, column.target, profile, status, outcome, seconds, message, reproduce)
 
-def columns_for(targets: Sequence[str], profile_texts: Sequence[str]) -> list[Column]:
-    profiles = {text: load_profile(text) for text in profile_texts}
+    def failure(self, row: Row, column: Column, message: str) -> Cell:
+        """For a cell that no trial reached."""
+        return replace(self.cell(row, column, Outcome()), status="failed", message=message)
+
+    def _verdict(self, outcome: Outcome, target: str) -> tuple[Status, str]:
+        if outcome.failure:
+            return "failed", outcome.failure.fault.message
+        required = self.required
+        # Beside real targets, the interpreter is only their yardstick.
+        if target == INTERPRETER and len(self.columns) > 1:
+            required = min(required, Evidence.CPU)
+        if outcome.evidence < required:
+            reason = f" ({outcome.reason})" if outcome.reason else ""
+            return "failed", f"{outcome.evidence}{reason}, but --require asks for: {required}"
+        return ("skipped", outcome.reason) if outcome.evidence == Evidence.SKIPPED else ("passed", "")
+
+
+def profiles_named(texts: Sequence[str], targets: Sequence[str] = ()) -> dict[str, Profile]:
+    """`all` stands for the built-in profiles, or for those that take one of `targets`."""
+    every = [name for name in built_in_names() if not targets or set(targets) & set(load_profile(name).targets)]
+    return {name: load_profile(name) for text in texts for name in (every if text == "all" else [text])}
+
+
+def columns_for(targets: Sequence[str], profile_texts: Sequence[str]) -> tuple[Column, ...]:
+    profiles = profiles_named(profile_texts, targets)
     for profile in profiles.values():
         if targets and not set(targets) & set(profile.targets):
             message = f"the profile {profile.name} cannot be built for {' or '.join(targets)}"
@@ -61,69 +117,75 @@ def columns_for(targets: Sequence[str], profile_texts: Sequence[str]) -> list[Co
     for target in dict.fromkeys(targets or (INTERPRETER, *TARGETS)):
         matching = [Column(target, profile, text) for text, profile in profiles.items() if target in profile.targets]
         columns += matching or ([Column(target)] if targets or not profiles else [])
-    return columns
+    return tuple(columns)
 
 
-class Matrix:
-    """One worker for each target serves every kernel."""
+def shipped_columns(kernels: Collection[Kernel], targets: Sequence[str], texts: Sequence[str]) -> tuple[Column, ...]:
+    """Those that a wheel has binaries for, less any that the options leave out."""
+    binaries = [binary for kernel in kernels for binary in shipment_of(kernel.spec).binaries]
+    named = {profile.name: (profile, text) for text, profile in profiles_named(texts).items()}
+    archs = {binary.profile: binary.arch for binary in binaries if not binary.arch.startswith("compute_")}
+    columns = []
+    for target, name in dict.fromkeys((binary.target, binary.profile) for binary in binaries):
+        if (not targets or target in targets) and (not named or name in named):
+            # The file of the author's own profile is not in the wheel.
+            profile, text = named.get(name) or (replace(load_profile(archs[name]), name=name), archs[name])
+            columns.append(Column(target, profile, name if name in built_in_names() else text))
+    lacking = {*targets, *(() if "all" in texts else named)} - {*(one.target for one in columns), *archs}
+    if lacking or not columns:
+        problems = (shipment_of(kernel.spec).problem for kernel in kernels)
+        cause = next(filter(None, problems), f"it holds {', '.join(archs) or 'none that these kernels can find'}")
+        raise LaunchError(f"the wheel has no binaries for {' or '.join(sorted(lacking)) or 'this check'}: {cause}")
+    return tuple(columns)
 
-    def __init__(self, columns: Sequence[Column], request: Request, progress: Callable[[str], None]) -> None:
-        self._columns, self._request, self._progress = columns, request, progress
-        self._workers = {one.target: Isolated(subject_for(one.target), request.run_seconds) for one in columns}
+
+class Checker:
+    """Checks cells one at a time. One worker for each target serves every kernel, and a row's cells share a plan."""
+
+    def __init__(self, request: Request, progress: Callable[[str], None] = lambda _: None) -> None:
+        self.request, self._progress = request, progress
+        subject = wheels.BinarySubject if request.wheel else subject_for
+        self._workers = {one.target: Isolated(subject(one.target), request.run_seconds) for one in request.columns}
+        self._planned: tuple[Row, Plan] | None = None
 
     def close(self) -> None:
         for worker in self._workers.values():
             worker.close()
 
-    def check(self, source: str, plan: Plan) -> Iterator[Cell]:
-        only = _replayed(plan, self._request.replay) if self._request.replay else None
-        for column in self._columns:
-            started, worker, name = time.monotonic(), self._workers[column.target], plan.kernel.spec.name
-            profile = column.profile
-            self._show(name, column.target, "starting")
+    def check(self, row: Row, column: Column) -> Cell:
+        plan, check = self._plan(row), wheels.BinaryCheck if self.request.wheel else CellCheck
+        if self.request.wheel and column.profile:
             try:
-                profile = worker.open(profile)
-            except (PortkitError, Crashed, TimedOut) as error:
-                outcome = Outcome(reason=error.diagnostic.message if isinstance(error, PortkitError) else str(error))
-            else:
-                outcome = CellCheck(plan, worker, profile, functools.partial(self._show, name, column.target)).run(only)
-            profile_name = profile.name if profile and column.target != INTERPRETER else ""
-            status, message = self._verdict(outcome, column.target)
-            reproduce = self._command(source, column, profile_name, outcome)
-            yield Cell(
-                source,
-                name,
-                column.target,
-                profile_name,
-                status,
-                outcome,
-                time.monotonic() - started,
-                message,
-                reproduce,
+                plan = wheels.binary_plan(plan, wheels.sound_binaries(plan.kernel, column.target, column.profile))
+            except LaunchError as error:
+                return self.request.failure(row, column, error.diagnostic.message)
+        only = _replayed(plan, self.request.replay) if self.request.replay else None
+        started, worker = time.monotonic(), self._workers[column.target]
+        show = functools.partial(self._show, row.kernel, column.target)
+        show("starting")
+        try:
+            profile = worker.open(column.profile)
+        except (PortkitError, Crashed, TimedOut) as error:
+            outcome = Outcome(reason=error.diagnostic.message if isinstance(error, PortkitError) else str(error))
+        else:
+            column = Column(column.target, profile, column.profile_text)
+            outcome = check(plan, worker, profile, show).run(only)
+        return self.request.cell(row, column, outcome, time.monotonic() - started)
+
+    def _plan(self, row: Row) -> Plan:
+        if self._planned is None or self._planned[0] != row:
+            self._progress(f"planning {row.kernel}")
+            if self.request.wheel:
+                wheels.wheel_kernels(self.request.wheel)  # A library kernel finds its binaries once those are imported.
+            (kernel,) = find_kernels(row.source).values()
+            dtypes = self.request.dtypes or (
+                wheels.shipped_dtypes(Plan(kernel, row.pins)) if self.request.wheel else ()
             )
+            self._planned = row, make_plan(kernel, row.pins, dtypes, quick=self.request.quick)
+        return self._planned[1]
 
     def _show(self, kernel: str, target: str, step: str) -> None:
         self._progress(f"{kernel} on {target}: {step}")
-
-    def _verdict(self, outcome: Outcome, target: str) -> tuple[Literal["passed", "failed", "skipped"], str]:
-        if outcome.failure:
-            return "failed", outcome.failure.fault.message
-        required = self._request.required
-        # Beside real targets, the interpreter is only their yardstick.
-        if target == INTERPRETER and len(self._workers) > 1:
-            required = min(required, Evidence.CPU)
-        if outcome.evidence < required:
-            reason = f" ({outcome.reason})" if outcome.reason else ""
-            return "failed", f"{outcome.evidence}{reason}, but --require asks for: {required}"
-        return ("skipped", outcome.reason) if outcome.evidence == Evidence.SKIPPED else ("passed", "")
-
-    def _command(self, source: str, column: Column, profile_name: str, outcome: Outcome) -> str:
-        if not outcome.failure:
-            return ""
-        profile = ["--profile", column.profile_text or profile_name] if profile_name else []
-        replay = replay_text(outcome.failure.group, outcome.failure.trial)
-        words = [source, "--target", column.target, *profile, *self._request.words, "--replay", replay]
-        return shlex.join(["portkit", "check", *words])
 
 
 def _replayed(plan: Plan, text: str) -> tuple[Group, Trial]:

@@ -52,14 +52,17 @@ class Plan:
         return self._samples[flavour, trial]
 
 
-def make_plan(kernel: Kernel, pins: Pins, dtypes: Sequence[DType] = ()) -> Plan:
+def make_plan(kernel: Kernel, pins: Pins, dtypes: Sequence[DType] = (), *, quick: bool = False) -> Plan:
     """Each of `dtypes` gets every kind of group. Without them, f32 does, and the 16-bit types get a few."""
     plan = Plan(kernel, pins)
     flags = [s.name for s in kernel.spec.scalars if s.kind == "bool" and s.name not in pins.numbers]
     singly = [(flag,) for flag in flags]
     flips = list(dict.fromkeys([*singly, tuple(flags), *itertools.combinations(flags, 2)] if flags else []))
     for case in range(len(kernel.cases) or 1):
-        for rank, dtype in enumerate(dtypes or _usual_dtypes(plan, case)):
+        if quick:
+            plan.groups += _quick_groups(plan, case, dtypes, tuple(flags))
+            continue
+        for rank, dtype in enumerate(dtypes or usual_dtypes(plan, case)):
             rank = 0 if dtypes else min(rank, 2)
             has_dot = bool(plan.recipe(Flavour(dtype, (), case)).flow.dots)
             kinds = (
@@ -80,7 +83,16 @@ def make_plan(kernel: Kernel, pins: Pins, dtypes: Sequence[DType] = ()) -> Plan:
     return plan
 
 
-def _usual_dtypes(plan: Plan, case: int) -> list[DType]:
+def _quick_groups(plan: Plan, case: int, dtypes: Sequence[DType], flags: tuple[str, ...]) -> Iterator[Group]:
+    """Two variants that differ in all they can: ragged as the case has it, and aligned in the next dtype, flipped."""
+    usual = [] if dtypes else usual_dtypes(plan, case)[:2]
+    for ragged, aligned in [(dtype, dtype) for dtype in dtypes] or [(usual[0], usual[-1])]:
+        yield from _groups(plan, Flavour(ragged, (), case), ["quick"])
+        flipped = list(_groups(plan, Flavour(aligned, flags, case), ["tiled"]))
+        yield from flipped or _groups(plan, Flavour(aligned, (), case), ["tiled"])
+
+
+def usual_dtypes(plan: Plan, case: int) -> list[DType]:
     """Those that the spec takes and that give different programs, the author's first."""
     candidates: list[DType | None] = [f32, bf16, f16]
     if plan.kernel.cases:
@@ -126,6 +138,10 @@ class _Designer:
         if kind == "usual":
             every = trials([usual], VALUES) + trials(self._edges(_EDGES)) + trials([short], VALUES[1:4])
             return [Group(kind, flavour, every + trials([sizer.each((1,), 1)], ("normal", "negative")))]
+        if kind == "quick":
+            return [Group(kind, flavour, trials([usual], ("normal", "large")) + trials([short], ("negative", "nan")))]
+        if kind == "tiled":
+            return [Group(kind, flavour, trials([sizer.each((144, 272, 80), 48) or powers]), widened_to="fast")]
         if kind == "small":
             every = trials([usual], ("normal", "negative", "large", "infinite")) + trials(self._edges((1, 16, 33)))
             every += trials(self._long(1025), ("positive", "small"))

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from portkit.checking.matrix import Cell
+from portkit.checking.matrix import Cell, Request
 
+FORMAT = 1
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
@@ -58,8 +59,9 @@ def as_text(cells: Sequence[Cell]) -> str:
     return "\n\n".join([*blocks, f"{summary}, in {sum(cell.outcome.trials for cell in cells)} trials{unchecked}"])
 
 
-def as_json(cells: Sequence[Cell]) -> dict[str, Any]:
-    return {"passed": has_passed(cells), "cells": [_cell_json(cell) for cell in cells]}
+def as_json(cells: Sequence[Cell], request: Request) -> dict[str, Any]:
+    head = {"format": FORMAT, "passed": has_passed(cells), "quick": request.quick, "wheel": request.wheel}
+    return head | {"cells": [_cell_json(cell) for cell in cells]}
 
 
 def _cell_json(cell: Cell) -> dict[str, Any]:

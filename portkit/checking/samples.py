@@ -30,7 +30,7 @@ class Sample:
     arguments: Mapping[str, Any]
     call: Call
     _expected: dict[Reading, dict[str, Expected] | Undecidable] = field(default_factory=dict)
-    _interpreted: dict[bool, dict[str, Array]] = field(default_factory=dict)
+    _interpreted: dict[tuple[int | None, int | None], dict[str, Array]] = field(default_factory=dict)
 
     @property
     def parameters(self) -> Sequence[ir.Tensor]:
@@ -57,17 +57,16 @@ class Sample:
                 self._expected[reading] = reason.with_traceback(None)
         return self._expected[reading]
 
-    def interpreted_finely(self, in_grid: bool) -> dict[str, Array]:
-        """What the interpreter leaves in each tensor, with tiles of one element in the grids or else in the loops."""
-        if in_grid not in self._interpreted:
+    def interpreted(self, grid_tile: int | None, loop_tile: int | None) -> dict[str, Array]:
+        """What the interpreter leaves in each tensor with these tiles, or with its own for None."""
+        key = grid_tile, loop_tile
+        if key not in self._interpreted:
             program, views = self.call.program, [buffer.view() for buffer in self.buffers()]
             of_grids = [index for grid in program.grids for index in grid.indices]
-            tiles = {axis.name: 1 for axis in loop_axes(program) if (axis in of_grids) == in_grid}
+            tiles = {axis.name: tile for axis in loop_axes(program) if (tile := key[axis not in of_grids])}
             interpreter.run(program, views, self.call.values, tile=tiles)
-            self._interpreted[in_grid] = {
-                t.name: point(view).low for t, view in zip(self.parameters, views, strict=True)
-            }
-        return self._interpreted[in_grid]
+            self._interpreted[key] = {t.name: point(view).low for t, view in zip(self.parameters, views, strict=True)}
+        return self._interpreted[key]
 
 
 def make_sample(spec: Spec, recipe: Recipe, trial: Trial) -> Sample | None:

@@ -57,7 +57,7 @@ class TargetSubject:
         status = survey(self._target)
         if status.evidence == Evidence.SKIPPED:
             raise ToolchainError("; ".join(status.remedies))
-        self._place = _gpu_place(self._target) if status.evidence == Evidence.DEVICE else HOST
+        self._place = gpu_place(self._target) if status.evidence == Evidence.DEVICE else HOST
         self._can_run = status.evidence > Evidence.COMPILED
         arch = backend(self._target).detect_arch(self._place) if self._can_run else None
         local = choose_profile(self._target, arch)
@@ -110,7 +110,7 @@ def _torch_view(torch: Any, memory: Any, buffer: Buffer) -> Any:
     return typed.as_strided(buffer.geometry.shape, buffer.geometry.strides, buffer.offset)
 
 
-def _gpu_place(target: str) -> Place:
+def gpu_place(target: str) -> Place:
     """With torch, the guard bands lie on the GPU too. Without it, the target copies host arrays there."""
     if not importlib.util.find_spec("torch"):
         return HOST

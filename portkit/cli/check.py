@@ -3,8 +3,8 @@
 import contextlib
 import os
 import sys
-import tomllib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -12,18 +12,27 @@ import click
 from portkit.cli import json_option, print_json
 from portkit.errors import InputError
 from portkit.evidence import Evidence
+from portkit.packaging.project import read_project
 
 _TARGETS = ("interpreter", "cuda", "hip", "sycl", "triton")
+
+ray_option = click.option(
+    "--ray", "address", metavar="ADDRESS", help="Run each job on a worker of this Ray cluster that has its accelerator."
+)
 
 
 @click.command()
 @click.argument("sources", metavar="[SPEC.py[:NAME]]...", nargs=-1)
 @click.option("--target", "targets", multiple=True, type=click.Choice(_TARGETS), help="Repeatable. [default: all]")
-@click.option("--profile", "profiles", multiple=True, help="A name, an architecture or a file. Repeatable.")
+@click.option("--profile", "profiles", multiple=True, help="A name, an architecture, a file or `all`. Repeatable.")
 @click.option("--require", type=click.Choice(("device", "cpu", "compiled")), help="Fail on weaker evidence.")
 @click.option("--dtype", "dtypes", multiple=True, metavar="[TENSOR=]D", help="[default: f32, bf16 and f16]")
 @click.option("--shape", "shapes", multiple=True, metavar="m=4096,k=512", help="Fix these sizes in every trial.")
 @click.option("--set", "scalars", multiple=True, metavar="NAME=VALUE", help="Fix a scalar.")
+@click.option("--quick", is_flag=True, help="Two variants and five trials for each cell.")
+@click.option("--jobs", "-j", type=click.IntRange(0), default=1, help="Cells at a time; 0 for one on each core.")
+@ray_option
+@click.option("--wheel", metavar="FILE|NAME", help="Check the binaries of this installed wheel, and compile nothing.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Of the random inputs.")
 @click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), default=120.0, help="Seconds for one call.")
 @click.option("--replay", metavar="TRIAL", help="Run one trial, as a failure's report gives it.")
@@ -37,6 +46,10 @@ def command(
     dtypes: tuple[str, ...],
     shapes: tuple[str, ...],
     scalars: tuple[str, ...],
+    quick: bool,
+    jobs: int,
+    address: str | None,
+    wheel: str | None,
     seed: int,
     timeout: float,
     replay: str | None,
@@ -50,39 +63,59 @@ def command(
     """
     # The matrices are small, and idle BLAS threads would spin on the cores that the compilers need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from portkit.benching.workers import spare_cores
     from portkit.calls.loading import find_kernels
-    from portkit.checking import report
-    from portkit.checking.matrix import Matrix, Request, columns_for
-    from portkit.checking.plan import make_plan
+    from portkit.checking import report, running
+    from portkit.checking.matrix import Request, Row, columns_for, shipped_columns
     from portkit.checking.recipes import Pins
+    from portkit.checking.wheels import wheel_kernels
     from portkit.cli._settings import read_settings
+    from portkit.fleet.bundle import bundle_for
+    from portkit.fleet.cluster import join
 
-    if not sources:
-        sources, listed = read_pyproject(Path("pyproject.toml"))
+    if address is not None and jobs != 1:
+        raise InputError("--jobs does not go with --ray", "a cluster runs a job on each of its accelerators")
+    if address is not None and wheel:
+        raise InputError("--wheel does not go with --ray", "run it where the wheel is installed")
+    if not sources and not wheel:
+        project = read_project(Path("pyproject.toml"))
+        sources, listed = project.specs, project.profiles
         profiles = profiles or (() if targets else listed)
     given = {"--dtype": dtypes, "--shape": shapes, "--set": scalars, "--seed": (str(seed),) if seed else ()}
-    words = tuple(word for option, texts in given.items() for text in texts for word in (option, text))
-    request = Request(Evidence[(require or "skipped").upper()], timeout, replay, words)
-    columns = columns_for(targets, profiles)
+    words = [word for option, texts in given.items() for text in texts for word in (option, text)]
+    words += ["--quick"] * quick + (["--wheel", wheel] if wheel else [])
     if junit:
         _write(junit, b"")
 
-    cells = []
+    placed: list[running.Placed] = []
     # What the author's Python prints must not land in a JSON report.
-    with contextlib.redirect_stdout(sys.stderr):
-        kernels = {name: kernel for source in sources for name, kernel in find_kernels(source).items()}
+    with contextlib.redirect_stdout(sys.stderr), contextlib.ExitStack() as stack:
+        shipped = wheel_kernels(wheel) if wheel else {}
+        kernels = {name: kernel for source in sources for name, kernel in find_kernels(source).items()} or shipped
+        columns = shipped_columns(kernels.values(), targets, profiles) if wheel else columns_for(targets, profiles)
         settings = read_settings([kernel.spec for kernel in kernels.values()], dtypes, shapes + scalars)
-        with _progress() as show, contextlib.closing(Matrix(columns, request, show)) as matrix:
-            for source, kernel in kernels.items():
-                show(f"planning {kernel.spec.name}")
-                pins = Pins(settings.named_dtypes, settings.numbers(kernel.spec), seed)
-                for cell in matrix.check(source, make_plan(kernel, pins, settings.usual_dtypes)):
-                    cells.append(cell)
-                    place = f"[{len(cells)}/{len(kernels) * len(columns)}] {cell.kernel} on {report.column_name(cell)}"
-                    print(f"{place}: {report.verdict(cell)}, {cell.seconds:.1f} s", file=sys.stderr)
+        rows = [
+            Row(source, kernel.spec.name, Pins(settings.named_dtypes, settings.numbers(kernel.spec), seed))
+            for source, kernel in kernels.items()
+        ]
+        required = Evidence[(require or "skipped").upper()]
+        request = Request(columns, required, timeout, settings.usual_dtypes, quick, replay, wheel, tuple(words))
+        if address is not None:
+            cluster = stack.enter_context(join(address, bundle_for(kernels.values()), print))
+            request = replace(request, columns=running.fleet_columns(columns, cluster))
+            coming = running.check_on_cluster(rows, request, cluster, print)
+        elif jobs != 1:
+            coming = running.check_in_parallel(rows, request, jobs or spare_cores(), print)
+        else:
+            coming = running.check_in_turn(rows, request, stack.enter_context(_progress()))
+        for index, cell in stack.enter_context(contextlib.closing(coming)):
+            placed.append((index, cell))
+            place = f"[{len(placed)}/{len(rows) * len(request.columns)}] {cell.kernel} on {report.column_name(cell)}"
+            print(f"{place}: {report.verdict(cell)}, {cell.seconds:.1f} s")
+    cells = [cell for _, cell in sorted(placed, key=lambda one: one[0])]
     if junit:
         _write(junit, report.as_junit(cells))
-    print_json(report.as_json(cells)) if as_json else click.echo(report.as_text(cells))
+    print_json(report.as_json(cells, request)) if as_json else click.echo(report.as_text(cells))
     sys.exit(0 if report.has_passed(cells) else 1)
 
 
@@ -108,16 +141,3 @@ def _write(path: Path, content: bytes) -> None:
             file.write(content)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
-def read_pyproject(path: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    try:
-        table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("portkit", {}) if path.is_file() else {}
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {error}") from None
-    specs, profiles = table.get("specs", []), table.get("profiles", [])
-    if not all(isinstance(items, list) and all(isinstance(item, str) for item in items) for items in (specs, profiles)):
-        raise InputError(f"`specs` and `profiles` in {path} must be lists of strings", 'write specs = ["kernels.py"]')
-    if not specs:
-        raise InputError("no kernel was given", f"name a SPEC.py, or list `specs` under [tool.portkit] in {path}")
-    return tuple(specs), tuple(profiles)

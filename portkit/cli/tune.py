@@ -1,5 +1,6 @@
 """`portkit tune`: finds fast schedules, and writes them to portkit.lock."""
 
+import contextlib
 import math
 import sys
 from pathlib import Path
@@ -8,8 +9,9 @@ import click
 
 from portkit.cli import json_option, print_json
 from portkit.cli._workloads import read_workloads, workload_options
-from portkit.cli.check import read_pyproject
+from portkit.cli.check import ray_option
 from portkit.errors import InputError
+from portkit.packaging.project import read_project
 
 _INTERRUPTED = 130
 
@@ -22,6 +24,7 @@ _INTERRUPTED = 130
 @click.option(
     "--lock", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="[default: the project's]"
 )
+@ray_option
 @json_option
 def command(
     sources: tuple[str, ...],
@@ -32,6 +35,7 @@ def command(
     profiles: tuple[str, ...],
     seconds: float,
     lock: Path | None,
+    address: str | None,
     as_json: bool,
 ) -> None:
     """Search for each kernel's fastest schedule, and keep it in portkit.lock, where calls find it.
@@ -40,12 +44,14 @@ def command(
     this machine, the lock gets a model's choice, marked as untuned.
     """
     from portkit.profiles import load_profile
-    from portkit.tuning.tuner import Outcome, Tuner, lock_for, require_usable
+    from portkit.tuning.remote import tune_on_cluster
+    from portkit.tuning.tuner import Outcome, lock_for, require_usable, tune_here
 
     if not 0 < seconds < math.inf:
         raise InputError(f"--seconds is {seconds:g}", "give a positive number")
     if not sources:
-        sources, listed = read_pyproject(Path("pyproject.toml"))
+        project = read_project(Path("pyproject.toml"))
+        sources, listed = project.specs, project.profiles
         profiles = profiles or listed
     chips = [load_profile(profile) for profile in profiles]
     workloads = [(one, lock or lock_for(one)) for one in read_workloads(sources, shapes, dtypes, scalars)]
@@ -55,12 +61,15 @@ def command(
 
     outcomes: list[Outcome] = []
     status = 0
+    if address is None:
+        coming = tune_here(workloads, targets, chips, seconds)
+    else:
+        coming = tune_on_cluster(workloads, targets, chips, seconds, address, lambda news: click.echo(news, err=True))
     try:
-        with Tuner() as tuner:
-            for target, chip in tuner.destinations(targets, chips):
-                for workload, path in workloads:
-                    outcomes.append(tuner.tune(workload, target, chip, path, seconds))
-                    click.echo(outcomes[-1], err=as_json)
+        with contextlib.closing(coming):
+            for outcome in coming:
+                outcomes.append(outcome)
+                click.echo(outcome, err=as_json)
     except KeyboardInterrupt:
         click.echo("Interrupted. The lock keeps the best schedules that were checked so far.", err=True)
         status = _INTERRUPTED

@@ -3,7 +3,7 @@
 import functools
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,6 +31,8 @@ class Outcome:
     reason: str = ""
     # The lock already had a timed schedule, which stays.
     kept: bool = False
+    # The GPU that timed the choice.
+    device: str | None = None
     tally: Tally = field(default_factory=Tally)
     seconds: float = 0
 
@@ -97,6 +99,15 @@ def require_usable(path: Path) -> None:
         raise InputError(f"cannot write {path}", "choose a file in a writable folder with --lock")
 
 
+def pair_up(targets: Sequence[str], profiles: Sequence[Profile]) -> list[tuple[str, Profile]]:
+    """Each profile with those of the targets that it takes, or with its own if none is given."""
+    pairs = [(target, one) for one in profiles for target in targets or one.targets[:1] if target in one.targets]
+    for target in set(targets) - {target for target, _ in pairs}:
+        names = " or ".join(profile.name for profile in profiles)
+        raise InputError(f"{names} cannot be built for {target}", "leave out --target, or add a --profile for it")
+    return pairs
+
+
 class Tuner:
     def __init__(self) -> None:
         self._resources = ExitStack()
@@ -123,11 +134,7 @@ class Tuner:
                 (target, choose_profile(target, gpu.arch if gpu and target in (gpu.target, "triton") else None))
                 for target in targets or [gpu.target if gpu else "cuda"]
             ]
-        pairs = [(target, one) for one in profiles for target in targets or one.targets[:1] if target in one.targets]
-        for target in set(targets) - {target for target, _ in pairs}:
-            names = " or ".join(profile.name for profile in profiles)
-            raise InputError(f"{names} cannot be built for {target}", "leave out --target, or add a --profile for it")
-        return pairs
+        return pair_up(targets, profiles)
 
     def tune(self, workload: Workload, target: str, profile: Profile, path: Path, seconds: float) -> Outcome:
         gpu, started = self.gpu, time.monotonic()
@@ -151,7 +158,7 @@ class Tuner:
         return outcome
 
     def search(self, outcome: Outcome, device: str, seconds: float, **options: float) -> None:
-        save, incumbent = functools.partial(_save, outcome, device), _incumbent(outcome)
+        save, incumbent = functools.partial(save_choice, outcome, device), _incumbent(outcome)
         search = Search(outcome.rig, self._compilers, self._timing, outcome.tally, save, **options)
         search.run(seconds, incumbent.schedule if incumbent else None)
 
@@ -160,7 +167,7 @@ class Tuner:
         if (incumbent := _incumbent(outcome)) and incumbent.tuned:
             outcome.choice, outcome.kept = Choice(incumbent.schedule, Evidence.SKIPPED), True
         else:
-            _save(outcome, None, model_choice(outcome.rig, self._timing, outcome.tally))
+            save_choice(outcome, None, model_choice(outcome.rig, self._timing, outcome.tally))
 
     def _warm(self, target: str) -> None:
         if target not in self._warm_targets:
@@ -171,12 +178,21 @@ class Tuner:
                 job.result()
 
 
+def tune_here(
+    workloads: Sequence[tuple[Workload, Path]], targets: Sequence[str], profiles: Sequence[Profile], seconds: float
+) -> Generator[Outcome, None, None]:
+    with Tuner() as tuner:
+        for target, profile in tuner.destinations(targets, profiles):
+            for workload, path in workloads:
+                yield tuner.tune(workload, target, profile, path, seconds)
+
+
 def _incumbent(outcome: Outcome) -> lock.Entry | None:
     key = lock.key_of(outcome.rig.job(Schedule()), outcome.rig.target)
     return next((entry for entry in lock.read(outcome.path) if entry.key == key), None)
 
 
-def _save(outcome: Outcome, device: str | None, choice: Choice) -> None:
+def save_choice(outcome: Outcome, device: str | None, choice: Choice) -> None:
     rig, workload = outcome.rig, outcome.rig.workload
     job, kernel = rig.job(choice.schedule), workload.kernel.spec.name
     if not is_library(workload.kernel):
@@ -187,4 +203,4 @@ def _save(outcome: Outcome, device: str | None, choice: Choice) -> None:
         times = {"microseconds": choice.microseconds, "default_microseconds": choice.default_microseconds}
         notes |= {"device": device} | {name: round(spent, 2) for name, spent in times.items()}
     lock.save(outcome.path, kernel, job, lock.Entry(lock.key_of(job, rig.target), choice.schedule, bool(device)), notes)
-    outcome.choice = choice
+    outcome.choice, outcome.device = choice, device

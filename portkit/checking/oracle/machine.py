@@ -19,6 +19,8 @@ from portkit.ir.formulas import evaluate
 from portkit.ir.operations import Array
 
 _MOST_STATEMENTS = 150_000
+# Of one tile's atomic additions whose place rounding decides.
+_MOST_UNSURE = 20_000
 
 
 class Undecidable(Exception):
@@ -68,6 +70,7 @@ class _Memory:
         self.hits: dict[int, Array] = {}
         # Of the atomic additions to each element: how many, and the sum of their sizes.
         self.terms, self.sizes = np.zeros(start.low.shape), np.zeros(start.low.shape)
+        self._added_to: Interval | None = None
 
     def address(self, indices: Sequence[Interval], shape: Sequence[int]) -> tuple[Array, Array]:
         """Each element's flat place, and whether it is in range."""
@@ -86,13 +89,19 @@ class _Memory:
         return Interval(tile.low, tile.low) if tile.is_exact else tile
 
     def store(self, store: ir.Store, indices: Sequence[Interval], tile: Interval, may_race: bool) -> None:
-        if not all(index.is_exact for index in indices):
-            self.bounds, self.untouched = self.bounds.forget(True), np.zeros_like(self.untouched)
-            return
         flat, inside = self.address(indices, tile.low.shape)
+        if not all(index.is_exact for index in indices):
+            unsure = np.any([np.broadcast_to(index.varies, flat.shape) for index in indices], axis=0)
+            if not store.atomic_add or np.count_nonzero(unsure) > _MOST_UNSURE:
+                self.bounds, self.untouched = self.bounds.forget(True), np.zeros_like(self.untouched)
+                return
+            places = [index.map(lambda end: np.broadcast_to(end, unsure.shape)[unsure]) for index in indices]
+            self._maybe_add(places, tile.map(lambda end: end[unsure]))
+            inside = inside & ~unsure
         flat, tile = flat[inside], tile.map(lambda end: end[inside])
         self.untouched.put(flat, False)
         if store.atomic_add:
+            self._begin_adding()
             np.add.at(self.terms.reshape(-1), flat, 1)
             np.add.at(self.sizes.reshape(-1), flat, tile.map(lambda end: end.astype(np.float64)).magnitude)
         elif may_race:
@@ -105,6 +114,25 @@ class _Memory:
             else:
                 memory.put(flat, end)
 
+    def _maybe_add(self, places: Sequence[Interval], terms: Interval) -> None:
+        """Each term may or may not be added to each element that its indices could name."""
+        self._begin_adding()
+        terms = hull(terms, point(np.zeros_like(terms.low)))
+        for n, size in enumerate(terms.map(lambda end: end.astype(np.float64)).magnitude):
+            box = tuple(slice(max(int(place.low[n]), 0), max(int(place.high[n]) + 1, 0)) for place in places)
+            self.bounds.low[box] += terms.low[n]
+            self.bounds.high[box] += terms.high[n]
+            self.terms[box] += 1
+            self.sizes[box] += size
+            self.untouched[box] = False
+
+    def _begin_adding(self) -> None:
+        """An integer that is not known exactly may wrap, so what it holds counts among the terms."""
+        if not self.dtype.is_float and self.bounds is not self._added_to:
+            held = self.bounds.map(lambda end: end.astype(np.float64)).magnitude
+            self.sizes += np.where(self.bounds.varies, np.where(held >= self.dtype.limits[1], np.inf, held), 0)
+            self._added_to = self.bounds
+
     def round_additions(self) -> None:
         """Charges a grid's atomic additions for their rounding, in whatever order they came."""
         if not self.terms.any():
@@ -116,7 +144,8 @@ class _Memory:
             underflow = self.terms * limits.smallest_normal * (1 if self.dtype.bytes > 2 else 2 * limits.roundoff)
             added = reductions.with_summing_error(loosen(self.bounds, 0, underflow), sizes, error, self.dtype)
         else:
-            added = self.bounds.forget((self.bounds.low != self.bounds.high) & (self.sizes > self.dtype.limits[1]))
+            may_wrap = (self.bounds.low != self.bounds.high) & (self.sizes > self.dtype.limits[1])
+            added = self.bounds.forget(may_wrap | np.isinf(self.sizes))
         self.bounds = select(self.terms > 0, added, self.bounds).map(np.array)
         self.terms, self.sizes = np.zeros_like(self.terms), np.zeros_like(self.sizes)
 

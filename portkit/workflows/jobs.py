@@ -1,0 +1,115 @@
+"""The jobs of a project's CI, as shell steps that any provider can run."""
+
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from portkit.profiles import Profile
+from portkit.workflows.settings import Runner, Settings
+
+RESULTS = "portkit-results"
+WHEELS = "portkit-dist"
+SOURCE_VARIABLE = "PORTKIT_SOURCE"
+WHEEL_JOB = "wheel"
+_ENVIRONMENT = ".portkit-venv"
+_PORTKIT = f"{_ENVIRONMENT}/bin/portkit"
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    lines: tuple[str, ...]
+    # The file in RESULTS that it writes.
+    report: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    steps: tuple[Step, ...]
+    # Those that follow once the wheel has been fetched.
+    wheel_steps: tuple[Step, ...] = ()
+    # None for a machine with no GPU.
+    runner: Runner | None = None
+
+    @property
+    def reports(self) -> list[str]:
+        return [step.report for step in (*self.steps, *self.wheel_steps) if step.report]
+
+
+def jobs_of(settings: Settings) -> list[Job]:
+    """All but the summary."""
+    tools = [tool for profile in settings.profiles for tool in _tools(profile, profile.targets)]
+    check = _check(settings, "Check every target", "no-gpu", ["--require", "compiled", "--jobs", "0"])
+    jobs = [Job("no-gpu", (_install(settings), _set_up(tools), check))]
+    if settings.wheel:
+        compilers = [profile.targets[0] for profile in settings.wheel_profiles if profile.targets[0] != "triton"]
+        build = Step("Build the wheel", (f"rm -rf {WHEELS}", _portkit("build", settings.wheel, "-o", WHEELS)))
+        jobs.append(Job(WHEEL_JOB, (_install(settings), *([_set_up(compilers)] if compilers else []), build)))
+        # Of a wheel's binaries, these can run on the CPU.
+        runtimes = [name for one in settings.wheel_profiles for name in one.targets if name in ("sycl", "triton")]
+        steps = (_install(settings), *([_set_up(runtimes)] if runtimes else []))
+        jobs.append(Job("installed", steps, _wheel_steps(settings, "installed", ["--require", "compiled"])))
+    for runner in settings.runners:
+        name = "device-" + re.sub(r"[^A-Za-z0-9_-]", "-", runner.profile.name)
+        targets = [word for target in runner.targets for word in ("--target", target)]
+        words = ["--profile", runner.profile_text, *targets, "--require", "device"]
+        steps = (
+            _install(settings, runner),
+            _set_up(_tools(runner.profile, runner.targets)),
+            _check(settings, "Check on the device", name, words),
+        )
+        is_shipped = runner.profile.name in (profile.name for profile in settings.wheel_profiles)
+        jobs.append(Job(name, steps, _wheel_steps(settings, name, words) if is_shipped else (), runner))
+    return jobs
+
+
+def summary_install(settings: Settings) -> Step:
+    return Step("Install portkit", (_new_environment(), _pip(settings)))
+
+
+def summary_command() -> str:
+    return _portkit("ci", "summary", RESULTS)
+
+
+def _tools(profile: Profile, targets: Sequence[str]) -> list[str]:
+    return [*targets, *(["ascend"] if profile.vendor == "huawei" else [])]
+
+
+def _portkit(*words: str) -> str:
+    return shlex.join([_PORTKIT, *words])
+
+
+def _new_environment(*options: str) -> str:
+    return shlex.join(["python3", "-m", "venv", "--clear", *options, _ENVIRONMENT])
+
+
+def _pip(settings: Settings, *requirements: str) -> str:
+    """portkit's source is named every time, so that pip never looks for it in an index."""
+    unset = f'"${{{SOURCE_VARIABLE}:?set this CI variable to the path or URL of portkit}}"'
+    source = shlex.quote(settings.install) if settings.install else unset
+    return " ".join([f"{_ENVIRONMENT}/bin/pip install --quiet", source, *map(shlex.quote, requirements)])
+
+
+def _install(settings: Settings, runner: Runner | None = None) -> Step:
+    # A vendor's machine has that vendor's own torch.
+    first = (*runner.before, _new_environment("--system-site-packages")) if runner else (_new_environment(),)
+    clean = f"rm -rf {RESULTS} && mkdir {RESULTS}"
+    return Step("Install portkit", (clean, *first, _pip(settings, *settings.requirements)))
+
+
+def _set_up(tools: Iterable[str]) -> Step:
+    return Step("Install the toolchains", (_portkit("setup", *dict.fromkeys(tools)),))
+
+
+def _check(settings: Settings, title: str, report: str, words: Sequence[str], pattern: str = "") -> Step:
+    command = " ".join(filter(None, [_portkit("check", *words, *settings.options), pattern]))
+    return Step(title, (f"{command} --json > {RESULTS}/{report}.json",), f"{report}.json")
+
+
+def _wheel_steps(settings: Settings, job: str, words: Sequence[str]) -> tuple[Step, ...]:
+    return (
+        Step("Install the wheel", (f"{_pip(settings)} {WHEELS}/*.whl",)),
+        _check(settings, "Check the installed wheel", f"{job}.wheel", words, f"--wheel {WHEELS}/*.whl"),
+    )

@@ -1,0 +1,133 @@
+"""`[tool.portkit.ci]` in the author's pyproject.toml."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from portkit.errors import InputError
+from portkit.packaging.project import read_project, read_pyproject
+from portkit.profiles import Profile, load_profile
+from portkit.profiles.tables import suggestion
+
+PROVIDERS = {"github": ".github/workflows/portkit.yml", "gitlab": ".gitlab-ci.yml"}
+_KEYS = ("install", "requirements", "image", "branches", "options", "wheel", "runners", *PROVIDERS)
+_RUNNER_KEYS = ("labels", "targets", "before")
+_VENDORS = ("nvidia", "amd", "intel", "huawei")
+# A URL or a path, which pip looks up in no index.
+_LOCATION = re.compile(r"(portkit\s*@\s*)?[\w+]+://\S+|\.{1,2}|[^\n@]*/[^\n]*|[^\n@]*\.(whl|tar\.gz|zip)")
+
+
+@dataclass(frozen=True)
+class Runner:
+    profile: Profile
+    # As [tool.portkit] has it.
+    profile_text: str
+    labels: tuple[str, ...]
+    targets: tuple[str, ...]
+    # Shell lines that ready the machine.
+    before: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Settings:
+    profiles: tuple[Profile, ...]
+    runners: tuple[Runner, ...]
+    # Where portkit comes from. If it is empty, a variable of the CI service says.
+    install: str
+    requirements: tuple[str, ...]
+    image: str
+    branches: tuple[str, ...]
+    # More words for each `portkit check`.
+    options: tuple[str, ...]
+    # The folder of the project whose wheel is built, or None.
+    wheel: str | None
+    # The profiles that the wheel is built for.
+    wheel_profiles: tuple[Profile, ...]
+    # By provider.
+    files: Mapping[str, Path]
+
+
+@dataclass(frozen=True)
+class _Table:
+    content: Any
+    title: str
+
+    def allow(self, keys: tuple[str, ...]) -> None:
+        if not isinstance(self.content, dict):
+            raise InputError(f"[{self.title}] must be a table")
+        for key in self.content.keys() - set(keys):
+            raise InputError(f"[{self.title}] has an unknown key `{key}`", suggestion(key, keys))
+
+    def text(self, key: str, usual: str) -> str:
+        if not isinstance(value := self.content.get(key, usual), str):
+            raise InputError(f"`{key}` in [{self.title}] must be a string")
+        return value
+
+    def text_or_off(self, key: str, usual: str) -> str | None:
+        value = self.content.get(key, True)
+        return None if value is False else usual if value is True else self.text(key, usual)
+
+    def texts(self, key: str, *usual: str) -> tuple[str, ...]:
+        value = self.content.get(key, list(usual))
+        if not isinstance(value, list) or not all(isinstance(item, str) and item for item in value):
+            raise InputError(f"`{key}` in [{self.title}] must be a list of strings")
+        return tuple(value)
+
+
+def read_settings(path: Path) -> Settings:
+    data, profiles = read_pyproject(path), _profiles_of(path)
+    table = _Table(data["tool"]["portkit"].get("ci", {}), "tool.portkit.ci")
+    table.allow(_KEYS)
+    install = table.text("install", "")
+    if install and not _LOCATION.fullmatch(install):
+        raise InputError(
+            f"`install` is {install!r}, which pip would look up in an index, where portkit is not published",
+            'give a path or a URL, as in install = "git+https://HOST/portkit.git@COMMIT"',
+        )
+    runners = _Table(table.content.get("runners", {}), "tool.portkit.ci.runners")
+    runners.allow((*(profile.name for profile in profiles.values()), *_VENDORS))
+    needed = _Table(data.get("project", {}), "project").texts("dependencies")
+    others = [line for line in needed if not re.match(r"portkit(?![\w.-])", line, re.IGNORECASE)]
+    wheel = table.text_or_off("wheel", ".")
+    files = {name: table.text_or_off(name, usual) for name, usual in PROVIDERS.items()}
+    return Settings(
+        profiles=tuple(profiles.values()),
+        runners=tuple(filter(None, (_runner(runners, text, profile) for text, profile in profiles.items()))),
+        install=install,
+        requirements=(*others, *table.texts("requirements")),
+        image=table.text("image", "python:3.11-bookworm"),
+        branches=table.texts("branches", "main"),
+        options=table.texts("options"),
+        wheel=wheel,
+        wheel_profiles=tuple(_profiles_of(path.parent / wheel / path.name).values()) if wheel else (),
+        files={name: path.parent / file for name, file in files.items() if file},
+    )
+
+
+def _profiles_of(path: Path) -> dict[str, Profile]:
+    project = read_project(path)
+    if not project.profiles:
+        raise InputError(f"[tool.portkit] in {path} lists no profiles", 'add profiles = ["hopper", "cdna3"]')
+    loaded = {text: load_profile(project.root / text if text.endswith(".toml") else text) for text in project.profiles}
+    return dict({profile.name: (text, profile) for text, profile in loaded.items()}.values())
+
+
+def _runner(runners: _Table, text: str, profile: Profile) -> Runner | None:
+    key = profile.name if profile.name in runners.content else profile.vendor
+    # portkit does not launch on Huawei's chips.
+    given = runners.content.get(key, profile.vendor != "huawei")
+    if given is False or given == []:
+        return None
+    if not isinstance(given, dict):
+        given = {} if given is True else {"labels": [given] if isinstance(given, str) else given}
+    table = _Table(given, f"{runners.title}.{key}")
+    table.allow(_RUNNER_KEYS)
+    # The torch that pip brings drives only NVIDIA's GPUs, and Triton runs through torch.
+    targets = table.texts("targets", *profile.targets[: None if profile.vendor == "nvidia" else 1])
+    if not targets or not set(targets) <= set(profile.targets):
+        raise InputError(f"`targets` in [{table.title}] must be some of {', '.join(profile.targets)}")
+    if not (labels := table.texts("labels", "self-hosted", profile.name)):
+        return None
+    return Runner(profile, text, labels, targets, table.texts("before"))

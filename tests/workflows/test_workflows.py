@@ -1,0 +1,201 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from portkit.backends.cache import cache_root
+from portkit.backends.toolchains.conda import create_with_rattler
+from portkit.backends.toolchains.installing import install_once
+from portkit.cli import main
+
+ROOT = Path(__file__).parents[2]
+GITHUB, GITLAB = Path(".github/workflows/portkit.yml"), Path(".gitlab-ci.yml")
+PYPROJECT = """
+[build-system]
+requires = ["setuptools"]
+build-backend = "setuptools.build_meta"
+
+[project]
+name = "tiny"
+version = "1.0"
+dependencies = ["portkit"]
+
+[tool.portkit]
+specs = ["src/tiny/kernels.py"]
+dtypes = ["f32"]
+profiles = {profiles}
+
+[tool.portkit.ci]
+{ci}
+"""
+KERNELS = """
+import portkit as pk
+
+@pk.kernel("n -> n")
+def double(x, out):
+    for i in pk.grid(x.shape[0]):
+        out[i] = 2 * x[i]
+"""
+EVERY_PROFILE = ["hopper", "blackwell", "cdna3", "xe-hpc", "ascend"]
+EVERY_SETTING = """
+install = "git+https://example.org/portkit.git@v1"
+requirements = ["scipy>=1.10; python_version < '4'"]
+branches = ["main", "release/1.x"]
+options = ["--quick"]
+
+[tool.portkit.ci.runners]
+nvidia = ["gpu", "it's: odd"]
+blackwell = false
+cdna3 = { labels = ["mi300"], targets = ["hip", "triton"], before = ["source /opt/env.sh"] }
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    def make(profiles=("hopper",), ci=""):
+        Path("pyproject.toml").write_text(PYPROJECT.format(profiles=json.dumps(profiles), ci=ci))
+
+    (tmp_path / "project/src/tiny").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "project")
+    Path("src/tiny/__init__.py").touch()
+    Path("src/tiny/kernels.py").write_text(KERNELS)
+    return make
+
+
+def ci(*words):
+    return CliRunner().invoke(main, ["ci", *words], catch_exceptions=False)
+
+
+def actionlint(*files):
+    prefix = install_once(cache_root() / "tools/actionlint", lambda new: create_with_rattler(new, ["actionlint"]))
+    env = os.environ | {"PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(["actionlint", *files], env=env, capture_output=True, text=True)
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("settings", ["", EVERY_SETTING, "wheel = false"])
+def test_the_github_workflow_passes_actionlint(project, settings):
+    project(EVERY_PROFILE, settings)
+    assert ci().exit_code == 0
+    assert actionlint(GITHUB) == (0, "")
+    GITHUB.write_text(GITHUB.read_text().replace("job.status", "job.state"))
+    assert actionlint(GITHUB)[0] == 1
+
+
+@pytest.mark.parametrize("folder", [".", "examples/gated"])
+def test_the_committed_workflows_are_current(folder, monkeypatch):
+    monkeypatch.chdir(ROOT / folder)
+    result = ci("--check", "--json")
+    assert result.exit_code == 0, result.output
+    assert actionlint(next(iter(json.loads(result.stdout)["files"]))) == (0, "")
+
+
+def test_both_providers_get_the_same_commands_on_the_chosen_runners(project):
+    project(EVERY_PROFILE, EVERY_SETTING)
+    ci()
+    github, gitlab = yaml.safe_load(GITHUB.read_text())["jobs"], yaml.safe_load(GITLAB.read_text())
+    devices = {"device-hopper": ["gpu", "it's: odd"], "device-cdna3": ["mi300"], "device-xe-hpc": ["xe-hpc"]}
+    assert list(github) == ["no-gpu", "wheel", "installed", *devices, "summary"]
+    assert github["summary"]["needs"] == list(github)[:-1]
+    for name in list(github)[:-1]:
+        job = gitlab[f"portkit-{name}"]
+        steps = [step["run"] for step in github[name]["steps"] if "run" in step and "if" not in step]
+        assert "".join(steps).splitlines() == job["script"]
+        assert job.get("tags") == devices.get(name)
+        assert any("--require device" in line for line in job["script"]) == (name in devices)
+        assert all("git+https://example.org" in line for line in job["script"] if "pip install" in line)
+    assert "'[\"mi300\"]'" in github["device-cdna3"]["runs-on"]
+
+
+def test_stale_files_are_found_and_edited_ones_are_kept(project):
+    def states(*words):
+        result = ci(*words, "--json")
+        return result.exit_code, list(json.loads(result.stdout).get("files", {}).values())
+
+    project()
+    assert (states("--check"), GITHUB.exists()) == ((1, ["missing", "missing"]), False)
+    assert states() == (0, ["written", "written"])
+    assert states("--check") == (0, ["current", "current"])
+    project(["hopper", "cdna3"])
+    GITLAB.write_text(edited := GITLAB.read_text() + "# mine\n")
+    assert states() == (2, [])
+    assert (states("--check"), GITLAB.read_text()) == ((1, ["stale", "edited"]), edited)
+    assert states("--provider", "github") == (0, ["written"])
+    assert states("--force") == (0, ["current", "written"])
+
+
+@pytest.mark.parametrize(
+    ("profiles", "settings", "message"),
+    [
+        ([], "", "lists no profiles"),
+        (["hoper"], "", "no profile 'hoper'"),
+        (["hopper"], 'install = "portkit"', "look up in an index"),
+        (["hopper"], 'install = "portkit[cuda]>=0.1"', "look up in an index"),
+        (["hopper"], 'instal = "."', "unknown key `instal`"),
+        (["hopper"], "runners.cdna3 = []", "unknown key `cdna3`"),
+        (["hopper"], "runners.hopper = 3", "list of strings"),
+        (["hopper"], 'runners.hopper.targets = ["hip"]', "some of cuda, triton"),
+    ],
+)
+def test_bad_settings_are_explained(project, profiles, settings, message):
+    project(profiles, settings)
+    result = ci()
+    assert (result.exit_code, message in result.stderr, GITHUB.exists()) == (2, True, False)
+
+
+@pytest.fixture
+def machine(tmp_path):
+    """The environment of a runner on which pip finds portkit's dependencies installed, and has no index."""
+    source, others = tmp_path / "portkit", tmp_path / "packages"
+    source.mkdir()
+    for name in ("portkit", "backends", "translators", "templates", "hw_profiles"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "setup.py", "README.md"):
+        shutil.copy(ROOT / name, source)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source]
+    subprocess.run(build, check=True, capture_output=True)
+    others.mkdir()
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if "portkit" not in entry.name:
+            (others / entry.name).symlink_to(entry)
+    return os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(others),
+        "PIP_NO_INDEX": "1",
+        "PIP_COMPILE": "0",
+        "PORTKIT_SOURCE": str(next(tmp_path.glob("portkit-*.whl"))),
+        "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md"),
+    }
+
+
+@pytest.mark.needs("cuda", "triton")
+def test_the_jobs_without_a_gpu_run_and_the_summary_misses_the_other(project, machine):
+    def run(job):
+        scripts = [step["run"].replace("${{ job.status }}", "success") for step in jobs[job]["steps"] if "run" in step]
+        shell = ["bash", "-eo", "pipefail", "-c", "".join(scripts)]
+        done = subprocess.run(shell, env=machine, capture_output=True, text=True)
+        shutil.copytree("portkit-results", "../artifacts", dirs_exist_ok=True)
+        return done
+
+    project(["sm_75"], 'options = ["--quick"]')
+    ci()
+    jobs = yaml.safe_load(GITHUB.read_text())["jobs"]
+    for job in ("no-gpu", "wheel", "installed"):
+        done = run(job)
+        assert done.returncode == 0, done.stderr
+    shutil.copytree("../artifacts", "portkit-results", dirs_exist_ok=True)
+    assert run("summary").returncode == 1
+    _, _, row, *notes = Path(machine["GITHUB_STEP_SUMMARY"]).read_text().splitlines()
+    assert row.replace("\\*", "").strip("| ").split(" | ") == [
+        "`double`",
+        "cuda: compiled only<br>triton: ran on the CPU<br>cuda wheel: compiled only<br>triton wheel: ran on the CPU"
+        "<br>**device-sm_75: missing**",
+    ]
+    assert notes[-1] == "- **device-sm_75**: missing: it did not run, or left nothing"
