@@ -14,10 +14,11 @@ from portkit.ir.dtypes import boolean as bool
 from portkit.language.source import Source, read_source
 
 __all__ = [
-    "Const", "Tensor", "abs", "arange", "argmax", "atomic_add", "bf16", "bool", "ceil", "cos", "cumsum", "dot",
-    "e4m3", "e4m3fnuz", "e5m2", "each", "erf", "exp", "exp2", "f16", "f32", "f64", "floor", "full", "gather", "grid",
-    "i8", "i16", "i32", "i64", "inline", "log", "log2", "max", "maximum", "min", "minimum", "require", "rsqrt",
-    "scratch", "sigmoid", "sin", "sqrt", "sum", "tanh", "tiles", "u8", "u32", "uniform", "where", "zeros",
+    "Const", "Tensor", "abs", "arange", "argmax", "atomic_add", "bf16", "bool", "ceil", "clip", "cos", "cumsum",
+    "dot", "e4m3", "e4m3fnuz", "e5m2", "each", "erf", "exp", "exp2", "f16", "f32", "f64", "floor", "full",
+    "gather", "grid", "i8", "i16", "i32", "i64", "inline", "log", "log2", "max", "maximum", "min",
+    "minimum", "require", "rsqrt", "scratch", "sigmoid", "sin", "sqrt", "sum", "tanh", "tiles",
+    "u8", "u32", "uniform", "where", "zeros",
 ]  # fmt: skip
 
 _Scalar = TypeVar("_Scalar")
@@ -150,6 +151,11 @@ def minimum(x: Tile, y: Tile) -> Tile:
 @_intrinsic
 def maximum(x: Tile, y: Tile) -> Tile:
     """The greater of each pair. NaN propagates."""
+
+
+@_intrinsic
+def clip(x: Tile, low: Tile, high: Tile) -> Tile:
+    """`minimum(maximum(x, low), high)`."""
 
 
 @_intrinsic

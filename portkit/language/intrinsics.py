@@ -262,6 +262,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "dot": dot,
     "uniform": _uniform,
     "where": select,
+    "clip": lambda builder, x, low, high: compute(builder, "minimum", compute(builder, "maximum", x, low), high),
     "cumsum": _cumsum,
 }
 INTRINSICS = {getattr(api, name): rule for name, rule in _BY_NAME.items()}

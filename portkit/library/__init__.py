@@ -9,7 +9,7 @@ from portkit.library.activations import (
     swiglu,
     swiglu_backward,
 )
-from portkit.library.attention_gradients import attention_backward
+from portkit.library.attention_gradients import attention_backward, sliding_window_backward, soft_cap_backward
 from portkit.library.attentions import (
     grouped_query_attention,
     relative_bias_attention,
@@ -41,7 +41,7 @@ __all__ = [  # noqa: RUF022
     "grouped_swiglu", "gumbel_sample", "rope", "adamw", "dora_compose", "causal_conv1d",
     "spmv", "jacobi", "axpy", "gemv", "histogram",
     "softmax_backward", "rmsnorm_backward", "layernorm_backward", "add_rmsnorm_backward", "swiglu_backward",
-    "cross_entropy_backward",
+    "cross_entropy_backward", "sliding_window_backward", "soft_cap_backward",
     "KERNELS",
 ]  # fmt: skip
 

@@ -89,7 +89,7 @@ def relative_bias_attention(
                 score += bias[h, 2 * reach]
             else:
                 entry = reach + j.index[None, :] - i.index[:, None]
-                score += bias[h, pk.minimum(pk.maximum(entry, 0), 2 * reach)]
+                score += bias[h, pk.clip(entry, 0, 2 * reach)]
             if causal:
                 score = hide_future(score, i, j)
             top, total, acc = attend(score, v[b, h // share, j, :], top, total, acc)
@@ -128,12 +128,12 @@ def for_each_head(x: Array, heads: int) -> Array:
 
 def dense_weights(scores: Array, causal: bool, seen: Array | bool = True) -> Array:
     """The softmax of each row over the keys that it sees, in NumPy."""
-    seen = seen & (_distances(scores) <= 0) if causal else seen
+    seen = seen & (distances(scores) <= 0) if causal else seen
     log_total = np.logaddexp.reduce(np.where(seen, scores, -math.inf), axis=-1, keepdims=True)
     return np.exp(np.where(seen, scores - log_total, -math.inf))
 
 
-def _distances(scores: Array) -> Array:
+def distances(scores: Array) -> Array:
     """Each key's position less each query's."""
     return np.asarray(np.arange(scores.shape[-1]) - np.arange(scores.shape[-2])[:, None])
 
@@ -148,7 +148,7 @@ def dense_attention(q: Array, k: Array, v: Array, scale: float, causal: bool = F
 
 def _sliding_window(q: Array, k: Array, v: Array, scale: float, window: int) -> Array:
     scores = dense_scores(q, k) * scale
-    return _dense(scores, v, True, _distances(scores) > -window)
+    return _dense(scores, v, True, distances(scores) > -window)
 
 
 def _soft_cap(q: Array, k: Array, v: Array, scale: float, cap: float, causal: bool = False) -> Array:
@@ -157,7 +157,7 @@ def _soft_cap(q: Array, k: Array, v: Array, scale: float, cap: float, causal: bo
 
 def _relative_bias(q: Array, k: Array, v: Array, bias: Array, scale: float, causal: bool = False) -> Array:
     scores = dense_scores(q, k) * scale
-    return _dense(scores + bias.take(_distances(scores) + bias.shape[1] // 2, axis=1, mode="clip"), v, causal)
+    return _dense(scores + bias.take(distances(scores) + bias.shape[1] // 2, axis=1, mode="clip"), v, causal)
 
 
 def _varlen(q: Array, k: Array, v: Array, starts: Array, scale: float, causal: bool = False) -> Array:
@@ -165,7 +165,7 @@ def _varlen(q: Array, k: Array, v: Array, starts: Array, scale: float, causal: b
     return np.concatenate([dense_attention(q, k, v, scale, causal) for q, k, v in sequences], axis=1).swapaxes(0, 1)
 
 
-def grouped_inputs(
+def _grouped_inputs(
     rng: np.random.Generator,
     b: int = 2,
     h: int = 4,
@@ -180,9 +180,9 @@ def grouped_inputs(
 
 
 def _with(**scalars: object) -> Callable[..., Arguments]:
-    @functools.wraps(grouped_inputs)
+    @functools.wraps(_grouped_inputs)
     def inputs(rng: np.random.Generator, **options: Any) -> Arguments:
-        return grouped_inputs(rng, **options) | scalars
+        return _grouped_inputs(rng, **options) | scalars
 
     return inputs
 
@@ -198,7 +198,7 @@ def _biased_inputs(
     reach: int = 9,
     dtype: str = "f32",
 ) -> Arguments:
-    return grouped_inputs(rng, b, h, g, s, t, d, dtype) | {"bias": normal(rng, dtype, h, 2 * reach + 1)}
+    return _grouped_inputs(rng, b, h, g, s, t, d, dtype) | {"bias": normal(rng, dtype, h, 2 * reach + 1)}
 
 
 def _varlen_inputs(

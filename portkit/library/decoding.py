@@ -44,8 +44,8 @@ def paged_decode(
     page, groups = k.shape[1], k.shape[2]
     share, capacity = heads_per_group(heads, groups), table.shape[1] * page
     splits = (capacity + span - 1) // span
-    wide = pk.f64 if q.dtype == pk.f64 else pk.f32
-    partial, log_totals = pk.scratch((batch, heads, splits, depth), wide), pk.scratch((batch, heads, splits), wide)
+    partial = pk.scratch((batch, heads, splits, depth), q.dtype.compute)
+    log_totals = pk.scratch((batch, heads, splits), q.dtype.compute)
 
     for b, split, g in pk.grid(pk.each(batch), pk.each(splits), pk.each(groups)):
         group = g * share + pk.arange(share)
@@ -78,8 +78,7 @@ def gumbel_sample(
     batch, vocab = hidden.shape[0], weight.shape[0]
     pk.require(temperature >= 0 and span > 0 and vocab > 0)
     splits = (vocab + span - 1) // span
-    scores = pk.scratch((batch, splits), pk.f64 if hidden.dtype == pk.f64 else pk.f32)
-    tokens = pk.scratch((batch, splits), pk.i64)
+    scores, tokens = pk.scratch((batch, splits), hidden.dtype.compute), pk.scratch((batch, splits), pk.i64)
 
     for split, i in pk.grid(pk.each(splits), batch):
         best, token = pk.full(i, value=-math.inf), pk.full(i, value=split * span, dtype=pk.i64)

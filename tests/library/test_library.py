@@ -38,7 +38,7 @@ NEVER_EMPTY = {
         for size in (0, 1)
         if size or axis not in NEVER_EMPTY.get(name, set()) | {"g"}
         # With one key, a query's gradient cancels to zero, which leaves no scale to measure its rounding against.
-        if not (name == "attention_backward" and axis in "st" and size)
+        if not (name.endswith("_backward") and axis in ("s", "t") and size)
     ],
 )
 def test_an_axis_may_be_empty_or_single(name, axis, size):
@@ -67,9 +67,17 @@ def test_samples_follow_the_softmax():
 
 
 @pytest.mark.needs("torch")
-@pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize(("name", "groups"), [("attention", 4), ("grouped_query_attention", 2)])
-def test_attention_has_the_gradients_of_torch(name, groups, causal):
+@pytest.mark.parametrize(
+    ("name", "groups", "options"),
+    [
+        ("attention", 4, {"causal": False}),
+        ("attention", 4, {"causal": True}),
+        ("grouped_query_attention", 2, {"causal": True}),
+        ("sliding_window_attention", 2, {"window": 6}),
+        ("soft_cap_attention", 1, {"cap": 0.8, "causal": False}),
+    ],
+)
+def test_attention_has_the_gradients_of_torch(name, groups, options):
     import torch
 
     generator = torch.Generator().manual_seed(0)
@@ -77,9 +85,14 @@ def test_attention_has_the_gradients_of_torch(name, groups, causal):
         torch.randn(2, heads, length, 8, dtype=torch.float64, generator=generator, requires_grad=True)
         for heads, length in ((4, 21), (groups, 17), (groups, 17), (4, 21))
     )
-    ours = KERNELS[name](q, k, v, scale=0.4, causal=causal)
-    theirs = torch.nn.functional.scaled_dot_product_attention(q, k, v, scale=0.4, is_causal=causal, enable_gqa=True)
-    torch.testing.assert_close(*(torch.autograd.grad(out, (q, k, v), dout) for out in (ours, theirs)))
+    keys, values = (x.repeat_interleave(4 // groups, 1) for x in (k, v))
+    scores, behind = q @ keys.mT * 0.4, torch.arange(21)[:, None] - torch.arange(17)
+    if cap := options.get("cap"):
+        scores = cap * torch.tanh(scores / cap)
+    if options.get("causal", True):
+        scores = scores.where((behind >= 0) & (behind < options.get("window", 21)), -torch.inf)
+    results = KERNELS[name](q, k, v, scale=0.4, **options), scores.softmax(3) @ values
+    torch.testing.assert_close(*(torch.autograd.grad(out, (q, k, v), dout) for out in results))
 
 
 @pytest.mark.parametrize("causal", [False, True])

@@ -111,7 +111,7 @@ def nan_propagates(x, top, bottom, first, clamped):
     for i in pk.grid(x.shape[0]):
         row = x[i, :]
         top[i], bottom[i], first[i] = pk.max(row, axis=1), pk.min(row, axis=1), pk.argmax(row, axis=1)
-        clamped[i, :] = pk.minimum(1, pk.maximum(row, -1))
+        clamped[i, :] = pk.clip(row, -1, 1)
 
 
 @rule(nan_propagates)
