@@ -1,7 +1,7 @@
 """The backward passes of attention.
 
-They have no atomics, so they give the same bits every time. The pass for `dq` finds the softmax's denominators again on
-its way, so the forward pass need save nothing but its result.
+They have no atomics, so they give the same bits every time. The pass for `dq` finds the softmax's denominators again
+on its way, so the forward pass need save nothing but its result.
 """
 
 import functools
@@ -70,10 +70,9 @@ def _backward(
     for b, g, row in pk.grid(pk.each(batch), pk.each(groups), keys):
         key, value = k[b, g, row, :], v[b, g, row, :]
         dkey, dvalue = pk.zeros(row, depth), pk.zeros(row, depth)
+        end = queries if window is None else min(row.stop + window, queries)
         for h in range(g * share, (g + 1) * share):
-            for col in pk.tiles(
-                row.start if causal else 0, queries if window is None else min(row.stop + window, queries)
-            ):
+            for col in pk.tiles(row.start if causal else 0, end):
                 query, dresult = q[b, h, col, :], dout[b, h, col, :]
                 log_total, mean_dweight = log_totals[b, h, col], mean_dweights[b, h, col]
                 product, dweight = pk.dot(key, query.T), pk.dot(value, dresult.T)
