@@ -78,3 +78,10 @@ PK_HOST_DEVICE To pk_as(From from) {
     return pk_as<To>(pk_as<Unsigned<sizeof(From)>>(from));
   }
 }
+
+#ifdef __HIP__
+PK_DEVICE dim3 pk_threadIdx() { return {threadIdx.x, threadIdx.y, threadIdx.z}; }
+PK_DEVICE dim3 pk_blockIdx() { return {blockIdx.x, blockIdx.y, blockIdx.z}; }
+PK_DEVICE dim3 pk_blockDim() { return {blockDim.x, blockDim.y, blockDim.z}; }
+PK_DEVICE dim3 pk_gridDim() { return {gridDim.x, gridDim.y, gridDim.z}; }
+#endif

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from portkit.backends.toolchains import hip
-from portkit.translators.hip.tables import COMPAT, tables
+from portkit.translators.hip.tables import tables
+from portkit.translators.porting.tables import COMPAT
 
 pytestmark = pytest.mark.needs("hip")
 # These need OpenGL, RCCL or PyTorch for ROCm, which the toolchain does not hold.
@@ -15,17 +16,19 @@ ABSENT = {"gl", "nccl", "torch"}
 
 def test_every_hip_name_header_and_guard_exists(tmp_path):
     table, toolchain = tables(), hip.require()
-    wanted = (name for _, row in table.headers if row.library not in ABSENT for name in row.hip if "*" not in name)
+    wanted = (name for _, row in table.headers if row.library not in ABSENT for name in row.ported if "*" not in name)
     lines = ["#define HIPBLAS_V2", *(f"#include <{name}>" for name in dict.fromkeys(wanted))]
     lines += ["#include <thrust/execution_policy.h>", "#include <thrust/system/hip/error.h>"]
-    names = {row.hip for row in table.names.values() if row.library not in ABSENT and re.match(r"[A-Za-z_]", row.hip)}
+    names = {
+        row.ported for row in table.names.values() if row.library not in ABSENT and re.match(r"[A-Za-z_]", row.ported)
+    }
     for name in sorted(names):
         is_namespace = name == "hipcub" or name.endswith("::hip")
         use = f"using namespace {name};" if is_namespace else f"using ::{name};"
         lines += [f"#ifndef {name.rpartition(':')[2]}", f"namespace probe {{ {use} }}", "#endif"]
     for row in table.guards.values():
         if row.library:
-            lines += [f"#ifndef {row.hip}", f"#error {row.hip}", "#endif"]
+            lines += [f"#ifndef {row.ported}", f"#error {row.ported}", "#endif"]
     (tmp_path / "names.hip").write_text("\n".join(lines))
     command = [*toolchain.command("gfx942"), "-std=c++17", "-w", "-ferror-limit=0", "--cuda-host-only", "-fsyntax-only"]
     done = subprocess.run([*command, tmp_path / "names.hip"], env=toolchain.env, capture_output=True, text=True)

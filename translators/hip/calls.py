@@ -6,6 +6,7 @@ from collections import Counter
 
 from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.tables import tables
+from portkit.translators.porting.hazards import check_launch_site
 from portkit.translators.source.outline import Function
 from portkit.translators.source.values import constant, size_of
 
@@ -32,11 +33,11 @@ def port_calls(draft: HipDraft) -> None:
             continue
         draft.replace(token, "<<<", "launch", launch.opener[-1])
         draft.replace(launch.closer.start, ">>>", "launch", launch.closer[-1])
-        _check_launch_site(draft, token, launch.closer[-1])
+        check_launch_site(draft, token, launch.closer[-1])
         if len(launch.configuration) > 2 and launch.configuration[2]:
             _check_shared(draft, launch.configuration[2], warn_if_unknown=False)
     for token in source.find(draft.surroundings.launch_macros & source.vocabulary, source.code):
-        _check_launch_site(draft, token, token)
+        check_launch_site(draft, token, token)
     _check_static_shared(draft)
     for token in source.find(set(_TAKES_KERNEL) & source.vocabulary):
         name, arguments = draft.words[token], source.arguments(token)
@@ -57,13 +58,6 @@ def port_string_lists(draft: HipDraft) -> None:
             is_null = draft.source.spelling(strings) in ("0", "NULL", "nullptr")
             if not is_null and draft.is_ported(token) and draft.outline.function_at(token):
                 draft.wrap(strings, "const_cast<const char**>(static_cast<const char* const*>(", "))", "nvrtc")
-
-
-def _check_launch_site(draft: HipDraft, first: int, last: int) -> None:
-    host_only = draft.is_live(first) and draft.source.arm_at(first) not in draft.surroundings.live_on_device
-    if draft.outline.is_on_device(first) and draft.is_ported(first) and not host_only:
-        message = "this launches a kernel from device code, which HIP cannot do"
-        draft.report("error", "device-launch", first, message, "launch it from the host", last)
 
 
 def _check_static_shared(draft: HipDraft) -> None:

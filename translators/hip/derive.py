@@ -13,7 +13,8 @@ from pathlib import Path
 
 import click
 
-from portkit.translators.hip.tables import DATA, rows
+from portkit.translators.hip.tables import DATA
+from portkit.translators.porting.tables import rows
 from portkit.translators.source.model import Source
 from portkit.translators.source.outline import Outline
 from portkit.translators.source.text import read_text

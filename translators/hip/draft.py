@@ -1,103 +1,55 @@
 """A file on its way to HIP."""
 
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-
-from portkit.translators.draft import Draft, Surroundings
-from portkit.translators.hip.sides import Side, Sides, combine
+from portkit.translators.draft import Surroundings
+from portkit.translators.hip.sides import PREDEFINED, Side, Sides, combine
+from portkit.translators.hip.tables import tables
+from portkit.translators.porting.draft import PortDraft, Settings
+from portkit.translators.porting.language import Language
 from portkit.translators.source.model import Source
 
+__all__ = ["HIP", "HipDraft", "Settings"]
 
-@dataclass(frozen=True)
-class Settings:
-    # The value of __CUDA_ARCH__ in device code.
-    cuda_arch: int = 800
-    # Names to leave as they are.
-    keep: frozenset[str] = frozenset()
-
-
-@dataclass
-class Shared:
-    """What the files of a translation unit tell each other."""
-
-    libraries: set[str] = field(default_factory=set)
-    headers: set[str] = field(default_factory=set)
-    # nvcc compiles it, and not only the host's compiler.
-    is_cuda: bool = False
-    # The author's own names at file scope, and their classes' members.
-    own_names: set[str] = field(default_factory=set)
-    own_members: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    namespace_aliases: dict[str, str] = field(default_factory=dict)
-    used_namespaces: set[str] = field(default_factory=set)
-    vector_aliases: set[str] = field(default_factory=set)
-    # The author's AMD arms already stand in for CUDA's warp functions.
-    has_own_warp_layer: bool = False
-
-    def absorb(self, other: "Shared") -> None:
-        self.libraries |= other.libraries
-        self.headers |= other.headers
-        self.is_cuda |= other.is_cuda
-        self.own_names |= other.own_names
-        for owner, names in other.own_members.items():
-            self.own_members[owner] |= names
-        self.namespace_aliases |= other.namespace_aliases
-        self.used_namespaces |= other.used_namespaces
-        self.vector_aliases |= other.vector_aliases
-        self.has_own_warp_layer |= other.has_own_warp_layer
+HIP = Language(
+    name="hip",
+    title="HIP",
+    hardware="AMD GPUs",
+    suffix=".hip",
+    tables=tables,
+    platform_macro="__HIP_PLATFORM_AMD__",
+    unit_macros=PREDEFINED,
+    device_macros=("__HIP_DEVICE_COMPILE__", "__AMDGCN__", "__AMDGPU__"),
+    compiler_test="__HIPCC__",
+    runtime_test="HIP_VERSION",
+    device_queries="portkit_runtime.h",
+    own_headers=("hip/", "hipblas/", "hipcub/"),
+    prefixes={
+        "cuda": "hip",
+        "cub": "hipcub",
+        **{f"cu{library}": f"hip{library}" for library in ("blas", "rand", "fft", "sparse", "solver", "solverDn")},
+        **{f"CU{library}_": f"HIP{library}_" for library in ("BLAS", "RAND", "FFT", "SPARSE")},
+    },
+)
 
 
-class HipDraft(Draft):
+class HipDraft(PortDraft):
     def __init__(self, source: Source, surroundings: Surroundings, sides: Sides, settings: Settings) -> None:
-        super().__init__(source, surroundings)
-        self.sides, self.settings = sides, settings
+        super().__init__(source, surroundings, HIP, settings)
+        self.sides = sides
         # The side from which the file is included.
         self.side = Side.SHARED
-        # It is HIP already.
-        self.is_native = False
-        self.shared = Shared()
-        # Headers to include, and lines to put, ahead of these tokens.
-        self.needs: dict[str, list[int]] = defaultdict(list)
-        self.lines: dict[str, list[int]] = defaultdict(list)
-        # Compatibility headers that take the place of an included one, by the token of its name.
-        self.compat_includes: dict[int, str] = {}
-        # Tokens that are not to be renamed, since ## makes another name of them.
-        self.pasted: set[int] = set()
         # Where the author's own AMD code depends on the width of a wave.
         self.wave_tokens: list[int] = []
-        self._own: dict[str, tuple[list[int], list[int]]] = {}
 
     def side_at(self, token: int) -> Side:
         return combine(self.side, self.sides.of_arm[self.source.arm_at(token)])
 
-    def is_ported(self, token: int) -> bool:
-        """Whether the token is CUDA that the port will compile."""
-        return not self.is_native and self.side_at(token) is Side.SHARED and not self.opt_outs.ignores(token)
+    def is_foreign(self, token: int) -> bool:
+        return self.side_at(token) is Side.NVIDIA
 
-    def need(self, header: str, token: int) -> None:
-        if header and not self.opt_outs.ignores(token):
-            self.needs[header].append(token)
+    def is_adapted(self, token: int) -> bool:
+        return self.side_at(token) is Side.AMD
 
-    def own(self, name: str, scopes: Iterable[range]) -> None:
-        starts: list[int] = []
-        stops: list[int] = []
-        for scope in sorted(scopes, key=lambda scope: scope.start):
-            starts.append(scope.start)
-            stops.append(max([scope.stop, *stops[-1:]]))
-        self._own[name] = (starts, stops)
-
-    def is_own(self, token: int) -> bool:
-        """Whether the name is the author's own, though CUDA has one like it."""
-        name = self.words[token]
-        return name in self.shared.own_names or name in self.settings.keep or self.is_local(token)
-
-    def is_local(self, token: int) -> bool:
-        """Whether it is the author's own, and declared in a function, a class or a namespace."""
-        name = self.words[token]
-        if name in self._own:
-            starts, stops = self._own[name]
-            if (index := bisect_right(starts, token)) and token < stops[index - 1]:
-                return True
-        function = self.outline.function_at(token) if self.shared.own_members else None
-        return function is not None and name in self.shared.own_members.get(function.owner, ())
+    def names_nvidia(self, token: int) -> bool:
+        directive = self.source.directive_at(token)
+        is_compiler_macro = self.words[token].startswith(("__CUDACC", "__NVCC", "__CUDA_ARCH__"))
+        return is_compiler_macro and any(arm.directive is directive for arm in self.sides.aware)

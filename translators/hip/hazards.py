@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 
 from portkit.translators.hip.draft import HipDraft
-from portkit.translators.hip.names import refuse
 from portkit.translators.hip.sides import Side
-from portkit.translators.hip.survey import WARP_HEADER
 from portkit.translators.hip.tables import tables
+from portkit.translators.porting.names import is_qualified
+from portkit.translators.porting.survey import WARP_HEADER
 
 _SEES_THE_WAVE = re.compile(
     r"warpSize|__shfl\w*|__ballot\w*|__any|__all|__activemask|__lane_id|__lanemask_\w+|__AMDGCN_WAVEFRONT_SIZE_*"
@@ -19,58 +19,41 @@ _SLOW = {
     "portkit_texture.h": "textures are sampled in software, since gfx942 has no texture unit: right but slow",
 }
 _LOADS_MODULE = frozenset({"cuModuleLoad", "cuModuleLoadData", "cuModuleLoadDataEx"})
-_MISSING_GROUPS = frozenset({"this_cluster", "this_multi_grid"})
 _SPLIT_WAIT = frozenset({"pipeline_role", "arrive", "try_wait", "wait_parity"})
 
 
 def check_names(draft: HipDraft) -> None:
     source, words = draft.source, draft.words
-    suspects = {"texture", "surface", "__cluster_dims__", "__launch_bounds__", "warpSize"}
-    suspects |= _LOADS_MODULE | _SPLIT_WAIT | _MISSING_GROUPS
+    suspects = {"warpSize"} | _LOADS_MODULE | _SPLIT_WAIT
     for token in source.find(suspects & source.vocabulary):
         word = words[token]
         if not draft.is_ported(token) or draft.is_own(token):
             continue
-        if word == "__cluster_dims__":
-            refuse(draft, word, token)
-        elif word in _MISSING_GROUPS:
-            if "cooperative_groups" in draft.shared.used_namespaces and words[token - 1] != "::":
-                refuse(draft, word, token)
-        elif word == "warpSize":
+        if word == "warpSize":
             if source.path.suffix == ".c" and words[token - 1] in (".", "->"):
                 message = "from C, the device's properties say 64 here, while a ported warp keeps 32 lanes"
                 draft.report("error", "mixed-warp", token, message, "write 32")
-        elif word == "__launch_bounds__":
-            if len(source.arguments(token) or ()) > 2:
-                message = "the third launch bound is for thread block clusters, which AMD GPUs lack"
-                draft.report("error", "cluster", token, message, "remove it")
         elif word in _LOADS_MODULE:
             message = "HIP loads AMD code objects here, not PTX or cubins"
             draft.report(
                 "warning", "runtime-source", token, message, "port the module and build it with `hipcc --genco`"
             )
-        elif word in _SPLIT_WAIT:
-            if "libcu++" in draft.shared.libraries and words[token - 1] in (".", "->", "::"):
-                message = "two warps of one AMD wave cannot wait for each other, so producers and consumers may hang"
-                draft.report("warning", "spin-loop", token, message, "give each role a multiple of 64 threads")
-        elif _declares_reference(draft, token):
-            message = f"this is a {word} reference, which CUDA 12 removed"
-            draft.report("error", "texture-reference", token, message, f"use a {word} object")
+        elif "libcu++" in draft.shared.libraries and words[token - 1] in (".", "->", "::"):
+            message = "two warps of one AMD wave cannot wait for each other, so producers and consumers may hang"
+            draft.report("warning", "spin-loop", token, message, "give each role a multiple of 64 threads")
     for header, message in _SLOW.items():
         uses = [token for token in draft.needs.get(header, ()) if draft.outline.is_on_device(token)]
         if uses:
             draft.report("note", "slow-port", uses[0], message)
 
 
-def _declares_reference(draft: HipDraft, token: int) -> bool:
-    words, name = draft.words, draft.source.after_template(token + 1)
-    starts_declaration = words[token - 1] in ("", ";", "}", "static", "extern", "__device__")
-    return (
-        starts_declaration
-        and name > token + 1
-        and words[name + 1] in (";", ",")
-        and not draft.outline.function_at(token)
-    )
+def avoid_hip_names(draft: HipDraft) -> None:
+    """HIP still declares the `texture` that CUDA 12 removed, so the author's own cannot keep that name."""
+    if "texture" in draft.shared.own_names and draft.shared.libraries:
+        for token in draft.source.find({"texture"}):
+            is_member = draft.words[token - 1] in (".", "->") or is_qualified(draft, token)
+            if draft.is_ported(token) and not is_member and not draft.is_local(token):
+                draft.replace(token, "own_texture", "clash")
 
 
 def check_overloads(draft: HipDraft) -> None:
@@ -85,7 +68,7 @@ def check_overloads(draft: HipDraft) -> None:
             continue
         parts = draft.source.split(function.parameters)
         types = [word for part in parts for word in words[part.start : max(part.start + 1, part.stop - 1)]]
-        ported = [names[word].hip or word if word in names else word for word in types]
+        ported = [names[word].ported or word if word in names else word for word in types]
         scope = str(draft.source.parent[token - 1])
         earlier, place = seen.setdefault((scope, function.owner, function.name, *ported), (types, token))
         if earlier != types:

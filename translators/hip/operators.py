@@ -71,7 +71,7 @@ def forward_scalars(draft: HipDraft) -> None:
     for (operator, vector, side), overloads in found.items():
         # With overloads for two scalars, the author has chosen among them.
         for function, types in overloads if len({types[1 - side] for _, types in overloads}) == 1 else ():
-            ported = tables().names[vector].hip if vector in tables().names else vector
+            ported = tables().names[vector].ported if vector in tables().names else vector
             left = f"{ported}&" if operator.endswith("=") else ported
             call = f"LEFT({types[0]}, {operator}, {ported})" if side else f"RIGHT({left}, {operator}, {types[1]})"
             closer = function.body.stop

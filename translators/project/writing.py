@@ -14,8 +14,6 @@ from portkit.translators.project.loading import MANIFEST, shown
 from portkit.translators.result import Port
 from portkit.translators.source.text import printable
 
-BACKUP_SUFFIX = ".prehip"
-
 
 def write(port: Port, force: bool = False) -> list[Diagnostic]:
     """Writes all that it can, and returns why the rest was not."""
@@ -28,7 +26,7 @@ def write(port: Port, force: bool = False) -> list[Diagnostic]:
             if file.destination != absolute(file.source):
                 writer.put(file.destination, content)
             elif file.after != file.before:
-                writer.replace_original(file.destination, content)
+                writer.replace_original(file.destination, content, f".pre{port.target}")
         for destination, original in port.copies.items():
             writer.put(destination, original)
         for destination, target in port.links.items():
@@ -89,9 +87,9 @@ class _Writer:
         except OSError as error:
             self._fail(path, f"cannot write {shown(path)}: {error.strerror}")
 
-    def replace_original(self, path: Path, content: bytes) -> None:
+    def replace_original(self, path: Path, content: bytes, backup_suffix: str) -> None:
         real = Path(os.path.realpath(path))
-        names = (f"{real}{BACKUP_SUFFIX}{f'.{count}' if count else ''}" for count in itertools.count())
+        names = (f"{real}{backup_suffix}{f'.{count}' if count else ''}" for count in itertools.count())
         try:
             write_atomically(Path(next(name for name in names if not os.path.lexists(name))), real)
             write_atomically(real, content, mode_of=real)

@@ -1,12 +1,12 @@
 """Ports inline PTX to C++ that calls the compatibility headers."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from portkit.translators.ptx import refusals
 from portkit.translators.ptx.lowering import lower
-from portkit.translators.ptx.problems import Problem, Unportable, malformed
+from portkit.translators.ptx.problems import HARDWARE, Problem, Unportable, malformed
 from portkit.translators.ptx.statement import UNKNOWN_TEXT, Statement, parse_statement
 from portkit.translators.ptx.syntax import Instruction, Token, parse, tokenize
 
@@ -31,12 +31,14 @@ class AsmPort:
     problems: tuple[Problem, ...] = ()
 
 
-def translate_asm(statement: str) -> AsmPort:
+def translate_asm(statement: str, hardware: str = "AMD GPUs") -> AsmPort:
     """Ports one statement, from `asm` to its closing parenthesis. Assembly that is not PTX comes back as it is."""
     try:
-        return _translate_arms(statement)
+        port = _translate_arms(statement)
     except Unportable as refusal:
-        return AsmPort(None, problems=(refusal.problem,))
+        port = AsmPort(None, problems=(refusal.problem,))
+    problems = (replace(one, message=one.message.replace(HARDWARE, hardware)) for one in port.problems)
+    return replace(port, problems=tuple(problems))
 
 
 def _translate_arms(text: str) -> AsmPort:
@@ -93,7 +95,7 @@ def _translate(text: str) -> AsmPort:
             "write the instruction as string literals, or rewrite it in C++",
         )
     if not tokens:
-        # An empty statement only holds the optimiser back, and NVIDIA's register classes mean nothing on AMD GPUs.
+        # An empty statement only holds the optimiser back, and NVIDIA's register classes mean nothing elsewhere.
         return AsmPort(_lay_out(['asm volatile("" ::: "memory")'], text) if statement.bindings else text)
     is_symbol_name = len(tokens) == 1 and tokens[0].kind == "word" and not statement.bindings
     if is_symbol_name or not _PTX_SIGN.search(

@@ -39,7 +39,7 @@ SLOW_MMA = Problem(
     "note",
     "slow-port",
     "`mma.sync` is ported with shuffles and scalar arithmetic: right, but far slower than matrix cores",
-    "for speed, write this kernel as a portkit spec or with rocWMMA",
+    "for speed, write this kernel as a portkit spec, or with the vendor's matrix API",
 )
 SLOW_MATRIX_MOVE = Problem(
     "note",
@@ -56,7 +56,7 @@ SLOW_COPY = Problem(
 OWN_CLOCK = Problem(
     "warning",
     "device-specific",
-    "this special register has another range or rate on AMD GPUs",
+    "this special register has another range or rate on {hardware}",
     "check what the code assumes about its value",
 )
 
@@ -241,7 +241,7 @@ FORMS = (*_INTEGER, *CARRY_FORMS, *_FLOATING, *_MEMORY, *_WARP, *BARRIER_FORMS, 
 
 SPECIAL_REGISTERS = {
     **{
-        f"%{register}.{axis}": f"static_cast<pk_u32>({variable}.{axis})"
+        f"%{register}.{axis}": f"static_cast<pk_u32>(pk_{variable}().{axis})"
         for register, variable in (
             ("tid", "threadIdx"),
             ("ntid", "blockDim"),

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from portkit.diagnostics import Severity
 
+# In a message, this stands for the devices that the port runs on.
+HARDWARE = "{hardware}"
+
 
 @dataclass(frozen=True)
 class Problem:

@@ -1,4 +1,4 @@
-"""The PTX that AMD GPUs have no counterpart for, with what to do about each kind."""
+"""The PTX that other vendors have no counterpart for, with what to do about each kind."""
 
 import re
 
@@ -9,25 +9,25 @@ _REFUSALS = (
     (
         r"wgmma\.|tcgen05\.|setmaxnreg\.",
         "wgmma",
-        "is a warpgroup or tensor-memory instruction, which AMD GPUs do not have",
+        "is a warpgroup or tensor-memory instruction, which {hardware} do not have",
         "keep an mma.sync or plain path for this target, or write the kernel as a portkit spec",
     ),
     (
         r"cp\.(reduce\.)?async\.bulk|tensormap\.|prefetch.*\.tensormap|fence\.proxy",
         "tma",
-        "belongs to the tensor memory accelerator, which AMD GPUs do not have",
+        "belongs to the tensor memory accelerator, which {hardware} do not have",
         "copy with cp.async or with plain loads and stores",
     ),
     (
         r".*cluster|mapa\.|getctarank\.|multimem\.",
         "cluster",
-        "needs thread block clusters, which AMD GPUs do not have",
+        "needs thread block clusters, which {hardware} do not have",
         "exchange the data through global memory, or merge the cluster into one block",
     ),
     (
         r"(cp\.async\.)?mbarrier\.",
         "named-barrier",
-        "waits for part of a block, which AMD GPUs cannot do",
+        "waits for part of a block, which {hardware} cannot do",
         "use __syncthreads() if every thread gets here, or split the kernel",
     ),
     (
@@ -56,7 +56,7 @@ def named_barrier(opcode: str) -> Unportable:
     return Unportable(
         "named-barrier",
         f"`{shorten(opcode)}` with a barrier number or a thread count waits for part of a block, "
-        "which AMD GPUs cannot do",
+        "which {hardware} cannot do",
         "use __syncthreads() if every thread gets here, or split the kernel",
     )
 

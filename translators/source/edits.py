@@ -1,5 +1,6 @@
 """Changes to a text, which leave the rest of it as it was."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -29,3 +30,15 @@ def apply(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = No
         pieces += [text[start : edit.start], edit.text]
         start = edit.end
     return "".join([*pieces, text[start:end]])
+
+
+class Edited:
+    """Reads parts of a text as the edits made so far leave them."""
+
+    def __init__(self, text: str, edits: Iterable[Edit]) -> None:
+        self._text, self._edits = text, sorted(edits, key=lambda edit: edit.start)
+        self._starts = [edit.start for edit in self._edits]
+
+    def between(self, start: int, end: int) -> str:
+        within = self._edits[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
+        return apply(self._text, within, start, end)

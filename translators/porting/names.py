@@ -1,93 +1,81 @@
-"""Renames CUDA's identifiers, and reports those that HIP lacks."""
+"""Renames CUDA's identifiers, and reports those that the language lacks."""
 
 import re
 
-from portkit.translators.hip.draft import HipDraft
-from portkit.translators.hip.sides import Side
-from portkit.translators.hip.survey import NVCC_OVERLOADS, WARP_HEADER, chain
-from portkit.translators.hip.tables import Name, Provided, compat_words, tables
+from portkit.translators.porting.draft import PortDraft
+from portkit.translators.porting.survey import NVCC_OVERLOADS, WARP_HEADER, chain
+from portkit.translators.porting.tables import Name, Provided
 from portkit.translators.source.macros import body_of
 from portkit.translators.source.tokens import is_name
 
-# Namespaces of which HIP has only what the compatibility headers supply.
-_EMULATED = ("cuda", "cooperative_groups", "nvcuda")
-_SCOPES = frozenset({*_EMULATED, "cub", "thrust"})
+_SCOPES = frozenset({"cub", "thrust"})
 _REPORTS_WARP_SIZE = re.compile(r"cu(?:da)?(?:GetDeviceProperties|DeviceGetAttribute)")
 _BEFORE_GLOBAL_NAME = frozenset(
     ["return", "else", "case", "const", "using", "namespace", "typename", "struct", "new", "do", "inline", "static"]
 )
 _STATUS = re.compile(r"cudaError|CUDA_ERROR_|CU\w+_STATUS_|CUFFT_\w*(?:FAILURE|DEPENDENCY|ERROR)|NVRTC_ERROR_")
-# With this many arguments, HIP has another name for it.
-_OVERLOADS = {"cudaEventCreate": (2, "hipEventCreateWithFlags")}
 _SHIM_BODY = re.compile(r"_*(?:hip|HIP|pk_|rocblas)")
 
 
-def rename(draft: HipDraft) -> None:
-    source, words, table = draft.source, draft.words, tables()
-    scoped = {*_SCOPES, *table.scoped_names, *draft.shared.namespace_aliases}
+def rename(draft: PortDraft) -> None:
+    source, words, table = draft.source, draft.words, draft.tables
+    scoped = {*_SCOPES, *table.emulated, *table.scoped_names, *draft.shared.namespace_aliases}
     for space in draft.shared.used_namespaces:
         scoped |= table.scoped_names.get(space, set())
     wanted = (table.plain_names & source.vocabulary) | source.vocabulary.intersection([*scoped, *table.members])
     for token in source.find(wanted):
         word = words[token]
-        if draft.side_at(token) is Side.NVIDIA or token in draft.pasted or _is_label_or_pasted(draft, token):
+        if draft.is_foreign(token) or token in draft.pasted or _is_label_or_pasted(draft, token):
             continue
         if word in NVCC_OVERLOADS and not _calls_nvccs_overload(draft, token):
             continue
         if words[token - 1] in (".", "->"):
             if (row := table.members.get(word)) and draft.is_ported(token):
                 _provide(draft, token, row)
-        elif _is_qualified(draft, token) or ("::" not in (words[token - 1], words[token + 1]) and draft.is_own(token)):
+        elif is_qualified(draft, token) or ("::" not in (words[token - 1], words[token + 1]) and draft.is_own(token)):
             continue
         elif not (word in scoped and _rename_scoped(draft, token)) and word in table.plain_names:
             _rename_plain(draft, token)
 
 
-def _calls_nvccs_overload(draft: HipDraft, token: int) -> bool:
+def _calls_nvccs_overload(draft: PortDraft, token: int) -> bool:
     is_macro = draft.words[token] in draft.surroundings.macros
     return draft.shared.is_cuda and draft.words[token + 1] == "(" and not is_macro
 
 
-def avoid_hip_names(draft: HipDraft) -> None:
-    """HIP still declares the `texture` that CUDA 12 removed, so the author's own cannot keep that name."""
-    if "texture" in draft.shared.own_names and draft.shared.libraries:
-        for token in draft.source.find({"texture"}):
-            is_member = draft.words[token - 1] in (".", "->") or _is_qualified(draft, token)
-            if draft.is_ported(token) and not is_member and not draft.is_local(token):
-                draft.replace(token, "own_texture", "clash")
-
-
-def replacement(draft: HipDraft, name: str, token: int) -> Provided | None:
-    """What `name` becomes at `token`; None if nothing in HIP answers to it."""
-    row, provided = tables().names.get(name), tables().provided.get(name)
+def replacement(draft: PortDraft, name: str, token: int) -> Provided | None:
+    """What `name` becomes at `token`; None if nothing answers to it."""
+    row, provided = draft.tables.names.get(name), draft.tables.provided.get(name)
     if provided and draft.is_ported(token) and draft.source.path.suffix != ".c":
         lanes_matter = provided.header == WARP_HEADER or _REPORTS_WARP_SIZE.fullmatch(name)
         if not (lanes_matter and draft.shared.has_own_warp_layer):
             return provided
     if row is None:
         return Provided(name, "")
-    return Provided(row.hip, "") if row.hip else None
+    return Provided(row.ported, "") if row.ported else None
 
 
-def refuse(draft: HipDraft, name: str, token: int, last: int | None = None) -> None:
-    if refusal := tables().refusal(name.rpartition("::")[2]):
+def refuse(draft: PortDraft, name: str, token: int, last: int | None = None) -> None:
+    if refusal := draft.tables.refusal(name.rpartition("::")[2]):
         draft.report("error", refusal.code, token, f"`{name}` {refusal.message}", refusal.help, last)
     else:
-        help = "rewrite this, or keep it for NVIDIA under `#ifndef __HIP_PLATFORM_AMD__`"
-        draft.report("error", "unsupported-name", token, f"`{name}` has no counterpart in HIP", help, last)
+        help = f"rewrite this, or {draft.language.keep_for_nvidia}"
+        draft.report(
+            "error", "unsupported-name", token, f"`{name}` has no counterpart in {draft.language.title}", help, last
+        )
 
 
-def _is_label_or_pasted(draft: HipDraft, token: int) -> bool:
+def _is_label_or_pasted(draft: PortDraft, token: int) -> bool:
     directive = draft.source.directive_at(token)
     if directive is None:
         return False
     return directive.keyword in ("error", "warning") or "##" in (draft.words[token - 1], draft.words[token + 1])
 
 
-def _is_qualified(draft: HipDraft, token: int) -> bool:
+def is_qualified(draft: PortDraft, token: int) -> bool:
     """Whether the name is looked up in some scope other than the global one or one of CUDA's enumerations."""
     scope = draft.words[token - 2]
-    if draft.words[token - 1] != "::" or scope in _BEFORE_GLOBAL_NAME or scope in tables().plain_names:
+    if draft.words[token - 1] != "::" or scope in _BEFORE_GLOBAL_NAME or scope in draft.tables.plain_names:
         return False
     # In `f<T>::name` it is qualified, and in `a > ::name` it is not.
     touching = draft.source.ends[token - 2] == draft.source.starts[token - 1]
@@ -96,37 +84,37 @@ def _is_qualified(draft: HipDraft, token: int) -> bool:
     )
 
 
-def _provide(draft: HipDraft, token: int, row: Provided, last: int | None = None, rule: str = "compat") -> None:
+def _provide(draft: PortDraft, token: int, row: Provided, last: int | None = None, rule: str = "compat") -> None:
     draft.replace(token, row.replacement, rule, last)
     draft.need(row.header, token)
 
 
-def _rename_plain(draft: HipDraft, token: int) -> None:
+def _rename_plain(draft: PortDraft, token: int) -> None:
     name, directive = draft.words[token], draft.source.directive_at(token)
     is_macro_name = directive is not None and (directive.keyword != "define" or token == directive.tokens.start)
     if directive and directive.keyword == "define" and is_macro_name:
         body = body_of(draft.source, directive)
         if not draft.is_ported(token) or any(_SHIM_BODY.match(draft.words[i]) for i in body):
             return  # The author's own `#define cudaMalloc hipMalloc`.
-    row, new = tables().names.get(name), replacement(draft, name, token)
+    row, new = draft.tables.names.get(name), replacement(draft, name, token)
     if new is None:
         if is_macro_name or name in draft.surroundings.macros or not draft.is_ported(token):
             return
         if draft.words[token - 1 : token + 2 : 2] == ["case", ":"] and _STATUS.match(name):
-            draft.replace(token - 1, f"/* HIP never returns {name} */", "status", token + 1)
+            draft.replace(token - 1, f"/* {draft.language.title} never returns {name} */", "status", token + 1)
         else:
             refuse(draft, name, token)
     elif is_macro_name and directive and directive.keyword != "define" and not is_name(new.replacement):
         draft.need(new.header, token)
-    elif name in _OVERLOADS and len(draft.source.arguments(token) or ()) == _OVERLOADS[name][0]:
-        draft.replace(token, _OVERLOADS[name][1], "runtime")
+    elif name in draft.tables.overloads and len(draft.source.arguments(token) or ()) == draft.tables.overloads[name][0]:
+        draft.replace(token, draft.tables.overloads[name][1], "runtime")
     else:
         _provide(draft, token, new, rule="compat" if new.header or row is None else row.library)
         if row and not new.header and directive is None and draft.is_ported(token):
             _check_arity(draft, token, row)
 
 
-def _check_arity(draft: HipDraft, token: int, row: Name) -> None:
+def _check_arity(draft: PortDraft, token: int, row: Name) -> None:
     if row.arity is None or draft.outline.function_at(token) is None:
         return
     arguments = draft.source.arguments(token)
@@ -138,13 +126,13 @@ def _check_arity(draft: HipDraft, token: int, row: Name) -> None:
         return
     if "#" not in source.spelling(inside):
         takes = " to ".join(map(str, sorted({row.arity.start, row.arity.stop - 1})))
-        message = f"`{draft.words[token]}` has {len(arguments)} arguments here, and `{row.hip}` takes {takes}"
-        draft.report("error", "signature", token, message, f"call it as HIP declares `{row.hip}`")
+        message = f"`{draft.words[token]}` has {len(arguments)} arguments here, and `{row.ported}` takes {takes}"
+        draft.report("error", "signature", token, message, f"call it as {draft.language.title} declares `{row.ported}`")
 
 
-def _rename_scoped(draft: HipDraft, token: int) -> bool:
+def _rename_scoped(draft: PortDraft, token: int) -> bool:
     """Ports `a::b::c`, where `a` may be an alias, or be found through `using namespace`."""
-    words, table = draft.words, tables()
+    words, table = draft.words, draft.tables
     tokens = chain(words, token)
     spelled = [words[i] for i in tokens]
     names_a_namespace = "namespace" in (words[token - 1], words[token - 2], words[token - 3], words[token - 4])
@@ -163,30 +151,31 @@ def _rename_scoped(draft: HipDraft, token: int) -> bool:
     return len(tokens) > 1 and spelled[0] not in table.plain_names
 
 
-def _rename_chain(draft: HipDraft, full: str, tokens: list[int], rest: list[int]) -> bool:
+def _rename_chain(draft: PortDraft, full: str, tokens: list[int], rest: list[int]) -> bool:
     first, last = tokens[0], tokens[-1]
     new = replacement(draft, full, first)
-    if new is not None and new.replacement == full and not new.header and full.startswith("cub::"):
-        new = Provided(f"hip{full}", "")
+    outer, colons, inner = full.partition("::")
+    if new is not None and new.replacement == full and not new.header and inner and outer in draft.tables.namespaces:
+        new = Provided(draft.tables.namespaces[outer] + colons + inner, "")
     if new is None:
         if draft.is_ported(first):
             refuse(draft, full, first, last)
     elif new.replacement == full:
         draft.need(new.header, first)
     else:
-        _provide(draft, first, new, last, "compat" if new.header else full.partition("::")[0])
+        _provide(draft, first, new, last, "compat" if new.header else outer)
     _check_emulated(draft, full, tokens, rest)
     return True
 
 
-def _check_emulated(draft: HipDraft, scope: str, tokens: list[int], rest: list[int]) -> None:
-    if scope.partition("::")[0] not in _EMULATED or not draft.is_ported(tokens[0]):
+def _check_emulated(draft: PortDraft, scope: str, tokens: list[int], rest: list[int]) -> None:
+    if scope.partition("::")[0] not in draft.tables.emulated or not draft.is_ported(tokens[0]):
         return
     if scope.startswith("cuda") and "libcu++" not in draft.shared.libraries:  # The author's own namespace.
         return
     for token in rest[:2]:
         scope += f"::{draft.words[token]}"
-        known = draft.words[token] in compat_words() or "::std::" in scope
-        if not known or tables().refusal(draft.words[token]):
+        known = draft.words[token] in draft.tables.words or "::std::" in scope
+        if not known or draft.tables.refusal(draft.words[token]):
             refuse(draft, scope, tokens[0], token)
             return

@@ -1,11 +1,10 @@
 """The macros by which code asks which compiler, GPU, CUDA version or header it has."""
 
-from portkit.translators.hip.draft import HipDraft, Settings
-from portkit.translators.hip.sides import PREDEFINED, Side
-from portkit.translators.hip.tables import tables
+from portkit.translators.porting.draft import PortDraft, Settings
+from portkit.translators.porting.language import Language
 from portkit.translators.source.macros import Macro, given_macro
 
-# Code that asks is told this version, the last whose calls HIP's mirror closely.
+# Code that asks is told this version, the last whose calls the ports' mirror closely.
 _VERSIONS = {
     "CUDA_VERSION": ("PORTKIT_CUDA_VERSION", "12000"),
     "CUDART_VERSION": ("PORTKIT_CUDA_VERSION", "12000"),
@@ -29,25 +28,28 @@ def header_text(settings: Settings) -> str:
         "// Written by portkit. The NVIDIA GPU and the CUDA version that ported code is told it has.\n#pragma once\n\n"
         f"#ifndef PORTKIT_CUDA_ARCH\n#define PORTKIT_CUDA_ARCH {settings.cuda_arch}\n#endif\n"
         "// Like __CUDA_ARCH__, this one exists in device code only.\n"
-        f"#ifdef __HIP_DEVICE_COMPILE__\n#define PORTKIT_DEVICE_ARCH PORTKIT_CUDA_ARCH\n#endif\n\n{versions}"
+        "#if defined(__HIP_DEVICE_COMPILE__) || defined(__SYCL_DEVICE_ONLY__)\n"
+        f"#define PORTKIT_DEVICE_ARCH PORTKIT_CUDA_ARCH\n#endif\n\n{versions}"
     )
 
 
-def macros(settings: Settings, is_cuda: bool, on_device: bool) -> dict[str, Macro]:
+def macros(language: Language, settings: Settings, is_cuda: bool, on_device: bool) -> dict[str, Macro]:
     """What the port's compiler defines, under the names that the original tests."""
-    defines = [*_HOST, "__HIP_PLATFORM_AMD__"]
+    defines = [*_HOST, language.platform_macro]
     if is_cuda:
-        defines += [*PREDEFINED, f"__CUDA_ARCH_LIST__={settings.cuda_arch}", *defined_by("runtime")]
+        defines += [*language.unit_macros, f"__CUDA_ARCH_LIST__={settings.cuda_arch}", *defined_by(language, "runtime")]
         defines += [f"{name}={value}" for name, (_, value) in _VERSIONS.items()]
-        defines += [name for name, row in tables().guards.items() if row.hip == "__HIPCC__"]
+        defines += [name for name, row in language.tables().guards.items() if row.ported == language.compiler_test]
     if on_device:
-        defines += [f"__CUDA_ARCH__={settings.cuda_arch}", "__HIP_DEVICE_COMPILE__", "__AMDGCN__", "__AMDGPU__"]
+        defines += [f"__CUDA_ARCH__={settings.cuda_arch}", *language.device_macros]
     return parse_defines(defines)
 
 
-def defined_by(library: str) -> list[str]:
+def defined_by(language: Language, library: str) -> list[str]:
     """The macros that including one of a library's headers defines."""
-    defines = [name for name, row in tables().guards.items() if library and row.library in (library, "runtime")]
+    defines = [
+        name for name, row in language.tables().guards.items() if library and row.library in (library, "runtime")
+    ]
     return defines + [f"{name}={value}" for name, (_, value) in _VERSIONS.items() if library and name[0] != "_"]
 
 
@@ -55,34 +57,29 @@ def parse_defines(defines: list[str] | tuple[str, ...]) -> dict[str, Macro]:
     return {macro.name: macro for macro in map(given_macro, defines)}
 
 
-def port_predefined(draft: HipDraft) -> None:
-    source, words, guards = draft.source, draft.words, tables().guards
+def port_predefined(draft: PortDraft) -> None:
+    source, words, guards = draft.source, draft.words, draft.tables.guards
     for token in source.find({*guards, *_VERSIONS, *_ARCH} & source.vocabulary):
         name, directive = words[token], source.directive_at(token)
-        if draft.side_at(token) is Side.NVIDIA or draft.is_native or name in draft.settings.keep:
+        if draft.is_foreign(token) or draft.is_native or name in draft.settings.keep:
             continue
-        if directive and (directive.keyword in ("error", "warning") or _is_in_aware_condition(draft, token)):
+        if directive and (directive.keyword in ("error", "warning") or draft.names_nvidia(token)):
             continue
         tests = "defined" in words[token - 2 : token] or (directive is not None and directive.keyword.endswith("def"))
         if name in guards:
             defines_guard = directive is not None and directive.keyword == "define" and token == directive.tokens.start
             if not (guards[name].library and (defines_guard or _guards_this_file(draft, token))):
-                draft.replace(token, guards[name].hip, "macro")
+                draft.replace(token, guards[name].ported, "macro")
         elif name in _VERSIONS and tests and words[token - 1] in ("defined", "(", ""):
-            draft.replace(token, "__HIPCC__" if name[0] == "_" else "HIP_VERSION", "macro")
+            draft.replace(
+                token, draft.language.compiler_test if name[0] == "_" else draft.language.runtime_test, "macro"
+            )
         else:
             draft.replace(token, _ARCH[name] if name in _ARCH else _VERSIONS[name][0], "macro")
             draft.need(header_name(draft.settings), token)
 
 
-def _is_in_aware_condition(draft: HipDraft, token: int) -> bool:
-    """Beside a test for HIP, a test for CUDA's compiler means NVIDIA."""
-    directive = draft.source.directive_at(token)
-    is_compiler_macro = draft.words[token].startswith(("__CUDACC", "__NVCC", "__CUDA_ARCH__"))
-    return is_compiler_macro and any(arm.directive is directive for arm in draft.sides.aware)
-
-
-def _guards_this_file(draft: HipDraft, token: int) -> bool:
+def _guards_this_file(draft: PortDraft, token: int) -> bool:
     """`#ifndef X` and then `#define X`: a local header whose guard happens to be one of CUDA's."""
     return (
         draft.words[token + 1 : token + 3] == ["", draft.words[token]]

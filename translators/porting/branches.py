@@ -1,10 +1,10 @@
-"""Barriers and warp functions under branches. Threads that take different arms run one after the other on AMD GPUs."""
+"""Barriers and warp functions under branches. Where lanes run in step, the arms of a branch run one after the other."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
-from portkit.translators.hip.draft import HipDraft
+from portkit.translators.porting.draft import PortDraft
 from portkit.translators.source.constants import integer
 from portkit.translators.source.divergence import Divergence, Varies
 from portkit.translators.source.macros import Expansion
@@ -18,7 +18,7 @@ _EVERY_LANE = "every lane"
 _BRANCHES = ("if", "switch", "?")
 
 
-def meeting_points(draft: HipDraft) -> dict[str, str]:
+def meeting_points(draft: PortDraft) -> dict[str, str]:
     """The functions and macros in which a block or a whole warp always meets, and the call by which it does."""
     found: dict[str, str] = {}
     for token in draft.source.find(_meeting_names(draft)):
@@ -33,7 +33,7 @@ def meeting_points(draft: HipDraft) -> dict[str, str]:
     return found
 
 
-def _meeting_names(draft: HipDraft) -> set[str]:
+def _meeting_names(draft: PortDraft) -> set[str]:
     return {
         word
         for word in draft.source.vocabulary
@@ -41,32 +41,32 @@ def _meeting_names(draft: HipDraft) -> set[str]:
     }
 
 
-def check_branches(draft: HipDraft, helpers: Mapping[str, str]) -> None:
-    """`helpers` are the meeting points that the file can call."""
+def check_branches(draft: PortDraft, helpers: Mapping[str, str], made_safe: Container[Function] = ()) -> None:
+    """`helpers` are the meeting points that the file can call. The barriers of `made_safe` have been seen to."""
     source, words = draft.source, draft.words
     names = _meeting_names(draft) | ({"sync", *helpers} & source.vocabulary)
     barriers, collectives = [], []
     for token in source.find(names):
         if words[token] == "sync" or helpers.get(words[token], words[token]) in BARRIERS:
-            barriers += [token] if _waits(draft, token) else []
+            barriers += [token] if waits_for_block(draft, token) else []
         elif words[token - 1] not in (".", "->"):
             collectives.append(token)
     functions = dict.fromkeys(draft.outline.function_at(token) for token in sorted(barriers + collectives))
     for function in filter(None, functions):
-        if not _within(barriers, function.body) and len(_within(collectives, function.body)) < 2:
+        if not within(barriers, function.body) and len(within(collectives, function.body)) < 2:
             continue
         for control, varies in Divergence(draft.outline, function, draft.surroundings.macros).controls:
             if varies and draft.is_ported(control.keyword) and words[control.keyword + 1] != "constexpr":
-                _check_barriers(draft, control, barriers)
+                _check_barriers(draft, control, [] if function in made_safe else barriers)
                 if varies is Varies.BY_LANE and words[control.keyword] in _BRANCHES:
                     _check_pairs(draft, function, control, collectives)
 
 
-def _within(tokens: list[int], span: range) -> list[int]:
+def within(tokens: list[int], span: range) -> list[int]:
     return tokens[bisect_left(tokens, span.start) : bisect_left(tokens, span.stop)] if span else []
 
 
-def _waits(draft: HipDraft, token: int) -> bool:
+def waits_for_block(draft: PortDraft, token: int) -> bool:
     words, function = draft.words, draft.outline.function_at(token)
     if function is None or words[draft.source.after_template(token + 1)] not in ("(", ";"):
         return False
@@ -75,12 +75,12 @@ def _waits(draft: HipDraft, token: int) -> bool:
     group = words[token - 2] if words[token - 1] == "." else words[token + 2]
     if group == ")":
         return words[token - 4] in _BLOCK_GROUP
-    mentions = _within(draft.source.occurrences.get(group, []), range(function.parameters.start, token))
+    mentions = within(draft.source.occurrences.get(group, []), range(function.parameters.start, token))
     return group in _BLOCK_GROUP or any(_BLOCK_GROUP.intersection(words[i - 2 : i + 5]) for i in mentions[:1])
 
 
-def _check_barriers(draft: HipDraft, control: Control, barriers: list[int]) -> None:
-    arms = [_within(barriers, arm) for arm in (control.body, control.otherwise)]
+def _check_barriers(draft: PortDraft, control: Control, barriers: list[int]) -> None:
+    arms = [within(barriers, arm) for arm in (control.body, control.otherwise)]
     first = next((arm[0] for arm in arms if arm), None)
     if first is None or not draft.is_ported(first):
         return
@@ -96,7 +96,7 @@ def _check_barriers(draft: HipDraft, control: Control, barriers: list[int]) -> N
         )
 
 
-def _check_pairs(draft: HipDraft, function: Function, control: Control, collectives: list[int]) -> None:
+def _check_pairs(draft: PortDraft, function: Function, control: Control, collectives: list[int]) -> None:
     words, arms = draft.words, [control.body, control.otherwise]
     if words[control.keyword] == "switch":
         labels = [i for i in draft.source.level(control.body.start + 1) if words[i] in ("case", "default")]
@@ -110,7 +110,7 @@ def _check_pairs(draft: HipDraft, function: Function, control: Control, collecti
             arms[1] = following if _is_opposite(draft, control, draft.source.inside(following.start + 1)) else arms[1]
     seen: set[tuple[str, str]] = set()
     for arm in arms:
-        calls = {(words[token], _mask(draft, token)): token for token in reversed(_within(collectives, arm))}
+        calls = {(words[token], _mask(draft, token)): token for token in reversed(within(collectives, arm))}
         for (name, mask), token in calls.items():
             if mask and (name, mask) in seen and draft.is_ported(token):
                 line = draft.source.line_at(draft.source.starts[control.keyword])
@@ -118,13 +118,14 @@ def _check_pairs(draft: HipDraft, function: Function, control: Control, collecti
                     "error",
                     "paired-collective",
                     token,
-                    f"this `{name}` meets one in another arm of the branch on line {line}; on AMD GPUs they cannot",
+                    f"this `{name}` meets one in another arm of the branch on line {line}; "
+                    f"on {draft.language.hardware} they cannot",
                     "choose the operands in the branch, and make one call after it",
                 )
         seen |= set(calls)
 
 
-def _is_opposite(draft: HipDraft, control: Control, other: range) -> bool:
+def _is_opposite(draft: PortDraft, control: Control, other: range) -> bool:
     """Two tests of the same things that differ in their operators or numbers."""
     first, second = (draft.words[span.start : span.stop] for span in (control.condition, other))
     return (
@@ -134,7 +135,7 @@ def _is_opposite(draft: HipDraft, control: Control, other: range) -> bool:
     )
 
 
-def _mask(draft: HipDraft, token: int) -> str:
+def _mask(draft: PortDraft, token: int) -> str:
     """Equal for two calls that name the same lanes; empty if that cannot be told."""
     arguments = draft.source.arguments(token)
     if not arguments or not _COLLECTIVE.fullmatch(draft.words[token]):

@@ -1,23 +1,20 @@
 """Finds inline assembly and hands it to the PTX translator."""
 
-from bisect import bisect_left
-
-from portkit.translators.hip.draft import HipDraft
-from portkit.translators.source.edits import apply
+from portkit.translators.porting.draft import PortDraft
+from portkit.translators.source.edits import Edited
 
 _KEYWORDS = frozenset({"asm", "__asm", "__asm__"})
 _QUALIFIERS = frozenset({"volatile", "__volatile__", "__volatile", "inline", "goto"})
 
 
-def port_assembly(draft: HipDraft) -> None:
+def port_assembly(draft: PortDraft) -> None:
     """Comes after the other rules, whose edits to the operands it takes along."""
     source, words = draft.source, draft.words
     if not _KEYWORDS & source.vocabulary:
         return
     from portkit.translators.ptx import translate_asm  # Most files have no assembly.
 
-    edits = sorted(draft.edits, key=lambda edit: edit.start)
-    starts = [edit.start for edit in edits]
+    edited = Edited(source.text, draft.edits)
     last = 0
     for token in source.find(_KEYWORDS):
         opener = token + 1
@@ -28,9 +25,8 @@ def port_assembly(draft: HipDraft) -> None:
         if not (last := source.partner[opener]):
             draft.report("error", "ptx-syntax", token, "this asm statement never ends", "close its parenthesis")
             continue
-        start, end = source.starts[token], source.ends[last]
-        statement = apply(source.text, edits[bisect_left(starts, start) : bisect_left(starts, end)], start, end)
-        port = translate_asm(statement)
+        statement = edited.between(source.starts[token], source.ends[last])
+        port = translate_asm(statement, draft.language.hardware)
         function = draft.outline.function_at(token)
         if port.code is None and function and not function.is_macro and not _may_run_on_device(draft, token):
             continue
@@ -42,7 +38,7 @@ def port_assembly(draft: HipDraft) -> None:
                 draft.need(header, token)
 
 
-def _may_run_on_device(draft: HipDraft, token: int) -> bool:
+def _may_run_on_device(draft: PortDraft, token: int) -> bool:
     """A function is surely the host's only if no macro among its specifiers could say otherwise."""
     function = draft.outline.function_at(token)
     head = draft.outline.head(function.body.start - 1) if function else []

@@ -1,31 +1,27 @@
 """Puts the #include and #define lines that a port needs ahead of the code that needs them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 
-from portkit.translators.hip.draft import HipDraft
-from portkit.translators.hip.predefined import header_name
+from portkit.translators.porting.draft import PortDraft
+from portkit.translators.porting.predefined import header_name
 from portkit.translators.source.edits import Edit
 from portkit.translators.source.model import Arm
 
-RUNTIME = "#include <hip/hip_runtime.h>"
-_DEVICE_QUERIES = "portkit_runtime.h"
 
-
-def add_prologue(draft: HipDraft, needs_runtime: bool, states_arch: bool, path_to: Callable[[str], str]) -> None:
-    """With `states_arch`, the host's queries must report the GPU that __CUDA_ARCH__ names."""
+def add_prologue(draft: PortDraft, runtime: str, states_arch: bool, path_to: Callable[[str], str]) -> None:
+    """`runtime` leads the file. With `states_arch`, the host's queries must report the GPU that __CUDA_ARCH__ names."""
     source, arch = draft.source, header_name(draft.settings)
     for token, header in draft.compat_includes.items():
         draft.replace(token, f'"{path_to(header)}"', "include")
     if states_arch:
-        draft.needs[arch] += draft.needs.get(_DEVICE_QUERIES, [])
-    wanted = {RUNTIME: {source.whole}} if needs_runtime and not _starts_with_runtime(draft) else {}
+        draft.needs[arch] += draft.needs.get(draft.language.device_queries, [])
+    wanted = {runtime: {source.whole}} if runtime else {}
     first = [line for line in draft.lines if line.startswith("#if")]
     wanted = {line: _arms(draft, draft.lines[line]) for line in first} | wanted
     for header in sorted(draft.needs, key=lambda header: (header != arch, header)):
         tokens = [token for token in draft.needs[header] if not _is_included_before(draft, header, token)]
-        wanted[f'#include "{path_to(header)}"'] = _arms(draft, tokens)
+        wanted.setdefault(f'#include "{path_to(header)}"', _arms(draft, tokens))
     wanted |= {line: _arms(draft, tokens) for line, tokens in sorted(draft.lines.items()) if line not in first}
     lines: dict[Arm, list[str]] = defaultdict(list)
     for line, arms in wanted.items():
@@ -37,22 +33,7 @@ def add_prologue(draft: HipDraft, needs_runtime: bool, states_arch: bool, path_t
         draft.edits.append(Edit(offset, offset, lead + "".join(line + source.newline for line in added), "include"))
 
 
-def _starts_with_runtime(draft: HipDraft) -> bool:
-    """Whether the file includes the runtime before any code or header that could need it."""
-    source = draft.source
-    for include in source.includes:
-        if include.directive.next_code > source.code.start or source.arm_at(include.token) is not source.whole:
-            break
-        if include.name in ("cuda_runtime.h", "hip/hip_runtime.h"):
-            return not include.quoted and not draft.opt_outs.ignores(include.token)
-        if include.quoted or not re.fullmatch(
-            r"[a-z_]+|(?:std\w+|string|math|assert|time|float|limits)\.h", include.name
-        ):
-            break
-    return False
-
-
-def _is_included_before(draft: HipDraft, header: str, token: int) -> bool:
+def _is_included_before(draft: PortDraft, header: str, token: int) -> bool:
     source = draft.source
     return any(
         name == header and source.starts[place] < source.starts[token] and source.arm_at(place).parent is None
@@ -60,7 +41,7 @@ def _is_included_before(draft: HipDraft, header: str, token: int) -> bool:
     )
 
 
-def _arms(draft: HipDraft, tokens: list[int]) -> set[Arm]:
+def _arms(draft: PortDraft, tokens: list[int]) -> set[Arm]:
     """The innermost arms around these tokens that begin at file scope. A build that skips one needs nothing for it."""
     source = draft.source
     arms = set()
@@ -73,7 +54,7 @@ def _arms(draft: HipDraft, tokens: list[int]) -> set[Arm]:
     return {arm for arm in arms if not _is_inside(arm, arms)}
 
 
-def _starts_statement(draft: HipDraft, token: int) -> bool:
+def _starts_statement(draft: PortDraft, token: int) -> bool:
     return draft.words[token - 1] in ("", ";", "}")
 
 
@@ -84,7 +65,7 @@ def _is_inside(arm: Arm, others: set[Arm]) -> bool:
     return outer is not None
 
 
-def _start_of(draft: HipDraft, arm: Arm) -> int:
+def _start_of(draft: PortDraft, arm: Arm) -> int:
     """After the comments that open a file, and after its guard."""
     source = draft.source
     opening = arm.directive

@@ -3,24 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from portkit.translators.hip.draft import HipDraft
-from portkit.translators.hip.names import refuse, replacement
-from portkit.translators.hip.tables import tables
+from portkit.translators.porting.draft import PortDraft
+from portkit.translators.porting.names import refuse, replacement
 from portkit.translators.source.macros import Expansion, Paste, body_of
 
-_PREFIXES = {
-    "cuda": "hip",
-    "cub": "hipcub",
-    **{f"cu{library}": f"hip{library}" for library in ("blas", "rand", "fft", "sparse", "solver", "solverDn")},
-    **{f"CU{library}_": f"HIP{library}_" for library in ("BLAS", "RAND", "FFT", "SPARSE")},
-}
 _LONGEST_CALL = 4000
 
 
-def port_pasted_names(drafts: Iterable[HipDraft], pasting_macros: set[str]) -> None:
+def port_pasted_names(drafts: Iterable[PortDraft], pasting_macros: set[str]) -> None:
     """Where every use of `cuda##x` becomes `hip##x`, the macro is changed. Any other name gets a #define of its own."""
     drafts = list(drafts)
-    uses: dict[tuple[str, str], list[tuple[HipDraft, int, Paste]]] = defaultdict(list)
+    uses: dict[tuple[str, str], list[tuple[PortDraft, int, Paste]]] = defaultdict(list)
     for draft in drafts:
         for token, paste in _pastes(draft, pasting_macros):
             uses[paste.macro, paste.parts[0]].append((draft, token, paste))
@@ -29,11 +22,11 @@ def port_pasted_names(drafts: Iterable[HipDraft], pasting_macros: set[str]) -> N
         for token, macro in _prefixes(draft):
             old = draft.words[token]
             if all(_is_regular(*use) for use in uses.get((macro, old), ())):
-                draft.replace(token, _PREFIXES[old], "macro")
+                draft.replace(token, draft.language.prefixes[old], "macro")
                 changed.add((macro, old))
     for key, found in uses.items():
         for draft, token, paste in found:
-            if key in changed or paste.word not in tables().plain_names or paste.word in draft.shared.own_names:
+            if key in changed or paste.word not in draft.tables.plain_names or paste.word in draft.shared.own_names:
                 continue
             if (new := replacement(draft, paste.word, token)) is None:
                 refuse(draft, paste.word, token)
@@ -43,7 +36,7 @@ def port_pasted_names(drafts: Iterable[HipDraft], pasting_macros: set[str]) -> N
                 draft.lines[f"#define {paste.word} {new.replacement}"].append(token)
 
 
-def _pastes(draft: HipDraft, pasting_macros: set[str]) -> Iterable[tuple[int, Paste]]:
+def _pastes(draft: PortDraft, pasting_macros: set[str]) -> Iterable[tuple[int, Paste]]:
     source, macros = draft.source, draft.surroundings.macros
     for token in source.find(pasting_macros & source.vocabulary, source.code):
         if not draft.is_ported(token):
@@ -54,16 +47,16 @@ def _pastes(draft: HipDraft, pasting_macros: set[str]) -> Iterable[tuple[int, Pa
         expansion = Expansion(macros)
         expansion.expand(draft.words[token:end])
         operands = {part for paste in expansion.pastes for part in paste.parts}
-        for i in source.find(operands & tables().plain_names, range(token, end)):
+        for i in source.find(operands & draft.tables.plain_names, range(token, end)):
             # The argument keeps its spelling for ##, and is defined for the macro's other uses of it.
             draft.pasted.add(i)
             yield token, Paste(draft.words[i], ("",), "")
         yield from ((token, paste) for paste in expansion.pastes if paste.word not in macros)
 
 
-def _prefixes(draft: HipDraft) -> Iterable[tuple[int, str]]:
+def _prefixes(draft: PortDraft) -> Iterable[tuple[int, str]]:
     source, words = draft.source, draft.words
-    for token in source.find(_PREFIXES) if "##" in source.vocabulary else ():
+    for token in source.find(draft.language.prefixes) if "##" in source.vocabulary else ():
         directive = source.directive_at(token)
         if directive and words[token + 1] == "##" and words[token - 1] != "##" and draft.is_ported(token):
             name = directive.tokens.start
@@ -71,7 +64,7 @@ def _prefixes(draft: HipDraft) -> Iterable[tuple[int, str]]:
                 yield token, words[name]
 
 
-def _is_regular(draft: HipDraft, token: int, paste: Paste) -> bool:
+def _is_regular(draft: PortDraft, token: int, paste: Paste) -> bool:
     new = replacement(draft, paste.word, token)
-    swapped = _PREFIXES[paste.parts[0]] + paste.word.removeprefix(paste.parts[0])
+    swapped = draft.language.prefixes[paste.parts[0]] + paste.word.removeprefix(paste.parts[0])
     return new is not None and new.replacement == swapped and paste.word not in draft.shared.own_names

@@ -2,10 +2,8 @@
 
 from collections import defaultdict
 
-from portkit.translators.hip.draft import HipDraft, Shared
-from portkit.translators.hip.operators import vector_aliases
-from portkit.translators.hip.sides import Side
-from portkit.translators.hip.tables import IMPLICIT, tables
+from portkit.translators.porting.draft import PortDraft, Shared
+from portkit.translators.porting.tables import IMPLICIT, Tables
 from portkit.translators.source.declarations import Declaration, declarations
 from portkit.translators.source.macros import body_of
 from portkit.translators.source.tokens import is_name
@@ -15,18 +13,22 @@ WARP_HEADER = "portkit_warp.h"
 NVCC_OVERLOADS = frozenset({"min", "max"})
 
 
-def survey(draft: HipDraft, libraries: set[str]) -> Shared:
+def survey(draft: PortDraft, libraries: set[str]) -> Shared:
     """`libraries` are those whose headers its units include."""
-    shared, source = Shared(vector_aliases=set(vector_aliases(draft))), draft.source
-    candidates = (tables().plain_names & source.vocabulary) - NVCC_OVERLOADS
-    candidates |= {"texture", "surface", *tables().scoped_names["cub"]} & source.vocabulary
+    shared, source = Shared(), draft.source
+    candidates = (draft.tables.plain_names & source.vocabulary) - NVCC_OVERLOADS
+    candidates |= {"texture", "surface", *draft.tables.scoped_names["cub"]} & source.vocabulary
     scopes: dict[str, list[range]] = defaultdict(list)
     if candidates:
         for found in declarations(draft.outline, candidates, lambda token: draft.tree.is_declared_at(token)):
             scopes[found.name] += found.scopes
             if found.owner:
                 shared.own_members[found.owner].add(found.name)
-            if not found.scopes and draft.is_live(found.token) and _is_own_at_file_scope(found, libraries):
+            if (
+                not found.scopes
+                and draft.is_live(found.token)
+                and _is_own_at_file_scope(found, libraries, draft.tables)
+            ):
                 shared.own_names.add(found.name)
     for directive in source.directives:
         token = directive.tokens.start
@@ -34,8 +36,8 @@ def survey(draft: HipDraft, libraries: set[str]) -> Shared:
             continue
         for name in candidates.intersection(source.words[token + 1 : body_of(source, directive).start]):
             scopes[name].append(directive.tokens)
-        row = tables().provided.get(source.words[token])
-        if row and row.header == WARP_HEADER and draft.is_live(token) and draft.side_at(token) is Side.AMD:
+        row = draft.tables.provided.get(source.words[token])
+        if row and row.header == WARP_HEADER and draft.is_live(token) and draft.is_adapted(token):
             shared.has_own_warp_layer |= "__syncwarp" not in source.words[token]
     for name, ranges in scopes.items():
         draft.own(name, ranges)
@@ -43,20 +45,20 @@ def survey(draft: HipDraft, libraries: set[str]) -> Shared:
     return shared
 
 
-def _is_own_at_file_scope(found: Declaration, libraries: set[str]) -> bool:
+def _is_own_at_file_scope(found: Declaration, libraries: set[str], tables: Tables) -> bool:
     """If an included header declares the name too, this is an overload, a forward declaration or a stand-in."""
-    row, is_provided = tables().names.get(found.name), found.name in tables().provided
+    row, is_provided = tables.names.get(found.name), found.name in tables.provided
     if row is None:
         return not (is_provided and libraries)
     is_included = row.library in libraries or (row.library in IMPLICIT and bool(libraries))
-    return not (is_included and (row.hip or is_provided))
+    return not (is_included and (row.ported or is_provided))
 
 
-def _namespaces(draft: HipDraft, shared: Shared) -> None:
+def _namespaces(draft: PortDraft, shared: Shared) -> None:
     words = draft.words
     for token in draft.source.find({"namespace"}):
         is_alias = words[token + 2] == "="
-        if not (is_alias or words[token - 1] == "using") or draft.side_at(token) is not Side.SHARED:
+        if not (is_alias or words[token - 1] == "using") or draft.is_foreign(token) or draft.is_adapted(token):
             continue
         start = token + (3 if is_alias else 1)
         parts = [words[i] for i in chain(words, start + (words[start] == "::"))]

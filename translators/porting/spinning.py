@@ -1,9 +1,9 @@
-"""Locks and spin loops. The lanes of an AMD wave cannot overtake each other, so one that waits may wait for ever."""
+"""Locks and spin loops. Lanes that run in step cannot overtake each other, so one that waits may wait for ever."""
 
 import re
 from bisect import bisect_left
 
-from portkit.translators.hip.draft import HipDraft
+from portkit.translators.porting.draft import PortDraft
 from portkit.translators.source.outline import ASSIGNMENTS, Control
 from portkit.translators.source.tokens import is_name
 
@@ -19,7 +19,7 @@ _LONGEST_LOOP = 3000
 _HELP = "use one atomic, or two kernels. If it waits for another block only, add `// portkit: allow spin-loop`"
 
 
-def check_spinning(draft: HipDraft) -> None:
+def check_spinning(draft: PortDraft) -> None:
     source, words = draft.source, draft.words
     if not {"while", "for"} & source.vocabulary:
         return
@@ -34,11 +34,13 @@ def check_spinning(draft: HipDraft) -> None:
             for poll in polls[bisect_left(polls, whole.start) : bisect_left(polls, whole.stop)]:
                 on_device = draft.outline.is_on_device(poll) or (function.is_macro and words[poll][:6] == "atomic")
                 if on_device and draft.is_ported(loop.keyword) and _spins(draft, loop, whole, poll):
-                    message = "this loop waits for another thread, which on an AMD GPU may never get to run"
+                    message = (
+                        f"this loop waits for another thread, which on {draft.language.hardware} may never get to run"
+                    )
                     draft.report("error", "spin-loop", loop.keyword, message, _HELP)
 
 
-def _volatile_names(draft: HipDraft) -> set[str]:
+def _volatile_names(draft: PortDraft) -> set[str]:
     names, words = set(), draft.words
     for token in draft.source.find({"volatile"}) if "volatile" in draft.source.vocabulary else ():
         end = token + 1
@@ -49,7 +51,7 @@ def _volatile_names(draft: HipDraft) -> set[str]:
     return names - {"int", "unsigned", "float", "long", "bool", "const", "char", "short", "double"}
 
 
-def _polls(draft: HipDraft, token: int, volatile: set[str]) -> bool:
+def _polls(draft: PortDraft, token: int, volatile: set[str]) -> bool:
     words = draft.words
     if words[token] == "volatile":
         is_asm = "asm" in words[token - 1]
@@ -66,7 +68,7 @@ def _polls(draft: HipDraft, token: int, volatile: set[str]) -> bool:
     return arguments is not None and (words[token] not in ("load", "test") or words[token - 1] in (".", "->"))
 
 
-def _operand(draft: HipDraft, poll: int) -> range:
+def _operand(draft: PortDraft, poll: int) -> range:
     """The tokens that say which memory is polled, and for which value."""
     source, words = draft.source, draft.words
     if words[poll] == "volatile" and words[poll + 1] != "(":  # A cast, and then what is cast.
@@ -83,7 +85,7 @@ def _operand(draft: HipDraft, poll: int) -> range:
     return range(start, max(poll, source.partner[poll + 1] if words[poll + 1] in ("(", "[") else poll) + 1)
 
 
-def _spins(draft: HipDraft, loop: Control, whole: range, poll: int) -> bool:
+def _spins(draft: PortDraft, loop: Control, whole: range, poll: int) -> bool:
     """It does if it asks the same question each time round, and the answer decides when it ends."""
     source, words = draft.source, draft.words
     operand = _operand(draft, poll)

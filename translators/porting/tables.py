@@ -1,0 +1,133 @@
+"""What CUDA's names and headers become in one language, and the compatibility headers that it has."""
+
+import functools
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from portkit import templates
+
+COMPAT = Path(templates.__file__).parent / "compat"
+# Libraries that nvcc includes unasked.
+IMPLICIT = frozenset({"runtime", "device"})
+
+
+@dataclass(frozen=True)
+class Name:
+    library: str
+    # Empty if the language has nothing of the kind.
+    ported: str
+    # How many arguments that function takes, where known.
+    arity: range | None = None
+
+
+@dataclass(frozen=True)
+class Provided:
+    """A row of the compatibility headers' table, which wins over the others."""
+
+    replacement: str
+    header: str
+
+
+@dataclass(frozen=True)
+class Header:
+    ported: tuple[str, ...]
+    library: str
+    is_compat: bool = False
+
+
+@dataclass(frozen=True)
+class Refusal:
+    pattern: re.Pattern[str]
+    code: str
+    message: str
+    help: str
+
+
+@dataclass
+class Tables:
+    names: dict[str, Name]
+    headers: list[tuple[str, Header]]
+    guards: dict[str, Name]
+    refusals: list[Refusal]
+    # The compatibility headers, by name.
+    support: dict[str, Path]
+    # Namespaces of which the language has only what those headers supply, and those that it has under another name.
+    emulated: frozenset[str]
+    namespaces: dict[str, str] = field(default_factory=dict)
+    # With this many arguments, a function has another name.
+    overloads: dict[str, tuple[int, str]] = field(default_factory=dict)
+    provided: dict[str, Provided] = field(default_factory=dict)
+    members: dict[str, Provided] = field(default_factory=dict)
+    compat_includes: dict[str, str] = field(default_factory=dict)
+
+    @functools.cached_property
+    def plain_names(self) -> frozenset[str]:
+        return frozenset(name for name in (*self.names, *self.provided) if "::" not in name)
+
+    @functools.cached_property
+    def scoped_names(self) -> dict[str, set[str]]:
+        """For each namespace, the names in it that have a row."""
+        found: dict[str, set[str]] = {}
+        for name in (*self.names, *self.provided):
+            parts = name.split("::")
+            for count in range(1, len(parts)):
+                found.setdefault("::".join(parts[:count]), set()).add(parts[count])
+        return found
+
+    def header(self, name: str, compat: bool = True) -> Header | None:
+        found = None
+        for pattern, header in self.headers:
+            if name == pattern or (pattern.endswith("*") and name.startswith(pattern[:-1])):
+                rest = name[len(pattern) - 1 :]
+                found = Header(tuple(one.replace("*", rest) for one in header.ported), header.library)
+                break
+        if compat and name in self.compat_includes:
+            return Header((self.compat_includes[name],), found.library if found else "", is_compat=True)
+        return found
+
+    def refusal(self, name: str) -> Refusal | None:
+        return next((refusal for refusal in self.refusals if refusal.pattern.fullmatch(name)), None)
+
+    def provide(self, table: Path) -> None:
+        """Takes in the rows whose headers the language has."""
+        for kind, cuda, replacement, header in rows(table, 4):
+            if header not in self.support:
+                continue
+            if kind == "include":
+                self.compat_includes[cuda] = replacement or header
+            else:
+                (self.members if kind == "member" else self.provided)[cuda] = Provided(replacement, header)
+
+    def text(self, header: str) -> str:
+        return _read(self.support[header])
+
+    def words_in(self, header: str) -> set[str]:
+        return set(re.findall(r"\w+", re.sub(r"//.*", "", self.text(header))))
+
+    @functools.cached_property
+    def words(self) -> frozenset[str]:
+        """Every identifier in the compatibility headers' code."""
+        return frozenset(word for header in self.support for word in self.words_in(header))
+
+    def closure(self, headers: Iterable[str]) -> list[str]:
+        found = list(dict.fromkeys(headers))
+        for header in found:
+            included = re.findall(r'^\s*#\s*include\s*"([^"]+)"', self.text(header), re.MULTILINE)
+            found += [name for name in dict.fromkeys(included) if name not in found and name in self.support]
+        return found
+
+
+def read_refusals(path: Path) -> list[Refusal]:
+    return [Refusal(re.compile(pattern), *rest) for pattern, *rest in rows(path, 4)]
+
+
+@functools.cache
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
+
+
+def rows(path: Path, width: int) -> list[list[str]]:
+    lines = path.read_text(encoding="utf-8").splitlines()
+    return [(line.split("\t") + [""] * width)[:width] for line in lines if line.strip() and not line.startswith("#")]

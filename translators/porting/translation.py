@@ -1,0 +1,292 @@
+"""Ports a project: learns how its files are compiled, has a language's rules applied, and lays out the result."""
+
+import gc
+from abc import ABC, abstractmethod
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from portkit.translators.draft import Surroundings
+from portkit.translators.porting import predefined
+from portkit.translators.porting.branches import meeting_points
+from portkit.translators.porting.draft import PortDraft, Settings, Shared
+from portkit.translators.porting.language import Language
+from portkit.translators.porting.pasting import port_pasted_names
+from portkit.translators.porting.prologue import add_prologue
+from portkit.translators.porting.survey import survey
+from portkit.translators.project.compile_commands import Flags, absolute
+from portkit.translators.project.layout import Layout, Placement
+from portkit.translators.project.loading import UNIT_SUFFIXES, Request, holds_vendor_headers, load
+from portkit.translators.result import Port, PortedFile, ported_file
+from portkit.translators.source.macros import Macro, definition, reaching
+from portkit.translators.source.model import Arm, Include, Source
+from portkit.translators.source.outline import DEVICE_MARKS
+from portkit.translators.source.preprocessor import Preprocessor
+
+D = TypeVar("D", bound=PortDraft)
+_HOST_SUFFIXES = UNIT_SUFFIXES - {".cu", ".hip"}
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """The garbage collector would walk the token lists again and again, and find nothing to free."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+class Translation(ABC, Generic[D]):
+    """One project on its way. A language's subclass makes the drafts, and applies its rules to them."""
+
+    def __init__(self, language: Language, request: Request, placement: Placement, settings: Settings) -> None:
+        self.language, self.tables, self.settings = language, language.tables(), settings
+        project = load(request, lambda name: self.tables.header(name) is not None, filter(None, [placement.output]))
+        self.project, self.layout = project, Layout(project, placement, language.name, self._port_name)
+        self.units = project.units()
+        self._definitions = {
+            source: [definition(source, line) for line in source.directives if line.keyword == "define"]
+            for source in project.sources.values()
+        }
+        self.not_local: dict[Source, list[Include]] = defaultdict(list)
+        for source, include in project.missing:
+            self.not_local[source].append(include)
+        self._live: set[Arm] = set()
+        self._ported_folders: dict[Path, Path | None] = {}
+        self.drafts: dict[Source, D] = {}
+
+    @abstractmethod
+    def new_draft(self, source: Source, surroundings: Surroundings) -> D: ...
+
+    @abstractmethod
+    def apply_rules(self, drafts: list[D]) -> None:
+        """`drafts` are the author's files, which by now know what their units declare."""
+
+    @abstractmethod
+    def runtime_include(self, draft: D) -> str:
+        """The line that must lead a file, if any."""
+
+    def foreign_arms(self) -> set[Arm]:
+        return set()
+
+    def settle_sides(self) -> None:
+        """For a language that the source may already have arms for."""
+
+    def port_other(self, path: Path, destination: Path) -> PortedFile | None:
+        """The port of a file that is not C++, if it needs one."""
+        return None
+
+    def run(self) -> Port:
+        project, layout = self.project, self.layout
+        self.drafts = self._preprocess()
+        self.settle_sides()
+        self._find_native()
+        theirs = [draft for source, draft in self.drafts.items() if not _is_ours(source)]
+        self._survey(theirs)
+        self.apply_rules(theirs)
+        support = self._link()
+        files = [
+            ported_file(draft, layout.destinations[source], self._flags(source))
+            for source, draft in self.drafts.items()
+            if not (_is_ours(source) and layout.destinations[source] in support)
+        ]
+        copies = {}
+        for path in project.others:
+            destination = layout.mirrored(path) or path
+            if built := self.port_other(path, destination):
+                files.append(built)
+            elif destination != path:
+                copies[destination] = path
+        links = {
+            place: layout.mirrored(target) or target
+            for path, target in project.links.items()
+            if (place := layout.mirrored(path)) and place != path
+        }
+        return Port(
+            self.language.name, tuple(files), tuple(layout.roots), support, copies, links, tuple(project.refused)
+        )
+
+    def _port_name(self, path: Path) -> str:
+        if path.suffix == ".cu":
+            return path.stem + self.language.suffix
+        return f"{path.stem}.{self.language.name}{path.suffix}"
+
+    def is_cuda_unit(self, source: Source) -> bool:
+        return source in self.units and source.path.suffix in UNIT_SUFFIXES and self._is_cuda(source)
+
+    def _is_cuda(self, root: Source) -> bool:
+        return (
+            root.path.suffix not in _HOST_SUFFIXES
+            or self.project.flags[root].is_cuda
+            or "__global__" in root.vocabulary
+        )
+
+    def _preprocess(self) -> dict[Source, D]:
+        project, language = self.project, self.language
+        defined_by: dict[str, list[Macro]] = {}
+
+        def enter(source: Source, include: Include) -> Source | Iterable[Macro]:
+            if local := project.includes[source].get(include):
+                return local
+            if include.name not in defined_by:
+                header = self.tables.header(include.name)
+                defines = predefined.defined_by(language, header.library if header else "")
+                defined_by[include.name] = list(predefined.parse_defines(defines).values())
+            return defined_by[include.name]
+
+        preprocessor = Preprocessor(enter, self.foreign_arms())
+        device_macros = reaching(self.definitions(), DEVICE_MARKS)
+        launch_macros = frozenset(reaching(self.definitions(), {"<<<"}))
+        live_on_device: set[Arm] = set()
+        drafts: dict[Source, D] = {}
+        for root, closure in self.units.items():
+            is_cuda, given = self._is_cuda(root), predefined.parse_defines(project.flags[root].defines)
+            twice = is_cuda and any({"__CUDA_ARCH__", language.device_macros[0]} & file.vocabulary for file in closure)
+            for on_device in (False, True) if twice else (is_cuda,):
+                live, macros = preprocessor.run(
+                    root, predefined.macros(language, self.settings, is_cuda, on_device) | given
+                )
+                self._live |= live
+                live_on_device.update(live if on_device else ())
+            for source in closure:
+                if source not in drafts:
+                    # Code in an arm that is switched off may use macros that were defined in one.
+                    known = ChainMap(macros, {macro.name: macro for macro in self._definitions[source]})
+                    surroundings = Surroundings(self._live, live_on_device, known, device_macros, launch_macros)
+                    drafts[source] = self.new_draft(source, surroundings)
+        return {source: drafts[source] for source in project.sources.values()}
+
+    def definitions(self) -> list[Macro]:
+        return [macro for macros in self._definitions.values() for macro in macros]
+
+    def _find_native(self) -> None:
+        """A unit with the language's own headers and no CUDA left needs no port."""
+        has_cuda = {source for source, draft in self.drafts.items() if not _is_ours(source) and self._has_cuda(draft)}
+        is_adapted = {source for source, draft in self.drafts.items() if _has_own_headers(draft)}
+        foreign = [
+            unit for unit in self.units.values() if has_cuda.intersection(unit) or not is_adapted.intersection(unit)
+        ]
+        to_port = {source for unit in foreign for source in unit}
+        for source, draft in self.drafts.items():
+            draft.is_native = source not in to_port or _is_ours(source)
+
+    def _has_cuda(self, draft: PortDraft) -> bool:
+        source = draft.source
+        for include in self.not_local[source]:
+            header = self.tables.header(include.name)
+            if header and header.ported and header.ported != (include.name,) and draft.is_ported(include.token):
+                return True
+        names = {name for name in self.tables.plain_names & source.vocabulary if name[:2] == "cu"}
+        return any(
+            draft.is_ported(token) and source.words[token + 1] == "(" for token in source.find(names, source.code)
+        )
+
+    def _survey(self, theirs: list[D]) -> None:
+        drafts = self.drafts
+        included = {}
+        for source in drafts:
+            headers = {line.name for line in self.not_local[source]}
+            libraries = {header.library for header in map(self.tables.header, headers) if header}
+            is_cuda = source in self.units and self._is_cuda(source)
+            included[source] = Shared(libraries | ({"runtime"} if is_cuda else set()), headers, is_cuda)
+        self.share(included)
+        self.share({draft.source: survey(draft, draft.shared.libraries) for draft in theirs})
+        port_pasted_names(drafts.values(), reaching(self.definitions(), {"##"}))
+
+    def meeting_points(self) -> dict[Source, dict[str, str]]:
+        """For each file, those that it can call."""
+        own = {source: meeting_points(draft) for source, draft in self.drafts.items()}
+        closures = {source: self.project.closure(source) for source in own}
+        return {source: {name: call for file in closures[source] for name, call in own[file].items()} for source in own}
+
+    def share(self, facts: dict[Source, Shared]) -> None:
+        for closure in self.units.values():
+            together = Shared()
+            for source in filter(facts.__contains__, closure):
+                together.absorb(facts[source])
+            for source in closure:
+                self.drafts[source].shared.absorb(together)
+
+    def _link(self) -> dict[Path, bytes]:
+        """Adds the #include lines, and returns the headers that they need beside the ports."""
+        drafts, layout, arch = self.drafts, self.layout, predefined.header_name(self.settings)
+        self._hoist_needs()
+        self._get_ahead_of_macros()
+        layout.keep_originals({source for source, draft in drafts.items() if draft.edits or draft.headers})
+        states_arch = any(
+            draft.words[token].startswith("__CUDA_ARCH")
+            for draft in drafts.values()
+            for token in draft.needs.get(arch, ())
+        )
+        needed: dict[Path, set[str]] = defaultdict(set)
+        for source, draft in drafts.items():
+            home = layout.homes[source]
+            for include in self.project.includes[source]:
+                if (name := layout.spelling(source, include)) and not draft.is_foreign(include.token):
+                    draft.replace(include.token, f'"{name}"', "include")
+            add_prologue(draft, self.runtime_include(draft), states_arch, partial(layout.path_to_support, source))
+            needed[home] |= draft.headers
+        support: dict[Path, bytes] = {}
+        for home, headers in needed.items():
+            support |= {
+                home / name: self.tables.text(name).encode() for name in self.tables.closure(sorted(headers - {arch}))
+            }
+            if arch in headers:
+                support[home / arch] = predefined.header_text(self.settings).encode()
+        return support
+
+    def _hoist_needs(self) -> None:
+        """A file that is included inside a function or a namespace cannot be the first to include anything."""
+        for source, draft in self.drafts.items():
+            for include, header in self.project.includes[source].items():
+                if not source.is_at_file_scope(include.directive):
+                    for inner in self.project.closure(header):
+                        for name in self.drafts[inner].headers:
+                            draft.need(name, include.token)
+
+    def _get_ahead_of_macros(self) -> None:
+        """After the author's `#define T float`, a compatibility header would not compile. It must come first."""
+        needed = {source: draft.headers for source, draft in self.drafts.items()}
+        if not any(needed.values()):
+            return
+        clashing = {
+            source
+            for source, macros in self._definitions.items()
+            if not _is_ours(source)
+            and any(macro.name in self.tables.words and macro.name[0] != "_" for macro in macros)
+        }
+        for root, closure in self.units.items():
+            if self._is_cuda(root) and clashing.intersection(closure):
+                for name in {name for source in closure if source.whole in self._live for name in needed[source]}:
+                    self.drafts[root].need(name, 0)
+
+    def _flags(self, source: Source) -> Flags | None:
+        if source not in self.units or source.path.suffix not in UNIT_SUFFIXES - {".c"}:
+            return None
+        given = self.project.flags[source]
+        folders = [absolute(folder) for folder in given.include_dirs]
+        folders += [folder for file in self.units[source] for folder in self.project.guessed_dirs.get(file, ())]
+        for folder in set(folders).difference(self._ported_folders):
+            self._ported_folders[folder] = (
+                None if holds_vendor_headers(folder) else self.layout.mirrored(folder) or folder
+            )
+        ported = filter(None, map(self._ported_folders.get, folders))
+        return Flags(tuple(dict.fromkeys(ported)), given.defines, self._is_cuda(source))
+
+
+def _is_ours(source: Source) -> bool:
+    """A header that an earlier translation wrote."""
+    return source.path.name.startswith("portkit_") and source.text.startswith("// Written by portkit")
+
+
+def _has_own_headers(draft: PortDraft) -> bool:
+    names = (line.name for line in draft.source.includes if draft.is_ported(line.token) and draft.is_live(line.token))
+    return draft.source.path.name.endswith(draft.language.suffix) or any(
+        name.startswith(draft.language.own_headers) or "portkit_" in name for name in names
+    )
