@@ -146,7 +146,8 @@ class _Lowering:
             case ir.TileEdge():
                 return self.axes.edge(node)
             case ir.Elementwise("div", (_, divisor)) if result.dtype == f32 and divisor.axes != result.axes:
-                return Operand(f"_divide_by_shared({', '.join(typed(one, f32).text for one in operands)})", f32)
+                arguments = ", ".join(typed(one, f32).text for one in operands)
+                return Operand(f"_divide_by_shared({arguments}, {result not in self.survey.only_narrowed})", f32)
             case ir.Elementwise():
                 return apply(node.operation, node.operands[-1].dtype, *operands)
             case ir.Cast():

@@ -1,10 +1,12 @@
 """Questions about one grid's data flow that several passes ask."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from portkit.ir import nodes as ir
+from portkit.ir.dtypes import DType
 from portkit.ir.formulas import Formula
 
 
@@ -14,6 +16,10 @@ class Slice:
 
     dim: int
     shifted: bool = False
+
+
+def _is_narrow_float(dtype: DType) -> bool:
+    return dtype.is_float and dtype != dtype.compute
 
 
 class Survey:
@@ -91,6 +97,18 @@ class Survey:
                 found |= fresh
                 pending += fresh
         return found
+
+    @functools.cached_property
+    def only_narrowed(self) -> set[ir.Value]:
+        """The values whose one use rounds them to a narrower float, which loses their last bits anyway."""
+        casts = ((value, one.source) for value, one in self.definitions.items() if isinstance(one, ir.Cast))
+        return {source for value, source in casts if _is_narrow_float(value.dtype) and self.use_counts[source] == 1}
+
+    @functools.cached_property
+    def loads_narrow_floats(self) -> bool:
+        """Whether the grid loads floats, and none of more than 16 bits."""
+        loaded = {one.tensor.dtype for one in self.definitions.values() if isinstance(one, ir.Load)}
+        return {_is_narrow_float(dtype) for dtype in loaded if dtype.is_float} == {True}
 
     def has_chained_dots(self) -> bool:
         """Whether one product's result feeds another's left operand, which is free only if warps own whole rows."""
