@@ -62,6 +62,13 @@ class Layout:
         registers = tuple(digit for digit in moved(self.registers) if digit != REPLICATED)
         return Layout(registers, moved(self.lanes), moved(self.warps))
 
+    def running_along(self, dim: int) -> "Layout":
+        """The same elements in each thread, with its neighbours along `dim` in consecutive registers."""
+        run: list[Digit] = []
+        while (digit := Digit(dim, 1 << len(run))) in self.registers:
+            run.append(digit)
+        return replace(self, registers=(*run, *(digit for digit in self.registers if digit not in run)))
+
     def __str__(self) -> str:
         def spell(digits: tuple[Digit, ...]) -> str:
             return " ".join(

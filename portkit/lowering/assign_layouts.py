@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from portkit.ir import nodes as ir
 from portkit.ir.layouts import Digit, Layout, blocked
 from portkit.lowering.matrix_plans import MatrixPlan, plan_matrix
+from portkit.lowering.operand_plans import Operands, Staging
 from portkit.passes.choose_tiles import Tiling
 from portkit.passes.survey import Survey
 from portkit.profiles.model import Profile
@@ -20,18 +21,6 @@ from portkit.variant import VECTOR_BYTES, Variant
 _LARGEST_INLINE_COST = 8
 _WIDEST_MIXED_RUN = 8
 _SMALLEST_STAGED_TRANSPOSE = 16
-
-
-@dataclass(frozen=True)
-class Staging:
-    """An operand of `dot` that goes to shared memory."""
-
-    layout: Layout
-    # The dimension that is contiguous there.
-    inner: int
-    # The dimensions that some product sums over, along which missing elements must be zero.
-    summed: frozenset[int]
-    read_asynchronously: bool
 
 
 @dataclass
@@ -73,7 +62,7 @@ def spanned_dims(value: ir.Value) -> list[int | None]:
 class _Assigner:
     def __init__(self, survey: Survey, tiling: Tiling, variant: Variant, profile: Profile) -> None:
         self.survey, self.tiling, self.variant, self.profile = survey, tiling, variant, profile
-        self.layouts = Layouts()
+        self.layouts, self.operands = Layouts(), Operands(survey, tiling, profile)
         self.preferences: dict[ir.Value, _Preference | None] = {}
         self.demands: defaultdict[ir.Value, dict[tuple[Digit, ...], Layout]] = defaultdict(dict)
         self.whole_rows = survey.has_chained_dots() or any(
@@ -107,10 +96,21 @@ class _Assigner:
                 and consumer is not None
                 and isinstance(consumer.expression, ir.Elementwise | ir.Cast)
                 and consumer.result.axes == value.axes
+                and not (self.tiling.shifted and self.waits_for_a_load(value, consumer))
             )
             if is_view or is_widening or is_temporary or value in costs:
                 inline.add(value)
         return inline
+
+    def waits_for_a_load(self, value: ir.Value, consumer: ir.Let) -> bool:
+        """Whether it joins several loads, and another tile is loaded before its consumer.
+
+        Edge branches stop the assembler from computing it sooner, so all the loads would be held at once.
+        """
+        order = list(self.survey.definitions)
+        loads = {one for one in order if isinstance(self.survey.definitions[one], ir.Load)}
+        between = order[order.index(value) + 1 : order.index(consumer.result)]
+        return any(one.axes and one in loads for one in between) and len(self.survey.sources(value) & loads) > 1
 
     def fastest(self, access: ir.Load | ir.Store) -> int | None:
         return self.survey.contiguous_dim(access, self.variant.tensor(access.tensor).contiguous)
@@ -171,7 +171,10 @@ class _Assigner:
             case ir.Load():
                 return _Preference(self.coalesced(expression, value.axes))
             case ir.Dot():
-                plan = plan_matrix(expression, self.tiling, self.profile, whole_rows=self.whole_rows)
+                depth_major = self.operands.can_lie_along_depth(expression)
+                plan = plan_matrix(
+                    expression, self.tiling, self.profile, whole_rows=self.whole_rows, depth_major=depth_major
+                )
                 self.layouts.matrices[value] = plan
                 return _Preference(plan.accumulator, fixed=True)
             case ir.Reduce() | ir.Scan():
@@ -243,6 +246,8 @@ class _Assigner:
                 self.demand(needed, staging.layout)
 
     def demand_operands(self, value: ir.Value, expression: ir.Expression) -> None:
+        if isinstance(expression, ir.Load):
+            self.offer_buffers(value, expression)
         self.demand_staged(value)
         homes = list(self.demands[value].values()) if value.axes else [self.blocked(())]
         preference = self.preferences[value]
@@ -269,27 +274,44 @@ class _Assigner:
         plan = self.layouts.matrices[value]
         self.demand(dot.accumulator, plan.accumulator)
         preference = self.preferences.get(dot.left)
-        if plan.whole_left and preference and preference.fixed and preference.layout.threads == plan.whole_left.threads:
+        if plan.whole_left and (
+            preference.layout.threads == plan.whole_left.threads
+            if preference and preference.fixed
+            else self.operands.is_best_in_registers(value, plan.whole_left)
+        ):
             self.layouts.left_in_registers.add(value)
             self.demand(dot.left, plan.whole_left)
         else:
-            self.stage(dot.left, 1, plan)
-        self.stage(dot.right, 0, plan)
+            self.stage(dot.left, 1, plan, plan.left)
+        self.stage(dot.right, 0, plan, plan.right)
 
-    def stage(self, operand: ir.Value, summed_dim: int, plan: MatrixPlan) -> None:
-        root, flipped = self.survey.untransposed(operand)
-        expression = self.survey.definitions.get(root)
+    def for_shared(self, value: ir.Value) -> Staging:
+        """How a tile would go to shared memory if its readers did not mind."""
+        expression = self.survey.definitions.get(value)
         if isinstance(expression, ir.Load):
-            layout = self.coalesced(expression, root.axes, VECTOR_BYTES // root.dtype.bytes)
+            layout = self.coalesced(expression, value.axes, VECTOR_BYTES // value.dtype.bytes)
         else:
-            layout = self.layout_of(root)
-        first = next((digit.dim for digit in layout.registers + layout.lanes if digit.stride == 1), None)
-        earlier = self.layouts.staged.get(root) or Staging(layout, 1 if first is None else first, frozenset(), False)
+            layout = self.layout_of(value)
+        return Staging(layout, next((one.dim or 0 for one in layout.registers + layout.lanes if one.stride == 1), 1))
+
+    def stage(self, operand: ir.Value, summed_dim: int, plan: MatrixPlan, read_in: Layout | None) -> None:
+        root, flipped = self.survey.untransposed(operand)
+        preference = self.preferences.get(root)
+        earlier = self.layouts.staged.get(root) or self.operands.arrange(
+            root, self.for_shared(root), is_fixed=bool(preference and preference.fixed)
+        )
+        reads = [read_in.renamed((1, 0)) if flipped else read_in] if read_in else []
         self.layouts.staged[root] = replace(
             earlier,
             summed=earlier.summed | {summed_dim ^ flipped},
-            read_asynchronously=earlier.read_asynchronously or plan.is_asynchronous,
+            read_asynchronously=earlier.read_asynchronously or plan.reads_shared,
+            reads=(*earlier.reads, *reads),
         )
+
+    def offer_buffers(self, load: ir.Value, expression: ir.Load) -> None:
+        """A load that the threads work on may come through a ring too, and be read from there."""
+        if load in self.operands.worth_buffering and self.demands[load] and self.is_vector(expression, load.axes):
+            self.layouts.staged.setdefault(load, replace(self.for_shared(load), is_optional=True))
 
 
 def _longest_run(layout: Layout) -> int:

@@ -1,5 +1,8 @@
 """Which cell of the grid a block works on."""
 
+import functools
+import operator
+
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i32
 from portkit.ir.formulas import Formula, apply, ceil_div, product
@@ -11,6 +14,8 @@ from portkit.variant import Range
 MOST_BLOCKS = (1 << 31) - 1
 # Blocks that run together should cover about a square of the output, so that they share operands in the cache.
 _BAND_ELEMENTS = 2048
+# How many neighbouring cells go to one die before the next die's begin.
+_CELLS_PER_DIE = 32
 
 
 def _tile(ctx: Context, index: ir.LoopAxis | ir.Value) -> int:
@@ -46,10 +51,19 @@ def enter_cell(ctx: Context, block: Expr) -> Expr:
         for name, count in zip(names, _counts(ctx), strict=True)
     ]
     numbers: list[Expr] = []
+    if ctx.survey.dots and ctx.profile.dies > 1:
+        block = _by_die(ctx, block)
     if ctx.survey.dots and [type(index) for index in grid.indices[-2:]] == [ir.LoopAxis] * 2:
         plane = code.let("plane", at_least_one(counts[-2] * counts[-1]))
-        numbers = _in_bands(ctx, block % plane if len(counts) > 2 else block, counts[-2], counts[-1])
+        height = lift(max(_BAND_ELEMENTS // _tile(ctx, grid.indices[-2]), 1))
+        numbers = _in_bands(ctx, block % plane if len(counts) > 2 else block, counts[-2], counts[-1], height)
         block = block // plane
+    elif len(counts) > 1 and ctx.profile.dies == 1 and _lengthens_a_loop(ctx, grid.indices[-1]):
+        # The longest cells of a few rows start together, which leaves only short ones for the end.
+        rows = code.let("outer_count", at_least_one(functools.reduce(operator.mul, counts[:-1])))
+        height = integer("maximum", lift(2 * ctx.profile.units) // counts[-1], 1)
+        row, *numbers = _in_bands(ctx, block, rows, counts[-1], code.let("band_height", height))
+        block = code.let("outer", assume(row, Range(0, rows.range.high - 1)))
     for place in reversed(range(len(counts) - len(numbers))):
         numbers.insert(0, block % counts[place] if place else block)
         block = block // counts[place]
@@ -84,9 +98,18 @@ def _misalignment(ctx: Context, anchor: Anchor) -> Expr:
     return Op(i32, "misalignment", (address,), known=Range(0, anchor.reach))
 
 
-def _in_bands(ctx: Context, cell: Expr, rows: Expr, columns: Expr) -> list[Expr]:
+def _by_die(ctx: Context, block: Expr) -> Expr:
+    """Blocks go to the dies in turn. This gives each die a run of neighbouring cells, which share operands."""
+    code, dies = ctx.code, ctx.profile.dies
+    turn, cells = dies * _CELLS_PER_DIE, at_least_one(ctx.parameters.integer(cell_count(ctx)))
+    first, die = code.let("turn_start", block // turn * turn), code.let("die", block % dies)
+    dealt = code.let("turn_cells", at_least_one(integer("minimum", cells - first, turn)))
+    cell = first + die * (dealt // dies) + integer("minimum", die, dealt % dies) + block % turn // dies
+    return code.let("cell", assume(cell, Range(0, block.range.high)))
+
+
+def _in_bands(ctx: Context, cell: Expr, rows: Expr, columns: Expr, height: Expr) -> list[Expr]:
     """Goes down a band of rows before moving to the next column."""
-    height = max(_BAND_ELEMENTS // _tile(ctx, ctx.survey.grid.indices[-2]), 1)
     band = ctx.code.let("band_cells", at_least_one(integer("minimum", rows, height) * columns))
     top = ctx.code.let("band_top", cell // band * height)
     depth = ctx.code.let("band_rows", at_least_one(integer("minimum", rows - top, height)))

@@ -7,7 +7,7 @@ from portkit.ir.dtypes import bf16, f16
 from portkit.ir.layouts import REPLICATED, Layout
 from portkit.lowering import accesses, arithmetic, collectives, products, staging
 from portkit.lowering.context import Context, Registers
-from portkit.lowering.conversions import convert
+from portkit.lowering.conversions import convert, read_shared
 from portkit.lowering.cursors import Cursor
 from portkit.lowering.elements import compute, read
 from portkit.lowering.expressions import FALSE, lift, negated
@@ -32,12 +32,18 @@ def distribute(ctx: Context, value: ir.Value) -> None:
     """Converts a value that has just been computed, and stages it for products."""
     for layout in ctx.layouts.converted.get(value, ()):
         ctx.registers[value, layout.threads] = convert(ctx, ctx.home(value), layout, ctx.tiling.shape(value.axes))
-    if value in ctx.layouts.staged and value not in ctx.shared:
+    if (staged := ctx.layouts.staged.get(value)) and not staged.is_optional and value not in ctx.shared:
         ctx.shared[value] = staging.stage(ctx, value)
 
 
 def _in_layout(ctx: Context, value: ir.Value, layout: Layout) -> Registers:
     match expression := ctx.survey.definitions[value]:
+        case ir.Load() if value in ctx.shared and ctx.layouts.staged[value].is_optional:
+            tile = ctx.shared[value]
+            registers = ctx.declare(value.name or f"{expression.tensor.name}_tile", value.dtype, layout)
+            ctx.touch(tile.buffer, "read")
+            read_shared(ctx, registers, ctx.cursor(layout), tile.buffer, tile.inner, tile.offset)
+            return registers
         case ir.Load():
             return accesses.load(ctx, value, expression, layout)
         case ir.Reduce():

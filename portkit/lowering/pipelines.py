@@ -1,12 +1,11 @@
-"""Loads the operands of a loop's products some iterations ahead, through a ring of shared-memory stages."""
+"""Finds what a loop can load ahead of the iteration that uses it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from portkit.ir import nodes as ir
-from portkit.lowering import staging
 from portkit.lowering.context import Context
 from portkit.lowering.definitions import define
 from portkit.lowering.expressions import Expr, assume, compare, lift
@@ -45,10 +44,18 @@ class Bounds:
             ctx.enter(self.loop.index, position, self.stop)
             yield position
 
+    @contextmanager
+    def ahead(self, ctx: Context, position: Expr) -> Iterator[Context]:
+        """A context for another iteration, whose code runs if the loop gets there."""
+        later, index = ctx.fork(), self.loop.index
+        with ctx.code.when(compare("lt", position, self.stop)):
+            later.enter(index, ctx.code.let(f"{index.name}_ahead", assume(position, self.positions)), self.stop)
+            yield later
 
-def feeding(ctx: Context, loop: ir.Loop, load: ir.Value) -> list[ir.Let] | None:
-    """The loop's statements that a load's indices need, or None if they cannot be run ahead of their iteration."""
-    sources = ctx.survey.sources(load) - {load}
+
+def feeding(ctx: Context, loop: ir.Loop, value: ir.Value) -> list[ir.Let] | None:
+    """The loop's statements that a value needs, or None if they cannot be run ahead of their iteration."""
+    sources = ctx.survey.sources(value) - {value}
     nested = (loop, *ir.walk(loop.body))
     changing = {v for one in nested if isinstance(one, ir.Loop) for c in one.carries for v in (c.inside, c.result)}
     changing |= {merge.result for one in nested if isinstance(one, ir.Branch) for merge in one.merges}
@@ -79,41 +86,3 @@ def loads_ahead(ctx: Context, bounds: Bounds, can_copy: Callable[[Context, ir.Va
                     define(trial, needed)
                 found += [let.result] if can_copy(trial, let.result) else []
     return found
-
-
-class CopyRing:
-    """Every thread copies its share asynchronously. One group of copies is committed for each iteration."""
-
-    def __init__(self, ctx: Context, bounds: Bounds, loads: Sequence[ir.Value]) -> None:
-        self.bounds, self.stages = bounds, ctx.tiling.stages
-        self.tiles = {load: staging.new_tile(ctx, load, self.stages) for load in loads}
-        with ctx.code.repeat(self.stages - 1, "stage") as stage:
-            self._issue(ctx, bounds.start + stage * bounds.step, stage)
-        self.slot = ctx.code.variable("slot", lift(0).dtype, lift(0), Range(0, self.stages - 1))
-
-    @contextmanager
-    def iteration(self, ctx: Context, position: Expr) -> Iterator[None]:
-        ahead = self.stages - 1
-        ctx.code.do("wait_for_copies", parameters=[ahead - 1])
-        for load, tile in self.tiles.items():
-            ctx.touch(tile.buffer, "land")
-            ctx.shared[load] = staging.in_slot(tile, self.slot)
-        self._issue(ctx, position + ahead * self.bounds.step, (self.slot + ahead) % self.stages)
-        yield
-        ctx.code.assign(self.slot, (self.slot + 1) % self.stages)
-
-    def _issue(self, ctx: Context, position: Expr, slot: Expr) -> None:
-        loop, later = self.bounds.loop, ctx.fork()
-        for tile in self.tiles.values():
-            ctx.touch(tile.buffer, "issue")
-        with ctx.code.when(compare("lt", position, self.bounds.stop)):
-            position = ctx.code.let(f"{loop.index.name}_ahead", assume(position, self.bounds.positions))
-            later.enter(loop.index, position, self.bounds.stop)
-            slot = ctx.code.let("free_slot", slot)
-            needed = {let.result for load in self.tiles for let in feeding(ctx, loop, load) or ()}
-            for let in loop.body:
-                if isinstance(let, ir.Let) and let.result in needed:
-                    define(later, let)
-            for load, tile in self.tiles.items():
-                staging.copy_asynchronously(later, load, staging.in_slot(tile, slot))
-        ctx.code.do("commit_copies")

@@ -18,6 +18,9 @@ from portkit.lowering.shared_tiles import SharedTile
 from portkit.profiles.model import MatrixInstruction
 
 _MATRIX_ROWS = 8
+_MATRIX_ROW_BYTES, _WORD_BYTES = 16, 4
+# Partial sums take registers beside the accumulator's, so they cover this many columns at a time.
+_MOST_PARTIAL_COLUMNS = 128
 _SCALAR_UNROLL = 4
 
 
@@ -66,6 +69,8 @@ def multiply(ctx: Context, value: ir.Value, dot: ir.Dot, waiting: Waiting, *, in
         waiting.before_issue(ctx, value)
         by_warp_groups(ctx, plan, total, left, right, from_zero)
         waiting.after_issue(ctx, value, total)
+    elif plan.reads_shared:
+        _by_partial_sums(ctx, plan, total, left, right)
     else:
         _by_warps(ctx, plan, total, left, right)
     return total
@@ -121,8 +126,18 @@ def _by_multiply_adds(ctx: Context, total: Registers, left: SharedTile, right: S
         ctx.overwrite(total, accumulated)
 
 
-def _right_steps(plan: MatrixPlan) -> list[Digit]:
-    return [replace(digit, dim=0) for digit in plan.steps]
+def _down(depths: Sequence[Digit]) -> list[Digit]:
+    """The left operand's digits of depth, as the right operand's."""
+    return [replace(digit, dim=0) for digit in depths]
+
+
+def _count(these: Sequence[Digit]) -> int:
+    return math.prod(digit.count for digit in these)
+
+
+def _add_partial(ctx: Context, total: Registers, partial: Registers, piece: Cursor) -> None:
+    with ctx.code.each(piece, partial.layout.registers, "r") as at:
+        ctx.code.assign(total[at], arithmetic.elementwise("add", [total[at], partial[at]], total.array.dtype))
 
 
 def _by_warps(
@@ -130,59 +145,121 @@ def _by_warps(
 ) -> None:
     assert plan.instruction and plan.left and plan.right
     call = MatrixCall(plan.instruction, plan.instruction.n)
-    with ctx.code.repeat(math.prod(digit.count for digit in plan.steps), "step") as step:
+    own = replace(total.layout, registers=total.layout.registers[: len(plan.instruction.accumulator_layout.registers)])
+    with ctx.code.repeat(_count(plan.steps), "step") as step:
         if isinstance(left, SharedTile):
-            left = _fragments(ctx, "left", left, plan.left, ctx.cursor(plan.left).over(plan.steps, step), 1)
-        columns = _fragments(ctx, "right", right, plan.right, ctx.cursor(plan.right).over(_right_steps(plan), step), 0)
-        with ctx.code.each(Cursor((), {}), plan.rows, "m") as row, ctx.code.each(row, plan.columns) as piece:
-            factors = [left.at(row.over(plan.steps, step)), columns.at(piece.renamed([None, 1]))]
-            ctx.code.do("matrix", total.at(piece), *(factors[::-1] if plan.transposed else factors), parameters=[call])
+            left = _read_operand(ctx, "left", left, plan.left, ctx.cursor(plan.left).over(plan.steps, step), 1)
+        start = ctx.cursor(plan.right).over(_down(plan.steps), step)
+        columns = _read_operand(ctx, "right", right, plan.right, start, 0)
+        with (
+            ctx.code.repeat(_count(plan.packed), "part") as part,
+            ctx.code.each(Cursor((), {}), plan.rows, "m") as row,
+            ctx.code.each(row, plan.columns) as piece,
+        ):
+            factors = [
+                left.at(row.over(plan.steps, step).over(plan.packed, part)),
+                columns.at(piece.renamed([None, 1]).over(_down(plan.packed), part)),
+            ][:: -1 if plan.transposed else 1]
+            if plan.instruction.most_depth:
+                partial = ctx.variable("partial", total.array.dtype, own, lambda _: arithmetic.zero(total.array.dtype))
+                ctx.code.do("matrix", partial.array.at(0), *factors, parameters=[call])
+                _add_partial(ctx, total, partial, piece)
+            else:
+                ctx.code.do("matrix", total.at(piece), *factors, parameters=[call])
 
 
-def _fragments(ctx: Context, name: str, tile: SharedTile, layout: Layout, start: Cursor, depth_dim: int) -> Registers:
-    target = ctx.declare(name, tile.buffer.dtype, layout)
-    # The matrix load gives each lane a pair along one dimension of an 8 x 8 matrix, and four lanes to a row.
-    pattern = (*digits(depth_dim, 2, _MATRIX_ROWS), *digits(1 - depth_dim, 1, _MATRIX_ROWS))
-    if "matrix_load" not in ctx.profile.features or tile.buffer.dtype.bytes != 2 or layout.lanes != pattern:
+def _read_operand(
+    ctx: Context, name: str, tile: SharedTile, layout: Layout, start: Cursor, depth_dim: int
+) -> Registers:
+    dtype = tile.buffer.dtype
+    target = ctx.declare(name, dtype, layout)
+    # The matrix load gives each lane a word of a matrix of eight 16-byte rows. It can transpose only 16-bit elements.
+    word = digits(depth_dim, 1, max(_WORD_BYTES // dtype.bytes, 1))
+    pattern = (
+        *digits(depth_dim, _count(word), _MATRIX_ROW_BYTES // dtype.bytes),
+        *digits(1 - depth_dim, 1, _MATRIX_ROWS),
+    )
+    transposes = tile.inner != depth_dim
+    if "matrix_load" not in ctx.profile.features or layout.lanes != pattern or (transposes and dtype.bytes != 2):
         read_shared(ctx, target, start, tile.buffer, tile.inner, tile.offset)
         return target
-    matrices = [digit for digit in layout.registers[1:3] if digit.count == 2]
+    matrices = [digit for digit in layout.registers[len(word) : len(word) + 2] if digit.count == 2]
     addressed = [*digits(1 - tile.inner, 1, _MATRIX_ROWS), *matrices]
-    with ctx.code.each(start, layout.registers[1 + len(matrices) :]) as first:
+    with ctx.code.each(start, layout.registers[len(word) + len(matrices) :]) as first:
         corner = replace(first, fields={digit: at for digit, at in first.fields.items() if digit not in pattern})
         row = tile.buffer.array.at(tile.offset(corner.over(addressed, ctx.thread)))
-        ctx.code.do("load_matrices", target.at(first), row, parameters=[1 << len(matrices), tile.inner != depth_dim])
+        ctx.code.do("load_matrices", target.at(first), row, parameters=[1 << len(matrices), transposes])
     return target
+
+
+class _GroupProduct:
+    """The instructions of a product that warp groups issue, each as wide as `most_columns` allows."""
+
+    def __init__(
+        self, ctx: Context, plan: MatrixPlan, left: Registers | SharedTile, right: SharedTile, most_columns: int
+    ) -> None:
+        assert plan.instruction
+        self.ctx, self.left, self.right = ctx, left, right
+        self.columns, n = list(plan.columns), plan.instruction.n
+        while self.columns and n * self.columns[0].count <= min(most_columns, plan.instruction.max_n or n):
+            n *= self.columns.pop(0).count
+        self.call = MatrixCall(plan.instruction, n, isinstance(left, Registers))
+        own = len(plan.instruction.accumulator_layout.threads)
+        self.group = Cursor((), {}).over(plan.accumulator.threads[own:], ctx.warp_group)
+
+    def issue(self, target: Expr, piece: Cursor, depth: Cursor, adds: Expr) -> None:
+        left, right = self.left, self.right
+        at_left = replace(piece, fields={**piece.renamed([0, None]).fields, **depth.fields})
+        at_right = replace(piece, fields={**piece.renamed([None, 1]).fields, **depth.renamed([None, 0]).fields})
+        self.ctx.code.do(
+            "matrix",
+            target,
+            left.at(at_left) if isinstance(left, Registers) else _descriptor(left, at_left, 1),
+            _descriptor(right, at_right, 0),
+            adds,
+            parameters=[self.call, isinstance(left, SharedTile) and left.inner != 1, right.inner != 0],
+        )
 
 
 def by_warp_groups(
     ctx: Context, plan: MatrixPlan, total: Registers, left: Registers | SharedTile, right: SharedTile, from_zero: bool
 ) -> None:
-    instruction = plan.instruction
-    assert instruction and instruction.max_n
-    columns, n = list(plan.columns), instruction.n
-    while columns and n * columns[0].count <= instruction.max_n:
-        n *= columns.pop(0).count
-    call = MatrixCall(instruction, n, isinstance(left, Registers))
-    own = len(instruction.accumulator_layout.threads)
-    group = Cursor((), {}).over(plan.accumulator.threads[own:], ctx.warp_group)
+    product = _GroupProduct(ctx, plan, left, right, total.layout.extent(1))
     ctx.code.do("begin_products")
     with (
-        ctx.code.repeat(math.prod(digit.count for digit in plan.steps), "step") as step,
-        ctx.code.each(group, plan.rows, "m") as row,
-        ctx.code.each(row, columns) as piece,
+        ctx.code.repeat(_count(plan.steps), "step") as step,
+        ctx.code.each(product.group, plan.rows, "m") as row,
+        ctx.code.each(row, product.columns) as piece,
     ):
-        at_left = piece.renamed([0, None]).over(plan.steps, step)
-        at_right = piece.renamed([None, 1]).over(_right_steps(plan), step)
-        ctx.code.do(
-            "matrix",
-            total.at(piece),
-            left.at(at_left) if isinstance(left, Registers) else _descriptor(left, at_left, 1),
-            _descriptor(right, at_right, 0),
-            compare("gt", step, 0) if from_zero else TRUE,
-            parameters=[call, isinstance(left, SharedTile) and left.inner != 1, right.inner != 0],
-        )
+        depth = Cursor((), {}).over(plan.steps, step)
+        product.issue(total.at(piece), piece, depth, compare("gt", step, 0) if from_zero else TRUE)
     ctx.code.do("commit_products")
+
+
+def _by_partial_sums(
+    ctx: Context, plan: MatrixPlan, total: Registers, left: Registers | SharedTile, right: SharedTile
+) -> None:
+    """While one warp group adds its partial sums into the accumulator, the tensor cores work on another's."""
+    assert plan.instruction and plan.instruction.most_depth
+    product = _GroupProduct(ctx, plan, left, right, _MOST_PARTIAL_COLUMNS)
+    steps = [digit for digit in plan.steps if digit.stride * digit.count <= plan.instruction.most_depth]
+    within = tuple(digit for digit in total.layout.registers if digit not in (*plan.rows, *product.columns))
+    if isinstance(left, Registers):
+        pin(ctx, left)
+    with (
+        ctx.code.each(Cursor((), {}), plan.steps[len(steps) :], "stretch") as stretch,
+        ctx.code.each(product.group, plan.rows, "m") as row,
+        ctx.code.each(row, product.columns) as piece,
+    ):
+        partial = ctx.declare("partial", total.array.dtype, replace(total.layout, registers=within))
+        ctx.code.do("begin_products")
+        with ctx.code.repeat(_count(steps), "step") as step:
+            product.issue(partial.array.at(0), piece, stretch.over(steps, step), compare("gt", step, 0))
+        ctx.code.do("commit_products")
+        finish(ctx, [partial])
+        _add_partial(ctx, total, partial, piece)
+        # Or the compiler puts off the additions, and keeps every piece's partial sums at once.
+        ctx.code.do("pin", total.at(piece), parameters=[partial.layout.size])
 
 
 def _descriptor(tile: SharedTile, corner: Cursor, depth_dim: int) -> Expr:

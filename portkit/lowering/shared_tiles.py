@@ -1,16 +1,18 @@
 """How an operand of `dot` lies in shared memory."""
 
+import math
 from dataclasses import dataclass, replace
 
+from portkit.ir.layouts import Digit
 from portkit.lowering.cursors import Cursor
 from portkit.lowering.expressions import Expr, lift
 from portkit.lowering.statements import Buffer
 from portkit.variant import VECTOR_BYTES
 
 # One pass over all the banks.
-_BANK_BYTES = 128
+BANK_BYTES = 128
 _SWIZZLE_ROWS = 8
-TILE_ALIGNMENT = _BANK_BYTES * _SWIZZLE_ROWS
+TILE_ALIGNMENT = BANK_BYTES * _SWIZZLE_ROWS
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,18 @@ class SharedTile:
     inner: int
     # The first element, which moves when the buffer is a ring.
     base: Expr = lift(0)  # noqa: RUF009 (immutable)
+    # A permutation of its own, where no hardware fixes one: a bit of the row's number, and what it XORs the place with.
+    swizzle: tuple[tuple[int, int], ...] | None = None
 
     @property
     def rows(self) -> int:
-        return self.shape[1 - self.inner]
+        return math.prod(self.shape) // self.shape[self.inner]
 
     @property
     def panel(self) -> int:
         """Elements in a row of a panel."""
         length = self.shape[self.inner]
-        return min(length & -length, _BANK_BYTES // self.buffer.dtype.bytes)
+        return min(length & -length, BANK_BYTES // self.buffer.dtype.bytes)
 
     @property
     def panel_bytes(self) -> int:
@@ -54,11 +58,14 @@ class SharedTile:
             return replace(cursor, fields=kept).coordinate(dim)
 
         outer, length = 1 - self.inner, self.shape[self.inner]
-        column = on(self.inner, 1, self.panel)
-        if swizzle and self.is_swizzled:
-            rows_per_pass = _BANK_BYTES // self.panel_bytes
+        column, rows_per_pass = on(self.inner, 1, self.panel), BANK_BYTES // self.panel_bytes
+        start = self.base + on(self.inner, self.panel, length) * self.rows
+        if self.swizzle:
+            place = on(outer, 1, rows_per_pass) * self.panel + column
+            for stride, mask in self.swizzle:
+                place = place ^ cursor.number([Digit(outer, stride)]) * mask
+            return start + on(outer, rows_per_pass, self.rows) * self.panel + place
+        if swizzle and self.swizzle is None and self.is_swizzled:
             piece = VECTOR_BYTES // self.buffer.dtype.bytes
             column = column ^ on(outer, rows_per_pass, _SWIZZLE_ROWS) // rows_per_pass * piece
-        return (
-            self.base + on(self.inner, self.panel, length) * self.rows + cursor.coordinate(outer) * self.panel + column
-        )
+        return start + cursor.coordinate(outer) * self.panel + column

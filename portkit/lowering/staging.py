@@ -5,12 +5,14 @@ from dataclasses import replace
 
 from portkit.ir import nodes as ir
 from portkit.lowering import accesses, arithmetic
-from portkit.lowering.context import Context
+from portkit.lowering.context import Context, Registers
 from portkit.lowering.conversions import write_shared
 from portkit.lowering.cursors import Cursor, is_owner
 from portkit.lowering.elements import locate, or_else, read
 from portkit.lowering.expressions import Expr, coerce, select
+from portkit.lowering.operand_plans import FIXED_SWIZZLE_FEATURES
 from portkit.lowering.shared_tiles import TILE_ALIGNMENT, SharedTile
+from portkit.lowering.swizzles import choose_swizzle
 from portkit.variant import VECTOR_BYTES
 
 
@@ -24,7 +26,11 @@ def new_tile(ctx: Context, value: ir.Value, stages: int = 1, *, permanent: bool 
         permanent=permanent,
         read_asynchronously=staging.read_asynchronously,
     )
-    return SharedTile(buffer, shape, staging.inner)
+    tile = SharedTile(buffer, shape, staging.inner)
+    if ctx.profile.features & FIXED_SWIZZLE_FEATURES or staging.read_asynchronously or not staging.reads:
+        return tile
+    written = staging.layout.running_along(staging.inner)
+    return replace(tile, swizzle=choose_swizzle(tile, written, staging.reads, ctx.profile.wide_read_lanes))
 
 
 def in_slot(tile: SharedTile, slot: Expr) -> SharedTile:
@@ -35,8 +41,9 @@ def can_copy_asynchronously(ctx: Context, value: ir.Value) -> bool:
     load = ctx.survey.definitions.get(value)
     if "async_copy" not in ctx.profile.features or not isinstance(load, ir.Load) or load.tensor in ctx.survey.written:
         return False
-    split = accesses.vectors(ctx, load, value.axes, ctx.layouts.staged[value].layout)
-    return split.whole and split.width * value.dtype.bytes == VECTOR_BYTES
+    staging = ctx.layouts.staged[value]
+    split = accesses.vectors(ctx, load, value.axes, staging.layout)
+    return split.whole and split.width * value.dtype.bytes == VECTOR_BYTES and staging.layout.run(staging.inner) > 1
 
 
 def copy_asynchronously(ctx: Context, value: ir.Value, tile: SharedTile) -> None:
@@ -52,7 +59,7 @@ def copy_asynchronously(ctx: Context, value: ir.Value, tile: SharedTile) -> None
 
 
 def stage(ctx: Context, value: ir.Value) -> SharedTile:
-    staging, tile = ctx.layouts.staged[value], new_tile(ctx, value)
+    tile, expression = new_tile(ctx, value), ctx.survey.definitions.get(value)
     if can_copy_asynchronously(ctx, value):
         ctx.touch(tile.buffer, "issue")
         copy_asynchronously(ctx, value, tile)
@@ -60,6 +67,18 @@ def stage(ctx: Context, value: ir.Value) -> SharedTile:
         ctx.code.do("wait_for_copies", parameters=[0])
         ctx.touch(tile.buffer, "land")
         return tile
+    if isinstance(expression, ir.Load):
+        source = accesses.load(ctx, value, expression, ctx.layouts.staged[value].layout)
+    else:
+        source = masked(ctx, value)
+    ctx.touch(tile.buffer, "write")
+    write(ctx, source, tile)
+    return tile
+
+
+def masked(ctx: Context, value: ir.Value) -> Registers:
+    """A computed operand, ready to be written."""
+    staging = ctx.layouts.staged[value]
 
     def element(cursor: Cursor) -> Expr:
         found = coerce(read(ctx, value, cursor), value.dtype)
@@ -67,11 +86,10 @@ def stage(ctx: Context, value: ir.Value) -> SharedTile:
             found = or_else(ctx, found, value.axes[dim], cursor, dim, arithmetic.zero(value.dtype))
         return found
 
-    expression = ctx.survey.definitions.get(value)
-    if isinstance(expression, ir.Load):
-        source = accesses.load(ctx, value, expression, staging.layout)
-    else:
-        source = ctx.fill(f"{value.name or 'operand'}_masked", staging.layout, element)
-    ctx.touch(tile.buffer, "write")
+    return ctx.fill(f"{value.name or 'operand'}_masked", staging.layout.running_along(staging.inner), element)
+
+
+def write(ctx: Context, source: Registers, tile: SharedTile) -> None:
+    if (turned := source.layout.running_along(tile.inner)) != source.layout:
+        source = ctx.fill(f"{source.array.name}_turned", turned, source.__getitem__)
     write_shared(ctx, source, tile.buffer, tile.inner, tile.offset)
-    return tile

@@ -12,6 +12,8 @@ _KIB = 1024
 # An architecture does not fix the number of units, which only guides how finely work is split.
 _ASSUMED_UNITS = 64
 _DEFAULTS = Defaults(warps=4, tile_elements=2048, hold=8192, dot_tile=(64, 64, 32), dot_warps=4, stages=1)
+# gfx950's fp8 instructions have the names of gfx942's, but read the OCP encodings.
+_AMD_SETS = {"gfx90a": ("mfma",), "gfx950": ("mfma", "mfma-i8")}
 
 
 @functools.cache
@@ -36,6 +38,7 @@ def _plain(relative: str, arch: str) -> Profile:
         memory_tb_per_s=None,
         dense_tflops=None,
         sources=(),
+        dies=1,
     )
 
 
@@ -48,7 +51,7 @@ def _nvidia(arch: str, capability: int) -> Profile:
         # The least that any chip from sm_80 on allows a block.
         shared_bytes=99 * _KIB,
         features=frozenset(("async_copy", "matrix_load", "prefetch")),
-        instructions=instruction_set("mma"),
+        instructions=instruction_set("mma") + (instruction_set("mma-fp8") if capability >= 89 else ()),
         defaults=replace(_DEFAULTS, tile_elements=4096, hold=16384, dot_tile=(128, 128, 32), stages=3),
     )
 
@@ -57,8 +60,7 @@ def _amd(arch: str) -> Profile:
     plain = _plain("cdna3", arch)
     if len(arch) == len("gfx1100"):
         return replace(plain, lanes=32)
-    if arch == "gfx90a":
-        return replace(plain, instructions=instruction_set("mfma"), defaults=built_in("cdna3").defaults)
-    if arch == "gfx950":
-        return replace(plain, instructions=built_in("cdna3").instructions, defaults=built_in("cdna3").defaults)
+    if sets := _AMD_SETS.get(arch):
+        instructions = tuple(one for name in sets for one in instruction_set(name))
+        return replace(plain, instructions=instructions, defaults=built_in("cdna3").defaults)
     return plain

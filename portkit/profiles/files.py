@@ -59,6 +59,10 @@ def _profile(table: Table, name: str) -> Profile:
     found: dict[str, Any] = {"name": table.text("name") if "name" in table else name}
     found |= {key: table.count(key) for key in ("units", "max_threads", "shared_bytes") if stated(key)}
     found |= {key: table.figure(key) for key in ("memory_tb_per_s", "dense_tflops") if key in table}
+    if "dies" in table:
+        found["dies"] = table.count("dies")
+    if "wide_read_lanes" in table:
+        found["wide_read_lanes"] = table.triple("wide_read_lanes", "three masks of lanes, such as [1, 2, 4]")
     if "description" in table:
         found["description"] = table.text("description")
     if stated("vendor"):
@@ -120,6 +124,9 @@ def _check_consistency(profile: Profile, table: Table) -> None:
         )
     if profile.features and vendor != "nvidia":
         table.fail("features", "names instructions that only NVIDIA chips have", "set `features = []`")
+    if max(profile.wide_read_lanes) >= max(profile.lanes, 8):
+        key = "wide_read_lanes" if "wide_read_lanes" in table else "lanes"
+        table.fail(key, f"leaves a mask of `wide_read_lanes` beyond the {profile.lanes} lanes", "use smaller masks")
     if profile.shared_bytes < 1024:
         table.fail("shared_bytes", f"is {profile.shared_bytes}", "it counts bytes, not KiB")
     threads = max(profile.defaults.warps, profile.defaults.dot_warps) * profile.lanes

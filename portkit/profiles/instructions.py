@@ -11,7 +11,8 @@ from portkit.profiles.tables import Table, parse, suggestion
 
 FAMILY_VENDORS = {"mma": "nvidia", "wgmma": "nvidia", "mfma": "amd"}
 _OPERAND_AXES = {"left": "mk", "right": "kn", "accumulator": "mn"}
-_KEYS = ("family", "names", "shape", "max_n", "accumulates_in", "precision", "left_from_shared", *_OPERAND_AXES)
+_OPTIONAL_KEYS = ("max_n", "most_depth", "precision", "left_from_shared")
+_KEYS = ("family", "names", "shape", "accumulates_in", *_OPTIONAL_KEYS, *_OPERAND_AXES)
 _SETS = resources.files("portkit.hw_profiles") / "instructions"
 
 
@@ -42,6 +43,9 @@ def _per_dtype(table: Table) -> list[MatrixInstruction]:
     max_n = table.count("max_n") if "max_n" in table else None
     if max_n and max_n % n:
         table.fail("max_n", f"is {max_n}", f"set it to a multiple of n, which is {n}")
+    most_depth = table.count("most_depth", power_of_two=True) if "most_depth" in table else None
+    if most_depth and most_depth < k:
+        table.fail("most_depth", f"is {most_depth}", f"set it to at least k, which is {k}")
     is_tf32 = "precision" in table and table.text("precision", ("exact", "tf32")) == "tf32"
     names = table.table("names")
     for dtype in names.entries:
@@ -64,6 +68,7 @@ def _per_dtype(table: Table) -> list[MatrixInstruction]:
             max_n,
             table.flag("left_from_shared"),
             "tf32" if is_tf32 else "exact",
+            most_depth,
         )
         for dtype, name in names.entries.items()
     ]

@@ -29,6 +29,13 @@ class MatrixInstruction:
     # The left operand may be read from shared memory as well.
     left_from_shared: bool = False
     precision: Literal["exact", "tf32"] = "exact"
+    # Its sums keep fewer bits than the accumulator has, so after this many terms they are added into it apart.
+    most_depth: int | None = None
+
+    @property
+    def is_depth_major(self) -> bool:
+        """Whether what it reads from shared memory must lie along k. Only 16-bit operands can be transposed there."""
+        return self.right_layout is None and self.operand.bytes != 2
 
     @property
     def warps(self) -> int:
@@ -76,3 +83,10 @@ class Profile:
     dense_tflops: float | None = None
     # (what, where it is from) for each figure.
     sources: tuple[tuple[str, str], ...] = ()
+    # Dies with a cache each, to which blocks go in turn.
+    dies: int = 1
+    # A 16-byte read of shared memory serves eight lanes at a time: those whose numbers differ by XORs of these.
+    wide_read_lanes: tuple[int, int, int] = (1, 2, 4)
+
+    def instructions_for(self, operand: DType, precision: str = "exact") -> list[MatrixInstruction]:
+        return [one for one in self.instructions if one.operand == operand and one.precision in ("exact", precision)]

@@ -83,12 +83,14 @@ class Table:
                 self.fail(key, f"cannot hold {word!r}", suggestion(str(word), choices))
         return tuple(dict.fromkeys(words))
 
+    def triple(self, key: str, wanted: str, power_of_two: bool = False) -> tuple[int, int, int]:
+        counts = self._get(key, (list,), wanted)
+        if len(counts) != 3 or any(type(n) is not int or n < 1 or (power_of_two and n & (n - 1)) for n in counts):
+            self.fail(key, f"is {counts}", f"set it to {wanted}")
+        return counts[0], counts[1], counts[2]
+
     def shape(self, key: str) -> tuple[int, int, int]:
-        wanted = "[m, n, k], each a power of two"
-        sizes = self._get(key, (list,), wanted)
-        if len(sizes) != 3 or any(type(size) is not int or size < 1 or size & (size - 1) for size in sizes):
-            self.fail(key, f"is {sizes}", f"set it to {wanted}")
-        return sizes[0], sizes[1], sizes[2]
+        return self.triple(key, "[m, n, k], each a power of two", power_of_two=True)
 
     def table(self, key: str) -> "Table":
         entries = self._get(key, (dict,), f"a table, as in [{self.prefix}{key}]")

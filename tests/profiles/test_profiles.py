@@ -27,14 +27,18 @@ MMA_16_BIT = (
     lambda t, e: (t % 4 * 2 + e % 2 + 8 * (e >= 2), t // 4),
     MMA_SUM,
 )
+MMA_8_BIT = (
+    lambda t, e: (t // 32 * 16 + t % 32 // 4 + 8 * (4 <= e < 8 or e >= 12), t % 4 * 4 + e % 4 + 16 * (e >= 8)),
+    lambda t, e: (t % 4 * 4 + e % 4 + 16 * (e >= 4), t // 4),
+    lambda t, e: (MMA_SUM(t, e % 4)[0], MMA_SUM(t, e)[1] + 8 * (e // 4)),
+)
+MFMA_32_SUM = lambda t, e: (8 * (e // 4) + 4 * (t // 32) + e % 4, t % 32)  # noqa: E731
 PUBLISHED = {
     (16, 8, 16): MMA_16_BIT,
     (64, 8, 16): MMA_16_BIT,
-    (16, 8, 32): (
-        lambda t, e: (t // 4 + 8 * (4 <= e < 8 or e >= 12), t % 4 * 4 + e % 4 + 16 * (e >= 8)),
-        lambda t, e: (t % 4 * 4 + e % 4 + 16 * (e >= 4), t // 4),
-        MMA_SUM,
-    ),
+    (16, 8, 32): MMA_8_BIT,
+    (64, 8, 32): MMA_8_BIT,
+    (64, 16, 32): MMA_8_BIT,
     (16, 8, 8): (
         lambda t, e: (t // 4 + 8 * (e in (1, 3)), t % 4 + 4 * (e >= 2)),
         lambda t, e: (t % 4 + 4 * e, t // 4),
@@ -43,8 +47,9 @@ PUBLISHED = {
     (32, 32, 8): (
         lambda t, e: (t % 32, 4 * (t // 32) + e),
         lambda t, e: (4 * (t // 32) + e, t % 32),
-        lambda t, e: (8 * (e // 4) + 4 * (t // 32) + e % 4, t % 32),
+        MFMA_32_SUM,
     ),
+    (32, 32, 16): (lambda t, e: (t % 32, 8 * (t // 32) + e), lambda t, e: (8 * (t // 32) + e, t % 32), MFMA_32_SUM),
     (16, 16, 16): (
         lambda t, e: (t % 16, 4 * (t // 16) + e),
         lambda t, e: (4 * (t // 16) + e, t % 16),
@@ -159,6 +164,6 @@ def test_the_listing_leaves_unknown_figures_out():
     listed = {
         one["name"]: one for one in json.loads(CliRunner().invoke(main, ["profiles", "--json"]).output)["profiles"]
     }
-    assert set(listed) == {"hopper", "blackwell", "cdna3", "xe-hpc", "ascend"}
+    assert set(listed) == {"hopper", "blackwell", "blackwell-rtx", "cdna3", "xe-hpc", "ascend"}
     assert listed["cdna3"]["dense_tflops"] == 1307
     assert "dense_tflops" not in listed["ascend"]

@@ -3,6 +3,7 @@
 On small integers every one is exact, whatever the order of summation.
 """
 
+import ml_dtypes
 import numpy as np
 
 import portkit as pk
@@ -63,6 +64,15 @@ def computed(a: Tensor, b: Tensor, out: Tensor) -> None:
         out[i, j] = acc
 
 
+@pk.kernel("m k, k n -> m n:f32")
+def unpacked_left(a: Tensor, b: Tensor, out: Tensor) -> None:
+    for i, j in pk.grid(*out.shape):
+        acc = pk.zeros(i, j)
+        for k in pk.tiles(a.shape[1]):
+            acc = pk.dot((a[i, k] - b[k, 0]).to(pk.bf16), b[k, j].to(pk.bf16), acc)
+        out[i, j] = acc
+
+
 @pk.kernel("m k, k n -> m:f32")
 def nested(a: Tensor, b: Tensor, out: Tensor) -> None:
     for i in pk.grid(a.shape[0]):
@@ -91,7 +101,7 @@ def chained(a: Tensor, b: Tensor, out: Tensor) -> None:
         for j in pk.tiles(b.shape[1]):
             columns = b[:, j]
             hidden = pk.where(i.index[:, None] + 40 >= j.index[None, :], pk.dot(rows, columns), 0.0)
-            acc = pk.dot(pk.minimum(pk.maximum(hidden, 0.0), 9.0).to(a.dtype), columns.T, acc)
+            acc = pk.dot(pk.minimum(pk.maximum(hidden, 0.0), 8.0).to(a.dtype), columns.T, acc)
         out[i, :] = acc
 
 
@@ -101,7 +111,7 @@ def chained_transposed(a: Tensor, b: Tensor, out: Tensor) -> None:
         columns, acc = b[:, j], pk.zeros(a.shape[1], j)
         for i in pk.tiles(a.shape[0]):
             rows = a[i, :]
-            acc = pk.dot(rows.T, pk.minimum(pk.maximum(pk.dot(rows, columns), 0.0), 9.0).to(a.dtype), acc)
+            acc = pk.dot(rows.T, pk.minimum(pk.maximum(pk.dot(rows, columns), 0.0), 8.0).to(a.dtype), acc)
         out[:, j] = acc
 
 
@@ -112,8 +122,22 @@ REFERENCES = {
     shortened: lambda a, b: a[:, 8:-16] @ b[16:-8],
     gathered: lambda a, b: a[np.arange(len(a)) * 7 % len(a)] @ b,
     computed: lambda a, b: a @ (b + 1),
+    unpacked_left: lambda a, b: (a - b[:, 0]) @ b,
     nested: lambda a, b: (a @ b).max(axis=1),
     swapping: np.matmul,
-    chained: lambda a, b: np.clip(np.tril(a @ b, 40), 0, 9) @ b.T,
-    chained_transposed: lambda a, b: a.T @ np.clip(a @ b, 0, 9),
+    chained: lambda a, b: np.clip(np.tril(a @ b, 40), 0, 8) @ b.T,
+    chained_transposed: lambda a, b: a.T @ np.clip(a @ b, 0, 8),
 }
+
+
+def name_of(value):
+    return getattr(value, "__name__", None)
+
+
+def check_product(call, kernel, m, n, k, dtype=ml_dtypes.bfloat16, orders="CC"):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-2, 3, (m, k)).astype(float), rng.integers(-2, 3, (k, n)).astype(float)
+    expected = REFERENCES[kernel](a, b)
+    out = np.full(expected.shape, 77, np.int32 if kernel is integers else np.float32)
+    call(a=a.astype(dtype, order=orders[0]), b=b.astype(dtype, order=orders[1]), out=out)
+    np.testing.assert_array_equal(out, expected)

@@ -1,10 +1,13 @@
 """The paths that only large or well-aligned calls take: tensor cores, rings, repacking and shifted origins."""
 
+from dataclasses import replace
+
 import ml_dtypes
 import numpy as np
 import pytest
 from support import product_specs as specs
 from support.library_cases import check_library_kernel
+from support.product_specs import check_product, name_of
 from support.targets import on, runner_for
 
 import portkit as pk
@@ -12,29 +15,16 @@ from portkit.backends.protocol import backend
 from portkit.backends.toolchains import hip
 from portkit.library import KERNELS
 from portkit.lowering import statements
+from portkit.profiles import load_profile
 
 ARRANGEMENTS = [kernel for kernel in specs.REFERENCES if kernel not in (specs.integers, specs.tf32)]
-# Hopper without its newer features takes the path that Blackwell and Ampere do.
-OLDER_PATH = 'format = 1\nextends = "blackwell"\nname = "older"\narch = "sm_90a"\n'
+FP8 = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 
 
-def name_of(value):
-    return getattr(value, "__name__", None)
-
-
-def check_product(call, kernel, m, n, k, dtype=ml_dtypes.bfloat16, orders="CC"):
-    rng = np.random.default_rng(0)
-    a, b = rng.integers(-2, 3, (m, k)).astype(float), rng.integers(-2, 3, (k, n)).astype(float)
-    expected = specs.REFERENCES[kernel](a, b)
-    out = np.full(expected.shape, 77, np.int32 if kernel is specs.integers else np.float32)
-    call(a=a.astype(dtype, order=orders[0]), b=b.astype(dtype, order=orders[1]), out=out)
-    np.testing.assert_array_equal(out, expected)
-
-
-@pytest.fixture(params=["hopper", "older"])
-def on_gpu(request, tmp_path):
-    (tmp_path / "older.toml").write_text(OLDER_PATH)
-    profile = tmp_path / "older.toml" if request.param == "older" else None
+@pytest.fixture(params=["hopper", "blackwell", "blackwell-rtx"])
+def on_gpu(request):
+    """A Blackwell profile with only its architecture changed gives the same source, which Hopper can run."""
+    profile = None if request.param == "hopper" else replace(load_profile(request.param), arch="sm_90a")
     return lambda kernel, **schedule: runner_for("cuda-gpu", kernel.using(profile=profile), pk.Schedule(**schedule))
 
 
@@ -73,19 +63,34 @@ def test_misaligned_operands_are_repacked(on_gpu, orders):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("orders", ["CC", "CF", "FF"])
+@pytest.mark.parametrize("sizes", [(272, 400, 528), (2048, 3072, 640), (16, 512, 272), (75, 131, 203)], ids=str)
+@pytest.mark.parametrize("dtype", [np.int8, *FP8], ids=name_of)
+def test_eight_bit_operands(on_gpu, dtype, sizes, orders):
+    kernel = specs.integers if dtype is np.int8 else specs.plain
+    check_product(on_gpu(kernel), kernel, *sizes, dtype, orders)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel", ARRANGEMENTS, ids=name_of)
+def test_arrangements_of_fp8(on_gpu, kernel):
+    check_product(on_gpu(kernel), kernel, 208, 336, 96, FP8[0], "CF")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("depth", [64, 128, 256])
+def test_long_sums_of_fp8_lose_nothing(on_gpu, depth):
+    """Once a sum has reached 2 ** 15, adding ones in the tensor cores' own 14 bits would change nothing."""
+    a, out = np.ones((128, 1 << 16), FP8[0]), np.zeros((128, 128), np.float32)
+    on_gpu(specs.plain, tiles={"k": depth})(a=a, b=a.T, out=out)
+    np.testing.assert_array_equal(out, 1 << 16)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("orders", ["CC", "FF"])
-@pytest.mark.parametrize(
-    ("kernel", "dtype"),
-    [
-        (specs.integers, np.int8),
-        (specs.tf32, np.float32),
-        (specs.plain, np.float32),
-        (specs.plain, ml_dtypes.float8_e4m3fn),
-    ],
-    ids=name_of,
-)
-def test_other_operand_types(on_gpu, kernel, dtype, orders):
-    check_product(on_gpu(kernel), kernel, 272, 400, 528, dtype, orders)
+@pytest.mark.parametrize("kernel", [specs.tf32, specs.plain], ids=name_of)
+def test_f32_operands(on_gpu, kernel, orders):
+    check_product(on_gpu(kernel), kernel, 272, 400, 528, np.float32, orders)
 
 
 @pytest.mark.gpu
@@ -94,15 +99,6 @@ def test_other_operand_types(on_gpu, kernel, dtype, orders):
 def test_attention_with_a_full_gpu(on_gpu, s, t, d, causal):
     call = on_gpu(KERNELS["attention"])
     check_library_kernel("attention", call, dtype="bf16", b=2, h=10, s=s, t=t, d=d, causal=causal)
-
-
-@pytest.mark.needs("hip")
-@pytest.mark.parametrize(
-    "kernel", [specs.swapping, specs.chained, specs.chained_transposed, specs.integers], ids=name_of
-)
-def test_arrangements_on_mfma(kernel):
-    dtype = np.int8 if kernel is specs.integers else ml_dtypes.bfloat16
-    check_product(kernel.using(target="hip"), kernel, 72, 136, 96, dtype, "CF")
 
 
 @pytest.mark.parametrize(
@@ -139,7 +135,7 @@ def test_gfx942_code_uses_mfma_and_no_scratch(name):
     assert "v_mfma_f32_" in hip.require().disassemble(code)
 
 
-@pytest.mark.parametrize(("profile", "barriers"), [("hopper", 0), ("blackwell", 1), ("cdna3", 2)])
+@pytest.mark.parametrize(("profile", "barriers"), [("hopper", 0), ("blackwell", 1), ("cdna3", 1)])
 def test_barriers_in_the_main_loop_of_a_product(profile, barriers):
     target = "hip" if profile == "cdna3" else "cuda"
     (launch,) = backend(target).kernels(large_job("matmul", target, profile))[0].launches

@@ -1,0 +1,98 @@
+"""What a grid's products want of its tiles, warps and stages."""
+
+import math
+from collections.abc import Mapping
+
+from portkit.ir import nodes as ir
+from portkit.passes.survey import Survey
+from portkit.profiles.model import Profile
+
+SMALLEST_DOT_TILE = 16
+_SCALAR_DOT_TILE = (64, 64, 16)
+_MOST_STAGES = 8
+_MOST_FOR_ONE_WARP = 1024
+
+
+def summed_dims(survey: Survey) -> dict[ir.Value, set[int]]:
+    """For each tile behind an operand's transposes, its dimensions that some product sums over."""
+    found: dict[ir.Value, set[int]] = {}
+    for dot in survey.dots.values():
+        for side, dim in ((dot.left, 1), (dot.right, 0)):
+            root, flipped = survey.untransposed(side)
+            found.setdefault(root, set()).add(dim ^ flipped)
+    return found
+
+
+def has_invariant_left(survey: Survey, product: ir.Value) -> bool:
+    """Whether a product is in a loop that its left operand was defined before."""
+    left = survey.untransposed(survey.dots[product].left)[0]
+    loops = ({let.result for let in ir.walk(loop.body) if isinstance(let, ir.Let)} for loop in survey.loops.values())
+    return left in survey.definitions and any(product in inside and left not in inside for inside in loops)
+
+
+class DotNeeds:
+    """`sizes` may still change between questions. With `powers_of_two`, the target has no copy engine of ours."""
+
+    def __init__(self, survey: Survey, profile: Profile, sizes: Mapping[ir.Axis, int], *, powers_of_two: bool) -> None:
+        self._survey, self._profile, self._sizes, self._powers_of_two = survey, profile, sizes, powers_of_two
+        self._dots = list(survey.dots.values())
+        self.accumulators = [value.axes for value, dot in survey.dots.items() if dot.accumulator not in survey.dots]
+        # Where shared memory is small, two slots fill it, and only the operands that cannot stay in registers count.
+        self._is_tight = profile.vendor == "amd" and bool(profile.instructions) and not powers_of_two
+        self.operands = [
+            side
+            for value, dot in survey.dots.items()
+            for side in (dot.left, dot.right)[self._is_tight and self._is_left_held(value) :]
+        ]
+
+    def largest_tile(self, dot: ir.Dot) -> tuple[int, int, int]:
+        """(m, n, k). Every dtype gets the same bytes of depth."""
+        width = dot.left.dtype.bytes
+        if not self._profile.instructions_for(dot.left.dtype, dot.precision):
+            return _SCALAR_DOT_TILE
+        m, n, k = self._profile.defaults.dot_tile
+        return m, n if width == 2 or (width == 1 and not self._powers_of_two) else m, 2 * k // width
+
+    def accumulator_room(self) -> int:
+        """In elements, for all of them together."""
+        return max(m * n for m, n, _ in map(self.largest_tile, self._dots))
+
+    def operand_bytes(self) -> int:
+        return sum(self._elements(side.axes) * side.dtype.bytes for side in self.operands)
+
+    def operand_room(self) -> int:
+        return self._profile.shared_bytes // 2 if self._is_tight else self._profile.shared_bytes * 3 // 4
+
+    def fewest_blocks(self) -> int:
+        return self._profile.units * 3 // 4
+
+    def stages(self) -> int:
+        """With a copy engine, a stage costs only its memory, and small tiles need many to cover the latency."""
+        usual = self._profile.defaults.stages
+        if self._powers_of_two or "tensor_copy" not in self._profile.features or not self._dots:
+            return usual
+        if any(self.largest_tile(dot) == _SCALAR_DOT_TILE for dot in self._dots):
+            return usual
+        return max(usual, min(self._profile.shared_bytes // self.operand_bytes(), _MOST_STAGES))
+
+    def warps(self) -> int:
+        defaults = self._profile.defaults
+        full = defaults.dot_tile[0] * defaults.dot_tile[1]
+        share = -(-defaults.dot_warps * sum(map(self._elements, self.accumulators)) // full)
+        warps = min(max(1 << (share - 1).bit_length(), defaults.warps), defaults.dot_warps)
+        if self._survey.has_chained_dots():
+            # Warps that own whole rows pass a result on in registers. A few rows still need several warps to load.
+            rows = min(self._sizes[shape[0]] for shape in self.accumulators)
+            return min(warps, max((rows & -rows) // SMALLEST_DOT_TILE, 1 if self._is_short() else defaults.warps))
+        return warps
+
+    def _is_short(self) -> bool:
+        return max(map(self._elements, self.accumulators)) <= _MOST_FOR_ONE_WARP
+
+    def _is_left_held(self, product: ir.Value) -> bool:
+        survey = self._survey
+        is_chained = bool(survey.sources(survey.dots[product].left) & survey.dots.keys())
+        return survey.has_chained_dots() and (is_chained or has_invariant_left(survey, product))
+
+    def _elements(self, axes: tuple[ir.Axis, ...]) -> int:
+        return math.prod(self._sizes[axis] for axis in axes)
