@@ -67,7 +67,7 @@ def _backward(
         mean_dweights[b, h, i] = mean_dweight
 
     # Here the keys are the rows, and the queries the columns.
-    for b, g, row in pk.grid(pk.each(batch), pk.each(groups), keys):
+    for b, row, g in pk.grid(pk.each(batch), keys, pk.each(groups)):
         key, value = k[b, g, row, :], v[b, g, row, :]
         dkey, dvalue = pk.zeros(row, depth), pk.zeros(row, depth)
         end = queries if window is None else min(row.stop + window, queries)
