@@ -18,6 +18,7 @@ toolchains: setup .venv/.extras
 	$(BIN)/portkit setup cuda
 	$(BIN)/portkit setup hip
 	$(BIN)/portkit setup sycl
+	$(BIN)/portkit setup ascend
 
 demo: setup
 	$(BIN)/portkit translate examples/saxpy.cu --to hip -o build/demo

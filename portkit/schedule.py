@@ -23,7 +23,9 @@ class Schedule:
     # How many iterations, or blocks to a multiprocessor, ahead the largest loads are asked of the cache. 0 for none.
     prefetch: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8)})
     # On NVIDIA, how many blocks must fit on a multiprocessor at once, which caps their registers.
-    resident: int | None = field(default=None, metadata={"tune": (None, 4, 6, 8)})
+    resident: int | None = field(default=None, metadata={"tune": (None, 2, 4, 6, 8, 12)})
+    # On a chip with clusters, how many blocks the warps are spread over where they meet only to reduce. 1 for none.
+    cluster: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8)})
 
     def __post_init__(self) -> None:
         if not isinstance(self.tiles, Mapping):
@@ -33,7 +35,8 @@ class Schedule:
             _check_count(f"the tile of `{name}`", size, power_of_two=True)
         for name, count in self._counts().items():
             if count is not None:
-                _check_count(f"`{name}`", count, least=0 if name == "prefetch" else 1, power_of_two=name == "warps")
+                least = 0 if name == "prefetch" else 1
+                _check_count(f"`{name}`", count, least=least, power_of_two=name in ("warps", "cluster"))
 
     def _counts(self) -> dict[str, int | None]:
         return {one.name: getattr(self, one.name) for one in fields(self) if one.name != "tiles"}

@@ -35,8 +35,8 @@ class _Inserter:
                 continue
             announced = frozenset()
             blocks = [self.block(block, pending) for block in st.blocks_of(statement)]
-            while isinstance(statement, st.For) and not blocks[0][1] <= pending:
-                pending |= blocks[0][1]
+            while isinstance(statement, st.For) and not (carried := _carried(statement, blocks[0][1])) <= pending:
+                pending |= carried
                 blocks = [self.block(statement.body, pending)]
             if isinstance(statement, st.If):
                 pending = blocks[0][1] | blocks[1][1]
@@ -53,6 +53,11 @@ class _Inserter:
             first, second = self.offsets[a.memory], self.offsets[b.memory]
             return first < second + b.memory.bytes and second < first + a.memory.bytes
         return a.memory == b.memory
+
+
+def _carried(loop: st.For, pending: _Pending) -> _Pending:
+    """What the next iteration has to mind."""
+    return frozenset(touch for touch in pending if isinstance(touch.memory, st.Buffer) or not loop.over_cells)
 
 
 def _feeds_tensor_cores(touch: st.Touch) -> bool:

@@ -13,6 +13,9 @@ from portkit.lowering.elements import or_else, read
 from portkit.lowering.expressions import Expr, Op, coerce, compare, constant, select
 from portkit.passes.building import JOIN, identity
 
+# With this many warps' partial results, it is quicker for each lane to read one than for each to read all.
+_FEWEST_JOINED_BY_LANES = 16
+
 
 def reduce(ctx: Context, value: ir.Value, reduction: ir.Reduce) -> Registers:
     layout, dim, dtype = ctx.layouts.reduced[value], reduction.dim, value.dtype
@@ -34,11 +37,19 @@ def reduce(ctx: Context, value: ir.Value, reduction: ir.Reduce) -> Registers:
                 join(row, _from_lane(result[row], bit))
     if across := [digit for digit in layout.warps if digit.dim == dim]:
         partials = _Exchange(ctx, result, across, layout)
+        by_lanes = 1 << len(across) >= _FEWEST_JOINED_BY_LANES and [
+            digit.dim for digit in layout.lanes[: len(across)]
+        ] == [dim] * len(across)
+        # Every warp adds them in the same order, so that all hold the same bits.
         with ctx.code.each(ctx.cursor(layout), kept.registers) as row:
-            ctx.code.assign(result[row], nothing)
-            # Every warp adds them in the same order, so that all hold the same bits.
-            with ctx.code.each(row, across, "warp") as cursor:
-                join(row, partials[cursor])
+            if by_lanes:
+                ctx.code.assign(result[row], partials[row.over(across, ctx.thread)])
+                for bit in range(len(across)):
+                    join(row, _from_lane(result[row], bit))
+            else:
+                ctx.code.assign(result[row], nothing)
+                with ctx.code.each(row, across, "warp") as cursor:
+                    join(row, partials[cursor])
     return result
 
 
@@ -107,12 +118,20 @@ class _Exchange:
         self._digits = [*across, *others]
         count = math.prod(digit.count for digit in self._digits)
         self._buffer = ctx.buffer(f"{partials.array.name}_shared", partials.array.dtype, count)
-        ctx.touch(self._buffer, "write")
+        if ctx.cluster:
+            self._buffer = ctx.cluster.new_inbox(ctx.code, self._buffer)
+        else:
+            ctx.touch(self._buffer, "write")
         with (
             ctx.code.when(is_owner(owners.threads, ctx.thread)),
             ctx.code.each(ctx.cursor(owners), owners.registers) as at,
         ):
-            ctx.code.assign(self[at], partials[at])
+            if ctx.cluster:
+                ctx.cluster.send(ctx.code, self._buffer, self._buffer.array.at(at.number(self._digits)), partials[at])
+            else:
+                ctx.code.assign(self[at], partials[at])
+        if ctx.cluster:
+            ctx.cluster.receive(ctx.code, self._buffer)
         ctx.touch(self._buffer, "read")
 
     def __getitem__(self, cursor: Cursor) -> Expr:

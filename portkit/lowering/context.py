@@ -9,6 +9,7 @@ from portkit.ir.dtypes import DType, i32
 from portkit.ir.layouts import Digit, Layout
 from portkit.lowering import statements as st
 from portkit.lowering.assign_layouts import assign_layouts
+from portkit.lowering.clusters import Cluster, can_spread
 from portkit.lowering.code import Code
 from portkit.lowering.cursors import Cursor
 from portkit.lowering.expressions import Address, Array, Expr, Op, lift
@@ -64,7 +65,11 @@ class Context:
         self.code = Code()
         self.parameters = Parameters(program, self.survey, variant, self.code)
         self.threads = tiling.warps * profile.lanes
-        self.thread = self.code.let("thread", Op(i32, "thread_index", known=Range(0, self.threads - 1)))
+        self.cluster = Cluster(tiling.cluster) if tiling.cluster > 1 and can_spread(self.survey) else None
+        blocks = self.cluster.blocks if self.cluster else 1
+        self.thread_in_block = Op(i32, "thread_index", known=Range(0, self.threads // blocks - 1))
+        block = Op(i32, "block_in_cluster", known=Range(0, blocks - 1)) if self.cluster else lift(0)
+        self.thread = self.code.let("thread", block * (self.threads // blocks) + self.thread_in_block)
         groups = Range(0, max(tiling.warps // _WARP_GROUP - 1, 0))
         group = Op(i32, "warp_uniform", (self.thread // (_WARP_GROUP * profile.lanes),), known=groups)
         self.warp_group = self.code.let("warp_group", group)

@@ -1,42 +1,75 @@
 """Lowers the statements of a grid's cell: loops with their carried variables and rings, and branches."""
 
+import math
 from collections.abc import Sequence
-from contextlib import nullcontext
+from dataclasses import replace
+from typing import TypeAlias
 
 from portkit.ir import nodes as ir
-from portkit.lowering import accesses, staging, tensor_rings
+from portkit.lowering import accesses, tensor_rings
 from portkit.lowering import statements as st
 from portkit.lowering.context import Context
 from portkit.lowering.definitions import define, distribute
 from portkit.lowering.elements import read
+from portkit.lowering.expressions import TRUE, Expr, assume, compare
 from portkit.lowering.overlap import Overlap, plan_overlap
-from portkit.lowering.pipelines import Bounds, CopyRing, loads_ahead
+from portkit.lowering.pipelines import Bounds, loads_ahead
 from portkit.lowering.prefetch import prefetch_later_iteration
+from portkit.lowering.private_sums import add_privately
 from portkit.lowering.tensor_rings import TensorRing, producer_needs
+from portkit.lowering.thread_rings import ThreadRings
+
+# By the index of the loop that turns them, or None for the one that turns with the cells.
+Rings: TypeAlias = dict[ir.LoopAxis | ir.Value | None, TensorRing]
+# Up to this size, the next cell's loop-invariant tiles have a slot of their own to arrive in.
+_MOST_DOUBLED_BYTES = 16 * 1024
 
 
 class CellWriter:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
-        # By the loop's index.
-        self.tensor_rings: dict[ir.LoopAxis | ir.Value, TensorRing] = {}
+        self.tensor_rings: Rings = {}
         self._enclosing: list[ir.Loop | ir.Branch] = []
         self._quoted = ""
+
+    def cell(self, *, may_persist: bool) -> None:
+        ctx, body = self.ctx, self.ctx.survey.grid.body
+        has_producer = may_persist and self._producer_can_follow() and ctx.tiling.stages > 1
+        if not (loads := tensor_rings.loop_invariant_loads(ctx) if has_producer else []):
+            self.block(body)
+            return
+        size = sum(math.prod(ctx.tiling.shape(load.axes)) * load.dtype.bytes for load in loads)
+        ring = self.tensor_rings[None] = TensorRing(ctx, loads, 2 if size <= _MOST_DOUBLED_BYTES else 1)
+        end = 1 + max(
+            place
+            for place, statement in enumerate(body)
+            for one in ir.walk((statement,))
+            if any(ctx.survey.untransposed(value)[0] in loads for value in ir.uses(one))
+        )
+        ring.acquire(ctx)
+        ring.clear_tails(ctx)
+        self.block(body[:end])
+        ring.release(ctx, ring.slot)
+        ring.advance(ctx)
+        self.block(body[end:])
 
     def block(
         self, body: tuple[ir.Statement, ...], carries: Sequence[ir.Carry] = (), overlap: Overlap | None = None
     ) -> None:
         own = {let.result for let in body if isinstance(let, ir.Let)} | {carry.inside for carry in carries}
         for statement in body:
+            if overlap:
+                overlap.before_statement(self.ctx, statement)
             self._quote(statement)
             match statement:
                 case ir.Let(_, ir.Dot(accumulator=accumulator)):
                     in_place = accumulator in own and self.ctx.survey.use_counts[accumulator] == 1
-                    define(self.ctx, statement, overlap, in_place=in_place)
+                    (overlap.multiply if overlap else define)(self.ctx, statement, in_place=in_place)
                 case ir.Let():
                     define(self.ctx, statement)
                 case ir.Store():
-                    accesses.store(self.ctx, statement)
+                    if not add_privately(self.ctx, statement):
+                        accesses.store(self.ctx, statement)
                 case ir.Loop() | ir.Branch():
                     self._enclosing.append(statement)
                     self._loop(statement) if isinstance(statement, ir.Loop) else self._branch(statement)
@@ -111,25 +144,40 @@ class CellWriter:
             self._set(carry.inside, carry.initial)
         bounds = Bounds.of(ctx, loop)
         by_engine = loads_ahead(ctx, bounds, tensor_rings.can_copy) if self._producer_can_follow() else []
-        by_threads = [one for one in loads_ahead(ctx, bounds, staging.can_copy_asynchronously) if one not in by_engine]
-        copy_ring = CopyRing(ctx, bounds, by_threads) if by_threads else None
-        ring = self.tensor_rings.setdefault(loop.index, TensorRing(ctx, by_engine)) if by_engine else None
-        overlap = plan_overlap(ctx, loop, ring) if ring else None
-        with bounds.run(ctx) as position, copy_ring.iteration(ctx, position) if copy_ring else nullcontext():
+        by_threads, overlap = ThreadRings(ctx, bounds, by_engine), None
+        if by_engine:
+            ring = self.tensor_rings[loop.index] = TensorRing(ctx, by_engine, ctx.tiling.stages)
+            overlap = plan_overlap(ctx, loop, ring)
+        is_entered, remaining = TRUE, bounds
+        if overlap and overlap.peels:
+            is_entered = compare("lt", bounds.start, bounds.stop)
+            with ctx.code.when(is_entered):
+                first, position = CellWriter(ctx.fork()), assume(bounds.start, bounds.positions)
+                first.ctx.enter(loop.index, position, bounds.stop)
+                first._iteration(bounds, position, by_threads, overlap)
+            remaining = replace(bounds, start=bounds.start + bounds.step)
+        with remaining.run(ctx) as position:
+            self._iteration(bounds, position, by_threads, overlap)
+        if overlap:
+            with ctx.code.when(is_entered):
+                overlap.end_loop(ctx)
+        for carry in loop.carries:
+            distribute(ctx, carry.result)
+
+    def _iteration(self, bounds: Bounds, position: Expr, by_threads: ThreadRings, overlap: Overlap | None) -> None:
+        ctx, loop = self.ctx, bounds.loop
+        with by_threads.iteration(ctx, position):
             if overlap:
                 overlap.ring.acquire(ctx)
+                overlap.ring.clear_tails(ctx)
             prefetch_later_iteration(ctx, bounds, position)
             for carry in loop.carries:
                 distribute(ctx, carry.inside)
-            self.block(loop.body, loop.carries, overlap)
+            self.block(by_threads.body, loop.carries, overlap)
             self._update(loop.carries)
             if overlap:
                 overlap.end_iteration(ctx)
                 overlap.ring.advance(ctx)
-        if overlap:
-            overlap.end_loop(ctx)
-        for carry in loop.carries:
-            distribute(ctx, carry.result)
 
     def _producer_can_follow(self) -> bool:
         ctx, loops = self.ctx, [one for one in self._enclosing if isinstance(one, ir.Loop)]
@@ -141,7 +189,7 @@ class CellWriter:
         )
 
 
-def write_producer(ctx: Context, rings: dict[ir.LoopAxis | ir.Value, TensorRing]) -> None:
+def write_producer(ctx: Context, rings: Rings) -> None:
     """The cell again, with nothing but the loops that lead to a ring and the indices that its copies need."""
 
     def leads_to_ring(statement: ir.Statement) -> bool:
@@ -165,4 +213,4 @@ def write_producer(ctx: Context, rings: dict[ir.LoopAxis | ir.Value, TensorRing]
                 with Bounds.of(ctx, statement).run(ctx):
                     block(statement.body, rings.get(statement.index))
 
-    block(ctx.survey.grid.body, None)
+    block(ctx.survey.grid.body, rings.get(None))

@@ -93,12 +93,15 @@ def compute(ctx: Context, value: ir.Value, cursor: Cursor) -> Expr:
         case ir.Bitcast(source):
             return Op(value.dtype, "bit_cast", (coerce(read(ctx, source, cursor), source.dtype),), (value.dtype,))
         case ir.Elementwise("div", (dividend, divisor)) if value.dtype == f32 and divisor.axes != value.axes:
-            return Op(f32, "divide_by_shared", (read(ctx, dividend, cursor), read(ctx, divisor, cursor)))
-        case ir.Elementwise("exp", (power,)) if value.dtype == f32 and ctx.layouts.uses_tensor_cores:
+            operands = (read(ctx, dividend, cursor), read(ctx, divisor, cursor))
+            return Op(f32, "divide_by_shared", operands, (value not in ctx.survey.only_narrowed,))
+        case ir.Elementwise("exp" | "exp2" as base, (power,)) if value.dtype == f32 and ctx.layouts.uses_tensor_cores:
             # Beside the tensor cores, handling subnormal results would cost more than the exponential itself.
-            return Op(
-                f32, "exp2_flushing", (Op(f32, "mul", (read(ctx, power, cursor), constant(math.log2(math.e), f32))),)
-            )
+            exponent = read(ctx, power, cursor)
+            exponent = Op(f32, "mul", (exponent, constant(math.log2(math.e), f32))) if base == "exp" else exponent
+            return Op(f32, "exp2_flushing", (exponent,))
+        case ir.Elementwise("exp", (power,)) if value.dtype == f32 and ctx.survey.loads_narrow_floats:
+            return Op(f32, "quick_exp", (read(ctx, power, cursor),))
         case ir.Elementwise(operation, operands):
             return arithmetic.elementwise(operation, [read(ctx, one, cursor) for one in operands], value.dtype)
     assert isinstance(expression, ir.Load)

@@ -27,18 +27,22 @@ def lower_grid(ctx: Context, name: str) -> Launch:
     writer, producer = CellWriter(ctx), ctx.fork()
     with code.nested() as cell, code.when(enter_cell(ctx, block)):
         prefetch_later_cell(ctx, block)
-        writer.block(ctx.survey.grid.body)
-    rings = list(writer.tensor_rings.values())
+        with code.nested() as work:
+            writer.cell(may_persist=_cells_are_alike(ctx))
+        if ctx.cluster:
+            ctx.cluster.open(code, ctx.thread_in_block)
+        code.emit(*work)
+    rings, spread = list(writer.tensor_rings.values()), ctx.cluster.blocks if ctx.cluster else 1
     # A block that fills a multiprocessor stays on it, so that the next cell's loads overlap this one's stores.
     persistent = 2 * sum(ring.bytes for ring in rings) > ctx.profile.shared_bytes and _cells_are_alike(ctx)
 
     def over_cells(body: list[st.Statement]) -> st.Block:
         if not persistent:
-            return (st.Declare(block, Op(i32, "block_index")), *body)
+            return (st.Declare(block, Op(i32, "cluster_index" if ctx.cluster else "block_index")), *body)
         stop = coerce(at_least_one(ctx.parameters.integer(cells)), i32)
-        return (st.For(block, Op(i32, "block_index"), stop, lift(ctx.profile.units), tuple(body)),)
+        return (st.For(block, Op(i32, "block_index"), stop, lift(ctx.profile.units), tuple(body), over_cells=True),)
 
-    threads = ctx.threads
+    threads = ctx.threads // spread
     if rings:
         with code.nested() as copies:
             enter_cell(producer, block)
@@ -56,11 +60,12 @@ def lower_grid(ctx: Context, name: str) -> Launch:
         ctx.parameters.used(names),
         tuple(sorted(offsets.items(), key=lambda placed: placed[1])),
         body,
-        apply("min", cells, ctx.profile.units) if persistent else cells,
+        apply("min", cells, ctx.profile.units) if persistent else apply("*", cells, spread),
         threads,
         ctx.profile.lanes,
         _summary(ctx),
         resident_blocks=1 if rings else None,
+        cluster=spread,
     )
 
 
@@ -94,4 +99,5 @@ def _summary(ctx: Context) -> str:
         for axis, size in ctx.tiling.sizes.items()
         if axis != ir.UNIT
     ]
-    return f"Tiles: {', '.join(sizes) or 'none'}. Warps: {ctx.tiling.warps}."
+    spread = f", over a cluster of {ctx.cluster.blocks} blocks" if ctx.cluster else ""
+    return f"Tiles: {', '.join(sizes) or 'none'}. Warps: {ctx.tiling.warps}{spread}."

@@ -5,18 +5,22 @@ from dataclasses import replace
 from portkit.errors import ScheduleError
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import product
+from portkit.lowering import statements as st
 from portkit.lowering.code import identifier
 from portkit.lowering.context import Context
 from portkit.lowering.launches import lower_grid
 from portkit.lowering.plan import Launch, LaunchPlan, allocated_shape
+from portkit.passes.hoist_loads import hoist_loads
 from portkit.passes.pipeline import TiledProgram, tile_program
 from portkit.passes.ranges import formula_range
 from portkit.passes.repack_operands import repack_operands
+from portkit.passes.widen_operands import widen_operands
 from portkit.profiles.model import Profile
 from portkit.schedule import Schedule
 from portkit.variant import TensorFacts, Variant
 
 _MOST_PRESSURE = 8
+_THREADS_PER_MULTIPROCESSOR = 2048
 
 
 def lower(
@@ -29,8 +33,7 @@ def lower(
     powers_of_two: bool = False,
 ) -> LaunchPlan:
     """The kernels are called NAME_`suffix`, and numbered if there are several."""
-    if "tensor_copy" in profile.features:
-        program = repack_operands(program, variant)
+    program = repack_operands(widen_operands(program, profile), variant, profile)
     for pressure in range(_MOST_PRESSURE):
         tiled = tile_program(
             program,
@@ -58,7 +61,7 @@ def _capped(launch: Launch, profile: Profile, schedule: Schedule) -> Launch:
     """A launch with warp roles has divided up the registers already."""
     if profile.vendor != "nvidia" or not schedule.resident or launch.resident_blocks:
         return launch
-    return replace(launch, resident_blocks=min(schedule.resident, profile.max_threads // launch.threads))
+    return replace(launch, resident_blocks=min(schedule.resident, _THREADS_PER_MULTIPROCESSOR // launch.threads))
 
 
 def _with_workspaces(variant: Variant, program: ir.Program) -> Variant:
@@ -76,7 +79,12 @@ def _fit(
     program, tiling = tiled.program, tiled.tilings[number]
     name = f"{identifier(program.name).rstrip('_')}_{suffix}{number + 1 if len(program.grids) > 1 else ''}"
     while True:
-        launch = lower_grid(Context(program, program.grids[number], tiling, variant, profile), name)
-        if launch.shared_bytes <= profile.shared_bytes or tiling.stages <= fewest_stages:
+        grid = hoist_loads(program.grids[number]) if tiling.cluster > 1 else program.grids[number]
+        launch = lower_grid(Context(program, grid, tiling, variant, profile), name)
+        if launch.cluster > 1 and any(isinstance(statement, st.Barrier) for statement in st.walk(launch.body)):
+            # A barrier holds only one block.
+            tiling = replace(tiling, cluster=1)
+        elif launch.shared_bytes > profile.shared_bytes and tiling.stages > fewest_stages:
+            tiling = replace(tiling, stages=tiling.stages - 1)
+        else:
             return launch
-        tiling = replace(tiling, stages=tiling.stages - 1)

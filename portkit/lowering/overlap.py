@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import i32
+from portkit.ir.dtypes import f32, i32
 from portkit.lowering import products
 from portkit.lowering import statements as st
 from portkit.lowering.context import Context, Registers
+from portkit.lowering.definitions import define
+from portkit.lowering.elements import read
 from portkit.lowering.expressions import compare, lift
 from portkit.lowering.tensor_rings import TensorRing
 
@@ -18,8 +20,17 @@ _DEEPEST_PRODUCT_IN_TURNS = 64
 class Overlap(products.Waiting):
     """The plain case: every product is waited for at once, and a ring's slot is free at the end of its iteration."""
 
+    # Whether the first iteration is written apart from the others.
+    peels = False
+
     def __init__(self, ring: TensorRing) -> None:
         self.ring = ring
+
+    def before_statement(self, ctx: Context, statement: ir.Statement) -> None:
+        pass
+
+    def multiply(self, ctx: Context, let: ir.Let, *, in_place: bool) -> None:
+        define(ctx, let, self, in_place=in_place)
 
     def end_iteration(self, ctx: Context) -> None:
         self.ring.release(ctx, self.ring.slot)
@@ -62,8 +73,7 @@ class _Alternating(_LateRelease):
         super().__init__(ctx, ring, [last])
         self.first, self.last = first, last.updated
         # With deeper products the tensor cores are busy enough to keep the groups apart, and waiting only costs.
-        is_shallow = ctx.tiling.sizes[ctx.survey.dots[first].left.axes[1]] <= _DEEPEST_PRODUCT_IN_TURNS
-        self.takes_turns = ctx.tiling.warps == _TWO_WARP_GROUPS and is_shallow
+        self.takes_turns = ctx.tiling.warps == _TWO_WARP_GROUPS and _is_shallow(ctx, first)
 
     def before_issue(self, ctx: Context, product: ir.Value) -> None:
         if product is self.last and self.takes_turns:
@@ -88,6 +98,103 @@ class _Alternating(_LateRelease):
         if self.takes_turns:
             with ctx.code.when(compare("ge", self.busy, 0)):
                 ctx.code.do("pass_turn", ctx.warp_group)
+
+
+class _Deferring(Overlap):
+    """Of two chained products, the second is put off until just after the next iteration's first.
+
+    It then runs under this warp group's own elementwise work, up to the statement that needs its result or its
+    operand's registers.
+    """
+
+    peels = True
+
+    def __init__(self, ctx: Context, ring: TensorRing, loop: ir.Loop, first: ir.Let, last: ir.Carry) -> None:
+        super().__init__(ring)
+        self.first, self.last, self.total = first.result, last.updated, ctx.home(last.inside)
+        self.dot, self.plan = ctx.survey.dots[self.last], ctx.layouts.matrices[self.last]
+        assert self.plan.whole_left
+        self.left = ctx.declare("next_left", self.dot.left.dtype, self.plan.whole_left)
+        self.busy = ctx.code.variable("busy_slot", i32, lift(0), ring.slot.known)
+        self.needs_result = next(
+            statement
+            for statement in loop.body[loop.body.index(first) + 1 :]
+            if any(last.inside in ir.uses(one) for one in ir.walk((statement,)))
+            or (isinstance(statement, ir.Let) and statement.result in (self.dot.left, self.last))
+        )
+        end = loop.body.index(self.needs_result)
+        later = {source for one in loop.body[end:] for used in ir.uses(one) for source in _held_sources(ctx, used)}
+        later |= {source for carry in loop.carries for source in _held_sources(ctx, carry.updated)}
+        before = (let.result for let in loop.body[loop.body.index(first) + 1 : end] if isinstance(let, ir.Let))
+        self.overlapped = [value for value in before if value in later and value.dtype == f32]
+        self.takes_turns = ctx.tiling.warps == _TWO_WARP_GROUPS
+        self.is_owed = False
+
+    def before_issue(self, ctx: Context, product: ir.Value) -> None:
+        if self.takes_turns:
+            ctx.code.do("take_turn", ctx.warp_group)
+
+    def after_issue(self, ctx: Context, product: ir.Value, total: Registers) -> None:
+        if self.is_owed:
+            self._issue(ctx)
+        if self.takes_turns:
+            ctx.code.do("pass_turn", ctx.warp_group)
+        ctx.code.do("wait_for_products", parameters=[int(self.is_owed)])
+        products.pin(ctx, total)
+
+    def before_statement(self, ctx: Context, statement: ir.Statement) -> None:
+        if statement is self.needs_result and self.is_owed:
+            for value in self.overlapped:
+                products.pin(ctx, ctx.home(value))
+            # This returns at once, but it is a branch, and the assembler moves no wait up across one.
+            self.ring.acquire(ctx)
+            self._finish(ctx)
+
+    def multiply(self, ctx: Context, let: ir.Let, *, in_place: bool) -> None:
+        if let.result is not self.last:
+            super().multiply(ctx, let, in_place=in_place)
+            return
+        left = products.left_registers(ctx, self.dot, self.plan)
+        size = left.layout.size * left.array.dtype.bytes
+        ctx.code.do("copy_registers", self.left.array.at(0), left.array.at(0), parameters=[size])
+        ctx.overwrite(self.total, lambda at: read(ctx, self.dot.accumulator, at))
+        products.pin(ctx, self.left)
+        products.pin(ctx, self.total)
+        ctx.registers[self.last, self.total.layout.threads] = self.total
+
+    def end_iteration(self, ctx: Context) -> None:
+        ctx.code.assign(self.busy, self.ring.slot)
+        self.is_owed = True
+
+    def end_loop(self, ctx: Context) -> None:
+        self._issue(ctx)
+        self._finish(ctx)
+
+    def _issue(self, ctx: Context) -> None:
+        earlier = ctx.fork()
+        earlier.shared |= self.ring.in_slot(self.busy)
+        right = products.shared_operand(earlier, self.dot.right)
+        ctx.touch(right.buffer, "read")
+        products.by_warp_groups(ctx, self.plan, self.total, self.left, right, False)
+
+    def _finish(self, ctx: Context) -> None:
+        products.finish(ctx, [self.total])
+        self.ring.release(ctx, self.busy)
+
+
+DEFER = None
+
+
+def _is_shallow(ctx: Context, product: ir.Value) -> bool:
+    return ctx.tiling.sizes[ctx.survey.dots[product].left.axes[1]] <= _DEEPEST_PRODUCT_IN_TURNS
+
+
+def _held_sources(ctx: Context, value: ir.Value) -> set[ir.Value]:
+    """The tiles in registers that reading `value` reads."""
+    if ctx.layouts.computed.get(value):
+        return {value}
+    operands = ir.operands(expression) if (expression := ctx.survey.definitions.get(value)) else ()
+    return {source for operand in operands if operand.axes for source in _held_sources(ctx, operand)}
 
 
 def plan_overlap(ctx: Context, loop: ir.Loop, ring: TensorRing) -> Overlap:
@@ -120,6 +227,16 @@ def plan_overlap(ctx: Context, loop: ir.Loop, ring: TensorRing) -> Overlap:
     if len(dots) > 1 and (last := running.get(results[-1])):
         until_first = ir.walk(loop.body[: loop.body.index(dots[0]) + 1])
         if not any(last.inside in ir.uses(statement) for statement in until_first):
+            is_flat = all(isinstance(statement, ir.Let) for statement in loop.body)
+            is_narrow = survey.dots[last.updated].left.dtype.bytes == 2
+            if (
+                (not _is_shallow(ctx, results[0]) if DEFER is None else DEFER)
+                and len(dots) == 2
+                and is_flat
+                and is_narrow
+                and last.updated in layouts.left_in_registers
+            ):
+                return _Deferring(ctx, ring, loop, dots[0], last)
             return _Alternating(ctx, ring, results[0], last)
     return Overlap(ring)
 

@@ -67,6 +67,8 @@ class Launch:
     summary: str
     # How many blocks must fit on a multiprocessor, if that is to bound the registers.
     resident_blocks: int | None = None
+    # The blocks in a cluster. The kernel declares it, so a launcher need not.
+    cluster: int = 1
 
     @property
     def shared_bytes(self) -> int:

@@ -59,6 +59,8 @@ class For:
     body: tuple["Statement", ...]
     # True for all of it, a count, or False to leave it to the compiler.
     unroll: bool | int = False
+    # Its iterations are cells of the grid, which need no order in global memory.
+    over_cells: bool = False
 
     @property
     def condition(self) -> Expr:

@@ -10,17 +10,19 @@ from portkit.lowering import staging
 from portkit.lowering import statements as st
 from portkit.lowering.context import Context
 from portkit.lowering.cursors import Cursor
+from portkit.lowering.definitions import define
 from portkit.lowering.elements import read
-from portkit.lowering.expressions import Expr, Var, coerce, compare, lift
+from portkit.lowering.expressions import Expr, Var, coerce, compare, integer, lift
 from portkit.lowering.pipelines import is_repeatable
 from portkit.lowering.plan import TensorMap
+from portkit.lowering.ring_tails import clear_tail, overrun_dims
 from portkit.lowering.shared_tiles import SharedTile
 from portkit.passes.ranges import formula_range
-from portkit.passes.survey import Slice
 from portkit.variant import VECTOR_BYTES, Range
 
 _MOST_AXES = 5
 _LARGEST_BOX = 256
+_LONGEST_AXIS = 1 << 30
 
 
 def producer_needs(ctx: Context, values: Sequence[ir.Value]) -> set[ir.Value] | None:
@@ -47,7 +49,9 @@ def can_copy(ctx: Context, value: ir.Value) -> bool:
         and facts.aligned
         and facts.forward
         and len(tensor.shape) <= _MOST_AXES
-        and all((known := formula_range(one, ctx.variant)).low > 0 and known.fits_i32 for one in tensor.shape)
+        and all(
+            (known := formula_range(one, ctx.variant)).low > 0 and known.high <= _LONGEST_AXIS for one in tensor.shape
+        )
         and sum(bool(index.axes) for index in load.indices) == len(sliced) == 2
         and sliced[staged.inner] == facts.contiguous
         and probe.is_swizzled
@@ -57,12 +61,43 @@ def can_copy(ctx: Context, value: ir.Value) -> bool:
     corner = _corner(ctx, load, Cursor((), {}))
     if corner[sliced[staged.inner]].range.divisor * tensor.dtype.bytes % VECTOR_BYTES:
         return False
-    # The engine writes zeros past the tensor's end, but knows nothing of a loop that ends sooner.
-    for dim in staged.summed:
-        span, size = ctx.span(value.axes[dim]), ctx.parameters.integer(tensor.shape[sliced[dim]])
-        if span.ragged and not (span.stop == size and ctx.survey.as_slice(load.indices[sliced[dim]]) == Slice(dim)):
-            return False
-    return all(coordinate.range.fits_i32 for coordinate in corner)
+    # Rows from past a loop's end can be cleared afterwards, but not parts of rows.
+    return staged.inner not in overrun_dims(ctx, value)
+
+
+def loop_invariant_loads(ctx: Context) -> list[ir.Value]:
+    """The tiles that a cell loads once, and the products in its loops then read in every iteration."""
+    survey, body = ctx.survey, ctx.survey.grid.body
+    looped = {
+        survey.untransposed(side)[0]
+        for let in ir.walk(tuple(loop for loop in body if isinstance(loop, ir.Loop)))
+        if isinstance(let, ir.Let) and isinstance(dot := let.expression, ir.Dot)
+        for side in (dot.left, dot.right)
+    }
+    lets, found = [let for let in body if isinstance(let, ir.Let)], []
+    for let in lets:
+        if not (let.result in looped & ctx.layouts.staged.keys() and isinstance(let.expression, ir.Load)):
+            continue
+        if (needed := producer_needs(ctx, let.expression.indices)) is not None:
+            trial = ctx.fork()
+            with ctx.code.nested():
+                for source in lets:
+                    if source.result in needed:
+                        define(trial, source)
+                found += [let.result] if can_copy(trial, let.result) else []
+    return found
+
+
+def _is_read_once(ctx: Context, value: ir.Value) -> bool:
+    """Whether no other cell or iteration loads the same tile. It is a hint, and may be wrong."""
+    load, grid = ctx.survey.definitions[value], ctx.survey.grid
+    assert isinstance(load, ir.Load)
+    own = {*value.axes, *load.indices}
+    return len(ctx.survey.loops) == 1 and all(
+        formula_range(extent, ctx.variant).high <= (ctx.tiling.sizes[index] if isinstance(index, ir.LoopAxis) else 1)
+        for index, extent in zip(grid.indices, grid.extents, strict=True)
+        if index not in own
+    )
 
 
 def _sliced_axes(ctx: Context, load: ir.Load) -> dict[int, int]:
@@ -71,14 +106,21 @@ def _sliced_axes(ctx: Context, load: ir.Load) -> dict[int, int]:
 
 
 def _corner(ctx: Context, load: ir.Load, cursor: Cursor) -> list[Expr]:
-    return [read(ctx, index, cursor) for index in load.indices]
+    """A coordinate that may not fit 32 bits is clamped to one that does, and is still outside the tensor."""
+    corner = (read(ctx, index, cursor) for index in load.indices)
+    return [
+        at
+        if at.range.fits_i32
+        else integer("minimum", integer("maximum", at, lift(-_LONGEST_AXIS)), lift(_LONGEST_AXIS))
+        for at in corner
+    ]
 
 
 class TensorRing:
     """Each slot has a `full` barrier that its copies complete, and an `empty` one that every consuming warp signals."""
 
-    def __init__(self, ctx: Context, loads: Sequence[ir.Value]) -> None:
-        self.stages = ctx.tiling.stages
+    def __init__(self, ctx: Context, loads: Sequence[ir.Value], stages: int) -> None:
+        self.stages = stages
         self.tiles = {load: staging.new_tile(ctx, load, self.stages, permanent=True) for load in loads}
         self.full, self.empty = (replace(ctx.buffer(n, i64, self.stages), permanent=True) for n in ("full", "empty"))
         self.slot = Var(i32, ctx.code.name("slot", kernel_wide=True), known=Range(0, self.stages - 1))
@@ -112,12 +154,20 @@ class TensorRing:
             with ctx.code.each(ctx.cursor(panels), panels.registers, "panel") as cursor:
                 corner = _corner(ctx, load, cursor)
                 target = tile.buffer.array.at(tile.offset(cursor, swizzle=False))
-                ctx.code.do("copy_tensor", target, descriptor, full, *(coerce(corner[axis], i32) for axis in axes))
+                at = (coerce(corner[axis], i32) for axis in axes)
+                ctx.code.do("copy_tensor", target, descriptor, full, *at, parameters=[_is_read_once(ctx, value)])
         self.advance(ctx)
 
     def acquire(self, ctx: Context) -> None:
         ctx.code.do("wait_for_phase", self.full.array.at(self.slot), self.phase)
-        ctx.shared |= {load: staging.in_slot(tile, self.slot) for load, tile in self.tiles.items()}
+        ctx.shared |= self.in_slot(self.slot)
+
+    def clear_tails(self, ctx: Context) -> None:
+        for load, tile in self.in_slot(self.slot).items():
+            clear_tail(ctx, load, tile)
+
+    def in_slot(self, slot: Expr) -> dict[ir.Value, SharedTile]:
+        return {load: staging.in_slot(tile, slot) for load, tile in self.tiles.items()}
 
     def release(self, ctx: Context, slot: Expr) -> None:
         with ctx.code.when(compare("ge", slot, 0)):

@@ -5,24 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from portkit.ir import nodes as ir
-from portkit.passes.ranges import formula_range
+from portkit.passes.dot_tiles import SMALLEST_DOT_TILE, DotNeeds
+from portkit.passes.ranges import formula_range, next_power_of_two
 from portkit.passes.shift_origins import Anchor, find_anchors
 from portkit.passes.survey import Survey
+from portkit.passes.traffic import VECTOR_ELEMENTS, Traffic
 from portkit.profiles.model import Profile
 from portkit.schedule import Schedule
 from portkit.variant import Variant
 
 _UNBOUNDED = 1 << 62
-_SMALLEST_DOT_TILE = 16
 _LONGEST_HELD_DOT_AXIS = 256
-_SCALAR_DOT_TILE = (64, 64, 16)
-# A row of a tile is long enough at 1024 elements: past that, more rows spare the warps a joint reduction.
-_ROW_ELEMENTS = 1024
 _SHORTEST_COALESCED_ROW = 64
-_ELEMENTS_PER_THREAD = 32
-_VECTOR_ELEMENTS = 8
-_MOST_STAGES = 8
 _SHORTEST_SHIFTED_ROW = 512
+_LARGEST_CLUSTER, _WARPS_IN_A_SHARED_BLOCK = 8, 8
 
 
 @dataclass(frozen=True)
@@ -35,13 +31,11 @@ class Tiling:
     prefetch: int = 0
     # The axis, if any, whose tiles start at the 16-byte boundary before a row.
     shifted: Mapping[ir.Axis, Anchor] = field(default_factory=dict)
+    # How many blocks the warps may be spread over.
+    cluster: int = 1
 
     def shape(self, axes: Sequence[ir.Axis]) -> tuple[int, ...]:
         return tuple(self.sizes[axis] for axis in axes)
-
-
-def next_power_of_two(number: int) -> int:
-    return 1 << max(number - 1, 0).bit_length()
 
 
 def choose_tiles(
@@ -65,12 +59,20 @@ class _Chooser:
         self.sizes: dict[ir.Axis, int] = {ir.UNIT: 1}
         self.streamed: set[ir.Axis] = set()
         self.fixed: set[ir.Axis] = {ir.UNIT}
+        self.needs = DotNeeds(survey, profile, self.sizes, powers_of_two=powers_of_two)
+        self.traffic = Traffic(survey, variant, profile)
+
+    @property
+    def _is_serial(self) -> bool:
+        return bool(self.survey.loops or self.streamed)
 
     def choose(self) -> Tiling:
         defaults = self.profile.defaults
         hold = self.schedule.hold or defaults.hold
         for axis in self.axes:
             self._start(axis, min(hold, _LONGEST_HELD_DOT_AXIS) if axis in self.dot_axes else hold)
+        framed = self._framed_loops()
+        self.fixed.update(framed)
         budget = max(hold, defaults.tile_elements) >> self.pressure
         while large := [shape for shape in self.shapes if self._elements(shape) > budget]:
             if not self._shrink(axis for shape in large for axis in shape):
@@ -78,16 +80,28 @@ class _Chooser:
         if self.survey.dots:
             self._fit_dots()
         shifted = {} if self.powers_of_two or self.survey.dots else self._shift_origins()
-        self._grow_other_axes(defaults.tile_elements >> self.pressure)
+        self._grow_other_axes(self.traffic.tile_elements(is_serial=self._is_serial) >> self.pressure)
+        self.sizes |= {frame: self.sizes[loop] for frame, loop in framed.items()}
         warps = self.schedule.warps or min(self._warps(), self.profile.max_threads // self.profile.lanes)
         return Tiling(
             self.sizes,
             frozenset(self.streamed),
             warps,
-            self.schedule.stages or self._stages(),
+            self.schedule.stages or self.needs.stages(),
             self.schedule.prefetch or 0,
             shifted,
+            self._cluster(warps),
         )
+
+    def _warps(self) -> int:
+        if self.survey.dots:
+            return self.needs.warps()
+        return self.traffic.warps(max(map(self._elements, self.shapes), default=1), is_serial=self._is_serial)
+
+    def _cluster(self, warps: int) -> int:
+        if self.powers_of_two or self.survey.dots or "cluster" not in self.profile.features:
+            return 1
+        return min(self.schedule.cluster or max(warps // _WARPS_IN_A_SHARED_BLOCK, 1), warps, _LARGEST_CLUSTER)
 
     def _start(self, axis: ir.Axis, hold: int) -> None:
         if axis == ir.UNIT:
@@ -102,9 +116,23 @@ class _Chooser:
         else:
             self.sizes[axis] = self._padded(max(self._bound(axis), self.sizes[axis]))
 
+    def _framed_loops(self) -> dict[ir.Axis, ir.LoopAxis]:
+        """The grid's axes that no tile has, and that only give a loop both its ends. Each takes that loop's tile."""
+        survey, found = self.survey, dict[ir.Axis, ir.LoopAxis]()
+        for axis in self.grid_axes:
+            for index, loop in survey.loops.items():
+                ends = ((ir.TileEdge(axis, "start"), loop.start), (ir.TileEdge(axis, "stop"), loop.stop))
+                is_framed = all(edge in map(survey.definitions.get, survey.sources(end)) for edge, end in ends)
+                if is_framed and isinstance(index, ir.LoopAxis) and self._is_free(axis):
+                    found.setdefault(axis, index)
+        return {axis: index for axis, index in found.items() if not any(axis in shape for shape in self.shapes)}
+
     def _padded(self, length: int) -> int:
         padded = next_power_of_two(length)
         step = padded if self.powers_of_two else max(padded // 8, min(padded, 32))
+        if self.schedule.warps and not self.survey.dots:
+            # Each thread should get whole vectors, if that adds no more than a quarter.
+            step = max(step, min(self.schedule.warps * self.profile.lanes * VECTOR_ELEMENTS, padded // 4))
         return -(-length // step) * step
 
     def _shift_origins(self) -> dict[ir.Axis, Anchor]:
@@ -127,7 +155,9 @@ class _Chooser:
                     self.sizes[axis] = before
                     continue
                 if axis in self.grid_axes:
-                    self._double(axis, _ROW_ELEMENTS, self.profile.defaults.tile_elements)
+                    self._double(
+                        axis, self.traffic.row_elements(), self.traffic.tile_elements(is_serial=self._is_serial)
+                    )
                     self.fixed.add(axis)
             elif isinstance(axis, ir.WholeAxis):
                 self.sizes[axis] = self._padded(self._bound(axis) + anchor.reach)
@@ -146,8 +176,8 @@ class _Chooser:
 
     def _smallest(self, axis: ir.Axis) -> int:
         if any(dot.left.axes[1] == axis and dot.left.dtype.bytes == 1 for dot in self.survey.dots.values()):
-            return 2 * _SMALLEST_DOT_TILE
-        return _SMALLEST_DOT_TILE if axis in self.dot_axes else 1
+            return 2 * SMALLEST_DOT_TILE
+        return SMALLEST_DOT_TILE if axis in self.dot_axes else 1
 
     def _is_free(self, axis: ir.Axis) -> bool:
         return axis not in self.fixed and (isinstance(axis, ir.LoopAxis) or axis in self.streamed)
@@ -173,65 +203,43 @@ class _Chooser:
         self.sizes[axis] = next_power_of_two(self.sizes[axis]) // 2
         return True
 
-    def _dot_tile(self, dot: ir.Dot) -> tuple[int, int, int]:
-        dtype = dot.left.dtype
-        if not any(one.operand == dtype and one.precision == dot.precision for one in self.profile.instructions):
-            return _SCALAR_DOT_TILE
-        m, n, k = self.profile.defaults.dot_tile
-        return (m, n, k) if dtype.bytes == 2 else (m, m, 2 * k // dtype.bytes)
-
-    def _accumulators(self) -> list[tuple[ir.Axis, ...]]:
-        return [value.axes for value, dot in self.survey.dots.items() if dot.accumulator not in self.survey.dots]
-
     def _fit_dots(self) -> None:
-        dots = list(self.survey.dots.values())
-        for dot in dots:
-            for axis, size in zip((dot.left.axes[0], *dot.right.axes[::-1]), self._dot_tile(dot), strict=True):
+        needs = self.needs
+        for dot in self.survey.dots.values():
+            for axis, size in zip((dot.left.axes[0], *dot.right.axes[::-1]), needs.largest_tile(dot), strict=True):
                 if self._is_free(axis):
                     self.sizes[axis] = max(self.sizes[axis], min(size, self._largest(axis)))
-        area = max(m * n for m, n, _ in map(self._dot_tile, dots)) >> self.pressure
-        while sum(map(self._elements, self._accumulators())) > area:
-            if not self._shrink(axis for shape in self._accumulators() for axis in shape):
+        area = needs.accumulator_room() >> self.pressure
+        while sum(map(self._elements, needs.accumulators)) > area:
+            if not self._shrink(axis for shape in needs.accumulators for axis in shape):
                 break
-        operands = [operand for dot in dots for operand in (dot.left, dot.right)]
-        room = self.profile.shared_bytes * 3 // 4 >> self.pressure
-        while sum(self._elements(operand.axes) * operand.dtype.bytes for operand in operands) > room:
-            if not self._shrink(axis for operand in operands for axis in operand.axes):
+        room = needs.operand_room() >> self.pressure
+        while needs.operand_bytes() > room:
+            if not self._shrink(axis for operand in needs.operands for axis in operand.axes):
                 break
         while large := [shape for shape in self.shapes if self._elements(shape) > max(area, room // 2)]:
             if not self._shrink(axis for shape in large for axis in shape):
                 break
         # Idle multiprocessors cost more than a smaller tile does.
-        while self._blocks() < self.profile.units * 3 // 4:
+        while self._blocks() < needs.fewest_blocks():
             if not self._shrink(axis for axis in self.grid_axes[::-1] if self.sizes[axis] > _SHORTEST_COALESCED_ROW):
                 break
 
     def _grow_other_axes(self, budget: int) -> None:
         free = [axis for axis in reversed(self.axes) if self._is_free(axis) and axis not in self.dot_axes]
-        along_memory = self._axes_along_memory()
+        along_memory = self.traffic.axes_along_memory
         contiguous = [axis for axis in free if axis in along_memory]
         across = [axis for axis in free if axis not in along_memory]
-        serial = bool(self.survey.loops or self.streamed)
-        for axes, cap in ((contiguous, _ROW_ELEMENTS), (across, _ROW_ELEMENTS), (free, _UNBOUNDED)):
+        row = self.traffic.row_elements()
+        for axes, cap in ((contiguous, row), (across, row), (free, _UNBOUNDED)):
             grew = True
             while grew:
                 grew = False
                 for axis in axes:
                     floor = _SHORTEST_COALESCED_ROW if axis in contiguous else 1
                     starves = axis in self.grid_axes and self._blocks() < 8 * self.profile.units
-                    if not (serial and starves and self.sizes[axis] >= floor):
+                    if not (self._is_serial and starves and self.sizes[axis] >= floor):
                         grew |= self._double(axis, cap, budget)
-
-    def _axes_along_memory(self) -> set[ir.Axis]:
-        """Of the accesses with the most axes only: a vector beside a matrix moves too little to matter."""
-        accesses = [(access, axes, len(axes) - axes.count(ir.UNIT)) for access, axes in self.survey.accesses()]
-        most = max((rank for _, _, rank in accesses), default=0)
-        return {
-            axes[dim]
-            for access, axes, rank in accesses
-            if rank == most
-            and (dim := self.survey.contiguous_dim(access, self.variant.tensor(access.tensor).contiguous)) is not None
-        }
 
     def _double(self, axis: ir.Axis, cap: int, budget: int) -> bool:
         if self.sizes[axis] >= min(cap, self._largest(axis), budget):
@@ -241,27 +249,3 @@ class _Chooser:
             self.sizes[axis] //= 2
             return False
         return True
-
-    def _stages(self) -> int:
-        """With a copy engine, a stage costs only its memory, and small tiles need many to cover the latency."""
-        usual, dots = self.profile.defaults.stages, self.survey.dots.values()
-        if self.powers_of_two or "tensor_copy" not in self.profile.features or not dots:
-            return usual
-        if any(self._dot_tile(dot) == _SCALAR_DOT_TILE for dot in dots):
-            return usual
-        stage = sum(self._elements(side.axes) * side.dtype.bytes for dot in dots for side in (dot.left, dot.right))
-        return max(usual, min(self.profile.shared_bytes // stage, _MOST_STAGES))
-
-    def _warps(self) -> int:
-        defaults = self.profile.defaults
-        if self.survey.dots:
-            full = defaults.dot_tile[0] * defaults.dot_tile[1]
-            share = -(-defaults.dot_warps * sum(map(self._elements, self._accumulators())) // full)
-            warps = min(max(next_power_of_two(share), defaults.warps), defaults.dot_warps)
-            if self.survey.has_chained_dots():
-                rows = min(self.sizes[shape[0]] for shape in self._accumulators())
-                return min(warps, max((rows & -rows) // _SMALLEST_DOT_TILE, 1))
-            return warps
-        elements = max(map(self._elements, self.shapes), default=1)
-        wanted = max(next_power_of_two(elements // (self.profile.lanes * _ELEMENTS_PER_THREAD)), defaults.warps)
-        return min(wanted, max((elements & -elements) // (self.profile.lanes * _VECTOR_ELEMENTS), 1))

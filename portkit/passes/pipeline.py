@@ -1,5 +1,6 @@
 """From a spec's program to one that every target can spell: every tile has a size and fits on the chip."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from portkit.errors import ScheduleError
@@ -7,13 +8,14 @@ from portkit.ir import nodes as ir
 from portkit.passes.building import FreshNames, loop_axes
 from portkit.passes.choose_tiles import Tiling, choose_tiles
 from portkit.passes.expand_argmax import expand_argmax
+from portkit.passes.scale_exponents import scale_exponents
 from portkit.passes.stream_axes import stream_axes
 from portkit.passes.zero_atomic_outputs import zero_atomic_outputs
 from portkit.profiles.model import Profile
 from portkit.schedule import Schedule
 from portkit.variant import Variant
 
-PASSES = (zero_atomic_outputs, expand_argmax)
+PASSES = (zero_atomic_outputs, expand_argmax, scale_exponents)
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,12 @@ def tile_program(
     *,
     powers_of_two: bool = False,
     pressure: int = 0,
+    refit: Callable[[ir.Grid, Tiling], Tiling] | None = None,
 ) -> TiledProgram:
-    """A caller whose result overflows the chip tries again with `pressure` one higher, which halves the tiles."""
+    """A caller whose result overflows the chip tries again with `pressure` one higher, which halves the tiles.
+
+    `refit` adapts each grid's tiles to limits that only the target knows.
+    """
     _check_schedule(program, profile, schedule)
     for rewrite in PASSES:
         program = rewrite(program)
@@ -42,7 +48,7 @@ def tile_program(
     grids, tilings, tensors = [], [], list(program.tensors)
     for grid in program.grids:
         tiling = choose_tiles(grid, variant, profile, schedule, powers_of_two=powers_of_two, pressure=pressure)
-        grid, tiling, scratch = stream_axes(grid, tiling, fresh)
+        grid, tiling, scratch = stream_axes(grid, refit(grid, tiling) if refit else tiling, fresh)
         grids.append(grid)
         tilings.append(tiling)
         tensors += scratch

@@ -67,3 +67,7 @@ def formula_range(formula: Formula, variant: Variant) -> Range:
             result = combine(FORMULA_OPERATIONS[formula.operator], result, other) or ANY_INTEGER
         return result if ANY_INTEGER.low <= result.low and result.high <= ANY_INTEGER.high else ANY_INTEGER
     return exactly(int(formula))
+
+
+def next_power_of_two(number: int) -> int:
+    return 1 << max(number - 1, 0).bit_length()

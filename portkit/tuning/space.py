@@ -11,8 +11,9 @@ from portkit.backends.protocol import Job, backend
 from portkit.errors import ScheduleError
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import evaluate
-from portkit.passes.choose_tiles import Tiling, next_power_of_two
+from portkit.passes.choose_tiles import Tiling
 from portkit.passes.pipeline import TiledProgram, tile_program
+from portkit.passes.ranges import next_power_of_two
 from portkit.passes.survey import Survey
 from portkit.schedule import Schedule
 from portkit.tuning.lock import schedule_data

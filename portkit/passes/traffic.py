@@ -1,0 +1,72 @@
+"""What a grid with no products asks of its blocks, judged by how it moves memory. The figures are from Hopper."""
+
+from portkit.ir import nodes as ir
+from portkit.passes.ranges import next_power_of_two
+from portkit.passes.survey import Survey
+from portkit.profiles.model import Profile
+from portkit.variant import Variant
+
+_ELEMENTS_PER_THREAD = 32
+VECTOR_ELEMENTS = 8
+# The least that pays for starting a block.
+_LEAST_BLOCK_BYTES, _LEAST_BLOCK_ELEMENTS = 3072, 512
+# A row of a tile is long enough at 1024 elements: past that, more rows spare the warps a joint reduction.
+_ROW_ELEMENTS, _STENCIL_ROW_ELEMENTS = 1024, 128
+_SCATTERED_ELEMENTS = 8192
+
+
+class Traffic:
+    def __init__(self, survey: Survey, variant: Variant, profile: Profile) -> None:
+        self._survey, self._profile = survey, profile
+        accesses = [(access, axes, len(axes) - axes.count(ir.UNIT)) for access, axes in survey.accesses()]
+        most = max((rank for _, _, rank in accesses), default=0)
+        # A vector beside a matrix moves too little to matter.
+        self._main = [(access, axes) for access, axes, rank in accesses if rank == most]
+        self.axes_along_memory = {
+            axes[dim]
+            for access, axes in self._main
+            if (dim := survey.contiguous_dim(access, variant.tensor(access.tensor).contiguous)) is not None
+        }
+
+    def tile_elements(self, *, is_serial: bool) -> int:
+        usual = self._profile.defaults.tile_elements
+        if self._scatters():
+            return max(usual, _SCATTERED_ELEMENTS)
+        if not self._streams_through(is_serial):
+            return usual
+        moved = sum(access.tensor.dtype.bytes for access, _ in self._main)
+        least = 2 * _LEAST_BLOCK_ELEMENTS if self._shares_rows() else _LEAST_BLOCK_ELEMENTS
+        return min(max(next_power_of_two(_LEAST_BLOCK_BYTES // moved), least), usual)
+
+    def row_elements(self) -> int:
+        return _STENCIL_ROW_ELEMENTS if self._shares_rows() else _ROW_ELEMENTS
+
+    def warps(self, elements: int, *, is_serial: bool) -> int:
+        lanes, usual = self._profile.lanes, self._profile.defaults.warps
+        full = next_power_of_two(elements // (lanes * _ELEMENTS_PER_THREAD))
+        if self._scatters():
+            wanted = max(2 * full, usual)
+        else:
+            wanted = max(full, min(2 * full, usual) if self._streams_through(is_serial) else usual)
+        return min(wanted, max((elements & -elements) // (lanes * VECTOR_ELEMENTS), 1))
+
+    def _streams_through(self, is_serial: bool) -> bool:
+        """Whether a cell only loads, computes and stores. On NVIDIA's chips many small blocks do that best."""
+        is_plain = not (is_serial or self._survey.dots) and len(self.axes_along_memory) == 1
+        return self._profile.vendor == "nvidia" and is_plain
+
+    def _scatters(self) -> bool:
+        """Then a large tile lets a block add up its own terms first."""
+        return not self._survey.dots and any(
+            store.atomic_add and store.tensor.dtype.is_integer and index.axes and not self._survey.as_slice(index)
+            for store in self._survey.stores
+            for index in store.indices
+        )
+
+    def _shares_rows(self) -> bool:
+        """Whether neighbouring rows load the same elements, as in a stencil."""
+        return any(
+            along.shifted and axes[along.dim] not in self.axes_along_memory
+            for access, axes in self._main
+            for along in filter(None, map(self._survey.as_slice, access.indices))
+        )
