@@ -32,12 +32,17 @@ class Callee:
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         torch = sys.modules.get("torch")
-        if torch is None or not (
-            (torch.is_grad_enabled() and torch._C._any_requires_grad(*args, *kwargs.values()))
-            or is_intercepted(torch)
+        is_seen = torch is not None and (
+            is_intercepted(torch)
             or torch.autograd.forward_ad._current_level >= 0
             or (self.autocast and torch._C._is_any_autocast_enabled())
-        ):
+        )
+        if torch is not None and not is_seen:
+            for value in (*args, *kwargs.values()) if kwargs else args:
+                if getattr(value, "requires_grad", False):
+                    is_seen = torch.is_grad_enabled()
+                    break
+        if not is_seen:
             try:
                 return self.launch(args, kwargs)
             except NotPlain:
@@ -49,4 +54,5 @@ class Callee:
 
 def is_intercepted(torch: Any) -> bool:
     """Whether a tracer, or another dispatch mode, expects to see each operator that this thread runs."""
-    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
+    intercepted: bool = torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
+    return intercepted

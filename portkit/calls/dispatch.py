@@ -109,7 +109,7 @@ class Dispatcher:
     def _identify(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], list[int]]:
         """The call's key, and the addresses of its tensors in the order that they were passed."""
         key: list[Any] = [len(args)]
-        for name, value in kwargs.items():
+        for name, value in kwargs.items() if kwargs else ():
             if name in self._tensor_names:
                 key.append(name)
                 args += (value,)
@@ -124,8 +124,14 @@ class Dispatcher:
                 # The cheapest questions that tell tensors apart. A torch has one kind of accelerator, so an index
                 # names a device; a negated view is the `.imag` of a complex tensor.
                 address, strides, device = x.data_ptr(), x.stride(), x.get_device()
-                key += x.shape, strides, x.dtype, address % VECTOR_BYTES if address else None
-                key += device, device < 0 and x.is_meta, 1 in strides or x.is_neg()
+                is_strange = (device < 0 and x.is_meta) or (1 not in strides and x.is_neg())
+                key += (
+                    x.shape,
+                    strides,
+                    x.dtype,
+                    None if is_strange else device,
+                    address % VECTOR_BYTES if address else None,
+                )
             elif issubclass(kind, ndarray):
                 address = x.ctypes.data
                 key += kind, x.shape, x.strides, x.dtype, x.flags.writeable, address % VECTOR_BYTES
