@@ -15,7 +15,7 @@ from portkit.language.spec import Spec
 
 # DLPack's device types for plain memory, and for memory pinned by CUDA and by ROCm.
 _HOST_DEVICES = (1, 3, 11)
-_REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
+_REFUSALS = (AttributeError, BufferError, RuntimeError, TypeError, ValueError)
 
 
 def call(

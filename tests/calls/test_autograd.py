@@ -112,6 +112,17 @@ def test_a_write_that_cannot_be_recorded_warns():
     assert (x.tolist(), x.is_leaf, array.tolist()) == (wanted.tolist(), True, by.tolist())
 
 
+def test_tensors_that_autograd_shuns_still_work():
+    x, w = leaves((2, 3), (3,))
+    wanted = rmsnorm(x, w)
+    with torch.inference_mode():
+        frozen, buffer = x.clone(), torch.empty_like(x)
+    torch.testing.assert_close(gradient(rmsnorm(frozen, w), w), gradient(wanted, w))
+    for out, words in [(buffer, "an inference tensor"), (x.new_empty(2, 2, 3).unbind()[0], "together with others")]:
+        with pytest.warns(UserWarning, match=words):
+            torch.testing.assert_close(rmsnorm(x, w, out), wanted)
+
+
 def test_numpy_inputs_beside_a_leaf():
     (x,), w = leaves((2, 3)), np.arange(3.0)[::-1]
     wanted = torch.nn.functional.rms_norm(x, (3,), torch.tensor(w.copy()), 1e-6)

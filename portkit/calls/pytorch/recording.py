@@ -49,17 +49,14 @@ def warn_unrecorded(spec: Spec, reason: str) -> None:
 def record(callee: Callee, arguments: Arguments, run: Run) -> Any:
     """The kernel writes to copies of the caller's tensors, and `copy_` tells autograd of the change, views included."""
     spec, given = callee.spec, arguments.tensors
-    inputs = dict(given)
+    # Autograd cannot keep a tensor that was made in inference mode.
+    inputs = {name: tensor.clone() if tensor.is_inference() else tensor for name, tensor in given.items()}
     written = [tensor for tensor in spec.tensors if tensor.role != "input"]
     for parameter in written:
         if (tensor := given.get(parameter.name)) is None:
             continue
-        if (
-            torch.is_grad_enabled()
-            and tensor.requires_grad
-            and (tensor if tensor._base is None else tensor._base).is_leaf
-        ):
-            warn_unrecorded(spec, f"`{parameter.name}` is a leaf that requires grad")
+        if torch.is_grad_enabled() and (obstacle := _why_unwritable(tensor)):
+            warn_unrecorded(spec, f"`{parameter.name}` is {obstacle}")
             with torch.no_grad():
                 return run(callee, arguments)
         if parameter.role == "output":
@@ -74,6 +71,18 @@ def record(callee: Callee, arguments: Arguments, run: Run) -> Any:
         for name, result in zip(call.written, results, strict=True)
     }
     return returned(spec, after)
+
+
+def _why_unwritable(tensor: Any) -> str | None:
+    """What makes autograd refuse to record a write to it."""
+    if tensor.is_inference():
+        return "an inference tensor"
+    if tensor.requires_grad and (tensor._base if tensor._is_view() else tensor).is_leaf:
+        return "a leaf that requires grad"
+    autograd = torch._C._autograd
+    if tensor._is_view() and autograd._get_creation_meta(tensor) != autograd.CreationMeta.DEFAULT:
+        return "a view that was made under no_grad, or together with others as by chunk()"
+    return None
 
 
 @dataclass(frozen=True)
