@@ -11,7 +11,7 @@ from portkit.library.inputs import Arguments, normal
 
 # A weight's gradient is summed over runs of rows, and then over the runs. Unlike atomic adds, that gives the same
 # bits every time.
-_MOST_RUNS, _SHORTEST_RUN = 512, 8
+_MOST_RUNS, _SHORTEST_RUN = 256, 8
 
 
 @pk.kernel("rows cols, cols -> rows cols")
