@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
-from portkit.diagnostics import Diagnostic
+from portkit.diagnostics import Diagnostic, Location
 from portkit.evidence import Evidence
 from portkit.translators.draft import Draft
 from portkit.translators.project.compile_commands import Flags
@@ -43,6 +44,25 @@ def ported_file(draft: Draft, destination: Path, flags: Flags | None) -> PortedF
     return PortedFile(source.path, destination, source.text, after, source.encoding, changes, draft.diagnostics, flags)
 
 
+AssistStatus = Literal["applied", "unverified", "failed"]
+
+
+@dataclass(frozen=True)
+class Assist:
+    """What came of asking a language model for one function."""
+
+    function: str
+    location: Location
+    model: str
+    status: AssistStatus
+    evidence: Evidence
+    reason: str
+    replies: int
+    code: str = ""
+    # Where an unverified answer is offered. It is among the port's support files.
+    patch: Path | None = None
+
+
 @dataclass(frozen=True)
 class Port:
     target: str
@@ -58,6 +78,7 @@ class Port:
     # The GPU for which it was checked, and how.
     checked_for: str | None = None
     evidence: Evidence = Evidence.SKIPPED
+    assists: tuple[Assist, ...] = ()
 
     @property
     def diagnostics(self) -> list[Diagnostic]:

@@ -4,6 +4,7 @@ import importlib
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from portkit.diagnostics import Diagnostic
 from portkit.evidence import Evidence
 
 if TYPE_CHECKING:
@@ -30,10 +31,13 @@ class Target:
 
     def check(self, port: "Port", arch: str | None) -> "Port":
         """The written port, with what its check found."""
-        module, arch = importlib.import_module(f"{__package__}.{self.package}.check"), arch or self.arch
-        problems = module.check_port(port, arch)
-        evidence = module.evidence(arch) if self.lifts else Evidence.COMPILED
-        return replace(port, problems=(*port.problems, *problems), checked_for=arch, evidence=evidence)
+        problems = self.problems(port, arch)
+        evidence = Evidence.COMPILED
+        return replace(port, problems=(*port.problems, *problems), checked_for=arch or self.arch, evidence=evidence)
+
+    def problems(self, port: "Port", arch: str | None) -> list[Diagnostic]:
+        module = importlib.import_module(f"{__package__}.{self.package}.check")
+        return list(module.check_port(port, arch or self.arch))
 
 
 TARGETS = {

@@ -1,10 +1,35 @@
-"""Programs from conda-forge, through py-rattler."""
+"""Programs from conda-forge, through py-rattler, or else micromamba, mamba or conda."""
 
+import importlib.util
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from portkit.backends.toolchains.installing import run_step
+from portkit.errors import ToolchainError
+
 CHANNEL = "conda-forge"
+
+
+def is_available() -> bool:
+    return bool(importlib.util.find_spec("rattler") or _installer())
+
+
+def create(prefix: Path, packages: Sequence[str], what: str, help: str) -> None:
+    """Fills the empty folder `prefix`. `what` completes "could not install ..."."""
+    if importlib.util.find_spec("rattler"):
+        try:
+            create_with_rattler(prefix, packages)
+        except Exception as error:  # Its errors share no base class.
+            raise ToolchainError(f"could not install {what}: {error}", help) from error
+    else:
+        prefix.rmdir()  # These tools insist on making the folder.
+        options = ["--yes", "--quiet", "--prefix", str(prefix), "--override-channels", "--channel", CHANNEL]
+        run_step([_installer() or "conda", "create", *options, *packages], f"install {what}", help)
+
+
+def _installer() -> str | None:
+    return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
 
 
 def create_with_rattler(prefix: Path, packages: Sequence[str]) -> None:

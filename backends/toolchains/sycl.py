@@ -1,6 +1,5 @@
 """The SYCL compiler: the user's oneAPI, else Intel's DPC++ and CPU runtime from conda-forge."""
 
-import importlib.util
 import os
 import platform
 import shutil
@@ -10,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.backends.cache import cache_root, cached
+from portkit.backends.toolchains import conda
 from portkit.backends.toolchains.compiling import compile_source, fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
 from portkit.errors import CompileError, ToolchainError
 
-_CHANNEL = "conda-forge"
 # The compiler alone: its usual wrapper package would bring a second GCC.
 _PACKAGES = ("dpcpp_impl_linux-64=2025.3.2", "intel-opencl-rt=2025.3.2")
 _OWN_ONEAPI = "install Intel's oneAPI DPC++ compiler and put icpx on PATH"
@@ -120,7 +119,7 @@ def install(again: bool = False) -> SyclToolchain:
         raise ToolchainError("the SYCL compiler can be downloaded for Linux on x86-64 only", _OWN_ONEAPI)
     if not shutil.which("g++"):
         raise ToolchainError("SYCL needs this system's C++ headers and library", "install the g++ package")
-    if not (importlib.util.find_spec("rattler") or _conda()):
+    if not conda.is_available():
         raise ToolchainError(
             "downloading the SYCL compiler needs py-rattler, micromamba, mamba or conda",
             f"run `pip install 'portkit[sycl]'`, or {_OWN_ONEAPI}",
@@ -141,36 +140,7 @@ def _own_compilers() -> Iterator[Path]:
     yield Path(os.environ.get("ONEAPI_ROOT", "/opt/intel/oneapi"), "compiler/latest/bin/icpx").absolute()
 
 
-def _conda() -> str | None:
-    return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-
-
 def _create(prefix: Path) -> None:
-    log.info("downloading %s from %s (3 GB once unpacked)", ", ".join(_PACKAGES), _CHANNEL)
-    help = f"check the network and the free disk space, or {_OWN_ONEAPI}"
-    if importlib.util.find_spec("rattler"):
-        downloads = prefix / ".downloads"
-        try:
-            _create_with_rattler(prefix, downloads)
-        except Exception as error:  # Its errors share no base class.
-            raise ToolchainError(f"could not install the SYCL compiler: {error}", help) from error
-        shutil.rmtree(downloads)
-    else:
-        prefix.rmdir()  # These tools insist on making the folder.
-        options = ["--yes", "--quiet", "--prefix", str(prefix), "--override-channels", "--channel", _CHANNEL]
-        run_step([str(_conda()), "create", *options, *_PACKAGES], "install the SYCL compiler", help)
+    log.info("downloading %s from %s (3 GB once unpacked)", ", ".join(_PACKAGES), conda.CHANNEL)
+    conda.create(prefix, _PACKAGES, "the SYCL compiler", f"check the network and the free disk space, or {_OWN_ONEAPI}")
     run_step([prefix / "bin/icpx", "--version"], "run the installed icpx", _OWN_ONEAPI)
-
-
-def _create_with_rattler(prefix: Path, downloads: Path) -> None:
-    import asyncio
-
-    import rattler
-
-    async def create() -> None:
-        gateway = rattler.Gateway(cache_dir=downloads / "lists")
-        system = rattler.VirtualPackage.detect()
-        records = await rattler.solve([_CHANNEL], _PACKAGES, gateway=gateway, virtual_packages=system)
-        await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
-
-    asyncio.run(create())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from portkit.cli import json_option, print_json
+from portkit.cli._llm import chosen_llm, llm_options
 from portkit.errors import InputError
 from portkit.translators.targets import TARGETS
 
@@ -76,6 +77,7 @@ def source_options(function: Any) -> Any:
 @click.option("--quiet-warnings", "-quiet-warnings", is_flag=True, help="Print errors only.")
 @click.option("--sarif", type=_PATH, help="Write the diagnostics to this file as SARIF.")
 @click.option("--html", type=_PATH, help="Write a page with the original and the port side by side.")
+@llm_options
 @json_option
 def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_json: bool, **options: Any) -> None:
     """Port CUDA files, folders or a compile_commands.json.
@@ -112,9 +114,15 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
         options["max_size"] * MEGABYTE,
     )
     placement = Placement(None if prints else output, in_place)
-    port = target.port(request, placement, Settings(options["cuda_arch"], frozenset(_listed(options["keep"]))))
+    settings = Settings(options["cuda_arch"], frozenset(_listed(options["keep"])))
+    llm = chosen_llm(options, target.lifts)
+    port = target.port(request, placement, settings)
     if not port.files and not port.problems:
         raise InputError(f"there is no C++ or CUDA source to port in {', '.join(map(str, paths))}")
+    if llm:
+        from portkit.translators.llm.job import Job
+
+        port = Job(target, request, placement, settings, llm).assist(port)
     if writes:
         port = replace(port, problems=(*port.problems, *write(port, options["force"])))
     if options["check"]:

@@ -8,11 +8,12 @@ from urllib.parse import quote
 
 from portkit.diagnostics import Diagnostic
 from portkit.translators.project.loading import shown
-from portkit.translators.result import Port
+from portkit.translators.result import Assist, Port
 from portkit.translators.source.text import printable
 
 
 def as_json(port: Port) -> dict[str, object]:
+    patches = {assist.patch for assist in port.assists}
     return {
         "target": port.target,
         "ok": port.exit_status == 0,
@@ -28,9 +29,15 @@ def as_json(port: Port) -> dict[str, object]:
             }
             for file in port.files
         ],
-        "headers": [printable(str(shown(path))) for path in port.support],
+        "headers": [printable(str(shown(path))) for path in port.support if path not in patches],
+        "llm": [_assist(assist) for assist in port.assists],
         "diagnostics": [asdict(diagnostic) for diagnostic in port.diagnostics],
     }
+
+
+def _assist(assist: Assist) -> dict[str, object]:
+    patch = assist.patch and printable(str(shown(assist.patch)))
+    return asdict(assist) | {"evidence": str(assist.evidence), "patch": patch}
 
 
 def as_sarif(port: Port) -> dict[str, object]:

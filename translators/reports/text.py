@@ -16,8 +16,11 @@ def lines_of(text: str) -> list[str]:
 
 
 def diff(file: PortedFile) -> str:
-    names = str(file.source), str(shown(file.destination))
-    lines = difflib.unified_diff(lines_of(file.before), lines_of(file.after), *names)
+    return unified_diff(file.before, file.after, str(file.source), str(shown(file.destination)))
+
+
+def unified_diff(before: str, after: str, old_name: str, new_name: str) -> str:
+    lines = difflib.unified_diff(lines_of(before), lines_of(after), old_name, new_name)
     return "".join(line if line[-1] in "\r\n" else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
@@ -29,6 +32,9 @@ def summary(port: Port, written: bool) -> str:
     changed = sum(file.after != file.before for file in port.files)
     parts = [f"{counted(len(port.files), 'file')} read, {changed} {'ported' if written else 'would change'}"]
     parts += [counted(port.count(severity), severity) for severity in ("error", "warning")]
+    for status, words in (("applied", "model-written"), ("unverified", "unverified")):
+        if count := sum(assist.status == status for assist in port.assists):
+            parts.append(counted(count, f"{words} function"))
     if port.checked_for and not any(found.severity == "error" for found in port.problems):
         parts.append(f"{port.evidence}{f' for {port.checked_for}' if port.evidence is Evidence.COMPILED else ''}")
     if not written or not port.files:

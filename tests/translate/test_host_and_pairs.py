@@ -1,0 +1,90 @@
+"""Where HIP's compiler and headers would give CUDA's own text another meaning."""
+
+import itertools
+import math
+import operator
+
+import pytest
+from support.porting import port
+
+from portkit.backends.programs import run_program
+
+
+@pytest.fixture(
+    params=[pytest.param("hip", marks=pytest.mark.needs("hip")), pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+def printed_by(request, tmp_path):
+    """The port, and the original too, which shows that what is expected is what CUDA does."""
+
+    def run(code):
+        ported = port(tmp_path, code)
+        return run_program([ported.path if request.param == "hip" else tmp_path / "main.cu"]).stdout
+
+    return run
+
+
+def test_host_products_wrap_as_they_do_under_nvcc(printed_by):
+    printed = printed_by(
+        """
+        #include <cstdio>
+        int main(int argc, char**) {
+          int count = 100000 * argc, negative = 0, hash = 7;
+          for (int i = 0; i < count; ++i) negative += i * i < 0;
+          for (int i = 0; i < count; ++i) negative += 100003 * i < 0;
+          for (int i = 0; i < 9 * argc; ++i) hash = hash * 31 + 1;
+          printf("%d %d", negative, hash % 1000);
+        }
+        """,
+    )
+    negative = sum((i * i >> 31 & 1) + (100003 * i >> 31 & 1) for i in range(100000))
+    wrapped = (7 * 31**9 + (31**9 - 1) // 30 + 2**31) % 2**32 - 2**31
+    assert printed == f"{negative} {math.fmod(wrapped, 1000):.0f}"
+
+
+def test_other_products_keep_their_text(tmp_path):
+    code = """\
+__global__ void k(int* out, int n) { for (int i = 0; i < n; ++i) out[i] = i * i; }
+double f(int n, double h) {
+  for (int i = 0; i < 1000; ++i) h = h * 31 + i * i;
+  for (int i = 0; i < n; ++i) h += h / i * i + (double)i * i + i * 4 + i * 100003L + i * 3000000000;
+  for (long i = 0; i < n; ++i) h += i * i;
+  for (unsigned int i = 0; i < n; ++i) h += i * i;
+  for (int i = 0; i < n; ++i) { double i2 = h; for (double i = 0; i < n; ++i) h += i * i + i2 * i2; }
+  return n * n;
+}
+"""
+    assert port(tmp_path, code).text.endswith(code)
+
+
+def test_pairs_are_ordered_only_if_both_halves_are(printed_by):
+    printed = printed_by(
+        """
+        #include <cstdio>
+        #include <cuda_bf16.h>
+        #include <cuda_fp16.h>
+        template <class Two> __device__ int order(Two a, Two b) {
+          return (a < b) | (a <= b) << 1 | (a > b) << 2 | (a >= b) << 3 | (a == b) << 4 | (a != b) << 5;
+        }
+        __global__ void compare(int* out) {
+          const float values[] = {1, 2, 3, NAN};
+          int t = threadIdx.x;
+          float a = values[t >> 6], b = values[t >> 4 & 3], c = values[t >> 2 & 3], d = values[t & 3];
+          out[2 * t] = order(__floats2half2_rn(a, b), __floats2half2_rn(c, d));
+          out[2 * t + 1] = order(__floats2bfloat162_rn(a, b), __floats2bfloat162_rn(c, d));
+        }
+        int main() {
+          int* out;
+          cudaMallocManaged(&out, 2048);
+          compare<<<1, 256>>>(out);
+          cudaDeviceSynchronize();
+          for (int i = 0; i < 512; ++i) printf("%d ", out[i]);
+        }
+        """,
+    )
+    relations = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+    expected = [
+        sum((holds(a, c) and holds(b, d)) << bit for bit, holds in enumerate(relations))
+        for a, b, c, d in itertools.product([1, 2, 3, math.nan], repeat=4)
+        for _ in ("half2", "bfloat162")
+    ]
+    assert list(map(int, printed.split())) == expected
