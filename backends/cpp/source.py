@@ -11,6 +11,7 @@ import jinja2
 from portkit.backends.cpp.launchers import Launcher
 from portkit.backends.cpp.printer import Printer, type_name
 from portkit.backends.protocol import Job
+from portkit.ir.nodes import Program
 from portkit.lowering.code import identifier
 from portkit.lowering.plan import LaunchPlan
 
@@ -62,12 +63,29 @@ def render_source(dialect: Dialect, jobs: Sequence[Job], plans: Sequence[LaunchP
     if with_launcher:
         variants = [(job.variant, plan) for job, plan in zip(jobs, plans, strict=True)]
         launcher = environment.get_template("cpp/launcher.j2").render(
-            name=identifier(program.name).rstrip("_"), launcher=Launcher(program), variants=variants
+            name=_exported_name(program), launcher=Launcher(program), variants=variants
         )
     helpers = _helpers(dialect, printer, re.findall(r"\bpk::(\w+)", "".join([*kernels, launcher])))
     return environment.get_template("cpp/file.j2").render(
         program=program, profile=jobs[0].profile, helpers=helpers, kernels=kernels, launcher=launcher
     )
+
+
+def render_companions(dialect: Dialect, job: Job, file: str, *, with_cmake: bool) -> dict[str, str]:
+    """By name, the header for the rendered `file`, and the CMake files that make a library of the two."""
+    name = _exported_name(job.program)
+    templates = {f"{name}_{dialect.name}.h": "header"}
+    if with_cmake:
+        templates |= {f"{name}_{dialect.name}.cmake": "cmake_target", "CMakeLists.txt": "cmake_lists"}
+    context = {"name": name, "file": file, "program": job.program, "profile": job.profile}
+    return {
+        path: _environment(dialect).get_template(f"cpp/{template}.j2").render(context, launcher=Launcher(job.program))
+        for path, template in templates.items()
+    }
+
+
+def _exported_name(program: Program) -> str:
+    return identifier(program.name).rstrip("_")
 
 
 def _helpers(dialect: Dialect, printer: Printer, called: Sequence[str]) -> list[str]:
