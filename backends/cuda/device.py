@@ -17,6 +17,7 @@ from portkit.variant import Geometry
 
 _TENSOR_MAP_BYTES = 128
 _CACHED_TENSOR_MAPS = 256
+_CACHED_STREAMS = 64
 # That of CUDA 13.0, the oldest driver that cuda-bindings 13 works with.
 _OLDEST_PTX = b"9.0"
 
@@ -27,6 +28,7 @@ class CudaDevice:
         device = self._check(driver.cuDeviceGet(index), f"open GPU {index}")
         self._context = self._check(driver.cuDevicePrimaryCtxRetain(device), f"open GPU {index}")
         self._context_address = int(self._context)
+        self._as_stream = functools.lru_cache(_CACHED_STREAMS)(driver.CUstream)
 
         def attribute(name: str) -> int:
             which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -109,11 +111,18 @@ class CudaDevice:
         # The driver reads `values` without the GIL.
         lock = threading.Lock()
 
+        start, current, context = driver.cuLaunchKernel, driver.cuCtxGetCurrent, self._context_address
+        parameters, as_stream = ctypes.addressof(pointers), self._as_stream
+
         def launch(blocks: int, arguments: Sequence[Any], stream: int) -> None:
-            shape = (kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, ctypes.addressof(pointers), 0)
+            shape = (kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, as_stream(stream), parameters, 0)
             with lock:
                 layout.pack_into(values, 0, *arguments)
-                self._call(entry.name, "cuLaunchKernel", *shape)
+                # The usual case is spelled out, since `_call` costs a microsecond.
+                if int(current()[1]) != context:
+                    self._call(entry.name, "cuLaunchKernel", *shape)
+                elif (result := start(*shape))[0]:
+                    self._check(result, entry.name)
 
         return launch
 

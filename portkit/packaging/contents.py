@@ -34,7 +34,6 @@ class Contents:
         self._project, self._site, self._warnings = project, site, warnings
         self._items: dict[Spec, Item] = {}
         self._rehearsal = Rehearsal()
-        self._seen: set[object] = set()
 
     def gather(self, sources: Sequence[str]) -> list[Item]:
         listed = list(dict.fromkeys(kernel for source in sources for kernel in self._listed(source, sources)))
@@ -75,30 +74,28 @@ class Contents:
         rows = [row for name in self._names(kernel) for row in self._project.ship.get(name, ())]
         own = self._own_file(kernel.spec)
         lock_file = lock.nearest((self._site / own).parent if own else self._project.root)
-        tuned = needs.tuned_needs(item.source, kernel, lock_file) if lock_file else []
+        tuned = needs.tuned_needs(item.source, kernel, lock_file, self._warnings) if lock_file else []
         return needs.shipped_needs(item.source, kernel, rows) + tuned
 
     def _add(self, stated: Iterable[Need]) -> None:
-        pending = [one for need in stated for one in (need, *needs.with_other_flags(need))]
-        for need in pending:
-            spec, integers = need.kernel.spec, tuple(item for item in need.values.items() if isinstance(item[1], int))
-            key = (spec, need.kernel.choices.schedule, need.dtypes, integers, need.geometries, need.is_shape)
-            if key in self._seen:
-                continue
-            self._seen.add(key)
-            self._items[spec].needs.append(need)
-            try:
-                called = self._rehearsal.backward_needs(need)
-            except Exception as error:
-                self._warnings.append(
-                    f"the backward of {spec.name} could not be rehearsed, so only those of its kernels that are in "
-                    f"`specs` are shipped; it may need torch here. It raised {type(error).__name__}: {error}"
-                )
-                continue
-            for other in (one.kernel.spec for one in called if one.kernel.spec not in self._items):
-                host = self._own_file(other) or self._top(self._items[spec].host)
-                self._items[other] = Item(other, _source_of(other), host)
-            pending += called
+        for need in (one for first in stated for one in (first, *needs.with_other_flags(first))):
+            item = self._items[need.kernel.spec]
+            item.needs.append(need)
+            for called in self._called_by_backward(need):
+                spec = called.kernel.spec
+                if spec not in self._items:
+                    self._items[spec] = Item(spec, _source_of(spec), self._own_file(spec) or self._top(item.host))
+                self._items[spec].needs.append(called)
+
+    def _called_by_backward(self, need: Need) -> list[Need]:
+        try:
+            return self._rehearsal.backward_needs(need)
+        except Exception as error:
+            self._warnings.append(
+                f"the backward of {need.program.name} could not be rehearsed, so only those of its kernels that are in "
+                f"`specs` are shipped; it may need torch here. It raised {type(error).__name__}: {error}"
+            )
+            return []
 
     def _is_own(self, module: str) -> bool:
         return Path(getattr(sys.modules.get(module), "__file__", None) or "").is_relative_to(self._site)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from portkit.backends.protocol import Job
 from portkit.benching.workloads import Workload, workloads_of
 from portkit.calls.binding import program_for
 from portkit.calls.sizes import size_of
@@ -16,9 +17,11 @@ from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES, DType, bf16, f16, f32, i32, i64
 from portkit.language.kernel import Kernel
 from portkit.language.spec import Spec
+from portkit.profiles import choose_profile
 from portkit.profiles.tables import suggestion
+from portkit.schedule import Schedule
 from portkit.tuning import lock
-from portkit.variant import Geometry, dense
+from portkit.variant import Geometry, Variant, dense
 
 _TYPICAL_SIZE = 128
 # Every combination of up to this many `bool` parameters is shipped. Of more, each is flipped alone.
@@ -53,7 +56,7 @@ def shipped_needs(source: str, kernel: Kernel, rows: Sequence[Mapping[str, Any]]
     return [_need(kernel, workload) for workload in workloads]
 
 
-def tuned_needs(source: str, kernel: Kernel, lock_file: Path) -> list[Need]:
+def tuned_needs(source: str, kernel: Kernel, lock_file: Path, warnings: list[str]) -> list[Need]:
     """At the shapes in the lock, whatever chip each was tuned for."""
     spec, needs = kernel.spec, []
     for record in lock.records(lock_file):
@@ -66,7 +69,18 @@ def tuned_needs(source: str, kernel: Kernel, lock_file: Path) -> list[Need]:
                 values = {scalar.name: 1 if scalar.default is None else scalar.default for scalar in spec.scalars}
                 values |= record["bucket"] | record.get("shape", {}) | record["constants"]
                 needs.append(_dense_need(kernel, _program(spec, dtypes, values), values, is_shape=True))
+                if not _is_current(record, needs[-1].program):
+                    warnings.append(
+                        f"{lock.NAME} has schedules for another version of {spec.name} or of portkit, so their shapes "
+                        "get default schedules; run `portkit tune` again"
+                    )
     return needs
+
+
+def _is_current(record: Mapping[str, Any], program: ir.Program) -> bool:
+    target = record["target"]
+    key = lock.key_of(Job(program, Variant(), choose_profile(target), Schedule()), target)
+    return (record["spec"], record["compiler"]) == (key.spec, key.compiler)
 
 
 def unstated_needs(source: str, kernel: Kernel, dtypes: Sequence[DType]) -> list[Need]:

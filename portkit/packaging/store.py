@@ -90,11 +90,12 @@ class Offer:
     is_from_wheel: bool
 
     def ranked(self, geometries: Sequence[Geometry], values: Values) -> list[Binary]:
-        """Those that take the call: machine code before PTX, then the nearest shape, then those for any size."""
+        """Those that take the call: machine code before PTX, then by alignment, then by the nearness of their shape."""
 
-        def rank(binary: Binary) -> tuple[bool, float]:
-            ratios = (max(values[name], 1) / max(size, 1) for name, size in binary.shape)
-            return _is_ptx(binary), sum(abs(math.log2(ratio)) for ratio in ratios) if binary.shape else math.inf
+        def rank(binary: Binary) -> tuple[bool, int, float]:
+            unaligned = sum(not facts.aligned for _, facts in binary.variant.tensors)
+            distance = sum(abs(math.log2(max(values[name], 1) / max(size, 1))) for name, size in binary.shape)
+            return _is_ptx(binary), unaligned, distance if binary.shape else math.inf
 
         return sorted((binary for binary in self.binaries if binary.takes(geometries, values)), key=rank)
 

@@ -2,6 +2,9 @@ import portkit as pk
 from gated import reference
 from portkit import Tensor
 
+# What `portkit tune` tunes for, and what the wheel is fastest at.
+SHAPES = [{"rows": 4096, "cols": 2048, "dtype": "bf16"}]
+
 
 @pk.inline
 def inverse_rms(row, cols, eps):
@@ -37,12 +40,12 @@ def gradients(dy, *, x, gate, w, eps):
     return gated_norm_backward(dy, x, gate, w, eps=eps)
 
 
-@gated_norm.case(reference=reference.gated_norm, ship=[{"rows": 4096, "cols": 2048, "dtype": "bf16"}])
+@gated_norm.case(reference=reference.gated_norm, ship=SHAPES)
 def inputs(rng, rows=37, cols=301, dtype="f32"):
     # portkit rounds these to `dtype`.
     return {"x": rng.normal(size=(rows, cols)), "gate": rng.normal(size=(rows, cols)), "w": rng.normal(size=cols)}
 
 
-@gated_norm_backward.case(reference=reference.gated_norm_backward)
+@gated_norm_backward.case(reference=reference.gated_norm_backward, ship=SHAPES)
 def backward_inputs(rng, rows=37, cols=301, dtype="f32"):
     return dict(dy=rng.normal(size=(rows, cols)), **inputs(rng, rows, cols))
