@@ -1,8 +1,14 @@
-// Written by portkit. CUDA arrays in ordinary device memory, since gfx942 has no texture unit and so no arrays.
-// The handles have HIP's types but are not HIP's arrays: pass them only to the functions here.
+// Written by portkit. CUDA arrays in ordinary device memory, since gfx942 has no texture unit and so no arrays,
+// and not every SYCL device has images. In HIP the handles have its types, but only the functions here take them.
 #pragma once
 
 #include "portkit_base.h"
+
+#ifdef PORTKIT_SYCL
+#include "portkit_sycl_arrays.h"
+#else
+#include "portkit_hip_arrays.h"
+#endif
 
 namespace pk_detail {
 
@@ -17,8 +23,8 @@ struct SoftArray {
   static constexpr pk_u64 own_mark = 0x7961727261'6b70;
   pk_u64 mark;
   Image image;
-  hipChannelFormatDesc format;
-  hipExtent extent;
+  pk_channelFormatDesc format;
+  pk_extent extent;
   unsigned flags;
 };
 
@@ -29,7 +35,7 @@ struct SoftMipmap {
   unsigned count;
 };
 
-inline std::size_t texel_bytes(const hipChannelFormatDesc& format) {
+inline std::size_t texel_bytes(const pk_channelFormatDesc& format) {
   return (format.x + format.y + format.z + format.w) / 8;
 }
 
@@ -43,13 +49,13 @@ inline const SoftMipmap* soft_mipmap(const void* handle) {
   return reinterpret_cast<const SoftMipmap*>(soft_array(handle));
 }
 
-inline hipError_t allocate(SoftArray& array, const hipChannelFormatDesc* format, hipExtent extent, unsigned flags) {
-  if (!format || !texel_bytes(*format) || !extent.width) return hipErrorInvalidValue;
+inline pk_error_t allocate(SoftArray& array, const pk_channelFormatDesc* format, pk_extent extent, unsigned flags) {
+  if (!format || !texel_bytes(*format) || !extent.width) return pk_errorInvalidValue;
   const Image image{nullptr,
                     extent.width * texel_bytes(*format),
                     {int(extent.width), greater(int(extent.height), 1), greater(int(extent.depth), 1)}};
   array = {SoftArray::own_mark, image, *format, extent, flags};
-  return hipMalloc(reinterpret_cast<void**>(&array.image.data), image.pitch * image.size[1] * image.size[2]);
+  return pk_malloc(reinterpret_cast<void**>(&array.image.data), image.pitch * image.size[1] * image.size[2]);
 }
 
 // A rectangle within an array, or a null one if it does not fit.
@@ -71,9 +77,9 @@ inline char* bytes_of(const void* handle, std::size_t x, std::size_t y, std::siz
 }
 
 // Restates a copy's arrays as pitched pointers, and its widths in bytes.
-inline bool without_arrays(hipMemcpy3DParms& copy) {
+inline bool without_arrays(pk_memcpy3DParms& copy) {
   std::size_t unit = 1;
-  const auto restate = [&unit](hipArray_t& handle, hipPos& position, hipPitchedPtr& pointer) {
+  const auto restate = [&unit](pk_array_t& handle, pk_pos& position, pk_pitchedPtr& pointer) {
     if (!handle) return true;
     const SoftArray* const array = soft_array(handle);
     if (!array) return false;
@@ -91,117 +97,117 @@ inline bool without_arrays(hipMemcpy3DParms& copy) {
 
 }  // namespace pk_detail
 
-inline hipError_t pk_malloc3DArray(hipArray_t* handle, const hipChannelFormatDesc* format, hipExtent extent,
+inline pk_error_t pk_malloc3DArray(pk_array_t* handle, const pk_channelFormatDesc* format, pk_extent extent,
                                    unsigned flags = 0) {
   pk_detail::SoftArray array;
-  const hipError_t status = pk_detail::allocate(array, format, extent, flags);
-  if (status == hipSuccess) *handle = reinterpret_cast<hipArray_t>(new pk_detail::SoftArray(array));
+  const pk_error_t status = pk_detail::allocate(array, format, extent, flags);
+  if (status == pk_success) *handle = reinterpret_cast<pk_array_t>(new pk_detail::SoftArray(array));
   return status;
 }
 
-inline hipError_t pk_mallocArray(hipArray_t* handle, const hipChannelFormatDesc* format, size_t width,
+inline pk_error_t pk_mallocArray(pk_array_t* handle, const pk_channelFormatDesc* format, size_t width,
                                  size_t height = 0, unsigned flags = 0) {
   return pk_malloc3DArray(handle, format, {width, height, 0}, flags);
 }
 
-inline hipError_t pk_freeArray(hipArray_t handle) {
+inline pk_error_t pk_freeArray(pk_array_t handle) {
   const pk_detail::SoftArray* const array = pk_detail::soft_array(handle);
-  if (!array) return handle ? hipErrorInvalidValue : hipSuccess;
-  const hipError_t status = hipFree(array->image.data);
+  if (!array) return handle ? pk_errorInvalidValue : pk_success;
+  const pk_error_t status = pk_free(array->image.data);
   delete array;
   return status;
 }
 
-inline hipError_t pk_arrayGetInfo(hipChannelFormatDesc* format, hipExtent* extent, unsigned* flags,
-                                  hipArray_const_t handle) {
+inline pk_error_t pk_arrayGetInfo(pk_channelFormatDesc* format, pk_extent* extent, unsigned* flags,
+                                  pk_array_const_t handle) {
   const pk_detail::SoftArray* const array = pk_detail::soft_array(handle);
-  if (!array) return hipErrorInvalidValue;
+  if (!array) return pk_errorInvalidValue;
   if (format) *format = array->format;
   if (extent) *extent = array->extent;
   if (flags) *flags = array->flags;
-  return hipSuccess;
+  return pk_success;
 }
 
-inline hipError_t pk_getChannelDesc(hipChannelFormatDesc* format, hipArray_const_t handle) {
+inline pk_error_t pk_getChannelDesc(pk_channelFormatDesc* format, pk_array_const_t handle) {
   return pk_arrayGetInfo(format, nullptr, nullptr, handle);
 }
 
-inline hipError_t pk_freeMipmappedArray(hipMipmappedArray_t handle) {
+inline pk_error_t pk_freeMipmappedArray(pk_mipmappedArray_t handle) {
   const pk_detail::SoftMipmap* const mipmap = pk_detail::soft_mipmap(handle);
-  if (!mipmap) return handle ? hipErrorInvalidValue : hipSuccess;
-  hipError_t status = hipSuccess;
-  for (unsigned level = 0; level < mipmap->count && status == hipSuccess; ++level)
-    status = hipFree(mipmap->levels[level].image.data);
+  if (!mipmap) return handle ? pk_errorInvalidValue : pk_success;
+  pk_error_t status = pk_success;
+  for (unsigned level = 0; level < mipmap->count && status == pk_success; ++level)
+    status = pk_free(mipmap->levels[level].image.data);
   delete mipmap;
   return status;
 }
 
-inline hipError_t pk_mallocMipmappedArray(hipMipmappedArray_t* handle, const hipChannelFormatDesc* format,
-                                          hipExtent extent, unsigned levels, unsigned flags = 0) {
+inline pk_error_t pk_mallocMipmappedArray(pk_mipmappedArray_t* handle, const pk_channelFormatDesc* format,
+                                          pk_extent extent, unsigned levels, unsigned flags = 0) {
   auto* const mipmap = new pk_detail::SoftMipmap{};
   mipmap->levels[0].mark = pk_detail::SoftArray::own_mark;
-  const bool has_depth = !(flags & (hipArrayLayered | hipArrayCubemap));
+  const bool has_depth = !(flags & (pk_arrayLayered | pk_arrayCubemap));
   const auto halve = [](size_t& size) { return size > 1 && (size /= 2); };
   for (bool smaller = true;
        smaller && mipmap->count < pk_detail::lesser(pk_detail::greater(levels, 1u), pk_detail::most_levels);
        ++mipmap->count) {
-    if (const hipError_t status = pk_detail::allocate(mipmap->levels[mipmap->count], format, extent, flags);
-        status != hipSuccess) {
-      static_cast<void>(pk_freeMipmappedArray(reinterpret_cast<hipMipmappedArray_t>(mipmap)));
+    if (const pk_error_t status = pk_detail::allocate(mipmap->levels[mipmap->count], format, extent, flags);
+        status != pk_success) {
+      static_cast<void>(pk_freeMipmappedArray(reinterpret_cast<pk_mipmappedArray_t>(mipmap)));
       return status;
     }
     smaller = halve(extent.width) + halve(extent.height) + (has_depth && halve(extent.depth));
   }
-  *handle = reinterpret_cast<hipMipmappedArray_t>(mipmap);
-  return hipSuccess;
+  *handle = reinterpret_cast<pk_mipmappedArray_t>(mipmap);
+  return pk_success;
 }
 
-inline hipError_t pk_getMipmappedArrayLevel(hipArray_t* array, hipMipmappedArray_const_t handle, unsigned level) {
+inline pk_error_t pk_getMipmappedArrayLevel(pk_array_t* array, pk_mipmappedArray_const_t handle, unsigned level) {
   const pk_detail::SoftMipmap* const mipmap = pk_detail::soft_mipmap(handle);
-  if (!mipmap || level >= mipmap->count) return hipErrorInvalidValue;
-  *array = reinterpret_cast<hipArray_t>(const_cast<pk_detail::SoftArray*>(&mipmap->levels[level]));
-  return hipSuccess;
+  if (!mipmap || level >= mipmap->count) return pk_errorInvalidValue;
+  *array = reinterpret_cast<pk_array_t>(const_cast<pk_detail::SoftArray*>(&mipmap->levels[level]));
+  return pk_success;
 }
 
 // Each copy, and its twin that takes a stream.
 #define PK_COPIES(suffix, stream_parameter, ...)                                                                       \
-  inline hipError_t pk_memcpyToArray##suffix(hipArray_t array, size_t x, size_t y, const void* source, size_t count,   \
-                                             hipMemcpyKind kind stream_parameter) {                                    \
+  inline pk_error_t pk_memcpyToArray##suffix(pk_array_t array, size_t x, size_t y, const void* source, size_t count,   \
+                                             pk_memcpyKind kind stream_parameter) {                                    \
     char* const target = pk_detail::bytes_of(array, x, y, count);                                                      \
-    return target ? hipMemcpy##suffix(target, source, count, kind, ##__VA_ARGS__) : hipErrorInvalidValue;              \
+    return target ? pk_memcpy##suffix(target, source, count, kind, ##__VA_ARGS__) : pk_errorInvalidValue;              \
   }                                                                                                                    \
-  inline hipError_t pk_memcpyFromArray##suffix(void* target, hipArray_const_t array, size_t x, size_t y, size_t count, \
-                                               hipMemcpyKind kind stream_parameter) {                                  \
+  inline pk_error_t pk_memcpyFromArray##suffix(void* target, pk_array_const_t array, size_t x, size_t y, size_t count, \
+                                               pk_memcpyKind kind stream_parameter) {                                  \
     const char* const source = pk_detail::bytes_of(array, x, y, count);                                                \
-    return source ? hipMemcpy##suffix(target, source, count, kind, ##__VA_ARGS__) : hipErrorInvalidValue;              \
+    return source ? pk_memcpy##suffix(target, source, count, kind, ##__VA_ARGS__) : pk_errorInvalidValue;              \
   }                                                                                                                    \
-  inline hipError_t pk_memcpy2DToArray##suffix(hipArray_t array, size_t x, size_t y, const void* source, size_t pitch, \
-                                               size_t width, size_t height, hipMemcpyKind kind stream_parameter) {     \
+  inline pk_error_t pk_memcpy2DToArray##suffix(pk_array_t array, size_t x, size_t y, const void* source, size_t pitch, \
+                                               size_t width, size_t height, pk_memcpyKind kind stream_parameter) {     \
     const pk_detail::Rows target = pk_detail::rows_of(array, x, y, width, height);                                     \
-    if (!target.data) return hipErrorInvalidValue;                                                                     \
-    return hipMemcpy2D##suffix(target.data, target.pitch, source, pitch, width, height, kind, ##__VA_ARGS__);          \
+    if (!target.data) return pk_errorInvalidValue;                                                                     \
+    return pk_memcpy2D##suffix(target.data, target.pitch, source, pitch, width, height, kind, ##__VA_ARGS__);          \
   }                                                                                                                    \
-  inline hipError_t pk_memcpy2DFromArray##suffix(void* target, size_t pitch, hipArray_const_t array, size_t x,         \
+  inline pk_error_t pk_memcpy2DFromArray##suffix(void* target, size_t pitch, pk_array_const_t array, size_t x,         \
                                                  size_t y, size_t width, size_t height,                                \
-                                                 hipMemcpyKind kind stream_parameter) {                                \
+                                                 pk_memcpyKind kind stream_parameter) {                                \
     const pk_detail::Rows source = pk_detail::rows_of(array, x, y, width, height);                                     \
-    if (!source.data) return hipErrorInvalidValue;                                                                     \
-    return hipMemcpy2D##suffix(target, pitch, source.data, source.pitch, width, height, kind, ##__VA_ARGS__);          \
+    if (!source.data) return pk_errorInvalidValue;                                                                     \
+    return pk_memcpy2D##suffix(target, pitch, source.data, source.pitch, width, height, kind, ##__VA_ARGS__);          \
   }                                                                                                                    \
-  inline hipError_t pk_memcpy3D##suffix(const hipMemcpy3DParms* parameters stream_parameter) {                         \
-    hipMemcpy3DParms copy = *parameters;                                                                               \
-    return pk_detail::without_arrays(copy) ? hipMemcpy3D##suffix(&copy, ##__VA_ARGS__) : hipErrorInvalidValue;         \
+  inline pk_error_t pk_memcpy3D##suffix(const pk_memcpy3DParms* parameters stream_parameter) {                         \
+    pk_memcpy3DParms copy = *parameters;                                                                               \
+    return pk_detail::without_arrays(copy) ? pk_memcpyPitched##suffix(&copy, ##__VA_ARGS__) : pk_errorInvalidValue;         \
   }
-#define PK_STREAM_PARAMETER , hipStream_t stream = nullptr
+#define PK_STREAM_PARAMETER , pk_stream_t stream = nullptr
 PK_COPIES(, )
 PK_COPIES(Async, PK_STREAM_PARAMETER, stream)
 #undef PK_STREAM_PARAMETER
 #undef PK_COPIES
 
-inline hipError_t pk_memcpy2DArrayToArray(hipArray_t target, size_t target_x, size_t target_y, hipArray_const_t source,
+inline pk_error_t pk_memcpy2DArrayToArray(pk_array_t target, size_t target_x, size_t target_y, pk_array_const_t source,
                                           size_t x, size_t y, size_t width, size_t height,
-                                          hipMemcpyKind kind = hipMemcpyDeviceToDevice) {
+                                          pk_memcpyKind kind = pk_memcpyDeviceToDevice) {
   const pk_detail::Rows rows = pk_detail::rows_of(source, x, y, width, height);
   return rows.data ? pk_memcpy2DToArray(target, target_x, target_y, rows.data, rows.pitch, width, height, kind)
-                   : hipErrorInvalidValue;
+                   : pk_errorInvalidValue;
 }

@@ -5,6 +5,10 @@
 
 #include "portkit_base.h"
 
+#ifdef PORTKIT_SYCL
+#include "portkit_sycl_atomics.h"
+#endif
+
 namespace cuda {
 
 enum thread_scope { thread_scope_system, thread_scope_device, thread_scope_block, thread_scope_thread };
@@ -14,10 +18,10 @@ using ::std::memory_order_release, ::std::memory_order_acq_rel, ::std::memory_or
 
 }  // namespace cuda
 
-#ifdef __HIP_DEVICE_COMPILE__
-#define PK_ATOMIC(device_name, host_name, ...) __hip_atomic_##device_name(__VA_ARGS__, hip_scope)
+#ifdef PK_IN_DEVICE_CODE
+#define PK_ATOMIC(device_name, host_name, ...) PK_SCOPED(device_name)(__VA_ARGS__, own_scope)
 #define PK_COMPARE_EXCHANGE(address, expected, value, ...) \
-  __hip_atomic_compare_exchange_strong(address, expected, value, __VA_ARGS__, hip_scope)
+  PK_SCOPED(compare_exchange_strong)(address, expected, value, __VA_ARGS__, own_scope)
 #else
 #define PK_ATOMIC(device_name, host_name, ...) __atomic_##host_name(__VA_ARGS__)
 #define PK_COMPARE_EXCHANGE(address, expected, value, ...) \
@@ -28,8 +32,8 @@ namespace pk_detail {
 
 // Lets the other waves run while this one polls.
 PK_HOST_DEVICE void pause() {
-#ifdef __HIP_DEVICE_COMPILE__
-  __builtin_amdgcn_s_sleep(1);
+#ifdef PK_IN_DEVICE_CODE
+  sleep(0);
 #endif
 }
 
@@ -40,10 +44,10 @@ class AtomicOperations {
   using Word __attribute__((may_alias)) = Unsigned<sizeof(T)>;
   using Step = std::conditional_t<std::is_pointer_v<T>, std::ptrdiff_t, T>;
   static constexpr Order strongest = std::memory_order_seq_cst;
-#ifdef __HIP_DEVICE_COMPILE__
-  static constexpr int hip_scope = Scope == cuda::thread_scope_system   ? __HIP_MEMORY_SCOPE_SYSTEM
-                                   : Scope == cuda::thread_scope_device ? __HIP_MEMORY_SCOPE_AGENT
-                                                                        : __HIP_MEMORY_SCOPE_WORKGROUP;
+#ifdef PK_IN_DEVICE_CODE
+  static constexpr int own_scope = Scope == cuda::thread_scope_system   ? PK_SYSTEM_SCOPE
+                                   : Scope == cuda::thread_scope_device ? PK_DEVICE_SCOPE
+                                                                        : PK_BLOCK_SCOPE;
 #endif
   static_assert(sizeof(T) == sizeof(Word), "atomics of this size are not ported");
 
@@ -151,10 +155,10 @@ class atomic_ref : public pk_detail::AtomicOperations<atomic_ref<T, Scope>, ::st
 
 PK_HOST_DEVICE void atomic_thread_fence(memory_order order, [[maybe_unused]] thread_scope scope = thread_scope_system) {
   if (order == memory_order_relaxed) return;
-#ifdef __HIP_DEVICE_COMPILE__
-  if (scope == thread_scope_system) __threadfence_system();
-  else if (scope == thread_scope_device) __threadfence();
-  else __threadfence_block();
+#ifdef PK_IN_DEVICE_CODE
+  if (scope == thread_scope_system) pk_threadfence_system();
+  else if (scope == thread_scope_device) pk_threadfence();
+  else pk_threadfence_block();
 #else
   ::std::atomic_thread_fence(order);
 #endif

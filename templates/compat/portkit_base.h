@@ -1,7 +1,11 @@
 // Written by portkit. What the other compatibility headers share: types, and the reading of bits.
 #pragma once
 
-#include <hip/hip_runtime.h>
+#ifdef SYCL_LANGUAGE_VERSION
+#include "portkit_sycl.h"
+#else
+#include "portkit_hip.h"
+#endif
 
 #include <cstddef>
 #include <cstdint>
@@ -11,9 +15,6 @@
 #if __cplusplus < 201703L
 #error "portkit's compatibility headers need -std=c++17 or later"
 #endif
-
-#define PK_DEVICE __device__ inline __attribute__((always_inline))
-#define PK_HOST_DEVICE __host__ __device__ inline __attribute__((always_inline))
 
 using pk_s8 = std::int8_t;
 using pk_u8 = std::uint8_t;
@@ -57,6 +58,14 @@ PK_HOST_DEVICE constexpr T saturate(Wide value) {
   return T(lesser<Wide>(greater<Wide>(value, std::numeric_limits<T>::lowest()), (std::numeric_limits<T>::max)()));
 }
 
+// The upper half of the product of two 64-bit integers. SYCL has no wider type.
+template <class T>
+PK_HOST_DEVICE T high_product(T a, T b) {
+  const pk_u64 x = a, y = b, low = pk_u64(pk_u32(x)) * pk_u32(y);
+  const pk_u64 first = (x >> 32) * pk_u32(y) + (low >> 32), second = pk_u32(x) * (y >> 32) + pk_u32(first);
+  return T((x >> 32) * (y >> 32) + (first >> 32) + (second >> 32) - (a < 0 ? y : 0) - (b < 0 ? x : 0));
+}
+
 }  // namespace pk_detail
 
 // The bits of a value as another type. Integers are extended or cut; nothing is ever converted.
@@ -78,10 +87,3 @@ PK_HOST_DEVICE To pk_as(From from) {
     return pk_as<To>(pk_as<Unsigned<sizeof(From)>>(from));
   }
 }
-
-#ifdef __HIP__
-PK_DEVICE dim3 pk_threadIdx() { return {threadIdx.x, threadIdx.y, threadIdx.z}; }
-PK_DEVICE dim3 pk_blockIdx() { return {blockIdx.x, blockIdx.y, blockIdx.z}; }
-PK_DEVICE dim3 pk_blockDim() { return {blockDim.x, blockDim.y, blockDim.z}; }
-PK_DEVICE dim3 pk_gridDim() { return {gridDim.x, gridDim.y, gridDim.z}; }
-#endif

@@ -15,7 +15,7 @@ using __nv_fp4_storage_t = unsigned char;
 using __nv_fp4x2_storage_t = unsigned char;
 using __nv_fp4x4_storage_t = unsigned short;
 
-#ifdef __HIP__
+#ifdef PK_KERNELS
 
 namespace pk_detail {
 
@@ -49,7 +49,7 @@ struct TinyFloats {
 
   TinyFloats() = default;
 
-  // From float2, double2, __half2 or __hip_bfloat162; or from float4 or double4.
+  // From float2, double2, __half2 or pk_bfloat162; or from float4 or double4.
   template <class Vector, class = decltype(Vector::y),
             std::enable_if_t<sizeof(Vector) == Count * sizeof(Vector::y), int> = 0>
   PK_HOST_DEVICE explicit TinyFloats(Vector values) : __x(code(values.x, 0) | code(values.y, 1)) {
@@ -60,7 +60,7 @@ struct TinyFloats {
   PK_HOST_DEVICE explicit TinyFloats(Two low, Two high)
       : __x(code(low.x, 0) | code(low.y, 1) | code(high.x, 2) | code(high.y, 3)) {}
 
-  PK_HOST_DEVICE explicit operator HIP_vector_type<float, Count>() const {
+  PK_HOST_DEVICE explicit operator pk_vector<float, Count>() const {
     if constexpr (Count == 2) return {value(0), value(1)};
     else return {value(0), value(1), value(2), value(3)};
   }
@@ -109,7 +109,7 @@ using __nv_fp4x4_e2m1 = pk_detail::TinyFloats<pk_detail::E2m1, 4>;
 PK_TO_FP8(float, float, float2, float2, float)
 PK_TO_FP8(double, double, double2, double2, double)
 PK_TO_FP8(halfraw, __half_raw, halfraw2, __half2_raw, _Float16)
-PK_TO_FP8(bfloat16raw, __hip_bfloat16_raw, bfloat16raw2, __hip_bfloat162_raw, pk_detail::Bfloat16)
+PK_TO_FP8(bfloat16raw, pk_bfloat16_raw, bfloat16raw2, pk_bfloat162_raw, pk_detail::Bfloat16)
 #undef PK_TO_FP8
 
 PK_HOST_DEVICE __half_raw __nv_cvt_fp8_to_halfraw(pk_u8 x, __nv_fp8_interpretation_t format) {
@@ -124,8 +124,8 @@ PK_HOST_DEVICE __half_raw __nv_cvt_fp4_to_halfraw(pk_u8 x, __nv_fp4_interpretati
 PK_HOST_DEVICE __half2_raw __nv_cvt_fp4x2_to_halfraw2(pk_u8 x, __nv_fp4_interpretation_t) {
   return __half2(pk_as<__nv_fp4x2_e2m1>(x));
 }
-PK_HOST_DEVICE __hip_bfloat16_raw __nv_cvt_e8m0_to_bf16raw(pk_u8 x) {
+PK_HOST_DEVICE pk_bfloat16_raw __nv_cvt_e8m0_to_bf16raw(pk_u8 x) {
   return {pk_u16(x == 0 ? 0x40 : x == 0xff ? 0x7fff : x << 7)};
 }
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

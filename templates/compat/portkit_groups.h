@@ -6,7 +6,7 @@
 
 namespace pk_cooperative_groups {}
 
-#ifdef __HIP__
+#ifdef PK_KERNELS
 
 namespace pk_cooperative_groups {
 
@@ -19,7 +19,7 @@ class thread_group {
   PK_DEVICE unsigned long long num_threads() const {
     if (kind_ == Kind::lanes) return __builtin_popcount(lanes());
     if (kind_ == Kind::waves) return lanes_or_size_;
-    return pk_detail::threads_in_block() * (kind_ == Kind::grid ? 1ull * gridDim.x * gridDim.y * gridDim.z : 1);
+    return pk_detail::threads_in_block() * (kind_ == Kind::grid ? 1ull * pk_gridDim().x * pk_gridDim().y * pk_gridDim().z : 1);
   }
   PK_DEVICE unsigned long long size() const { return num_threads(); }
 
@@ -31,9 +31,11 @@ class thread_group {
 
   PK_DEVICE void sync() const {
     if (kind_ == Kind::lanes) pk_syncwarp();
+    else if (kind_ == Kind::block) pk_syncthreads();
+#ifndef PORTKIT_SYCL
     else if (kind_ == Kind::waves) sync_waves(lanes_or_size_);
-    else if (kind_ == Kind::block) __syncthreads();
     else __ockl_grid_sync();
+#endif
   }
 
   // The members of the group within this thread's warp.
@@ -41,20 +43,20 @@ class thread_group {
 
  protected:
   static PK_DEVICE unsigned long long block_in_grid() {
-    return (1ull * blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+    return (1ull * pk_blockIdx().z * pk_gridDim().y + pk_blockIdx().y) * pk_gridDim().x + pk_blockIdx().x;
   }
 
   // Tiles of 64 threads and more are whole waves, which can wait for each other. Each tile counts its arrivals.
   static PK_DEVICE unsigned* tile_arrivals() {
-    __shared__ unsigned counters[32];
+    PK_DECLARE_SHARED(counters, unsigned[32]);
     return counters;
   }
 
   static PK_DEVICE void sync_waves(unsigned size) {
     unsigned* const counter = tile_arrivals() + (1024 + pk_detail::thread_in_block()) / size;
-    const unsigned round = __hip_atomic_fetch_add(counter, 1, __ATOMIC_ACQ_REL, __HIP_MEMORY_SCOPE_WORKGROUP) / size;
+    const unsigned round = PK_SCOPED(fetch_add)(counter, 1, __ATOMIC_ACQ_REL, PK_BLOCK_SCOPE) / size;
     pk_syncwarp();
-    while (__hip_atomic_load(counter, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_WORKGROUP) / size == round) pk_nanosleep(0);
+    while (PK_SCOPED(load)(counter, __ATOMIC_ACQUIRE, PK_BLOCK_SCOPE) / size == round) pk_nanosleep(0);
   }
 
  private:
@@ -66,19 +68,19 @@ class thread_block : public thread_group {
  public:
   PK_DEVICE thread_block() : thread_group(Kind::block) {}
 
-  static PK_DEVICE void sync() { __syncthreads(); }
+  static PK_DEVICE void sync() { pk_syncthreads(); }
   static PK_DEVICE unsigned thread_rank() { return pk_detail::thread_in_block(); }
   static PK_DEVICE unsigned num_threads() { return pk_detail::threads_in_block(); }
   static PK_DEVICE unsigned size() { return num_threads(); }
-  static PK_DEVICE dim3 group_index() { return {blockIdx.x, blockIdx.y, blockIdx.z}; }
-  static PK_DEVICE dim3 thread_index() { return {threadIdx.x, threadIdx.y, threadIdx.z}; }
-  static PK_DEVICE dim3 dim_threads() { return {blockDim.x, blockDim.y, blockDim.z}; }
+  static PK_DEVICE dim3 group_index() { return {pk_blockIdx().x, pk_blockIdx().y, pk_blockIdx().z}; }
+  static PK_DEVICE dim3 thread_index() { return {pk_threadIdx().x, pk_threadIdx().y, pk_threadIdx().z}; }
+  static PK_DEVICE dim3 dim_threads() { return {pk_blockDim().x, pk_blockDim().y, pk_blockDim().z}; }
   static PK_DEVICE dim3 group_dim() { return dim_threads(); }
 
   static PK_DEVICE void reset_tile_arrivals() {
-    __syncthreads();
+    pk_syncthreads();
     if (thread_rank() < 32) tile_arrivals()[thread_rank()] = 0;
-    __syncthreads();
+    pk_syncthreads();
   }
 };
 
@@ -86,22 +88,28 @@ class grid_group : public thread_group {
  public:
   PK_DEVICE grid_group() : thread_group(Kind::grid) {}
 
+#ifdef PORTKIT_SYCL
+  // SYCL does not promise that all blocks run at once.
+  PK_DEVICE bool is_valid() const { return false; }
+  void sync() const = delete;
+#else
   PK_DEVICE bool is_valid() const { return __ockl_grid_is_valid(); }
   PK_DEVICE void sync() const { __ockl_grid_sync(); }
+#endif
   static PK_DEVICE unsigned long long block_rank() { return block_in_grid(); }
-  static PK_DEVICE unsigned long long num_blocks() { return 1ull * gridDim.x * gridDim.y * gridDim.z; }
+  static PK_DEVICE unsigned long long num_blocks() { return 1ull * pk_gridDim().x * pk_gridDim().y * pk_gridDim().z; }
   static PK_DEVICE unsigned long long thread_rank() { return grid_group().thread_group::thread_rank(); }
   static PK_DEVICE unsigned long long num_threads() { return grid_group().thread_group::num_threads(); }
   static PK_DEVICE unsigned long long size() { return num_threads(); }
   static PK_DEVICE dim3 block_index() { return thread_block::group_index(); }
-  static PK_DEVICE dim3 dim_blocks() { return {gridDim.x, gridDim.y, gridDim.z}; }
+  static PK_DEVICE dim3 dim_blocks() { return {pk_gridDim().x, pk_gridDim().y, pk_gridDim().z}; }
   static PK_DEVICE dim3 group_dim() { return dim_blocks(); }
   static PK_DEVICE dim3 dim_threads() {
-    return {gridDim.x * blockDim.x, gridDim.y * blockDim.y, gridDim.z * blockDim.z};
+    return {pk_gridDim().x * pk_blockDim().x, pk_gridDim().y * pk_blockDim().y, pk_gridDim().z * pk_blockDim().z};
   }
   static PK_DEVICE dim3 thread_index() {
-    return {blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y * blockDim.y + threadIdx.y,
-            blockIdx.z * blockDim.z + threadIdx.z};
+    return {pk_blockIdx().x * pk_blockDim().x + pk_threadIdx().x, pk_blockIdx().y * pk_blockDim().y + pk_threadIdx().y,
+            pk_blockIdx().z * pk_blockDim().z + pk_threadIdx().z};
   }
 };
 
@@ -177,7 +185,7 @@ class WaveTile : public Part {
   // Each warp's `lane` offers a value. Returns the offers of the tile's first `warps` warps, or of one, combined.
   template <class T, class Combine>
   PK_DEVICE T combine_warps(T value, unsigned lane, unsigned first, unsigned warps, Combine combine) const {
-    __shared__ pk_detail::Array<char, sizeof(T)> offers[32];
+    PK_DECLARE_SHARED(offers, pk_detail::Array<char, sizeof(T)>[32]);
     const unsigned base = (pk_warp_id() & -(Size / 32)) + first;
     if (pk_lane_id() == lane) offers[pk_warp_id()] = pk_as<pk_detail::Array<char, sizeof(T)>>(value);
     sync();
@@ -241,6 +249,9 @@ class thread_block_tile : public thread_block_tile<Size, void> {
 template <unsigned Size>
 class thread_block_tile<Size, void> : public detail::TileBase<Size> {
   static_assert(Size && Size <= 1024 && !(Size & (Size - 1)), "a tile's size is a power of two");
+#ifdef PORTKIT_SYCL
+  static_assert(Size <= 32, "the warps of a larger tile cannot wait for each other in SYCL");
+#endif
 
  public:
   PK_DEVICE thread_block_tile(unsigned rank, unsigned count) : detail::TileBase<Size>(rank, count) {}
@@ -397,4 +408,4 @@ template <unsigned Pending, class Group> PK_DEVICE void wait_prior(const Group& 
 
 }  // namespace pk_cooperative_groups
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

@@ -1,14 +1,24 @@
 // Written by portkit. The half and bfloat16 intrinsics that HIP lacks, or gets wrong in some release since 6.2.
-// The types stay HIP's own, so they still pass to its libraries.
+// The types stay HIP's own, so they still pass to its libraries. SYCL gets them from a header of its own.
 #pragma once
 
 #include "portkit_base.h"
 
+#ifdef PORTKIT_SYCL
+#include "portkit_sycl_half.h"
+#else
 #include <hip/hip_fp16.h>
+#endif
 
-#ifdef __HIP__
+#ifdef PK_KERNELS
 
+#ifndef PORTKIT_SYCL
 #include <hip/hip_bf16.h>
+using pk_bfloat16 = __hip_bfloat16;
+using pk_bfloat162 = __hip_bfloat162;
+using pk_bfloat16_raw = __hip_bfloat16_raw;
+using pk_bfloat162_raw = __hip_bfloat162_raw;
+#endif
 
 #include "portkit_memory.h"
 #include "portkit_rounding.h"
@@ -16,15 +26,15 @@
 namespace pk_detail {
 
 PK_HOST_DEVICE _Float16 number(__half x) { return pk_as<_Float16>(x); }
-PK_HOST_DEVICE Bfloat16 number(__hip_bfloat16 x) { return pk_as<Bfloat16>(x); }
+PK_HOST_DEVICE Bfloat16 number(pk_bfloat16 x) { return pk_as<Bfloat16>(x); }
 
 template <class Half>
 using NumberOf = decltype(number(Half{}));
 
 template <class T>
-constexpr bool is_half = std::is_same_v<T, __half> || std::is_same_v<T, __hip_bfloat16>;
+constexpr bool is_half = std::is_same_v<T, __half> || std::is_same_v<T, pk_bfloat16>;
 template <class T>
-constexpr bool is_half_pair = std::is_same_v<T, __half2> || std::is_same_v<T, __hip_bfloat162>;
+constexpr bool is_half_pair = std::is_same_v<T, __half2> || std::is_same_v<T, pk_bfloat162>;
 
 }  // namespace pk_detail
 
@@ -60,22 +70,22 @@ constexpr bool is_half_pair = std::is_same_v<T, __half2> || std::is_same_v<T, __
     return pk_as<Half>(pk_detail::narrow<pk_detail::NumberOf<Half>>(x)); \
   }
 PK_CONVERSIONS(half, __half)
-PK_CONVERSIONS(bfloat16, __hip_bfloat16)
+PK_CONVERSIONS(bfloat16, pk_bfloat16)
 #undef PK_CONVERSIONS
 #undef PK_FROM_FLOAT
 #undef PK_INTEGER
 #undef PK_TO_INTEGER
 #undef PK_ROUNDINGS
 
-PK_HOST_DEVICE short pk_bfloat16_as_short(__hip_bfloat16 x) { return pk_as<short>(x); }
-PK_HOST_DEVICE unsigned short pk_bfloat16_as_ushort(__hip_bfloat16 x) { return pk_as<unsigned short>(x); }
-PK_HOST_DEVICE __hip_bfloat16 pk_short_as_bfloat16(short bits) { return pk_as<__hip_bfloat16>(bits); }
-PK_HOST_DEVICE __hip_bfloat16 pk_ushort_as_bfloat16(unsigned short bits) { return pk_as<__hip_bfloat16>(bits); }
-PK_HOST_DEVICE __hip_bfloat162 pk_make_bfloat162(__hip_bfloat16 low, __hip_bfloat16 high) { return {low, high}; }
-PK_HOST_DEVICE __hip_bfloat162 pk_floats2bfloat162_rn(float low, float high) {
+PK_HOST_DEVICE short pk_bfloat16_as_short(pk_bfloat16 x) { return pk_as<short>(x); }
+PK_HOST_DEVICE unsigned short pk_bfloat16_as_ushort(pk_bfloat16 x) { return pk_as<unsigned short>(x); }
+PK_HOST_DEVICE pk_bfloat16 pk_short_as_bfloat16(short bits) { return pk_as<pk_bfloat16>(bits); }
+PK_HOST_DEVICE pk_bfloat16 pk_ushort_as_bfloat16(unsigned short bits) { return pk_as<pk_bfloat16>(bits); }
+PK_HOST_DEVICE pk_bfloat162 pk_make_bfloat162(pk_bfloat16 low, pk_bfloat16 high) { return {low, high}; }
+PK_HOST_DEVICE pk_bfloat162 pk_floats2bfloat162_rn(float low, float high) {
   return {__float2bfloat16(low), __float2bfloat16(high)};
 }
-PK_HOST_DEVICE __hip_bfloat162 pk_float2bfloat162_rn(float x) { return pk_floats2bfloat162_rn(x, x); }
+PK_HOST_DEVICE pk_bfloat162 pk_float2bfloat162_rn(float x) { return pk_floats2bfloat162_rn(x, x); }
 
 // Arithmetic and comparisons. These are overloads, as CUDA's are, so that their arguments convert in the same way.
 
@@ -145,7 +155,7 @@ PK_HOST_DEVICE __hip_bfloat162 pk_float2bfloat162_rn(float x) { return pk_floats
     return Two(pk_hfma(__hneg(a.y), b.y, pk_hfma(a.x, b.x, c.x)), pk_hfma(a.y, b.x, pk_hfma(a.x, b.y, c.y)));   \
   }
 PK_FUNCTIONS(__half, __half2)
-PK_FUNCTIONS(__hip_bfloat16, __hip_bfloat162)
+PK_FUNCTIONS(pk_bfloat16, pk_bfloat162)
 #undef PK_FUNCTIONS
 #undef PK_COMPARISON
 #undef PK_FUSED
@@ -165,7 +175,7 @@ PK_FUNCTIONS(__hip_bfloat16, __hip_bfloat162)
 PK_ORDERS(__half2)
 #endif
 #ifndef __CUDA_NO_BFLOAT162_OPERATORS__
-PK_ORDERS(__hip_bfloat162)
+PK_ORDERS(pk_bfloat162)
 #endif
 #undef PK_ORDERS
 #undef PK_ORDER
@@ -173,10 +183,10 @@ PK_ORDERS(__hip_bfloat162)
 // A template, so that an overload from a newer HIP, or the program's own, is preferred and does not clash.
 template <class T, std::enable_if_t<pk_detail::is_half<T> || pk_detail::is_half_pair<T>, int> = 0>
 PK_DEVICE T atomicAdd(T* address, pk_detail::Exactly<T> value) {
-  return pk_detail::atomic_change<__HIP_MEMORY_SCOPE_AGENT>(address, [&](T old) {
+  return pk_detail::atomic_change<PK_DEVICE_SCOPE>(address, [&](T old) {
     if constexpr (pk_detail::is_half<T>) return pk_hadd_rn(old, value);
     else return pk_hadd2_rn(old, value);
   });
 }
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

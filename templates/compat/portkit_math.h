@@ -4,7 +4,7 @@
 #include "portkit_ptx_integer.h"
 #include "portkit_rounding.h"
 
-#ifdef __HIP__
+#ifdef PK_KERNELS
 
 // HIP's are unsigned where CUDA's are signed, and the reverse, which changes the arithmetic around them.
 PK_DEVICE int pk_popc(unsigned x) { return __builtin_popcount(x); }
@@ -44,7 +44,7 @@ PK_ROUNDINGS(PK_ARITHMETIC, pk_d, double)
 PK_ROUNDINGS(PK_FUSED, pk_fmaf)
 #undef PK_FUSED
 
-PK_DEVICE float pk_frsqrt_rn(float x) { return float(1 / sqrt(double(x))); }
+PK_DEVICE float pk_frsqrt_rn(float x) { return float(1 / std::sqrt(double(x))); }
 
 // HIP's are plain casts: undefined out of range, and some ignore their rounding direction.
 #define PK_TO_INTEGER(suffix, mode, name, From, To) \
@@ -60,12 +60,16 @@ PK_CONVERSIONS(int, int)
 PK_CONVERSIONS(uint, unsigned)
 PK_CONVERSIONS(ll, long long)
 PK_CONVERSIONS(ull, unsigned long long)
+#define PK_NARROW(suffix, mode, name) \
+  PK_DEVICE float name##_##suffix(double x) { return pk_detail::narrow<float>(x, pk_detail::Round::mode); }
+PK_ROUNDINGS(PK_NARROW, pk_double2float)
+#undef PK_NARROW
 #undef PK_CONVERSIONS
 #undef PK_FROM_INTEGER
 #undef PK_TO_INTEGER
 #undef PK_ROUNDINGS
 
-#endif  // __HIP__
+#endif  // PK_KERNELS
 
 PK_HOST_DEVICE unsigned pk_umin(unsigned a, unsigned b) { return pk_detail::lesser(a, b); }
 PK_HOST_DEVICE unsigned pk_umax(unsigned a, unsigned b) { return pk_detail::greater(a, b); }

@@ -5,7 +5,9 @@
 // and row g, columns 2t and 2t + 1 of each 8x8 block of the result.
 #pragma once
 
-#ifdef __HIP__
+#include "portkit_base.h"
+
+#ifdef PK_KERNELS
 
 #include "portkit_ptx_float.h"
 #include "portkit_warp.h"
@@ -83,7 +85,7 @@ using Registers = Array<RegisterOf<T>, registers_of<T, Rows, Depth>>;
 // A * B + addend. Integer products cannot overflow by themselves, so the addend comes last and may saturate.
 // It is kept out of line, since kernels unroll hundreds of products and each is long.
 template <int Rows, int Columns, int Depth, class D, class A, class B, class C, bool ExclusiveOr = false>
-__device__ __attribute__((noinline)) Registers<D, Rows, Columns> multiply_matrices(Registers<A, Rows, Depth> a,
+PK_OUT_OF_LINE Registers<D, Rows, Columns> multiply_matrices(Registers<A, Rows, Depth> a,
                                                                                    Registers<B, Columns, Depth> b,
                                                                                    Registers<C, Rows, Columns> c,
                                                                                    bool saturates) {
@@ -109,4 +111,4 @@ __device__ __attribute__((noinline)) Registers<D, Rows, Columns> multiply_matric
 
 }  // namespace pk_detail
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

@@ -3,11 +3,13 @@
 
 #include "portkit_base.h"
 
-#ifdef __HIP__
+#ifdef PORTKIT_SYCL
+#include "portkit_sycl_atomics.h"
+#endif
+
+#ifdef PK_KERNELS
 
 namespace pk_detail {
-
-using SharedPointer = __attribute__((address_space(3))) char*;
 
 // A load or a store that other blocks see, or that sees theirs, made of the widest words that allow it.
 template <int Scope, class T>
@@ -16,7 +18,7 @@ PK_DEVICE T coherent_load(const T* address) {
   Unsigned<alignof(T)> words[sizeof(T) / sizeof(Word)];
 #pragma unroll
   for (unsigned i = 0; i < sizeof(T) / sizeof(Word); ++i) {
-    words[i] = __hip_atomic_load(reinterpret_cast<const Word*>(address) + i, __ATOMIC_RELAXED, Scope);
+    words[i] = PK_SCOPED(load)(reinterpret_cast<const Word*>(address) + i, __ATOMIC_RELAXED, Scope);
   }
   T value;
   __builtin_memcpy(static_cast<void*>(&value), words, sizeof value);
@@ -30,7 +32,7 @@ PK_DEVICE void coherent_store(T* address, T value) {
   __builtin_memcpy(words, &value, sizeof value);
 #pragma unroll
   for (unsigned i = 0; i < sizeof(T) / sizeof(Word); ++i) {
-    __hip_atomic_store(reinterpret_cast<Word*>(address) + i, words[i], __ATOMIC_RELAXED, Scope);
+    PK_SCOPED(store)(reinterpret_cast<Word*>(address) + i, words[i], __ATOMIC_RELAXED, Scope);
   }
 }
 
@@ -39,8 +41,8 @@ template <int Scope, class T, class Change>
 PK_DEVICE T atomic_change(T* address, Change change) {
   using Word __attribute__((may_alias)) = Unsigned<sizeof(T)>;
   Word* const word = reinterpret_cast<Word*>(address);
-  Word old = __hip_atomic_load(word, __ATOMIC_RELAXED, Scope);
-  while (!__hip_atomic_compare_exchange_strong(word, &old, pk_as<Word>(T(change(pk_as<T>(old)))), __ATOMIC_RELAXED,
+  Word old = PK_SCOPED(load)(word, __ATOMIC_RELAXED, Scope);
+  while (!PK_SCOPED(compare_exchange_strong)(word, &old, pk_as<Word>(T(change(pk_as<T>(old)))), __ATOMIC_RELAXED,
                                                __ATOMIC_RELAXED, Scope)) {
   }
   return pk_as<T>(old);
@@ -54,38 +56,25 @@ template <class T> PK_DEVICE T pk_ldca(const T* address) { return *address; }
 template <class T> PK_DEVICE T pk_ldcs(const T* address) { return *address; }
 template <class T> PK_DEVICE T pk_ldlu(const T* address) { return *address; }
 template <class T> PK_DEVICE T pk_ldcg(const T* address) {
-  return pk_detail::coherent_load<__HIP_MEMORY_SCOPE_AGENT>(address);
+  return pk_detail::coherent_load<PK_DEVICE_SCOPE>(address);
 }
 template <class T> PK_DEVICE T pk_ldcv(const T* address) {
-  return pk_detail::coherent_load<__HIP_MEMORY_SCOPE_SYSTEM>(address);
+  return pk_detail::coherent_load<PK_SYSTEM_SCOPE>(address);
 }
 template <class T> PK_DEVICE void pk_stwb(T* address, pk_detail::Exactly<T> value) { *address = value; }
 template <class T> PK_DEVICE void pk_stcs(T* address, pk_detail::Exactly<T> value) { *address = value; }
 template <class T> PK_DEVICE void pk_stcg(T* address, pk_detail::Exactly<T> value) {
-  pk_detail::coherent_store<__HIP_MEMORY_SCOPE_AGENT>(address, value);
+  pk_detail::coherent_store<PK_DEVICE_SCOPE>(address, value);
 }
 template <class T> PK_DEVICE void pk_stwt(T* address, pk_detail::Exactly<T> value) {
-  pk_detail::coherent_store<__HIP_MEMORY_SCOPE_SYSTEM>(address, value);
+  pk_detail::coherent_store<PK_SYSTEM_SCOPE>(address, value);
 }
 
-// Shared addresses are 32-bit offsets into LDS. Global and constant ones are the generic address.
-PK_DEVICE std::size_t pk_cvta_generic_to_shared(const void* address) {
-  __builtin_assume(address != nullptr);
-  return pk_u32(std::uintptr_t((pk_detail::SharedPointer)address));
-}
-PK_DEVICE void* pk_cvta_shared_to_generic(std::size_t offset) {
-  return (void*)(pk_detail::SharedPointer)std::uintptr_t(pk_u32(offset));
-}
+// Shared addresses are 32-bit offsets. Global and constant ones are the generic address.
+PK_DEVICE std::size_t pk_cvta_generic_to_shared(const void* address) { return pk_detail::shared_offset(address); }
+PK_DEVICE void* pk_cvta_shared_to_generic(std::size_t offset) { return pk_detail::shared_address(offset); }
 PK_DEVICE std::size_t pk_cvta_generic_to_global(const void* address) { return reinterpret_cast<std::size_t>(address); }
 PK_DEVICE void* pk_cvta_global_to_generic(std::size_t address) { return reinterpret_cast<void*>(address); }
-
-PK_DEVICE unsigned pk_isShared(const void* address) {
-  return __builtin_amdgcn_is_shared((const __attribute__((address_space(0))) void*)address);
-}
-PK_DEVICE unsigned pk_isLocal(const void* address) {
-  return __builtin_amdgcn_is_private((const __attribute__((address_space(0))) void*)address);
-}
-PK_DEVICE unsigned pk_isGlobal(const void* address) { return !pk_isShared(address) && !pk_isLocal(address); }
 
 // An atomic that the whole device agrees on also serves one block.
 #define PK_BLOCK_ATOMIC(name)                                                                       \
@@ -106,12 +95,12 @@ PK_BLOCK_ATOMIC(atomicXor)
 #undef PK_BLOCK_ATOMIC
 
 PK_DEVICE unsigned pk_atomicInc_system(unsigned* address, unsigned limit) {
-  return pk_detail::atomic_change<__HIP_MEMORY_SCOPE_SYSTEM>(address,
+  return pk_detail::atomic_change<PK_SYSTEM_SCOPE>(address,
                                                              [=](unsigned old) { return old >= limit ? 0 : old + 1; });
 }
 PK_DEVICE unsigned pk_atomicDec_system(unsigned* address, unsigned limit) {
-  return pk_detail::atomic_change<__HIP_MEMORY_SCOPE_SYSTEM>(
+  return pk_detail::atomic_change<PK_SYSTEM_SCOPE>(
       address, [=](unsigned old) { return old - 1 >= limit ? limit : old - 1; });
 }
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

@@ -6,7 +6,7 @@
 #include "portkit_atomic.h"
 #include "portkit_warp.h"
 
-#ifdef __HIP__
+#ifdef PK_KERNELS
 
 namespace cuda {
 
@@ -197,4 +197,4 @@ PK_DEVICE void pk_pipeline_memcpy_async(void* target, const void* source, std::s
 PK_DEVICE void pk_pipeline_commit() {}
 PK_DEVICE void pk_pipeline_wait_prior(std::size_t) {}
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

@@ -1,10 +1,16 @@
 // Written by portkit. PTX's floating-point instructions, comparisons and conversions.
 #pragma once
 
-#ifdef __HIP__
+#include "portkit_base.h"
+
+#ifdef PK_KERNELS
 
 #include "portkit_ptx.h"
 #include "portkit_rounding.h"
+
+#ifdef PORTKIT_SYCL
+#include "portkit_sycl_math.h"
+#endif
 
 using pk_f16 = _Float16;
 using pk_bf16 = pk_detail::Bfloat16;
@@ -124,9 +130,9 @@ PK_UNARY(pk_ptx_neg, pk_detail::negate(a))
 PK_UNARY(pk_ptx_abs, is_negative(a) ? pk_detail::negate(a) : a)
 PK_UNARY(pk_ptx_rcp, pk_detail::divide(decltype(a)(1), a, rounding<M...>))
 PK_UNARY(pk_ptx_sqrt, pk_detail::has<pk_APPROX, M...> ? std::sqrt(a) : pk_detail::root(a, rounding<M...>))
-PK_UNARY(pk_ptx_rsqrt, sizeof a == 8 ? ::rsqrt(double(a)) : ::rsqrtf(a))
-PK_UNARY(pk_ptx_sin, __sinf(a))
-PK_UNARY(pk_ptx_cos, __cosf(a))
+PK_UNARY(pk_ptx_rsqrt, sizeof a == 8 ? pk_rsqrt(double(a)) : pk_rsqrtf(a))
+PK_UNARY(pk_ptx_sin, pk_sinf(a))
+PK_UNARY(pk_ptx_cos, pk_cosf(a))
 PK_UNARY(pk_ptx_lg2, ::log2f(a))
 PK_UNARY(pk_ptx_ex2, pk_detail::narrow<decltype(a)>(::exp2f(widen(a))))
 PK_UNARY(pk_ptx_tanh, pk_detail::narrow<decltype(a)>(::tanhf(widen(a))))
@@ -214,4 +220,4 @@ PK_PTX_OF(class To, class From) To pk_ptx_cvt_pair(From a) {
   return pk_ptx_cvt_two<To, float, M...>(float(a.high), float(a.low));
 }
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

@@ -8,11 +8,10 @@ namespace pk_detail {
 template <class T>
 using UnsignedOf = Unsigned<sizeof(T)>;
 
-// Holds the exact product of two T.
+// Holds the exact product of two T of up to 32 bits.
 template <class T>
-using Doubled = std::conditional_t<
-    sizeof(T) == 8, std::conditional_t<std::is_signed_v<T>, __int128, unsigned __int128>,
-    std::conditional_t<std::is_signed_v<T>, std::make_signed_t<Unsigned<2 * sizeof(T)>>, Unsigned<2 * sizeof(T)>>>;
+using Doubled =
+    std::conditional_t<std::is_signed_v<T>, std::make_signed_t<Unsigned<2 * sizeof(T)>>, Unsigned<2 * sizeof(T)>>;
 
 template <class T>
 PK_HOST_DEVICE T low_bits(pk_u32 count) {
@@ -62,7 +61,9 @@ PK_DEVICE auto pk_ptx_unpack(T whole) {
 }
 
 PK_PTX_OF(class To, class From) To pk_ptx_icvt(From a) {
-  return pk_detail::has<pk_SAT, M...> ? pk_detail::saturate<To, __int128>(a) : To(a);
+  if constexpr (!pk_detail::has<pk_SAT, M...>) return To(a);
+  if (a < 0) return To(pk_detail::greater<pk_s64>(a, std::numeric_limits<To>::lowest()));
+  return To(pk_detail::lesser<pk_u64>(a, (std::numeric_limits<To>::max)()));
 }
 PK_PTX_OF(class To, class From) pk_u32 pk_ptx_cvt_pack16(From a, From b) {
   return pk_u32(pk_detail::saturate<To>(a)) << 16 | pk_u16(pk_detail::saturate<To>(b));
@@ -108,7 +109,9 @@ PK_PTX_OF(class T) pk_detail::Doubled<T> pk_ptx_mad_wide(T a, T b, pk_detail::Do
   return pk_ptx_iadd(pk_ptx_mul_wide(a, b), c);
 }
 PK_PTX_OF(class T) T pk_ptx_imul(T a, T b) {
-  return T(pk_ptx_mul_wide(a, b) >> pk_detail::has<pk_HI, M...> * pk_detail::bits_in<T>);
+  constexpr bool high = pk_detail::has<pk_HI, M...>;
+  if constexpr (sizeof(T) == 8) return high ? pk_detail::high_product(a, b) : T(pk_u64(a) * pk_u64(b));
+  else return T(pk_ptx_mul_wide(a, b) >> high * pk_detail::bits_in<T>);
 }
 PK_PTX_OF(class T) T pk_ptx_imad(T a, T b, T c) { return pk_ptx_iadd<T, M...>(pk_ptx_imul<T, M...>(a, b), c); }
 PK_PTX_OF(class T) T pk_ptx_mul24(T a, T b) {
@@ -159,11 +162,11 @@ PK_VIDEO(pk_ptx_vmax, a < b ? b : a)
 
 // Arithmetic with the carry flag.
 
-#ifdef __HIP__
+#ifdef PK_KERNELS
 // The flag between two asm statements. It takes shared memory only in kernels that use it.
 PK_DEVICE bool& pk_ptx_saved_carry() {
-  __shared__ bool flags[1024];
-  return flags[(threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x];
+  PK_DECLARE_SHARED(flags, bool[1024]);
+  return flags[pk_detail::thread_in_block()];
 }
 #endif
 

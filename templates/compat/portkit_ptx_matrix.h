@@ -1,7 +1,9 @@
 // Written by portkit. PTX's mma.sync, and the instructions that move its operands.
 #pragma once
 
-#ifdef __HIP__
+#include "portkit_base.h"
+
+#ifdef PK_KERNELS
 
 #include "portkit_matrix.h"
 #include "portkit_ptx_memory.h"
@@ -75,7 +77,7 @@ auto pk_ptx_mma(pk_detail::Registers<A, pk_detail::mma_rows<M...>, pk_detail::mm
 
 // Volta's m8n8k4: lanes 4q to 4q + 3 and the four lanes 16 above them work on a product of their own.
 template <class D, class A, class B, class C, pk_ptx_modifier LayoutA, pk_ptx_modifier LayoutB>
-__device__ __attribute__((noinline)) auto pk_ptx_mma_quad_pairs(pk_detail::Array<pk_u32, 2> a,
+PK_OUT_OF_LINE auto pk_ptx_mma_quad_pairs(pk_detail::Array<pk_u32, 2> a,
                                                                 pk_detail::Array<pk_u32, 2> b,
                                                                 pk_detail::Registers<C, 32, 8> c) {
   static_assert(std::is_same_v<D, C>, "mma.m8n8k4 is ported only where the addend has the type of the result");
@@ -100,4 +102,4 @@ __device__ __attribute__((noinline)) auto pk_ptx_mma_quad_pairs(pk_detail::Array
   return pk_as<decltype(c)>(result);
 }
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

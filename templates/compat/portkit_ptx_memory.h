@@ -1,7 +1,9 @@
 // Written by portkit. PTX's loads, stores, atomics, fences and copies.
 #pragma once
 
-#ifdef __HIP__
+#include "portkit_base.h"
+
+#ifdef PK_KERNELS
 
 #include "portkit_memory.h"
 #include "portkit_ptx_float.h"
@@ -16,18 +18,12 @@ PK_DEVICE T* pointer(pk_u64 address) {
 
 template <pk_ptx_modifier... M>
 constexpr int scope =
-    has<pk_CTA, M...> || has<pk_SHARED, M...>                                             ? __HIP_MEMORY_SCOPE_WORKGROUP
-    : has<pk_SYS, M...> || has<pk_VOLATILE, M...> || has<pk_CV, M...> || has<pk_WT, M...> ? __HIP_MEMORY_SCOPE_SYSTEM
-                                                                                          : __HIP_MEMORY_SCOPE_AGENT;
+    has<pk_CTA, M...> || has<pk_SHARED, M...>                                             ? PK_BLOCK_SCOPE
+    : has<pk_SYS, M...> || has<pk_VOLATILE, M...> || has<pk_CV, M...> || has<pk_WT, M...> ? PK_SYSTEM_SCOPE
+                                                                                          : PK_DEVICE_SCOPE;
 
 template <pk_ptx_modifier... M>
 constexpr bool is_coherent = ((M == pk_CG || M == pk_CV || M == pk_WT || (M >= pk_VOLATILE && M <= pk_ACQ_REL)) || ...);
-
-// The builtin takes only literal arguments.
-#define PK_FENCE(order, scope)                                                          \
-  ((scope) == __HIP_MEMORY_SCOPE_WORKGROUP ? __builtin_amdgcn_fence(order, "workgroup") \
-   : (scope) == __HIP_MEMORY_SCOPE_AGENT   ? __builtin_amdgcn_fence(order, "agent")     \
-                                           : __builtin_amdgcn_fence(order, ""))
 
 template <pk_ptx_modifier... M>
 PK_DEVICE void release() {
@@ -56,15 +52,15 @@ PK_DEVICE T atomic(T* address, T value) {
     return atomic_change<within>(address, [=](T old) { return old >= value ? 0 : old + 1; });
   else if constexpr (has<pk_DEC, M...>)
     return atomic_change<within>(address, [=](T old) { return old - 1 >= value ? value : old - 1; });
-  else if constexpr (has<pk_MIN, M...>) return __hip_atomic_fetch_min(address, value, __ATOMIC_RELAXED, within);
-  else if constexpr (has<pk_MAX, M...>) return __hip_atomic_fetch_max(address, value, __ATOMIC_RELAXED, within);
-  else if constexpr (has<pk_AND, M...>) return __hip_atomic_fetch_and(address, value, __ATOMIC_RELAXED, within);
-  else if constexpr (has<pk_OR, M...>) return __hip_atomic_fetch_or(address, value, __ATOMIC_RELAXED, within);
-  else if constexpr (has<pk_XOR, M...>) return __hip_atomic_fetch_xor(address, value, __ATOMIC_RELAXED, within);
-  else if constexpr (has<pk_EXCH, M...>) return __hip_atomic_exchange(address, value, __ATOMIC_RELAXED, within);
+  else if constexpr (has<pk_MIN, M...>) return PK_SCOPED(fetch_min)(address, value, __ATOMIC_RELAXED, within);
+  else if constexpr (has<pk_MAX, M...>) return PK_SCOPED(fetch_max)(address, value, __ATOMIC_RELAXED, within);
+  else if constexpr (has<pk_AND, M...>) return PK_SCOPED(fetch_and)(address, value, __ATOMIC_RELAXED, within);
+  else if constexpr (has<pk_OR, M...>) return PK_SCOPED(fetch_or)(address, value, __ATOMIC_RELAXED, within);
+  else if constexpr (has<pk_XOR, M...>) return PK_SCOPED(fetch_xor)(address, value, __ATOMIC_RELAXED, within);
+  else if constexpr (has<pk_EXCH, M...>) return PK_SCOPED(exchange)(address, value, __ATOMIC_RELAXED, within);
   else if constexpr (std::is_class_v<T> || sizeof(T) == 2)
     return atomic_change<within>(address, [=](T old) { return pk_ptx_add(old, value); });
-  else return __hip_atomic_fetch_add(address, value, __ATOMIC_RELAXED, within);
+  else return PK_SCOPED(fetch_add)(address, value, __ATOMIC_RELAXED, within);
 }
 
 }  // namespace pk_detail
@@ -95,7 +91,7 @@ PK_PTX_OF(class T) T pk_ptx_atom(pk_u64 address, T value) {
 
 PK_PTX_OF(class T) T pk_ptx_atom_cas(pk_u64 address, T expected, T value) {
   pk_detail::release<M...>();
-  __hip_atomic_compare_exchange_strong(pk_detail::pointer<T, M...>(address), &expected, value, __ATOMIC_RELAXED,
+  PK_SCOPED(compare_exchange_strong)(pk_detail::pointer<T, M...>(address), &expected, value, __ATOMIC_RELAXED,
                                        __ATOMIC_RELAXED, pk_detail::scope<M...>);
   pk_detail::acquire<M...>();
   return expected;
@@ -105,7 +101,6 @@ template <pk_ptx_modifier Scope>
 PK_DEVICE void pk_ptx_fence() {
   PK_FENCE(__ATOMIC_SEQ_CST, pk_detail::scope<Scope>);
 }
-#undef PK_FENCE
 
 // The copy is done when the call returns, so commits and waits have nothing to do.
 PK_DEVICE void pk_ptx_cp_async(pk_u64 target, pk_u64 source, pk_u32 size) {
@@ -134,9 +129,11 @@ PK_PTX_OF(class T) T pk_ptx_cvta(T address) {
   else return pk_as<T>(pk_cvta_shared_to_generic(address));
 }
 
+#ifndef PORTKIT_SYCL
 template <pk_ptx_modifier Space>
 PK_DEVICE bool pk_ptx_isspacep(const void* address) {
   return Space == pk_SHARED ? pk_isShared(address) : Space == pk_LOCAL ? pk_isLocal(address) : pk_isGlobal(address);
 }
+#endif
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

@@ -1,7 +1,9 @@
 // Written by portkit. PTX's warp-wide instructions, block barriers and control of a thread.
 #pragma once
 
-#ifdef __HIP__
+#include "portkit_base.h"
+
+#ifdef PK_KERNELS
 
 #include "portkit_ptx.h"
 #include "portkit_warp.h"
@@ -49,16 +51,18 @@ PK_DEVICE pk_detail::Array<pk_u32, 2> pk_ptx_elect(pk_u32 mask) {
 }
 
 PK_DEVICE void pk_ptx_bar_warp() { pk_syncwarp(); }
-PK_DEVICE void pk_ptx_bar() { __syncthreads(); }
+PK_DEVICE void pk_ptx_bar() { pk_syncthreads(); }
 
 PK_PTX_OF(class T) T pk_ptx_bar_red(bool predicate) {
-  if constexpr (pk_detail::has<pk_AND, M...>) return __syncthreads_and(predicate);
-  else if constexpr (pk_detail::has<pk_OR, M...>) return __syncthreads_or(predicate);
-  else return __syncthreads_count(predicate);
+  if constexpr (pk_detail::has<pk_AND, M...>) return pk_syncthreads_and(predicate);
+  else if constexpr (pk_detail::has<pk_OR, M...>) return pk_syncthreads_or(predicate);
+  else return pk_syncthreads_count(predicate);
 }
 
 PK_PTX_OF(class T) void pk_ptx_nanosleep(T nanoseconds) { pk_nanosleep(nanoseconds); }
+#ifndef PORTKIT_SYCL
 PK_DEVICE void pk_ptx_trap() { __builtin_trap(); }
 PK_DEVICE void pk_ptx_brkpt() { __builtin_debugtrap(); }
+#endif
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

@@ -3,7 +3,7 @@
 
 #include "portkit_ptx_integer.h"
 
-#ifdef __HIP__
+#ifdef PK_KERNELS
 
 namespace pk_detail {
 
@@ -125,4 +125,4 @@ PK_DPX_FAMILY(max, >=)
 #undef PK_DPX_CHOICE
 #undef PK_DPX
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

@@ -10,30 +10,30 @@ using pk_surfaceObject_t = unsigned long long;
 namespace pk_detail {
 
 struct Texture {
-  hipResourceDesc resource;
-  hipTextureDesc sampling;
-  hipChannelFormatDesc format;
+  pk_resourceDesc resource;
+  pk_textureDesc sampling;
+  pk_channelFormatDesc format;
   int channels, texel_bytes, level_count;
   Image levels[most_levels];
 };
 
-inline bool describe(Texture& texture, const hipResourceDesc& resource) {
+inline bool describe(Texture& texture, const pk_resourceDesc& resource) {
   const auto& of = resource.res;
   texture.resource = resource;
   texture.level_count = 1;
-  if (resource.resType == hipResourceTypeLinear && texel_bytes(of.linear.desc)) {
+  if (resource.resType == pk_resourceTypeLinear && texel_bytes(of.linear.desc)) {
     texture.format = of.linear.desc;
     texture.levels[0] = {
         static_cast<char*>(of.linear.devPtr), 0, {int(of.linear.sizeInBytes / texel_bytes(of.linear.desc)), 1, 1}};
-  } else if (resource.resType == hipResourceTypePitch2D) {
+  } else if (resource.resType == pk_resourceTypePitch2D) {
     texture.format = of.pitch2D.desc;
     texture.levels[0] = {static_cast<char*>(of.pitch2D.devPtr),
                          of.pitch2D.pitchInBytes,
                          {int(of.pitch2D.width), int(of.pitch2D.height), 1}};
-  } else if (resource.resType == hipResourceTypeArray && soft_array(of.array.array)) {
+  } else if (resource.resType == pk_resourceTypeArray && soft_array(of.array.array)) {
     texture.format = soft_array(of.array.array)->format;
     texture.levels[0] = soft_array(of.array.array)->image;
-  } else if (resource.resType == hipResourceTypeMipmappedArray && soft_mipmap(of.mipmap.mipmap)) {
+  } else if (resource.resType == pk_resourceTypeMipmappedArray && soft_mipmap(of.mipmap.mipmap)) {
     const SoftMipmap& mipmap = *soft_mipmap(of.mipmap.mipmap);
     texture.format = mipmap.levels[0].format;
     texture.level_count = mipmap.count;
@@ -41,7 +41,7 @@ inline bool describe(Texture& texture, const hipResourceDesc& resource) {
   } else {
     return false;
   }
-  const hipChannelFormatDesc& format = texture.format;
+  const pk_channelFormatDesc& format = texture.format;
   if (format.x != 8 && format.x != 16 && format.x != 32) return false;
   texture.texel_bytes = texel_bytes(format);
   texture.channels = 8 * texture.texel_bytes / format.x;
@@ -51,38 +51,38 @@ inline bool describe(Texture& texture, const hipResourceDesc& resource) {
 }  // namespace pk_detail
 
 // Resource views and sRGB are not ported, and give an error.
-inline hipError_t pk_createTextureObject(pk_textureObject_t* handle, const hipResourceDesc* resource,
-                                         const hipTextureDesc* sampling, const hipResourceViewDesc* view) {
+inline pk_error_t pk_createTextureObject(pk_textureObject_t* handle, const pk_resourceDesc* resource,
+                                         const pk_textureDesc* sampling, const pk_detail::ResourceView* view) {
   pk_detail::Texture texture{};
-  if (!handle || !resource || !sampling || !pk_detail::describe(texture, *resource)) return hipErrorInvalidValue;
-  if (view || sampling->sRGB) return hipErrorNotSupported;
+  if (!handle || !resource || !sampling || !pk_detail::describe(texture, *resource)) return pk_errorInvalidValue;
+  if (view || sampling->sRGB) return pk_errorNotSupported;
   texture.sampling = *sampling;
   void* on_device = nullptr;
-  if (const hipError_t status = hipMalloc(&on_device, sizeof texture); status != hipSuccess) return status;
+  if (const pk_error_t status = pk_malloc(&on_device, sizeof texture); status != pk_success) return status;
   *handle = reinterpret_cast<std::uintptr_t>(on_device);
-  return hipMemcpy(on_device, &texture, sizeof texture, hipMemcpyHostToDevice);
+  return pk_memcpy(on_device, &texture, sizeof texture, pk_memcpyHostToDevice);
 }
 
-inline hipError_t pk_createSurfaceObject(pk_surfaceObject_t* handle, const hipResourceDesc* resource) {
-  const hipTextureDesc unused{};
+inline pk_error_t pk_createSurfaceObject(pk_surfaceObject_t* handle, const pk_resourceDesc* resource) {
+  const pk_textureDesc unused{};
   return pk_createTextureObject(handle, resource, &unused, nullptr);
 }
 
-inline hipError_t pk_destroyTextureObject(pk_textureObject_t handle) {
-  return hipFree(reinterpret_cast<void*>(handle));
+inline pk_error_t pk_destroyTextureObject(pk_textureObject_t handle) {
+  return pk_free(reinterpret_cast<void*>(handle));
 }
-inline hipError_t pk_destroySurfaceObject(pk_surfaceObject_t handle) { return pk_destroyTextureObject(handle); }
+inline pk_error_t pk_destroySurfaceObject(pk_surfaceObject_t handle) { return pk_destroyTextureObject(handle); }
 
-inline hipError_t pk_getTextureObjectResourceDesc(hipResourceDesc* resource, pk_textureObject_t handle) {
-  return hipMemcpy(resource, &reinterpret_cast<const pk_detail::Texture*>(handle)->resource, sizeof *resource,
-                   hipMemcpyDeviceToHost);
+inline pk_error_t pk_getTextureObjectResourceDesc(pk_resourceDesc* resource, pk_textureObject_t handle) {
+  return pk_memcpy(resource, &reinterpret_cast<const pk_detail::Texture*>(handle)->resource, sizeof *resource,
+                   pk_memcpyDeviceToHost);
 }
-inline hipError_t pk_getTextureObjectTextureDesc(hipTextureDesc* sampling, pk_textureObject_t handle) {
-  return hipMemcpy(sampling, &reinterpret_cast<const pk_detail::Texture*>(handle)->sampling, sizeof *sampling,
-                   hipMemcpyDeviceToHost);
+inline pk_error_t pk_getTextureObjectTextureDesc(pk_textureDesc* sampling, pk_textureObject_t handle) {
+  return pk_memcpy(sampling, &reinterpret_cast<const pk_detail::Texture*>(handle)->sampling, sizeof *sampling,
+                   pk_memcpyDeviceToHost);
 }
 
-#ifdef __HIP__
+#ifdef PK_KERNELS
 
 namespace pk_detail {
 
@@ -101,16 +101,16 @@ PK_DEVICE pk_u32 read_channel(const Texture& texture, const char* texel, int cha
   if (width == 8) bits = pk_u8(texel[channel]);
   else if (width == 16) __builtin_memcpy(&bits, __builtin_assume_aligned(texel + 2 * channel, 2), 2);
   else __builtin_memcpy(&bits, __builtin_assume_aligned(texel + 4 * channel, 4), 4);
-  if (texture.format.f == hipChannelFormatKindFloat)
+  if (texture.format.f == pk_channelFormatKindFloat)
     return width == 16 ? pk_as<pk_u32>(float(pk_as<_Float16>(bits))) : bits;
-  const bool is_signed = texture.format.f == hipChannelFormatKindSigned;
+  const bool is_signed = texture.format.f == pk_channelFormatKindSigned;
   const int value = is_signed ? int(bits << (32 - width)) >> (32 - width) : bits;
-  if (texture.sampling.readMode != hipReadModeNormalizedFloat || width == 32) return value;
+  if (texture.sampling.readMode != pk_readModeNormalizedFloat || width == 32) return value;
   return pk_as<pk_u32>(greater(value / float((1 << (width - is_signed)) - 1), -1.0f));
 }
 
 // A negative position stands for the border.
-__device__ inline Texel read_texel(const Texture& texture, const Image& image, int x, int y, int z) {
+PK_DEVICE_CALL Texel read_texel(const Texture& texture, const Image& image, int x, int y, int z) {
   Texel texel{};
 #pragma unroll
   for (int channel = 0; channel < 4; ++channel) {
@@ -128,8 +128,8 @@ struct Span {
   float weight;
 };
 
-__device__ inline Span span_at(float position, int size, hipTextureAddressMode mode, bool normalized, bool filtered) {
-  const bool wraps = normalized && mode == hipAddressModeWrap, mirrors = normalized && mode == hipAddressModeMirror;
+PK_DEVICE_CALL Span span_at(float position, int size, pk_textureAddressMode mode, bool normalized, bool filtered) {
+  const bool wraps = normalized && mode == pk_addressModeWrap, mirrors = normalized && mode == pk_addressModeMirror;
   if (wraps) position -= floorf(position);
   if (mirrors) position -= 2 * floorf(position / 2);
   if (normalized) position *= size;
@@ -141,7 +141,7 @@ __device__ inline Span span_at(float position, int size, hipTextureAddressMode m
   for (int& index : span.index) {
     if (wraps || mirrors) index = (index + 2 * size) % (mirrors ? 2 * size : size);
     if (mirrors && index >= size) index = 2 * size - 1 - index;
-    if (index < 0 || index >= size) index = mode == hipAddressModeBorder ? -1 : index < 0 ? 0 : size - 1;
+    if (index < 0 || index >= size) index = mode == pk_addressModeBorder ? -1 : index < 0 ? 0 : size - 1;
   }
   return span;
 }
@@ -161,7 +161,7 @@ PK_DEVICE Array<Span, 3> spans_of(const Texture& texture, const Image& image, co
   for (int axis = 0; axis < 3; ++axis) {
     if (axis >= fetch.axes) continue;
     spans.at[axis] = span_at(fetch.position[axis], image.size[axis],
-                             fetch.on_cube_face ? hipAddressModeClamp : texture.sampling.addressMode[axis],
+                             fetch.on_cube_face ? pk_addressModeClamp : texture.sampling.addressMode[axis],
                              fetch.on_cube_face || texture.sampling.normalizedCoords, filtered);
   }
   return spans;
@@ -173,9 +173,9 @@ PK_DEVICE void blend(Texel& total, const Texel& texel, float weight) {
     total.at[i] = pk_as<pk_u32>(pk_as<float>(total.at[i]) + weight * pk_as<float>(texel.at[i]));
 }
 
-__device__ inline Texel sample_level(const Texture& texture, int level, const Fetch& fetch) {
+PK_DEVICE_CALL Texel sample_level(const Texture& texture, int level, const Fetch& fetch) {
   const Image& image = texture.levels[level];
-  const bool filtered = texture.sampling.filterMode == hipFilterModeLinear;
+  const bool filtered = texture.sampling.filterMode == pk_filterModeLinear;
   const auto [x, y, z] = spans_of(texture, image, fetch, filtered).at;
   if (!filtered) return read_texel(texture, image, x.index[0], y.index[0], z.index[0]);
   Texel total{};
@@ -189,12 +189,12 @@ __device__ inline Texel sample_level(const Texture& texture, int level, const Fe
   return total;
 }
 
-__device__ inline Texel sample(const Texture& texture, const Fetch& fetch, float level) {
-  const hipTextureDesc& sampling = texture.sampling;
+PK_DEVICE_CALL Texel sample(const Texture& texture, const Fetch& fetch, float level) {
+  const pk_textureDesc& sampling = texture.sampling;
   if (texture.level_count == 1) return sample_level(texture, 0, fetch);
   level = fminf(fmaxf(level + sampling.mipmapLevelBias, sampling.minMipmapLevelClamp), sampling.maxMipmapLevelClamp);
   level = fminf(fmaxf(level, 0), texture.level_count - 1);
-  const int fixed = sampling.mipmapFilterMode == hipFilterModeLinear ? int(level * 256) : int(level + 0.5f) * 256;
+  const int fixed = sampling.mipmapFilterMode == pk_filterModeLinear ? int(level * 256) : int(level + 0.5f) * 256;
   if (fixed % 256 == 0) return sample_level(texture, fixed / 256, fetch);
   Texel total{};
   blend(total, sample_level(texture, fixed / 256, fetch), 1 - fixed % 256 / 256.0f);
@@ -204,7 +204,7 @@ __device__ inline Texel sample(const Texture& texture, const Fetch& fetch, float
 
 // The hardware samples a line as a plane at y = 0, which shows when there is a border above it.
 PK_DEVICE Fetch line_fetch(const Texture& texture, float x, int layer) {
-  return {texture.sampling.addressMode[1] == hipAddressModeBorder ? 2 : 1, {x}, layer, false};
+  return {texture.sampling.addressMode[1] == pk_addressModeBorder ? 2 : 1, {x}, layer, false};
 }
 
 PK_DEVICE Fetch cube_fetch(float x, float y, float z, int cube) {
@@ -223,7 +223,7 @@ struct Channels {
   using Element = T;
 };
 template <class T, unsigned Count>
-struct Channels<HIP_vector_type<T, Count>> {
+struct Channels<pk_vector<T, Count>> {
   using Element = T;
 };
 
@@ -238,14 +238,16 @@ PK_DEVICE T texel_as(const Texel& texel) {
 }
 
 // The bytes of a surface at x, or null where a read gives 0 and a write is dropped.
-PK_DEVICE char* surface_bytes(pk_surfaceObject_t surface, int bytes, int x, int y, int z, hipSurfaceBoundaryMode mode) {
+PK_DEVICE char* surface_bytes(pk_surfaceObject_t surface, int bytes, int x, int y, int z, pk_surfaceBoundaryMode mode) {
   const Image& image = texture_at(surface).levels[0];
   const auto clamp = [](int index, int last) { return lesser(greater(index, 0), last); };
   const int near_x = clamp(x, int(image.pitch) - bytes), near_y = clamp(y, image.size[1] - 1),
             near_z = clamp(z, image.size[2] - 1);
   if (near_x != x || near_y != y || near_z != z) {
-    if (mode == hipBoundaryModeTrap) __builtin_trap();
-    if (mode == hipBoundaryModeZero) return nullptr;
+#ifndef PORTKIT_SYCL
+    if (mode == pk_boundaryModeTrap) __builtin_trap();
+#endif
+    if (mode != pk_boundaryModeClamp) return nullptr;
   }
   return texel_row(image, near_y, near_z) + near_x;
 }
@@ -303,7 +305,7 @@ PK_DEVICE void pk_tex2Dgather(T* result, pk_textureObject_t handle, float x, flo
 #define PK_SURFACE(name, parameters, arguments, ...)                                                        \
   template <class T>                                                                                        \
   PK_DEVICE T name##read(pk_surfaceObject_t surface, PK_LIST parameters,                                    \
-                         hipSurfaceBoundaryMode mode = hipBoundaryModeTrap) {                               \
+                         pk_surfaceBoundaryMode mode = pk_boundaryModeTrap) {                               \
     T value{};                                                                                              \
     if (const char* bytes = pk_detail::surface_bytes(surface, sizeof(T), __VA_ARGS__, mode)) {              \
       __builtin_memcpy(static_cast<void*>(&value), __builtin_assume_aligned(bytes, alignof(T)), sizeof(T)); \
@@ -312,12 +314,12 @@ PK_DEVICE void pk_tex2Dgather(T* result, pk_textureObject_t handle, float x, flo
   }                                                                                                         \
   template <class T>                                                                                        \
   PK_DEVICE void name##read(T* result, pk_surfaceObject_t surface, PK_LIST parameters,                      \
-                            hipSurfaceBoundaryMode mode = hipBoundaryModeTrap) {                            \
+                            pk_surfaceBoundaryMode mode = pk_boundaryModeTrap) {                            \
     *result = name##read<T>(surface, PK_LIST arguments, mode);                                              \
   }                                                                                                         \
   template <class T>                                                                                        \
   PK_DEVICE void name##write(T value, pk_surfaceObject_t surface, PK_LIST parameters,                       \
-                             hipSurfaceBoundaryMode mode = hipBoundaryModeTrap) {                           \
+                             pk_surfaceBoundaryMode mode = pk_boundaryModeTrap) {                           \
     if (char* bytes = pk_detail::surface_bytes(surface, sizeof(T), __VA_ARGS__, mode)) {                    \
       __builtin_memcpy(__builtin_assume_aligned(bytes, alignof(T)), &value, sizeof(T));                     \
     }                                                                                                       \
@@ -332,4 +334,4 @@ PK_SURFACE(pk_surfCubemapLayered, (int x, int y, int layer_face), (x, y, layer_f
 #undef PK_SURFACE
 #undef PK_LIST
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

@@ -1,28 +1,23 @@
-// Written by portkit. CUDA's 32-lane warps on any wave size: each half of a 64-lane wave is one warp.
+// Written by portkit. CUDA's 32-lane warps: a SYCL sub-group, an AMD wave, or each half of a 64-lane wave.
 #pragma once
 
 #include "portkit_base.h"
 
 constexpr int pk_warpSize = 32;
 
-#ifdef __HIP__
+#ifdef PK_KERNELS
 
 namespace pk_detail {
 
 constexpr unsigned all_lanes = 0xffffffffu;
-
-PK_DEVICE unsigned wave_lane() { return __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0)); }
-PK_DEVICE unsigned thread_in_block() { return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x; }
-PK_DEVICE unsigned threads_in_block() { return blockDim.x * blockDim.y * blockDim.z; }
 
 // The value that a lane of this thread's own warp holds. Lanes that only receive often pass an unset variable.
 template <class T>
 PK_DEVICE T read_lane(__attribute__((maybe_undef)) T value, unsigned lane) {
   int words[(sizeof(T) + 3) / 4] = {};
   __builtin_memcpy(words, &value, sizeof(T));
-  const int address = ((wave_lane() & 32) | (lane & 31)) << 2;
 #pragma unroll
-  for (int& word : words) word = __builtin_amdgcn_ds_bpermute(address, word);
+  for (int& word : words) word = read_word(word, lane);
   __builtin_memcpy(static_cast<void*>(&value), words, sizeof(T));
   return value;
 }
@@ -41,7 +36,7 @@ using Promoted = typename Promotion<T>::type;
 
 }  // namespace pk_detail
 
-PK_DEVICE unsigned pk_lane_id() { return pk_detail::wave_lane() & 31; }
+PK_DEVICE unsigned pk_lane_id() { return pk_detail::lane(); }
 PK_DEVICE unsigned pk_warp_id() { return pk_detail::thread_in_block() / 32; }
 PK_DEVICE unsigned pk_lanemask_eq() { return 1u << pk_lane_id(); }
 PK_DEVICE unsigned pk_lanemask_lt() { return pk_lanemask_eq() - 1; }
@@ -49,22 +44,13 @@ PK_DEVICE unsigned pk_lanemask_le() { return pk_lanemask_lt() | pk_lanemask_eq()
 PK_DEVICE unsigned pk_lanemask_gt() { return ~pk_lanemask_le(); }
 PK_DEVICE unsigned pk_lanemask_ge() { return ~pk_lanemask_lt(); }
 
-// A wave runs in step, so this only has to order the memory accesses on either side.
-PK_DEVICE void pk_syncwarp(unsigned = pk_detail::all_lanes) {
-  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
-  __builtin_amdgcn_wave_barrier();
-  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
-}
-
-// One step is 64 cycles, about 32 ns. CUDA promises only a pause of between none and twice the time.
-PK_DEVICE void pk_nanosleep(unsigned nanoseconds) {
-  for (unsigned steps = pk_detail::lesser(nanoseconds, 1000000u) / 512; steps; --steps) __builtin_amdgcn_s_sleep(16);
-  __builtin_amdgcn_s_sleep(1);
-}
+// The lanes run in step, so this only has to order the memory accesses on either side.
+PK_DEVICE void pk_syncwarp(unsigned = pk_detail::all_lanes) { pk_detail::order_lanes(); }
+PK_DEVICE void pk_nanosleep(unsigned nanoseconds) { pk_detail::sleep(pk_detail::lesser(nanoseconds, 1000000u)); }
 
 // Votes.
 
-PK_DEVICE unsigned pk_ballot(int predicate) { return __ballot(predicate) >> (pk_detail::wave_lane() & 32); }
+PK_DEVICE unsigned pk_ballot(int predicate) { return pk_detail::ballot(predicate); }
 PK_DEVICE unsigned pk_activemask() { return pk_ballot(1); }
 PK_DEVICE unsigned pk_ballot_sync(unsigned mask, int predicate) { return pk_ballot(predicate) & mask; }
 PK_DEVICE int pk_any_sync(unsigned mask, int predicate) { return pk_ballot_sync(mask, predicate) != 0; }
@@ -175,4 +161,4 @@ PK_REDUCE(pk_reduce_or_sync, unsigned, a | b)
 PK_REDUCE(pk_reduce_xor_sync, unsigned, a ^ b)
 #undef PK_REDUCE
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

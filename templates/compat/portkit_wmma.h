@@ -4,7 +4,7 @@
 #include "portkit_half.h"
 #include "portkit_matrix.h"
 
-#ifdef __HIP__
+#ifdef PK_KERNELS
 
 namespace nvcuda::wmma {
 
@@ -26,7 +26,7 @@ namespace detail {
 // The element as the tensor core reads it.
 template <class T>
 using Number = std::conditional_t<std::is_same_v<T, __half>, pk_f16,
-                                  std::conditional_t<std::is_same_v<T, __hip_bfloat16>, pk_bf16, T>>;
+                                  std::conditional_t<std::is_same_v<T, pk_bfloat16>, pk_bf16, T>>;
 
 struct Place {
   unsigned row, column;
@@ -119,4 +119,4 @@ PK_DEVICE void mma_sync(fragment<accumulator, M, N, K, D>& d, const fragment<mat
 
 }  // namespace nvcuda::wmma
 
-#endif  // __HIP__
+#endif  // PK_KERNELS

@@ -41,7 +41,7 @@ def test_rows_are_unique_and_name_headers_that_exist():
 
 def closure(header):
     nested = re.findall(r'#include "(.*)"', (COMPAT / header).read_text())
-    return {header}.union(*map(closure, nested))
+    return {header}.union(*(closure(name) for name in nested if name in HEADERS))
 
 
 @pytest.mark.needs("hip")

@@ -66,7 +66,8 @@ def within(tokens: list[int], span: range) -> list[int]:
     return tokens[bisect_left(tokens, span.start) : bisect_left(tokens, span.stop)] if span else []
 
 
-def waits_for_block(draft: PortDraft, token: int) -> bool:
+def waits_for_block(draft: PortDraft, token: int, groups: frozenset[str] = _BLOCK_GROUP) -> bool:
+    """`groups` are the kinds of cooperative group whose `sync` counts."""
     words, function = draft.words, draft.outline.function_at(token)
     if function is None or words[draft.source.after_template(token + 1)] not in ("(", ";"):
         return False
@@ -74,9 +75,9 @@ def waits_for_block(draft: PortDraft, token: int) -> bool:
         return words[token - 1] not in (".", "->")
     group = words[token - 2] if words[token - 1] == "." else words[token + 2]
     if group == ")":
-        return words[token - 4] in _BLOCK_GROUP
+        return words[token - 4] in groups
     mentions = within(draft.source.occurrences.get(group, []), range(function.parameters.start, token))
-    return group in _BLOCK_GROUP or any(_BLOCK_GROUP.intersection(words[i - 2 : i + 5]) for i in mentions[:1])
+    return group in groups or any(groups.intersection(words[i - 2 : i + 5]) for i in mentions[:1])
 
 
 def _check_barriers(draft: PortDraft, control: Control, barriers: list[int]) -> None:

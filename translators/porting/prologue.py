@@ -19,9 +19,14 @@ def add_prologue(draft: PortDraft, runtime: str, states_arch: bool, path_to: Cal
     wanted = {runtime: {source.whole}} if runtime else {}
     first = [line for line in draft.lines if line.startswith("#if")]
     wanted = {line: _arms(draft, draft.lines[line]) for line in first} | wanted
-    for header in sorted(draft.needs, key=lambda header: (header != arch, header)):
-        tokens = [token for token in draft.needs[header] if not _is_included_before(draft, header, token)]
-        wanted.setdefault(f'#include "{path_to(header)}"', _arms(draft, tokens))
+    needed = {
+        header: _arms(draft, [token for token in tokens if not _is_included_before(draft, header, token)])
+        for header, tokens in draft.needs.items()
+    }
+    everywhere = [header for header, arms in needed.items() if source.whole in arms and header != arch]
+    implied = {inner for header in everywhere for inner in draft.tables.closure([header])[1:]}
+    for header in sorted(needed.keys() - implied, key=lambda header: (header != arch, header)):
+        wanted[f'#include "{path_to(header)}"'] = needed[header]
     wanted |= {line: _arms(draft, tokens) for line, tokens in sorted(draft.lines.items()) if line not in first}
     lines: dict[Arm, list[str]] = defaultdict(list)
     for line, arms in wanted.items():

@@ -17,7 +17,7 @@ def survey(draft: PortDraft, libraries: set[str]) -> Shared:
     """`libraries` are those whose headers its units include."""
     shared, source = Shared(), draft.source
     candidates = (draft.tables.plain_names & source.vocabulary) - NVCC_OVERLOADS
-    candidates |= {"texture", "surface", *draft.tables.scoped_names["cub"]} & source.vocabulary
+    candidates |= {"texture", "surface", *draft.tables.scoped_names.get("cub", ())} & source.vocabulary
     scopes: dict[str, list[range]] = defaultdict(list)
     if candidates:
         for found in declarations(draft.outline, candidates, lambda token: draft.tree.is_declared_at(token)):

@@ -68,9 +68,12 @@ class Translation(ABC, Generic[D]):
     def apply_rules(self, drafts: list[D]) -> None:
         """`drafts` are the author's files, which by now know what their units declare."""
 
-    @abstractmethod
+    def prepare(self, drafts: list[D]) -> None:
+        """For what a language must learn about the author's files before any name is ported."""
+
     def runtime_include(self, draft: D) -> str:
         """The line that must lead a file, if any."""
+        return ""
 
     def foreign_arms(self) -> set[Arm]:
         return set()
@@ -88,6 +91,7 @@ class Translation(ABC, Generic[D]):
         self.settle_sides()
         self._find_native()
         theirs = [draft for source, draft in self.drafts.items() if not _is_ours(source)]
+        self.prepare(theirs)
         self._survey(theirs)
         self.apply_rules(theirs)
         support = self._link()

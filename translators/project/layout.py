@@ -115,7 +115,7 @@ class Layout:
             if (
                 is_header
                 and self._is_among_inputs(home)
-                and not any(file in changed for file in project.closure(source))
+                and not any(file in changed or file in project.overlaid for file in project.closure(source))
             ):
                 self.destinations[source] = path
 

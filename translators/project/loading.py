@@ -54,6 +54,8 @@ class Project:
     others: list[Path] = field(default_factory=list)
     links: dict[Path, Path] = field(default_factory=dict)
     refused: list[Diagnostic] = field(default_factory=list)
+    # Those whose text is not their file's.
+    overlaid: set[Source] = field(default_factory=set)
 
     def closure(self, root: Source) -> list[Source]:
         """`root` and all that it includes, under any #if."""
@@ -174,7 +176,9 @@ class _Loader:
                 )
                 return None
             text = self.request.overlay.get(path, text)
-            self._by_real_path[real] = self.project.sources[path] = Source(text, shown(path), encoding)
+            source = self._by_real_path[real] = self.project.sources[path] = Source(text, shown(path), encoding)
+            if path in self.request.overlay:
+                self.project.overlaid.add(source)
         return self._by_real_path[real]
 
     def _follow(self, path: Path, flags: Flags) -> None:

@@ -1,0 +1,195 @@
+// Written by portkit. Launches a function as an nd_range kernel with sub-groups of 32:
+//
+//   scale<float><<<grid, block>>>(x, 2);   becomes   pk_launch(PK_KERNEL(scale<float>), grid, block)(x, 2);
+#pragma once
+
+#include <map>
+
+#include "portkit_sycl_runtime.h"
+
+namespace pk_detail {
+
+struct Shape {
+  dim3 grid, block;
+  size_t shared_bytes;
+  pk_stream_t stream;
+};
+
+// CUDA passes any object to a kernel as its bytes, and runs no constructor on the way.
+template <class T>
+struct Bytewise {
+  alignas(T) char bytes[sizeof(T)];
+
+  explicit Bytewise(const T& value) { __builtin_memcpy(bytes, static_cast<const void*>(&value), sizeof bytes); }
+  PK_DEVICE T& get() const { return *const_cast<T*>(reinterpret_cast<const T*>(bytes)); }
+};
+template <class T>
+struct Plain {
+  T value;
+
+  PK_DEVICE const T& get() const { return value; }
+};
+template <class T>
+using Passed = std::conditional_t<std::is_arithmetic_v<T> || std::is_object_v<std::remove_pointer_t<T>> && std::is_pointer_v<T>,
+                                  Plain<T>, Bytewise<T>>;
+
+template <class Body>
+struct Kernel {
+  Body body;
+
+  void operator()(sycl::nd_item<3> item) const {
+    // Without some call on the sub-group, a CPU may run its lanes one after the other.
+    sycl::group_barrier(item.get_sub_group());
+    body();
+  }
+  auto get(oneapi::properties_tag) const { return oneapi::properties{oneapi::sub_group_size<32>}; }
+};
+
+inline pk_error_t check(const Shape& shape) {
+  const dim3 grid = shape.grid, block = shape.block;
+  const unsigned long long threads = 1ull * block.x * block.y * block.z;
+  if (threads - 1 >= 1024 || block.z > 64 || grid.x - 1 >= INT_MAX || grid.y - 1 >= 65535 || grid.z - 1 >= 65535)
+    return pk_errorInvalidConfiguration;
+  static const size_t most_shared = runtime().device.get_info<sycl::info::device::local_mem_size>() - dynamic_alignment;
+  return shape.shared_bytes > most_shared ? pk_errorInvalidValue : pk_success;
+}
+
+inline pk_error_t start(const Shape& shape, const std::function<void(sycl::handler&)>& command) {
+  return attempt([&] {
+    if (const pk_error_t error = check(shape)) return error;
+    for (const auto& prepare : std::exchange(preparations(), {})) prepare();
+    submit(shape.stream, [command](sycl::queue& queue) { return queue.submit(command); });
+    return pk_success;
+  });
+}
+
+template <class Function, class... Arguments>
+pk_error_t launch(const Shape& shape, Function function, Arguments... arguments) {
+  const auto body = [=] { function.get()(arguments.get()...); };
+  return start(shape, [=](sycl::handler& handler) {
+    oneapi::properties scratch{oneapi::work_group_scratch_size(shape.shared_bytes + dynamic_alignment)};
+    const oneapi::launch_config configuration{range_of(shape.grid, shape.block), scratch};
+    oneapi::nd_launch(handler, configuration, Kernel<decltype(body)>{body});
+  });
+}
+
+// SYCL cannot call through a pointer, so each kernel whose address is taken leaves a way to launch it here.
+
+using Launcher = pk_error_t (*)(const Shape&, void** arguments);
+
+inline std::map<const void*, Launcher>& launchers() {
+  static std::map<const void*, Launcher> known;
+  return known;
+}
+
+template <auto Function>
+struct Call {
+  template <class... Arguments>
+  PK_DEVICE void operator()(Arguments&&... arguments) const {
+    Function(arguments...);
+  }
+};
+
+template <auto Function, class... Parameters, size_t... Index>
+Launcher launcher_of(std::index_sequence<Index...>) {
+  return [](const Shape& shape, void** arguments) {
+    return launch(shape, Bytewise(Call<Function>()), Passed<Parameters>{*static_cast<Parameters*>(arguments[Index])}...);
+  };
+}
+template <auto Function, class... Parameters>
+bool enrol(void (*)(Parameters...)) {
+  const Launcher launcher = launcher_of<Function, Parameters...>(std::index_sequence_for<Parameters...>());
+  return launchers().emplace(reinterpret_cast<const void*>(Function), launcher).second;
+}
+template <auto Function>
+inline const bool is_enrolled = enrol<Function>(Function);
+
+inline pk_error_t launch_at(const void* address, const Shape& shape, void** arguments) {
+  const auto found = launchers().find(address);
+  if (found != launchers().end()) return found->second(shape, arguments);
+  fprintf(stderr, "a kernel was launched through a pointer that did not come from pk_kernel<NAME>\n");
+  return fail(pk_errorInvalidDeviceFunction);
+}
+
+// What stands before <<<: one function, a pointer to one, or a name that only the arguments can resolve.
+
+template <class... Parameters>
+struct OneFunction {};
+struct ManyFunctions {};
+
+struct Classify {
+  template <class... Parameters>
+  OneFunction<Parameters...> operator()(void (&)(Parameters...)) const {
+    return {};
+  }
+  template <class Pointer, class = std::enable_if_t<std::is_pointer_v<Pointer>>>
+  Pointer operator()(const Pointer& pointer) const {
+    return pointer;
+  }
+};
+
+template <class Function, class Kind = ManyFunctions>
+struct Launch {
+  Function function;
+  Shape shape;
+
+  template <class... Arguments>
+  void operator()(Arguments... arguments) const {
+    launch(shape, Bytewise(function), Passed<Arguments>{arguments}...);
+  }
+};
+
+// Knowing the parameters, the host can convert what the device could not: a 0 or braces, an object, a double.
+template <class Function, class... Parameters>
+struct Launch<Function, OneFunction<Parameters...>> {
+  Function function;
+  Shape shape;
+
+  template <class... Arguments>
+  static constexpr bool travel_as_they_are() {
+    if constexpr (sizeof...(Arguments) != sizeof...(Parameters)) return true;
+    else if constexpr (!std::is_invocable_v<const Function&, Arguments&...>) return false;
+    else if constexpr (!(std::is_convertible_v<Arguments&, Parameters> && ...)) return true;
+    else return !((std::is_class_v<Arguments> || (std::is_same_v<Arguments, double> && std::is_same_v<Parameters, float>)) || ...);
+  }
+
+  template <class... Arguments, std::enable_if_t<travel_as_they_are<Arguments...>(), int> = 0>
+  void operator()(Arguments... arguments) const {
+    launch(shape, Bytewise(function), Passed<Arguments>{arguments}...);
+  }
+  void operator()(Parameters... arguments) const { launch(shape, Bytewise(function), Passed<Parameters>{arguments}...); }
+};
+
+template <class... Parameters>
+auto launch_through(void (*kernel)(Parameters...), Shape shape) {
+  return [=](Parameters... arguments) {
+    void* addresses[] = {(void*)&arguments..., nullptr};
+    launch_at(reinterpret_cast<const void*>(kernel), shape, addresses);
+  };
+}
+
+}  // namespace pk_detail
+
+#define PK_KERNEL(...)                                                                                   \
+  [&](auto&... pk_arguments) -> decltype(__VA_ARGS__(pk_arguments...)) { __VA_ARGS__(pk_arguments...); }, \
+  [&](auto pk_classify) -> decltype(pk_classify(__VA_ARGS__)) { return pk_classify(__VA_ARGS__); }
+
+template <class Function, class Inspect>
+auto pk_launch(Function function, Inspect inspect, dim3 grid, dim3 block, size_t shared_bytes = 0,
+               pk_stream_t stream = nullptr) {
+  using namespace pk_detail;
+  const Shape shape{grid, block, shared_bytes, stream};
+  if constexpr (!std::is_invocable_v<Inspect, Classify>) return Launch<Function>{function, shape};
+  else if constexpr (std::is_pointer_v<decltype(inspect(Classify()))>) return launch_through(inspect(Classify()), shape);
+  else return Launch<Function, decltype(inspect(Classify()))>{function, shape};
+}
+
+// The address of a kernel, by which it can be launched.
+template <auto Function>
+constexpr auto pk_kernel = (static_cast<void>(&pk_detail::is_enrolled<Function>), Function);
+
+template <class Kernel>
+pk_error_t pk_launchKernel(Kernel* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes = 0,
+                           pk_stream_t stream = nullptr) {
+  return pk_detail::launch_at((const void*)kernel, {grid, block, shared_bytes, stream}, arguments);
+}

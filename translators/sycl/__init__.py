@@ -1,0 +1,1 @@
+"""CUDA to SYCL."""
