@@ -23,9 +23,11 @@ class Schedule:
     # How many iterations, or blocks to a multiprocessor, ahead the largest loads are asked of the cache. 0 for none.
     prefetch: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8)})
     # On NVIDIA, how many blocks must fit on a multiprocessor at once, which caps their registers.
-    resident: int | None = field(default=None, metadata={"tune": (None, 2, 4, 6, 8, 12)})
+    resident: int | None = field(default=None, metadata={"tune": (None, 2, 3, 4, 5, 6, 8)})
     # On a chip with clusters, how many blocks the warps are spread over where they meet only to reduce. 1 for none.
     cluster: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8)})
+    # Among how many blocks a loop that only adds things up is split. 1 for none.
+    split: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8, 32)})
 
     def __post_init__(self) -> None:
         if not isinstance(self.tiles, Mapping):

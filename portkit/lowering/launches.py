@@ -19,6 +19,7 @@ from portkit.variant import Range
 # Two warp groups of consumers get more registers than an even share by taking them from a whole group of producers.
 _REBALANCED_WARPS = 8
 _CONSUMER_REGISTERS, _PRODUCER_REGISTERS = 232, 40
+_THREADS_PER_MULTIPROCESSOR = 2048
 
 
 def lower_grid(ctx: Context, name: str) -> Launch:
@@ -64,9 +65,13 @@ def lower_grid(ctx: Context, name: str) -> Launch:
         threads,
         ctx.profile.lanes,
         _summary(ctx),
-        resident_blocks=1 if rings else None,
+        resident_blocks=_resident_blocks(ctx, threads) or (1 if rings else None),
         cluster=spread,
     )
+
+
+def _resident_blocks(ctx: Context, threads: int) -> int | None:
+    return ctx.tiling.resident and min(ctx.tiling.resident, _THREADS_PER_MULTIPROCESSOR // threads)
 
 
 def _cells_are_alike(ctx: Context) -> bool:
@@ -76,7 +81,7 @@ def _cells_are_alike(ctx: Context) -> bool:
 
 def _split_roles(ctx: Context, producing: st.Block, consuming: st.Block) -> int:
     """Returns the number of threads added for the producer."""
-    code, rebalanced = ctx.code, ctx.tiling.warps == _REBALANCED_WARPS
+    code, rebalanced = ctx.code, ctx.tiling.warps == _REBALANCED_WARPS and (ctx.tiling.resident or 1) == 1
     # `ctx.thread` is known to be a consumer's, which would fold these tests away.
     anyone = Op(i32, "thread_index")
     with code.nested() as producer:

@@ -20,7 +20,6 @@ from portkit.schedule import Schedule
 from portkit.variant import TensorFacts, Variant
 
 _MOST_PRESSURE = 8
-_THREADS_PER_MULTIPROCESSOR = 2048
 
 
 def lower(
@@ -49,19 +48,12 @@ def lower(
         launches = tuple(_fit(tiled, n, known, profile, fewest, suffix) for n in range(len(tiled.tilings)))
         needed = max((launch.shared_bytes for launch in launches), default=0)
         if needed <= profile.shared_bytes:
-            return LaunchPlan(tiled.program, tuple(_capped(launch, profile, schedule) for launch in launches))
+            return LaunchPlan(tiled.program, launches)
     raise ScheduleError(
         f"`{program.name}` needs {needed} bytes of shared memory, and {profile.name} has {profile.shared_bytes}",
         "give the schedule smaller tiles or fewer stages",
         program.grids[0].location,
     )
-
-
-def _capped(launch: Launch, profile: Profile, schedule: Schedule) -> Launch:
-    """A launch with warp roles has divided up the registers already."""
-    if profile.vendor != "nvidia" or not schedule.resident or launch.resident_blocks:
-        return launch
-    return replace(launch, resident_blocks=min(schedule.resident, _THREADS_PER_MULTIPROCESSOR // launch.threads))
 
 
 def _with_workspaces(variant: Variant, program: ir.Program) -> Variant:

@@ -182,7 +182,15 @@ class _Deferring(Overlap):
         self.ring.release(ctx, self.busy)
 
 
-DEFER = None
+def _can_defer(ctx: Context, loop: ir.Loop, dots: Sequence[ir.Value]) -> bool:
+    """Shallow products end so soon that taking turns hides them as well."""
+    return (
+        len(dots) == 2
+        and all(isinstance(statement, ir.Let) for statement in loop.body)
+        and dots[1] in ctx.layouts.left_in_registers
+        and ctx.survey.dots[dots[1]].left.dtype.bytes == 2
+        and not _is_shallow(ctx, dots[0])
+    )
 
 
 def _is_shallow(ctx: Context, product: ir.Value) -> bool:
@@ -227,15 +235,7 @@ def plan_overlap(ctx: Context, loop: ir.Loop, ring: TensorRing) -> Overlap:
     if len(dots) > 1 and (last := running.get(results[-1])):
         until_first = ir.walk(loop.body[: loop.body.index(dots[0]) + 1])
         if not any(last.inside in ir.uses(statement) for statement in until_first):
-            is_flat = all(isinstance(statement, ir.Let) for statement in loop.body)
-            is_narrow = survey.dots[last.updated].left.dtype.bytes == 2
-            if (
-                (not _is_shallow(ctx, results[0]) if DEFER is None else DEFER)
-                and len(dots) == 2
-                and is_flat
-                and is_narrow
-                and last.updated in layouts.left_in_registers
-            ):
+            if _can_defer(ctx, loop, results):
                 return _Deferring(ctx, ring, loop, dots[0], last)
             return _Alternating(ctx, ring, results[0], last)
     return Overlap(ring)

@@ -33,6 +33,8 @@ class Tiling:
     shifted: Mapping[ir.Axis, Anchor] = field(default_factory=dict)
     # How many blocks the warps may be spread over.
     cluster: int = 1
+    # How many blocks must fit on a multiprocessor, if that is to bound their registers.
+    resident: int | None = None
 
     def shape(self, axes: Sequence[ir.Axis]) -> tuple[int, ...]:
         return tuple(self.sizes[axis] for axis in axes)
@@ -91,6 +93,7 @@ class _Chooser:
             self.schedule.prefetch or 0,
             shifted,
             self._cluster(warps),
+            self.schedule.resident if self.profile.vendor == "nvidia" else None,
         )
 
     def _warps(self) -> int:

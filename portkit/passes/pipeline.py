@@ -9,6 +9,7 @@ from portkit.passes.building import FreshNames, loop_axes
 from portkit.passes.choose_tiles import Tiling, choose_tiles
 from portkit.passes.expand_argmax import expand_argmax
 from portkit.passes.scale_exponents import scale_exponents
+from portkit.passes.split_sums import split_sums
 from portkit.passes.stream_axes import stream_axes
 from portkit.passes.zero_atomic_outputs import zero_atomic_outputs
 from portkit.profiles.model import Profile
@@ -46,12 +47,22 @@ def tile_program(
         program = rewrite(program)
     fresh = FreshNames(program)
     grids, tilings, tensors = [], [], list(program.tensors)
-    for grid in program.grids:
-        tiling = choose_tiles(grid, variant, profile, schedule, powers_of_two=powers_of_two, pressure=pressure)
-        grid, tiling, scratch = stream_axes(grid, refit(grid, tiling) if refit else tiling, fresh)
-        grids.append(grid)
-        tilings.append(tiling)
-        tensors += scratch
+
+    def choose(grid: ir.Grid, schedule: Schedule) -> Tiling:
+        return choose_tiles(grid, variant, profile, schedule, powers_of_two=powers_of_two, pressure=pressure)
+
+    for whole in program.grids:
+        pieces = [(whole, choose(whole, schedule))]
+        if split := split_sums(*pieces[0], variant, profile, schedule.split, fresh):
+            partial_sums, totals, scratch = split
+            # A shifted origin needs a loop that starts at 0.
+            pieces = [(partial_sums, replace(pieces[0][1], shifted={})), (totals, choose(totals, Schedule()))]
+            tensors += scratch
+        for piece, tiling in pieces:
+            grid, tiling, scratch = stream_axes(piece, refit(piece, tiling) if refit else tiling, fresh)
+            grids.append(grid)
+            tilings.append(tiling)
+            tensors += scratch
     return TiledProgram(replace(program, grids=tuple(grids), tensors=tuple(tensors)), tuple(tilings))
 
 

@@ -127,7 +127,9 @@ def _schedule(draft: Draft, program: ir.Program) -> Schedule:
         if ir.LoopAxis(loop.index) in live and turns * more <= _MOST_TILES and draft.chance(0.8):
             tiles[loop.index], turns = tile, turns * more
     hold = draft.pick(None, None, 16, 32) if max(draft.sizes.values()) < 300 else draft.pick(None, None, 256)
-    return Schedule(tiles=tiles, warps=draft.pick(None, 1, 2, 4), stages=draft.pick(None, None, 1, 2, 3), hold=hold)
+    warps, stages = draft.pick(None, 1, 2, 4), draft.pick(None, None, 1, 2, 3)
+    cluster, split = draft.pick(None, 2, 4), draft.pick(None, 3)
+    return Schedule(tiles=tiles, warps=warps, stages=stages, hold=hold, cluster=cluster, split=split)
 
 
 def restride(array: Array, rng: np.random.Generator) -> Array:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import heapq
 import math
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -25,8 +26,8 @@ _DOT_TILES = (16, 256)
 _LONGEST_TILE = 1 << 15
 _CHUNKS = (1024, 2048, 4096)
 _MOST_STAGES = 8
-# The fields of a schedule whose whole effect shows in a tiling.
-_SIZING = ("tiles", "hold")
+# The fields of a schedule whose whole effect shows in the grids and their tilings.
+_SIZING = ("tiles", "hold", "split")
 _COPIED = [field.name for field in dataclasses.fields(Tiling) if hasattr(Schedule, field.name)]
 _EXPLORED = 150
 # The defaults know things that the model does not, so each step away from them must promise this much.
@@ -120,10 +121,11 @@ class Space:
         tilings = [
             (sorted(map(str, one.sizes.items())), [getattr(one, name) for name in _COPIED]) for one in tiled.tilings
         ]
-        return repr((tilings, others))
+        return repr((tilings, [grid.extents for grid in tiled.program.grids], others))
 
     def _add_knobs(self, default: TiledProgram) -> None:
-        profile, usual = self._job.profile, {a: n for tiling in default.tilings for a, n in tiling.sizes.items()}
+        # The grid that ends a split sum has the same loops as the one before it, and follows no schedule.
+        profile, usual = self._job.profile, ChainMap(*(dict(tiling.sizes) for tiling in default.tilings))
         surveys = [Survey(grid) for grid in self._job.program.grids]
         longest_whole = 0
         for survey in surveys:

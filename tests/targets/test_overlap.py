@@ -30,7 +30,7 @@ def to_the_end(q: pk.Tensor, k: pk.Tensor, v: pk.Tensor, out: pk.Tensor):
         out[g, i, :] = acc
 
 
-def operands(groups=7, rows=4096, keys=600, depth=64):
+def operands(groups=7, rows=4096, keys=600, depth=128):
     rng = np.random.default_rng(0)
     shapes = {"q": (groups, rows, depth), "k": (keys, depth), "v": (keys, depth)}
     return {name: rng.integers(-1, 2, shape).astype(ml_dtypes.bfloat16) for name, shape in shapes.items()}
@@ -53,7 +53,7 @@ def test_the_second_product_runs_under_the_elementwise_work():
 @pytest.mark.gpu
 @pytest.mark.parametrize("schedule", [{}, {"stages": 2}, {"tiles": {"i": 64, "j": 32}, "warps": 4}], ids=str)
 def test_loops_of_no_iteration_one_and_several(schedule):
-    arrays, out = operands(), np.empty((7, 4096, 64), np.float32)
+    arrays, out = operands(), np.empty((7, 4096, 128), np.float32)
     runner_for("cuda-gpu", to_the_end, pk.Schedule(**schedule))(**arrays, out=out)
     np.testing.assert_array_equal(out, expected(**arrays, spans=[slice(128 * g, None) for g in range(7)]))
 
