@@ -46,6 +46,8 @@ class Traffic:
         full = next_power_of_two(elements // (lanes * _ELEMENTS_PER_THREAD))
         if self._scatters():
             wanted = max(2 * full, usual)
+        elif self._carries_a_row():
+            wanted = max(full, min(2 * full, 2 * usual), usual)
         else:
             wanted = max(full, min(2 * full, usual) if self._streams_through(is_serial) else usual)
         return min(wanted, max((elements & -elements) // (lanes * VECTOR_ELEMENTS), 1))
@@ -62,6 +64,12 @@ class Traffic:
             for store in self._survey.stores
             for index in store.indices
         )
+
+    def _carries_a_row(self) -> bool:
+        """Few such blocks fit on one of NVIDIA's multiprocessors, so each needs more warps to keep its loads coming."""
+        carried = (axis for loop in self._survey.loops.values() for c in loop.carries for axis in c.inside.axes)
+        is_wide = any(isinstance(axis, ir.WholeAxis) and axis != ir.UNIT for axis in carried)
+        return self._profile.vendor == "nvidia" and is_wide
 
     def _shares_rows(self) -> bool:
         """Whether neighbouring rows load the same elements, as in a stencil."""
