@@ -9,6 +9,7 @@ from portkit.translators.draft import Surroundings
 from portkit.translators.hip import hazards
 from portkit.translators.hip.build_files import port_build_file
 from portkit.translators.hip.calls import port_calls, port_string_lists
+from portkit.translators.hip.device_pointers import port_device_pointers
 from portkit.translators.hip.draft import HIP, HipDraft, Settings
 from portkit.translators.hip.includes import include_thrust_algorithms, prepare_libraries
 from portkit.translators.hip.operators import forward_scalars, prefer_own_operators, vector_aliases
@@ -29,12 +30,14 @@ from portkit.translators.project.loading import Request
 from portkit.translators.result import Port, PortedFile
 from portkit.translators.source.model import Arm, Source
 
+_RUNTIME = "#include <hip/hip_runtime.h>"
 _RULES: tuple[Callable[[HipDraft], None], ...] = (
     port_predefined,
     rename,
     hazards.avoid_hip_names,
     include_thrust_algorithms,
     port_calls,
+    port_device_pointers,
     port_string_lists,
     port_pytorch,
     prefer_own_operators,
@@ -95,8 +98,14 @@ class _ToHip(Translation[HipDraft]):
 
     def runtime_include(self, draft: HipDraft) -> str:
         source = draft.source
-        needs_runtime = self.is_cuda_unit(source) and not draft.is_native and bool(source.code or source.includes)
-        return "#include <hip/hip_runtime.h>" if needs_runtime and not _starts_with_runtime(draft) else ""
+        if draft.is_native or source not in self.units or _starts_with_runtime(draft):
+            return ""
+        if self.is_cuda_unit(source):
+            return _RUNTIME if source.code or source.includes else ""
+        # hipcc compiles these as HIP too, so their headers' arms for nvcc come alive.
+        has_device_arms = any("__CUDACC__" in file.vocabulary for file in self.units[source])
+        is_cpp = source.path.suffix in (".cpp", ".cc", ".cxx")
+        return f"#ifdef __HIPCC__\n{_RUNTIME}\n#endif" if is_cpp and has_device_arms else ""
 
     def port_other(self, path: Path, destination: Path) -> PortedFile | None:
         return port_build_file(path, destination)
