@@ -2,6 +2,7 @@
 
 import importlib
 from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from portkit.diagnostics import Diagnostic
@@ -25,19 +26,20 @@ class Target:
     lifts: bool = False
 
     def port(self, request: "Request", placement: "Placement", settings: "Settings") -> "Port":
-        module = importlib.import_module(f"{__package__}.{self.package}.port")
-        port: Port = getattr(module, f"port_to_{self.name}")(request, placement, settings)
+        port: Port = getattr(self._module("port"), f"port_to_{self.name}")(request, placement, settings)
         return port
 
     def check(self, port: "Port", arch: str | None) -> "Port":
         """The written port, with what its check found."""
-        problems = self.problems(port, arch)
-        evidence = Evidence.COMPILED
-        return replace(port, problems=(*port.problems, *problems), checked_for=arch or self.arch, evidence=evidence)
+        arch = arch or self.arch
+        evidence = self._module("check").evidence(arch) if self.lifts else Evidence.COMPILED
+        return replace(port, problems=(*port.problems, *self.problems(port, arch)), checked_for=arch, evidence=evidence)
 
     def problems(self, port: "Port", arch: str | None) -> list[Diagnostic]:
-        module = importlib.import_module(f"{__package__}.{self.package}.check")
-        return list(module.check_port(port, arch or self.arch))
+        return list(self._module("check").check_port(port, arch or self.arch))
+
+    def _module(self, name: str) -> ModuleType:
+        return importlib.import_module(f"{__package__}.{self.package}.{name}")
 
 
 TARGETS = {

@@ -96,6 +96,8 @@ def judge(result: ProgramResult) -> tuple[str, str]:
     if result.exit_status == 0 and not re.search(r"\bFAIL(?:ED)?\b|Test failed", result.stdout):
         return "passes", ""
     last_words = " ".join((result.stdout + result.stderr).split()[-40:])
+    if "shared-memory race" in result.stderr:
+        return "stopped at a race", last_words
     return "waived" if result.exit_status == WAIVED else "FAILS", last_words
 
 

@@ -174,6 +174,7 @@ def test_cmake_settings_and_pytorch_headers(tmp_path):
         "set_source_files_properties(${PORTKIT_HIP_SOURCES} PROPERTIES LANGUAGE HIP)",
         "add_executable(demo a.cu)",
         "target_compile_options(demo PRIVATE $<$<COMPILE_LANGUAGE:HIP>:-fgpu-rdc>)",
+        "target_link_options(demo PUBLIC $<$<LINK_LANGUAGE:HIP>:-fgpu-rdc>)",
         "find_package(hipblas REQUIRED)",
         "target_link_libraries(demo hip::host roc::hipblas)",
     ]

@@ -3,9 +3,10 @@
 import itertools
 import math
 import operator
+import subprocess
 
 import pytest
-from support.porting import port
+from support.porting import make_files, port, translate
 
 from portkit.backends.programs import run_program
 
@@ -88,3 +89,42 @@ def test_pairs_are_ordered_only_if_both_halves_are(printed_by):
         for _ in ("half2", "bfloat162")
     ]
     assert list(map(int, printed.split())) == expected
+
+
+@pytest.mark.needs("hip")
+def test_arithmetic_on_a_device_pointer_counts_bytes(tmp_path):
+    ported = port(
+        tmp_path,
+        """
+        #include <cstdio>
+        #include <cuda.h>
+        struct Pool { CUdeviceptr base; int used; };
+        CUdeviceptr third(CUdeviceptr* first, int step) { return *first + 2 * step; }
+        int main() {
+          CUdeviceptr start, many[2], *chosen = many;
+          cudaMalloc((void**)&start, 64);
+          Pool pool{start, 4};
+          many[0] = pool.base + pool.used;
+          many[1] = third(chosen + 0, 8);
+          CUdeviceptr last = many[1];
+          last += 3;
+          { int start = 5; printf("%d ", start + 1); }
+          printf("%d %d %d", int(many[0] - start), int(last - start), int((char*)((float*)start + 2) - (char*)start));
+        }
+        """,
+    )
+    assert run_program([ported.path]).stdout == "6 4 23 8"
+
+
+def test_integer_operations_on_a_device_pointer_are_reported(tmp_path):
+    ported = port(tmp_path, "#include <cuda.h>\nbool aligned(CUdeviceptr p) {\n  return p % 16 == 0;\n}")
+    assert ported.found() == [("signature", 3)]
+
+
+@pytest.mark.needs("hip")
+def test_a_host_file_builds_when_hipcc_takes_it_for_hip(tmp_path):
+    pair = "#ifdef __CUDACC__\ntypedef float2 Pair;\n#else\nstruct Pair { float x, y; };\n#endif\n"
+    make_files(tmp_path / "in", {"pair.h": pair, "host.cpp": '#include "pair.h"\nfloat x(Pair p) { return p.x; }\n'})
+    result = translate(tmp_path / "in", "--check")
+    assert result.exit_code == 0, result.output
+    subprocess.run(["g++", "-fsyntax-only", tmp_path / "in-hip/host.cpp"], check=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from portkit.diagnostics import Diagnostic
@@ -29,10 +30,15 @@ _RESPELLINGS = tuple(
         (r"\bCMAKE_CUDA_(?=STANDARD|EXTENSIONS|FLAGS|ARCHITECTURES|COMPILER\b)", "CMAKE_HIP_"),
         (r"^CUDA_(?=(?:STANDARD|STANDARD_REQUIRED|EXTENSIONS|ARCHITECTURES)$)", "HIP_"),
         (r"\b((?:COMPILE|LINK)_LANGUAGE:(?:\w+,)*)CUDA\b", r"\1HIP"),
+        (r"\bcuda_std_(?:03|11|14)\b", "hip_std_17"),
         (r"\bcuda_std_(?=\d)", "hip_std_"),
         (r"\bCUDAToolkit_(?=FOUND|INCLUDE_DIRS)", "hip_"),
     )
 )
+_RELOCATABLE = r"(?:-rdc|--relocatable-device-code)[= ]true"
+_COMPILE_APART = "target_compile_options({} PRIVATE $<$<COMPILE_LANGUAGE:HIP>:-fgpu-rdc>)"
+_LINK_TOGETHER = "target_link_options({} PUBLIC $<$<LINK_LANGUAGE:HIP>:-fgpu-rdc>)"
+_FALSE = frozenset({"OFF", "FALSE", "NO", "N", "0", ""})
 _FLAGS = tuple(
     (re.compile(rf"(?<![\w-]){pattern}(?![\w-])"), replacement)
     for pattern, replacement in (
@@ -40,7 +46,7 @@ _FLAGS = tuple(
         (r"--?(?:expt-)?(?:relaxed-constexpr|extended-lambda)|--?lineinfo|--generate-line-info", ""),
         (r"--?(?:gencode|generate-code|arch|gpu-architecture|code)[= ]+(?:[\w=,\[\]]|\$\{\w+\})+", ""),
         (r"(?:-Xptxas|--ptxas-options)[= ]+[\w=,-]+|--?maxrregcount[= ]+\d+", ""),
-        (r"(?:-rdc|--relocatable-device-code)[= ]true", "-fgpu-rdc"),
+        (_RELOCATABLE, "-fgpu-rdc"),
         (r"--default-stream[= ]per-thread", "-fgpu-default-stream=per-thread"),
         (r"(?:-Xcompiler|--compiler-options)[= ]([\w=+-]+)(?!,)", r"\1"),
     )
@@ -114,18 +120,23 @@ def _port_cmake(source: Source, is_list: bool) -> tuple[list[Edit], list[Diagnos
     used = (_TARGETS.get(name.removesuffix("_static")) for name in re.findall(r"CUDA::(\w+)", source.text))
     packages = sorted({target[1] for target in used if target} - {"hip"})
     names_cuda = bool(re.search(r"\.cu\b|\bCUDA\b", source.text))
+    has_host_language = any(name in _NAMES_LANGUAGES and words & {"C", "CXX"} for name, words in spelled)
     pending = [f"find_package({package} REQUIRED)" for package in packages]
     for command, (name, _) in zip(commands, spelled, strict=True):
         added = []
         if name in ("add_executable", "add_library", "target_sources") and is_list and names_cuda:
             added, names_cuda = list(_SOURCES), False
+        if name == "find_package" and command[1].text == "CUDAToolkit" and not has_host_language and is_list:
+            added = ["enable_language(CXX)"]  # HIP's package needs it.
         if pending and any("CUDA::" in word.text for word in command):
             added, pending = added + pending, []
+        start, end = command[0].start, command[-1].end
+        indent = source.text[source.text.rfind("\n", 0, start) + 1 : start]
+        joint = source.newline + (indent if indent.isspace() else "")
         if added:
-            start = command[0].start
-            indent = source.text[source.text.rfind("\n", 0, start) + 1 : start]
-            joint = source.newline + (indent if indent.isspace() else "")
             edits.append(Edit(start, start, joint.join([*added, ""]), "cmake"))
+        if following := _link_device_code(name, [word.text for word in command[1:-1]]):
+            edits.append(Edit(end, end, joint.join(["", *following]), "cmake"))
         for word, new in _port_command(name, command):
             if new != word.text:
                 edits.append(Edit(word.start, word.end, new, "cmake"))
@@ -135,6 +146,21 @@ def _port_cmake(source: Source, is_list: bool) -> tuple[list[Edit], list[Diagnos
                     left[0], Diagnostic("warning", "build", f"`{left[0]}` is not ported", place, help)
                 )
     return edits, list(diagnostics.values())
+
+
+def _link_device_code(name: str, arguments: list[str]) -> list[str]:
+    """CMake has no separable compilation for HIP, whose link needs the flag too."""
+    is_switched_on = any(
+        key.endswith("CUDA_SEPARABLE_COMPILATION") and value.strip('"').upper() not in _FALSE
+        for key, value in pairwise(arguments)
+    )
+    if name == "set" and is_switched_on:
+        return ['string(APPEND CMAKE_HIP_FLAGS " -fgpu-rdc")']
+    if name == "target_compile_options" and re.search(_RELOCATABLE, " ".join(arguments)):
+        return [_LINK_TOGETHER.format(arguments[0])]
+    named = takewhile(lambda word: word not in ("PROPERTIES", "PROPERTY"), arguments)
+    targets = [word for word in named if word not in ("TARGET", "APPEND")] if is_switched_on else []
+    return [line.format(target) for target in targets for line in (_COMPILE_APART, _LINK_TOGETHER)]
 
 
 def _port_command(name: str, command: list[_Word]) -> Iterator[tuple[_Word, str]]:
@@ -157,6 +183,8 @@ def _port_command(name: str, command: list[_Word]) -> Iterator[tuple[_Word, str]
             new = "hip"
         elif name == "find_package" and previous == "CUDAToolkit" and new[0].isdigit():
             new = ""
+        elif previous.endswith("CUDA_STANDARD") and new.strip('"') in ("03", "98", "11", "14"):
+            new = "17"  # The compatibility headers need it.
         elif name == "cmake_minimum_required" and re.fullmatch(r"(?:2\.\d+|3\.(?:1?\d|20))(?:\.\d+)?", new):
             new = "3.21"  # The first with the HIP language.
         for pattern, replacement in _RESPELLINGS + (_FLAGS if is_about_cuda else ()):
