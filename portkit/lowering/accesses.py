@@ -1,6 +1,6 @@
 """Loads and stores of global memory, as wide as the facts about their indices allow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -98,7 +98,10 @@ class _VectorAccess:
                 yield first
 
 
-def load(ctx: Context, value: ir.Value, access: ir.Load, layout: Layout) -> Registers:
+def load(
+    ctx: Context, value: ir.Value, access: ir.Load, layout: Layout, address_of: Callable[[Cursor], Expr] | None = None
+) -> Registers:
+    """`address_of` is another way to work out where a vector is."""
     ctx.touch(access.tensor, "read")
     split, name = vectors(ctx, access, value.axes, layout), value.name or f"{access.tensor.name}_tile"
     if split.width == 1:
@@ -117,7 +120,8 @@ def load(ctx: Context, value: ir.Value, access: ir.Load, layout: Layout) -> Regi
             ctx.code.do("zero_vector", target.at(first), parameters=[vector_bytes // target.array.dtype.bytes])
         with ctx.code.when(as_one):
             helper = "load_across_vectors" if split.aligned == "seldom" else "load_vector"
-            ctx.code.do(helper, target.at(first), pointer.at(site.offset), parameters=[split.width])
+            address = address_of(first) if address_of else pointer.at(site.offset)
+            ctx.code.do(helper, target.at(first), address, parameters=[split.width])
     if not split.whole:
         with moves.each_leftover() as first:
             edge = ctx.declare("edge", value.dtype, replace(layout, registers=moves.within))

@@ -25,7 +25,7 @@ class _Inserter:
         announced: _Pending = frozenset()
         for statement in body:
             # What came before a loop is settled before it, not in every iteration.
-            ahead = st.walk((statement,)) if isinstance(statement, st.For) else (statement,)
+            ahead = st.walk((statement,)) if _is_settled_before(statement) else (statement,)
             if any(isinstance(touch, st.Touch) and self.conflicts(touch, pending) for touch in ahead):
                 result.append(st.Barrier(any(map(_feeds_tensor_cores, pending)), self.threads))
                 pending = announced
@@ -58,6 +58,13 @@ class _Inserter:
 def _carried(loop: st.For, pending: _Pending) -> _Pending:
     """What the next iteration has to mind."""
     return frozenset(touch for touch in pending if isinstance(touch.memory, st.Buffer) or not loop.over_cells)
+
+
+def _is_settled_before(statement: st.Statement) -> bool:
+    """A loop is, but for one over the slots of a ring, where each turn has a barrier anyway."""
+    return isinstance(statement, st.For) and not (
+        statement.unroll is True and any(isinstance(one, st.Touch) and one.mode == "land" for one in statement.body)
+    )
 
 
 def _feeds_tensor_cores(touch: st.Touch) -> bool:

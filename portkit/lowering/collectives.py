@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from portkit.ir import nodes as ir
+from portkit.ir.dtypes import f32
 from portkit.ir.layouts import REPLICATED, Digit, Layout
 from portkit.lowering import arithmetic
 from portkit.lowering.context import Context, Registers
@@ -15,6 +16,8 @@ from portkit.passes.building import JOIN, identity
 
 # With this many warps' partial results, it is quicker for each lane to read one than for each to read all.
 _FEWEST_JOINED_BY_LANES = 16
+# Joining terms in pairs pays from eight of them.
+_FEWEST_PACKED_DIGITS = 3
 
 
 def reduce(ctx: Context, value: ir.Value, reduction: ir.Reduce) -> Registers:
@@ -29,9 +32,15 @@ def reduce(ctx: Context, value: ir.Value, reduction: ir.Reduce) -> Registers:
         ctx.code.assign(result[cursor], arithmetic.elementwise(JOIN[reduction.kind], [result[cursor], other], dtype))
 
     with ctx.code.each(ctx.cursor(layout), kept.registers) as row:
-        ctx.code.assign(result[row], nothing)
-        with ctx.code.each(row, along, "m") as cursor:
-            join(row, _existing(ctx, reduction, cursor, reduction.kind))
+        if "packed_f32" in ctx.profile.features and dtype == f32 and len(along) >= _FEWEST_PACKED_DIGITS:
+            terms = ctx.declare("terms", dtype, replace(layout, registers=tuple(along)))
+            with ctx.code.each(row, along, "m") as cursor:
+                ctx.code.assign(terms[cursor], _existing(ctx, reduction, cursor, reduction.kind))
+            ctx.code.assign(result[row], Op(dtype, f"{reduction.kind}_of", (terms.array.at(0),), (terms.layout.size,)))
+        else:
+            ctx.code.assign(result[row], nothing)
+            with ctx.code.each(row, along, "m") as cursor:
+                join(row, _existing(ctx, reduction, cursor, reduction.kind))
         for bit, digit in enumerate(layout.lanes):
             if digit.dim == dim:
                 join(row, _from_lane(result[row], bit))

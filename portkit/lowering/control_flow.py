@@ -156,7 +156,7 @@ class CellWriter:
                 first.ctx.enter(loop.index, position, bounds.stop)
                 first._iteration(bounds, position, by_threads, overlap)
             remaining = replace(bounds, start=bounds.start + bounds.step)
-        with remaining.run(ctx) as position:
+        with by_threads.run(ctx, remaining) as position:
             self._iteration(bounds, position, by_threads, overlap)
         if overlap:
             with ctx.code.when(is_entered):

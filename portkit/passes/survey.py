@@ -110,6 +110,13 @@ class Survey:
         loaded = {one.tensor.dtype for one in self.definitions.values() if isinstance(one, ir.Load)}
         return {_is_narrow_float(dtype) for dtype in loaded if dtype.is_float} == {True}
 
+    def follows_a_dot(self, value: ir.Value) -> bool:
+        """Whether it is worked out from a product of the same iteration, in whichever arm of a branch."""
+        sources = self.sources(value)
+        merges = (merge for one in self.statements if isinstance(one, ir.Branch) for merge in one.merges)
+        arms = (arm for merge in merges if merge.result in sources for arm in (merge.if_true, merge.if_false))
+        return bool(sources & self.dots.keys()) or any(map(self.follows_a_dot, arms))
+
     def has_chained_dots(self) -> bool:
         """Whether one product's result feeds another's left operand, which is free only if warps own whole rows."""
-        return any(self.sources(dot.left) & self.dots.keys() for dot in self.dots.values())
+        return any(self.follows_a_dot(dot.left) for dot in self.dots.values())
