@@ -46,6 +46,9 @@ class Cursor:
     def coordinate(self, dim: int) -> Expr:
         return _compose((field, digit.stride) for digit, field in self.fields.items() if digit.dim == dim)
 
+    def weighted(self, weights: Mapping[Digit, int]) -> Expr:
+        return _compose((self.fields[digit], weight) for digit, weight in weights.items())
+
     def number(self, digits: Sequence[Digit]) -> Expr:
         """The number whose digits these are: for a layout's registers, the register that holds the element."""
         terms, weight = [], 1

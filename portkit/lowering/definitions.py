@@ -3,15 +3,15 @@
 import functools
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import bf16, f16
 from portkit.ir.layouts import REPLICATED, Layout
-from portkit.lowering import accesses, arithmetic, collectives, products, staging
+from portkit.lowering import accesses, collectives, products, staging
 from portkit.lowering.context import Context, Registers
 from portkit.lowering.conversions import convert, read_shared
 from portkit.lowering.cursors import Cursor
 from portkit.lowering.elements import compute, read
-from portkit.lowering.expressions import FALSE, lift, negated
+from portkit.lowering.expressions import FALSE, negated
 from portkit.lowering.interiors import holds_throughout
+from portkit.lowering.pairs import in_pairs
 
 
 def define(ctx: Context, let: ir.Let, waiting: products.Waiting | None = None, *, in_place: bool = False) -> None:
@@ -50,15 +50,15 @@ def _in_layout(ctx: Context, value: ir.Value, layout: Layout) -> Registers:
             return collectives.reduce(ctx, value, expression)
         case ir.Scan():
             return collectives.scan(ctx, value, expression)
-        case ir.Cast(source) if value.dtype in (f16, bf16) and layout.registers and layout.registers[0].count == 2:
-            return _narrow_in_pairs(ctx, value, source, layout)
         case ir.Elementwise("where", (mask, chosen, _)) if mask.axes and holds_throughout(ctx, mask) != FALSE:
             registers = ctx.declare(value.name or "masked", value.dtype, layout)
             ctx.overwrite(registers, functools.partial(read, ctx, chosen))
             with ctx.code.when(negated(holds_throughout(ctx, mask))):
                 ctx.overwrite(registers, functools.partial(compute, ctx, value))
             return registers
-    return ctx.fill(value.name or "tile", layout, functools.partial(compute, ctx, value))
+    return in_pairs(ctx, value, layout) or ctx.fill(
+        value.name or "tile", layout, functools.partial(compute, ctx, value)
+    )
 
 
 def _define_scalar(ctx: Context, value: ir.Value, expression: ir.Expression) -> None:
@@ -73,12 +73,3 @@ def _define_scalar(ctx: Context, value: ir.Value, expression: ir.Expression) -> 
         )
     element = compute(ctx, value, everyone)
     ctx.scalars[value] = ctx.code.let(stem, element) if stem else element
-
-
-def _narrow_in_pairs(ctx: Context, value: ir.Value, source: ir.Value, layout: Layout) -> Registers:
-    """GPUs round two values into one word with a single instruction."""
-    result = ctx.declare(value.name or f"{source.name or 'tile'}_{value.dtype}", value.dtype, layout)
-    with ctx.code.each(ctx.cursor(layout), layout.registers[1:]) as first:
-        pair = (first, first.over(layout.registers[:1], lift(1)))
-        ctx.code.do("narrow_pair", result.at(first), *(arithmetic.to_single(read(ctx, source, at)) for at in pair))
-    return result

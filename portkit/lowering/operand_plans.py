@@ -13,7 +13,7 @@ from portkit.variant import VECTOR_BYTES
 
 # Hardware that reads or writes shared memory in one arrangement, or is built around it.
 FIXED_SWIZZLE_FEATURES = frozenset(("matrix_load", "tensor_copy"))
-_MOST_HELD_BYTES = 128
+_MOST_HELD_BYTES = 256
 
 
 @dataclass(frozen=True)

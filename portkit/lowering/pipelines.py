@@ -1,7 +1,7 @@
 """Finds what a loop can load ahead of the iteration that uses it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -63,6 +63,13 @@ def feeding(ctx: Context, loop: ir.Loop, value: ir.Value) -> list[ir.Let] | None
     if sources & changing or not all(is_repeatable(ctx, let) for let in lets):
         return None
     return lets
+
+
+def define_indices(ctx: Context, loop: ir.Loop, loads: Collection[ir.Value]) -> None:
+    needed = {let.result for load in loads for let in feeding(ctx, loop, load) or ()}
+    for let in loop.body:
+        if isinstance(let, ir.Let) and let.result in needed:
+            define(ctx, let)
 
 
 def is_repeatable(ctx: Context, let: ir.Let) -> bool:

@@ -1,7 +1,8 @@
 """`dot`, on the profile's matrix instructions or else by plain multiply-adds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from portkit.ir import nodes as ir
@@ -12,10 +13,11 @@ from portkit.lowering.context import Context, Registers
 from portkit.lowering.conversions import read_shared
 from portkit.lowering.cursors import Cursor
 from portkit.lowering.elements import or_else, read
-from portkit.lowering.expressions import TRUE, Expr, Op, coerce, compare
+from portkit.lowering.expressions import TRUE, Expr, Op, assume, coerce, compare, lift
 from portkit.lowering.matrix_plans import MatrixPlan
 from portkit.lowering.shared_tiles import SharedTile
 from portkit.profiles.model import MatrixInstruction
+from portkit.variant import Range
 
 _MATRIX_ROWS = 8
 _MATRIX_ROW_BYTES, _WORD_BYTES = 16, 4
@@ -146,11 +148,18 @@ def _by_warps(
     assert plan.instruction and plan.left and plan.right
     call = MatrixCall(plan.instruction, plan.instruction.n)
     own = replace(total.layout, registers=total.layout.registers[: len(plan.instruction.accumulator_layout.registers)])
-    with ctx.code.repeat(_count(plan.steps), "step") as step:
-        if isinstance(left, SharedTile):
-            left = _read_operand(ctx, "left", left, plan.left, ctx.cursor(plan.left).over(plan.steps, step), 1)
-        start = ctx.cursor(plan.right).over(_down(plan.steps), step)
-        columns = _read_operand(ctx, "right", right, plan.right, start, 0)
+    layouts, operands = (plan.left, plan.right), (left, right)
+
+    def read_step(step: Expr) -> list[Registers]:
+        starts = ctx.cursor(layouts[0]).over(plan.steps, step), ctx.cursor(layouts[1]).over(_down(plan.steps), step)
+        return [
+            _read_operand(ctx, ("left", "right")[side], tile, layouts[side], starts[side], 1 - side)
+            for side, tile in enumerate(operands)
+            if isinstance(tile, SharedTile)
+        ]
+
+    with _each_step(ctx, _count(plan.steps), read_step) as (step, read):
+        left, columns = left if isinstance(left, Registers) else read[0], read[-1]
         with (
             ctx.code.repeat(_count(plan.packed), "part") as part,
             ctx.code.each(Cursor((), {}), plan.rows, "m") as row,
@@ -166,6 +175,32 @@ def _by_warps(
                 _add_partial(ctx, total, partial, piece)
             else:
                 ctx.code.do("matrix", total.at(piece), *factors, parameters=[call])
+
+
+@contextmanager
+def _each_step(
+    ctx: Context, count: int, read_step: Callable[[Expr], list[Registers]]
+) -> Iterator[tuple[Expr, list[Registers]]]:
+    """Each step with its operands. Where the compiler would not see to it, they are read during the step before."""
+    if "wait_counters" not in ctx.profile.features:
+        with ctx.code.repeat(count, "step") as step:
+            yield step, read_step(step)
+        return
+
+    def copy(targets: list[Registers], sources: list[Registers]) -> None:
+        for target, source in zip(targets, sources, strict=True):
+            size = source.layout.size * source.array.dtype.bytes
+            ctx.code.do("copy_registers", target.array.at(0), source.array.at(0), parameters=[size])
+
+    coming = read_step(lift(0))
+    with ctx.code.repeat(count, "step") as step:
+        ctx.code.do("await_reads")
+        current = [ctx.declare(f"{one.array.name}_now", one.array.dtype, one.layout) for one in coming]
+        copy(current, coming)
+        with ctx.code.when(compare("lt", step + 1, count)):
+            copy(coming, read_step(assume(step + 1, Range(0, count - 1))))
+        ctx.code.do("hold_order")
+        yield step, current
 
 
 def _read_operand(

@@ -1,6 +1,9 @@
 """How an operand of `dot` lies in shared memory."""
 
+import functools
 import math
+import operator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from portkit.ir.layouts import Digit
@@ -52,6 +55,9 @@ class SharedTile:
         return replace(self, shape=self.shape[::-1], inner=1 - self.inner)
 
     def offset(self, cursor: Cursor, *, swizzle: bool = True) -> Expr:
+        if self.swizzle:
+            return self._own_offset(cursor, self.swizzle)
+
         def on(dim: int, low: int, high: int) -> Expr:
             """The cursor's coordinate along `dim`, keeping only the digits with strides from `low` up to `high`."""
             kept = {d: field for d, field in cursor.fields.items() if d.dim == dim and low <= d.stride < high}
@@ -60,12 +66,30 @@ class SharedTile:
         outer, length = 1 - self.inner, self.shape[self.inner]
         column, rows_per_pass = on(self.inner, 1, self.panel), BANK_BYTES // self.panel_bytes
         start = self.base + on(self.inner, self.panel, length) * self.rows
-        if self.swizzle:
-            place = on(outer, 1, rows_per_pass) * self.panel + column
-            for stride, mask in self.swizzle:
-                place = place ^ cursor.number([Digit(outer, stride)]) * mask
-            return start + on(outer, rows_per_pass, self.rows) * self.panel + place
         if swizzle and self.swizzle is None and self.is_swizzled:
             piece = VECTOR_BYTES // self.buffer.dtype.bytes
             column = column ^ on(outer, rows_per_pass, _SWIZZLE_ROWS) // rows_per_pass * piece
         return start + cursor.coordinate(outer) * self.panel + column
+
+    def _own_offset(self, cursor: Cursor, swizzle: tuple[tuple[int, int], ...]) -> Expr:
+        """The unrolled digits that nothing permutes are added last, which makes them the instruction's own offset."""
+        permuted = functools.reduce(operator.or_, (mask for _, mask in swizzle))
+        moves = {Digit(1 - self.inner, stride): mask for stride, mask in swizzle}
+
+        def step(digit: Digit) -> int:
+            if digit.dim != self.inner:
+                return digit.stride * self.panel
+            return digit.stride * (1 if digit.stride < self.panel else self.rows)
+
+        def total(these: Iterable[Digit]) -> Expr:
+            return cursor.weighted({digit: step(digit) for digit in these})
+
+        last = [
+            digit
+            for digit in cursor.fields
+            if digit not in cursor.threads and not (digit.count == 2 and step(digit) & permuted)
+        ]
+        place = total(digit for digit in cursor.fields if digit not in last)
+        for digit, mask in moves.items():
+            place = place ^ cursor.number([digit]) * mask
+        return self.base + place + total(last)

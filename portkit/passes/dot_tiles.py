@@ -10,6 +10,8 @@ from portkit.profiles.model import Profile
 SMALLEST_DOT_TILE = 16
 _SCALAR_DOT_TILE = (64, 64, 16)
 _MOST_STAGES = 8
+_STREAMING_STAGES, _STREAMING_STAGE_BYTES, _LONGEST_STREAMING_ROW_BYTES = 3, 40 * 1024, 512
+_MOST_RANDOM_ELEMENTS = 4096
 _MOST_FOR_ONE_WARP = 1024
 
 
@@ -37,6 +39,14 @@ class DotNeeds:
         self._survey, self._profile, self._sizes, self._powers_of_two = survey, profile, sizes, powers_of_two
         self._dots = list(survey.dots.values())
         self.accumulators = [value.axes for value, dot in survey.dots.items() if dot.accumulator not in survey.dots]
+        # A sum that is kept apart from the products, as when each is scaled first, takes as many registers again.
+        carries = [carry for loop in survey.loops.values() for carry in loop.carries]
+        self.accumulators += [
+            carry.inside.axes
+            for carry in carries
+            if carry.inside.axes in self.accumulators
+            and isinstance(survey.definitions.get(carry.updated), ir.Elementwise)
+        ]
         # Where shared memory is small, two slots fill it, and only the operands that cannot stay in registers count.
         self._is_tight = profile.vendor == "amd" and bool(profile.instructions) and not powers_of_two
         self.operands = [
@@ -55,13 +65,19 @@ class DotNeeds:
 
     def accumulator_room(self) -> int:
         """In elements, for all of them together."""
-        return max(m * n for m, n, _ in map(self.largest_tile, self._dots))
+        room = max(m * n for m, n, _ in map(self.largest_tile, self._dots))
+        draws = (one for one in self._survey.definitions.values() if isinstance(one, ir.Elementwise))
+        # The code for a random number is long, and is written out for each of a thread's elements.
+        return min(room, _MOST_RANDOM_ELEMENTS) if any(one.operation == "uniform" for one in draws) else room
 
     def operand_bytes(self) -> int:
         return sum(self._elements(side.axes) * side.dtype.bytes for side in self.operands)
 
     def operand_room(self) -> int:
-        return self._profile.shared_bytes // 2 if self._is_tight else self._profile.shared_bytes * 3 // 4
+        """In bytes, for one stage."""
+        if self._is_tight:
+            return self._profile.shared_bytes // 2
+        return _STREAMING_STAGE_BYTES if self._is_streaming() else self._profile.shared_bytes * 3 // 4
 
     def fewest_blocks(self) -> int:
         return self._profile.units * 3 // 4
@@ -71,6 +87,8 @@ class DotNeeds:
         usual = self._profile.defaults.stages
         if self._powers_of_two or "tensor_copy" not in self._profile.features or not self._dots:
             return usual
+        if self._is_streaming():
+            return _STREAMING_STAGES
         if any(self.largest_tile(dot) == _SCALAR_DOT_TILE for dot in self._dots):
             return usual
         return max(usual, min(self._profile.shared_bytes // self.operand_bytes(), _MOST_STAGES))
@@ -86,12 +104,20 @@ class DotNeeds:
             return min(warps, max((rows & -rows) // SMALLEST_DOT_TILE, 1 if self._is_short() else defaults.warps))
         return warps
 
+    def _is_streaming(self) -> bool:
+        """Chained products of a few rows only wait for memory, which several small blocks do better than one."""
+        has_copies = "async_copy" in self._profile.features and not self._powers_of_two
+        if not (has_copies and self._survey.has_chained_dots()):
+            return False
+        rows, depth = (self._sizes[axis] for axis in self._dots[0].left.axes)
+        return rows <= SMALLEST_DOT_TILE and depth * self._dots[0].left.dtype.bytes <= _LONGEST_STREAMING_ROW_BYTES
+
     def _is_short(self) -> bool:
         return max(map(self._elements, self.accumulators)) <= _MOST_FOR_ONE_WARP
 
     def _is_left_held(self, product: ir.Value) -> bool:
         survey = self._survey
-        is_chained = bool(survey.sources(survey.dots[product].left) & survey.dots.keys())
+        is_chained = survey.follows_a_dot(survey.dots[product].left)
         return survey.has_chained_dots() and (is_chained or has_invariant_left(survey, product))
 
     def _elements(self, axes: tuple[ir.Axis, ...]) -> int:

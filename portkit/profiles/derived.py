@@ -62,5 +62,6 @@ def _amd(arch: str) -> Profile:
         return replace(plain, lanes=32)
     if sets := _AMD_SETS.get(arch):
         instructions = tuple(one for name in sets for one in instruction_set(name))
-        return replace(plain, instructions=instructions, defaults=built_in("cdna3").defaults)
+        cdna3 = built_in("cdna3")
+        return replace(plain, features=cdna3.features, instructions=instructions, defaults=cdna3.defaults)
     return plain

@@ -22,7 +22,8 @@ VENDOR_TARGETS = {
 }
 _VENDOR_LANES = {"nvidia": (32,), "amd": (32, 64), "intel": (8, 16, 32)}
 _VENDOR_ARCHES = {"nvidia": r"sm_\d{2,3}[af]?", "amd": r"gfx[0-9a-f]{3,4}(:\w+[+-])*"}
-_FEATURES = ("async_copy", "matrix_load", "prefetch", "tensor_copy", "cluster")
+_FEATURE_VENDORS = dict.fromkeys(("async_copy", "matrix_load", "prefetch", "tensor_copy", "cluster"), "nvidia")
+_FEATURE_VENDORS |= dict.fromkeys(("packed_f32", "wait_counters"), "amd")
 _KEYS = ("format", "extends", "instruction_sets", *(field.name for field in fields(Profile)))
 _BUILT_IN = resources.files("portkit.hw_profiles")
 
@@ -76,7 +77,7 @@ def _profile(table: Table, name: str) -> Profile:
     if stated("dtypes"):
         found["dtypes"] = tuple(DTYPES[word] for word in table.words("dtypes", DTYPES))
     if "features" in table:
-        found["features"] = frozenset(table.words("features", _FEATURES))
+        found["features"] = frozenset(table.words("features", _FEATURE_VENDORS))
     if stated("defaults"):
         found["defaults"] = _defaults(table.table("defaults"), base.defaults if base else None)
 
@@ -122,8 +123,9 @@ def _check_consistency(profile: Profile, table: Table) -> None:
         table.fail(
             "lanes", f"is {profile.lanes}", f"{vendor} chips have {' or '.join(map(str, _VENDOR_LANES[vendor]))}"
         )
-    if profile.features and vendor != "nvidia":
-        table.fail("features", "names instructions that only NVIDIA chips have", "set `features = []`")
+    for feature in sorted(profile.features):
+        if (owner := _FEATURE_VENDORS[feature]) != vendor:
+            table.fail("features", f"names {feature}, which only {owner.upper()} chips have", "set `features = []`")
     if max(profile.wide_read_lanes) >= max(profile.lanes, 8):
         key = "wide_read_lanes" if "wide_read_lanes" in table else "lanes"
         table.fail(key, f"leaves a mask of `wide_read_lanes` beyond the {profile.lanes} lanes", "use smaller masks")

@@ -50,6 +50,12 @@ PUBLISHED = {
         MFMA_32_SUM,
     ),
     (32, 32, 16): (lambda t, e: (t % 32, 8 * (t // 32) + e), lambda t, e: (8 * (t // 32) + e, t % 32), MFMA_32_SUM),
+    (32, 32, 2): (lambda t, e: (t % 32, t // 32), lambda t, e: (t // 32, t % 32), MFMA_32_SUM),
+    (16, 16, 4): (
+        lambda t, e: (t % 16, t // 16),
+        lambda t, e: (t // 16, t % 16),
+        lambda t, e: (4 * (t // 16) + e, t % 16),
+    ),
     (16, 16, 16): (
         lambda t, e: (t % 16, 4 * (t // 16) + e),
         lambda t, e: (4 * (t // 16) + e, t % 16),

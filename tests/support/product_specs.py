@@ -73,6 +73,17 @@ def unpacked_left(a: Tensor, b: Tensor, out: Tensor) -> None:
         out[i, j] = acc
 
 
+@pk.kernel("m k, k n -> m n:f32")
+def nibbles(a: Tensor, b: Tensor, out: Tensor) -> None:
+    for i, j in pk.grid(*out.shape):
+        acc = pk.zeros(i, j)
+        for k in pk.tiles(a.shape[1]):
+            byte, zero = a[i, k].view(pk.u8), a[i, 0, None].view(pk.u8)
+            acc = pk.dot(((byte >> 4) - zero).to(pk.bf16), b[k, j].to(pk.bf16), acc)
+            acc = pk.dot((byte & 7).to(pk.f16), ((b[k, j].view(pk.u8) >> 1) % 4 - 2).to(pk.f16), acc)
+        out[i, j] = acc
+
+
 @pk.kernel("m k, k n -> m:f32")
 def nested(a: Tensor, b: Tensor, out: Tensor) -> None:
     for i in pk.grid(a.shape[0]):
@@ -123,6 +134,7 @@ REFERENCES = {
     gathered: lambda a, b: a[np.arange(len(a)) * 7 % len(a)] @ b,
     computed: lambda a, b: a @ (b + 1),
     unpacked_left: lambda a, b: (a - b[:, 0]) @ b,
+    nibbles: lambda a, b: (a % 256 // 16 - a[:, :1] % 256) @ b + a % 8 @ (b % 256 // 2 % 4 - 2),
     nested: lambda a, b: (a @ b).max(axis=1),
     swapping: np.matmul,
     chained: lambda a, b: np.clip(np.tril(a @ b, 40), 0, 8) @ b.T,

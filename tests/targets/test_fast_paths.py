@@ -17,7 +17,7 @@ from portkit.library import KERNELS
 from portkit.lowering import statements
 from portkit.profiles import load_profile
 
-ARRANGEMENTS = [kernel for kernel in specs.REFERENCES if kernel not in (specs.integers, specs.tf32)]
+ARRANGEMENTS = [kernel for kernel in specs.REFERENCES if kernel not in (specs.integers, specs.tf32, specs.nibbles)]
 FP8 = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 
 
@@ -75,6 +75,13 @@ def test_eight_bit_operands(on_gpu, dtype, sizes, orders):
 @pytest.mark.parametrize("kernel", ARRANGEMENTS, ids=name_of)
 def test_arrangements_of_fp8(on_gpu, kernel):
     check_product(on_gpu(kernel), kernel, 208, 336, 96, FP8[0], "CF")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("sizes", [(512, 16, 512), (208, 336, 96), (75, 131, 203)], ids=str)
+@pytest.mark.parametrize("kernel", [specs.nibbles, specs.unpacked_left], ids=name_of)
+def test_operands_unpacked_from_bytes(on_gpu, kernel, sizes):
+    check_product(on_gpu(kernel), kernel, *sizes, np.int8)
 
 
 @pytest.mark.gpu

@@ -31,6 +31,8 @@ LARGE, SMALL = {"tiles": {"i": 256, "j": 256}}, {"tiles": {"i": 16, "j": 32}, "w
         (specs.gathered, E4M3, "CC", {}, "f32_32x32x8_bf16"),
         (specs.computed, BF16, "CC", {}, "f32_32x32x8_bf16"),
         (specs.unpacked_left, np.int8, "CC", {}, "f32_32x32x8_bf16"),
+        (specs.nibbles, np.int8, "CC", {}, "f32_32x32x8_f16"),
+        (specs.plain, np.float32, "CF", {}, "f32_32x32x2_f32"),
         (specs.nested, np.float16, "CC", {}, "_f16"),
         (specs.chained, BF16, "CF", {}, "_bf16"),
         (specs.chained, FNUZ, "CF", {"tiles": {"i": 128}, "warps": 4}, "f32_32x32x16_fp8_fp8"),
@@ -48,6 +50,19 @@ def test_on_mfma(kernel, dtype, orders, schedule, instruction):
     check_product(call, kernel, 80, 144, 96 if "chained" in name_of(kernel) else 208, dtype, orders)
     lines = hip.require().disassemble(backend("hip").compile(jobs[0])).splitlines()
     assert any("v_mfma" in line and instruction in line for line in lines)
+
+
+@pytest.mark.needs("hip")
+def test_a_loop_in_pairs_of_iterations_on_mfma():
+    check_product(specs.plain.using(target="hip"), specs.plain, 64, 64, 256)
+
+
+@pytest.mark.needs("hip")
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
+def test_a_maximum_in_pairs_keeps_nan_and_only_nan(special):
+    a, b = np.ones((32, 16), np.float16), np.ones((16, 64), np.float16)
+    b[3, 41] = special
+    np.testing.assert_array_equal(specs.nested.using(target="hip")(a, b), (a.astype(float) @ b).max(axis=1))
 
 
 @pytest.mark.needs("hip")
