@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from portkit.backends.toolchains import cuda, hip, packages, sycl
+from portkit.backends.toolchains import ascend, cuda, hip, packages, sycl
 from portkit.errors import PortkitError
 from portkit.evidence import Evidence
 
@@ -105,9 +105,19 @@ def _triton(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
         remedies.append("running on a GPU needs an NVIDIA or AMD GPU, and torch built for it")
 
 
+def _ascend(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
+    found.append(f"bishengir-compile at {ascend.require().compiler}")
+    yield Evidence.COMPILED
+    if not all(map(importlib.util.find_spec, ("triton", "torch"))):
+        remedies.append("to run its kernels in Triton's interpreter, run `portkit setup ascend`")
+        return
+    yield Evidence.CPU
+
+
 _PROBES: dict[str, Callable[[list[str], list[str]], Iterator[Evidence]]] = {
     "cuda": _cuda,
     "hip": _hip,
     "sycl": _sycl,
     "triton": _triton,
+    "ascend": _ascend,
 }

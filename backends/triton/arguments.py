@@ -8,7 +8,7 @@ from portkit.backends.triton.casts import cast
 from portkit.backends.triton.lines import Body
 from portkit.backends.triton.operands import Binding, Operand, fits, integer_type, is_fp8, literal, type_name, typed
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import DType, boolean, f64, i32, i64
+from portkit.ir.dtypes import DType, boolean, i32, i64
 from portkit.ir.formulas import Apply, Formula, Name, names_in
 from portkit.passes.ranges import FORMULA_OPERATIONS, exactly, formula_range
 from portkit.variant import ANY_INTEGER, Variant
@@ -59,7 +59,8 @@ def python(formula: Formula, variables: Mapping[str, str]) -> str:
 class Arguments:
     """Makes each parameter when it is first asked for."""
 
-    def __init__(self, body: Body, variant: Variant, variables: Mapping[str, str]) -> None:
+    def __init__(self, body: Body, variant: Variant, variables: Mapping[str, str], widest_float: DType) -> None:
+        self._widest_float = widest_float
         self._body, self._variant, self._variables = body, variant, variables
         self._parameters: dict[str, Parameter] = {}
         self._made: dict[object, Operand] = {}
@@ -96,9 +97,14 @@ class Arguments:
         self._parameters[name] = Parameter(name, "constexpr", str(size))
         return Operand(name, i32, known=exactly(size), bare=True, simple=True)
 
+    def cells(self) -> str:
+        name = self._body.names("cells")
+        self._parameters[name] = Parameter(name, "i32", "_cells")
+        return name
+
     def host(self, formula: Formula, dtype: DType, label: str = "") -> Operand:
         if dtype.is_float and dtype.bytes < 4:
-            return cast(self.host(formula, f64, label), dtype)
+            return cast(self.host(formula, self._widest_float, label), dtype)
         if dtype.is_integer and dtype.bytes < 4:
             return replace(typed(typed(self.host(formula, i64, label), i64), dtype), known=None)
         if not isinstance(formula, Name | Apply):

@@ -1,6 +1,7 @@
 """Where a kernel is along each tile axis, and which of the tile's elements exist."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from portkit.backends.triton.arguments import Arguments
@@ -69,12 +70,22 @@ class Axes:
         end = apply("add", i64, tile.start, self.block(node.axis))
         return apply("minimum", i64, end, tile.stop) if tile.exists else end
 
-    def enter_grid(self, grid: ir.Grid) -> dict[ir.Value, Operand]:
-        """Splits the program's number among the indices, the last varying fastest. Returns the scalar ones."""
+    @contextmanager
+    def within_grid(self, grid: ir.Grid, in_turns: bool) -> Iterator[dict[ir.Value, Operand]]:
+        """Gives the scalar indices. A program has one cell, or with `in_turns` loops over its share of them."""
         extents = [self._arguments.host(extent, i64) for extent in grid.extents]
+        if not in_turns:
+            yield self._enter_cell(grid, extents, "tl.program_id(0)")
+            return
+        turn, cells = self._body.names("turn"), self._arguments.cells()
+        with self._body.block(f"for {turn} in range(tl.program_id(0), {cells}, tl.num_programs(0)):"):
+            yield self._enter_cell(grid, extents, f"tl.full((), {turn}, tl.int32)")
+
+    def _enter_cell(self, grid: ir.Grid, extents: Sequence[Operand], number: str) -> dict[ir.Value, Operand]:
+        """Splits the cell's number among the indices, the last varying fastest."""
         narrow = all(self._is_narrow(index, _ONE, extent) for index, extent in zip(grid.indices, extents, strict=True))
         dtype = i32 if narrow else i64
-        cell = typed(Operand("tl.program_id(0)", i32), dtype)
+        cell = typed(Operand(number, i32), dtype)
         if self._survey.dots and [type(index) for index in grid.indices[-2:]] == [ir.LoopAxis] * 2:
             steps = [self._step(index) for index in grid.indices[-2:]]
             counts = (f"tl.cdiv({extent.text}, {step.text})" for extent, step in zip(extents[-2:], steps, strict=True))

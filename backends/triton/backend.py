@@ -12,8 +12,11 @@ import numpy as np
 
 from portkit.backends.cache import cached
 from portkit.backends.protocol import Backend, Executable, Job, Place, Runner
+from portkit.backends.toolchains import ascend
 from portkit.backends.toolchains.compiling import fingerprint
 from portkit.backends.triton import worker
+from portkit.backends.triton.ascend.compiler import plan_memory
+from portkit.backends.triton.ascend.tiles import is_ascend
 from portkit.backends.triton.isolation import COMPILER, INTERPRETER
 from portkit.backends.triton.modules import import_source
 from portkit.backends.triton.plan import Launch, Plan, make_plan
@@ -37,13 +40,15 @@ class TritonBackend:
         for number, job in enumerate(jobs, 1):
             # The last resort loses nothing by taking any strides: Triton itself specialises on those that are 1.
             suffix, is_last = (f"_{number}", number == len(jobs)) if len(jobs) > 1 else ("", False)
-            plans.append(make_plan(job, suffix, any_strides=is_last))
+            plans.append(make_plan(job, suffix, _least_pressure(job, is_last), is_last))
             if not plans[-1].conditions:  # It takes every call.
                 break
         return render(jobs, plans)
 
     def compile(self, job: Job) -> bytes:
-        """The cubins or code objects of the launches, one after another."""
+        """The cubins or code objects of the launches, one after another. For Ascend, their plans of memory."""
+        if is_ascend(job.profile):
+            return _planned_for_ascend(job)[1]
         _require_triton()
         for pressure in range(_MOST_PRESSURE + 1):
             source, plan = _source(job, pressure)
@@ -68,7 +73,7 @@ class TritonBackend:
 
     def kernels(self, job: Job, pressure: int = 0) -> tuple[str, tuple[str, ...]]:
         """A module whose `_run` takes the tensors, sizes and scalars, and the kernels that it launches."""
-        source, plan = _source(job, pressure)
+        source, plan = _source(job, pressure or _least_pressure(job))
         return source, tuple(launch.name for launch in plan.launches)
 
     def load(self, job: Job, place: Place) -> Executable:
@@ -173,9 +178,25 @@ class _Rehearsal:
         return rehearse
 
 
-def _source(job: Job, pressure: int) -> tuple[str, Plan]:
-    plan = make_plan(job, pressure=pressure)
+def _source(job: Job, pressure: int, any_strides: bool = False) -> tuple[str, Plan]:
+    plan = make_plan(job, pressure=pressure, any_strides=any_strides)
     return render([job], [plan]), plan
+
+
+def _planned_for_ascend(job: Job, any_strides: bool = False) -> tuple[int, bytes]:
+    """The least pressure at which Huawei's compiler finds room, and what it then gives."""
+    for pressure in range(_MOST_PRESSURE + 1):
+        source, plan = _source(job, pressure, any_strides)
+        try:
+            return pressure, b"".join(plan_memory(source, launch, job.profile.arch) for launch in plan.launches)
+        except ScheduleError as error:
+            overflow = error
+    raise overflow
+
+
+def _least_pressure(job: Job, any_strides: bool = False) -> int:
+    """Nothing on an Ascend machine tries again with smaller tiles, so its compiler is asked now, if it is here."""
+    return _planned_for_ascend(job, any_strides)[0] if is_ascend(job.profile) and ascend.find() else 0
 
 
 def _number_names(program: ir.Program) -> tuple[str, ...]:

@@ -3,7 +3,16 @@
 from dataclasses import replace
 
 from portkit.backends.triton.elementwise import apply
-from portkit.backends.triton.operands import Binding, Operand, fits, is_fp8, literal, reinterpreted, type_name, typed
+from portkit.backends.triton.operands import (
+    Binding,
+    Operand,
+    fits,
+    is_fp8,
+    literal,
+    reinterpreted,
+    type_name,
+    typed,
+)
 from portkit.ir.dtypes import DType, bf16, boolean, f16, f32, f64, i32, i64, u8
 from portkit.variant import Range
 
@@ -42,9 +51,11 @@ def _cast(source: Operand, dtype: DType) -> Operand:
 def _to_float(source: Operand, dtype: DType) -> Operand:
     if dtype.bytes >= 4:
         return Operand(f"{source.within(Binding.ATOM)}.to({type_name(dtype)})", dtype)
-    inexact = not source.dtype.is_float and max(-source.bounds.low, source.bounds.high) > _EXACT_IN_F32
-    if inexact or source.dtype == f64:
-        source = Operand(f"_round_to_odd({typed(source, f64).text})", f32)
+    if source.dtype == f64:
+        source = Operand(f"_round_to_odd({source.text})", f32)
+    elif dtype == bf16 and source.dtype.is_integer and max(-source.bounds.low, source.bounds.high) > _EXACT_IN_F32:
+        # The other narrow floats overflow long before.
+        source = Operand(f"_integer_to_odd({typed(source, i64).text})", f32)
     source = typed(source, f32)
     if dtype == bf16 or is_fp8(dtype):
         return Operand(f"_to_{dtype}({source.text})", dtype)

@@ -4,17 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from portkit.backends.triton.arguments import Arguments, Parameter
+from portkit.backends.triton.ascend.tiles import is_ascend
 from portkit.backends.triton.axes import Axes, subscript
 from portkit.backends.triton.casts import bitcast, cast
 from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body, Line, Names
 from portkit.backends.triton.memory import Memory
 from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, repeatable, tuple_text, type_name, typed
+from portkit.errors import UnsupportedError
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import bf16, f16, f32, f64, i8, i64
 from portkit.passes.building import identity
 from portkit.passes.choose_tiles import Tiling
 from portkit.passes.survey import Survey
+from portkit.profiles.model import Profile
 from portkit.variant import Variant
 
 _LONGEST_INLINED = 70
@@ -30,10 +33,15 @@ class Kernel:
 
 
 def lower_grid(
-    grid: ir.Grid, tiling: Tiling, variant: Variant, variables: Mapping[str, str], wide: frozenset[ir.Tensor]
+    grid: ir.Grid,
+    tiling: Tiling,
+    variant: Variant,
+    variables: Mapping[str, str],
+    wide: frozenset[ir.Tensor],
+    profile: Profile,
 ) -> Kernel:
     """`variables` has the launcher's name for each tensor, size and scalar."""
-    return _Lowering(grid, tiling, variant, variables, wide).lower()
+    return _Lowering(grid, tiling, variant, variables, wide, profile).lower()
 
 
 def _inlinable(body: Sequence[ir.Statement], last: Sequence[ir.Value], survey: Survey) -> Iterator[ir.Value]:
@@ -58,11 +66,18 @@ def _inlinable(body: Sequence[ir.Statement], last: Sequence[ir.Value], survey: S
 
 class _Lowering:
     def __init__(
-        self, grid: ir.Grid, tiling: Tiling, variant: Variant, variables: Mapping[str, str], wide: frozenset[ir.Tensor]
+        self,
+        grid: ir.Grid,
+        tiling: Tiling,
+        variant: Variant,
+        variables: Mapping[str, str],
+        wide: frozenset[ir.Tensor],
+        profile: Profile,
     ) -> None:
+        self.profile, self.for_ascend = profile, is_ascend(profile)
         self.grid, self.tiling, self.survey = grid, tiling, Survey(grid)
         self.body = Body(Names(variables.values()))
-        self.arguments = Arguments(self.body, variant, variables)
+        self.arguments = Arguments(self.body, variant, variables, f64 if f64 in profile.dtypes else f32)
         self.axes = Axes(self.body, self.arguments, self.survey, tiling)
         self.memory = Memory(self.body, self.arguments, self.axes, self.survey, variant, wide)
         self.inlined = set(_inlinable(grid.body, (), self.survey))
@@ -71,8 +86,9 @@ class _Lowering:
         self.values: dict[ir.Value, Operand] = {}
 
     def lower(self) -> Kernel:
-        self.values.update(self.axes.enter_grid(self.grid))
-        self.block(self.grid.body)
+        with self.axes.within_grid(self.grid, in_turns=self.for_ascend) as scalars:
+            self.values.update(scalars)
+            self.block(self.grid.body)
         lines = self.body.finish()
         return Kernel(self.arguments.used_by({name for line in lines for name in line.reads}), tuple(lines))
 
@@ -84,6 +100,7 @@ class _Lowering:
         for statement in body:
             match statement:
                 case ir.Let(result, expression):
+                    self.require_dtype(statement)
                     operand = self.expression(expression, result)
                     longest = _LONGEST_INLINED + len(_KEEP_DIMS) * isinstance(expression, ir.Reduce)
                     if not (operand.simple or (result in self.inlined and len(operand.text) <= longest)):
@@ -98,6 +115,12 @@ class _Lowering:
                     self.loop(statement, spare)
                 case ir.Branch():
                     self.branch(statement)
+
+    def require_dtype(self, let: ir.Let) -> None:
+        """Tensors and tiles were looked at before. What is left is arithmetic on scalars that the host cannot do."""
+        if let.result.dtype == f64 and f64 not in self.profile.dtypes:
+            message = f"this is worked out in f64 within the kernel, which {self.profile.name} lacks"
+            raise UnsupportedError(message, "cast its operands with .to(pk.f32)", let.location)
 
     def loop(self, loop: ir.Loop, spare: set[ir.Value]) -> None:
         """`spare` has the values whose variables only their one user needs, and so may overwrite."""
@@ -168,7 +191,7 @@ class _Lowering:
             case ir.Dot():
                 return self.dot(node)
             case ir.Load():
-                return self.memory.load(node, operands, result.axes)
+                return self.memory.load(node, operands, result.axes, as_fp8=self.only_feeds_fp8_dot(result))
 
     def broadcast(self, source: Operand, before: Sequence[ir.Axis], after: Sequence[ir.Axis]) -> Operand:
         if before == after:
@@ -196,7 +219,8 @@ class _Lowering:
         kept = [dim for dim in node.order if dim is not None]
         if len(kept) < len(dims):
             shape = self.axes.shape([node.source.axes[dim] for dim in sorted(kept)])
-            source = source.respelled(f"tl.reshape({source.text}, {shape})")
+            to_scalar = self.for_ascend and not kept
+            source = source.respelled(f"_only({source.text})" if to_scalar else f"tl.reshape({source.text}, {shape})")
         if not kept:
             return self.broadcast(source, (), result.axes)
         if kept != sorted(kept):
@@ -220,26 +244,39 @@ class _Lowering:
 
     def dot(self, node: ir.Dot) -> Operand:
         total = self.full_type(node.accumulator)
-        sides = []
+        sides, native = [], self.is_native_fp8(node)
         for value, dim in ((node.left, 1), (node.right, 0)):
             side = self.full_type(value)
-            side = self.padded(value, dim, cast(side, f16) if is_fp8(side.dtype) else side, 0)
+            side = self.padded(value, dim, cast(side, f16) if is_fp8(side.dtype) and not native else side, 0)
             if side.dtype == f64 and any(origin.dtype.bytes < 8 for origin in self.loads_behind(value)):
                 side = side.respelled(f"_widened_operand({side.text})")
             if len(side.text) >= _LONGEST_INLINED // 2:
                 side = self.body.share(side, self.tile_name(value))
             sides.append(side)
         left, right = sides
-        if self.tiling.sizes[node.left.axes[1]] < _DOT_DEPTHS.get(left.dtype, i64.limits[1]):
+        if native:
+            return Operand(f"_{left.dtype}_dot({left.text}, {right.text}, {total.text})", total.dtype)
+        # Huawei's compiler crashes on some products of vectors.
+        is_thin = self.for_ascend and ir.UNIT in node.accumulator.axes
+        if is_thin or self.tiling.sizes[node.left.axes[1]] < _DOT_DEPTHS.get(left.dtype, i64.limits[1]):
             left, right = (typed(cast(side, total.dtype), total.dtype) for side in sides)
             return Operand(f"_short_dot({left.text}, {right.text}, {total.text})", total.dtype)
         options = {
-            f32: f', input_precision="{"tf32" if node.precision == "tf32" else "ieee"}"',
+            f32: f', input_precision="{"tf32" if node.precision == "tf32" and not self.for_ascend else "ieee"}"',
             f64: ', input_precision="ieee", out_dtype=tl.float64',
             i8: ", out_dtype=tl.int32",
         }
         function = "_bf16_dot" if left.dtype == bf16 else "tl.dot"
         return Operand(f"{function}({left.text}, {right.text}, {total.text}{options.get(left.dtype, '')})", total.dtype)
+
+    def is_native_fp8(self, dot: ir.Dot) -> bool:
+        has_instruction = any(instruction.operand == dot.left.dtype for instruction in self.profile.instructions)
+        return is_fp8(dot.left.dtype) and has_instruction and self.tiling.sizes[dot.left.axes[1]] >= _DOT_DEPTHS[i8]
+
+    def only_feeds_fp8_dot(self, value: ir.Value) -> bool:
+        sides = (side for dot in self.survey.dots.values() if self.is_native_fp8(dot) for side in (dot.left, dot.right))
+        uses = self.survey.use_counts
+        return any(self.survey.untransposed(side)[0] is value and uses[side] == uses[value] == 1 for side in sides)
 
     def loads_behind(self, value: ir.Value) -> list[ir.Value]:
         return [one for one in self.survey.sources(value) if isinstance(self.survey.definitions.get(one), ir.Load)]

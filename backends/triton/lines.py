@@ -12,7 +12,7 @@ from portkit.backends.triton.operands import Binding, Operand, typed
 _RESERVED = frozenset(
     (
         *keyword.kwlist,
-        *("INTERPRETED", "libdevice", "math", "tl", "torch", "triton"),
+        *("INTERPRETED", "libdevice", "math", "os", "tl", "torch", "triton"),
         *("bool", "float", "getattr", "int", "isinstance", "max", "min", "range", "tuple", "zip"),
         *("OverflowError", "ValueError"),
         *("backend", "num_stages", "num_warps", "options", "params", "self", "specialization", "specialize_impl"),

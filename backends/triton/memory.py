@@ -35,10 +35,12 @@ class Memory:
         self._body, self._arguments, self._axes, self._survey = body, arguments, axes, survey
         self._variant, self._wide = variant, wide
 
-    def load(self, load: ir.Load, indices: Sequence[Operand], axes: Sequence[ir.Axis]) -> Operand:
+    def load(self, load: ir.Load, indices: Sequence[Operand], axes: Sequence[ir.Axis], as_fp8: bool) -> Operand:
+        """With `as_fp8` the tile has Triton's own type and not bytes, so it reaches a `dot` without using registers."""
         held = load.tensor.dtype.compute if load.tensor in self._wide else load.tensor.dtype
         address, mask = self._locate(load, indices, axes)
-        zero = "0.0" if held.is_float and not is_fp8(held) else "0"
+        address = f"_{held}_pointers({address})" if as_fp8 else address
+        zero = "0.0" if held.is_float and (as_fp8 or not is_fp8(held)) else "0"
         text = f"tl.load({address}, mask={mask}, other={zero})" if mask else f"tl.load({address})"
         return cast(Operand(text, held, zero_padded=True), load.tensor.dtype)
 

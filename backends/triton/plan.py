@@ -1,5 +1,6 @@
 """The launches, buffers and conditions that make up one job."""
 
+import functools
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -7,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from portkit.backends.protocol import Job
 from portkit.backends.triton.arguments import python, tensor_key
+from portkit.backends.triton.ascend import tiles as ascend
 from portkit.backends.triton.kernel import Kernel, lower_grid
 from portkit.backends.triton.lines import Names
 from portkit.backends.triton.memory import widened_tensors
@@ -32,6 +34,8 @@ class Launch:
     cells: str
     warps: int
     stages: int
+    # If set, no more programs than this are launched, and each takes cells in turn.
+    cores: int | None = None
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,11 @@ def variables_of(program: ir.Program) -> dict[str, str]:
 
 def make_plan(job: Job, suffix: str = "", pressure: int = 0, any_strides: bool = False) -> Plan:
     """With `any_strides`, what the variant says of tensors guides the tile sizes and is not relied on."""
-    tiled = tile_program(job.program, job.variant, job.profile, job.schedule, powers_of_two=True, pressure=pressure)
+    for_ascend = ascend.is_ascend(job.profile)
+    refit = functools.partial(ascend.refit, job, pressure) if for_ascend else None
+    tiled = tile_program(
+        job.program, job.variant, job.profile, job.schedule, powers_of_two=True, pressure=pressure, refit=refit
+    )
     if any_strides:
         job = replace(job, variant=replace(job.variant, tensors=()))
     program, variables = tiled.program, variables_of(job.program)
@@ -98,10 +106,11 @@ def make_plan(job: Job, suffix: str = "", pressure: int = 0, any_strides: bool =
         launches.append(
             Launch(
                 names(f"{stem}{suffix}_kernel{f'_{number}' if len(program.grids) > 1 else ''}"),
-                lower_grid(grid, tiling, job.variant, variables, wide),
+                lower_grid(grid, tiling, job.variant, variables, wide, job.profile),
                 " * ".join(counts) or "1",
                 tiling.warps,
                 job.schedule.stages or max(_stages(grid, tiling, job.profile.shared_bytes) - pressure, 1),
+                ascend.cores_for(grid, job.profile) if for_ascend else None,
             )
         )
     copied = [tensor for tensor in program.tensors if tensor in wide and tensor.role != "scratch"]

@@ -10,6 +10,7 @@ import jinja2
 
 from portkit.backends.protocol import Job
 from portkit.backends.triton.arguments import python, tensor_key
+from portkit.backends.triton.ascend.tiles import is_ascend
 from portkit.backends.triton.lines import Names
 from portkit.backends.triton.operands import tuple_text
 from portkit.backends.triton.plan import Plan, variables_of
@@ -51,20 +52,26 @@ def render(jobs: Sequence[Job], plans: Sequence[Plan]) -> str:
         )
         for tensor in parameters
     ]
-    templates = _templates()
+    templates, for_ascend = _templates(), is_ascend(jobs[0].profile)
     code = templates.get_template("kernels.py.j2").render(plans=plans, variables=list(variables.values()))
     code += templates.get_template("launcher.py.j2").render(
         name=Names(launch.name for plan in plans for launch in plan.launches)(program.name),
         plans=plans,
+        device="npu" if for_ascend else "cuda",
         variables=list(variables.values()),
         tensors=tensors,
         scalars={variables[name]: kind for name, kind in scalars.items()},
         sizes={variables[name]: text for name, text in sizes.items()},
         requirements=[python(requirement.condition, variables) for requirement in program.requirements],
     )
-    helpers = _helpers(code)
+    helpers = _helpers(code, for_ascend)
     return templates.get_template("module.py.j2").render(
-        program=program, profile=jobs[0].profile, helpers=helpers, code=code, everything="".join(helpers) + code
+        program=program,
+        profile=jobs[0].profile,
+        is_ascend=for_ascend,
+        helpers=helpers,
+        code=code,
+        everything="".join(helpers) + code,
     )
 
 
@@ -80,15 +87,16 @@ def _templates() -> jinja2.Environment:
     )
 
 
-def _helpers(code: str) -> list[str]:
+def _helpers(code: str, for_ascend: bool) -> list[str]:
     """The helpers that `code` calls, and those that they do, each after the ones it needs."""
-    macros = _templates().get_template("helpers.py.j2").module
+    files = ["helpers.py.j2", *["ascend_helpers.py.j2"] * for_ascend]
+    macros = {name: macro for file in files for name, macro in vars(_templates().get_template(file).module).items()}
     found: dict[str, str] = {}
 
     def collect(text: str, within: str) -> None:
         for name in _HELPER_CALL.findall(text):
-            if name != within and name not in found and hasattr(macros, name):
-                helper = str(getattr(macros, name)())
+            if name != within and name not in found and name in macros:
+                helper = str(macros[name]())
                 collect(helper, name)
                 found[name] = helper
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from portkit.backends.protocol import TARGETS
+from portkit.backends.toolchains import ascend
 from portkit.calls.loading import find_kernels
 from portkit.checking import wheels
 from portkit.checking.cells import CellCheck, Outcome
@@ -170,6 +171,8 @@ class Checker:
         else:
             column = Column(column.target, profile, column.profile_text)
             outcome = check(plan, worker, profile, show).run(only)
+            if profile.vendor == "huawei" and not self.request.wheel and not ascend.find():
+                outcome.notes.append("Huawei's compiler has not seen it; run `portkit setup ascend`")
         return self.request.cell(row, column, outcome, time.monotonic() - started)
 
     def _plan(self, row: Row) -> Plan:

@@ -28,7 +28,7 @@ def check_in_turn(rows: Sequence[Row], request: Request, progress: Say) -> Cells
 def check_in_parallel(rows: Sequence[Row], request: Request, jobs: int, say: Say) -> Cells:
     places = {index: (*pair, None) for index, pair in enumerate(itertools.product(rows, request.columns))}
     with local_stations(jobs) as stations:
-        yield from _check_on(stations, places, request, say)
+        yield from check_on(stations, places, request, say)
 
 
 def fleet_columns(columns: Sequence[Column], cluster: Cluster) -> tuple[Column, ...]:
@@ -48,13 +48,13 @@ def check_on_cluster(rows: Sequence[Row], request: Request, cluster: Cluster, sa
             yield index, request.cell(row, column, Outcome(reason=lack))
         else:
             places[index] = row, column, column.profile.arch if column.profile and not lack else None
-    for index, cell in _check_on(cluster.stations, places, request, say):
+    for index, cell in check_on(cluster.stations, places, request, say):
         if (profile := places[index][1].profile) and (lack := cluster.lack(profile)):
             cell.outcome.notes.append(lack)
         yield index, cell
 
 
-def _check_on(
+def check_on(
     stations: Sequence[Station], places: dict[int, tuple[Row, Column, str | None]], request: Request, say: Say
 ) -> Cells:
     tasks = []

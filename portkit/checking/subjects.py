@@ -73,7 +73,7 @@ class TargetSubject:
         self._executable: Executable = backend(self._target).load(job, self._place)
         if self._target == "triton" and self._executable.evidence == Evidence.CPU:
             # Triton's interpreter takes code that its compiler refuses. Some vendors' compilers are not here.
-            with contextlib.suppress(UnsupportedError):
+            with contextlib.suppress(UnsupportedError, ToolchainError):
                 backend(self._target).compile(job)
         return self._executable.evidence
 

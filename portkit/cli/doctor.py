@@ -7,7 +7,7 @@ import click
 from portkit.cli import json_option, print_json
 from portkit.evidence import Evidence
 
-TARGETS = ("cuda", "hip", "sycl", "triton")
+TARGETS = ("cuda", "hip", "sycl", "triton", "ascend")
 _ABILITIES = {
     Evidence.SKIPPED: "can be rendered, but not compiled",
     Evidence.COMPILED: "compiles, but cannot run",

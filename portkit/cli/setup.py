@@ -25,7 +25,7 @@ def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
     Your own ROCm, oneAPI or CUDA toolkit is used if there is one; otherwise a compiler is unpacked into the cache.
     Python packages that the target lacks are added to this virtual environment.
     """
-    from portkit.backends.toolchains import cuda, hip, packages, sycl
+    from portkit.backends.toolchains import ascend, cuda, hip, packages, sycl
     from portkit.backends.toolchains.installing import log
 
     progress = _Progress()
@@ -37,8 +37,10 @@ def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
                 if not hip.install(reinstall).unpacked:  # hip-python is of use only with ROCm's runtime.
                     packages.install_extra(target)
                 continue
-            packages.install_extra(target)
-            if target == "sycl":
+            packages.install_extra("triton" if target == "ascend" else target)
+            if target == "ascend":
+                ascend.install(reinstall)
+            elif target == "sycl":
                 sycl.install(reinstall)
             elif target == "cuda":
                 cuda.install(reinstall)

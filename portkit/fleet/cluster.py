@@ -35,6 +35,7 @@ _BUSY_SECONDS = 60
 _MODELS = {
     r"G?H(20|100|200|800)": "hopper",
     r"G?B[12]00": "blackwell",
+    r"RTX-PRO-6000": "sm_120",
     r"A(100|800|30)": "sm_80",
     r"A10G?|A40": "sm_86",
     r"L4|L40S?": "sm_89",

@@ -88,7 +88,7 @@ def test_setup_says_why_it_cannot(bare):
     assert CliRunner().invoke(main, ["setup", "metal"]).exit_code == 2
 
 
-@pytest.mark.needs("hip", "sycl", "cuda", "triton")
+@pytest.mark.needs("hip", "sycl", "cuda", "triton", "ascend")
 def test_doctor_sees_what_is_installed():
     report = json.loads(CliRunner().invoke(main, ["doctor", "--json"]).stdout)["targets"]
     assert report.pop("cuda")["evidence"] in ("compiled", "device")

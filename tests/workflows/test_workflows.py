@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import shutil
@@ -11,9 +12,10 @@ import yaml
 from click.testing import CliRunner
 
 from portkit.backends.cache import cache_root
-from portkit.backends.toolchains.conda import create_with_rattler
+from portkit.backends.toolchains.conda import create
 from portkit.backends.toolchains.installing import install_once
 from portkit.cli import main
+from portkit.packaging import manifest
 
 ROOT = Path(__file__).parents[2]
 GITHUB, GITLAB = Path(".github/workflows/portkit.yml"), Path(".gitlab-ci.yml")
@@ -74,7 +76,7 @@ def ci(*words):
 
 
 def actionlint(*files):
-    prefix = install_once(cache_root() / "tools/actionlint", lambda new: create_with_rattler(new, ["actionlint"]))
+    prefix = install_once(cache_root() / "tools/actionlint", lambda new: create(new, ["actionlint"], "it", ""))
     env = os.environ | {"PATH": f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(["actionlint", *files], env=env, capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
@@ -168,6 +170,7 @@ def machine(tmp_path):
     return os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": str(others),
+        "LD_LIBRARY_PATH": f"{others}/nvidia/cu13/lib",
         "PIP_NO_INDEX": "1",
         "PIP_COMPILE": "0",
         "PORTKIT_SOURCE": str(next(tmp_path.glob("portkit-*.whl"))),
@@ -184,18 +187,49 @@ def test_the_jobs_without_a_gpu_run_and_the_summary_misses_the_other(project, ma
         shutil.copytree("portkit-results", "../artifacts", dirs_exist_ok=True)
         return done
 
-    project(["sm_75"], 'options = ["--quick"]')
+    project(["sm_80"], 'options = ["--quick", "--dtype", "f32"]')
     ci()
     jobs = yaml.safe_load(GITHUB.read_text())["jobs"]
     for job in ("no-gpu", "wheel", "installed"):
         done = run(job)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, done.stderr + "".join(map(Path.read_text, Path("../artifacts").iterdir()))
     shutil.copytree("../artifacts", "portkit-results", dirs_exist_ok=True)
     assert run("summary").returncode == 1
     _, _, row, *notes = Path(machine["GITHUB_STEP_SUMMARY"]).read_text().splitlines()
     assert row.replace("\\*", "").strip("| ").split(" | ") == [
         "`double`",
         "cuda: compiled only<br>triton: ran on the CPU<br>cuda wheel: compiled only<br>triton wheel: ran on the CPU"
-        "<br>**device-sm_75: missing**",
+        "<br>**device-sm_80: missing**",
     ]
-    assert notes[-1] == "- **device-sm_75**: missing: it did not run, or left nothing"
+    assert notes[-1] == "- **device-sm_80**: missing: it did not run, or left nothing"
+
+
+@pytest.mark.needs("cuda", "triton")
+def test_a_wheel_is_checked_by_its_own_binaries(project, tmp_path):
+    def check(wheel="tiny"):
+        command = [sys.executable, "-P", "-m", "portkit", "check", "--wheel", wheel, "--quick", "--json"]
+        done = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(site)}, capture_output=True)
+        return done.returncode, json.loads(done.stdout)
+
+    project(["sm_80"])
+    assert CliRunner().invoke(main, ["build"]).exit_code == 0
+    (wheel,), site = Path("dist").iterdir(), tmp_path / "site"
+    shutil.unpack_archive(wheel, site, "zip")
+
+    # A sound wheel with a wrong binary, which a check that compiled the spec anew would pass.
+    folder = site / "tiny/kernels.portkit"
+    (kernel,) = manifest.read(folder)
+    binaries = []
+    for binary in kernel.binaries:
+        if binary.target == "triton":
+            binary.path.write_bytes(content := binary.path.read_bytes().replace(b"2.0", b"3.0"))
+            binary = dataclasses.replace(binary, sha256=manifest.digest(content))
+        binaries.append(binary)
+    manifest.write(folder, [dataclasses.replace(kernel, binaries=tuple(binaries))], "a test")
+    next(folder.glob("*.cubin")).write_bytes(b"damaged")
+
+    status, report = check()
+    cuda, triton = report["cells"]
+    assert (status, "is damaged" in cuda["message"], triton["failure"]["kind"]) == (1, True, "value")
+    status, report = check(str(wheel))
+    assert (status, "differs from" in report["error"]["message"]) == (2, True)

@@ -1,0 +1,1 @@
+"""What Huawei's Ascend asks of Triton kernels, and its compiler."""
