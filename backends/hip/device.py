@@ -104,8 +104,9 @@ class HipDevice:
 
 
 def code_object(source: str, arch: str) -> bytes:
-    # By default clang names a symbol after the source's temporary path, and no two builds are the same.
-    return toolchain.require().code_object(source, arch, ["-fuse-cuid=none"])
+    # By default clang names a symbol after the source's temporary path, so that no two builds are the same, and writes
+    # version 6, which ROCm loads only from 6.3 on.
+    return toolchain.require().code_object(source, arch, ["-fuse-cuid=none", "-mcode-object-version=5"])
 
 
 @functools.cache

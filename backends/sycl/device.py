@@ -15,6 +15,8 @@ from portkit.backends.toolchains import sycl
 from portkit.errors import CompileError, LaunchError, ToolchainError, UnsupportedError
 from portkit.evidence import Evidence
 
+# Generated source uses the matrix engines where this macro is defined, and plain code otherwise.
+JOINT_MATRIX = "PORTKIT_JOINT_MATRIX"
 _NUMBERS = {"i": ctypes.c_int32, "q": ctypes.c_int64, "f": ctypes.c_float, "d": ctypes.c_double}
 _INSTALL = "run `pip install dpctl`, and for the CPU `pip install intel-opencl-rt`"
 # From the SPIR-V specification: the header's length, and where each instruction that controls a loop has its mask.
@@ -40,8 +42,18 @@ class SyclDevice:
     def evidence(self) -> Evidence:
         return Evidence.DEVICE if self._device.is_gpu else Evidence.CPU
 
+    @property
+    def has_matrix_engines(self) -> bool:
+        """dpctl has no aspect for them. They came with the Intel GPUs whose narrowest sub-group is 16."""
+        device = self._device
+        return bool(device.is_gpu and "Intel" in device.vendor and min(device.sub_group_sizes) == 16)
+
     def load(self, source: str, arch: str, entries: Sequence[Entry]) -> Sequence[Function]:
         """`arch` plays no part: the driver finishes the SPIR-V for its own chip."""
+        if JOINT_MATRIX in source and self.has_matrix_engines:
+            # A driver that cannot build it still gets the portable branch.
+            with contextlib.suppress(CompileError):
+                return self.load_binary(sycl.require().spirv(with_joint_matrix(source)), entries)
         return self.load_binary(sycl.require().spirv(source), entries)
 
     def load_binary(self, image: bytes, entries: Sequence[Entry]) -> Sequence[Function]:
@@ -151,6 +163,10 @@ def open_device() -> SyclDevice:
             f"ONEAPI_DEVICE_SELECTOR is {selector}; unset it" if selector else _INSTALL,
         )
     return SyclDevice(dpctl, max(devices, key=lambda device: (device.is_gpu, device.default_selector_score)))
+
+
+def with_joint_matrix(source: str) -> str:
+    return f"#define {JOINT_MATRIX}\n{source}"
 
 
 def _without_unrolling(spirv: bytes) -> bytes:

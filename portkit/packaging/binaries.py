@@ -9,12 +9,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from portkit.backends.cpp.backend import CppBackend
 from portkit.backends.cpp.hostplan import HostPlan, host_plan
 from portkit.backends.cuda import nvrtc
 from portkit.backends.protocol import Job, backend
+from portkit.backends.sycl.device import JOINT_MATRIX, with_joint_matrix
 from portkit.errors import ScheduleError, UnsupportedError
 from portkit.packaging import manifest
 from portkit.packaging.contents import Item
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 
 # PTX for sm_90a or sm_100a runs on that chip alone. PTX for this one runs on every later chip.
 _PORTABLE_NVIDIA = "sm_80"
+# A binary that as yet has no folder and no digest, and its content.
+_Draft: TypeAlias = tuple[Binary, Future[bytes]]
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,14 @@ class Destination:
     target: str
     profile: Profile
     is_ptx: bool = False
+    # SYCL's other branch, which is built only of kernels that have one.
+    has_matrix_engines: bool = False
 
     @property
     def arch(self) -> str:
-        return self.profile.arch.replace("sm_", "compute_") if self.is_ptx else self.profile.arch
+        if self.is_ptx:
+            return self.profile.arch.replace("sm_", "compute_")
+        return self.profile.arch + manifest.MATRIX_ENGINES * self.has_matrix_engines
 
     @property
     def suffix(self) -> str:
@@ -53,7 +60,9 @@ class Destination:
         if not isinstance(chosen, CppBackend):
             return cast("TritonBackend", chosen).kernels(job)
         plan, source = chosen.kernels(job)
-        return source, host_plan(plan)
+        return with_joint_matrix(source) if self.has_matrix_engines and JOINT_MATRIX in source else source, host_plan(
+            plan
+        )
 
     def compile(self, source: str) -> bytes:
         chosen = backend(self.target)
@@ -63,9 +72,11 @@ class Destination:
 
 
 def destinations_of(profiles: Sequence[Profile]) -> list[Destination]:
+    """Of two that a device can run, the better comes first."""
     found = [Destination(target, profile) for profile in profiles for target in profile.targets]
+    engines = [replace(one, has_matrix_engines=True) for one in found if one.target == "sycl"]
     has_cuda = any(one.target == "cuda" for one in found)
-    return found + ([Destination("cuda", load_profile(_PORTABLE_NVIDIA), is_ptx=True)] if has_cuda else [])
+    return engines + found + ([Destination("cuda", load_profile(_PORTABLE_NVIDIA), is_ptx=True)] if has_cuda else [])
 
 
 class Compiler:
@@ -91,8 +102,7 @@ class Compiler:
             manifest.write(folder, kernels, f"portkit {version('portkit')}")
         return [kernel for kernels in folders.values() for kernel in kernels]
 
-    def _drafts(self, item: Item) -> Iterator[tuple[Binary, Future[bytes]]]:
-        """Each binary, as yet with no folder and no digest."""
+    def _drafts(self, item: Item) -> Iterator[_Draft]:
         groups: dict[object, list[Need]] = {}
         for need in item.needs:
             groups.setdefault((need.dtypes, need.program.constants, need.kernel.choices.schedule), []).append(need)
@@ -101,12 +111,12 @@ class Compiler:
             label = f"{item.spec.name} ({', '.join(map(str, need.dtypes))})"
             for planned in plan_variants(need.program, group):
                 try:
-                    yield self._draft(need, planned, destination)
+                    yield from self._draft(need, planned, destination)
                 except (ScheduleError, UnsupportedError) as error:
                     where = f"{destination.target} on {destination.profile.name}"
                     self._warnings.append(f"a variant of {label} for {where} is left out: {error.diagnostic.message}")
 
-    def _draft(self, need: Need, planned: Planned, destination: Destination) -> tuple[Binary, Future[bytes]]:
+    def _draft(self, need: Need, planned: Planned, destination: Destination) -> Iterator[_Draft]:
         program, profile, asked = need.program, destination.profile, need.kernel.choices.schedule
         require_dtypes(profile, program)
         job = locked = Job(program, planned.variant, profile, asked)
@@ -122,10 +132,16 @@ class Compiler:
             cause = error.diagnostic.message
             self._warnings.append(f"the schedule of {program.name} in {lock.NAME} is passed over, as {cause}")
 
+        if destination.has_matrix_engines and JOINT_MATRIX not in source:
+            return
         key = (destination.target, destination.arch, source)
         if key not in self._images:
             self._images[key] = self._pool.submit(destination.compile, source)
-        kind = planned.kind + "-tuned" * (locked.schedule not in (asked, Schedule()))
+        kind = (
+            planned.kind
+            + "-matrix" * destination.has_matrix_engines
+            + "-tuned" * (locked.schedule not in (asked, Schedule()))
+        )
         name = re.sub(r"[^\w-]", "_", f"{program.name}-{need.dtypes[0]}-{profile.name}-{kind}", flags=re.ASCII)
         binary = Binary(
             Path(f"{name}-DIGEST{destination.suffix}"),
@@ -140,10 +156,10 @@ class Compiler:
             planned.shape,
             plan,
         )
-        return binary, self._images[key]
+        yield binary, self._images[key]
 
 
-def _write_kernel(item: Item, drafts: Sequence[tuple[Binary, Future[bytes]]], folder: Path) -> ShippedKernel:
+def _write_kernel(item: Item, drafts: Sequence[_Draft], folder: Path) -> ShippedKernel:
     folder.mkdir(exist_ok=True)
     binaries = []
     paths: dict[str, Path] = {}

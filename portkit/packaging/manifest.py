@@ -20,6 +20,8 @@ NAME = "manifest.json"
 FORMAT = 1
 # The binaries of kernels.py are in kernels.portkit/.
 FOLDER_SUFFIX = ".portkit"
+# It ends the architecture of SPIR-V that needs them.
+MATRIX_ENGINES = "+matrix"
 _REINSTALL = "install the wheel again"
 
 
