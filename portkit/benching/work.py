@@ -50,6 +50,9 @@ def count(grid: ir.Grid, values: Mapping[str, int | float], tiles: Mapping[ir.Ax
                     # A bound that moves with an outer tile, as a causal mask's does, leaves a triangle.
                     behind = (survey.definitions.get(one) for one in survey.sources(start) | survey.sources(stop))
                     share = 0.5 if any(isinstance(node, ir.TileEdge) for node in behind) else 1
+                    # A loop that is split among a fixed number of blocks.
+                    splits = zip(grid.indices, grid.extents, strict=True)
+                    share /= math.prod(n for at, n in splits if isinstance(n, int) and at in survey.sources(start)) or 1
                     visit(statement.body, times * turns(index, step) * share)
                 case ir.Branch():
                     visit(statement.if_true + statement.if_false, times / 2)
