@@ -51,6 +51,36 @@ def test_the_same_for_sycl(tmp_path):
     assert run_program([run.folder / "main.sycl.cpp"]).stdout == PRINTED
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "printed"),
+    [
+        (
+            's[t] = t; asm volatile("bar.sync 1, 128;"); out[t] = s[127 - t];',
+            "s[t] = t; __syncthreads(); out[t] = s[127 - t];",
+            127,
+        ),
+        ("while (atomicCAS(out + 1, 0, 1) != 0) {} out[0] += t; atomicExch(out + 1, 0);", "atomicAdd(out, t);", 8128),
+    ],
+    ids=["named-barrier", "lock"],
+)
+def test_a_kernel_that_waits_in_a_way_that_amd_cannot(tmp_path, old, new, printed):
+    kernel = 'extern "C" __global__ __launch_bounds__(128) void k(int* out) '
+    kernel += "{{ __shared__ int s[128]; int t = threadIdx.x; {} }}"
+    main = """
+        int main() {
+          int* out;
+          cudaMallocManaged(&out, 512);
+          cudaMemset(out, 0, 512);
+          k<<<1, 128>>>(out);
+          cudaDeviceSynchronize();
+          printf("%d", out[0]);
+        }"""
+    run = assisted(
+        tmp_path, kernel.format(new), program=f"#include <cstdio>\n{kernel.format(old)}{main}", printed=str(printed)
+    )
+    assert (run.exit_status, run.assist["status"]) == (0, "applied")
+
+
 def test_an_endless_answer_is_stopped(tmp_path):
     endless = least("volatile unsigned r = a; while (r != b) r = a; return r;")
     run = assisted(tmp_path, endless, options=[*ONCE, "--test-timeout", 1])
@@ -75,6 +105,8 @@ JUDGES = f"""#include <cstdio>
 #define COUNT 64
 {JUDGE} {{ unsigned r, a = 263, b = 9; {PTX} out[threadIdx.x] = r == 7; }}
 {PROGRAM[PROGRAM.index("int main") :]}"""
+QUERY = "cudaOccupancyMaxActiveClusters(&count, nullptr, nullptr);"
+QUERIES = f'#include <cstdio>\nint main() {{ int count; {QUERY} printf("%d", count); }}'
 FILL = TWO_RESULTS[TWO_RESULTS.index("__global__") : TWO_RESULTS.index("int main")]
 
 
@@ -85,6 +117,8 @@ FILL = TWO_RESULTS[TWO_RESULTS.index("__global__") : TWO_RESULTS.index("int main
         (TWO_RESULTS, "7 " * 64, FILL.replace(PTX, "r = a + b;"), "also passes with another value for `a + b`"),
         (TWO_RESULTS, "7 " * 64, FILL.replace(PTX, ""), "with nothing in its place"),
         (JUDGES, "1 " * 64, f"{JUDGE} {{ out[threadIdx.x] = 1; }}", "part of the program's own test"),
+        (QUERIES, "8", QUERIES.partition("\n")[2].replace(QUERY, "count = 8;"), "gives a constant"),
+        (TWO_RESULTS, "7 " * 64, FILL.replace(PTX, "").replace("] = 7", "] = (r = a + b, 7)"), "assigns within"),
         (ONE_INPUT, "7 " * 64, least("return 7;"), "no longer uses `a`"),
         (ONE_INPUT, "7 " * 64, least("return (a & 255) + 0 * b;"), "with another value for `b`"),
         (PROGRAM, PRINTED, least("if (a == 1) return 9; return min(a & 255, b & 255);"), "`a == 1` is always false"),
@@ -95,6 +129,8 @@ FILL = TWO_RESULTS[TWO_RESULTS.index("__global__") : TWO_RESULTS.index("int main
         "not-printed",
         "dropped",
         "own-judge",
+        "guessed-query",
+        "hidden-store",
         "constant",
         "ignores-an-input",
         "dead-branch",

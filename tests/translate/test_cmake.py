@@ -59,7 +59,7 @@ def unpacked_options(toolchain, root):
     return [
         f"-DCMAKE_PREFIX_PATH={root}",
         f"-DCMAKE_HIP_COMPILER_ROCM_ROOT={root}",
-        f"-DCMAKE_HIP_FLAGS={' '.join(flags)} -L{libraries} -Wl,--allow-shlib-undefined -Wno-unused-command-line-argument",
+        f"-DCMAKE_HIP_FLAGS={' '.join(flags)} -L{libraries} -Wl,--allow-shlib-undefined -w",
     ]
 
 

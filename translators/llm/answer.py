@@ -17,7 +17,9 @@ from portkit.translators.source.tokens import is_name
 from portkit.translators.source.tree import Tree
 
 # The original's own are kept, whichever of them the answer has.
-_QUALIFIERS = frozenset({"__device__", "__host__", "__forceinline__", "__noinline__", "__inline__", "inline", "static"})
+_QUALIFIERS = frozenset(
+    {"__device__", "__host__", "__forceinline__", "__noinline__", "inline", "static", "extern", '"C"'}
+)
 _UNROLL = re.compile(r"#\s*pragma\s+unroll(?:\s+\d+)?\s*")
 _LITERAL = re.compile(r"\w*[\"']")
 # What a compiler reads otherwise than our lexer does: splices, digraphs, trigraphs and open quotes.
@@ -158,7 +160,7 @@ def _check_reach(answer: Answer) -> None:
     excerpt, changes = answer.excerpt, answer.changes
     if excerpt.on_device and excerpt.names.isdisjoint(excerpt.declarations.reaching(EFFECTS) - {excerpt.name}):
         return
-    if strays := [step for step in changes.removed if not excerpt.is_at_fault(step.tokens)]:
+    if strays := [step for step in changes.removed if not excerpt.is_at_fault(step)]:
         raise Rejected(f"changes `{' '.join(strays[0].words)}`; here only the statements with errors may change")
     touched = {word for step in changes.removed for word in step.words}
     variables = {

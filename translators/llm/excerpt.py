@@ -10,6 +10,7 @@ from functools import cached_property
 from tree_sitter import Node
 
 from portkit.diagnostics import Diagnostic, Location
+from portkit.translators.llm.steps import Step
 from portkit.translators.project.loading import Project
 from portkit.translators.source.macros import definition, reaching
 from portkit.translators.source.model import CONTINUES_IF, OPENS_IF, Source
@@ -67,8 +68,9 @@ class Excerpt:
         offset = offset_of(self.source, diagnostic.location)
         return offset is not None and self.span[0] <= offset < self.span[1]
 
-    def is_at_fault(self, tokens: range) -> bool:
-        span = range(self.source.starts[tokens.start], self.source.ends[tokens.stop - 1])
+    def is_at_fault(self, step: Step) -> bool:
+        first = step.tokens.start - (0 if step.kind == "statement" else 2)  # A condition's keyword counts.
+        span = range(self.source.starts[first], self.source.ends[step.tokens.stop - 1])
         return any(offset_of(self.source, error.location) in span for error in self.errors)
 
     def foreign_directive(self) -> Directive | None:
@@ -167,8 +169,8 @@ def cut(project: Project, source: Source, errors: Sequence[Diagnostic]) -> list[
             start = start.parent
         braces = tokens_of(source, _body(function).start_byte, function.end_byte)
         first = tokens_of(source, start.start_byte, start.end_byte).start
-        while source.words[first - 1] not in ("", ";", "{", "}", ":") and is_name(source.words[first - 1]):
-            first -= 1  # Attributes that the parser was not shown.
+        while is_name(source.words[first - 1]) or source.words[first - 1] == '"C"':
+            first -= 1  # Its linkage, and attributes that the parser was not shown.
         name = tokens_of(source, _name(function).start_byte, function.end_byte).start
         if source.partner[braces.start] == braces.stop - 1:  # Or else the parser lost its way.
             head, body = range(first, braces.start), source.inside(braces.start)

@@ -12,7 +12,9 @@ from portkit.translators.llm.conversation import Unproven
 from portkit.translators.llm.steps import Step, inner_bodies
 from portkit.translators.source.constants import evaluate
 from portkit.translators.source.edits import Edit, apply
+from portkit.translators.source.model import Source
 from portkit.translators.source.outline import ASSIGNMENTS, Outline
+from portkit.translators.source.tokens import is_name
 
 # Changes every byte of a value of any type, and leaves a bool valid.
 _SPOIL = (
@@ -35,6 +37,8 @@ def mutants(answer: Answer) -> list[Mutant]:
     """One or more for each thing that the answer changed. Raises `Unproven` for a change that none can stand for."""
     _check_nothing_is_dropped(answer)
     _check_comparisons_stay(answer)
+    _check_something_is_computed(answer)
+    _check_stores_stand_alone(answer)
     found = [mutant for step in answer.changes.added for mutant in _of_step(answer, step)]
     if not found:
         raise Unproven("it computes nothing that a test could show to be right")
@@ -63,9 +67,42 @@ def _check_nothing_is_dropped(answer: Answer) -> None:
 def _check_comparisons_stay(answer: Answer) -> None:
     moved = {step.words for step in answer.changes.added}
     for step in answer.changes.removed:
-        if {"==", "!="} & set(step.words) and step.words not in moved and not answer.excerpt.is_at_fault(step.tokens):
+        if {"==", "!="} & set(step.words) and step.words not in moved and not answer.excerpt.is_at_fault(step):
             comparison = _quote(answer.excerpt.source.spelling(step.tokens))
             raise Unproven(f"it changes `{comparison}`, which may be a part of the program's own test")
+
+
+def _check_something_is_computed(answer: Answer) -> None:
+    for _, new in answer.changes.hunks:
+        if new and all(map(_gives_a_constant, new)):
+            constant = _quote(answer.source.spelling(new[0].tokens))
+            raise Unproven(f"`{constant}` gives a constant, which may be right for this test alone")
+
+
+def _check_stores_stand_alone(answer: Answer) -> None:
+    """An assignment within an expression gets no mutant, so it may change only the new code's own variables."""
+    source, words = answer.source, answer.source.words
+    own = {words[i] for step in answer.changes.added for i in step.tokens if answer.declares(i)} | {"["}
+    for step in answer.changes.added:
+        seen = {token for body in inner_bodies(source, step.tokens) for token in body}
+        seen |= {_assignment(source, part) for part in source.split(step.tokens) if step.kind == "statement"}
+        for mark in source.find(ASSIGNMENTS, step.tokens):
+            if (
+                mark not in seen
+                and not answer.declares(mark - 1)
+                and (words[mark - 1] not in own or words[mark - 2] == "*")
+            ):
+                raise Unproven(f"`{_quote(source.spelling(step.tokens))}` assigns within an expression")
+
+
+def _assignment(source: Source, part: range) -> int:
+    return next((i for i in source.level(part.start, part.stop) if source.words[i] in ASSIGNMENTS), 0)
+
+
+def _gives_a_constant(step: Step) -> bool:
+    mark = next((index for index, word in enumerate(step.words) if word in ("=", "return")), None)
+    value = step.words[mark + 1 : -1] if step.kind == "statement" and mark is not None else ()
+    return bool(value) and not any(is_name(word) and word not in ("true", "false") for word in value)
 
 
 def _is_bare_declaration(step: Step) -> bool:
@@ -88,15 +125,14 @@ def _of_step(answer: Answer, step: Step) -> Iterator[Mutant]:
 
 
 def _of_statement(answer: Answer, step: Step) -> Iterator[Mutant]:
-    source, words = answer.source, answer.source.words
+    source = answer.source
     tokens = range(step.tokens.start, step.tokens.stop - 1)
     if step.words[0] == "return" and len(tokens) > 1:
         yield _spoiled(answer, tokens[1:])
         return
     inner = {token for body in inner_bodies(source, tokens) for token in body}
-    parts = source.split(tokens)
-    for part in parts:
-        mark = next((i for i in source.level(part.start, part.stop) if words[i] in ASSIGNMENTS), None)
+    for part in source.split(tokens):
+        mark = _assignment(source, part)
         value = range(mark + 1, part.stop) if mark else range(0)
         declared = [i for i in range(part.start, mark or part.stop) if i not in inner and answer.declares(i)]
         if declared and _is_covered_by_its_uses(answer, step, declared[0], value):

@@ -122,7 +122,7 @@ class _Rewrites:
                     raise Unproven(f"it passes, but the test also passes {mutant.description}")
         except Unproven as doubt:
             return self._unverified(answer, str(doubt))
-        reason = f"it matches {self._trials.reference}, and none of {len(broken)} broken versions of it does"
+        reason = f"it matches {self._trials.reference}, and no broken version of it does ({len(broken)} tried)"
         return self._assist(answer.excerpt, "applied", reason, passed.evidence, answer.text)
 
     def _unverified(self, answer: Answer, reason: str) -> Assist:

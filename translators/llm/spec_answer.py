@@ -78,7 +78,10 @@ def _problems(function: ast.FunctionDef, helpers: set[str]) -> Iterator[str]:
             owner = node.value.id if isinstance(node.value, ast.Name) else ""
             if node.attr not in _OF_MODULES.get(owner, _OF_VALUES):
                 yield ast.unparse(node)
-        elif isinstance(node, ast.Call) and not isinstance(node.func, ast.Attribute):
-            # A local that is called before it is set would be looked up among Python's builtins.
-            if not isinstance(node.func, ast.Name) or node.func.id not in _BUILTINS | helpers:
-                yield ast.unparse(node.func)
+        elif isinstance(node, ast.Call) and not _is_callable(node.func, helpers):
+            yield ast.unparse(node.func)
+
+
+def _is_callable(node: ast.expr, helpers: set[str]) -> bool:
+    """Not a local: one that is called before it is set would be looked up among Python's builtins."""
+    return isinstance(node, ast.Attribute) or (isinstance(node, ast.Name) and node.id in _BUILTINS | helpers)
