@@ -1,0 +1,1 @@
+"""Lifts CUDA kernels to tile specs: reads them, executes them symbolically, and writes down what they compute."""

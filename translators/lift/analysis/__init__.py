@@ -1,0 +1,1 @@
+"""From the stores of one thread to loops over tensors."""

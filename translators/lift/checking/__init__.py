@@ -1,0 +1,1 @@
+"""Runs a spec and the original kernel on the same inputs."""

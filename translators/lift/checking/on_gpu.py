@@ -1,0 +1,61 @@
+"""Runs the original kernel on an NVIDIA GPU, compiled with NVRTC."""
+
+import ctypes
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from portkit.backends.cuda import nvrtc
+from portkit.backends.cuda.device import open_device
+from portkit.backends.toolchains import cuda
+from portkit.ir.operations import Array
+from portkit.translators.lift.checking.trials import MARGIN_BYTES, Trial
+
+
+def compile_original(source: str, kernel: str, arch: str) -> bytes:
+    """`kernel` is the C++ that names it, with its template's arguments."""
+    include = [cuda.require().root / "include"] if re.search(r"#include <(?!cuda_runtime|stdint)", source) else []
+    folders = [folder for top in include for folder in (top, top / "cccl")]
+    return nvrtc.cubin(f"{source}\n__device__ void* portkit_kernel = (void*){kernel};\n", arch, folders)
+
+
+class Original:
+    def __init__(self, source: str, kernel: str) -> None:
+        self._device = open_device()
+        image = compile_original(source, kernel, self._device.arch)
+        self._module = self._device.call("load the original", "cuModuleLoadData", image)
+        self._function = self._device.call("find the original", "cuModuleEnumerateFunctions", 1, self._module)[0]
+
+    def symbol(self, name: str) -> int:
+        from cuda.bindings import driver
+
+        self._device.call("wait for the GPU", "cuCtxSynchronize")
+        with self._device.current():
+            return int(driver.cuModuleGetGlobal(self._module, name.encode())[1])
+
+    def launcher(self, trial: Trial, addresses: Sequence[int]) -> Callable[[int], None]:
+        """Takes the stream."""
+        contents: list[Any] = []
+        for argument in trial.arguments:
+            contents.append(ctypes.create_string_buffer(argument.content))
+            for offset, operand in argument.pointers:
+                contents[-1][offset : offset + 8] = addresses[operand].to_bytes(8, "little")
+        pointers = (ctypes.c_void_p * len(contents))(*map(ctypes.addressof, contents))
+
+        def launch(stream: int, keep_alive: object = contents) -> None:
+            shape = (*trial.grid, *trial.block, trial.shared_bytes, stream, ctypes.addressof(pointers), 0)
+            self._device.call("run the original", "cuLaunchKernel", self._function, *shape)
+
+        return launch
+
+    def run(self, trial: Trial, memories: Sequence[Array]) -> None:
+        """Changes `memories`, which have their margins."""
+        device, pairs = self._device, list(zip(trial.operands, memories, strict=True))
+        starts = [self.symbol(each.symbol) if each.symbol else device.allocate(memory.nbytes) for each, memory in pairs]
+        for start, memory in zip(starts, memories, strict=True):
+            device.upload(start, memory.ctypes.data, memory.nbytes)
+        self.launcher(trial, [start + MARGIN_BYTES for start in starts])(0)
+        for start, (operand, memory) in zip(starts, pairs, strict=True):
+            device.download(memory.ctypes.data, start, memory.nbytes)
+            if not operand.symbol:
+                device.free(start)

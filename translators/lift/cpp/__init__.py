@@ -1,0 +1,1 @@
+"""The C++ of a translation unit: expanded, indexed and parsed."""

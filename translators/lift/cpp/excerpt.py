@@ -1,0 +1,103 @@
+"""Cuts kernels out of their unit, with the declarations that they need, as a file that compiles alone."""
+
+from collections.abc import Iterable
+
+from portkit.translators.lift.cpp.declarations import Declared, Index
+
+_HEADERS = {
+    "cuda_fp16.h": ("half", "__half", "half2", "__half2", "__float2half", "__half2float"),
+    "cuda_bf16.h": ("nv_bfloat16", "__nv_bfloat16", "nv_bfloat162", "__nv_bfloat162"),
+    "cuComplex.h": ("cuComplex", "cuFloatComplex", "cuDoubleComplex", "cufftComplex"),
+    "cooperative_groups.h": ("this_thread_block", "thread_block", "thread_block_tile", "this_grid"),
+    "cooperative_groups/reduce.h": ("plus",),
+}
+# NVRTC has no standard library but its own.
+_STANDARD = """#ifdef __CUDACC_RTC__
+#include <cuda/std/limits>
+#include <cuda/std/type_traits>
+namespace std { using namespace cuda::std; }
+#else
+#include <limits>
+#include <type_traits>
+#endif"""
+_INTEGERS = """#ifdef __CUDACC_RTC__
+typedef signed char int8_t; typedef short int16_t; typedef int int32_t; typedef long int64_t, ssize_t;
+typedef unsigned char uint8_t; typedef unsigned short uint16_t, ushort; typedef unsigned uint32_t, uint;
+typedef unsigned long uint64_t, ulong;
+#else
+#include <cuda_runtime.h>
+#include <stdint.h>
+#endif"""
+
+
+def needed(index: Index, kernels: Iterable[Declared], words: Iterable[str] = ()) -> list[Declared]:
+    """The kernels, and what they and `words` mention that device code can use."""
+    found, seen, pending = set(kernels), set(), list(words)
+    for declared in found:
+        pending += _mentions(declared)
+    while pending:
+        if (word := pending.pop()) in seen:
+            continue
+        seen.add(word)
+        for declared in index.by_name.get(word, ()):
+            if not declared.is_builtin and _is_for_device(declared):
+                found.add(declared)
+                pending += _mentions(declared)
+        if not pending:
+            operators = (
+                each
+                for each in index.all
+                if each.names[:1] and each.names[0].startswith("operator") and each not in found
+            )
+            for declared in (each for each in operators if not each.is_builtin and _is_for_device(each)):
+                if index.types.intersection(index.unit.words[declared.start : declared.head_end]) - {"uint"} <= seen:
+                    found.add(declared)
+                    pending += _mentions(declared)
+    return sorted(found, key=lambda each: each.tokens.start)
+
+
+def _mentions(declared: Declared) -> list[str]:
+    words = declared.index.unit.words
+    return [words[token] for token in declared.tokens if words[token - 1] not in (".", "->")]
+
+
+def _is_for_device(declared: Declared) -> bool:
+    if declared.kind == "variable":
+        is_constant = declared.has("const", "constexpr") and not declared.has("*", "extern")
+        return is_constant or declared.has("__constant__", "__device__", "__shared__", "__managed__")
+    if declared.kind in ("function", "prototype"):
+        return declared.has("__device__", "constexpr") or declared.index.unit.words[declared.start] in (
+            "struct",
+            "class",
+        )
+    return True
+
+
+def excerpt(index: Index, kernels: Iterable[Declared], words: Iterable[str] = ()) -> str:
+    """Macros are expanded in it."""
+    unit, found = index.unit, needed(index, kernels, words)
+    vocabulary = {*words, *(word for each in found for word in _mentions(each))}
+    lines = [_INTEGERS, *(f"#include <{name}>" for name, marks in _HEADERS.items() if vocabulary.intersection(marks))]
+    lines += [_STANDARD] * ("std" in vocabulary) + ["typedef float2 cufftComplex;"] * ("cufftComplex" in vocabulary)
+    spaces = {name for each in found for name in each.namespaces}
+    spaces |= {"cooperative_groups"} if "#include <cooperative_groups.h>" in lines else set()
+    usings = [
+        each
+        for each in index.all
+        if each.kind == "other" and each.has("namespace") and unit.words[each.tokens.stop - 2] in spaces
+    ]
+    lines += [
+        f"namespace {name} {{}}"
+        for name in sorted(spaces)
+        if name and any(unit.words[each.tokens.stop - 2] == name for each in usings)
+    ]
+    for declared in sorted([*found, *usings], key=lambda each: each.tokens.start):
+        text, last = "", None
+        for token in declared.tokens:
+            source, written = unit.origin(token)
+            line = source, source.line_at(source.starts[written])
+            word = unit.words[token].replace('""', '"C"' if unit.words[token - 1] == "extern" else '""')
+            text, last = text + (" " if line == last else "\n") + word, line
+        opening = "".join(f"namespace {name} {{ " for name in declared.namespaces)
+        lines.append(opening + text + " }" * len(declared.namespaces))
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,224 @@
+// What CUDA's headers declare, said in the C++ that the lifter reads. execution/builtins.py has the rest.
+
+#define __CUDACC__ 1
+#define __NVCC__ 1
+#define __linux__ 1
+#define __x86_64__ 1
+#define __LP64__ 1
+#define __GNUC__ 12
+#define __cplusplus 201703L
+#define CUDA_VERSION 12000
+#define CUDART_VERSION 12000
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 0
+
+#define assert(...) ((void)0)
+#define _Pragma(text)
+#define NULL nullptr
+#define INFINITY __int_as_float(0x7f800000)
+#define HUGE_VALF INFINITY
+#define NAN __int_as_float(0x7fc00000)
+#define CUDART_INF_F INFINITY
+#define CUDART_NAN_F NAN
+#define FLT_MAX 3.402823466e+38f
+#define FLT_MIN 1.175494351e-38f
+#define FLT_EPSILON 1.192092896e-7f
+#define DBL_MAX 1.7976931348623157e+308
+#define DBL_MIN 2.2250738585072014e-308
+#define DBL_EPSILON 2.220446049250313e-16
+#define INT_MAX 2147483647
+#define INT_MIN (-2147483647 - 1)
+#define INT32_MAX INT_MAX
+#define INT32_MIN INT_MIN
+#define UINT_MAX 4294967295u
+#define UINT32_MAX UINT_MAX
+#define INT64_MAX 9223372036854775807ll
+#define LLONG_MAX INT64_MAX
+#define M_PI 3.14159265358979323846
+#define M_PI_2 1.57079632679489661923
+#define M_2_PI 0.63661977236758134308
+#define M_2_SQRTPI 1.12837916709551257390
+#define M_E 2.7182818284590452354
+#define M_LN2 0.69314718055994530942
+#define M_LOG2E 1.4426950408889634074
+#define M_SQRT2 1.41421356237309504880
+#define M_SQRT1_2 0.70710678118654752440
+#define CUDART_PI M_PI
+#define CUDART_PI_F 3.141592654f
+
+typedef signed char int8_t;
+typedef unsigned char uint8_t;
+typedef short int16_t;
+typedef unsigned short uint16_t, ushort;
+typedef int int32_t;
+typedef unsigned uint32_t, uint;
+typedef long int64_t, ptrdiff_t, ssize_t, clock_t;
+typedef unsigned long uint64_t, size_t, ulong;
+typedef __half half;
+typedef __nv_bfloat16 nv_bfloat16;
+
+constexpr int warpSize = 32;
+
+#define PORTKIT_VECTORS(name, T) \
+  struct __align__(2 * sizeof(T)) name##2 { T x, y; }; \
+  struct name##3 { T x, y, z; }; \
+  struct __align__(sizeof(T) > 4 ? 16 : 4 * sizeof(T)) name##4 { T x, y, z, w; }; \
+  name##2 make_##name##2(T x, T y) { return {x, y}; } \
+  name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; } \
+  name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
+PORTKIT_VECTORS(char, signed char)
+PORTKIT_VECTORS(uchar, unsigned char)
+PORTKIT_VECTORS(short, short)
+PORTKIT_VECTORS(int, int)
+PORTKIT_VECTORS(uint, unsigned)
+PORTKIT_VECTORS(float, float)
+PORTKIT_VECTORS(double, double)
+
+struct dim3 {
+  unsigned x, y, z;
+  dim3(unsigned a = 1, unsigned b = 1, unsigned c = 1) : x(a), y(b), z(c) {}
+};
+typedef float2 cuComplex, cuFloatComplex, cufftComplex;
+typedef double2 cuDoubleComplex;
+
+#define PORTKIT_PAIR_OPERATOR(P, op, name) \
+  P operator op(P a, P b) { return {a.x op b.x, a.y op b.y}; } \
+  P name(P a, P b) { return a op b; }
+#define PORTKIT_NARROW(T, P, name) \
+  struct __align__(4) P { T x, y; }; \
+  typedef P name##2; \
+  P make_##name##2(T x, T y) { return {x, y}; } \
+  T __float2##name(float x) { return x; } \
+  T __float2##name##_rn(float x) { return x; } \
+  P __float2##name##2_rn(float x) { return {x, x}; } \
+  P __floats2##name##2_rn(float x, float y) { return {x, y}; } \
+  P __float22##name##2_rn(float2 a) { return {a.x, a.y}; } \
+  float __##name##2float(T x) { return x; } \
+  float2 __##name##22float2(P a) { return {a.x, a.y}; } \
+  float __low2float(P a) { return a.x; } \
+  float __high2float(P a) { return a.y; } \
+  T __hadd(T a, T b) { return a + b; } \
+  T __hsub(T a, T b) { return a - b; } \
+  T __hmul(T a, T b) { return a * b; } \
+  T __hdiv(T a, T b) { return a / b; } \
+  T __hneg(T a) { return -a; } \
+  T __hmax(T a, T b) { return fmaxf(a, b); } \
+  T __hmin(T a, T b) { return fminf(a, b); } \
+  T __hfma(T a, T b, T c) { return (float)a * (float)b + (float)c; } \
+  P __hfma2(P a, P b, P c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; } \
+  PORTKIT_PAIR_OPERATOR(P, +, __hadd2) \
+  PORTKIT_PAIR_OPERATOR(P, -, __hsub2) \
+  PORTKIT_PAIR_OPERATOR(P, *, __hmul2)
+PORTKIT_NARROW(__half, __half2, half)
+PORTKIT_NARROW(__nv_bfloat16, __nv_bfloat162, bfloat16)
+
+// The functions that specs lack, from those that they have. These are called when no overload of the author's fits.
+template <class T> T portkit_trunc(T x) { return x < 0 ? ceil(x) : floor(x); }
+template <class T> T portkit_round(T x) {
+  T whole = trunc(x);
+  return fabs(x - whole) >= T(0.5) ? (x < 0 ? whole - 1 : whole + 1) : whole;
+}
+template <class T> T portkit_rint(T x) { return fabs(x) < T(4e18) ? T(__portkit_nearest(x)) : x; }
+template <class T> T portkit_nearbyint(T x) { return rint(x); }
+template <class T> T portkit_tan(T x) { return sin(x) / cos(x); }
+template <class T> T portkit_exp10(T x) { return pow(T(10), x); }
+template <class T> T portkit_log10(T x) { return log2(x) * T(0.30102999566398119521); }
+template <class T> T portkit_cosh(T x) { return (exp(x) + exp(-x)) / 2; }
+template <class T> T portkit_sinh(T x) { return tanh(x) * cosh(x); }
+template <class T> T portkit_expm1(T x) { return tanh(x / 2) * (exp(x) + 1); }
+template <class T> T portkit_log1p(T x) { return 1 + x == 1 ? x : x > T(1e15) ? log(x) : log(1 + x) * x / (1 + x - 1); }
+template <class T> T portkit_fma(T a, T b, T c) { return a * b + c; }
+template <class T> T portkit_fdivide(T a, T b) { return a / b; }
+template <class T> T portkit_saturate(T x) { return fmin(fmax(x, T(0)), T(1)); }
+template <class T> T portkit_copysign(T a, T b) { return b < 0 || 1 / b < 0 ? -fabs(a) : fabs(a); }
+template <class T> bool isnan(T x) { return x != x; }
+template <class T> bool isinf(T x) { return fabs(x) == INFINITY; }
+template <class T> bool isfinite(T x) { return fabs(x) < INFINITY; }
+template <class T> void sincos(T x, T* s, T* c) { *s = sin(x); *c = cos(x); }
+void sincosf(float x, float* s, float* c) { sincos(x, s, c); }
+void __sincosf(float x, float* s, float* c) { sincos(x, s, c); }
+float __frcp_rn(float x) { return 1 / x; }
+float __fsqrt_rn(float x) { return sqrtf(x); }
+float __fadd_rn(float a, float b) { return a + b; }
+float __fsub_rn(float a, float b) { return a - b; }
+float __fmul_rn(float a, float b) { return a * b; }
+float __fdiv_rn(float a, float b) { return a / b; }
+float __fmaf_rn(float a, float b, float c) { return a * b + c; }
+float __int2float_rn(int x) { return x; }
+int __float2int_rz(float x) { return x; }
+int __float2int_rn(float x) { return rintf(x); }
+int __float2int_rd(float x) { return floorf(x); }
+int __float2int_ru(float x) { return ceilf(x); }
+long lrintf(float x) { return rintf(x); }
+long lroundf(float x) { return roundf(x); }
+float __int_as_float(int x) { return *(float*)&x; }
+float __uint_as_float(unsigned x) { return *(float*)&x; }
+int __float_as_int(float x) { return *(int*)&x; }
+unsigned __float_as_uint(float x) { return *(unsigned*)&x; }
+unsigned __umulhi(unsigned a, unsigned b) { return (a * (long)(b >> 16) + (a * (long)(b & 0xffff) >> 16)) >> 16; }
+template <class T> T __ldg(const T* p) { return *p; }
+template <class T> T __ldcs(const T* p) { return *p; }
+template <class T> void __stcs(T* p, T x) { *p = x; }
+template <class T, class U> T atomicSub(T* p, U x) { return atomicAdd(p, -(T)x); }
+
+template <class T> T __shfl_sync(unsigned, T x, int lane, int width = 32) {
+  return __portkit_from(x, __portkit_rank() / width * width + (lane & (width - 1)));
+}
+template <class T> T __shfl_down_sync(unsigned, T x, int delta, int width = 32) {
+  int rank = __portkit_rank();
+  return __portkit_from(x, rank % width + delta < width ? rank + delta : rank);
+}
+template <class T> T __shfl_up_sync(unsigned, T x, int delta, int width = 32) {
+  int rank = __portkit_rank();
+  return __portkit_from(x, rank % width >= delta ? rank - delta : rank);
+}
+template <class T> T __shfl_xor_sync(unsigned, T x, int bits, int width = 32) {
+  int rank = __portkit_rank(), other = rank ^ (bits & 31);
+  return __portkit_from(x, other / width <= rank / width ? other : rank);
+}
+
+// Cooperative groups. Namespaces play no part in finding a name.
+struct thread_block {
+  void sync() { __syncthreads(); }
+  unsigned thread_rank() { return __portkit_rank(); }
+  unsigned size() { return blockDim.x * blockDim.y * blockDim.z; }
+  unsigned num_threads() { return size(); }
+  dim3 group_index() { return dim3(blockIdx.x, blockIdx.y, blockIdx.z); }
+  dim3 thread_index() { return dim3(threadIdx.x, threadIdx.y, threadIdx.z); }
+  dim3 group_dim() { return dim3(blockDim.x, blockDim.y, blockDim.z); }
+};
+thread_block this_thread_block() { return {}; }
+struct grid_group {
+  long thread_rank() { return (long)blockIdx.x * blockDim.x + threadIdx.x; }
+  long size() { return (long)gridDim.x * blockDim.x; }
+};
+grid_group this_grid() { return {}; }
+template <int N> struct thread_block_tile {
+  void sync() { if (N <= 32) __syncwarp(); else __portkit_sync_of_several_warps(); }
+  unsigned thread_rank() { return __portkit_rank() % N; }
+  unsigned size() { return N; }
+  unsigned num_threads() { return N; }
+  unsigned meta_group_rank() { return __portkit_rank() / N; }
+  unsigned meta_group_size() { return (this_thread_block().size() + N - 1) / N; }
+  template <class T> T shfl(T x, int lane) { return __shfl_sync(0, x, lane, N); }
+  template <class T> T shfl_down(T x, int delta) { return __shfl_down_sync(0, x, delta, N); }
+  template <class T> T shfl_up(T x, int delta) { return __shfl_up_sync(0, x, delta, N); }
+  template <class T> T shfl_xor(T x, int bits) { return __shfl_xor_sync(0, x, bits, N); }
+};
+template <int N> thread_block_tile<N> tiled_partition(thread_block) { return {}; }
+template <class Group> void sync(Group group) { group.sync(); }
+template <class T> struct plus { T operator()(T a, T b) { return a + b; } };
+template <int N, class T, class Join> T reduce(thread_block_tile<N> tile, T x, Join join) {
+  for (int bits = N / 2; bits > 0; bits /= 2) x = join(x, __portkit_from(x, __portkit_rank() ^ bits));
+  return x;
+}
+
+template <class A, class B> struct is_same { static constexpr bool value = false; };
+template <class A> struct is_same<A, A> { static constexpr bool value = true; };
+template <class A, class B> constexpr bool is_same_v = is_same<A, B>::value;
+template <class T> struct numeric_limits;
+template <> struct numeric_limits<float> {
+  static float infinity() { return INFINITY; }
+  static float max() { return FLT_MAX; }
+  static float lowest() { return -FLT_MAX; }
+};

@@ -1,0 +1,1 @@
+"""Runs one symbolic thread of a kernel, and collects its stores."""

@@ -1,0 +1,149 @@
+"""The functions of CUDA that the prelude cannot say in C++."""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from portkit.ir.dtypes import DType, f32, f64, i32, i64, u32
+from portkit.translators.lift.algebra import operations
+from portkit.translators.lift.algebra.operations import all_of, cast, where
+from portkit.translators.lift.algebra.terms import Term, const, make, undefined
+from portkit.translators.lift.execution import numbers, places
+from portkit.translators.lift.execution.machine import Machine
+from portkit.translators.lift.execution.values import Items, Number, Overloads, Pointer, Record, Value
+from portkit.translators.lift.refusal import Refusal, unsupported
+
+Caller = Callable[[Machine, Overloads, Sequence[Value]], Value]
+
+_IN_SPECS = "exp|exp2|log|log2|sqrt|rsqrt|tanh|erf|sin|cos|floor|ceil|pow|fabs|fmin|fmax"
+_IN_PRELUDE = "trunc|round|rint|nearbyint|tan|exp10|log10|cosh|sinh|expm1|log1p|fma|fdivide|saturate|copysign"
+_MATH = re.compile(rf"(?:__)?({_IN_SPECS}|{_IN_PRELUDE})(f?)")
+_IGNORED = {"__threadfence", "__threadfence_block", "__builtin_assume", "__builtin_unreachable"}
+_IGNORED |= {"cudaGridDependencySynchronize", "cudaTriggerProgrammaticLaunchCompletion"}
+# These change nothing, so they matter only if their result is used.
+_WITHOUT_MEANING = {"__ballot_sync": u32, "__activemask": u32, "__any_sync": i32, "__all_sync": i32, "clock": i64}
+_HELP = {
+    "atomic": "specs have pk.atomic_add, and no other atomic operation",
+    "tex": "specs read tensors, not textures or surfaces",
+    "surf": "specs read tensors, not textures or surfaces",
+    "printf": "a spec cannot print",
+    "curand": "pk.uniform gives random numbers, but not cuRAND's",
+}
+
+
+def covers(name: str) -> bool:
+    return name in _RULES or name in _IGNORED or name in _WITHOUT_MEANING or bool(_MATH.fullmatch(name))
+
+
+def unknown(callee: Overloads) -> Refusal:
+    if callee.candidates:
+        return unsupported(f"this call, which fits no device function `{callee.name}` that is known,")
+    help = next((text for start, text in _HELP.items() if callee.name.startswith(start)), "")
+    if help:
+        return Refusal("unsupported", f"`{callee.name}` has no counterpart in a spec", help)
+    message = f"`{callee.name}` is not defined in what was read, and specs have nothing like it"
+    return Refusal("unknown", message, "if it is your own, pass the -I and -D options of the build")
+
+
+def call(machine: Machine, name: str, arguments: Sequence[Value], caller: Caller) -> Value:
+    if name in _IGNORED:
+        return Items()
+    if dtype := _WITHOUT_MEANING.get(name):
+        return Number(undefined(dtype, unsupported(f"the result of `{name}`", machine.token)), dtype)
+    if not (match := _MATH.fullmatch(name)):
+        return _RULES[name](machine, arguments)
+    values = _numbers(arguments)
+    deciding = values[:1] if match[1] == "pow" and values[-1].type.is_integer else values
+    is_single = match[2] or all(value.type.is_float and value.type != f64 for value in deciding)
+    values = [numbers.convert(value, f32 if is_single else f64) for value in values]
+    if match[1] in _IN_PRELUDE.split("|"):
+        return caller(machine, Overloads("", tuple(machine.index.by_name[f"portkit_{match[1]}"])), values)
+    if len(values) != (2 if match[1] in ("pow", "fmin", "fmax") else 1):
+        raise unsupported(f"`{name}` with these arguments")
+    return numbers.typed(operations.apply(match[1].replace("fabs", "abs"), *(value.term for value in values)))
+
+
+def _numbers(arguments: Sequence[Value]) -> list[Number]:
+    found = [each for each in arguments if isinstance(each, Number)]
+    if not found or len(found) < len(arguments):
+        raise unsupported("a call of this function on anything but numbers")
+    return found
+
+
+def _extreme(operator: str, machine: Machine, arguments: Sequence[Value]) -> Value:
+    return functools.reduce(functools.partial(numbers.binary, operator), _numbers(arguments))
+
+
+def _absolute(machine: Machine, arguments: Sequence[Value]) -> Value:
+    value = _numbers(arguments)[0]
+    value = numbers.convert(value, numbers.promoted(value.type).compute)
+    return replace(value, term=operations.operate("abs", value.term))
+
+
+def _multiply_24(dtype: DType, machine: Machine, arguments: Sequence[Value]) -> Value:
+    machine.assumptions["The operands of its 24-bit multiplications fit 24 bits."] = None
+    left, right = (numbers.convert(each, dtype) for each in _numbers(arguments))
+    return numbers.binary("*", left, right)
+
+
+def _nearest(machine: Machine, arguments: Sequence[Value]) -> Value:
+    value = _numbers(arguments)[0].term
+    return numbers.number(round(value.data), i64) if value.is_const else Number(make("nearest", i64, (value,)), i64)
+
+
+def _barrier(machine: Machine, arguments: Sequence[Value]) -> Value:
+    machine.shared.phases.append(())
+    machine.memory.settle()
+    return Items()
+
+
+def _warp_barrier(machine: Machine, arguments: Sequence[Value]) -> Value:
+    machine.shared.warp_barriers += 1
+    machine.memory.settle()
+    return Items()
+
+
+def _atomic_add(machine: Machine, arguments: Sequence[Value]) -> Value:
+    address = arguments[0]
+    if not isinstance(address, Pointer) or not isinstance(dtype := address.type.to, DType):
+        raise unsupported("an atomic addition of vectors")
+    places.store(machine, address, numbers.convert(_numbers(arguments[1:])[0], dtype), is_atomic=True)
+    message = "what this atomic addition returns depends on the order of the threads"
+    return Number(undefined(dtype, Refusal("atomic", message, "pk.atomic_add returns nothing", machine.token)), dtype)
+
+
+def _from_thread(machine: Machine, arguments: Sequence[Value]) -> Value:
+    geometry, path, value = machine.geometry, machine.state.path, arguments[0]
+    rank = numbers.position(_numbers(arguments[1:])[0])
+    thread = geometry.thread_at(rank)
+    exists = operations.compare("lt", rank, const(geometry.count))
+    takes_part = all_of(exists, *geometry.holds_in(path, thread, path))
+    reason = Refusal(
+        "shuffle", "this shuffle may read from a thread that does not take part in it", token=machine.token
+    )
+
+    def fetched(leaf: Number | Pointer) -> Number:
+        if not isinstance(leaf, Number):
+            raise unsupported("a shuffle of pointers")
+        term: Term = cast(leaf.term, leaf.type)
+        return numbers.typed(where(takes_part, geometry.from_thread(term, thread), undefined(term.dtype, reason)))
+
+    if isinstance(value, Record):
+        return replace(value, leaves=tuple(map(fetched, value.leaves)))
+    return fetched(_numbers(arguments[:1])[0])
+
+
+_RULES: dict[str, Callable[[Machine, Sequence[Value]], Value]] = {
+    **{f"{prefix}{name}": functools.partial(_extreme, name) for name in ("min", "max") for prefix in ("", "u", "ll")},
+    **dict.fromkeys(("abs", "labs", "llabs"), _absolute),
+    **dict.fromkeys(("atomicAdd", "atomicAdd_block", "atomicAdd_system"), _atomic_add),
+    "__mul24": functools.partial(_multiply_24, i32),
+    "__umul24": functools.partial(_multiply_24, u32),
+    "__builtin_expect": lambda machine, arguments: arguments[0],
+    "__syncthreads": _barrier,
+    "__syncwarp": _warp_barrier,
+    "__portkit_nearest": _nearest,
+    "__portkit_rank": lambda machine, arguments: Number(machine.geometry.rank, i32),
+    "__portkit_from": _from_thread,
+}

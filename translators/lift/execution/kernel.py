@@ -1,0 +1,111 @@
+"""Runs a kernel for one symbolic thread."""
+
+from dataclasses import dataclass
+
+from portkit.ir.dtypes import DType
+from portkit.translators.lift.algebra.effects import Effect
+from portkit.translators.lift.algebra.terms import INDEX, ZERO, Buffer, Term, symbol
+from portkit.translators.lift.cpp.declarations import Declared
+from portkit.translators.lift.cpp.syntax import Node
+from portkit.translators.lift.execution import expressions, names, places, statements
+from portkit.translators.lift.execution.machine import Machine
+from portkit.translators.lift.execution.threads import Geometry
+from portkit.translators.lift.execution.values import (
+    Entity,
+    Number,
+    Place,
+    Pointer,
+    PointerType,
+    Scope,
+    leaves,
+    size_of,
+    spell,
+)
+
+LOCK_STEP = "The threads of a warp run in lock step over volatile shared memory."
+
+
+class Executor(Machine):
+    def evaluate(self, node: Node) -> Entity:
+        with self.at(node):
+            return expressions.evaluate(self, node)
+
+    def execute(self, node: Node) -> None:
+        with self.at(node):
+            statements.execute(self, node)
+
+
+@dataclass(frozen=True)
+class Instance:
+    """A kernel, with the arguments of its template if it has one."""
+
+    declared: Declared
+    arguments: tuple[Entity, ...] = ()
+
+    def __str__(self) -> str:
+        return self.declared.names[0] + (f"<{', '.join(map(spell, self.arguments))}>" if self.arguments else "")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    size: int
+    # The pointers and numbers in it, by offset. A number's C type is its term's data.
+    parts: tuple[tuple[int, Buffer | Term], ...]
+
+
+@dataclass(frozen=True)
+class Trace:
+    geometry: Geometry
+    parameters: tuple[Parameter, ...]
+    # The __constant__ and __device__ variables that it names.
+    symbols: tuple[Buffer, ...]
+    effects: tuple[Effect, ...]
+    requirements: tuple[Term, ...]
+    assumptions: tuple[str, ...]
+    # Terms keep their names only while they live.
+    named: tuple[Term, ...]
+
+
+def enter(machine: Machine, instance: Instance) -> tuple[Parameter, ...]:
+    """Gives the machine the kernel's scope, with a symbol for each parameter."""
+    declared, found = instance.declared, []
+    scope = machine.scope = Scope(namespaces=declared.namespaces)
+    scope.names |= zip((each.name for each in declared.template), instance.arguments, strict=True)
+    for at, parameter in enumerate(declared.signature.parameters):
+        with machine.at(parameter):
+            kind, parts = names.parameter_type(machine, parameter), []
+            place = scope.names[parameter.name] = places.allocate(machine, parameter.name, kind)
+            for leaf, offset, name in leaves(kind, 0, parameter.name or f"unused{at}"):
+                value = unknown_value(leaf, name)
+                places.store(machine, places.part_of(place.address, leaf, offset), value)
+                part = value.term if isinstance(value, Number) else value.space
+                assert isinstance(part, Buffer | Term)
+                parts.append((offset, part))
+        found.append(Parameter(size_of(kind), tuple(parts)))
+    return tuple(found)
+
+
+def unknown_value(kind: DType | PointerType, name: str) -> Number | Pointer:
+    if isinstance(kind, PointerType):
+        return Pointer(Buffer(name, len(list(leaves(kind.to))) or 1), ZERO, kind)
+    term = symbol("param", INDEX if kind.is_integer else kind, name)
+    term.data = kind
+    if kind.is_integer:
+        term.span = kind.limits if kind.bytes < 4 else (0 if kind.kind == "uint" else -float("inf"), float("inf"))
+    return Number(term, kind)
+
+
+def trace(instance: Instance, geometry: Geometry) -> Trace:
+    machine = Executor(instance.declared.index, geometry)
+    parameters = enter(machine, instance)
+    machine.execute(instance.declared.function.body)
+    spaces = (each.address.space for each in machine.globals.values() if isinstance(each, Place))
+    return Trace(
+        geometry,
+        parameters,
+        tuple(space for space in spaces if isinstance(space, Buffer)),
+        tuple(machine.memory.effects),
+        tuple(machine.memory.requirements),
+        (*machine.assumptions, *([LOCK_STEP] if machine.shared.relies_on_lock_step else [])),
+        tuple(machine.namers),
+    )

@@ -1,0 +1,193 @@
+"""Reads and writes through pointers, whatever they point into."""
+
+from dataclasses import replace
+
+from portkit.ir.dtypes import DType
+from portkit.translators.lift.algebra import indices, operations
+from portkit.translators.lift.algebra.operations import cast
+from portkit.translators.lift.algebra.terms import INDEX, ZERO, Buffer, Term, make, symbol
+from portkit.translators.lift.execution import numbers
+from portkit.translators.lift.execution.machine import Cell, Machine, Touch, select_leaf
+from portkit.translators.lift.execution.shared import Access
+from portkit.translators.lift.execution.values import (
+    ArrayType,
+    Choice,
+    Entity,
+    Items,
+    Local,
+    Number,
+    Place,
+    Pointer,
+    PointerType,
+    Record,
+    Shared,
+    Struct,
+    Type,
+    Value,
+    leaves,
+    size_of,
+)
+from portkit.translators.lift.refusal import Refusal, unsupported
+
+_LARGEST_VARIABLE = 4096
+_MOST_CHOICES = 64
+
+
+def allocate(machine: Machine, name: str, kind: Type, value: Value | None = None) -> Place:
+    if size_of(kind) > _LARGEST_VARIABLE:
+        raise unsupported(f"a variable of over {_LARGEST_VARIABLE} bytes")
+    local = Local(name, kind)
+    for leaf, offset, _ in leaves(kind):
+        is_pointer = isinstance(leaf, PointerType)
+        unset = make("unset", INDEX if isinstance(leaf, PointerType) else leaf)
+        machine.state.cells[local, offset] = Pointer(None, unset, leaf) if is_pointer else Number(unset, leaf)
+    place = Place(Pointer(local, ZERO, PointerType(kind)))
+    if value:
+        write(machine, place, value)
+    return place
+
+
+def part_of(address: Pointer, kind: Type, offset: int) -> Pointer:
+    return Pointer(address.space, indices.add(address.offset, offset), replace(address.type, to=kind))
+
+
+def advanced(pointer: Pointer, count: Term) -> Pointer:
+    return replace(pointer, offset=indices.add(pointer.offset, indices.mul(count, size_of(pointer.type.to))))
+
+
+def read(machine: Machine, entity: Entity) -> Value:
+    """The rvalue. An array decays to a pointer."""
+    if not isinstance(entity, Value):
+        raise unsupported("a type in the place of a value")
+    if not isinstance(entity, Place):
+        return entity
+    kind, address = entity.type, entity.address
+    if isinstance(kind, ArrayType):
+        return part_of(address, kind.of, 0)
+    found = tuple(_load(machine, part_of(address, leaf, offset)) for leaf, offset, _ in leaves(kind))
+    if isinstance(kind, Struct):
+        return Record(kind, found)
+    if not found:
+        raise unsupported("an object of this type")
+    return found[0]
+
+
+def write(machine: Machine, place: Place, value: Value) -> None:
+    """`value` has the place's type."""
+    parts = value.leaves if isinstance(value, Record) else (value,)
+    space = place.address.space
+    for (leaf, offset, suffix), part in zip(leaves(place.type), parts, strict=True):
+        assert isinstance(part, Number | Pointer)
+        store(machine, part_of(place.address, leaf, offset), part)
+        if isinstance(space, Local) and isinstance(part, Number) and space.name and space.type == place.type:
+            machine.give_name(part.term, space.name + suffix)
+
+
+def _load(machine: Machine, address: Pointer) -> Number | Pointer:
+    space, kind = address.space, address.type.to
+    if isinstance(space, Choice):
+        arms = (_arm(machine, address, holds) for holds in (True, False))
+        found = machine.branch(space.condition, *(lambda arm=arm: _load(machine, arm) for arm in arms))
+        assert isinstance(found, Number | Pointer)
+        return found
+    if kept := machine.promoted.get((space, address.offset)):
+        return _load(machine, replace(kept.address, type=address.type))
+    if isinstance(space, Local):
+        *others, (_, last) = _cells(machine, space, address)
+        value = _reinterpreted(_held(machine, last), kind)
+        for condition, cell in reversed(others):
+            value = select_leaf(condition, _reinterpreted(_held(machine, cell), kind), value)
+        return value
+    dtype = _plain(address)
+    if machine.rehearsal is not None:
+        machine.rehearsal.append(Touch(address, machine.state.path, "load"))
+        return Number(symbol("var", dtype), dtype)
+    if isinstance(space, Shared):
+        return numbers.typed(machine.shared.read(_access(machine, space, address), dtype))
+    assert isinstance(space, Buffer)
+    return numbers.typed(machine.memory.load(space, address.offset, dtype, machine.state.path))
+
+
+def store(machine: Machine, address: Pointer, value: Number | Pointer, is_atomic: bool = False) -> None:
+    space = address.space
+    if isinstance(space, Choice):
+
+        def run(holds: bool) -> Items:
+            store(machine, _arm(machine, address, holds), value, is_atomic)
+            return Items()
+
+        machine.branch(space.condition, lambda: run(True), lambda: run(False))
+    elif kept := machine.promoted.get((space, address.offset)):
+        store(machine, replace(kept.address, type=address.type), value)
+    elif isinstance(space, Local):
+        choices = _cells(machine, space, address)
+        for condition, cell in choices:
+            if is_atomic or cell not in machine.state.cells:
+                raise unsupported(f"this change to `{space.name}`")
+            old = machine.state.cells[cell]
+            new = _reinterpreted(value, old.type)
+            machine.state.cells[cell] = select_leaf(condition, new, old) if len(choices) > 1 else new
+    else:
+        dtype, path = _plain(address), machine.state.path
+        assert isinstance(value, Number)
+        term = operations.named(cast(value.term, dtype), value.term.name if value.term.op != "var" else "")
+        if machine.rehearsal is not None:
+            machine.rehearsal.append(Touch(address, path, "atomic" if is_atomic else "store"))
+        elif isinstance(space, Shared):
+            machine.shared.write(replace(_access(machine, space, address), value=term, is_atomic=is_atomic))
+        else:
+            assert isinstance(space, Buffer)
+            machine.memory.store(space, address.offset, term, path, machine.token, is_atomic)
+
+
+def _arm(machine: Machine, address: Pointer, holds: bool) -> Pointer:
+    choice = address.space
+    assert isinstance(choice, Choice)
+
+    def decided(term: Term) -> Term:
+        if term.op == "where" and term.args[0] in (choice.condition, operations.negate(choice.condition)):
+            return term.args[1 if (term.args[0] is choice.condition) == holds else 2]
+        return term
+
+    offset = operations.rewrite(decided, lambda term: "where" not in term.ops)(address.offset)
+    return Pointer(choice.if_true if holds else choice.if_false, offset, address.type)
+
+
+def _plain(address: Pointer) -> DType:
+    if address.space is None:
+        raise Refusal("pointer", "this pointer may be null here, or has no value")
+    if not isinstance(address.type.to, DType):
+        raise Refusal("pointer", "a pointer is kept in memory here", "a spec takes each tensor as a parameter")
+    return address.type.to
+
+
+def _access(machine: Machine, space: Shared, address: Pointer) -> Access:
+    return Access(space, address.offset, machine.state.path, machine.token, is_volatile=address.type.is_volatile)
+
+
+def _cells(machine: Machine, local: Local, address: Pointer) -> list[tuple[Term, Cell]]:
+    """The cells that it may point to, each with the condition for that."""
+    if address.offset.is_const:
+        return [(operations.is_zero(ZERO), (local, address.offset.data))]
+    offsets = [offset for _, offset, _ in leaves(local.type)]
+    if len(offsets) > _MOST_CHOICES or not machine.turning.isdisjoint(address.offset.free):
+        message = f"`{local.name}` is a thread's own array, and this index into it is not a constant"
+        raise Refusal("array", message, "only loops with constant bounds can run over such an array")
+    size = size_of(address.type.to)
+    element = indices.floordiv(address.offset, numbers.number(size).term)
+    return [(operations.is_zero(indices.sub(element, at // size)), (local, at)) for at in offsets if at % size == 0]
+
+
+def _held(machine: Machine, cell: Cell) -> Number | Pointer:
+    found = machine.state.cells.get(cell) or machine.constants.get(cell)
+    if found is None:
+        raise Refusal("array", f"this reads outside `{cell[0].name}`, or a part of one of its elements")
+    return found
+
+
+def _reinterpreted(value: Number | Pointer, kind: Type) -> Number | Pointer:
+    if isinstance(value, Pointer) and isinstance(kind, PointerType):
+        return replace(value, type=kind)
+    if isinstance(value, Number) and isinstance(kind, DType) and kind.bytes == value.type.bytes:
+        return value if kind == value.type else numbers.typed(operations.view(cast(value.term, value.type), kind))
+    raise Refusal("type", "a variable is used here as a type of another size")

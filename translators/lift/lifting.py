@@ -1,0 +1,127 @@
+"""Lifts the kernels of one translation unit."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from portkit.diagnostics import Diagnostic, Location
+from portkit.translators.lift.analysis.pipeline import Plan, analyse
+from portkit.translators.lift.cpp.declarations import Declared
+from portkit.translators.lift.cpp.excerpt import excerpt, needed
+from portkit.translators.lift.execution import names
+from portkit.translators.lift.execution.kernel import Executor, Instance, enter, trace
+from portkit.translators.lift.execution.threads import Geometry, Shape
+from portkit.translators.lift.refusal import NeedsBlock, Refusal
+from portkit.translators.lift.sites import Site
+from portkit.translators.lift.writing.spec import SpecText, write_spec
+
+_UNKNOWN: Shape = (None, None, None)
+_USUAL = {
+    1: [(256, 1, 1), (32, 1, 1), (128, 1, 1), (512, 1, 1), (1024, 1, 1), (64, 1, 1)],
+    2: [(16, 16, 1), (32, 32, 1), (32, 8, 1), (32, 4, 1), (8, 8, 1)],
+    3: [(8, 8, 8), (8, 8, 4), (32, 4, 2)],
+}
+
+
+@dataclass(frozen=True)
+class Lift:
+    plan: Plan
+    text: SpecText
+    # The launches that it stands for.
+    sites: tuple[Site, ...]
+    # No launch gives the size of the block.
+    is_block_guessed: bool = False
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One kernel, or one instance of a template, and what came of it."""
+
+    instance: Instance
+    location: Location
+    # The file that has its spec, or would have, and the spec's name there.
+    destination: Path
+    spec_name: str
+    sites: tuple[Site, ...] = ()
+    lift: Lift | None = None
+    refusal: Diagnostic | None = None
+
+    @property
+    def name(self) -> str:
+        return self.instance.declared.names[0]
+
+    @property
+    def cpp_name(self) -> str:
+        return "".join(f"{name}::" for name in self.instance.declared.namespaces if name) + str(self.instance)
+
+    @functools.cached_property
+    def cuda(self) -> str:
+        """The kernel with the declarations that it needs."""
+        return excerpt(self.instance.declared.index, [self.instance.declared], re.findall(r"\w+", str(self.instance)))
+
+
+def lift_instance(instance: Instance, sites: Sequence[Site], bools_are_constant: bool) -> list[Lift]:
+    """One lift for any block if there is one, and else one for each size of block that it is launched with."""
+
+    def lift(shape: Shape, served: Sequence[Site], is_guessed: bool = False) -> Lift:
+        try:
+            plan = analyse(trace(instance, Geometry(shape)))
+            return Lift(plan, write_spec(plan, bools_are_constant), tuple(served), is_guessed)
+        except RecursionError:
+            raise Refusal("size", "the kernel's expressions nest deeper than is followed") from None
+
+    try:
+        return [lift(_UNKNOWN, sites)]
+    except NeedsBlock as need:
+        hint, reason = need.hint, need
+    except Refusal as refusal:
+        # Counters that did not join may look as if they collided.
+        if refusal.code not in ("lift-dependence", "lift-race") or all(None in site.shape for site in sites):
+            raise
+        hint, reason = (), refusal
+    if shapes := dict.fromkeys(site.shape for site in sites if None not in site.shape):
+        return [lift(shape, [site for site in sites if site.shape == shape]) for shape in shapes]
+    found, refusals = [], []
+    for shape in _guesses(instance, hint, sites):
+        try:
+            found.append(lift(shape, sites, True))
+        except Refusal as refusal:
+            refusals.append(refusal)
+            if refusal.code in ("lift-unsupported", "lift-unknown", "lift-size"):
+                break
+        if found and not found[-1].plan.thread_loops:
+            break
+    if not found:
+        raise next(iter(refusals), reason)
+    return [min(found, key=lambda each: each.plan.thread_loops)]
+
+
+def _guesses(instance: Instance, hint: tuple[int, ...], sites: Sequence[Site]) -> Iterator[Shape]:
+    declared = instance.declared
+    words = declared.index.unit.words
+    tokens = [token for each in needed(declared.index, [declared]) for token in each.tokens]
+    axes = {words[token + 2] for token in tokens if words[token] == "threadIdx"}
+    rank = 3 if "z" in axes else 2 if "y" in axes else 1
+    hinted = [size or 1 for size in (*hint, 1, 1, 1)[:rank]] if any(hint) else []
+    # A tile is often one wider than its block, and an array of 32 is for the warps of any block.
+    sizes = [hinted, [size & ~1 or 1 for size in hinted]] if hinted and (rank > 1 or hinted[0] > 32) else []
+    sizes = [[bound] for bound in _launch_bound(instance) if rank == 1] + sizes[::-1]
+    for x, y, z in dict.fromkeys([*((*each, 1, 1)[:3] for each in sizes), *_USUAL[rank]]):
+        fits = all(
+            known in (None, size) for site in sites[:1] for known, size in zip(site.shape, (x, y, z), strict=True)
+        )
+        if fits and x * y * z <= 1024:
+            yield x, y, z
+
+
+def _launch_bound(instance: Instance) -> list[int]:
+    declared: Declared = instance.declared
+    marks = declared.index.unit.source.find({"__launch_bounds__"}, range(declared.start, declared.head_end))
+    machine = Executor(declared.index, Geometry(_UNKNOWN))
+    try:
+        enter(machine, instance)
+        return [names.constant(machine, declared.index.parser(mark + 2).assignment()) for mark in marks]
+    except Refusal:
+        return []

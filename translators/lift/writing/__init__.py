@@ -1,0 +1,1 @@
+"""Spells analysed kernels in the spec language."""
