@@ -76,6 +76,14 @@ def dense(shape: Sequence[int]) -> Geometry:
     return Geometry(tuple(shape), tuple(reversed(strides)))
 
 
+def byte_span(shape: Sequence[int], byte_strides: Sequence[int], item_bytes: int) -> tuple[int, int]:
+    """From a tensor's lowest byte to one past its highest, counted from its first element's address."""
+    if 0 in shape:
+        return 0, 0
+    reaches = [(size - 1) * stride for size, stride in zip(shape, byte_strides, strict=True)]
+    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + item_bytes
+
+
 def classify(program: ir.Program, geometries: Sequence[Geometry], values: Mapping[str, int | float]) -> Variant:
     """The variant for a call, from its tensor parameters' geometries and its sizes and scalars."""
     whole = whole_axis_names(program)

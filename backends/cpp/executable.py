@@ -17,7 +17,7 @@ from portkit.evidence import Evidence
 from portkit.ir.formulas import Formula, Name, evaluate, names_in
 from portkit.lowering.cells import MOST_BLOCKS
 from portkit.lowering.plan import Number, Pointer, Stride, TensorMap
-from portkit.variant import VECTOR_BYTES, Geometry, dense
+from portkit.variant import VECTOR_BYTES, Geometry, byte_span, dense
 
 Values = Mapping[str, int | float]
 
@@ -127,7 +127,8 @@ class PlanExecutable:
                 allocations.callback(device.free, address)
                 return address
 
-            spans = [_byte_span(array) for array in arrays]
+            bounds = (byte_span(array.shape, array.strides, array.itemsize) for array in arrays)
+            spans = [(low, high - low) for low, high in bounds]
             addresses = []
             for array, (low, size) in zip(arrays, spans, strict=True):
                 lead = (array.ctypes.data + low) % VECTOR_BYTES
@@ -143,14 +144,6 @@ class PlanExecutable:
                     copy = np.empty(size, np.uint8)
                     device.download(copy.ctypes.data, address + low, size)
                     array[...] = np.ndarray(array.shape, array.dtype, copy.data, -low, array.strides)
-
-
-def _byte_span(array: Any) -> tuple[int, int]:
-    """Where the array's lowest byte is relative to its first element, and how many bytes it reaches over."""
-    if not array.size:
-        return 0, 0
-    reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
-    return sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + array.itemsize
 
 
 def _evaluate(formula: Formula, values: Values) -> Any:

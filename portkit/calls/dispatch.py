@@ -14,12 +14,12 @@ from portkit.calls import arrays
 from portkit.calls.arrays import Operand
 from portkit.calls.binding import Call, as_float, as_integer, bind, check_requirements
 from portkit.calls.mistakes import Mistake
-from portkit.calls.overlap import byte_span, overlap
+from portkit.calls.overlap import overlap
 from portkit.calls.routing import Choices, Router
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import names_in
 from portkit.language.spec import Spec
-from portkit.variant import VECTOR_BYTES, classify
+from portkit.variant import VECTOR_BYTES, byte_span, classify
 
 _MAX_PLANS = 1024
 
@@ -171,7 +171,9 @@ def _plan(
         first, second = sorted(both, key=written.__contains__)
         if second in written:
             pair = _Pair((names[first], names[second]), (call.operands[first], call.operands[second]))
-            (low, high), (written_low, written_high) = map(byte_span, pair.operands)
+            (low, high), (written_low, written_high) = (
+                byte_span(one.shape, one.byte_strides, one.dtype.bytes) for one in pair.operands
+            )
             places = [list(passed).index(name) for name in pair.names]
             pairs.append((places[0], places[1], low - written_high, high - written_low, pair))
 

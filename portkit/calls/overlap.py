@@ -14,12 +14,6 @@ _MAX_WORK = 1_000_000
 _BASE = 1 << 60
 
 
-def byte_span(operand: Operand) -> tuple[int, int]:
-    """From the lowest byte to one past the highest, counted from the first element's address."""
-    reaches = [(size - 1) * stride for size, stride in zip(operand.shape, operand.byte_strides, strict=True)]
-    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + operand.dtype.bytes
-
-
 @functools.lru_cache(maxsize=256)
 def overlap(first: Operand, second: Operand, distance: int) -> bool:
     """`distance` is the second's address less the first's."""

@@ -13,10 +13,9 @@ from portkit.backends.protocol import Executable, Job, Place, Runner, backend
 from portkit.calls.arrays import HOST, place_name
 from portkit.calls.binding import Call
 from portkit.calls.mistakes import Mistake
-from portkit.errors import CompileError, InputError, LaunchError, ScheduleError, ToolchainError, UnsupportedError
-from portkit.ir import nodes as ir
+from portkit.errors import CompileError, InputError, LaunchError, ToolchainError, UnsupportedError
 from portkit.language.spec import Spec
-from portkit.passes.building import loop_axes
+from portkit.passes.pipeline import require_tiled_loops
 from portkit.profiles import Profile, choose_profile, require_dtypes, require_target
 from portkit.schedule import Schedule
 from portkit.tuning import lookup
@@ -80,7 +79,7 @@ class Router:
     def _resolve(self, call: Call) -> tuple[Executable | None, str]:
         program, target = call.program, _target(self.choices, call.place)
         if target is None:
-            _check_schedule(self.choices.schedule, program)
+            require_tiled_loops(program, self.choices.schedule)
             if self.choices.profile:
                 require_dtypes(self.choices.profile, program)
             return None, "the interpreter"
@@ -154,11 +153,3 @@ def _target(choices: Choices, place: Place) -> str | None:
             f'use target="{native}", or pass host tensors to run {choices.target} on the CPU',
         )
     return choices.target or native
-
-
-def _check_schedule(schedule: Schedule, program: ir.Program) -> None:
-    names = [axis.name for axis in loop_axes(program)]
-    for name in schedule.tiles:
-        if name not in names:
-            advice = f"its tiled loops are {', '.join(names)}" if names else "it has no tiled loop"
-            raise ScheduleError(f"the schedule sizes `{name}`, which is not a tiled loop of {program.name}", advice)

@@ -42,7 +42,8 @@ def tile_program(
 
     `refit` adapts each grid's tiles to limits that only the target knows.
     """
-    _check_schedule(program, profile, schedule)
+    require_tiled_loops(program, schedule)
+    _require_warps(profile, schedule)
     for rewrite in PASSES:
         program = rewrite(program)
     fresh = FreshNames(program)
@@ -66,13 +67,15 @@ def tile_program(
     return TiledProgram(replace(program, grids=tuple(grids), tensors=tuple(tensors)), tuple(tilings))
 
 
-def _check_schedule(program: ir.Program, profile: Profile, schedule: Schedule) -> None:
-    known = [axis.name for axis in loop_axes(program)]
+def require_tiled_loops(program: ir.Program, schedule: Schedule) -> None:
+    names = [axis.name for axis in loop_axes(program)]
     for name in schedule.tiles:
-        if name not in known:
-            raise ScheduleError(
-                f"`{program.name}` has no tiled loop `{name}`", f"its tiled loops are: {', '.join(known) or 'none'}"
-            )
+        if name not in names:
+            advice = f"its tiled loops are {', '.join(names)}" if names else "it has no tiled loop"
+            raise ScheduleError(f"the schedule sizes `{name}`, which is not a tiled loop of {program.name}", advice)
+
+
+def _require_warps(profile: Profile, schedule: Schedule) -> None:
     if schedule.warps and schedule.warps * profile.lanes > profile.max_threads:
         raise ScheduleError(
             f"{schedule.warps} warps are more than a block on {profile.name} can have",
