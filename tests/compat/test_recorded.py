@@ -3,10 +3,10 @@
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from support.porting import translate
 from support.ptx_programs import PROGRAMS
+from support.recordings import agrees
 
 from portkit.backends.programs import run_program
 
@@ -25,14 +25,6 @@ def printed(name, arch, folder):
     result = run_program([folder / "out" / f"{name}.hip"], arch=arch, timeout=300)
     assert result.exit_status == 0, result.stdout[-200:] + result.stderr
     return [line.split("\t") for line in result.stdout.splitlines()]
-
-
-def agrees(name, actual, expected):
-    if "~" not in name or " " not in expected:
-        return actual == expected
-    # The approximate instructions promise about 20 bits of a float, and 7 of a 16-bit one. Filtering has 8-bit weights.
-    tolerance = 2**-7 if "16" in name or "half" in name or "tex2D" in name else 2e-5
-    return np.allclose(*(np.array(text.split(), float) for text in (actual, expected)), rtol=tolerance, atol=2e-6)
 
 
 @pytest.mark.parametrize(("name", "arch"), [*((name, "gfx942") for name in RECORDED), ("warps", "gfx1100")])

@@ -87,13 +87,16 @@ def check_device_code(draft: SyclDraft) -> None:
     for token in source.find(set(filter(_CUB_CLASS.fullmatch, source.vocabulary)) - draft.tables.words):
         if "cub" in draft.shared.used_namespaces and words[token - 1] != "::" and not draft.is_own(token):
             refuse(draft, f"cub::{words[token]}", token)
+    for token in source.find({"cudaFuncGetAttributes"}):
+        message = "SYCL does not tell a kernel's registers or memory, so those attributes are 0"
+        draft.report("warning", "device-specific", token, message, "rely on maxThreadsPerBlock alone")
     for header, message in _SLOW.items():
         if uses := [token for token in draft.needs.get(header, ()) if draft.outline.is_on_device(token)]:
             draft.report("note", "slow-port", uses[0], message)
 
 
 def _is_unknown(draft: SyclDraft, word: str) -> bool:
-    if word in draft.tables.plain_names or word in draft.surroundings.macros:
+    if word in draft.tables.plain_names or word in draft.surroundings.macros or word == "__float_to_tf32":
         return False
     return bool(_MISSING_MATH.fullmatch(word) or (re.match("__[a-z]", word) and not _COMPILERS_OWN.fullmatch(word)))
 

@@ -21,9 +21,7 @@ _DESCRIBES_GROUP = frozenset(
 
 def _called(words: list[str]) -> set[str]:
     """Templates that are called appear as `>`."""
-    return {
-        word for word, after in pairwise(words) if after == "(" and (is_name(word) or word == ">")
-    }
+    return {word for word, after in pairwise(words) if after == "(" and (is_name(word) or word == ">")}
 
 
 def is_harmless(draft: SyclDraft, tokens: range) -> bool:

@@ -178,6 +178,18 @@ pk_error_t pk_funcSetAttribute(Kernel, pk_funcAttribute, int) {
   return pk_success;
 }
 
+struct pk_funcAttributes {
+  int maxThreadsPerBlock, maxDynamicSharedSizeBytes, numRegs, ptxVersion, binaryVersion;
+  size_t sharedSizeBytes, constSizeBytes, localSizeBytes;
+};
+
+template <class Kernel>
+pk_error_t pk_funcGetAttributes(pk_funcAttributes* attributes, Kernel) {
+  return pk_detail::attempt([&] {
+    *attributes = {pk_detail::properties().maxThreadsPerBlock, int(pk_detail::properties().sharedMemPerBlockOptin)};
+  });
+}
+
 // Occupancy, as far as threads and dynamic shared memory decide it.
 
 template <class Kernel>

@@ -7,6 +7,9 @@
 
 #define PORTKIT_SYCL_HALF
 
+// As a template argument, this lets lookup find a program's own overloads at global scope, where CUDA's types are.
+struct pk_global;
+
 namespace pk_detail {
 
 template <class Format>
@@ -18,7 +21,7 @@ struct alignas(4) RawHalves {
   unsigned short x, y;
 };
 
-template <class Format>
+template <class Format, class = pk_global>
 class Half {
   unsigned short bits_;
 
@@ -60,7 +63,7 @@ class Half {
   PK_DEVICE Half operator--(int) { return std::exchange(*this, *this - Half(1)); }
 };
 
-template <class Format>
+template <class Format, class = pk_global>
 struct alignas(4) Halves {
   Half<Format> x, y;
 

@@ -30,17 +30,16 @@ struct Plain {
   PK_DEVICE const T& get() const { return value; }
 };
 template <class T>
-using Passed = std::conditional_t<std::is_arithmetic_v<T> || std::is_object_v<std::remove_pointer_t<T>> && std::is_pointer_v<T>,
+using Passed = std::conditional_t<std::is_arithmetic_v<T> || (std::is_pointer_v<T> && std::is_object_v<std::remove_pointer_t<T>>),
                                   Plain<T>, Bytewise<T>>;
 
 template <class Body>
 struct Kernel {
   Body body;
 
-  void operator()(sycl::nd_item<3> item) const {
-    // Without some call on the sub-group, a CPU may run its lanes one after the other.
-    sycl::group_barrier(item.get_sub_group());
-    body();
+  // The vote always passes. In a kernel with no such call, a CPU may run the lanes of a warp one after the other.
+  void operator()(sycl::nd_item<3>) const {
+    if (ballot(true)) body();
   }
   auto get(oneapi::properties_tag) const { return oneapi::properties{oneapi::sub_group_size<32>}; }
 };
