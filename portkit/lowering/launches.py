@@ -1,7 +1,7 @@
 """Lowers one grid to one launch, giving its warps their roles."""
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import i32
+from portkit.ir.dtypes import boolean, i32
 from portkit.ir.formulas import apply
 from portkit.lowering import statements as st
 from portkit.lowering.allocate_shared import allocate_shared
@@ -10,6 +10,7 @@ from portkit.lowering.cells import MOST_BLOCKS, at_least_one, cell_count, enter_
 from portkit.lowering.context import Context
 from portkit.lowering.control_flow import CellWriter, write_producer
 from portkit.lowering.expressions import Op, Var, coerce, compare, lift
+from portkit.lowering.multicast import PAIR, cells_are_alike
 from portkit.lowering.overlap import settle_turns
 from portkit.lowering.plan import Launch
 from portkit.lowering.prefetch import prefetch_later_cell
@@ -29,13 +30,13 @@ def lower_grid(ctx: Context, name: str) -> Launch:
     with code.nested() as cell, code.when(enter_cell(ctx, block)):
         prefetch_later_cell(ctx, block)
         with code.nested() as work:
-            writer.cell(may_persist=_cells_are_alike(ctx))
+            writer.cell(may_persist=cells_are_alike(ctx))
         if ctx.cluster:
             ctx.cluster.open(code, ctx.thread_in_block)
         code.emit(*work)
     rings, spread = list(writer.tensor_rings.values()), ctx.cluster.blocks if ctx.cluster else 1
     # A block that fills a multiprocessor stays on it, so that the next cell's loads overlap this one's stores.
-    persistent = 2 * sum(ring.bytes for ring in rings) > ctx.profile.shared_bytes and _cells_are_alike(ctx)
+    persistent = 2 * sum(ring.bytes for ring in rings) > ctx.profile.shared_bytes and cells_are_alike(ctx)
 
     def over_cells(body: list[st.Statement]) -> st.Block:
         if not persistent:
@@ -43,7 +44,7 @@ def lower_grid(ctx: Context, name: str) -> Launch:
         stop = coerce(at_least_one(ctx.parameters.integer(cells)), i32)
         return (st.For(block, Op(i32, "block_index"), stop, lift(ctx.profile.units), tuple(body), over_cells=True),)
 
-    threads = ctx.threads // spread
+    threads, is_paired = ctx.threads // spread, any(ring.multicast for ring in rings)
     if rings:
         with code.nested() as copies:
             enter_cell(producer, block)
@@ -51,7 +52,10 @@ def lower_grid(ctx: Context, name: str) -> Launch:
         for ring in rings:
             ring.initialise(ctx)
         code.emit(st.Barrier(fence_async=True))
-        threads += _split_roles(ctx, over_cells(copies), over_cells(cell))
+        # Neither block of a pair may use the other's shared memory before it is ready, or after it has gone.
+        meeting = (st.Do(Op(boolean, "sync_cluster")),) if is_paired else ()
+        code.emit(*meeting)
+        threads += _split_roles(ctx, over_cells(copies), (*over_cells(cell), *meeting))
     else:
         code.emit(*over_cells(cell))
     offsets = allocate_shared(tuple(code.statements))
@@ -66,17 +70,12 @@ def lower_grid(ctx: Context, name: str) -> Launch:
         ctx.profile.lanes,
         _summary(ctx),
         resident_blocks=_resident_blocks(ctx, threads) or (1 if rings else None),
-        cluster=spread,
+        cluster=PAIR if is_paired else spread,
     )
 
 
 def _resident_blocks(ctx: Context, threads: int) -> int | None:
     return ctx.tiling.resident and min(ctx.tiling.resident, _THREADS_PER_MULTIPROCESSOR // threads)
-
-
-def _cells_are_alike(ctx: Context) -> bool:
-    bounds = (bound for loop in ctx.survey.loops.values() for bound in (loop.start, loop.stop))
-    return all(isinstance(ctx.survey.definitions.get(bound), ir.Host) for bound in bounds)
 
 
 def _split_roles(ctx: Context, producing: st.Block, consuming: st.Block) -> int:

@@ -6,6 +6,7 @@ from portkit.errors import ScheduleError
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import product
 from portkit.lowering import statements as st
+from portkit.lowering.clusters import can_spread
 from portkit.lowering.code import identifier
 from portkit.lowering.context import Context
 from portkit.lowering.launches import lower_grid
@@ -14,6 +15,7 @@ from portkit.passes.hoist_loads import hoist_loads
 from portkit.passes.pipeline import TiledProgram, tile_program
 from portkit.passes.ranges import formula_range
 from portkit.passes.repack_operands import repack_operands
+from portkit.passes.survey import Survey
 from portkit.passes.widen_operands import widen_operands
 from portkit.profiles.model import Profile
 from portkit.schedule import Schedule
@@ -71,9 +73,10 @@ def _fit(
     program, tiling = tiled.program, tiled.tilings[number]
     name = f"{identifier(program.name).rstrip('_')}_{suffix}{number + 1 if len(program.grids) > 1 else ''}"
     while True:
-        grid = hoist_loads(program.grids[number]) if tiling.cluster > 1 else program.grids[number]
-        launch = lower_grid(Context(program, grid, tiling, variant, profile), name)
-        if launch.cluster > 1 and any(isinstance(statement, st.Barrier) for statement in st.walk(launch.body)):
+        grid = program.grids[number]
+        is_spread = tiling.cluster > 1 and can_spread(Survey(grid))
+        launch = lower_grid(Context(program, hoist_loads(grid) if is_spread else grid, tiling, variant, profile), name)
+        if is_spread and any(isinstance(statement, st.Barrier) for statement in st.walk(launch.body)):
             # A barrier holds only one block.
             tiling = replace(tiling, cluster=1)
         elif launch.shared_bytes > profile.shared_bytes and tiling.stages > fewest_stages:

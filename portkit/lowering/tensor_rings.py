@@ -12,7 +12,8 @@ from portkit.lowering.context import Context
 from portkit.lowering.cursors import Cursor
 from portkit.lowering.definitions import define
 from portkit.lowering.elements import read
-from portkit.lowering.expressions import Expr, Var, coerce, compare, integer, lift
+from portkit.lowering.expressions import Expr, Op, Var, coerce, compare, integer, lift
+from portkit.lowering.multicast import PAIR, is_multicast
 from portkit.lowering.pipelines import is_repeatable
 from portkit.lowering.plan import TensorMap
 from portkit.lowering.ring_tails import clear_tail, overrun_dims
@@ -122,6 +123,8 @@ class TensorRing:
     def __init__(self, ctx: Context, loads: Sequence[ir.Value], stages: int) -> None:
         self.stages = stages
         self.tiles = {load: staging.new_tile(ctx, load, self.stages, permanent=True) for load in loads}
+        # Those that a pair of blocks copies together. A slot is then free only when both have finished with it.
+        self.multicast = {load for load, tile in self.tiles.items() if is_multicast(ctx, load, tile.rows)}
         self.full, self.empty = (replace(ctx.buffer(n, i64, self.stages), permanent=True) for n in ("full", "empty"))
         self.slot = Var(i32, ctx.code.name("slot", kernel_wide=True), known=Range(0, self.stages - 1))
         self.phase = Var(i32, ctx.code.name("phase", kernel_wide=True), known=Range(0, 1))
@@ -136,7 +139,7 @@ class TensorRing:
         ctx.touch(self.empty, "read")
         with ctx.code.when(compare("eq", ctx.thread, 0)), ctx.code.repeat(self.stages, "stage") as stage:
             ctx.code.do("init_barrier", self.full.array.at(stage), 1)
-            ctx.code.do("init_barrier", self.empty.array.at(stage), ctx.tiling.warps)
+            ctx.code.do("init_barrier", self.empty.array.at(stage), ctx.tiling.warps * (PAIR if self.multicast else 1))
 
     def produce(self, ctx: Context) -> None:
         full = self.full.array.at(self.slot)
@@ -148,14 +151,20 @@ class TensorRing:
             sliced = _sliced_axes(ctx, load)
             axes = [sliced[tile.inner], sliced[1 - tile.inner]]
             axes += [axis for axis in reversed(range(len(load.indices))) if axis not in axes]
-            box = (tile.panel, tile.rows, *[1] * (len(axes) - 2))
+            rows = tile.rows // PAIR if value in self.multicast else tile.rows
+            first_row = Op(i32, "block_in_cluster", known=Range(0, 1)) * rows if value in self.multicast else lift(0)
+            box = (tile.panel, rows, *[1] * (len(axes) - 2))
             descriptor = ctx.parameters.tensor_map(TensorMap(load.tensor, tuple(axes), box, tile.panel_bytes))
             panels = Layout(digits(tile.inner, tile.panel, tile.shape[tile.inner]), ())
             with ctx.code.each(ctx.cursor(panels), panels.registers, "panel") as cursor:
                 corner = _corner(ctx, load, cursor)
-                target = tile.buffer.array.at(tile.offset(cursor, swizzle=False))
+                corner[axes[1]] += first_row
+                target = tile.buffer.array.at(tile.offset(cursor, swizzle=False) + first_row * tile.panel)
                 at = (coerce(corner[axis], i32) for axis in axes)
-                ctx.code.do("copy_tensor", target, descriptor, full, *at, parameters=[_is_read_once(ctx, value)])
+                if value in self.multicast:
+                    ctx.code.do("copy_tensor_to_pair", target, descriptor, full, *at)
+                else:
+                    ctx.code.do("copy_tensor", target, descriptor, full, *at, parameters=[_is_read_once(ctx, value)])
         self.advance(ctx)
 
     def acquire(self, ctx: Context) -> None:
@@ -171,7 +180,7 @@ class TensorRing:
 
     def release(self, ctx: Context, slot: Expr) -> None:
         with ctx.code.when(compare("ge", slot, 0)):
-            ctx.code.do("arrive_once_per_warp", self.empty.array.at(slot))
+            ctx.code.do("arrive_in_pair" if self.multicast else "arrive_once_per_warp", self.empty.array.at(slot))
 
     def advance(self, ctx: Context) -> None:
         ctx.code.do("advance", self.slot, self.phase, parameters=[self.stages])

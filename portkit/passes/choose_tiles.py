@@ -31,7 +31,7 @@ class Tiling:
     prefetch: int = 0
     # The axis, if any, whose tiles start at the 16-byte boundary before a row.
     shifted: Mapping[ir.Axis, Anchor] = field(default_factory=dict)
-    # How many blocks the warps may be spread over.
+    # How many blocks may form a cluster: to spread the warps over, or to share the operands of products.
     cluster: int = 1
     # How many blocks must fit on a multiprocessor, if that is to bound their registers.
     resident: int | None = None
@@ -102,8 +102,10 @@ class _Chooser:
         return self.traffic.warps(max(map(self._elements, self.shapes), default=1), is_serial=self._is_serial)
 
     def _cluster(self, warps: int) -> int:
-        if self.powers_of_two or self.survey.dots or "cluster" not in self.profile.features:
+        if self.powers_of_two or "cluster" not in self.profile.features:
             return 1
+        if self.survey.dots:
+            return min(self.schedule.cluster or 1, 2)
         return min(self.schedule.cluster or max(warps // _WARPS_IN_A_SHARED_BLOCK, 1), warps, _LARGEST_CLUSTER)
 
     def _start(self, axis: ir.Axis, hold: int) -> None:
