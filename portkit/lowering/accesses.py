@@ -131,21 +131,31 @@ def load(
     return target
 
 
+def _stored(ctx: Context, access: ir.Store, cursor: Cursor) -> Expr:
+    return coerce(read(ctx, access.value, cursor), access.tensor.dtype)
+
+
+def stored_registers(ctx: Context, access: ir.Store) -> Registers:
+    """What a store writes, in its layout's order and its tensor's dtype."""
+    layout = ctx.layouts.stored[access]
+    source = ctx.registers.get((access.value, layout.threads))
+    if source and source.layout == layout and source.array.dtype == access.tensor.dtype:
+        return source
+    return ctx.fill(f"{access.tensor.name}_tile", layout, lambda cursor: _stored(ctx, access, cursor))
+
+
 def store(ctx: Context, access: ir.Store) -> None:
     layout, tensor = ctx.layouts.stored[access], access.tensor
     split = Vectors() if access.atomic_add else vectors(ctx, access, access.axes, layout)
     pointer = ctx.parameters.pointer(tensor)
 
-    def element(cursor: Cursor) -> Expr:
-        return coerce(read(ctx, access.value, cursor), tensor.dtype)
-
     def as_element(cursor: Cursor) -> None:
         site = locate(ctx, access, access.axes, cursor)
         with ctx.code.when(site.is_valid):
             if access.atomic_add:
-                ctx.code.do("atomic_add", pointer.at(site.offset), element(cursor))
+                ctx.code.do("atomic_add", pointer.at(site.offset), _stored(ctx, access, cursor))
             else:
-                ctx.code.assign(pointer[site.offset], element(cursor))
+                ctx.code.assign(pointer[site.offset], _stored(ctx, access, cursor))
 
     ctx.touch(tensor, "atomic" if access.atomic_add else "write")
     with ctx.code.when(is_owner(layout.threads, ctx.thread)):
@@ -153,9 +163,7 @@ def store(ctx: Context, access: ir.Store) -> None:
             with ctx.code.each(ctx.cursor(layout), layout.registers) as cursor:
                 as_element(cursor)
             return
-        source = ctx.registers.get((access.value, layout.threads))
-        if not source or source.layout != layout or source.array.dtype != tensor.dtype:
-            source = ctx.fill(f"{tensor.name}_tile", layout, element)
+        source = stored_registers(ctx, access)
         moves = _VectorAccess(ctx, access, access.axes, layout, split)
         with moves.each() as (first, site, as_one), ctx.code.when(as_one):
             ctx.code.do("store_vector", pointer.at(site.offset), source.at(first), parameters=[split.width])

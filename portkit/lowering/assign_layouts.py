@@ -226,6 +226,8 @@ class _Assigner:
                     self.demand_block(statement.if_true + statement.if_false)
 
     def store_layout(self, store: ir.Store) -> Layout:
+        if layout := self.tiling.stored_by_engine.get(store.tensor):
+            return layout
         spans = self.tiling.shape(store.value.axes) == self.tiling.shape(store.axes)
         preference = self.preferences.get(store.value) if spans else None
         if not preference or not self.coalesces(preference.layout, store, store.axes):

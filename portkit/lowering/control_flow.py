@@ -17,6 +17,7 @@ from portkit.lowering.pipelines import Bounds, loads_ahead
 from portkit.lowering.prefetch import prefetch_later_iteration
 from portkit.lowering.private_sums import add_privately
 from portkit.lowering.tensor_rings import TensorRing, producer_needs
+from portkit.lowering.tensor_stores import store_by_engine
 from portkit.lowering.thread_rings import ThreadRings
 
 # By the index of the loop that turns them, or None for the one that turns with the cells.
@@ -67,6 +68,8 @@ class CellWriter:
                     (overlap.multiply if overlap else define)(self.ctx, statement, in_place=in_place)
                 case ir.Let():
                     define(self.ctx, statement)
+                case ir.Store() if statement.tensor in self.ctx.tiling.stored_by_engine:
+                    store_by_engine(self.ctx, statement)
                 case ir.Store():
                     if not add_privately(self.ctx, statement):
                         accesses.store(self.ctx, statement)

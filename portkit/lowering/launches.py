@@ -55,7 +55,10 @@ def lower_grid(ctx: Context, name: str) -> Launch:
         # Neither block of a pair may use the other's shared memory before it is ready, or after it has gone.
         meeting = (st.Do(Op(boolean, "sync_cluster")),) if is_paired else ()
         code.emit(*meeting)
-        threads += _split_roles(ctx, over_cells(copies), (*over_cells(cell), *meeting))
+        with code.nested() as leaving:
+            if ctx.tiling.stored_by_engine:
+                code.do("wait_for_stores", parameters=[0])
+        threads += _split_roles(ctx, over_cells(copies), (*over_cells(cell), *leaving, *meeting))
     else:
         code.emit(*over_cells(cell))
     offsets = allocate_shared(tuple(code.statements))

@@ -11,6 +11,7 @@ from portkit.lowering.code import identifier
 from portkit.lowering.context import Context
 from portkit.lowering.launches import lower_grid
 from portkit.lowering.plan import Launch, LaunchPlan, allocated_shape
+from portkit.lowering.tensor_stores import stored_by_engine
 from portkit.passes.hoist_loads import hoist_loads
 from portkit.passes.pipeline import TiledProgram, tile_program
 from portkit.passes.ranges import formula_range
@@ -75,11 +76,14 @@ def _fit(
     while True:
         grid = program.grids[number]
         is_spread = tiling.cluster > 1 and can_spread(Survey(grid))
-        launch = lower_grid(Context(program, hoist_loads(grid) if is_spread else grid, tiling, variant, profile), name)
+        ctx = Context(program, hoist_loads(grid) if is_spread else grid, tiling, variant, profile)
+        launch = lower_grid(ctx, name)
         if is_spread and any(isinstance(statement, st.Barrier) for statement in st.walk(launch.body)):
             # A barrier holds only one block.
             tiling = replace(tiling, cluster=1)
         elif launch.shared_bytes > profile.shared_bytes and tiling.stages > fewest_stages:
             tiling = replace(tiling, stages=tiling.stages - 1)
+        elif not tiling.stored_by_engine and (tensors := stored_by_engine(ctx, launch)):
+            tiling = replace(tiling, stored_by_engine=tensors)
         else:
             return launch

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from portkit.ir.dtypes import DType
 from portkit.ir.formulas import Formula, apply, ceil_div
 from portkit.ir.nodes import Program, Tensor
-from portkit.lowering.statements import Block, Buffer
+from portkit.lowering.statements import Block, Buffer, For, walk
 from portkit.variant import VECTOR_BYTES
 
 
@@ -69,6 +69,11 @@ class Launch:
     resident_blocks: int | None = None
     # The blocks in a cluster. The kernel declares it, so a launcher need not.
     cluster: int = 1
+
+    @property
+    def is_persistent(self) -> bool:
+        """Whether a block works on one cell after another."""
+        return any(isinstance(loop, For) and loop.over_cells for loop in walk(self.body))
 
     @property
     def shared_bytes(self) -> int:

@@ -37,6 +37,13 @@ def producer_needs(ctx: Context, values: Sequence[ir.Value]) -> set[ir.Value] | 
     return needs
 
 
+def can_describe(ctx: Context, tensor: ir.Tensor) -> bool:
+    """Whether a tensor map can."""
+    facts, sizes = ctx.variant.tensor(tensor), [formula_range(size, ctx.variant) for size in tensor.shape]
+    is_small = len(sizes) <= _MOST_AXES and all(size.low > 0 and size.high <= _LONGEST_AXIS for size in sizes)
+    return facts.aligned and facts.forward and is_small
+
+
 def can_copy(ctx: Context, value: ir.Value) -> bool:
     load, staged = ctx.survey.definitions[value], ctx.layouts.staged[value]
     assert isinstance(load, ir.Load)
@@ -47,12 +54,7 @@ def can_copy(ctx: Context, value: ir.Value) -> bool:
     if not (
         tensor not in ctx.survey.written
         and producer_needs(ctx, load.indices) is not None
-        and facts.aligned
-        and facts.forward
-        and len(tensor.shape) <= _MOST_AXES
-        and all(
-            (known := formula_range(one, ctx.variant)).low > 0 and known.high <= _LONGEST_AXIS for one in tensor.shape
-        )
+        and can_describe(ctx, tensor)
         and sum(bool(index.axes) for index in load.indices) == len(sliced) == 2
         and sliced[staged.inner] == facts.contiguous
         and probe.is_swizzled

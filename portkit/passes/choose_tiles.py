@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from portkit.ir import nodes as ir
+from portkit.ir.layouts import Layout
 from portkit.passes.dot_tiles import SMALLEST_DOT_TILE, DotNeeds
 from portkit.passes.ranges import formula_range, next_power_of_two
 from portkit.passes.shift_origins import Anchor, find_anchors
@@ -35,6 +36,8 @@ class Tiling:
     cluster: int = 1
     # How many blocks must fit on a multiprocessor, if that is to bound their registers.
     resident: int | None = None
+    # What the copy engine writes, and from which layout. The lowering chooses, once it knows what memory is left.
+    stored_by_engine: Mapping[ir.Tensor, Layout] = field(default_factory=dict)
 
     def shape(self, axes: Sequence[ir.Axis]) -> tuple[int, ...]:
         return tuple(self.sizes[axis] for axis in axes)
