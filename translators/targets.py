@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Target:
     name: str
-    # It holds `port.port_to_NAME` and `check.check_port`.
+    # It holds `port.port_to_NAME` and `check.check_port`, or `check.checked` if it lifts.
     package: str
     # What a check is made for, unless the user says otherwise.
     arch: str
@@ -29,11 +29,14 @@ class Target:
         port: Port = getattr(self._module("port"), f"port_to_{self.name}")(request, placement, settings)
         return port
 
-    def check(self, port: "Port", arch: str | None) -> "Port":
-        """The written port, with what its check found."""
+    def check(self, port: "Port", arch: str | None, is_required: bool = True) -> "Port":
+        """The port, with what its check found. Unless it is lifted, it has been written."""
         arch = arch or self.arch
-        evidence = self._module("check").evidence(arch) if self.lifts else Evidence.COMPILED
-        return replace(port, problems=(*port.problems, *self.problems(port, arch)), checked_for=arch, evidence=evidence)
+        if self.lifts:
+            port = self._module("check").checked(port, arch, is_required)
+            return port
+        problems = (*port.problems, *self.problems(port, arch))
+        return replace(port, problems=problems, checked_for=arch, evidence=Evidence.COMPILED)
 
     def problems(self, port: "Port", arch: str | None) -> list[Diagnostic]:
         return list(self._module("check").check_port(port, arch or self.arch))

@@ -51,24 +51,24 @@ class CudaDevice:
     def load_binary(self, image: bytes, entries: Sequence[Entry]) -> Sequence[Function]:
         """A cubin, or PTX."""
         try:
-            module = self._call("load the kernels", "cuModuleLoadData", image + b"\0")
+            module = self.call("load the kernels", "cuModuleLoadData", image + b"\0")
         except LaunchError as error:
             if "UNSUPPORTED_PTX_VERSION" not in error.diagnostic.message:
                 raise
-            module = self._call("load the kernels", "cuModuleLoadData", as_oldest_ptx(image) + b"\0")
+            module = self.call("load the kernels", "cuModuleLoadData", as_oldest_ptx(image) + b"\0")
         return [self._function(module, entry) for entry in entries]
 
     def allocate(self, size: int) -> int:
-        return int(self._call(f"allocate {size} bytes", "cuMemAlloc", max(size, 1)))
+        return int(self.call(f"allocate {size} bytes", "cuMemAlloc", max(size, 1)))
 
     def free(self, address: int) -> None:
-        self._call("free memory", "cuMemFree", address)
+        self.call("free memory", "cuMemFree", address)
 
     def upload(self, address: int, host_address: int, size: int) -> None:
-        self._call("copy to the GPU", "cuMemcpyHtoD", address, host_address, size)
+        self.call("copy to the GPU", "cuMemcpyHtoD", address, host_address, size)
 
     def download(self, host_address: int, address: int, size: int) -> None:
-        self._call("finish the kernels and copy their results", "cuMemcpyDtoH", host_address, address, size)
+        self.call("finish the kernels and copy their results", "cuMemcpyDtoH", host_address, address, size)
 
     def tensor_maps(self, tensor_map: TensorMap, geometry: Geometry) -> Callable[[int], bytes]:
         driver, axes, width = self._driver, tensor_map.axes, tensor_map.tensor.dtype.bytes
@@ -87,16 +87,16 @@ class CudaDevice:
         @functools.lru_cache(_CACHED_TENSOR_MAPS)
         def describe(address: int) -> bytes:
             what = f"describe `{tensor_map.tensor.name}` to the copy engine"
-            encoded = self._call(what, "cuTensorMapEncodeTiled", element, len(axes), address, *after_address)
+            encoded = self.call(what, "cuTensorMapEncodeTiled", element, len(axes), address, *after_address)
             return ctypes.string_at(encoded.getPtr(), _TENSOR_MAP_BYTES)
 
         return describe
 
     def _function(self, module: Any, entry: Entry) -> Function:
         driver, threads, shared_bytes = self._driver, entry.threads, entry.shared_bytes
-        kernel = self._call(f"find the kernel {entry.name}", "cuModuleGetFunction", module, entry.name.encode())
+        kernel = self.call(f"find the kernel {entry.name}", "cuModuleGetFunction", module, entry.name.encode())
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        self._call(
+        self.call(
             f"give {entry.name} {shared_bytes} bytes of shared memory",
             "cuFuncSetAttribute",
             kernel,
@@ -118,15 +118,15 @@ class CudaDevice:
             shape = (kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, as_stream(stream), parameters, 0)
             with lock:
                 layout.pack_into(values, 0, *arguments)
-                # The usual case is spelled out, since `_call` costs a microsecond.
+                # The usual case is spelled out, since `call` costs a microsecond.
                 if int(current()[1]) != context:
-                    self._call(entry.name, "cuLaunchKernel", *shape)
+                    self.call(entry.name, "cuLaunchKernel", *shape)
                 elif (result := start(*shape))[0]:
                     self._check(result, entry.name)
 
         return launch
 
-    def _call(self, what: str, function: str, *arguments: Any) -> Any:
+    def call(self, what: str, function: str, *arguments: Any) -> Any:
         """Calls the driver on this GPU, and leaves the thread's current context as it was."""
         driver = self._driver
         if int(driver.cuCtxGetCurrent()[1]) == self._context_address:

@@ -59,7 +59,11 @@ def source_options(function: Any) -> Any:
 @click.option("--force", is_flag=True, help="Replace output files that were edited, or that portkit did not write.")
 @click.option("--dry-run", "--no-output", "-no-output", is_flag=True, help="Write no port.")
 @click.option("--diff", is_flag=True, help="Print the changes as a unified diff, and write no port.")
-@click.option("--check", is_flag=True, help="Compile the port, or run lifted kernels against the originals.")
+@click.option(
+    "--check/--no-check",
+    default=None,
+    help="Compile the port. Lifted kernels are run against the originals unless this is off.",
+)
 @click.option("--arch", help="The GPU that --check is for, if not gfx942 for HIP and any for SYCL.")
 @click.option(
     "-p", "--compile-commands", type=click.Path(exists=True, path_type=Path), help="Take -I and -D from here."
@@ -100,7 +104,7 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
         raise click.UsageError("--in-place and --output exclude each other")
     if in_place and target.lifts:
         raise click.UsageError(f"--to {target.name} writes Python, so it cannot go with --in-place")
-    if options["check"] and not writes:
+    if options["check"] and not writes and not target.lifts:
         raise click.UsageError("--check compiles the written port, so it cannot go with an option that writes none")
     if prints + options["diff"] + as_json > 1:
         raise click.UsageError("only one of `-o -`, --diff and --json can have standard output")
@@ -119,13 +123,15 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
     port = target.port(request, placement, settings)
     if not port.files and not port.problems:
         raise InputError(f"there is no C++ or CUDA source to port in {', '.join(map(str, paths))}")
+    if target.lifts and options["check"] is not False:
+        port = target.check(port, options["arch"], is_required=bool(options["check"]))
     if llm:
         from portkit.translators.llm.job import Job
 
         port = Job(target, request, placement, settings, llm).assist(port)
     if writes:
         port = replace(port, problems=(*port.problems, *write(port, options["force"])))
-    if options["check"]:
+    if options["check"] and not target.lifts:
         port = target.check(port, options["arch"])
     if prints and port.files:
         click.echo(port.files[0].encoding.encode(port.files[0].after), nl=False)

@@ -15,6 +15,7 @@ from portkit.translators.lift.execution.kernel import Executor, Instance, enter,
 from portkit.translators.lift.execution.threads import Geometry, Shape
 from portkit.translators.lift.refusal import NeedsBlock, Refusal
 from portkit.translators.lift.sites import Site
+from portkit.translators.lift.writing import files
 from portkit.translators.lift.writing.spec import SpecText, write_spec
 
 _UNKNOWN: Shape = (None, None, None)
@@ -35,7 +36,7 @@ class Lift:
     is_block_guessed: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Attempt:
     """One kernel, or one instance of a template, and what came of it."""
 
@@ -47,6 +48,15 @@ class Attempt:
     sites: tuple[Site, ...] = ()
     lift: Lift | None = None
     refusal: Diagnostic | None = None
+    # Its part of the output file, and the warnings and notes about that.
+    text: str = ""
+    remarks: tuple[Diagnostic, ...] = ()
+
+    @property
+    def spec(self) -> str:
+        """A file with its spec alone."""
+        assert self.lift
+        return files.spec_text("", [self.lift.text.function(self.spec_name, "")])
 
     @property
     def name(self) -> str:

@@ -1,38 +1,47 @@
 """Lifts a project: a file of specs, or of Triton, for each translation unit that has kernels."""
 
 import itertools
-import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from portkit.diagnostics import Diagnostic
-from portkit.errors import InputError, PortkitError
-from portkit.translators.hip.draft import Settings
+from portkit.errors import InputError
 from portkit.translators.hip.tables import tables
-from portkit.translators.lift import sites
-from portkit.translators.lift.cpp.declarations import Declared, Index
+from portkit.translators.lift.attempts import UnitLifter, kernels_of
+from portkit.translators.lift.cpp.declarations import Index
 from portkit.translators.lift.cpp.unit import Unit
-from portkit.translators.lift.execution.kernel import Instance
-from portkit.translators.lift.launches import check_launches
-from portkit.translators.lift.lifting import Attempt, lift_instance
-from portkit.translators.lift.refusal import Refusal
+from portkit.translators.lift.lifting import Attempt
 from portkit.translators.lift.writing import files
-from portkit.translators.lift.writing.spelling import HELPERS
-from portkit.translators.lift.writing.text import Names
+from portkit.translators.porting.draft import Settings
 from portkit.translators.project.compile_commands import absolute
 from portkit.translators.project.layout import Layout, Placement
 from portkit.translators.project.loading import Request, load, shown
 from portkit.translators.result import Change, Port, PortedFile
-from portkit.translators.source.optouts import OptOuts
 from portkit.translators.source.text import Encoding, printable
-
-_MOST_INSTANCES = 96
 
 
 @dataclass(frozen=True)
 class LiftedPort(Port):
     kernels: tuple[Attempt, ...] = ()
+
+    def with_kernels(self, kernels: Sequence[Attempt]) -> "LiftedPort":
+        """Fills its files from these. A file with no lifted kernel is left out."""
+        filled, problems = [], list(self.problems)
+        for file in self.files:
+            own = [each for each in kernels if each.destination == file.destination]
+            lifted = [each for each in own if each.text]
+            found: dict[Diagnostic, None] = {}
+            for each in own:
+                found |= dict.fromkeys([each.refusal] if each.refusal else each.remarks)
+            if not lifted:
+                problems += found
+                continue
+            title = printable(f"The kernels of {file.source.name}, lifted by portkit.")
+            join = files.spec_text if self.target == "spec" else files.triton_text
+            text = join(files.quotable(title), [each.text for each in lifted])
+            changes = tuple(Change("lift", each.location.line, str(each.instance), each.spec_name) for each in lifted)
+            filled.append(replace(file, after=text, changes=changes, diagnostics=tuple(found)))
+        return replace(self, files=tuple(filled), problems=tuple(dict.fromkeys(problems)), kernels=tuple(kernels))
 
 
 def port_to_spec(request: Request, placement: Placement, settings: Settings) -> LiftedPort:
@@ -62,111 +71,21 @@ def _port(request: Request, placement: Placement, settings: Settings, target: st
     if named and (project.folders or len(project.named) > 1):
         raise InputError(f"{shown(named)} is one file, and there are several inputs", "give a folder with -o")
     layout = Layout(project, Placement(named.parent) if named else placement, target, lambda path: f"{path.stem}.py")
-    ported, kernels, problems, taken = [], [], list(project.refused), set()
+    ported: list[PortedFile] = []
+    kernels: list[Attempt] = []
     for root, closure in project.units().items():
         if not any("__global__" in source.vocabulary for source in closure):
             continue
         place = layout.destinations[root]
         stems = (f"{place.stem}{f'_{count}' * (count > 1)}_{target}.py" for count in itertools.count(1))
+        taken = {each.destination for each in ported}
         destination = named or next(place.with_name(stem) for stem in stems if place.with_name(stem) not in taken)
-        taken.add(destination)
-        lifter = _UnitLifter(Unit(project, root, settings.cuda_arch), destination, target)
-        kernels += lifter.attempts
-        if not lifter.pieces:
-            problems += lifter.diagnostics
-            continue
-        title = printable(f"The kernels of {root.path.name}, lifted by portkit.").replace("\\", "/").replace('"', "'")
-        text = (files.spec_text if target == "spec" else files.triton_text)(title, lifter.pieces)
-        lifted = (each for each in lifter.attempts if each.lift)
-        changes = tuple(Change("lift", each.location.line, str(each.instance), each.spec_name) for each in lifted)
-        ported.append(
-            PortedFile(root.path, destination, root.text, text, Encoding(), changes, tuple(lifter.diagnostics))
-        )
-    if not kernels and not problems:
+        unit = Unit(project, root, settings.cuda_arch)
+        lifter = UnitLifter(unit, destination, target)
+        kernels += [attempt for declared in kernels_of(Index(unit)) for attempt in lifter.attempts(declared)]
+        ported.append(PortedFile(root.path, destination, root.text, "", Encoding()))
+    if not kernels and not project.refused:
         paths = ", ".join(map(str, request.paths))
-        raise InputError(
-            f"there is no __global__ function to lift in {paths}", "pass the -I and -D options of the build"
-        )
-    return LiftedPort(
-        target, tuple(ported), tuple(layout.roots), problems=tuple(dict.fromkeys(problems)), kernels=tuple(kernels)
-    )
-
-
-def kernels_of(index: Index) -> Iterator[Declared]:
-    for declared in index.all:
-        if declared.kind == "function" and declared.has("__global__"):
-            source, token = index.unit.origin(name_token(declared))
-            if not OptOuts(source).ignores(token):
-                yield declared
-
-
-def name_token(declared: Declared) -> int:
-    return (declared.index.unit.source.find(declared.names, declared.tokens) or [declared.start])[0]
-
-
-class _UnitLifter:
-    def __init__(self, unit: Unit, destination: Path, target: str) -> None:
-        self._unit, self._destination, self._target = unit, destination, target
-        self._names = Names([*HELPERS, "torch", "triton", "tl"])
-        self.attempts: list[Attempt] = []
-        # The text of each lifted kernel.
-        self.pieces: list[str] = []
-        self._diagnostics: dict[Diagnostic, None] = {}
-        for declared in kernels_of(Index(unit)):
-            self._kernel(declared)
-
-    @property
-    def diagnostics(self) -> list[Diagnostic]:
-        return list(self._diagnostics)
-
-    def _kernel(self, declared: Declared) -> None:
-        location, name = self._unit.locate(name_token(declared)), declared.names[0]
-        uses = list(sites.by_instance(list(sites.find_sites(declared))).values())
-        if len(uses) > _MOST_INSTANCES:
-            message = f"`{name}` has {len(uses)} instances, of which only the first {_MOST_INSTANCES} are lifted"
-            self._diagnostics[Diagnostic("warning", "lift-template", message, location)] = None
-        for found in uses[:_MOST_INSTANCES] or [[]]:
-            attempt = Attempt(
-                found[0].instance if found else Instance(declared), location, self._destination, name, tuple(found)
-            )
-            try:
-                if not found and declared.is_template:
-                    attempt = replace(attempt, instance=sites.default_instance(declared))
-                    message = f"nothing here uses `{name}`, so it is lifted as `{attempt.instance}`"
-                    self._diagnostics[Diagnostic("note", "lift-template", message, location)] = None
-                self._instance(attempt, is_alone=len(uses) < 2)
-            except Refusal as refusal:
-                place = self._unit.locate(refusal.token) if refusal.token >= self._unit.start else location
-                message = printable(f"`{name}` is not lifted: {refusal.message}")
-                self._refuse(attempt, Diagnostic("error", refusal.code, message, place, refusal.help))
-
-    def _refuse(self, attempt: Attempt, reason: Diagnostic) -> None:
-        self._diagnostics[reason] = None
-        self.attempts.append(replace(attempt, refusal=reason))
-
-    def _instance(self, attempt: Attempt, is_alone: bool) -> None:
-        lifts = lift_instance(attempt.instance, attempt.sites, bools_are_constant=self._target == "spec")
-        for lift in lifts:
-            found = list(check_launches(lift))
-            if error := next((each for each in found if each.severity == "error"), None):
-                self._refuse(attempt, replace(error, message=f"`{attempt.name}` is not lifted: {error.message}"))
-                continue
-            shape = "x".join(str(size) for size in lift.plan.trace.geometry.block_sizes).replace("x1x1", "")
-            parts = [attempt.name] if is_alone else re.findall(r"\w+", str(attempt.instance))
-            name = self._names.fresh("_".join(parts + [shape] * (len(lifts) > 1)))
-            where = f"{Path(attempt.location.path).name}:{attempt.location.line}".replace("\\", "/").replace('"', "'")
-            function = lift.text.function(name, f"`{attempt.instance}` of {where}.")
-            try:
-                kernel = files.load(files.spec_text("", [function]))[name]
-                piece = files.triton_of(kernel) if self._target == "triton" else files.compiled(kernel) and function
-            except PortkitError as error:
-                raise Refusal("unsupported", f"its spec would not compile, since {error.diagnostic.message}") from None
-            if lift.is_block_guessed:
-                message = f"no launch of `{attempt.name}` with a constant block was found, so it is taken to be {shape}"
-                found.append(Diagnostic("warning", "lift-launch", message, attempt.location, _GUESSED))
-            self._diagnostics |= dict.fromkeys(found)
-            self.pieces.append(piece)
-            self.attempts.append(replace(attempt, spec_name=name, lift=lift))
-
-
-_GUESSED = "if it is another size, launch the kernel in this file with that, or give it __launch_bounds__"
+        help = "pass the -I and -D options of the build"
+        raise InputError(f"there is no __global__ function to lift in {paths}", help)
+    return LiftedPort(target, tuple(ported), tuple(layout.roots), problems=tuple(project.refused)).with_kernels(kernels)

@@ -135,7 +135,11 @@ class _Host(Executor):
     def attempt(self, tokens: range) -> Value | None:
         node: Node | None = None
         try:
-            node = self.parser(tokens.start).assignment()
+            parser = self.parser(tokens.start)
+            parser.stop = tokens.stop
+            node = parser.assignment()
+            if parser.position != tokens.stop:
+                return None
             return expressions.rvalue(self, node)
         except Refusal:
             pass

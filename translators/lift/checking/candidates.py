@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from portkit.calls.binding import check_requirements
 from portkit.calls.sizes import size_of
@@ -13,7 +14,7 @@ from portkit.language.kernel import Kernel
 from portkit.translators.lift.algebra.operations import substitute
 from portkit.translators.lift.algebra.terms import INDEX, Buffer, Term, const
 from portkit.translators.lift.checking.planning import SPARE
-from portkit.translators.lift.checking.trials import Operand, Trial, packed
+from portkit.translators.lift.checking.trials import Operand, Trial, dynamic_shared_bytes, packed
 from portkit.translators.lift.execution.kernel import Executor, Parameter, enter
 from portkit.translators.lift.execution.threads import Geometry
 from portkit.translators.lift.launches import passed, whole_numbers
@@ -54,7 +55,7 @@ def trials_for_candidate(attempt: Attempt, kernel: Kernel) -> list[Trial]:
             for site in attempt.sites[seed % max(len(attempt.sites), 1) :] + attempt.sites
         )
         found += [trial for trial in [next(filter(None, tries), None)] if trial]
-    return found
+    return [replace(each, shared_bytes=dynamic_shared_bytes(attempt.cuda)) for each in found]
 
 
 def _trial(

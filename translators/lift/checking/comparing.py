@@ -7,23 +7,32 @@ from typing import Any
 import numpy as np
 
 from portkit.errors import LaunchError, PortkitError
+from portkit.evidence import Evidence
 from portkit.ir import nodes as ir
 from portkit.ir.operations import Array
 from portkit.language.kernel import Kernel
 from portkit.translators.lift.checking.trials import Trial, difference, with_margins, without_margins
 from portkit.translators.lift.writing.files import compiled
+from portkit.translators.reports.text import counted
 
 # By the narrowest float that a kernel has. Sums in another order, and fast intrinsics, lose more than one rounding.
 _TOLERANCES = {"f64": 1e-10, "f32": 1e-4, "f16": 4e-3, "bf16": 3e-2}
 
 
 @dataclass(frozen=True)
-class Outcome:
-    # The trials on which both ran, and the original changed something.
-    runs: int
-    difference: str | None = None
-    # Why the original could not run a trial.
-    fault: str | None = None
+class Verdict:
+    matches: bool
+    evidence: Evidence
+    detail: str
+
+    @staticmethod
+    def skipped(reason: str) -> "Verdict":
+        return Verdict(False, Evidence.SKIPPED, reason)
+
+    def __str__(self) -> str:
+        if self.evidence is Evidence.SKIPPED:
+            return f"was not checked ({self.evidence}: {self.detail})"
+        return f"{'matches' if self.matches else 'differs from'} the original ({self.evidence}): {self.detail}"
 
 
 def tolerance_of(kernel: Kernel) -> float:
@@ -36,69 +45,64 @@ def tolerance_of(kernel: Kernel) -> float:
 
 
 def call_arguments(kernel: Kernel, trial: Trial, tensors: Sequence[object]) -> dict[str, object]:
-    named: dict[str, object] = {
-        each.name: tensor for each, tensor in zip(trial.operands, tensors, strict=True) if each.name
-    }
-    convert = {"float": float, "bool": bool}
-    return named | {each.name: convert.get(each.kind, int)(trial.numbers[each.name]) for each in kernel.spec.scalars}
+    pairs = zip(trial.operands, tensors, strict=True)
+    kinds: dict[str, Callable[[float], object]] = {"float": float, "bool": bool}
+    scalars = {each.name: kinds.get(each.kind, int)(trial.numbers[each.name]) for each in kernel.spec.scalars}
+    return {each.name: tensor for each, tensor in pairs if each.name} | scalars
 
 
 def compare(
     original: Callable[[Trial, Sequence[Array]], None],
     kernel: Kernel,
-    run_spec: Callable[[Trial, list[Array]], None],
     trials: Sequence[Trial],
-) -> Outcome:
-    runs, fault = 0, None
+    target: str | None,
+    evidence: Evidence,
+) -> Verdict:
+    """With no target the spec is interpreted. Only a run in which the original changes something counts."""
+    runs, lack = 0, "the original changed nothing" if trials else "no arguments were found that meet its assumptions"
+    on_gpu, tolerance = evidence is Evidence.DEVICE, tolerance_of(kernel)
     for trial in trials:
         before = trial.arrays()
         memories = [*map(with_margins, before, trial.operands)]
         try:
             original(trial, memories)
         except LaunchError as error:
-            fault = f"the original fails with {trial}: {error.diagnostic.message}"
+            lack = f"the original fails with {trial}: {error.diagnostic.message}"
+            if on_gpu:  # Nothing runs after a fault.
+                break
             continue
         ours = [each.copy() for each in before]
         try:
-            run_spec(trial, ours)
+            _run_spec(kernel.using(target=target), trial, ours, on_gpu and target == "triton")
         except PortkitError as error:
-            return Outcome(runs, f"with {trial}, the spec fails: {error.diagnostic.message}")
+            return Verdict(False, evidence, f"with {trial}, the spec fails: {error.diagnostic.message}")
         is_changed = False
         for operand, memory, first, found in zip(trial.operands, memories, before, ours, strict=True):
             what = f"`{operand.name}`" if operand.name else "an array that the spec does not have"
             if (expected := without_margins(memory, first, operand)) is None:
-                return Outcome(runs, f"with {trial}, the original writes outside {what}")
-            if wrong := difference(found, expected, tolerance_of(kernel)):
-                return Outcome(runs, f"with {trial}, {what} {wrong}")
+                return Verdict(False, evidence, f"with {trial}, the original writes outside {what}")
+            if wrong := difference(found, expected, tolerance):
+                return Verdict(False, evidence, f"with {trial}, {what} {wrong}")
             is_changed |= expected.tobytes() != first.tobytes() and not np.isnan(expected.astype(np.float64)).all()
         runs += is_changed
-    return Outcome(runs, None, fault)
+    how = f"the spec {f'as {target}' if target else 'interpreted'} beside the original{'' if on_gpu else ' as HIP'}"
+    return Verdict(True, evidence, f"{counted(runs, 'run')} of {how}") if runs else Verdict.skipped(lack)
 
 
-def spec_runner(kernel: Kernel, target: str | None, on_gpu: bool) -> Callable[[Trial, list[Array]], None]:
-    """With no target it is the interpreter."""
-    chosen = kernel.using(target=target)
+def _run_spec(kernel: Kernel, trial: Trial, arrays: list[Array], needs_torch: bool) -> None:
+    if not needs_torch:
+        kernel(**call_arguments(kernel, trial, arrays))
+        return
+    import torch
 
-    def on_host_arrays(trial: Trial, arrays: list[Array]) -> None:
-        chosen(**call_arguments(kernel, trial, arrays))
-
-    def on_torch(trial: Trial, arrays: list[Array]) -> None:
-        import torch
-
-        tensors = [to_torch(each) for each in arrays]
-        chosen(**call_arguments(kernel, trial, tensors))
-        for array, tensor in zip(arrays, tensors, strict=True):
-            array.reshape(-1).view(np.uint8)[:] = tensor.reshape(-1).view(torch.uint8).cpu().numpy()
-
-    return on_torch if on_gpu and target == "triton" else on_host_arrays
+    tensors = [to_torch(each) for each in arrays]
+    kernel(**call_arguments(kernel, trial, tensors))
+    for array, tensor in zip(arrays, tensors, strict=True):
+        array.reshape(-1).view(np.uint8)[:] = tensor.reshape(-1).view(torch.uint8).cpu().numpy()
 
 
 def to_torch(array: Array) -> Any:
     import torch
 
-    return (
-        torch.from_numpy(array.reshape(-1).view(np.uint8))
-        .cuda()
-        .view(getattr(torch, array.dtype.name))
-        .view(array.shape)
-    )
+    as_bytes = torch.from_numpy(array.reshape(-1).view(np.uint8))
+    return as_bytes.cuda().view(getattr(torch, array.dtype.name)).view(array.shape)

@@ -9,9 +9,9 @@ import numpy as np
 from portkit.backends.programs import build_program
 from portkit.errors import LaunchError, UnsupportedError
 from portkit.ir.operations import Array
-from portkit.translators.hip.draft import Settings
 from portkit.translators.hip.port import port_to_hip
 from portkit.translators.lift.checking.trials import MARGIN_BYTES, Trial
+from portkit.translators.porting.draft import Settings
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request
 from portkit.translators.project.writing import write

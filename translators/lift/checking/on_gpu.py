@@ -8,8 +8,27 @@ from typing import Any
 from portkit.backends.cuda import nvrtc
 from portkit.backends.cuda.device import open_device
 from portkit.backends.toolchains import cuda
+from portkit.errors import CompileError, LaunchError, ToolchainError
+from portkit.evidence import Evidence
 from portkit.ir.operations import Array
+from portkit.language.kernel import Kernel
+from portkit.translators.lift.checking.comparing import Verdict, compare
 from portkit.translators.lift.checking.trials import MARGIN_BYTES, Trial
+
+
+def is_present() -> bool:
+    try:
+        return bool(open_device())
+    except ToolchainError:
+        return False
+
+
+def check(source: str, name: str, spec: Kernel, trials: Sequence[Trial], target: str) -> Verdict:
+    try:
+        original = Original(source, name)
+    except (CompileError, LaunchError, ToolchainError) as error:
+        return Verdict.skipped(error.diagnostic.message)
+    return compare(original.run, spec, trials, "triton" if target == "triton" else "cuda", Evidence.DEVICE)
 
 
 def compile_original(source: str, kernel: str, arch: str) -> bytes:
@@ -29,9 +48,12 @@ class Original:
     def symbol(self, name: str) -> int:
         from cuda.bindings import driver
 
-        self._device.call("wait for the GPU", "cuCtxSynchronize")
-        with self._device.current():
-            return int(driver.cuModuleGetGlobal(self._module, name.encode())[1])
+        driver.cuCtxPushCurrent(self._device.call("find the GPU's context", "cuCtxGetCurrent"))
+        status, address, _ = driver.cuModuleGetGlobal(self._module, name.encode())
+        driver.cuCtxPopCurrent()
+        if status:
+            raise LaunchError(f"its variable `{name}` was not found")
+        return int(address)
 
     def launcher(self, trial: Trial, addresses: Sequence[int]) -> Callable[[int], None]:
         """Takes the stream."""

@@ -14,9 +14,16 @@ from portkit.translators.lift.algebra.facts import Facts
 from portkit.translators.lift.algebra.terms import INDEX, ONE, Buffer, Term, const, in_order, subterms
 from portkit.translators.lift.analysis.accesses import Access, accesses
 from portkit.translators.lift.analysis.nests import all_ranges
-from portkit.translators.lift.checking.trials import LARGEST_INDEX, Filling, Operand, Trial, packed
+from portkit.translators.lift.checking.trials import (
+    LARGEST_INDEX,
+    Filling,
+    Operand,
+    Trial,
+    dynamic_shared_bytes,
+    packed,
+)
 from portkit.translators.lift.execution.threads import tabulate
-from portkit.translators.lift.lifting import Lift
+from portkit.translators.lift.lifting import Attempt
 
 _TRIES = 400
 # What a pointer gets that the spec does not use.
@@ -36,8 +43,10 @@ SCALES = (Scale(24, 3000), Scale(2000, 100_000), Scale(600, 100_000))
 
 
 class Planner:
-    def __init__(self, lift: Lift, seed: int, scale: Scale, fixed: Mapping[str, float] | None = None) -> None:
+    def __init__(self, attempt: Attempt, seed: int, scale: Scale, fixed: Mapping[str, float] | None = None) -> None:
         """`fixed` has values by their names in the spec, or as grid_x, block_x and so on."""
+        lift, self._shared_bytes = attempt.lift, dynamic_shared_bytes(attempt.cuda)
+        assert lift
         self._lift, self._plan, self._seed, self._scale = lift, lift.plan, seed, scale
         self._random = random.Random(seed)
         plan, geometry = lift.plan, lift.plan.trace.geometry
@@ -272,6 +281,7 @@ class Planner:
                 for each, value in self._values.items()
                 if each in names
             },
+            self._shared_bytes,
         )
 
 
@@ -281,5 +291,5 @@ def _loops(term: Term) -> list[tuple[Term, Term]]:
     return operations.ranges_of(term) if term.op == "reduce" else []
 
 
-def trials_for(lift: Lift) -> list[Trial]:
-    return list(filter(None, (Planner(lift, seed, scale).trial() for seed, scale in enumerate(SCALES))))
+def trials_for(attempt: Attempt) -> list[Trial]:
+    return list(filter(None, (Planner(attempt, seed, scale).trial() for seed, scale in enumerate(SCALES))))

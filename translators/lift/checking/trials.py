@@ -81,6 +81,10 @@ def _filled(operand: Operand, random: np.random.Generator, is_positive: bool) ->
     return random.integers(0 if is_positive else max(low, -most), most + 1, shape)
 
 
+def dynamic_shared_bytes(source: str) -> int:
+    return 32 << 10 if "extern __shared__" in source or "__shared__ extern" in source else 0
+
+
 def with_margins(array: Array, operand: Operand) -> Array:
     margin = np.full(0 if operand.symbol else MARGIN_BYTES, 0 if operand.is_open else _MARK, np.uint8)
     return np.concatenate([margin, array.reshape(-1).view(np.uint8), margin])

@@ -96,7 +96,7 @@ def excerpt(index: Index, kernels: Iterable[Declared], words: Iterable[str] = ()
         for token in declared.tokens:
             source, written = unit.origin(token)
             line = source, source.line_at(source.starts[written])
-            word = unit.words[token].replace('""', '"C"' if unit.words[token - 1] == "extern" else '""')
+            word = unit.strings.get(token, unit.words[token])
             text, last = text + (" " if line == last else "\n") + word, line
         opening = "".join(f"namespace {name} {{ " for name in declared.namespaces)
         lines.append(opening + text + " }" * len(declared.namespaces))

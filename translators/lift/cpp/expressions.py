@@ -82,10 +82,11 @@ class ExpressionParser:
         self.declared: dict[str, bool] = {}
         # The first half of a `>>` has been taken.
         self._half_taken = False
+        self.stop = len(self.words)
 
     @property
     def word(self) -> str:
-        word = self.words[self.position]
+        word = self.words[self.position] if self.position < self.stop else ""
         return ">" if self._half_taken else _SPELLED_OUT.get(word, word)
 
     def take(self) -> str:

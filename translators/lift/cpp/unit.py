@@ -30,6 +30,8 @@ class Unit:
         self._macros: dict[str, Macro] = {macro.name: macro for macro in map(given_macro, defines)}
         self._words: list[str] = []
         self._origins: list[tuple[Source, int]] = []
+        # By token: the text of each string, which `words` has as "".
+        self.strings: dict[int, str] = {}
         self._seen = {root}
         self._live = {_prelude().whole}
         self._include(_prelude())
@@ -75,8 +77,11 @@ class Unit:
     def _add(self, source: Source, tokens: range) -> None:
         for token, words in _expanded(source, tokens, self._macros):
             # Only the places of strings matter here, and what is left of an odd one must not swallow its neighbours.
-            kept = ['""' if word[-1] == '"' or word[0] == '"' else word for word in words if word not in "#\\'"]
-            self._words += kept
+            kept = [word for word in words if word not in "#\\'"]
+            for word in kept:
+                if '"' in (word[0], word[-1]):
+                    self.strings[PADDING + len(self._words)], word = word, '""'
+                self._words.append(word)
             self._origins += [(source, token)] * len(kept)
 
 

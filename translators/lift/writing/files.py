@@ -23,6 +23,11 @@ def spec_text(title: str, functions: Sequence[str]) -> str:
     return "\n\n\n".join([f'"""{title}"""\n\n{imports}', *helpers, code]) + "\n"
 
 
+def quotable(text: str) -> str:
+    """For a docstring."""
+    return text.replace("\\", "/").replace('"', "'")
+
+
 def load(text: str) -> dict[str, Kernel]:
     return {name: value for name, value in vars(import_source(text)).items() if isinstance(value, Kernel)}
 

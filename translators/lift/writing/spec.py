@@ -159,8 +159,7 @@ def describe(need: Need, plan: Plan, names: Mapping[Term | Buffer, str]) -> str:
 def _assumptions(plan: Plan, tensors: Sequence[Tensor], names: Mapping[Term | Buffer, str]) -> list[str]:
     geometry, found = plan.trace.geometry, []
     if geometry.is_known:
-        shape = [str(size) for at, size in enumerate(geometry.shape) if max(geometry.shape[at:]) > 1 or not at]
-        found.append(f"It is launched with blocks of {' x '.join(shape)} threads.")
+        found.append(f"It is launched with blocks of {geometry.spelled(' x ')} threads.")
     needs = [
         need
         for need in plan.needs

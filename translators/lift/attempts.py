@@ -1,0 +1,86 @@
+"""Tries each kernel of a translation unit, once for each instance that the unit uses."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from portkit.diagnostics import Diagnostic
+from portkit.errors import PortkitError
+from portkit.translators.lift import sites
+from portkit.translators.lift.cpp.declarations import Declared, Index
+from portkit.translators.lift.cpp.unit import Unit
+from portkit.translators.lift.execution.kernel import Instance
+from portkit.translators.lift.launches import check_launches
+from portkit.translators.lift.lifting import Attempt, Lift, lift_instance
+from portkit.translators.lift.refusal import Refusal
+from portkit.translators.lift.writing import files
+from portkit.translators.lift.writing.spelling import HELPERS
+from portkit.translators.lift.writing.text import Names
+from portkit.translators.source.optouts import OptOuts
+from portkit.translators.source.text import printable
+
+_GUESSED = "if it is another size, launch the kernel in this file with that, or give it __launch_bounds__"
+
+
+def kernels_of(index: Index) -> Iterator[Declared]:
+    for declared in index.all:
+        if declared.kind == "function" and declared.has("__global__"):
+            source, token = index.unit.origin(_name_token(declared))
+            if not OptOuts(source).ignores(token):
+                yield declared
+
+
+def _name_token(declared: Declared) -> int:
+    return (declared.index.unit.source.find(declared.names, declared.tokens) or [declared.start])[0]
+
+
+class UnitLifter:
+    def __init__(self, unit: Unit, destination: Path, target: str) -> None:
+        self._unit, self._destination, self._target = unit, destination, target
+        self._names = Names([*HELPERS, "torch", "triton", "tl"])
+
+    def attempts(self, declared: Declared, only: str = "") -> Iterator[Attempt]:
+        """`only` picks the instances whose C++ holds it."""
+        location, name = self._unit.locate(_name_token(declared)), declared.names[0]
+        uses = sites.by_instance(list(sites.find_sites(declared)))
+        for found in [each for spelled, each in uses.items() if only in spelled] if uses else [[]]:
+            instance = found[0].instance if found else Instance(declared)
+            attempt = Attempt(instance, location, self._destination, name, tuple(found))
+            try:
+                if not found and declared.is_template:
+                    instance = sites.default_instance(declared)
+                    message = f"nothing here uses `{name}`, so it is lifted as `{instance}`"
+                    remark = Diagnostic("note", "lift-template", message, location)
+                    attempt = replace(attempt, instance=instance, remarks=(remark,))
+                lifts = lift_instance(instance, found, bools_are_constant=self._target == "spec")
+                for lift in lifts:
+                    parts = re.findall(r"\w+", str(instance)) if len(uses) > 1 else [name]
+                    parts += [lift.plan.trace.geometry.spelled("x")] if len(lifts) > 1 else []
+                    yield self._written(attempt, lift, "_".join(parts))
+            except Refusal as refusal:
+                place = self._unit.locate(refusal.token) if refusal.token >= self._unit.start else location
+                yield _refused(attempt, Diagnostic("error", refusal.code, refusal.message, place, refusal.help))
+
+    def _written(self, attempt: Attempt, lift: Lift, wanted: str) -> Attempt:
+        remarks = [*attempt.remarks, *check_launches(lift)]
+        if error := next((each for each in remarks if each.severity == "error"), None):
+            return _refused(attempt, error)
+        name, where = self._names.fresh(wanted), f"{Path(attempt.location.path).name}:{attempt.location.line}"
+        text = lift.text.function(name, files.quotable(f"`{attempt.instance}` of {where}."))
+        try:
+            kernel = files.load(files.spec_text("", [text]))[name]
+            files.compiled(kernel)
+            text = files.triton_of(kernel) if self._target == "triton" else text
+        except PortkitError as failure:
+            raise Refusal("unsupported", f"its spec would not compile, since {failure.diagnostic.message}") from None
+        if lift.is_block_guessed:
+            shape = lift.plan.trace.geometry.spelled(" x ")
+            message = f"no launch of `{attempt.name}` with a constant block was found, so it is taken to be {shape}"
+            remarks.append(Diagnostic("warning", "lift-launch", message, attempt.location, _GUESSED))
+        return replace(attempt, spec_name=name, lift=lift, text=text, remarks=tuple(remarks))
+
+
+def _refused(attempt: Attempt, reason: Diagnostic) -> Attempt:
+    message = printable(f"`{attempt.name}` is not lifted: {reason.message}")
+    return replace(attempt, refusal=replace(reason, message=message))
