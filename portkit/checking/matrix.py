@@ -125,7 +125,7 @@ def shipped_columns(kernels: Collection[Kernel], targets: Sequence[str], texts: 
     """Those that a wheel has binaries for, less any that the options leave out."""
     binaries = [binary for kernel in kernels for binary in shipment_of(kernel.spec).binaries]
     named = {profile.name: (profile, text) for text, profile in profiles_named(texts).items()}
-    archs = {binary.profile: binary.arch for binary in binaries if not binary.arch.startswith("compute_")}
+    archs = {binary.profile: binary.arch.replace("compute_", "sm_") for binary in binaries}
     columns = []
     for target, name in dict.fromkeys((binary.target, binary.profile) for binary in binaries):
         if (not targets or target in targets) and (not named or name in named):

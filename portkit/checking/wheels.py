@@ -145,7 +145,8 @@ class BinarySubject(TargetSubject):
 
     def load(self, job: Job) -> Evidence:
         assert isinstance(job, _BinaryJob)
-        if not self._can_run:
+        # Later GPUs take PTX too.
+        if not (self._can_run or job.binary.arch.startswith("compute_")):
             return Evidence.COMPILED
         self._executable = Shipment((replace(job.binary, schedule={}),)).executable(
             job.program, self._target, self._place

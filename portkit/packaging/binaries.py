@@ -60,9 +60,9 @@ class Destination:
         if not isinstance(chosen, CppBackend):
             return cast("TritonBackend", chosen).kernels(job)
         plan, source = chosen.kernels(job)
-        return with_joint_matrix(source) if self.has_matrix_engines and JOINT_MATRIX in source else source, host_plan(
-            plan
-        )
+        if self.has_matrix_engines and JOINT_MATRIX in source:
+            source = with_joint_matrix(source)
+        return source, host_plan(plan)
 
     def compile(self, source: str) -> bytes:
         chosen = backend(self.target)

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, cast
 
 from portkit.backends.cpp.hostplan import HostPlan
 from portkit.backends.protocol import Executable, Job, Place, Runner, backend
-from portkit.backends.sycl.device import open_device as open_sycl_device
 from portkit.errors import LaunchError, ToolchainError
 from portkit.evidence import Evidence
 from portkit.ir import nodes as ir
@@ -192,7 +191,9 @@ def _is_ptx(binary: Binary) -> bool:
 
 def _runs(binary: Binary, arch: str | None) -> bool:
     if binary.arch.endswith(manifest.MATRIX_ENGINES):
-        return open_sycl_device().has_matrix_engines
+        from portkit.backends.sycl.device import open_device
+
+        return open_device().has_matrix_engines
     if arch is None:
         # The driver finishes SPIR-V for its own chip, and Triton's interpreter takes any source.
         return binary.target in ("sycl", "triton")

@@ -14,8 +14,9 @@ from pathlib import Path
 from portkit.fleet.cluster import PRIVATE_SETTINGS
 
 # Neither has a GPU. Both claim an H100, and the second a B200 too. Each has its name in $TEST_NODE.
-HEAD = {"accelerator_type:H100": 1}
-SECOND = {"portkit:hopper": 1, "portkit:blackwell": 1}
+# Ray would ask a cloud metadata address about any TPU that it found.
+HEAD = {"accelerator_type:H100": 1, "TPU": 0}
+SECOND = {"portkit:hopper": 1, "portkit:blackwell": 1, "TPU": 0}
 
 
 @dataclass(frozen=True)

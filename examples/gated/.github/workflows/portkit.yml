@@ -1,0 +1,276 @@
+# Written by `portkit ci` from [tool.portkit] in pyproject.toml: change that, and run it again. Digest: 40b5d769fe08
+name: portkit
+
+on:
+  push:
+    branches: ["main"]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  PORTKIT_SOURCE: ${{ vars.PORTKIT_SOURCE }}
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  no-gpu:
+    runs-on: ubuntu-latest
+    container: "python:3.11-bookworm"
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Install portkit
+        run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear .portkit-venv
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
+      - name: Install the toolchains
+        run: |
+          .portkit-venv/bin/portkit setup cuda triton hip sycl
+      - name: Check every target
+        run: |
+          .portkit-venv/bin/portkit check --require compiled --jobs 0 --json > portkit-results/no-gpu.json
+      - name: Record how the job ended
+        if: always()
+        run: |
+          mkdir -p portkit-results
+          echo ${{ job.status }} > portkit-results/no-gpu.status
+      - uses: actions/upload-artifact@v5
+        if: always()
+        with:
+          name: portkit-results-no-gpu
+          path: portkit-results
+          overwrite: true
+
+  wheel:
+    runs-on: ubuntu-latest
+    container: "python:3.11-bookworm"
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Install portkit
+        run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear .portkit-venv
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
+      - name: Install the toolchains
+        run: |
+          .portkit-venv/bin/portkit setup cuda hip sycl
+      - name: Build the wheel
+        run: |
+          rm -rf portkit-dist
+          .portkit-venv/bin/portkit build . -o portkit-dist
+      - uses: actions/upload-artifact@v5
+        with:
+          name: portkit-dist
+          path: portkit-dist
+          overwrite: true
+      - name: Record how the job ended
+        if: always()
+        run: |
+          mkdir -p portkit-results
+          echo ${{ job.status }} > portkit-results/wheel.status
+      - uses: actions/upload-artifact@v5
+        if: always()
+        with:
+          name: portkit-results-wheel
+          path: portkit-results
+          overwrite: true
+
+  installed:
+    needs: wheel
+    runs-on: ubuntu-latest
+    container: "python:3.11-bookworm"
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Install portkit
+        run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear .portkit-venv
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
+      - name: Install the toolchains
+        run: |
+          .portkit-venv/bin/portkit setup triton sycl
+      - uses: actions/download-artifact@v5
+        with:
+          name: portkit-dist
+          path: portkit-dist
+      - name: Install the wheel
+        run: |
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" portkit-dist/*.whl
+      - name: Check the installed wheel
+        run: |
+          .portkit-venv/bin/portkit check --require compiled --wheel portkit-dist/*.whl --json > portkit-results/installed.wheel.json
+      - name: Record how the job ended
+        if: always()
+        run: |
+          mkdir -p portkit-results
+          echo ${{ job.status }} > portkit-results/installed.status
+      - uses: actions/upload-artifact@v5
+        if: always()
+        with:
+          name: portkit-results-installed
+          path: portkit-results
+          overwrite: true
+
+  device-hopper:
+    needs: wheel
+    # A fork's code is kept off your own machines.
+    if: ${{ !cancelled() && !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
+    runs-on: >-
+      ${{ fromJSON(vars.PORTKIT_RUNNER_HOPPER || '["self-hosted", "hopper"]') }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Install portkit
+        run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear --system-site-packages .portkit-venv
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
+      - name: Install the toolchains
+        run: |
+          .portkit-venv/bin/portkit setup cuda triton
+      - name: Check on the device
+        run: |
+          .portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --json > portkit-results/device-hopper.json
+      - uses: actions/download-artifact@v5
+        with:
+          name: portkit-dist
+          path: portkit-dist
+      - name: Install the wheel
+        run: |
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" portkit-dist/*.whl
+      - name: Check the installed wheel
+        run: |
+          .portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --wheel portkit-dist/*.whl --json > portkit-results/device-hopper.wheel.json
+      - name: Record how the job ended
+        if: always()
+        run: |
+          mkdir -p portkit-results
+          echo ${{ job.status }} > portkit-results/device-hopper.status
+      - uses: actions/upload-artifact@v5
+        if: always()
+        with:
+          name: portkit-results-device-hopper
+          path: portkit-results
+          overwrite: true
+
+  device-cdna3:
+    needs: wheel
+    # A fork's code is kept off your own machines.
+    if: ${{ !cancelled() && !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
+    runs-on: >-
+      ${{ fromJSON(vars.PORTKIT_RUNNER_CDNA3 || '["self-hosted", "cdna3"]') }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Install portkit
+        run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear --system-site-packages .portkit-venv
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
+      - name: Install the toolchains
+        run: |
+          .portkit-venv/bin/portkit setup hip
+      - name: Check on the device
+        run: |
+          .portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --json > portkit-results/device-cdna3.json
+      - uses: actions/download-artifact@v5
+        with:
+          name: portkit-dist
+          path: portkit-dist
+      - name: Install the wheel
+        run: |
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" portkit-dist/*.whl
+      - name: Check the installed wheel
+        run: |
+          .portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --wheel portkit-dist/*.whl --json > portkit-results/device-cdna3.wheel.json
+      - name: Record how the job ended
+        if: always()
+        run: |
+          mkdir -p portkit-results
+          echo ${{ job.status }} > portkit-results/device-cdna3.status
+      - uses: actions/upload-artifact@v5
+        if: always()
+        with:
+          name: portkit-results-device-cdna3
+          path: portkit-results
+          overwrite: true
+
+  device-xe-hpc:
+    needs: wheel
+    # A fork's code is kept off your own machines.
+    if: ${{ !cancelled() && !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
+    runs-on: >-
+      ${{ fromJSON(vars.PORTKIT_RUNNER_XE_HPC || '["self-hosted", "xe-hpc"]') }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Install portkit
+        run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear --system-site-packages .portkit-venv
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
+      - name: Install the toolchains
+        run: |
+          .portkit-venv/bin/portkit setup sycl
+      - name: Check on the device
+        run: |
+          .portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --json > portkit-results/device-xe-hpc.json
+      - uses: actions/download-artifact@v5
+        with:
+          name: portkit-dist
+          path: portkit-dist
+      - name: Install the wheel
+        run: |
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" portkit-dist/*.whl
+      - name: Check the installed wheel
+        run: |
+          .portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --wheel portkit-dist/*.whl --json > portkit-results/device-xe-hpc.wheel.json
+      - name: Record how the job ended
+        if: always()
+        run: |
+          mkdir -p portkit-results
+          echo ${{ job.status }} > portkit-results/device-xe-hpc.status
+      - uses: actions/upload-artifact@v5
+        if: always()
+        with:
+          name: portkit-results-device-xe-hpc
+          path: portkit-results
+          overwrite: true
+
+  summary:
+    needs: ["no-gpu", "wheel", "installed", "device-hopper", "device-cdna3", "device-xe-hpc"]
+    if: always()
+    runs-on: ubuntu-latest
+    container: "python:3.11-bookworm"
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Install portkit
+        run: |
+          python3 -m venv --clear .portkit-venv
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}"
+      - uses: actions/download-artifact@v5
+        with:
+          pattern: portkit-results-*
+          path: portkit-results
+          merge-multiple: true
+      - name: Merge the results
+        # A fork's pull request has no results from devices.
+        continue-on-error: ${{ github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository }}
+        run: |
+          .portkit-venv/bin/portkit ci summary portkit-results | tee -a "$GITHUB_STEP_SUMMARY"
