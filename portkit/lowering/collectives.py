@@ -12,6 +12,7 @@ from portkit.lowering.context import Context, Registers
 from portkit.lowering.cursors import Cursor, is_owner
 from portkit.lowering.elements import or_else, read
 from portkit.lowering.expressions import Expr, Op, coerce, compare, constant, select
+from portkit.lowering.last_tiles import fill_missing, is_seldom_ragged
 from portkit.passes.building import JOIN, identity
 
 # With this many warps' partial results, it is quicker for each lane to read one than for each to read all.
@@ -27,6 +28,10 @@ def reduce(ctx: Context, value: ir.Value, reduction: ir.Reduce) -> Registers:
 
     nothing = constant(identity(reduction.kind, dtype), dtype)
     along = [digit for digit in layout.registers if digit.dim == dim]
+    filled = _fill_missing(ctx, reduction, layout, nothing)
+
+    def term(cursor: Cursor) -> Expr:
+        return filled[cursor] if filled else _existing(ctx, reduction, cursor, reduction.kind)
 
     def join(cursor: Cursor, other: Expr) -> None:
         ctx.code.assign(result[cursor], arithmetic.elementwise(JOIN[reduction.kind], [result[cursor], other], dtype))
@@ -35,12 +40,12 @@ def reduce(ctx: Context, value: ir.Value, reduction: ir.Reduce) -> Registers:
         if "packed_f32" in ctx.profile.features and dtype == f32 and len(along) >= _FEWEST_PACKED_DIGITS:
             terms = ctx.declare("terms", dtype, replace(layout, registers=tuple(along)))
             with ctx.code.each(row, along, "m") as cursor:
-                ctx.code.assign(terms[cursor], _existing(ctx, reduction, cursor, reduction.kind))
+                ctx.code.assign(terms[cursor], term(cursor))
             ctx.code.assign(result[row], Op(dtype, f"{reduction.kind}_of", (terms.array.at(0),), (terms.layout.size,)))
         else:
             ctx.code.assign(result[row], nothing)
             with ctx.code.each(row, along, "m") as cursor:
-                join(row, _existing(ctx, reduction, cursor, reduction.kind))
+                join(row, term(cursor))
         for bit, digit in enumerate(layout.lanes):
             if digit.dim == dim:
                 join(row, _from_lane(result[row], bit))
@@ -105,6 +110,17 @@ def _without(layout: Layout, digit: Digit) -> Layout:
 
     registers = tuple(other for other in layout.registers if other != digit)
     return Layout(registers, copied(layout.lanes), copied(layout.warps))
+
+
+def _fill_missing(ctx: Context, reduction: ir.Reduce, layout: Layout, nothing: Expr) -> Registers | None:
+    """The source's registers with `nothing` for every missing element, if that beats a test of each."""
+    source, axis = reduction.source, reduction.source.axes[reduction.dim]
+    registers = ctx.registers.get((source, layout.threads))
+    is_computed = isinstance(ctx.survey.definitions.get(source), ir.Elementwise | ir.Dot)
+    if not (registers and is_computed and source.dtype == f32 and is_seldom_ragged(ctx, axis, layout.size)):
+        return None
+    fill_missing(ctx, registers, axis, reduction.dim, nothing)
+    return registers
 
 
 def _existing(ctx: Context, over: ir.Reduce | ir.Scan, cursor: Cursor, kind: str) -> Expr:
