@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import bf16, f16, f32, u32
+from portkit.ir.dtypes import bf16, e4m3, e5m2, f16, f32, u32
 from portkit.ir.layouts import Layout
 from portkit.lowering import arithmetic
 from portkit.lowering.context import Context, Registers
@@ -15,7 +15,7 @@ from portkit.lowering.expressions import Const, Expr, Op, coerce, constant, lift
 _PACKED_OPERATIONS = ("add", "sub", "mul", "exp2_flushing")
 # The integers below these fit in the bits after the leading one.
 _FRACTIONS = {bf16: 1 << 7, f16: 1 << 10}
-_HALF = 1 << 16
+_BYTE, _HALF = 1 << 8, 1 << 16
 
 
 def in_pairs(ctx: Context, value: ir.Value, layout: Layout) -> Registers | None:
@@ -23,8 +23,9 @@ def in_pairs(ctx: Context, value: ir.Value, layout: Layout) -> Registers | None:
     if not layout.registers or layout.registers[0].count != 2:
         return None
     packs = "packed_f32" in ctx.profile.features and ctx.layouts.uses_tensor_cores
+    has_fp8_pairs = ctx.profile.vendor == "nvidia" and value.dtype in (e4m3, e5m2)
     match ctx.survey.definitions[value]:
-        case ir.Cast(source) if value.dtype in _FRACTIONS:
+        case ir.Cast(source) if value.dtype in _FRACTIONS or has_fp8_pairs:
             result = ctx.declare(value.name or f"{source.name or 'tile'}_{value.dtype}", value.dtype, layout)
             with _each_pair(ctx, layout) as pair:
                 _narrow(ctx, result.at(pair[0]), *(read(ctx, source, at) for at in pair))
@@ -51,8 +52,8 @@ def _packed(first: Expr, second: Expr) -> Expr:
 
 def _narrow(ctx: Context, target: Expr, first: Expr, second: Expr) -> None:
     """Quantised weights, which are small integers less a zero point, need no conversion: their bits are the float's."""
-    if first.dtype.is_integer and ctx.profile.vendor == "nvidia" and ctx.layouts.uses_tensor_cores:
-        limit = _FRACTIONS[target.dtype]
+    limit = _FRACTIONS.get(target.dtype)
+    if limit and first.dtype.is_integer and ctx.profile.vendor == "nvidia" and ctx.layouts.uses_tensor_cores:
         smalls, zero_points = zip(*map(_as_difference, (first, second)), strict=True)
         if all(one.range.low >= 0 and one.range.high < limit for one in smalls) and all(
             max(-one.range.low, one.range.high) <= 2 * limit for one in zero_points
@@ -82,4 +83,6 @@ def _halves(first: Expr, second: Expr) -> Expr:
             # Bits that the range rules out are masked too, so that a shift and a mask after it become one.
             mask &= (1 << max(first.range.high, second.range.high).bit_length()) - 1
             return Op(u32, "and", (word, constant(mask * (_HALF + 1), u32)))
+    if all(one.range.low >= 0 and one.range.high < _BYTE for one in (first, second)):
+        return Op(u32, "spread_bytes", (coerce(first, u32), coerce(second, u32)))
     return Op(u32, "or", (coerce(first, u32), Op(u32, "mul", (coerce(second, u32), constant(_HALF, u32)))))
