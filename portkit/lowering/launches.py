@@ -96,7 +96,9 @@ def _split_roles(ctx: Context, producing: st.Block, consuming: st.Block) -> int:
             code.do("take_registers", parameters=[_CONSUMER_REGISTERS])
         code.do("open_turns", ctx.warp_group)
         code.emit(*consuming)
-    code.emit(st.If(compare("ge", anyone, ctx.threads), tuple(producer), tuple(consumers)))
+    # Trading registers already shows the compiler that a warp takes one branch together.
+    role = anyone if rebalanced else Op(i32, "warp_uniform", (anyone,))
+    code.emit(st.If(compare("ge", role, ctx.threads), tuple(producer), tuple(consumers)))
     return ctx.profile.lanes * (4 if rebalanced else 1)
 
 

@@ -26,12 +26,13 @@ def split_sums(
     """The two grids and their workspaces, or None if the grid stays. `parts` is the schedule's, if it gives any."""
     survey = Survey(grid)
     loop = next((statement for statement in grid.body if not isinstance(statement, ir.Let)), None)
-    if not isinstance(loop, ir.Loop) or not isinstance(loop.index, ir.LoopAxis) or not _only_adds(survey, loop):
+    if not isinstance(loop, ir.Loop) or loop.step != 1 or not _only_adds(survey, loop):
         return None
     start, stop = survey.definitions.get(loop.start), survey.definitions.get(loop.stop)
     if not isinstance(start, ir.Host) or not isinstance(stop, ir.Host):
         return None
-    length, tile = apply("-", stop.formula, start.formula), tiling.sizes[loop.index]
+    length = apply("-", stop.formula, start.formula)
+    tile = tiling.sizes[loop.index] if isinstance(loop.index, ir.LoopAxis) else 1
     parts = min(parts or _usual_parts(grid, tiling, variant, profile, length, tile), _MOST_PARTS)
     if parts < 2:
         return None
