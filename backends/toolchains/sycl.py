@@ -30,6 +30,7 @@ _KERNEL_HEADERS = "\n".join(
         "ext/oneapi/kernel_properties/properties",
     )
 )
+_KERNEL_HEADERS += "\n#ifdef PORTKIT_JOINT_MATRIX\n#include <sycl/ext/oneapi/matrix/matrix.hpp>\n#endif"
 # The SYCL runtime links these into a whole program's kernels, but nothing does for bare SPIR-V.
 _BFLOAT16_CONVERSIONS = """
 extern "C" SYCL_EXTERNAL uint16_t __devicelib_ConvertFToBF16INTEL(const float& value) noexcept {

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from portkit.ir import nodes as ir
 from portkit.ir.layouts import Digit, Layout, blocked
-from portkit.lowering.matrix_plans import MatrixPlan, plan_matrix
+from portkit.lowering.matrix_plans import MatrixPlan, block_order, plan_matrix
 from portkit.lowering.operand_plans import Operands, Staging
 from portkit.passes.choose_tiles import Tiling
 from portkit.passes.survey import Survey
@@ -303,6 +303,11 @@ class _Assigner:
             root, self.for_shared(root), is_fixed=bool(preference and preference.fixed)
         )
         reads = [read_in.renamed((1, 0)) if flipped else read_in] if read_in else []
+        if plan.instruction and plan.instruction.loads_blocks:
+            shape = self.tiling.shape(root.axes)
+            order = block_order(plan.instruction, shape, summed_dim ^ flipped, is_left=summed_dim == 1)
+            assert earlier.order in ((), order), "separate_operands leaves a tile one role"
+            earlier = replace(earlier, order=order)
         self.layouts.staged[root] = replace(
             earlier,
             summed=earlier.summed | {summed_dim ^ flipped},

@@ -57,15 +57,16 @@ def _through_shared(ctx: Context, source: Registers, layout: Layout, shape: Sequ
         return sum((cursor.coordinate(dim) * stride for dim, stride in strides.items()), lift(0))
 
     ctx.touch(buffer, "write")
-    write_shared(ctx, source, buffer, inner, offset)
+    write_shared(ctx, source, buffer, source.layout.run(inner), offset)
     ctx.touch(buffer, "read")
     result = ctx.declare(array.name, array.dtype, layout, array.known)
     read_shared(ctx, result, ctx.cursor(layout), buffer, inner, offset)
     return result
 
 
-def write_shared(ctx: Context, source: Registers, buffer: Buffer, inner: int, offset: Callable[[Cursor], Expr]) -> None:
-    width, across = _split(source, inner)
+def write_shared(ctx: Context, source: Registers, buffer: Buffer, run: int, offset: Callable[[Cursor], Expr]) -> None:
+    """Each `run` consecutive registers are neighbours in the buffer."""
+    width, across = _split(source, run)
     owner = is_owner(source.layout.threads, ctx.thread)
     with ctx.code.when(owner), ctx.code.each(ctx.cursor(source.layout), across) as cursor:
         if width > 1:
@@ -77,7 +78,7 @@ def write_shared(ctx: Context, source: Registers, buffer: Buffer, inner: int, of
 def read_shared(
     ctx: Context, target: Registers, start: Cursor, buffer: Buffer, inner: int, offset: Callable[[Cursor], Expr]
 ) -> None:
-    width, across = _split(target, inner)
+    width, across = _split(target, target.layout.run(inner))
     with ctx.code.each(start, across) as cursor:
         if width > 1:
             ctx.code.do("load_vector", target.at(cursor), buffer.array.at(offset(cursor)), parameters=[width])
@@ -85,7 +86,7 @@ def read_shared(
             ctx.code.assign(target[cursor], buffer.array[offset(cursor)])
 
 
-def _split(registers: Registers, inner: int) -> tuple[int, tuple[Digit, ...]]:
-    """The width of a vector along `inner`, and the register digits that count the vectors."""
-    width = min(registers.layout.run(inner), VECTOR_BYTES // registers.array.dtype.bytes)
+def _split(registers: Registers, run: int) -> tuple[int, tuple[Digit, ...]]:
+    """The width of a vector, and the register digits that count the vectors."""
+    width = min(run, VECTOR_BYTES // registers.array.dtype.bytes)
     return width, registers.layout.registers[width.bit_length() - 1 :]

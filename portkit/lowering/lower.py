@@ -16,6 +16,7 @@ from portkit.passes.hoist_loads import hoist_loads
 from portkit.passes.pipeline import TiledProgram, tile_program
 from portkit.passes.ranges import formula_range
 from portkit.passes.repack_operands import repack_operands
+from portkit.passes.separate_operands import separate_operands
 from portkit.passes.survey import Survey
 from portkit.passes.widen_operands import widen_operands
 from portkit.profiles.model import Profile
@@ -35,7 +36,7 @@ def lower(
     powers_of_two: bool = False,
 ) -> LaunchPlan:
     """The kernels are called NAME_`suffix`, and numbered if there are several."""
-    program = repack_operands(widen_operands(program, profile), variant, profile)
+    program = separate_operands(repack_operands(widen_operands(program, profile), variant, profile), profile)
     for pressure in range(_MOST_PRESSURE):
         tiled = tile_program(
             program,

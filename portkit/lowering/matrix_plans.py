@@ -13,6 +13,7 @@ from portkit.variant import VECTOR_BYTES
 _SWAP = (1, 0)
 # Warp groups can split the columns of a shared operand only at the edges of its widest panels.
 _COLUMNS_PER_GROUP = 64
+_WORD_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class MatrixPlan:
     @property
     def reads_shared(self) -> bool:
         """Whether the tensor cores read shared memory themselves."""
-        return self.instruction is not None and self.right is None
+        return self.instruction is not None and self.right is None and not self.instruction.loads_blocks
 
     @property
     def is_asynchronous(self) -> bool:
@@ -66,9 +67,19 @@ def plan_matrix(dot: ir.Dot, tiling: Tiling, profile: Profile, *, whole_rows: bo
         return warps.count(REPLICATED), whole_rows * sum(digit.dim == 1 for digit in warps)
 
     plan = min(plans, key=waste)
-    if "matrix_load" in profile.features or plan.reads_shared:
+    if "matrix_load" in profile.features or plan.right is None:
         return plan
     return _for_wide_reads(plan, VECTOR_BYTES // dot.left.dtype.bytes)
+
+
+def block_order(
+    instruction: MatrixInstruction, shape: Sequence[int], depth: int, *, is_left: bool
+) -> tuple[Digit, ...]:
+    """The digits of an element's place in an operand that is loaded by blocks, each of which lies in one piece."""
+    across, side = 1 - depth, instruction.m if is_left else instruction.n
+    run = instruction.k if is_left else _WORD_BYTES // instruction.operand.bytes
+    lowest = digits(depth, 1, run) + digits(across, 1, side)
+    return lowest + digits(depth, run, shape[depth]) + digits(across, side, shape[across])
 
 
 def _for_wide_reads(plan: MatrixPlan, run: int) -> MatrixPlan:
@@ -121,15 +132,16 @@ def _spread(instruction: MatrixInstruction, shape: tuple[int, int, int], warps: 
     left, right, result = instruction.left_layout, instruction.right_layout, instruction.accumulator_layout
     # Results that are neighbours in a row store as vectors, and feed the next product where they are.
     transposed = right is not None and result.run(0) > result.run(1)
-    if right and transposed:
+    if left and right and transposed:
         left, right, result = right.renamed(_SWAP), left.renamed(_SWAP), result.renamed(_SWAP)
+    by_groups = right is None and not instruction.loads_blocks
     repeats = [list(digits(dim, result.extent(dim), shape[dim])) for dim in (0, 1)]
 
     def extent(dim: int) -> int:
         return result.extent(dim) * math.prod(digit.count for digit in repeats[dim])
 
     def can_split(dim: int) -> bool:
-        if right is None and dim == 1:
+        if by_groups and dim == 1:
             return extent(1) >= 2 * _COLUMNS_PER_GROUP and repeats[1][-1].count == 2
         return any(digit.count == 2 for digit in repeats[dim])
 
@@ -138,7 +150,7 @@ def _spread(instruction: MatrixInstruction, shape: tuple[int, int, int], warps: 
         if not (dims := [dim for dim in (0, 1) if can_split(dim)]):
             split.append(REPLICATED)
             continue
-        dim = dims[0] if whole_rows or right is None else max(dims, key=extent)
+        dim = dims[0] if whole_rows or by_groups else max(dims, key=extent)
         split.insert(0, [digit for digit in repeats[dim] if digit.count == 2][-1])
         repeats[dim].remove(split[0])
     rows, columns = tuple(repeats[0]), tuple(repeats[1])
@@ -154,6 +166,6 @@ def _spread(instruction: MatrixInstruction, shape: tuple[int, int, int], warps: 
         rows,
         columns,
         digits(1, instruction.k, shape[2]),
-        operand(left, rows, 0),
+        left and operand(left, rows, 0),
         right and operand(right, columns, 1),
     )

@@ -31,6 +31,8 @@ class Staging:
     reads: tuple[Layout, ...] = ()
     # No product reads it, so it goes there only if a ring can bring it ahead of time.
     is_optional: bool = False
+    # For `SharedTile.order`.
+    order: tuple[Digit, ...] = ()
 
 
 class Operands:

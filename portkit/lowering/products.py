@@ -64,6 +64,9 @@ def multiply(ctx: Context, value: ir.Value, dot: ir.Dot, waiting: Waiting, *, in
     if plan.instruction is None:
         assert isinstance(left, SharedTile)
         _by_multiply_adds(ctx, total, left, right)
+    elif plan.instruction.loads_blocks:
+        assert isinstance(left, SharedTile)
+        _by_blocks(ctx, plan, total, left, right)
     elif plan.is_asynchronous:
         for registers in (left, *([] if from_zero else [total])):
             if isinstance(registers, Registers):
@@ -126,6 +129,19 @@ def _by_multiply_adds(ctx: Context, total: Registers, left: SharedTile, right: S
             return arithmetic.elementwise("add", [total[cursor], product], dtype)
 
         ctx.overwrite(total, accumulated)
+
+
+def _by_blocks(ctx: Context, plan: MatrixPlan, total: Registers, left: SharedTile, right: SharedTile) -> None:
+    """One call takes a warp's whole part, from the first block of each operand."""
+    assert plan.instruction
+    warp = ctx.cursor(total.layout)
+    warp = replace(warp, fields={digit: at for digit, at in warp.fields.items() if digit in total.layout.warps})
+    corners = (
+        tile.buffer.array.at(tile.offset(warp.renamed(kept))) for tile, kept in ((left, [0, None]), (right, [None, 1]))
+    )
+    counts = map(_count, (plan.rows, plan.columns, plan.steps))
+    call = MatrixCall(plan.instruction, plan.instruction.n)
+    ctx.code.do("matrix", total.array.at(0), *corners, parameters=[call, *counts])
 
 
 def _down(depths: Sequence[Digit]) -> list[Digit]:

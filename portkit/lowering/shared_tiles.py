@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from portkit.ir.layouts import Digit
+from portkit.ir.layouts import Digit, Layout
 from portkit.lowering.cursors import Cursor
 from portkit.lowering.expressions import Expr, lift
 from portkit.lowering.statements import Buffer
@@ -32,6 +32,8 @@ class SharedTile:
     base: Expr = lift(0)  # noqa: RUF009 (immutable)
     # A permutation of its own, where no hardware fixes one: a bit of the row's number, and what it XORs the place with.
     swizzle: tuple[tuple[int, int], ...] | None = None
+    # In place of panels, the digits of an element's offset, where a matrix instruction fixes them.
+    order: tuple[Digit, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -52,9 +54,12 @@ class SharedTile:
         return self.panel_bytes > VECTOR_BYTES and self.rows % _SWIZZLE_ROWS == 0
 
     def transposed(self) -> "SharedTile":
-        return replace(self, shape=self.shape[::-1], inner=1 - self.inner)
+        order = Layout(self.order, ()).renamed((1, 0)).registers
+        return replace(self, shape=self.shape[::-1], inner=1 - self.inner, order=order)
 
     def offset(self, cursor: Cursor, *, swizzle: bool = True) -> Expr:
+        if self.order:
+            return self.base + cursor.number(self.order)
         if self.swizzle:
             return self._own_offset(cursor, self.swizzle)
 

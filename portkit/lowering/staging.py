@@ -1,5 +1,6 @@
 """Puts the operands of `dot` in shared memory, with zeros for the elements that do not exist."""
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -26,7 +27,7 @@ def new_tile(ctx: Context, value: ir.Value, stages: int = 1, *, permanent: bool 
         permanent=permanent,
         read_asynchronously=staging.read_asynchronously,
     )
-    tile = SharedTile(buffer, shape, staging.inner)
+    tile = SharedTile(buffer, shape, staging.inner, order=staging.order)
     if ctx.profile.features & FIXED_SWIZZLE_FEATURES or staging.read_asynchronously or not staging.reads:
         return tile
     written = staging.layout.running_along(staging.inner)
@@ -90,6 +91,11 @@ def masked(ctx: Context, value: ir.Value) -> Registers:
 
 
 def write(ctx: Context, source: Registers, tile: SharedTile) -> None:
-    if (turned := source.layout.running_along(tile.inner)) != source.layout:
+    turned, run = source.layout.running_along(tile.inner), None
+    if tile.order:
+        lowest = tuple(itertools.takewhile(turned.registers.__contains__, tile.order))
+        others = (digit for digit in turned.registers if digit not in lowest)
+        turned, run = replace(turned, registers=(*lowest, *others)), 1 << len(lowest)
+    if turned != source.layout:
         source = ctx.fill(f"{source.array.name}_turned", turned, source.__getitem__)
-    write_shared(ctx, source, tile.buffer, tile.inner, tile.offset)
+    write_shared(ctx, source, tile.buffer, run or turned.run(tile.inner), tile.offset)

@@ -98,7 +98,7 @@ class DotNeeds:
         full = defaults.dot_tile[0] * defaults.dot_tile[1]
         share = -(-defaults.dot_warps * sum(map(self._elements, self.accumulators)) // full)
         warps = min(max(1 << (share - 1).bit_length(), defaults.warps), defaults.dot_warps)
-        if self._survey.has_chained_dots():
+        if self._survey.has_chained_dots() and not any(one.loads_blocks for one in self._profile.instructions):
             # Warps that own whole rows pass a result on in registers. A few rows still need several warps to load.
             rows = min(self._sizes[shape[0]] for shape in self.accumulators)
             return min(warps, max((rows & -rows) // SMALLEST_DOT_TILE, 1 if self._is_short() else defaults.warps))

@@ -82,6 +82,9 @@ def _profile(table: Table, name: str) -> Profile:
         found["defaults"] = _defaults(table.table("defaults"), base.defaults if base else None)
 
     instructions = base.instructions if base else ()
+    if base and base.vendor == "intel" and found.get("lanes", base.lanes) != base.lanes:
+        # Intel's chips run several sizes of sub-group, and their matrix engines take one.
+        instructions = ()
     if "instruction_sets" in table:
         instructions = sum((instruction_set(word) for word in table.words("instruction_sets", set_names())), ())
     found["instructions"] = (read_instructions(table) if "instructions" in table else ()) + instructions

@@ -5,14 +5,16 @@ import re
 from importlib import resources
 
 from portkit.ir.dtypes import DTYPES
-from portkit.ir.layouts import Digit, Layout
+from portkit.ir.layouts import Digit, Layout, digits
 from portkit.profiles.model import MatrixInstruction
 from portkit.profiles.tables import Table, parse, suggestion
 
-FAMILY_VENDORS = {"mma": "nvidia", "wgmma": "nvidia", "mfma": "amd"}
+FAMILY_VENDORS = {"mma": "nvidia", "wgmma": "nvidia", "mfma": "amd", "joint_matrix": "intel"}
 _OPERAND_AXES = {"left": "mk", "right": "kn", "accumulator": "mn"}
 _OPTIONAL_KEYS = ("max_n", "most_depth", "precision", "left_from_shared")
-_KEYS = ("family", "names", "shape", "accumulates_in", *_OPTIONAL_KEYS, *_OPERAND_AXES)
+_REQUIRED_KEYS = ("family", "names", "shape", "accumulates_in")
+_KEYS = (*_REQUIRED_KEYS, *_OPTIONAL_KEYS, *_OPERAND_AXES)
+_JOINT_ROWS, _JOINT_ROW_BYTES = 8, 32
 _SETS = resources.files("portkit.hw_profiles") / "instructions"
 
 
@@ -35,8 +37,12 @@ def _per_dtype(table: Table) -> list[MatrixInstruction]:
     m, n, k = table.shape("shape")
     extents = {"m": m, "n": n, "k": k}
     family = table.text("family", FAMILY_VENDORS)
-    left, accumulator = _layout(table, "left", extents), _layout(table, "accumulator", extents)
-    right = _layout(table, "right", extents) if "right" in table or family != "wgmma" else None
+    if family == "joint_matrix":
+        table.allow(_REQUIRED_KEYS)
+        left, right, accumulator = None, None, Layout(digits(0, 1, m), digits(1, 1, n))
+    else:
+        left, accumulator = _layout(table, "left", extents), _layout(table, "accumulator", extents)
+        right = _layout(table, "right", extents) if "right" in table or family != "wgmma" else None
     for operand, layout in (("left", left), ("right", right)):
         if layout and (len(layout.lanes), len(layout.warps)) != (len(accumulator.lanes), len(accumulator.warps)):
             table.fail(operand, "is spread over other threads than `accumulator`", "give both as many lanes and warps")
@@ -53,6 +59,8 @@ def _per_dtype(table: Table) -> list[MatrixInstruction]:
             names.fail(dtype, "is not a dtype", suggestion(dtype, DTYPES))
         if not re.fullmatch(r"(?:[\w.:]|\{n\})+", names.text(dtype)):
             names.fail(dtype, "is not an instruction's name", "use letters, digits, `_`, `.`, `:` and `{n}`")
+        if family == "joint_matrix" and (m, k) != (_JOINT_ROWS, depth := _JOINT_ROW_BYTES // DTYPES[dtype].bytes):
+            table.fail("shape", f"is {[m, n, k]}", f"for {dtype}, set it to [{_JOINT_ROWS}, lanes, {depth}]")
     return [
         MatrixInstruction(
             family,
@@ -81,12 +89,12 @@ def _layout(instruction: Table, operand: str, extents: dict[str, int]) -> Layout
     advice = f"use each of {' '.join(steps)} once"
     unused, levels = dict(steps), []
     for level in ("registers", "lanes", "warps"):
-        digits = []
+        found = []
         for word in table.text(level).split() if level in table else ():
             if word not in unused:
                 table.fail(level, f"repeats `{word}`" if word in steps else f"cannot step by `{word}`", advice)
-            digits.append(unused.pop(word))
-        levels.append(tuple(digits))
+            found.append(unused.pop(word))
+        levels.append(tuple(found))
     if unused:
         instruction.fail(operand, f"leaves elements out: no bit steps by {' or '.join(unused)}", advice)
     return Layout(*levels)

@@ -11,7 +11,7 @@ from portkit.ir.layouts import Layout
 class MatrixInstruction:
     """`accumulator[m, n] += left[m, k] @ right[k, n]`, issued by a group of warps together."""
 
-    # The template that spells it: "mma", "wgmma" or "mfma".
+    # The template that spells it: "mma", "wgmma", "mfma" or "joint_matrix".
     family: str
     # The vendor's name, which the template pastes in. "{n}" stands for the columns in use.
     name: str
@@ -21,7 +21,7 @@ class MatrixInstruction:
     operand: DType
     accumulator: DType
     # Dimensions are (m, k), (k, n) and (m, n). An operand with no layout is read from shared memory.
-    left_layout: Layout
+    left_layout: Layout | None
     right_layout: Layout | None
     accumulator_layout: Layout
     # Any multiple of `n` up to this is one instruction, whose further columns are further registers.
@@ -35,7 +35,12 @@ class MatrixInstruction:
     @property
     def is_depth_major(self) -> bool:
         """Whether what it reads from shared memory must lie along k. Only 16-bit operands can be transposed there."""
-        return self.right_layout is None and self.operand.bytes != 2
+        return self.right_layout is None and not self.loads_blocks and self.operand.bytes != 2
+
+    @property
+    def loads_blocks(self) -> bool:
+        """Whether each warp loads both operands from shared memory, into registers that only the vendor knows."""
+        return self.left_layout is None
 
     @property
     def warps(self) -> int:
@@ -73,7 +78,8 @@ class Profile:
     # Bytes of shared memory that one block can use.
     shared_bytes: int
     dtypes: tuple[DType, ...]
-    # Of "async_copy" (cp.async), "matrix_load" (ldmatrix), "prefetch" (into L2), "tensor_copy" (TMA) and "cluster".
+    # NVIDIA's: "async_copy" (cp.async), "matrix_load" (ldmatrix), "prefetch" (into L2), "tensor_copy" (TMA), "cluster".
+    # AMD's: "packed_f32" (two floats in one instruction), "wait_counters" (s_waitcnt, placed by the lowering).
     features: frozenset[str]
     # In order of preference.
     instructions: tuple[MatrixInstruction, ...]

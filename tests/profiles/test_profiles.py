@@ -112,7 +112,7 @@ def test_built_in_figures_have_sources(name):
         ("hip", "gfx90a", "gfx90a", 64, {"mfma"}),
         ("triton", "gfx1100", "gfx1100", 32, set()),
         ("hip", None, "cdna3", 64, {"mfma"}),
-        ("sycl", "bmg", "xe-hpc", 32, set()),
+        ("sycl", "bmg", "xe-hpc", 16, {"joint_matrix"}),
     ],
 )
 def test_a_gpu_gets_its_own_profile_or_a_derived_one(target, arch, name, lanes, families):
@@ -157,6 +157,19 @@ def test_a_mistake_is_reported_at_its_line(tmp_path, old, new, line, words):
     with pytest.raises(ProfileError, match=words) as caught:
         load_profile(saved(tmp_path, (CHILD + OWN_INSTRUCTION).replace(old, new)))
     assert caught.value.diagnostic.location.line == line
+
+
+def test_an_intel_profile_with_other_lanes_inherits_no_matrix_instructions(tmp_path):
+    assert not load_profile(saved(tmp_path, 'format = 1\nextends = "xe-hpc"\nlanes = 32')).instructions
+
+
+@pytest.mark.parametrize(
+    ("shape", "words"), [("[8, 16, 32]", r"set it to \[8, lanes, 16\]"), ("[8, 8, 16]", "8 lanes")]
+)
+def test_a_joint_matrix_has_the_engines_shape(tmp_path, shape, words):
+    head = 'format = 1\nextends = "xe-hpc"\n[[instructions]]\nfamily = "joint_matrix"\naccumulates_in = "f32"\n'
+    with pytest.raises(ProfileError, match=words):
+        load_profile(saved(tmp_path, f'{head}names = {{ f16 = "sycl::half" }}\nshape = {shape}'))
 
 
 @pytest.mark.parametrize(("name", "words"), [("hoper", "did you mean `hopper`"), ("absent.toml", "cannot read")])
