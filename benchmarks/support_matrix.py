@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("--target", action="append", default=[])
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--device", action="store_true", help="require that each cell runs on a device")
+    parser.add_argument("--again", action="store_true", help="also check the cells that have passed")
     parser.add_argument("--jobs", "-j", type=int, default=1)
     parser.add_argument("--results", type=Path, default=ROOT / "build/support")
     parser.add_argument("--page", type=Path, default=ROOT / "docs/support.md")
@@ -46,7 +47,7 @@ def main() -> None:
     for name in options.kernels:
         for column in request.columns:
             path = options.results / f"{name}.{str(column).replace('/', '.')}{suffix}.json"
-            if not (path.exists() and json.loads(path.read_bytes())["passed"]):
+            if options.again or not (path.exists() and json.loads(path.read_bytes())["passed"]):
                 places[len(paths)] = Row(name, name, Pins()), column, None
                 paths.append(path)
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 
 from portkit.checking.cells import Outcome
@@ -55,7 +55,7 @@ def check_on_cluster(rows: Sequence[Row], request: Request, cluster: Cluster, sa
 
 
 def check_on(
-    stations: Sequence[Station], places: dict[int, tuple[Row, Column, str | None]], request: Request, say: Say
+    stations: Sequence[Station], places: Mapping[int, tuple[Row, Column, str | None]], request: Request, say: Say
 ) -> Cells:
     tasks = []
     for row, column, arch in places.values():

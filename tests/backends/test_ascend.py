@@ -53,6 +53,7 @@ def narrowed(x, out):
         "a_cell_sees_its_own_stores",
         "casts_to_floats_round_to_even",
         "division_floors",
+        "functions_in_f32",
         "i8_accumulates_in_i32",
         "ragged_edges_do_not_count",
         "tf32_is_close",
