@@ -85,9 +85,9 @@ def _flash(q: Any, k: Any, v: Any, starts: Any, longest: tuple[int, int], causal
 
 
 def _flash_window(q: Any, k: Any, v: Any, scale: float, window: int) -> Call:
-    tensors, longest = [x.transpose(1, 2) for x in (q, k, v)], (q.shape[2], k.shape[2])
+    q, k, v = (x.transpose(1, 2) for x in (q, k, v))
     options = {"scale": scale, "window_size_left": window - 1, "window_size_right": 0}
-    return lambda: _flash(*tensors, None, longest, True, **options).transpose(1, 2)
+    return lambda: _flash(q, k, v, None, (q.shape[1], k.shape[1]), True, **options).transpose(1, 2)
 
 
 def _heads_first(*tensors: Any) -> list[Any]:
@@ -96,7 +96,8 @@ def _heads_first(*tensors: Any) -> list[Any]:
 
 def varlen_attention(q: Any, k: Any, v: Any, starts: Any, scale: float, causal: bool) -> Any:
     sequences = zip(*(x.split(starts.diff().tolist(), 2) for x in _heads_first(q, k, v)), strict=True)
-    return torch.cat([_by_heads(_causal, *one, scale, causal=causal) for one in sequences], 2)[0].transpose(0, 1)
+    outs = [_by_heads(_causal, q, k, v, scale, causal=causal) for q, k, v in sequences]
+    return torch.cat(outs, 2)[0].transpose(0, 1)
 
 
 def _flash_varlen(q: Any, k: Any, v: Any, starts: Any, scale: float, causal: bool) -> Call:
