@@ -1,7 +1,7 @@
 """Which branches of a function depend on the thread, going by its assignments in the order of the text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from enum import IntEnum
 
 from portkit.translators.source.macros import Expansion, Macro
@@ -27,8 +27,12 @@ _LONGEST_EXPRESSION = 600
 
 
 class Divergence:
-    def __init__(self, outline: Outline, function: Function, macros: Mapping[str, Macro]) -> None:
-        self._outline, self._macros = outline, macros
+    """`per_thread` names the functions and macros that are known to give each thread its own result."""
+
+    def __init__(
+        self, outline: Outline, function: Function, macros: Mapping[str, Macro], per_thread: Container[str] = ()
+    ) -> None:
+        self._outline, self._macros, self._per_thread = outline, macros, per_thread
         self._variables: dict[str, Varies] = {}
         source, words = outline.source, outline.source.words
         controls = outline.controls(function.body) + outline.choices(function.body)
@@ -76,6 +80,8 @@ class Divergence:
             return Varies.BY_LANE if "threadIdx" in Expansion(self._macros).expand([word]) else Varies.NOT
         if word in self._variables:
             return self._variables[word]
+        if word in self._per_thread:
+            return Varies.BY_LANE
         # A parameter, a helper function or what an asm statement wrote: only its name tells.
         match = _TELLING_NAME.fullmatch(word)
         return Varies.NOT if match is None else Varies.BY_WARP if match["warp"] else Varies.BY_LANE
