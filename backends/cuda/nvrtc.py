@@ -22,9 +22,9 @@ def _library() -> tuple[Any, str]:
     return nvrtc, f"{major}.{minor}"
 
 
-def cubin(source: str, arch: str, include_dirs: Sequence[Path] = ()) -> bytes:
-    """Through the cache, which does not see included files."""
-    return _compile(source, arch, "CUBIN", include_dirs)
+def cubin(source: str, arch: str, include_dirs: Sequence[Path] = (), instance: str = "") -> bytes:
+    """Through the cache, which does not see included files. `instance` names a kernel that nothing else uses."""
+    return _compile(source, arch, "CUBIN", include_dirs, instance)
 
 
 def ptx(source: str, arch: str) -> bytes:
@@ -32,7 +32,7 @@ def ptx(source: str, arch: str) -> bytes:
     return _compile(source, arch, "PTX").rstrip(b"\0")
 
 
-def _compile(source: str, arch: str, kind: str, include_dirs: Sequence[Path] = ()) -> bytes:
+def _compile(source: str, arch: str, kind: str, include_dirs: Sequence[Path] = (), instance: str = "") -> bytes:
     nvrtc, version = _library()
     options = [f"--gpu-architecture={arch}".encode(), b"--std=c++17", b"-DPORTKIT_NO_LAUNCHER"]
     options += [b"-I" + bytes(folder) for folder in include_dirs]
@@ -40,6 +40,8 @@ def _compile(source: str, arch: str, kind: str, include_dirs: Sequence[Path] = (
     def build() -> bytes:
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
         try:
+            if instance:
+                nvrtc.nvrtcAddNameExpression(program, instance.encode())
             if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
                 log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
                 nvrtc.nvrtcGetProgramLog(program, log)
@@ -52,4 +54,4 @@ def _compile(source: str, arch: str, kind: str, include_dirs: Sequence[Path] = (
         finally:
             nvrtc.nvrtcDestroyProgram(program)
 
-    return cached("cuda", [version, *options, source], build)
+    return cached("cuda", [version, *options, source + instance], build)

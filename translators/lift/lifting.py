@@ -82,6 +82,7 @@ def lift_instance(instance: Instance, sites: Sequence[Site], bools_are_constant:
         except RecursionError:
             raise Refusal("size", "the kernel's expressions nest deeper than is followed") from None
 
+    reason: Refusal
     try:
         return [lift(_UNKNOWN, sites)]
     except NeedsBlock as need:

@@ -42,7 +42,7 @@ class Arranger:
 
     def arrange(self, nest: Nest, facts: Facts) -> Nest:
         nest = self._settle(nest, facts, is_last=True)
-        inside, body = nest.inside(facts), []
+        inside, body = nest.inside(facts), list[Effect]()
         for effect in nest.body:
             inner = self.arrange(effect, inside) if isinstance(effect, Nest) else effect
             body += inner.body if isinstance(inner, Nest) and not inner.ranges else [inner]

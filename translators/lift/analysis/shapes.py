@@ -137,7 +137,7 @@ def _conditions(uses: Sequence[Access], chain: Sequence[Term], lanes: Term) -> d
 
 def _upper_bounds(index: Term, facts: Facts) -> Iterator[Term]:
     """Sizes that the index may be below. They still need proof."""
-    pending, seen = [add(index, 1)], set()
+    pending, seen = [add(index, 1)], set[Term]()
     while pending and len(seen) < 24:
         term = pending.pop(0)
         if is_formula(term):

@@ -33,7 +33,11 @@ def check(source: str, name: str, spec: Kernel, trials: Sequence[Trial], target:
 
 def compile_original(source: str, kernel: str, arch: str) -> bytes:
     """`kernel` is the C++ that names it, with its template's arguments."""
-    include = [cuda.require().root / "include"] if re.search(r"#include <(?!cuda_runtime|stdint)", source) else []
+    include = (
+        [cuda.require().nvcc.resolve().parents[1] / "include"]
+        if re.search(r"#include <(?!cuda_runtime|stdint)", source)
+        else []
+    )
     folders = [folder for top in include for folder in (top, top / "cccl")]
     return nvrtc.cubin(f"{source}\n__device__ void* portkit_kernel = (void*){kernel};\n", arch, folders)
 

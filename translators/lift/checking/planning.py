@@ -44,7 +44,7 @@ SCALES = (Scale(24, 3000), Scale(2000, 100_000), Scale(600, 100_000))
 
 class Planner:
     def __init__(self, attempt: Attempt, seed: int, scale: Scale, fixed: Mapping[str, float] | None = None) -> None:
-        """`fixed` has values by their names in the spec, or as grid_x, block_x and so on."""
+        """`fixed` has values by their names in the kernel, or as grid_x, block_x and so on."""
         lift, self._shared_bytes = attempt.lift, dynamic_shared_bytes(attempt.cuda)
         assert lift
         self._lift, self._plan, self._seed, self._scale = lift, lift.plan, seed, scale
@@ -64,15 +64,11 @@ class Planner:
             for kind, sizes in (("grid", geometry.grid_sizes), ("block", geometry.block_sizes))
             for size, axis in zip(sizes, "xyz", strict=True)
         }
-        self._fixed = {
-            each: (fixed or {})[name]
-            for each in self._symbols
-            for name in (labels.get(each), lift.text.names.get(each, each.name))
-            if name in (fixed or {})
-        }
+        labels |= {each: each.name for each in own}
+        self._fixed = {each: fixed[name] for each, name in labels.items() if fixed and name in fixed}
         self._fixed |= {need.extent: 1 for need in plan.needs if need.size is ONE and need.is_exact}
         self._values: dict[Term, float] = {each: self._draw(each) for each in self._symbols}
-        self._values |= self._usual_block() | self._fixed
+        self._values |= dict.fromkeys(geometry.grid_sizes if fixed else (), 1) | self._usual_block() | self._fixed
 
     def trial(self) -> Trial | None:
         for _ in range(_TRIES):
@@ -143,7 +139,9 @@ class Planner:
         for need in plan.needs:
             wanted, options = self._number(need.size), in_order(need.extent.free - self._fixed.keys())
             chosen = next((each for each in options if each in geometry.grid_sizes), next(iter(options), None))
-            if chosen and math.isfinite(wanted):
+            if not chosen and need.is_exact and need.size.op == "param" and need.size not in self._fixed:
+                self._values[need.size] = self._number(need.extent)
+            elif chosen and math.isfinite(wanted):
                 self._values[chosen] = 1
                 self._values[chosen] = max(1, -(-int(wanted) // int(max(self._number(need.extent), 1))))
         for need in plan.needs:

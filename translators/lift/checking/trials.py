@@ -57,7 +57,7 @@ class Trial:
     shared_bytes: int = 0
 
     def __str__(self) -> str:
-        return ", ".join(f"{name}={value:g}" for name, value in self.numbers.items()) or "fixed sizes"
+        return ", ".join(f"{name}={value:.10g}" for name, value in self.numbers.items()) or "fixed sizes"
 
     def arrays(self) -> list[Array]:
         """An even seed gives positive values, on which logarithms and roots say more."""

@@ -55,7 +55,7 @@ def call(machine: Machine, callee: Overloads, arguments: Sequence[Value]) -> Val
 
 
 def choose(machine: Machine, callee: Overloads, arguments: Sequence[Value]) -> _Fit | None:
-    fits = []
+    fits: list[_Fit] = []
     for declared in callee.candidates:
         if declared.is_builtin or declared.has("__device__", "constexpr"):
             try:

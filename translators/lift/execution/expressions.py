@@ -7,7 +7,7 @@ from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.terms import U64, ZERO, Term, const
 from portkit.translators.lift.cpp import syntax
 from portkit.translators.lift.cpp.syntax import Node
-from portkit.translators.lift.execution import calls, names, numbers, places
+from portkit.translators.lift.execution import builtins, calls, names, numbers, places
 from portkit.translators.lift.execution.machine import Machine
 from portkit.translators.lift.execution.values import (
     Entity,
@@ -65,7 +65,7 @@ def evaluate(machine: Machine, node: Node) -> Entity:
 
 def value_of(machine: Machine, node: Node) -> Value:
     found = machine.evaluate(node)
-    if isinstance(found, Overloads) and not found.candidates and not calls.builtins.covers(found.name):
+    if isinstance(found, Overloads) and not found.candidates and not builtins.covers(found.name):
         message = f"`{found.name}` is not declared in what was read"
         raise Refusal("unknown", message, "pass the -I and -D options of the build", node.token)
     return found if isinstance(found, Value) else places.read(machine, found)
@@ -181,8 +181,8 @@ def _member(machine: Machine, node: syntax.Member) -> Entity:
 
 def _call(machine: Machine, node: syntax.Call) -> Value:
     callee = machine.evaluate(node.callee)
-    if isinstance(callee, Overloads) and not callee.candidates and not calls.builtins.covers(callee.name):
-        raise calls.builtins.unknown(callee)
+    if isinstance(callee, Overloads) and not callee.candidates and not builtins.covers(callee.name):
+        raise builtins.unknown(callee)
     arguments = [value_of(machine, each) for each in node.arguments]
     if isinstance(callee, Type):
         return calls.construct(machine, callee, arguments)

@@ -24,7 +24,6 @@ from portkit.translators.lift.algebra.terms import (
     Buffer,
     Term,
     const,
-    subterms,
     symbol,
     undefined,
 )
@@ -334,8 +333,9 @@ def _bound(test: Term, counter: Term, first_serial: int) -> tuple[Term, Term]:
         if part.op != "ge0" and not is_unequal:
             continue
         margin = part.args[0].args[0] if is_unequal else part.args[0]
-        wraps = {atom: atom.args[0] for atom in subterms([margin], "wrap") if counter in atom.free}
-        margin = rewrite(lambda term, wraps=wraps: wraps.get(term, term), lambda term: "wrap" not in term.ops)(margin)
+        margin = rewrite(
+            lambda term: term.args[0] if term.op == "wrap" else term, lambda term: counter not in term.free
+        )(margin)
         slope, rest = indices.linear(margin, counter) or (ZERO, ZERO)
         if is_unequal and slope.is_const and slope.data:
             slope, rest = const(-abs(slope.data)), indices.sub(indices.mul(rest, -1 if slope.data > 0 else 1), 1)

@@ -38,9 +38,10 @@ def allocate(machine: Machine, name: str, kind: Type, value: Value | None = None
         raise unsupported(f"a variable of over {_LARGEST_VARIABLE} bytes")
     local = Local(name, kind)
     for leaf, offset, _ in leaves(kind):
-        is_pointer = isinstance(leaf, PointerType)
         unset = make("unset", INDEX if isinstance(leaf, PointerType) else leaf)
-        machine.state.cells[local, offset] = Pointer(None, unset, leaf) if is_pointer else Number(unset, leaf)
+        machine.state.cells[local, offset] = (
+            Number(unset, leaf) if isinstance(leaf, DType) else Pointer(None, unset, leaf)
+        )
     place = Place(Pointer(local, ZERO, PointerType(kind)))
     if value:
         write(machine, place, value)

@@ -133,7 +133,7 @@ class Geometry:
     def passing(self, guard: Term) -> Array:
         """The threads in which it may hold."""
         tables = (self.table(part) for part in conjuncts(guard))
-        return np.logical_and.reduce([np.ones(self.count, bool), *(each for each in tables if each is not None)])
+        return np.asarray(np.all([np.ones(self.count, bool), *(each for each in tables if each is not None)], 0))
 
     def cases(self, term: Term, guard: Term) -> tuple[Array, Array] | None:
         """Every rank and value that `term` may have under `guard`, for all values of the counters in it."""
