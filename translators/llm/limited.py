@@ -98,7 +98,7 @@ def call_limited(function: Callable[[], Result], env: Mapping[str, str], limits:
         call.write_bytes(pickle.dumps(function))
         ended = run_limited([sys.executable, "-P", "-m", __name__, call], {**env, "TMPDIR": scratch}, limits, Path())
         if ended.exit_status:
-            raise OverLimit(f"crashed: {(ended.stderr.strip().splitlines() or [ended.exit_status])[-1]}")
+            raise OverLimit(f"crashed: {(ended.stderr.strip().splitlines() or [str(ended.exit_status)])[-1]}")
         result: Result | PortkitError = pickle.loads(call.read_bytes())
     if isinstance(result, PortkitError):
         raise result

@@ -29,7 +29,7 @@ _LONGEST_QUOTE = 70
 class Mutant:
     # Completes "the test also passes ...".
     description: str
-    # The function's body, with its braces.
+    # The function's body with its braces, or the spec's file.
     text: str
 
 

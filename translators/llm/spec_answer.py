@@ -1,6 +1,7 @@
 """Reads a model's spec. Importing a file runs it, so the file may hold nothing but the spec language."""
 
 import ast
+import keyword
 import textwrap
 from collections.abc import Iterator
 
@@ -20,8 +21,13 @@ _NODES = (
 _RESERVED = _BUILTINS | _OF_MODULES.keys()
 
 
+def is_free(name: str) -> bool:
+    """Whether a spec may be given this name."""
+    return name not in (*_RESERVED, "torch", "triton", "tl") and not keyword.iskeyword(name)
+
+
 def read_spec(code: str, name: str) -> str:
-    """The text of a file that defines the spec `name`. It is printed anew, and so has none of the model's comments."""
+    """The text of a file that defines the spec `name`. It is printed anew, and so has none of the model's prose."""
     try:
         statements = ast.parse(textwrap.dedent(code)).body
         functions = [_function(one) for one in statements if ast.unparse(one) not in _IMPORTS]
@@ -51,6 +57,8 @@ def _function(statement: ast.stmt) -> ast.FunctionDef:
     for part in filter(None, (*arguments.defaults, *arguments.kw_defaults, *annotations, statement.returns)):
         if any(isinstance(node, ast.Call | ast.BinOp) for node in ast.walk(part)):
             raise Rejected(f"computes `{ast.unparse(part)[:60]}` in a signature")
+    if ast.get_docstring(statement) is not None:
+        statement.body = statement.body[1:] or [ast.Pass()]
     return statement
 
 
