@@ -25,6 +25,8 @@ from portkit.translators.result import Port
 VERDICT = re.compile(r"EXIT_SUCCESS\s*:\s*EXIT_FAILURE|(?i:test passed|\"passed|result = pass)|PASSED")
 NEEDS_MORE = re.compile(r"#include\s*[<\"](?:GL|EGL|helper_gl|d3d|vulkan|mpi|omp|nvsci|windows)")
 WAIVED = 2
+# The executor runs a program only after it has built its kernels for gfx942.
+RAN = ("passes", "waived", "out of time", "stopped at a race", "FAILS")
 # A run that takes this many times its limit by the clock is waiting for something.
 STALLED = 40
 # The samples' own options for a smaller problem.
@@ -39,6 +41,10 @@ SMALLER = {
     "SobolQRNG": "-vectors=4096 -dimensions=16",
     "transpose": "-dimX=128 -dimY=128",
 }
+
+
+class OutOfTime(Exception):
+    pass
 
 
 def self_checking(root: Path) -> list[Path]:
@@ -59,16 +65,23 @@ def run(folder: Path, root: Path, seconds: int, target: str = "hip") -> tuple[st
     if errors := sorted({found.code for found in port.diagnostics if found.severity == "error"}):
         return "error from translate", ", ".join(errors)
     arguments = SMALLER.get(folder.name, "").split()
-    key = [*toolchain_key(target), str(seconds), *arguments, *(file.after for file in port.files)]
+    key = [*toolchain_key(target), *arguments, *(file.after for file in port.files), *port.support.values()]
 
-    def judged() -> bytes:
+    def ended() -> bytes:
         try:
             return "\n".join(judge(execute(port, arguments, seconds, output))).encode()
         except (CompileError, UnsupportedError) as error:
             verdict = "not built" if isinstance(error, CompileError) else "beyond the executor"
             return f"{verdict}\n{' '.join(error.diagnostic.message.split()[:40])}".encode()
 
-    verdict, _, cause = cached("benchmarks", [*key, *port.support.values()], judged).decode().partition("\n")
+    def within_limit() -> bytes:
+        """A run that ended is not repeated under another limit."""
+        try:
+            return cached("benchmarks", key, ended)
+        except OutOfTime:
+            return b"out of time"
+
+    verdict, _, cause = cached("benchmarks", [str(seconds), *key], within_limit).decode().partition("\n")
     return verdict, cause
 
 
@@ -92,7 +105,7 @@ def execute(port: Port, arguments: list[str], seconds: int, folder: Path) -> Pro
 
 def judge(result: ProgramResult) -> tuple[str, str]:
     if result.exit_status == 128 + signal.SIGXCPU:
-        return "out of time", ""
+        raise OutOfTime
     if result.exit_status == 0 and not re.search(r"\bFAIL(?:ED)?\b|Test failed", result.stdout):
         return "passes", ""
     last_words = " ".join((result.stdout + result.stderr).split()[-40:])
@@ -106,9 +119,13 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="only the samples of these names")
     parser.add_argument("--timeout", type=int, default=30, help="seconds of CPU time for each run")
     parser.add_argument("--to", choices=["hip", "sycl"], default="hip")
+    parser.add_argument("--count", action="store_true", help="then count as samples.py does, building nothing twice")
     options = parser.parse_args()
+    if options.count and options.to != "hip":
+        parser.error("--count is for HIP")
     root = corpora.samples()
     tally: Counter[str] = Counter()
+    built = set()
     for folder in self_checking(root):
         if folder.name in options.names or not options.names:
             try:
@@ -116,8 +133,12 @@ def main() -> None:
             except LaunchError as error:
                 verdict, detail = "stalled", error.diagnostic.message
             tally[verdict] += 1
+            if verdict in RAN:
+                built.add(folder)
             print(f"{verdict:20} {folder.name} {detail}".rstrip(), flush=True)
     print(f"\n{tally.total()} samples: " + ", ".join(f"{count} {verdict}" for verdict, count in tally.most_common()))
+    if options.count:
+        samples.count(root, samples.accepted_by_nvcc(root), built)
 
 
 if __name__ == "__main__":

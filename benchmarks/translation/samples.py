@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 import corpora
@@ -51,6 +52,24 @@ def hipified(root: Path, files: list[Path]) -> Path:
     return install_once(corpora.WORK / "samples-hipify", convert)
 
 
+def count(root: Path, files: list[Path], built: Collection[Path] = (), quick: bool = False) -> None:
+    """`built` are the samples whose whole program is known to build for gfx942. They are not compiled again."""
+    compiled = clean = unannounced = 0
+    for path in files:
+        name = path.relative_to(root)
+        port = corpora.translate([path], folders(root, path), corpora.WORK / "samples" / name.with_suffix(""))
+        is_built = any(folder in built for folder in path.parents)
+        error = "" if is_built else corpora.hip_error(port.files[0].destination, quick=quick)
+        codes = sorted({found.code for found in port.diagnostics if found.severity == "error"})
+        compiled += not error
+        clean += not error and not codes
+        unannounced += bool(error) and not codes
+        print(f"{'FAILS' if error else 'ok':5} {name} {codes or ''} {error[:200]}".rstrip(), flush=True)
+    print(f"\n{len(files)} files that nvcc compiles, {'parsed' if quick else 'compiled'} for {corpora.ARCH}")
+    print(f"portkit      {compiled}, of which {clean} had no error from translate")
+    print(f"             {unannounced} failed with no error from translate")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="only the files whose path holds one of these")
@@ -59,23 +78,11 @@ def main() -> None:
     options = parser.parse_args()
     root = corpora.samples()
     files = [path for path in accepted_by_nvcc(root) if any(name in str(path) for name in options.names or [""])]
-    peer = None if options.quick or options.no_peer else hipified(root, accepted_by_nvcc(root))
-    compiled = clean = unannounced = by_peer = 0
-    for path in files:
-        name = path.relative_to(root)
-        port = corpora.translate([path], folders(root, path), corpora.WORK / "samples" / name.with_suffix(""))
-        error = corpora.hip_error(port.files[0].destination, quick=options.quick)
-        codes = sorted({found.code for found in port.diagnostics if found.severity == "error"})
-        compiled += not error
-        clean += not error and not codes
-        unannounced += bool(error) and not codes
-        by_peer += peer is not None and not corpora.hip_error(peer / name, folders(peer, peer / name))
-        print(f"{'FAILS' if error else 'ok':5} {name} {codes or ''} {error[:200]}".rstrip(), flush=True)
-    print(f"\n{len(files)} files that nvcc compiles, {'parsed' if options.quick else 'compiled'} for {corpora.ARCH}")
-    print(f"portkit      {compiled}, of which {clean} had no error from translate")
-    print(f"             {unannounced} failed with no error from translate")
-    if peer:
-        print(f"hipify-perl  {by_peer}")
+    count(root, files, quick=options.quick)
+    if not (options.quick or options.no_peer):
+        peer = hipified(root, accepted_by_nvcc(root))
+        ports = [peer / path.relative_to(root) for path in files]
+        print(f"hipify-perl  {sum(not corpora.hip_error(path, folders(peer, path)) for path in ports)}")
 
 
 if __name__ == "__main__":
