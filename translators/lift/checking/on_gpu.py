@@ -1,8 +1,12 @@
 """Runs the original kernel on an NVIDIA GPU, compiled with NVRTC."""
 
 import ctypes
+import functools
+import os
 import re
+import subprocess
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from portkit.backends.cuda import nvrtc
@@ -33,13 +37,16 @@ def check(source: str, name: str, spec: Kernel, trials: Sequence[Trial], target:
 
 def compile_original(source: str, kernel: str, arch: str) -> bytes:
     """`kernel` is the C++ that names it, with its template's arguments."""
-    include = (
-        [cuda.require().nvcc.resolve().parents[1] / "include"]
-        if re.search(r"#include <(?!cuda_runtime|stdint)", source)
-        else []
-    )
-    folders = [folder for top in include for folder in (top, top / "cccl")]
-    return nvrtc.cubin(f"{source}\n__device__ void* portkit_kernel = (void*){kernel};\n", arch, folders)
+    needs_headers = re.search(r"#include <(?!cuda_runtime|stdint)", source)
+    return nvrtc.cubin(source, arch, _header_folders() if needs_headers else (), kernel)
+
+
+@functools.cache
+def _header_folders() -> list[Path]:
+    """NVRTC has none of its own. nvcc may be a script that stands far from them, so it is asked."""
+    command = [str(cuda.require().nvcc), "--dryrun", "-E", "-x", "cu", os.devnull]
+    steps = subprocess.run(command, capture_output=True, text=True, errors="replace").stderr
+    return [*map(Path, dict.fromkeys(re.findall(r'"(?:-I|-isystem" ")([^"]+)"', steps)))] or [Path("/usr/include")]
 
 
 class Original:
