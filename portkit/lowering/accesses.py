@@ -11,7 +11,8 @@ from portkit.ir.layouts import Layout
 from portkit.lowering.context import Context, PackedRegisters, Registers
 from portkit.lowering.cursors import Cursor, is_owner
 from portkit.lowering.elements import Site, compute, existence, locate, read
-from portkit.lowering.expressions import TRUE, Expr, Op, all_of, coerce, lift, negated
+from portkit.lowering.expressions import TRUE, Expr, Op, all_of, coerce, lift, negated, select
+from portkit.passes.ranges import formula_range
 from portkit.passes.shift_origins import anchor_of
 from portkit.passes.survey import Slice
 from portkit.variant import VECTOR_BYTES
@@ -98,6 +99,12 @@ class _VectorAccess:
                 yield first
 
 
+def _has_spare_vectors(ctx: Context, tensor: ir.Tensor, width: int) -> bool:
+    """Whether it is one row of floats, whose second vector can be read with the aligned ones around it."""
+    is_row = len(tensor.shape) == 1 and tensor.dtype.is_float
+    return is_row and formula_range(tensor.shape[0], ctx.variant).low >= 3 * width
+
+
 def load(
     ctx: Context, value: ir.Value, access: ir.Load, layout: Layout, address_of: Callable[[Cursor], Expr] | None = None
 ) -> Registers:
@@ -116,11 +123,14 @@ def load(
     else:
         target = ctx.declare(name, value.dtype, layout)
     with moves.each() as (first, site, as_one):
+        address = address_of(first) if address_of else pointer.at(site.offset)
+        helper = "load_across_vectors" if split.aligned == "seldom" else "load_vector"
+        if split.aligned == "seldom" and _has_spare_vectors(ctx, access.tensor, split.width):
+            # Its shifts would wait for each load inside a branch. What is read in vain is replaced, or does not exist.
+            address, as_one = select(as_one, address, pointer.at(split.width)), TRUE
         if as_one != TRUE:
             ctx.code.do("zero_vector", target.at(first), parameters=[vector_bytes // target.array.dtype.bytes])
         with ctx.code.when(as_one):
-            helper = "load_across_vectors" if split.aligned == "seldom" else "load_vector"
-            address = address_of(first) if address_of else pointer.at(site.offset)
             ctx.code.do(helper, target.at(first), address, parameters=[split.width])
     if not split.whole:
         with moves.each_leftover() as first:

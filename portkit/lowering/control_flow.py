@@ -151,7 +151,8 @@ class CellWriter:
         if by_engine:
             ring = self.tensor_rings[loop.index] = TensorRing(ctx, by_engine, ctx.tiling.stages)
             overlap = plan_overlap(ctx, loop, ring)
-        is_entered, remaining = TRUE, bounds
+        is_entered: Expr = TRUE
+        remaining = bounds
         if overlap and overlap.peels:
             is_entered = compare("lt", bounds.start, bounds.stop)
             with ctx.code.when(is_entered):
