@@ -85,22 +85,23 @@ class Router:
             return None, "the interpreter"
         policy = _compile_policy()
         with self._lock:
-            offer = None if policy == "always" else self._offer(call, target)
-            failures = []
-            for binary in offer.ranked(call.geometries, call.values) if offer else ():
+            if policy == "always":
+                return self._compiled(call, target)
+            offer, failures = self._offer(call, target), []
+            for binary in offer.ranked(call.geometries, call.values):
                 try:
                     return offer.load(binary), str(binary.path)
                 except (CompileError, LaunchError, UnsupportedError) as error:
                     failures.append(error.diagnostic.message)
                     _warn(f"{binary.path.name} is passed over: {error.diagnostic.message}")
-            if offer and failures:
+            if failures:
                 offer = replace(offer, holding=failures[0])
-            if offer and policy == "never":
+            if policy == "never":
                 raise ToolchainError(offer.lack(call.values), f"{_ADD_IT}, or unset PORTKIT_COMPILE to compile it")
             try:
-                return self._compiled(call, target), f"compiled here for {target}"
+                return self._compiled(call, target)
             except ToolchainError as error:
-                if not (offer and offer.is_from_wheel):
+                if not offer.is_from_wheel:
                     raise
                 message = f"{offer.lack(call.values)}; it cannot be compiled here: {error.diagnostic.message}"
                 raise ToolchainError(message, f"{_ADD_IT}, or {error.diagnostic.help}") from None
@@ -121,13 +122,13 @@ class Router:
             self._offers[key] = offer, len(sys.modules)
         return offer
 
-    def _compiled(self, call: Call, target: str) -> Executable:
+    def _compiled(self, call: Call, target: str) -> tuple[Executable, str]:
         program = call.program
         key = (program.tensors, program.constants, classify(program, call.geometries, call.values), call.place)
         if key not in self._executables:
             job, _ = _job_and_target(call, self.choices)
             self._executables[key] = lookup.load(job, target, backend(target), call.place)
-        return self._executables[key]
+        return self._executables[key], f"compiled here for {target}"
 
 
 def _compile_policy() -> str:

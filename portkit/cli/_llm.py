@@ -13,7 +13,7 @@ _SECONDS = click.FloatRange(0, 1e6, min_open=True)
 
 
 def llm_options(function: Any) -> Any:
-    def number(name: str, kind: click.ParamType, default: int, metavar: str, help: str) -> Any:
+    def number(name: str, kind: Any, default: int, metavar: str, help: str) -> Any:
         return click.option(name, type=kind, default=default, show_default=True, metavar=metavar, help=help)
 
     def from_environment(name: str, help: str) -> Any:

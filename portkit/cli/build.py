@@ -22,7 +22,7 @@ def command(root: Path, folder: Path | None, profiles: tuple[str, ...], as_json:
     It reads [tool.portkit] in pyproject.toml, and portkit.lock.
     """
     from portkit.packaging.plain import declared_backend
-    from portkit.packaging.project import read_project
+    from portkit.packaging.project import loose_ends, read_project
     from portkit.packaging.wheels import build_wheel
 
     if not (root / "pyproject.toml").is_file():
@@ -32,6 +32,8 @@ def command(root: Path, folder: Path | None, profiles: tuple[str, ...], as_json:
     report = build_wheel(project, declared_backend(root), folder or root / "dist", chosen)
     for warning in report.warnings:
         click.echo(f"warning: {warning}", err=True)
+    for note in loose_ends(root / "pyproject.toml"):
+        click.echo(f"note: {note}", err=True)
     if as_json:
         print_json(asdict(report) | {"wheel": str(report.wheel)})
         return

@@ -99,9 +99,10 @@ class _Reader:
             return self._value(list(value.items()), depth)
         if isinstance(value, set | frozenset):
             return sorted(json.dumps(self._value(item, depth)) for item in value)
-        for kind in (tuple, list, int, float):
-            if isinstance(value, kind):
-                return self._value(kind(value), depth)
+        if isinstance(value, tuple | list):
+            return self._value(list(value), depth)
+        if isinstance(value, int | float):
+            return self._value(int(value) if isinstance(value, int) else float(value), depth)
         if isinstance(value, ModuleType) or callable(value):
             return getattr(value, "__name__", type(value).__name__)
         text = repr(value)

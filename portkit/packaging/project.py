@@ -1,5 +1,6 @@
 """`[tool.portkit]` in the author's pyproject.toml."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 from portkit.errors import InputError
 
 _KEYS = ("specs", "profiles", "dtypes", "ship", "backend", "ci")
+_BACKEND = "portkit.packaging.backend"
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,23 @@ def read_project(path: Path) -> Project:
         raise InputError(f"`backend` in {path} must be a string", 'write backend = "hatchling.build"')
     rows = {name: tuple(options) for name, options in ship.items()}
     return Project(path.resolve().parent, specs, profiles, dtypes, rows, backend)
+
+
+def loose_ends(path: Path) -> list[str]:
+    """What would trip up those who install the project, though its wheel can be built."""
+    data = read_pyproject(path)
+    system, project = data.get("build-system", {}), data.get("project", {})
+    found = []
+    # A backend in the project's own folder may pass the work on to portkit's.
+    if system.get("build-backend") != _BACKEND and not system.get("backend-path"):
+        found.append(f'a wheel that pip builds will hold no binaries until `build-backend` is "{_BACKEND}"')
+    if "dependencies" not in project.get("dynamic", ()) and not any(map(is_portkit, project.get("dependencies", ()))):
+        found.append('users must install portkit themselves, since `dependencies` has no "portkit @ URL"')
+    return found
+
+
+def is_portkit(requirement: str) -> bool:
+    return bool(re.match(r"portkit(?![\w.-])", requirement, re.IGNORECASE))
 
 
 def _is_list_of(kind: type, items: object) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from portkit.errors import InputError
-from portkit.packaging.project import read_project, read_pyproject
+from portkit.packaging.project import is_portkit, read_project, read_pyproject
 from portkit.profiles import Profile, load_profile
 from portkit.profiles.tables import suggestion
 
@@ -89,7 +89,7 @@ def read_settings(path: Path) -> Settings:
     runners = _Table(table.content.get("runners", {}), "tool.portkit.ci.runners")
     runners.allow((*(profile.name for profile in profiles.values()), *_VENDORS))
     needed = _Table(data.get("project", {}), "project").texts("dependencies")
-    others = [line for line in needed if not re.match(r"portkit(?![\w.-])", line, re.IGNORECASE)]
+    others = [line for line in needed if not is_portkit(line)]
     wheel = table.text_or_off("wheel", ".")
     files = {name: table.text_or_off(name, usual) for name, usual in PROVIDERS.items()}
     return Settings(

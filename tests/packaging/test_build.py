@@ -13,6 +13,7 @@ from support.wheels import build, run, unzip, write_project
 from portkit.backends.cache import cache_root
 from portkit.cli import main
 from portkit.packaging import manifest
+from portkit.packaging.project import loose_ends
 
 TWICE = """
 import portkit as pk
@@ -167,6 +168,14 @@ def test_what_is_left_out_is_reported(tmp_path):
     assert (report["kernels"][0]["programs"], report["kernels"][0]["shapes"]) == (["(f32, f32)"], [{"n": 64}])
     for warning, words in zip(report["warnings"], ("tune` again", "absent", "ascend lacks"), strict=True):
         assert words in warning
+
+
+def test_a_project_that_pip_would_build_or_install_incompletely_is_noted(tmp_path):
+    complete = pyproject(head=BACKEND).replace("[project]", '[project]\ndependencies = ["portkit[cuda] @ file:///x"]')
+    write_project(tmp_path, {"plain.toml": pyproject(), "complete.toml": complete})
+    backend, dependency = loose_ends(tmp_path / "plain.toml")
+    assert "no binaries" in backend and "install portkit themselves" in dependency
+    assert loose_ends(tmp_path / "complete.toml") == []
 
 
 @pytest.mark.parametrize(
