@@ -7,6 +7,19 @@
 
 namespace pk_detail {
 
+// This is ldexp, which Intel's CPU driver for SYCL lacks under a branch. Only the last product here can round.
+template <class T>
+PK_HOST_DEVICE T times_power_of_two(T x, long power) {
+  using Limits = std::numeric_limits<T>;
+  constexpr long bias = Limits::max_exponent - 1;
+  const auto two_to = [](long n) { return pk_as<T>(Unsigned<sizeof(T)>(n + bias) << (Limits::digits - 1)); };
+  for (int round = 0; round < 2; ++round) {
+    const long step = power > bias ? bias : power < 1 - bias ? 1 - bias + Limits::digits : 0;
+    x *= two_to(step), power -= step;
+  }
+  return x * two_to(lesser(greater(power, 1 - bias), bias));
+}
+
 // `odd` makes an inexact result odd, so that rounding it again to a narrower format is as good as rounding once.
 enum class Round { nearest, zero, down, up, nearest_away, odd };
 
@@ -132,7 +145,7 @@ PK_HOST_DEVICE double product(double a, double b, Round mode) {
   if (mode == Round::nearest) return nearest;
   int a_scale, b_scale;
   const double x = ::frexp(a, &a_scale), y = ::frexp(b, &b_scale);
-  return redirect(nearest, __builtin_fma(x, y, -::ldexp(nearest, -a_scale - b_scale)), mode);
+  return redirect(nearest, __builtin_fma(x, y, -times_power_of_two(nearest, -a_scale - b_scale)), mode);
 }
 
 PK_HOST_DEVICE double quotient(double a, double b, Round mode) {
@@ -140,7 +153,7 @@ PK_HOST_DEVICE double quotient(double a, double b, Round mode) {
   if (mode == Round::nearest) return nearest;
   int a_scale, b_scale;
   const double x = ::frexp(a, &a_scale), y = ::frexp(b, &b_scale);
-  return redirect(nearest, __builtin_fma(-::ldexp(nearest, b_scale - a_scale), y, x) * y, mode);
+  return redirect(nearest, __builtin_fma(-times_power_of_two(nearest, b_scale - a_scale), y, x) * y, mode);
 }
 
 PK_HOST_DEVICE double square_root(double a, Round mode) {
@@ -148,7 +161,7 @@ PK_HOST_DEVICE double square_root(double a, Round mode) {
   if (mode == Round::nearest) return nearest;
   int scale;
   const double root = ::frexp(nearest, &scale);
-  return redirect(nearest, __builtin_fma(-root, root, ::ldexp(a, -2 * scale)), mode);
+  return redirect(nearest, __builtin_fma(-root, root, times_power_of_two(a, -2 * scale)), mode);
 }
 
 // Arithmetic on any format, rounded once and never fused with its neighbours. Rounding twice in one direction is

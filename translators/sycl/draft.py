@@ -31,7 +31,8 @@ _BUILT_IN = frozenset({"threadIdx", "blockIdx", "blockDim", "gridDim"})
 # The C library has these for the host, and a kernel needs a stand-in.
 C_LIBRARY = frozenset({"printf", "assert"}) | {
     name + suffix
-    for name in ("exp10", "sincos", "nearbyint", "lrint", "llrint", "lround", "llround", "nan")
+    for names in ("exp10 sincos nearbyint nan", "lrint llrint lround llround", "ldexp scalbn scalbln ilogb")
+    for name in names.split()
     for suffix in ("", "f")
 }
 
@@ -56,6 +57,8 @@ class Facts:
     device_words: set[str] = field(default_factory=set)
     # Functions and macros that may hold a block's barrier.
     waiting: set[str] = field(default_factory=set)
+    # Those that hold none, and work with the thread's index.
+    per_thread: set[str] = field(default_factory=set)
     # Device functions that one unit defines and another calls.
     linked: set[str] = field(default_factory=set)
 

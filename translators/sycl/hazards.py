@@ -8,12 +8,13 @@ from portkit.translators.source.outline import Function
 from portkit.translators.source.tokens import is_name
 from portkit.translators.source.values import constant
 from portkit.translators.sycl.draft import C_LIBRARY, SyclDraft
+from portkit.translators.sycl.jumps import LOOPS, gotos
 
 _PRINT = "portkit_sycl_print.h"
 _COMPILERS_OWN = re.compile(
     r"__(?:builtin|atomic|sync_|attribute|asm|typeof|is_|has_|align|declspec|volatile|label).*|.*__"
 )
-_MISSING_MATH = re.compile(r"(?:erfc?inv|erfcx|normcdfinv|cyl_bessel_i[01]|[jy][01n]|r?norm)f?|tex\w+Grad")
+_MISSING_MATH = re.compile(r"(?:cyl_bessel_i[01]|[jy][01n]|r?norm)f?|tex\w+Grad")
 _C_MATH = re.compile(
     r"(?:a?(?:sin|cos|tan)h?|atan2|exp(?:2|m1)?|log(?:2|10|1p|b)?|sqrt|cbrt|pow|hypot|erfc?|[lt]gamma|f?abs|floor|ceil"
     r"|round|trunc|rint|fmod|fmin|fmax|fma|copysign|ldexp|frexp|isnan|isinf|isfinite|swap|memcpy|memset)f?"
@@ -80,6 +81,7 @@ def check_device_code(draft: SyclDraft) -> None:
     for function in draft.outline.functions:
         if function.on_device and draft.is_ported(function.body.start):
             _check_calls(draft, function)
+            _check_loop_entries(draft, function)
     for token in source.find({"virtual"}):
         if any(words[i] == "__device__" for i in (*draft.outline.head(token), *range(token, token + 4))):
             message = "SYCL's kernels cannot call virtual functions"
@@ -150,6 +152,14 @@ def _check_calls(draft: SyclDraft, function: Function) -> None:
         draft.report(
             "error", "recursion", function.parameters.start - 2, message, "use a loop, with a stack if need be"
         )
+
+
+def _check_loop_entries(draft: SyclDraft, function: Function) -> None:
+    for goto, label in gotos(draft, function):
+        loops = [one.body for one in draft.outline.controls(function.body) if draft.words[one.keyword] in LOOPS]
+        if any(label in body and goto not in body for body in loops):
+            message = "this jumps into a loop, and Intel's CPU driver cannot form sub-groups for such a kernel"
+            draft.report("error", "goto-into-loop", goto, message, "enter the loop at its top, with a flag")
 
 
 def _calls_itself(draft: SyclDraft, function: Function) -> bool:

@@ -14,9 +14,9 @@ from portkit.translators.source.macros import Expansion
 from portkit.translators.source.outline import Control, Function
 from portkit.translators.sycl.declarators import Variables, read_variables
 from portkit.translators.sycl.draft import SyclDraft
+from portkit.translators.sycl.jumps import LOOPS, jump_target
 from portkit.translators.sycl.uniformity import Uniformity, is_harmless
 
-LOOPS = frozenset({"for", "while", "do"})
 _JUMPS = frozenset({"return", "break", "continue"})
 _RUN_NOTHING = frozenset({"typedef", "using", "static_assert", "struct", "class", "union", "enum", "namespace", ";"})
 _NOT_PER_THREAD = frozenset({"static", "constexpr", "extern", "__shared__"})
@@ -38,20 +38,6 @@ class _Flag:
     name: str
     # The jump that ends here, having cleared this flag and those within it.
     ends: str = ""
-
-
-def jump_target(draft: SyclDraft, function: Function, controls: list[Control], jump: int) -> range | None:
-    """What the jump leaves. None for a return from a lambda."""
-    source, words = draft.source, draft.words
-    if words[jump] != "return":
-        kinds = LOOPS | ({"switch"} if words[jump] == "break" else set())
-        return next((one.body for one in reversed(controls) if words[one.keyword] in kinds and jump in one.body), None)
-    opener = source.parent[jump]
-    while opener >= function.body.start:
-        if any(words[i] == "[" and words[source.partner[i] + 1] in ("(", "{") for i in draft.outline.head(opener)):
-            return None
-        opener = source.parent[opener]
-    return function.body
 
 
 class Idling:

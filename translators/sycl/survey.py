@@ -43,6 +43,8 @@ def survey_units(units: Iterable[Sequence[SyclDraft]]) -> None:
             for word in words & mentioned.keys():
                 callers.setdefault(word, set()).add(name)
         together.waiting = _spread(together.waiting, callers) - together.kernels
+        indexing = {name for name, words in mentioned.items() if words & {"threadIdx", "thread_rank"}}
+        together.per_thread = _spread(indexing, callers) - together.kernels - together.waiting
         for draft in unit:
             draft.facts.absorb(together)
 

@@ -1,4 +1,4 @@
-"""Which expressions of a kernel are sure to have one value in all the threads of a block."""
+"""Which expressions of a function are sure to have one value in all the threads of a block."""
 
 from itertools import pairwise
 
@@ -10,7 +10,7 @@ from portkit.translators.sycl.draft import SyclDraft
 
 _PURE = frozenset(
     {"sizeof", "alignof", "min", "max", "abs", "int", "unsigned", "long", "size_t", "float", "double", "bool"}
-    | {"static_cast", "reinterpret_cast", "const_cast"}
+    | {"static_cast", "reinterpret_cast", "const_cast", "if", "for", "while"}
 )
 # Cooperative groups' handles and sizes, which cost nothing to work out and touch no memory.
 _DESCRIBES_GROUP = frozenset(
@@ -40,8 +40,8 @@ def is_harmless(draft: SyclDraft, tokens: range) -> bool:
 
 
 class Uniformity:
-    def __init__(self, draft: SyclDraft, kernel: Function) -> None:
-        self._draft, self._kernel = draft, kernel
+    def __init__(self, draft: SyclDraft, function: Function) -> None:
+        self._draft, self._function = draft, function
 
     def holds(self, tokens: range, for_idle_threads: bool = False, assumed: frozenset[str] = frozenset()) -> bool:
         """With `for_idle_threads`, also in the threads that skip whatever is not harmless."""
@@ -56,7 +56,9 @@ class Uniformity:
 
     def _of_name(self, name: str, for_idle_threads: bool, assumed: frozenset[str]) -> bool:
         draft, source, words = self._draft, self._draft.source, self._draft.words
-        mentions = [i for i in source.find({name}, self._kernel.body) if words[i - 1] not in (".", "->")]
+        mentions = [i for i in source.find({name}, self._function.body) if words[i - 1] not in (".", "->")]
+        if self._function.name not in draft.facts.kernels and source.find({name}, self._function.parameters):
+            return False
         if not mentions:
             return True
         declared = {one.token for one in declarations(draft.outline, {name}, draft.tree.is_declared_at)}

@@ -16,11 +16,10 @@
 #endif
 
 // These take half as long to compile as <sycl/sycl.hpp>, which a program is free to include as well.
+#include <sycl/accessor.hpp>
 #include <sycl/atomic_fence.hpp>
 #include <sycl/atomic_ref.hpp>
-#include <sycl/ext/oneapi/experimental/enqueue_functions.hpp>
 #include <sycl/ext/oneapi/free_function_queries.hpp>
-#include <sycl/ext/oneapi/work_group_scratch_memory.hpp>
 #include <sycl/ext/oneapi/work_group_static.hpp>
 #include <sycl/group_barrier.hpp>
 #include <sycl/properties/queue_properties.hpp>
@@ -106,13 +105,24 @@ PK_DEVICE void* shared_at(Place) {
   return &shared_storage<SharedBytes<sizeof(T), alignment>, Place>;
 }
 
-PK_DEVICE void* dynamic_shared() {
-  char* const start = static_cast<char*>(oneapi::get_work_group_scratch_memory());
-  return start + -reinterpret_cast<std::uintptr_t>(start) % dynamic_alignment;
+// Dynamic shared memory is a local_accessor, whose address each thread leaves here for the functions that it calls.
+// DPC++'s work_group_scratch_memory does the same with a pointer, on which the CPU's compiler can loop for ever.
+PK_DEVICE std::uintptr_t& dynamic_address() {
+  return *static_cast<std::uintptr_t*>(shared_at<std::uintptr_t, 1>(nullptr));
 }
+using LocalBytes = sycl::decorated_local_ptr<char>::pointer;
+
+PK_DEVICE void set_dynamic_shared(const sycl::local_accessor<char>& memory) {
+  const auto start = reinterpret_cast<std::uintptr_t>(memory.get_multi_ptr<sycl::access::decorated::yes>().get());
+  dynamic_address() = start + -start % dynamic_alignment;
+}
+PK_DEVICE void* dynamic_shared() { return (char*)reinterpret_cast<LocalBytes>(dynamic_address()); }
 
 // PTX keeps a shared address in 32 bits. Here that is its distance from a point well below the block's memory.
-PK_DEVICE std::uintptr_t shared_origin() { return reinterpret_cast<std::uintptr_t>(dynamic_shared()) - (1u << 30); }
+// The low bits stay as they are, since swizzles work on them.
+PK_DEVICE std::uintptr_t shared_origin() {
+  return (reinterpret_cast<std::uintptr_t>(&dynamic_address()) & ~std::uintptr_t(0xffff)) - (1u << 30);
+}
 PK_DEVICE unsigned shared_offset(const void* address) {
   return reinterpret_cast<std::uintptr_t>(address) - shared_origin();
 }

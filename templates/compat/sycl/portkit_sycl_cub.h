@@ -1,7 +1,7 @@
 // Written by portkit. CUB's block-wide reductions and scans, on top of its warp classes.
 #pragma once
 
-#include "portkit_cub_warp.h"
+#include "portkit_sycl_cub_items.h"
 
 namespace pk_cub {
 
@@ -22,40 +22,38 @@ struct Max {
   }
 };
 
-namespace detail {
-
-// A value for each warp of a block. A class that is given no storage has its own.
-template <class T, int Threads>
-class PerWarp {
- protected:
-  static constexpr int warps = (Threads + 31) / 32;
-
- public:
-  struct TempStorage {
-    alignas(T) char bytes[warps * sizeof(T)];
-  };
-  PK_DEVICE PerWarp(TempStorage& storage) : totals_(reinterpret_cast<T*>(storage.bytes)) {}
-  PK_DEVICE PerWarp() : PerWarp(PK_SHARED(TempStorage)) {}
-
- protected:
-  T* totals_;
-  Empty none_;
+template <class Key, class Value>
+struct KeyValuePair {
+  Key key;
+  Value value;
+};
+// Of equal values, the one with the lower key wins.
+struct ArgMin {
+  template <class Pair>
+  PK_DEVICE Pair operator()(const Pair& a, const Pair& b) const {
+    return b.value < a.value || (a.value == b.value && b.key < a.key) ? b : a;
+  }
+};
+struct ArgMax {
+  template <class Pair>
+  PK_DEVICE Pair operator()(const Pair& a, const Pair& b) const {
+    return b.value > a.value || (a.value == b.value && b.key < a.key) ? b : a;
+  }
 };
 
-}  // namespace detail
-
 template <class T, int X, BlockReduceAlgorithm = BLOCK_REDUCE_WARP_REDUCTIONS, int Y = 1, int Z = 1, int = 0>
-struct BlockReduce : detail::PerWarp<T, X * Y * Z> {
-  using detail::PerWarp<T, X * Y * Z>::PerWarp;
+struct BlockReduce : detail::Staged<T, (X * Y * Z + 31) / 32> {
+  using detail::Staged<T, (X * Y * Z + 31) / 32>::Staged;
 
   template <class Combine>
   PK_DEVICE T Reduce(T value, Combine combine, int valid = X * Y * Z) {
+    detail::Empty none;
     valid = pk_detail::lesser(valid, X * Y * Z);
-    value = WarpReduce<T>(this->none_).Reduce(value, combine, valid - 32 * int(pk_warp_id()));
-    if (pk_lane_id() == 0) this->totals_[pk_warp_id()] = value;
+    value = WarpReduce<T>(none).Reduce(value, combine, valid - 32 * int(pk_warp_id()));
+    if (pk_lane_id() == 0) this->staged_[pk_warp_id()] = value;
     pk_syncthreads();
     for (int warp = 1; 32 * warp < valid && pk_detail::thread_in_block() == 0; ++warp)
-      value = combine(value, this->totals_[warp]);
+      value = combine(value, this->staged_[warp]);
     return value;
   }
   template <int Items, class Combine>
@@ -73,7 +71,7 @@ struct BlockReduce : detail::PerWarp<T, X * Y * Z> {
 };
 
 template <class T, int X, BlockScanAlgorithm = BLOCK_SCAN_RAKING, int Y = 1, int Z = 1, int = 0>
-class BlockScan : public detail::PerWarp<T, X * Y * Z> {
+class BlockScan : public detail::Staged<T, (X * Y * Z + 31) / 32> {
   struct Scanned {
     // `before` means nothing in the first thread.
     T before, total;
@@ -81,15 +79,16 @@ class BlockScan : public detail::PerWarp<T, X * Y * Z> {
 
   template <int Items, class Combine>
   PK_DEVICE Scanned scan(const T (&values)[Items], Combine combine) {
+    detail::Empty none;
     T own = values[0], through, before;
     for (int i = 1; i < Items; ++i) own = combine(own, values[i]);
-    WarpScan<T>(this->none_).Scan(own, through, before, combine);
-    if (pk_lane_id() == 31 || pk_detail::thread_in_block() == X * Y * Z - 1) this->totals_[pk_warp_id()] = through;
+    WarpScan<T>{none}.Scan(own, through, before, combine);
+    if (pk_lane_id() == 31 || pk_detail::thread_in_block() == X * Y * Z - 1) this->staged_[pk_warp_id()] = through;
     pk_syncthreads();
-    T total = this->totals_[0];
-    for (int warp = 1; warp < this->warps; ++warp) {
+    T total = this->staged_[0];
+    for (int warp = 1; 32 * warp < X * Y * Z; ++warp) {
       if (warp == pk_warp_id()) before = pk_lane_id() ? T(combine(total, before)) : total;
-      total = combine(total, this->totals_[warp]);
+      total = combine(total, this->staged_[warp]);
     }
     return {before, total};
   }
@@ -98,7 +97,7 @@ class BlockScan : public detail::PerWarp<T, X * Y * Z> {
   static PK_DEVICE One& one(T& value) { return reinterpret_cast<One&>(value); }
 
  public:
-  using detail::PerWarp<T, X * Y * Z>::PerWarp;
+  using detail::Staged<T, (X * Y * Z + 31) / 32>::Staged;
 
   // `total`, if given, is a T that gets the block's.
   template <int Items, class Combine, class... Total>

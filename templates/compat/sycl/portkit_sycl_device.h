@@ -11,6 +11,7 @@ enum pk_computeMode {
 };
 enum pk_limit { pk_limitStackSize, pk_limitPrintfFifoSize, pk_limitMallocHeapSize };
 enum pk_funcCache { pk_funcCachePreferNone, pk_funcCachePreferShared, pk_funcCachePreferL1, pk_funcCachePreferEqual };
+enum pk_sharedMemConfig { pk_sharedMemBankSizeDefault, pk_sharedMemBankSizeFourByte, pk_sharedMemBankSizeEightByte };
 enum pk_funcAttribute { pk_funcAttributeMaxDynamicSharedMemorySize = 8, pk_funcAttributePreferredSharedMemoryCarveout };
 enum pk_sharedCarveout { pk_sharedmemCarveoutDefault = -1, pk_sharedmemCarveoutMaxL1, pk_sharedmemCarveoutMaxShared = 100 };
 
@@ -167,6 +168,7 @@ inline pk_error_t pk_threadExit() { return pk_deviceReset(); }
 inline pk_error_t pk_setDeviceFlags(unsigned) { return pk_success; }
 inline pk_error_t pk_deviceSetLimit(pk_limit, size_t) { return pk_success; }
 inline pk_error_t pk_deviceSetCacheConfig(pk_funcCache) { return pk_success; }
+inline pk_error_t pk_deviceSetSharedMemConfig(pk_sharedMemConfig) { return pk_success; }
 inline pk_error_t pk_profilerStart() { return pk_success; }
 inline pk_error_t pk_profilerStop() { return pk_success; }
 template <class Kernel>

@@ -36,10 +36,13 @@ using Passed = std::conditional_t<std::is_arithmetic_v<T> || (std::is_pointer_v<
 template <class Body>
 struct Kernel {
   Body body;
+  sycl::local_accessor<char> dynamic_shared;
 
-  // The vote always passes. In a kernel with no such call, a CPU may run the lanes of a warp one after the other.
   void operator()(sycl::nd_item<3>) const {
-    if (ballot(true)) body();
+    set_dynamic_shared(dynamic_shared);
+    // In a kernel with no call on the sub-group, a CPU may run the lanes of a warp one after the other.
+    ballot(true);
+    body();
   }
   auto get(oneapi::properties_tag) const { return oneapi::properties{oneapi::sub_group_size<32>}; }
 };
@@ -66,9 +69,8 @@ template <class Function, class... Arguments>
 pk_error_t launch(const Shape& shape, Function function, Arguments... arguments) {
   const auto body = [=] { function.get()(arguments.get()...); };
   return start(shape, [=](sycl::handler& handler) {
-    oneapi::properties scratch{oneapi::work_group_scratch_size(shape.shared_bytes + dynamic_alignment)};
-    const oneapi::launch_config configuration{range_of(shape.grid, shape.block), scratch};
-    oneapi::nd_launch(handler, configuration, Kernel<decltype(body)>{body});
+    const sycl::local_accessor<char> dynamic_shared(shape.shared_bytes + dynamic_alignment, handler);
+    handler.parallel_for(range_of(shape.grid, shape.block), Kernel<decltype(body)>{body, dynamic_shared});
   });
 }
 
@@ -191,4 +193,37 @@ template <class Kernel>
 pk_error_t pk_launchKernel(Kernel* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes = 0,
                            pk_stream_t stream = nullptr) {
   return pk_detail::launch_at((const void*)kernel, {grid, block, shared_bytes, stream}, arguments);
+}
+
+// Attributes that only affect speed. Each launch waits for the whole of the one before, which is always allowed.
+enum pk_launchAttributeID {
+  pk_launchAttributeIgnore,
+  pk_launchAttributeProgrammaticStreamSerialization = 6,
+  pk_launchAttributePriority = 8
+};
+union pk_launchAttributeValue {
+  int programmaticStreamSerializationAllowed, priority;
+};
+struct pk_launchAttribute {
+  pk_launchAttributeID id;
+  pk_launchAttributeValue val;
+};
+struct pk_launchConfig_t {
+  dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
+  pk_stream_t stream;
+  pk_launchAttribute* attrs;
+  unsigned numAttrs;
+};
+PK_DEVICE void pk_gridDependencySynchronize() {}
+PK_DEVICE void pk_triggerProgrammaticLaunchCompletion() {}
+
+inline pk_error_t pk_launchKernelExC(const pk_launchConfig_t* how, const void* kernel, void** arguments) {
+  return pk_launchKernel(kernel, how->gridDim, how->blockDim, arguments, how->dynamicSmemBytes, how->stream);
+}
+template <class... Parameters>
+pk_error_t pk_launchKernelEx(const pk_launchConfig_t* how, void (*kernel)(Parameters...),
+                             std::enable_if_t<true, Parameters>... arguments) {
+  void* addresses[] = {(void*)&arguments..., nullptr};
+  return pk_launchKernelExC(how, (const void*)kernel, addresses);
 }

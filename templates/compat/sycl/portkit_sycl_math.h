@@ -1,9 +1,9 @@
 // Written by portkit. CUDA's mathematical functions and integer intrinsics that SYCL's <cmath> lacks. The fast ones,
-// such as __expf, get the accurate function, which is within their bounds. All are templates, so that a program's own
-// functions of the same name are preferred and do not clash.
+// such as __expf, get the accurate function, which is within their bounds. Those that keep CUDA's name are
+// templates, so that a program's own functions of the same name are preferred and do not clash.
 #pragma once
 
-#include "portkit_base.h"
+#include "portkit_rounding.h"
 
 #define PK_FUNCTION template <class = void> PK_DEVICE
 
@@ -47,7 +47,7 @@ PK_EXTREME(max, >)
 #pragma pop_macro("max")
 #pragma pop_macro("min")
 
-// Functions of float and double. The name without `f` takes either.
+// Functions of float and double. The name without `f` takes either, and an integer as a double.
 
 #define PK_REAL(name, Result, parameters, ...)                      \
   namespace pk_detail::of_float {                                   \
@@ -57,7 +57,7 @@ PK_EXTREME(max, >)
   }                                                                 \
   namespace pk_detail::of_double {                                  \
   using T = double;                                                 \
-  PK_FUNCTION Result name parameters { return __VA_ARGS__; }        \
+  PK_DEVICE Result name parameters { return __VA_ARGS__; }          \
   }                                                                 \
   using pk_detail::of_float::name##f, pk_detail::of_float::name, pk_detail::of_double::name;
 
@@ -79,6 +79,10 @@ PK_REAL(pk_lrint, long, (T x), long(std::rint(x)))
 PK_REAL(pk_llrint, long long, (T x), long(std::rint(x)))
 PK_REAL(pk_lround, long, (T x), long(std::round(x)))
 PK_REAL(pk_llround, long long, (T x), long(std::round(x)))
+PK_REAL(pk_ldexp, T, (T x, int n), times_power_of_two(x, n))
+PK_REAL(pk_scalbn, T, (T x, int n), times_power_of_two(x, n))
+PK_REAL(pk_scalbln, T, (T x, long n), times_power_of_two(x, n))
+PK_REAL(pk_ilogb, int, (T x), std::isinf(x) ? INT_MAX : x == 0 || x != x ? INT_MIN : int(std::logb(x)))
 PK_REAL(pk_fdivide, T, (T x, T y), x / y)
 #undef PK_REAL
 
@@ -92,6 +96,9 @@ PK_FUNCTION float pk_sinf(float x) { return sinf(x); }
 PK_FUNCTION float pk_cosf(float x) { return cosf(x); }
 PK_FUNCTION float pk_tanf(float x) { return tanf(x); }
 PK_FUNCTION float pk_powf(float x, float y) { return powf(x, y); }
+PK_FUNCTION int pk_isnanf(float x) { return __builtin_isnan(x); }
+PK_FUNCTION int pk_isinff(float x) { return __builtin_isinf(x); }
+PK_FUNCTION int pk_finitef(float x) { return __builtin_isfinite(x); }
 PK_FUNCTION double pk_fma_rn(double a, double b, double c) { return fma(a, b, c); }
 
 // Bits.

@@ -50,9 +50,13 @@ inline std::vector<std::function<void()>>& preparations() {
 }
 inline void (*after_waiting)() = nullptr;
 
-inline pk_error_t explain(const std::exception& error, pk_error_t code) {
+// A kernel that this device cannot run would have run in CUDA, so the program may not ask, and must not go on.
+inline pk_error_t explain(const sycl::exception& error) {
   fprintf(stderr, "SYCL: %s\n", error.what());
-  return code;
+  if (error.code() == sycl::errc::build || error.code() == sycl::errc::kernel_not_supported) fflush(nullptr), abort();
+  return error.code() == sycl::errc::memory_allocation ? pk_errorMemoryAllocation
+         : error.code() == sycl::errc::nd_range        ? pk_errorInvalidConfiguration
+                                                       : pk_errorUnknown;
 }
 
 struct Runtime {
@@ -101,10 +105,7 @@ pk_error_t attempt(Call call) {
       if (!error) error = call();
     }
   } catch (const sycl::exception& thrown) {
-    error = explain(thrown, thrown.code() == sycl::errc::memory_allocation      ? pk_errorMemoryAllocation
-                            : thrown.code() == sycl::errc::nd_range             ? pk_errorInvalidConfiguration
-                            : thrown.code() == sycl::errc::kernel_not_supported ? pk_errorNoKernelImageForDevice
-                                                                                : pk_errorUnknown);
+    error = explain(thrown);
   }
   return error && error != pk_errorNotReady ? fail(error) : error;
 }
