@@ -12,6 +12,7 @@ from portkit.lowering.context import Context
 from portkit.lowering.launches import lower_grid
 from portkit.lowering.plan import Launch, LaunchPlan, allocated_shape
 from portkit.lowering.tensor_stores import stored_by_engine
+from portkit.passes.halve_operands import halve_operands
 from portkit.passes.hoist_loads import hoist_loads
 from portkit.passes.pipeline import TiledProgram, tile_program
 from portkit.passes.ranges import formula_range
@@ -36,7 +37,8 @@ def lower(
     powers_of_two: bool = False,
 ) -> LaunchPlan:
     """The kernels are called NAME_`suffix`, and numbered if there are several."""
-    program = separate_operands(repack_operands(widen_operands(program, profile), variant, profile), profile)
+    program = widen_operands(halve_operands(program, profile), profile)
+    program = separate_operands(repack_operands(program, variant, profile), profile)
     for pressure in range(_MOST_PRESSURE):
         tiled = tile_program(
             program,

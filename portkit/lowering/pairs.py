@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import bf16, e4m3, e5m2, f16, f32, u32
+from portkit.ir.dtypes import bf16, e4m3, e4m3fnuz, e5m2, f16, f32, u32
 from portkit.ir.layouts import Layout
 from portkit.lowering import arithmetic
 from portkit.lowering.context import Context, Registers
@@ -30,6 +30,11 @@ def in_pairs(ctx: Context, value: ir.Value, layout: Layout) -> Registers | None:
             with _each_pair(ctx, layout) as pair:
                 _narrow(ctx, result.at(pair[0]), *(read(ctx, source, at) for at in pair))
             return result
+        case ir.Cast(source) if value.dtype == e4m3fnuz and layout.size % 4 == 0 and (whole := _halved(ctx, source)):
+            bits = ctx.fill(f"{whole.name or 'tile'}_bits", layout, lambda at: read(ctx, whole, at))
+            result = ctx.declare(value.name or f"{whole.name or 'tile'}_halved", value.dtype, layout)
+            ctx.code.do("halve_to_fnuz", result.array.at(0), bits.array.at(0), parameters=[layout.size])
+            return result
         case ir.Elementwise("add" | "sub" | "mul" | "exp" | "exp2") if value.dtype == f32 and packs:
             result = ctx.declare(value.name or "tile", f32, layout)
             with _each_pair(ctx, layout) as pair:
@@ -42,6 +47,17 @@ def in_pairs(ctx: Context, value: ir.Value, layout: Layout) -> Registers | None:
 def _each_pair(ctx: Context, layout: Layout) -> Iterator[tuple[Cursor, Cursor]]:
     with ctx.code.each(ctx.cursor(layout), layout.registers[1:]) as first:
         yield first, first.over(layout.registers[:1], lift(1))
+
+
+def _halved(ctx: Context, value: ir.Value) -> ir.Value | None:
+    """The e4m3 tile that it is half of, if nothing else needs the half."""
+    definitions = ctx.survey.definitions
+    match definitions.get(value):
+        case ir.Elementwise("mul", (wide, factor)) if definitions.get(factor) == ir.Host(0.5):
+            cast = definitions.get(wide)
+            if isinstance(cast, ir.Cast) and cast.source.dtype == e4m3 and value not in ctx.layouts.computed:
+                return cast.source
+    return None
 
 
 def _packed(first: Expr, second: Expr) -> Expr:

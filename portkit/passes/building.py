@@ -71,15 +71,22 @@ def with_operands(expression: ir.Expression, operands: Sequence[ir.Value]) -> ir
     return replace(expression, source=operands[0])
 
 
-def rewrite(program: ir.Program, rule: Callable[[ir.Let | ir.Store, Writer], bool]) -> ir.Program:
-    """Offers each simple statement to `rule`, which writes a replacement and returns True, or returns False."""
+def rewrite(
+    program: ir.Program,
+    rule: Callable[[ir.Let | ir.Store, Writer], bool],
+    write_loop: Callable[[ir.Loop, Writer], None] = lambda loop, writer: writer.statements.append(loop),
+) -> ir.Program:
+    """Offers each simple statement to `rule`, which writes a replacement and returns True, or returns False.
+
+    `write_loop` gets each loop once its body is rewritten.
+    """
 
     def block(body: tuple[ir.Statement, ...]) -> tuple[ir.Statement, ...]:
         writer = Writer()
         for statement in body:
             writer.location = statement.location
             if isinstance(statement, ir.Loop):
-                writer.statements.append(replace(statement, body=block(statement.body)))
+                write_loop(replace(statement, body=block(statement.body)), writer)
             elif isinstance(statement, ir.Branch):
                 arms = block(statement.if_true), block(statement.if_false)
                 writer.statements.append(replace(statement, if_true=arms[0], if_false=arms[1]))

@@ -1,9 +1,10 @@
 """Turns a product of fp8 that the chip has no instruction for into one of bf16, which holds every fp8 value."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import bf16
+from portkit.ir.dtypes import DTYPES, DType, bf16
 from portkit.passes.building import Writer, rewrite
 from portkit.passes.survey import Survey
 from portkit.profiles.model import Profile
@@ -12,35 +13,43 @@ from portkit.profiles.model import Profile
 def widen_operands(program: ir.Program, profile: Profile) -> ir.Program:
     if not profile.instructions_for(bf16):
         return program
+    lacking = [one for one in DTYPES.values() if one.is_float and one.bytes == 1 and not profile.instructions_for(one)]
+    return convert_operands(program, lacking, lambda tile, writer: writer.let(ir.Cast(tile), bf16, tile.axes))
+
+
+def convert_operands(
+    program: ir.Program, dtypes: Collection[DType], convert: Callable[[ir.Value, Writer], ir.Value]
+) -> ir.Program:
+    """Has the products of `dtypes` take what `convert` makes of their operands."""
     surveys = [Survey(grid) for grid in program.grids]
     behind = {
         side: survey.untransposed(side)
         for survey in surveys
         for dot in survey.dots.values()
         for side in (dot.left, dot.right)
-        if side.dtype.is_float and side.dtype.bytes == 1 and not profile.instructions_for(side.dtype)
+        if side.dtype in dtypes
     }
 
     roots = {root for root, _ in behind.values()}
     casts: dict[ir.Value, ir.Value] = {}
 
-    def widened(side: ir.Value, writer: Writer) -> ir.Value:
+    def converted(side: ir.Value, writer: Writer) -> ir.Value:
         # A transpose stays outermost, where it costs nothing.
         root, flipped = behind[side]
-        wide = casts.get(root) or writer.let(ir.Cast(root), bf16, root.axes)
-        return writer.let(ir.Rearrange(wide, (1, 0)), bf16, side.axes) if flipped else wide
+        tile = casts.get(root) or convert(root, writer)
+        return writer.let(ir.Rearrange(tile, (1, 0)), tile.dtype, side.axes) if flipped else tile
 
-    def widen(statement: ir.Let | ir.Store, writer: Writer) -> bool:
+    def rule(statement: ir.Let | ir.Store, writer: Writer) -> bool:
         match statement:
             case ir.Let(result) if result in roots:
                 # Here, and not beside the product, which may be in a further loop.
                 writer.statements.append(statement)
-                casts[result] = writer.let(ir.Cast(result), bf16, result.axes)
+                casts[result] = convert(result, writer)
             case ir.Let(_, ir.Dot(left, right) as dot) if left in behind:
-                dot = replace(dot, left=widened(left, writer), right=widened(right, writer))
+                dot = replace(dot, left=converted(left, writer), right=converted(right, writer))
                 writer.statements.append(replace(statement, expression=dot))
             case _:
                 return False
         return True
 
-    return rewrite(program, widen)
+    return rewrite(program, rule)
