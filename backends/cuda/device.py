@@ -112,9 +112,11 @@ class CudaDevice:
         lock = threading.Lock()
 
         start, current, context = driver.cuLaunchKernel, driver.cuCtxGetCurrent, self._context_address
-        parameters, as_stream = ctypes.addressof(pointers), self._as_stream
+        as_stream = self._as_stream
 
         def launch(blocks: int, arguments: Sequence[Any], stream: int) -> None:
+            # Naming `pointers` here is what keeps it alive.
+            parameters = ctypes.addressof(pointers)
             shape = (kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, as_stream(stream), parameters, 0)
             with lock:
                 layout.pack_into(values, 0, *arguments)
