@@ -5,13 +5,14 @@ copied into the folder.
 """
 
 import argparse
-import contextlib
 import json
 import sys
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from portkit.checking import report, running
-from portkit.checking.matrix import Request, Row, columns_for
+from portkit.checking.matrix import Column, Request, Row, columns_for
 from portkit.checking.recipes import Pins
 from portkit.cli import main as portkit
 from portkit.evidence import Evidence
@@ -19,6 +20,32 @@ from portkit.fleet.local import local_stations
 from portkit.library import KERNELS
 
 ROOT = Path(__file__).resolve().parent.parent
+Place = tuple[str, Column]
+
+
+def check(wanted: Iterable[Place], request: Request, options: argparse.Namespace) -> list[Place]:
+    """Returns the cells that were skipped."""
+
+    def path(name: str, column: Column) -> Path:
+        suffix = ".device" * options.device + ".quick" * request.quick
+        return Path(options.results, f"{name}.{str(column).replace('/', '.')}{suffix}.json")
+
+    def has_passed(saved: Path) -> bool:
+        return saved.exists() and json.loads(saved.read_bytes())["passed"]
+
+    due = [place for place in wanted if options.again or not has_passed(path(*place))]
+    places = {index: (Row(name, name, Pins()), column, None) for index, (name, column) in enumerate(due)}
+    skipped = []
+    with local_stations(options.jobs) as stations:
+        for index, cell in running.check_on(stations, places, request, say):
+            path(*due[index]).write_text(json.dumps(report.as_json([cell], request)))
+            say(f"{cell.kernel} on {report.column_name(cell)}: {report.verdict(cell)}, {cell.seconds:.0f} s")
+            skipped += [due[index]] * (cell.status == "skipped")
+    return skipped
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 def main() -> None:
@@ -36,28 +63,14 @@ def main() -> None:
     if unknown := set(options.kernels) - KERNELS.keys():
         parser.error(f"the library has no {', '.join(sorted(unknown))}")
 
-    request = Request(
-        columns_for(options.target, options.profile or ["all"]),
-        Evidence.DEVICE if options.device else Evidence.SKIPPED,
-        quick=options.quick,
-        words=("--quick",) * options.quick,
-    )
-    suffix = ".device" * options.device + ".quick" * options.quick
-    paths, places = [], {}
-    for name in options.kernels:
-        for column in request.columns:
-            path = options.results / f"{name}.{str(column).replace('/', '.')}{suffix}.json"
-            if options.again or not (path.exists() and json.loads(path.read_bytes())["passed"]):
-                places[len(paths)] = Row(name, name, Pins()), column, None
-                paths.append(path)
-
+    columns = columns_for(options.target, options.profile or ["all"])
+    request = Request(columns, Evidence.DEVICE if options.device else Evidence.SKIPPED)
+    wanted = [(name, column) for name in options.kernels for column in columns]
     options.results.mkdir(parents=True, exist_ok=True)
-    with local_stations(options.jobs) as stations, contextlib.redirect_stdout(sys.stderr):
-        for index, cell in running.check_on(stations, places, request, print):
-            paths[index].write_text(json.dumps(report.as_json([cell], request)))
-            print(
-                f"{cell.kernel} on {report.column_name(cell)}: {report.verdict(cell)}, {cell.seconds:.0f} s", flush=True
-            )
+    if options.quick:
+        # A quick check tries two dtypes, and a chip that lacks both may have a third.
+        wanted = check(wanted, replace(request, quick=True, words=("--quick",)), options)
+    check(wanted, request, options)
     portkit(["ci", "table", str(options.results), "--kernel", "library", "--profile", "all", "-o", str(options.page)])
 
 

@@ -1,0 +1,59 @@
+"""Builds the library's kernels for AMD's and Intel's chips, and prints what each spills and its matrix instructions.
+
+It needs no GPU. A kernel is the fast variant that `portkit render` writes, in bf16 if it takes that.
+"""
+
+import argparse
+import re
+
+from portkit.backends.protocol import Job, backend
+from portkit.backends.sycl.backend import BACKEND as SYCL
+from portkit.backends.sycl.device import JOINT_MATRIX, with_joint_matrix
+from portkit.backends.toolchains import hip, ocloc, sycl
+from portkit.calls.standins import fast_variant
+from portkit.checking.plan import Plan, usual_dtypes
+from portkit.checking.recipes import Pins
+from portkit.checking.trials import Flavour
+from portkit.ir.dtypes import bf16
+from portkit.library import KERNELS
+from portkit.profiles import load_profile
+from portkit.schedule import Schedule
+
+
+def on_amd(job: Job) -> tuple[int, set[str]]:
+    code = backend("hip").compile(job)
+    spilled = max(kernel.scratch_bytes for kernel in hip.require().resources(code))
+    return spilled, set(re.findall(r"v_mfma\w+", hip.require().disassemble(code)))
+
+
+def on_intel(job: Job) -> tuple[int, set[str]]:
+    _, source = SYCL.kernels(job)
+    spirv = sycl.require().spirv(with_joint_matrix(source) if JOINT_MATRIX in source else source)
+    kernels = ocloc.finish(spirv, job.profile.arch)
+    spilled = max(kernel.spilled_bytes // kernel.lanes for kernel in kernels)
+    return spilled, {name for kernel in kernels for name in re.findall(r"dpas\S*", kernel.assembly)}
+
+
+BUILDERS = {"cdna3": on_amd, "xe-hpc": on_intel}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("profile", choices=BUILDERS)
+    parser.add_argument("kernels", nargs="*", default=list(KERNELS), help="by default, all")
+    options = parser.parse_args()
+    if unknown := set(options.kernels) - KERNELS.keys():
+        parser.error(f"the library has no {', '.join(sorted(unknown))}")
+    print("| kernel | dtype | bytes spilled by a lane | matrix instructions |\n|---|---|---|---|")
+    for name in options.kernels:
+        plan = Plan(KERNELS[name], Pins())
+        dtypes = usual_dtypes(plan, 0)
+        dtype = bf16 if bf16 in dtypes else dtypes[0]
+        program = plan.recipe(Flavour(dtype, (), 0)).flow.program
+        job = Job(program, fast_variant(program, {}), load_profile(options.profile), Schedule())
+        spilled, instructions = BUILDERS[options.profile](job)
+        print(f"| {name} | {program.tensors[0].dtype} | {spilled} | {' '.join(sorted(instructions))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
