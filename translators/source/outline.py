@@ -131,6 +131,7 @@ class Outline:
             name = self._name_before(opener)
             owner = words[self._name_before(name - 1)] if words[name - 1] == "::" else ""
             marked = any(self._marks(i) or _DEVICE_LIKE.fullmatch(words[i]) for i in head if i < name)
+            marked |= self._marks(name)  # A macro that is the whole head.
             resume = source.partner[brace] or source.code.stop
             found.append(Function(words[name], owner, source.inside(opener), range(brace + 1, resume), marked))
         return found
