@@ -67,18 +67,18 @@ def _backward(
         mean_dweights[b, h, i] = mean_dweight
 
     # Here the keys are the rows, and the queries the columns.
-    for b, row, g in pk.grid(pk.each(batch), keys, pk.each(groups)):
+    for row, b, g in pk.grid(keys, pk.each(batch), pk.each(groups)):
         key, value = k[b, g, row, :], v[b, g, row, :]
         dkey, dvalue = pk.zeros(row, depth), pk.zeros(row, depth)
         end = queries if window is None else min(row.stop + window, queries)
         for h in range(g * share, (g + 1) * share):
             for col in pk.tiles(row.start if causal else 0, end):
                 query, dresult = q[b, h, col, :], dout[b, h, col, :]
-                log_total, mean_dweight = log_totals[b, h, col], mean_dweights[b, h, col]
                 product, dweight = pk.dot(key, query.T), pk.dot(value, dresult.T)
+                log_total = log_totals[b, h, col]
                 score, slope = _scores(product, col.index - row.index[:, None], scale, causal, window, cap)
                 weight = pk.exp(score - log_total)
-                dscore = weight * (dweight - mean_dweight) * slope
+                dscore = weight * (dweight - mean_dweights[b, h, col]) * slope
                 dvalue = pk.dot(weight.to(dout.dtype), dresult, dvalue)
                 dkey = pk.dot(dscore.to(q.dtype), query, dkey)
         dk[b, g, row, :], dv[b, g, row, :] = dkey * scale, dvalue

@@ -73,7 +73,7 @@ class _Alternating(_LateRelease):
         super().__init__(ctx, ring, [last])
         self.first, self.last = first, last.updated
         # With deeper products the tensor cores are busy enough to keep the groups apart, and waiting only costs.
-        self.takes_turns = ctx.tiling.warps == _TWO_WARP_GROUPS and _is_shallow(ctx, first)
+        self.takes_turns = _has_two_groups(ctx) and _is_shallow(ctx, first)
 
     def before_issue(self, ctx: Context, product: ir.Value) -> None:
         if product is self.last and self.takes_turns:
@@ -98,6 +98,29 @@ class _Alternating(_LateRelease):
         if self.takes_turns:
             with ctx.code.when(compare("ge", self.busy, 0)):
                 ctx.code.do("pass_turn", ctx.warp_group)
+
+
+class _Queueing(Overlap):
+    """A product is waited for where its result is first needed, or with the iteration's last. They end in order."""
+
+    def __init__(self, ring: TensorRing, last: ir.Value) -> None:
+        super().__init__(ring)
+        self.last = last
+        self.queue: dict[ir.Value, Registers] = {}
+
+    def before_statement(self, ctx: Context, statement: ir.Statement) -> None:
+        self._wait_for(ctx, {value for one in ir.walk((statement,)) for value in ir.uses(one)})
+
+    def after_issue(self, ctx: Context, product: ir.Value, total: Registers) -> None:
+        self.queue[product] = total
+        if product is self.last or ctx.layouts.converted[product] or product in ctx.layouts.staged:
+            self._wait_for(ctx, {product})
+
+    def _wait_for(self, ctx: Context, needed: set[ir.Value]) -> None:
+        if count := max((n + 1 for n, product in enumerate(self.queue) if product in needed), default=0):
+            ctx.code.do("wait_for_products", parameters=[len(self.queue) - count])
+            for product in list(self.queue)[:count]:
+                products.pin(ctx, self.queue.pop(product))
 
 
 class _Deferring(Overlap):
@@ -127,7 +150,7 @@ class _Deferring(Overlap):
         later |= {source for carry in loop.carries for source in _held_sources(ctx, carry.updated)}
         before = (let.result for let in loop.body[loop.body.index(first) + 1 : end] if isinstance(let, ir.Let))
         self.overlapped = [value for value in before if value in later and value.dtype == f32]
-        self.takes_turns = ctx.tiling.warps == _TWO_WARP_GROUPS
+        self.takes_turns = _has_two_groups(ctx)
         self.is_owed = False
 
     def before_issue(self, ctx: Context, product: ir.Value) -> None:
@@ -186,11 +209,16 @@ def _can_defer(ctx: Context, loop: ir.Loop, dots: Sequence[ir.Value]) -> bool:
     """Shallow products end so soon that taking turns hides them as well."""
     return (
         len(dots) == 2
-        and all(isinstance(statement, ir.Let) for statement in loop.body)
+        and all(isinstance(statement, ir.Let | ir.Branch) for statement in ir.walk(loop.body))
         and dots[1] in ctx.layouts.left_in_registers
         and ctx.survey.dots[dots[1]].left.dtype.bytes == 2
         and not _is_shallow(ctx, dots[0])
     )
+
+
+def _has_two_groups(ctx: Context) -> bool:
+    """On the multiprocessor. More keep the tensor cores busy without taking turns."""
+    return ctx.tiling.warps == _TWO_WARP_GROUPS and (ctx.tiling.resident or 1) == 1
 
 
 def _is_shallow(ctx: Context, product: ir.Value) -> bool:
@@ -211,15 +239,18 @@ def plan_overlap(ctx: Context, loop: ir.Loop, ring: TensorRing) -> Overlap:
     if not dots or not all(let in loop.body and layouts.matrices[let.result].is_asynchronous for let in dots):
         return Overlap(ring)
 
+    def has_lasting_operands(product: ir.Value) -> bool:
+        dot = survey.dots[product]
+        shared = [dot.right] if product in layouts.left_in_registers else [dot.left, dot.right]
+        return all((root := survey.untransposed(side)[0]) in ring.tiles or root in ctx.shared for side in shared)
+
     def can_run_on(carry: ir.Carry) -> bool:
-        dot = survey.dots[carry.updated]
-        shared = [dot.right] if carry.updated in layouts.left_in_registers else [dot.left, dot.right]
         return (
             survey.use_counts[carry.updated] == 1
             and layouts.computed[carry.inside] == [layouts.matrices[carry.updated].accumulator]
             and not layouts.converted[carry.inside]
             and carry.inside not in layouts.staged
-            and all((root := survey.untransposed(side)[0]) in ring.tiles or root in ctx.shared for side in shared)
+            and has_lasting_operands(carry.updated)
         )
 
     results = [let.result for let in dots]
@@ -232,6 +263,8 @@ def plan_overlap(ctx: Context, loop: ir.Loop, ring: TensorRing) -> Overlap:
         for result in results
     ):
         return _Accumulating(ctx, ring, list(running.values()))
+    if len(dots) > 2 and all(has_lasting_operands(result) and layouts.computed[result] for result in results):
+        return _Queueing(ring, results[-1])
     if len(dots) > 1 and (last := running.get(results[-1])):
         until_first = ir.walk(loop.body[: loop.body.index(dots[0]) + 1])
         if not any(last.inside in ir.uses(statement) for statement in until_first):

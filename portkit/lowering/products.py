@@ -14,6 +14,7 @@ from portkit.lowering.conversions import read_shared
 from portkit.lowering.cursors import Cursor
 from portkit.lowering.elements import or_else, read
 from portkit.lowering.expressions import TRUE, Expr, Op, assume, coerce, compare, lift
+from portkit.lowering.last_tiles import fill_missing, is_seldom_ragged
 from portkit.lowering.matrix_plans import MatrixPlan
 from portkit.lowering.shared_tiles import SharedTile
 from portkit.profiles.model import MatrixInstruction
@@ -102,12 +103,17 @@ def shared_operand(ctx: Context, operand: ir.Value) -> SharedTile:
 
 
 def left_registers(ctx: Context, dot: ir.Dot, plan: MatrixPlan) -> Registers:
-    def element(cursor: Cursor) -> Expr:
-        found = coerce(read(ctx, dot.left, cursor), dot.left.dtype)
-        return or_else(ctx, found, dot.left.axes[1], cursor, 1, arithmetic.zero(dot.left.dtype))
-
     assert plan.whole_left
-    return ctx.fill("left", plan.whole_left, element)
+    depth, zero = dot.left.axes[1], arithmetic.zero(dot.left.dtype)
+
+    def element(cursor: Cursor) -> Expr:
+        return coerce(read(ctx, dot.left, cursor), dot.left.dtype)
+
+    if not is_seldom_ragged(ctx, depth, plan.whole_left.size):
+        return ctx.fill("left", plan.whole_left, lambda at: or_else(ctx, element(at), depth, at, 1, zero))
+    left = ctx.variable("left", dot.left.dtype, plan.whole_left, element)
+    fill_missing(ctx, left, depth, 1, zero)
+    return left
 
 
 def _by_multiply_adds(ctx: Context, total: Registers, left: SharedTile, right: SharedTile) -> None:

@@ -3,10 +3,12 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from support.library_cases import check_library_kernel, library_arguments
 from support.targets import on, runner_for
 
 import portkit as pk
 from portkit import interpreter
+from portkit.library import w4a16_matmul
 from portkit.passes.pipeline import tile_program
 
 
@@ -109,3 +111,9 @@ def test_split_rows_that_start_off_a_vector_boundary(runner):
     x, out = integers(3, 5003), np.empty(3, np.float32)
     runner_for(runner, row_sums, pk.Schedule(tiles={"r": 1, "c": 512}, split=4))(x=x, out=out)
     np.testing.assert_array_equal(out, x.sum(axis=1))
+
+
+@pytest.mark.parametrize("runner", [on("hip"), on("triton"), on("cuda-gpu")])
+def test_a_range_is_split_too(runner):
+    assert len(tiled(w4a16_matmul, **library_arguments("w4a16_matmul", "f16"), split=3).grids) == 2
+    check_library_kernel("w4a16_matmul", runner_for(runner, w4a16_matmul, pk.Schedule(split=3)), dtype="f16", groups=7)
