@@ -83,6 +83,8 @@ class _Assigner:
             tiles = [operand for operand in ir.operands(expression) if operand.axes]
             if not value.axes or isinstance(expression, ir.Load | ir.Reduce | ir.Scan | ir.Dot):
                 continue
+            if self.profile.vendor == "nvidia" and value in self.survey.soft_caps:
+                continue
             is_view = isinstance(expression, ir.Rearrange | ir.Broadcast | ir.Positions)
             cost = sum(costs.get(tile, _LARGEST_INLINE_COST) for tile in tiles) + (not is_view)
             if (tiles and cost <= _LARGEST_INLINE_COST and value.dtype == value.dtype.compute) or not tiles:

@@ -89,7 +89,8 @@ class Context:
 
     def span(self, axis: ir.Axis) -> Span:
         if isinstance(axis, ir.WholeAxis) and axis not in self.spans:
-            return Span(lift(0), self.parameters.integer(axis.size), ragged=True)
+            size = self.parameters.integer(axis.size)
+            return Span(lift(0), size, ragged=size != lift(self.tiling.sizes.get(axis, -1)))
         return self.spans[axis]
 
     def enter(self, index: ir.LoopAxis | ir.Value, position: Expr, stop: Expr) -> None:

@@ -50,6 +50,10 @@ def _in_layout(ctx: Context, value: ir.Value, layout: Layout) -> Registers:
             return collectives.reduce(ctx, value, expression)
         case ir.Scan():
             return collectives.scan(ctx, value, expression)
+        case ir.Elementwise("tanh", (argument,)) if ctx.profile.vendor == "nvidia" and value in ctx.survey.soft_caps:
+            registers = ctx.variable(value.name or "bent", value.dtype, layout, functools.partial(read, ctx, argument))
+            ctx.code.do("tanh_of_all", registers.array.at(0), parameters=[layout.size])
+            return registers
         case ir.Elementwise("where", (mask, chosen, _)) if mask.axes and holds_throughout(ctx, mask) != FALSE:
             registers = ctx.declare(value.name or "masked", value.dtype, layout)
             ctx.overwrite(registers, functools.partial(read, ctx, chosen))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import DType
+from portkit.ir.dtypes import DType, f32
 from portkit.ir.formulas import Formula
 
 
@@ -109,6 +109,15 @@ class Survey:
         """Whether the grid loads floats, and none of more than 16 bits."""
         loaded = {one.tensor.dtype for one in self.definitions.values() if isinstance(one, ir.Load)}
         return {_is_narrow_float(dtype) for dtype in loaded if dtype.is_float} == {True}
+
+    @functools.cached_property
+    def soft_caps(self) -> set[ir.Value]:
+        """The f32 tiles that are the `tanh` of one product on the way to another. Their arguments are seldom large."""
+        feeding = {source for dot in self.dots.values() for source in self.sources(dot.left)}
+        bent = (
+            v for v in feeding if isinstance(one := self.definitions.get(v), ir.Elementwise) and one.operation == "tanh"
+        )
+        return {value for value in bent if value.dtype == f32 and value.axes and self.follows_a_dot(value)}
 
     def follows_a_dot(self, value: ir.Value) -> bool:
         """Whether it is worked out from a product of the same iteration, in whichever arm of a branch."""

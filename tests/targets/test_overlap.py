@@ -1,12 +1,14 @@
-"""Chained products whose second is put off until the next iteration, in loops of any length."""
+"""Chained products that run under the elementwise work, in loops of any length."""
 
 import ml_dtypes
 import numpy as np
 import pytest
-from support.targets import runner_for
+from support.library_cases import check_library_kernel, library_arguments
+from support.targets import on, runner_for
 
 import portkit as pk
 from portkit.backends.protocol import backend
+from portkit.library import KERNELS
 from portkit.lowering import statements
 
 
@@ -41,13 +43,84 @@ def expected(q, k, v, spans):
     return np.stack([3 + np.maximum(q[g] @ k[span].T, 0) @ v[span] for g, span in enumerate(spans)])
 
 
-def test_the_second_product_runs_under_the_elementwise_work():
-    (launch,) = backend("cuda").kernels(to_the_end.using(target="cuda").job(**operands()))[0].launches
-    loops = [loop for loop in statements.walk(launch.body) if isinstance(loop, statements.For)]
-    main = [loop for loop in loops if loop.variable.name.startswith("j")][-1]
+def issues_and_waits(kernel, arguments, index):
+    """Of the last loop over `index`. A wait is the number of products that it leaves running."""
+    launches = backend("cuda").kernels(kernel.using(target="cuda").job(**arguments))[0].launches
+    loops = [loop for launch in launches for loop in statements.walk(launch.body) if isinstance(loop, statements.For)]
+    main = [loop for loop in loops if loop.variable.name.startswith(index)][-1]
     calls = [one.call for one in main.body if isinstance(one, statements.Do)]
-    order = [(call.name, *call.parameters) for call in calls if call.name in ("commit_products", "wait_for_products")]
-    assert order == [("commit_products",), ("commit_products",), ("wait_for_products", 1), ("wait_for_products", 0)]
+    return [(*call.parameters, "issue")[0] for call in calls if call.name in ("commit_products", "wait_for_products")]
+
+
+def test_the_second_product_runs_under_the_elementwise_work():
+    assert issues_and_waits(to_the_end, operands(), "j") == ["issue", "issue", 1, 0]
+
+
+def test_a_branch_between_them_does_not_stop_that():
+    arguments = library_arguments("relative_bias_attention", "bf16", s=256, t=256, d=128)
+    assert issues_and_waits(KERNELS["relative_bias_attention"], arguments, "j") == ["issue", "issue", 1, 0]
+
+
+def test_each_of_three_products_is_waited_for_only_when_it_is_needed():
+    arguments = library_arguments("attention_backward", "bf16", s=128, t=128, d=64)
+    assert issues_and_waits(KERNELS["attention_backward"], arguments, "j") == ["issue", "issue", 1, 0, "issue", 0]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("depth", [64, 128])
+@pytest.mark.parametrize("name", ["attention_backward", "soft_cap_backward", "relative_bias_attention"])
+def test_two_warp_groups_with_ragged_ends(name, depth):
+    tiles = {"i": 128, "row": 128} if name.endswith("backward") else {"i": 128}
+    call = runner_for("cuda-gpu", KERNELS[name], pk.Schedule(tiles=tiles))
+    check_library_kernel(name, call, dtype="bf16", b=1, s=333, t=421, d=depth)
+
+
+@pk.kernel("m d, n d, n d -> m d:f32, m n:f32")
+def capped(q: pk.Tensor, k: pk.Tensor, v: pk.Tensor, out: pk.Tensor, bent: pk.Tensor, *, scale: float):
+    for i in pk.grid(q.shape[0]):
+        acc = pk.zeros(i, q.shape[1])
+        for j in pk.tiles(k.shape[0]):
+            score = pk.tanh(pk.dot(q[i, :], k[j, :].T) * scale)
+            bent[i, j] = score
+            acc = pk.dot(score.to(v.dtype), v[j, :], acc)
+        out[i, :] = acc
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("scale", [2.0**-30, 2.0**-7, 2.0**-6 * 1.5, 0.5])
+def test_a_soft_cap_is_within_three_ulp_whether_its_arguments_are_small_or_large(scale):
+    arrays = operands(1, 512, 600, 64)
+    arrays["q"], out, bent = arrays["q"][0], np.empty((512, 64), np.float32), np.empty((512, 600), np.float32)
+    runner_for("cuda-gpu", capped)(**arrays, out=out, bent=bent, scale=scale)
+    exact = np.tanh(arrays["q"].astype(float) @ arrays["k"].astype(float).T * scale)
+    np.testing.assert_array_max_ulp(bent, exact.astype(np.float32), 3)
+
+
+@pk.kernel("m d, n d, n d -> m d:f32, m:f32, m:f32")
+def stopping_short(
+    q: pk.Tensor, k: pk.Tensor, v: pk.Tensor, out: pk.Tensor, tops: pk.Tensor, totals: pk.Tensor, *, end: int
+):
+    for i in pk.grid(q.shape[0]):
+        acc, top, total = pk.zeros(i, q.shape[1]), pk.full(i, value=-1000), pk.zeros(i)
+        for j in pk.tiles(end):
+            score = pk.dot(q[i, :], k[j, :].T) - 100
+            top, total = pk.maximum(top, pk.max(score, axis=1)), total + pk.sum(score, axis=1)
+            acc = pk.dot(score.to(v.dtype), v[j, :], acc)
+        out[i, :], tops[i], totals[i] = acc, top, total
+
+
+@pytest.mark.parametrize("runner", [on("hip"), on("cuda-gpu")])
+def test_one_tile_is_masked_in_turn_for_a_maximum_a_sum_and_a_product(runner):
+    arrays = operands(1, 64, 200, 32)
+    arrays["q"] = arrays["q"][0]
+    q, k, v = (x.astype(float) for x in arrays.values())
+    call = runner_for(runner, stopping_short, pk.Schedule(tiles={"i": 64, "j": 64}))
+    for end in (1, 128, 131):
+        out, (tops, totals) = np.empty((64, 32), np.float32), np.empty((2, 64), np.float32)
+        call(**arrays, out=out, tops=tops, totals=totals, end=end)
+        scores = q @ k[:end].T - 100
+        np.testing.assert_array_equal(out, scores @ v[:end])
+        np.testing.assert_array_equal([tops, totals], [scores.max(axis=1), scores.sum(axis=1)])
 
 
 @pytest.mark.gpu
