@@ -1,5 +1,6 @@
 """Sends a call straight to its kernel, unless torch has to see it or an array has to be imported first."""
 
+import functools
 import importlib
 import itertools
 import sys
@@ -8,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from portkit.calls import dlpack
-from portkit.calls.arrays import is_foreign
 from portkit.calls.gradients import Backward
 from portkit.calls.mistakes import NotPlain
 from portkit.calls.routing import Choices
@@ -47,9 +47,14 @@ class Callee:
                 return self.launch(args, kwargs)
             except NotPlain:
                 pass
-        if any(map(is_foreign, (*args, *kwargs.values()))):
+        if torch is None:
             return dlpack.call(self.spec, self.call, args, kwargs)
-        return importlib.import_module("portkit.calls.pytorch.calling").call(self, args, kwargs)
+        return _through_torch()(self, args, kwargs)
+
+
+@functools.cache
+def _through_torch() -> Any:
+    return importlib.import_module("portkit.calls.pytorch.calling").call
 
 
 def is_intercepted(torch: Any) -> bool:

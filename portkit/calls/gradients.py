@@ -24,9 +24,12 @@ class Backward:
     function: Callable[..., Any]
     # How many gradients it takes by position. None for `*gradients`.
     arity: int | None
-    # The kernel's tensors and scalars that it takes by name. Only these tensors are kept for it.
+    # The kernel's tensors and scalars that it takes by name.
     keywords: tuple[str, ...]
     takes_needs: bool
+    # The names of the kernel's inputs, and of the tensors among `keywords`.
+    inputs: tuple[str, ...]
+    kept: tuple[str, ...]
 
     def __call__(self, gradients: Sequence[Any], values: Mapping[str, Any], needs: frozenset[str]) -> Any:
         """`gradients` has one for each tensor that the kernel writes, which is None unless that holds floats."""
@@ -40,13 +43,12 @@ class Backward:
 
     def by_input(self, result: Any, floats: Sequence[str]) -> dict[str, Any]:
         """The function's result by name. It covers every input, or only `floats`, those that can have a gradient."""
-        inputs = [tensor.name for tensor in self.spec.tensors if tensor.role != "output"]
-        gradients = result if isinstance(result, tuple | list) else (result,)
-        for names in (inputs, floats):
+        gradients = result if isinstance(result, (tuple, list)) else (result,)
+        for names in (self.inputs, floats):
             if len(gradients) == len(names):
                 return dict(zip(names, gradients, strict=True))
         raise self.error(
-            f"returned {len(gradients)} gradients for the inputs {', '.join(inputs)}",
+            f"returned {len(gradients)} gradients for the inputs {', '.join(self.inputs)}",
             "return one for each input in order, with None where there is none",
         )
 
@@ -73,7 +75,9 @@ def parse_backward(spec: Spec, function: Callable[..., Any]) -> Backward:
             message = f"the backward of {spec.name} takes `{name}`, which is not a parameter of the kernel"
             raise Mistake(message, suggestion(name, names))
     keywords = tuple(name for name in names if name in named or inspect.Parameter.VAR_KEYWORD in kinds)
-    return Backward(spec, function, arity, keywords, NEEDS in named and NEEDS not in names)
+    inputs = tuple(tensor.name for tensor in spec.tensors if tensor.role != "output")
+    kept = tuple(tensor.name for tensor in spec.tensors if tensor.name in keywords)
+    return Backward(spec, function, arity, keywords, NEEDS in named and NEEDS not in names, inputs, kept)
 
 
 def _usage(spec: Spec) -> str:

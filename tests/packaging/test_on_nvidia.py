@@ -80,7 +80,8 @@ def test_the_example_runs_from_its_cubins_where_there_is_no_compiler(tmp_path):
     env = strictly(tmp_path, PORTKIT_COMPILE="", PATH="", PYTHONPATH="")
     files = served(run(python, "-c", NO_COMPILER + EXAMPLE_ON_HOST_ARRAYS, cwd=tmp_path / "venv", env=env))
     assert {file.suffix for file in files} == {".cubin"}
-    assert {file.name.split("-")[3] for file in files} == {"exact", "near", "typical", "aligned", "general"}
+    # A near variant that compiles to the exact one's code shares its file.
+    assert {file.name.split("-")[3] for file in files} - {"near"} == {"exact", "typical", "aligned", "general"}
     assert not (tmp_path / "cache").exists()
 
 

@@ -15,6 +15,7 @@ from portkit.calls.sizes import Measured, solve_sizes
 from portkit.ir.formulas import INFIX, Apply, Formula, Name, names_in
 from portkit.language.spec import ScalarParameter, Spec
 
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _SYMBOLIC = INFIX | {"min": torch.sym_min, "max": torch.sym_max}
 
 
@@ -24,6 +25,43 @@ class Arguments:
     tensors: dict[str, Any]
     # All of them, defaults included.
     scalars: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class UsualForm:
+    """A call as a model makes it: plain tensors by position, none of them written, and scalars of the exact type."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    # The places of the inputs whose dtypes are not pinned.
+    unpinned: tuple[int, ...]
+    kinds: dict[str, type]
+    defaults: dict[str, Any]
+    required: frozenset[str]
+
+    def fits(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        for tensor in args:
+            if type(tensor) not in _PLAIN or tensor.is_inference():
+                return False
+        for name, value in kwargs.items():
+            if type(value) is not self.kinds.get(name):
+                return False
+        return len(args) == len(self.inputs) and kwargs.keys() >= self.required
+
+
+@functools.lru_cache(maxsize=1024)
+def usual_form(spec: Spec) -> UsualForm | None:
+    if {tensor.role for tensor in spec.tensors} != {"input", "output"}:
+        return None
+    inputs = [tensor for tensor in spec.tensors if tensor.role == "input"]
+    return UsualForm(
+        tuple(tensor.name for tensor in inputs),
+        tuple(tensor.name for tensor in spec.tensors[len(inputs) :]),
+        tuple(place for place, tensor in enumerate(inputs) if tensor.dtype is None),
+        {scalar.name: {"float": float, "bool": bool}.get(scalar.kind, int) for scalar in spec.scalars},
+        {scalar.name: scalar.default for scalar in spec.scalars if scalar.default is not None},
+        frozenset(scalar.name for scalar in spec.scalars if scalar.default is None),
+    )
 
 
 def read_arguments(spec: Spec, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:

@@ -5,16 +5,38 @@ from typing import Any
 import numpy as np
 import torch
 
-from portkit.calls.arrays import to_torch
+from portkit.calls import dlpack
+from portkit.calls.arrays import is_foreign, to_torch
 from portkit.calls.callee import Callee, is_intercepted
 from portkit.calls.mistakes import NotPlain
 from portkit.calls.pytorch import recording
-from portkit.calls.pytorch.arguments import Arguments, read_arguments
+from portkit.calls.pytorch.arguments import Arguments, read_arguments, usual_form
 from portkit.calls.pytorch.operators import call_operator
 from portkit.language.spec import Spec
 
+_NARROWED = (torch.float32, torch.float16, torch.bfloat16)
+
 
 def call(callee: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    spec = callee.spec
+    # A small model's step takes as long as its Python does, so its calls get a short way.
+    if (form := usual_form(spec)) and not _is_watched() and form.fits(args, kwargs):
+        inputs = list(args)
+        for place in form.unpinned if callee.autocast else ():
+            inputs[place] = _narrowed(inputs[place])
+        if recording.is_wanted(inputs):
+            return recording.record_usual(callee, form, inputs, kwargs, call_operator)
+        return _run(callee, Arguments(dict(zip(form.inputs, inputs, strict=True)), form.defaults | kwargs))
+    if any(map(is_foreign, (*args, *kwargs.values()))):
+        return dlpack.call(spec, callee.call, args, kwargs)
+    return _call_in_any_form(callee, args, kwargs)
+
+
+def _is_watched() -> bool:
+    return is_intercepted(torch) or recording.is_transformed()
+
+
+def _call_in_any_form(callee: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     spec = callee.spec
     arguments = read_arguments(spec, args, kwargs)
     tensors = arguments.tensors
@@ -51,7 +73,12 @@ def _autocast(spec: Spec, tensors: dict[str, Any]) -> None:
         return
     for parameter in spec.tensors:
         if parameter.role == "input" and parameter.dtype is None:
-            tensor = tensors[parameter.name]
-            device = tensor.device.type
-            if tensor.dtype in (torch.float32, torch.float16, torch.bfloat16) and recording.is_autocast(device):
-                tensors[parameter.name] = tensor.to(torch.get_autocast_dtype(device))
+            tensors[parameter.name] = _narrowed(tensors[parameter.name])
+
+
+def _narrowed(tensor: Any) -> Any:
+    device = "cuda" if tensor.is_cuda else tensor.device.type
+    if tensor.dtype not in _NARROWED or not recording.is_autocast(device):
+        return tensor
+    dtype = torch.get_autocast_dtype(device)
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)

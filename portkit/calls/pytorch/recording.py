@@ -1,13 +1,11 @@
 """Puts a call on autograd's graph."""
 
-import contextlib
 import itertools
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
 from traceback import walk_stack
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch.autograd import forward_ad
@@ -15,7 +13,8 @@ from torch.autograd import forward_ad
 from portkit.calls.binding import outputs_of, returned
 from portkit.calls.callee import Callee
 from portkit.calls.gradients import FORWARD_CHOICES, Backward
-from portkit.calls.pytorch.arguments import Arguments
+from portkit.calls.mistakes import NotPlain
+from portkit.calls.pytorch.arguments import Arguments, UsualForm
 from portkit.errors import UnsupportedError
 from portkit.language.spec import Spec
 
@@ -24,10 +23,12 @@ Run: TypeAlias = Callable[[Callee, Arguments], Any]
 _Function: Any = torch.autograd.Function
 
 
-def is_wanted(arrays: Iterable[Any]) -> bool:
-    tensors = [tensor for tensor in arrays if isinstance(tensor, torch.Tensor)]
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        return True
+def is_wanted(arrays: Collection[Any]) -> bool:
+    if torch.is_grad_enabled():
+        for array in arrays:
+            if getattr(array, "requires_grad", False):
+                return True
+    tensors = (tensor for tensor in arrays if isinstance(tensor, torch.Tensor))
     return forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(t).tangent is not None for t in tensors)
 
 
@@ -36,7 +37,7 @@ def is_transformed() -> bool:
 
 
 def is_autocast(device: str) -> bool:
-    return bool(torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device))
+    return bool(torch._C._is_autocast_available(device) and torch.is_autocast_enabled(device))
 
 
 def warn_unrecorded(spec: Spec, reason: str) -> None:
@@ -73,6 +74,11 @@ def record(callee: Callee, arguments: Arguments, run: Run) -> Any:
     return returned(spec, after)
 
 
+def record_usual(callee: Callee, form: UsualForm, tensors: Sequence[Any], kwargs: dict[str, Any], run: Run) -> Any:
+    """`record`, without its general steps, for a call in the usual form that no transform or tracer sees."""
+    return _Usual.apply(_Call(callee, form.inputs, form.defaults | kwargs, form.outputs, run), *tensors)
+
+
 def _why_unwritable(tensor: Any) -> str | None:
     """What makes autograd refuse to record a write to it."""
     if tensor.is_inference():
@@ -85,8 +91,7 @@ def _why_unwritable(tensor: Any) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
-class _Call:
+class _Call(NamedTuple):
     callee: Callee
     passed: tuple[str, ...]
     scalars: dict[str, Any]
@@ -105,44 +110,41 @@ def _keep(context: Any, inputs: Sequence[Any], results: Sequence[Any]) -> None:
     call, *tensors = inputs
     context.call = call
     context.outlines = [(tensor.shape, tensor.dtype) for tensor in tensors]
-    # The backward sees an input as it was before the call, and an output as it is after.
-    values = dict(zip(call.written, results, strict=True))
-    values |= zip(_input_names(call.callee.spec), tensors, strict=False)
-    context.kept = [name for name in call.callee.backward.keywords if name in values] if call.callee.backward else []
-    context.save_for_backward(*(values[name] for name in context.kept))
+    if backward := call.callee.backward:
+        # The backward sees an input as it was before the call, and an output as it is after.
+        values = dict(zip(call.written, results, strict=True))
+        values.update(zip(backward.inputs, tensors, strict=False))
+        context.save_for_backward(*[values[name] for name in backward.kept])
 
 
 def _backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
     call: _Call = context.call
-    spec, backward = call.callee.spec, call.callee.backward
+    backward = call.callee.backward
     outlines = dict(zip(call.passed, context.outlines, strict=True))
-    needs = frozenset(name for name, needed in zip(call.passed, context.needs_input_grad[1:], strict=True) if needed)
+    needs = frozenset(itertools.compress(call.passed, context.needs_input_grad[1:]))
     gradients = [_with_memory(gradient) if gradient.is_floating_point() else None for gradient in incoming]
     if backward is None:
-        floats = [gradient for gradient in gradients if gradient is not None]
-        outgoing = {name: torch.ops.portkit.missing_backward(floats, spec.name, *outlines[name]) for name in needs}
+        floats, kernel = [gradient for gradient in gradients if gradient is not None], call.callee.spec.name
+        outgoing = {name: torch.ops.portkit.missing_backward(floats, kernel, *outlines[name]) for name in needs}
     else:
-        values = call.scalars | dict(zip(context.kept, context.saved_tensors, strict=True))
-        device = incoming[0].device.type
-        with contextlib.ExitStack() as settings:
-            settings.callback(FORWARD_CHOICES.reset, FORWARD_CHOICES.set(call.callee.choices))
-            if is_autocast(device):
-                settings.enter_context(torch.autocast(device, enabled=False))
-            result = backward(gradients, values, needs)
-        outgoing = backward.by_input(
-            result, [name for name in _input_names(spec) if outlines[name][1].is_floating_point]
-        )
+        values = call.scalars | dict(zip(backward.kept, context.saved_tensors, strict=True))
+        before = FORWARD_CHOICES.set(call.callee.choices)
+        try:
+            if torch._C._is_any_autocast_enabled() and is_autocast(device := incoming[0].device.type):
+                with torch.autocast(device, enabled=False):
+                    result = backward(gradients, values, needs)
+            else:
+                result = backward(gradients, values, needs)
+        finally:
+            FORWARD_CHOICES.reset(before)
+        outgoing = backward.by_input(result, [name for name in backward.inputs if outlines[name][1].is_floating_point])
         for name in needs:
             _check_gradient(backward, name, outgoing[name], outlines[name][0])
-    return None, *(outgoing[name] if name in needs else None for name in call.passed)
+    return None, *[outgoing[name] if name in needs else None for name in call.passed]
 
 
 def _refuse_tangents(context: Any, *tangents: Any) -> None:
     raise UnsupportedError(f"{context.call.callee.spec.name} has no forward-mode derivative", "use reverse mode")
-
-
-def _input_names(spec: Spec) -> list[str]:
-    return [tensor.name for tensor in spec.tensors if tensor.role != "output"]
 
 
 def _with_memory(gradient: Any) -> Any:
@@ -165,6 +167,21 @@ class _Recorded(_Function):  # type: ignore[misc]
         results = _forward(*inputs)
         _keep(context, inputs, results)
         return results
+
+    backward = staticmethod(_backward)
+    jvp = staticmethod(_refuse_tangents)
+
+
+class _Usual(_Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, *inputs: Any) -> Any:
+        call: _Call = inputs[0]
+        try:
+            result = call.callee.launch(inputs[1:], call.scalars)
+        except NotPlain:
+            result = call.run(call.callee, Arguments(dict(zip(call.passed, inputs[1:], strict=True)), call.scalars))
+        _keep(context, inputs, result if len(call.written) > 1 else (result,))
+        return result
 
     backward = staticmethod(_backward)
     jvp = staticmethod(_refuse_tangents)
