@@ -118,6 +118,8 @@ class Run:
     losses: list[float]
     # The median after the warm-up, for forward, backward and the optimiser together.
     step_milliseconds: float
+    # How long Python took to queue that work. Where this is about as long, the GPU is waiting for the host.
+    queue_milliseconds: float
 
     def distance(self, other: "Run") -> float:
         """NaN if a loss is."""
@@ -138,7 +140,7 @@ def train(operations: str, size: Size, device: str, dtype: str, steps: int, comp
         model = Llama(size, OPERATIONS[operations])
     optimizer = torch.optim.AdamW(model.parameters(), size.learning_rate, fused=True)
     forward = torch.compile(model, fullgraph=True) if compiled else model
-    losses, seconds = [], []
+    losses, queued, seconds = [], [], []
     for text in batches(size, steps).to(device):
         started = time.perf_counter()
         with torch.autocast(device, torch.bfloat16, enabled=dtype == "bf16"):
@@ -146,11 +148,12 @@ def train(operations: str, size: Size, device: str, dtype: str, steps: int, comp
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
+        queued.append(time.perf_counter() - started)
         # Reading it waits for the whole step.
         losses.append(loss.item())
         seconds.append(time.perf_counter() - started)
     name = f"{operations} {'compiled' if compiled else 'eager'}"
-    return Run(name, losses, statistics.median(seconds[WARM_UP_STEPS:]) * 1e3)
+    return Run(name, losses, *(statistics.median(times[WARM_UP_STEPS:]) * 1e3 for times in (seconds, queued)))
 
 
 @click.command(help=__doc__)
@@ -173,6 +176,7 @@ def main(size: str | None, dtype: str, steps: int, also_compiled: bool, as_json:
         rows += [(step + 1, *(f"{run.losses[step]:.5f}" for run in runs)) for step in range(steps)]
         rows.append(("furthest from eager", *(f"{run.distance(runs[0]):.1e}" for run in runs)))
         rows.append(("ms a step", *(f"{run.step_milliseconds:.2f}" for run in runs)))
+        rows.append(("ms to queue it", *(f"{run.queue_milliseconds:.2f}" for run in runs)))
         click.echo(f"{chosen}\n{dtype} on {where}, torch {torch.__version__}")
         click.echo("\n".join("".join(f"{cell:>20}" for cell in row) for row in rows))
         click.echo(f"The loss curves {'agree to' if agree else 'DIFFER by more than'} {TOLERANCES[dtype]:.0e}.")
