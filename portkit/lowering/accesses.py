@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import boolean, u32
+from portkit.ir.dtypes import bf16, boolean, u32
 from portkit.ir.layouts import Layout
 from portkit.lowering.context import Context, PackedRegisters, Registers
 from portkit.lowering.cursors import Cursor, is_owner
@@ -116,8 +116,10 @@ def load(
     pointer, vector_bytes = ctx.parameters.pointer(access.tensor), split.width * value.dtype.bytes
     moves = _VectorAccess(ctx, access, value.axes, layout, split)
     only_read = value not in ctx.layouts.staged and not ctx.layouts.converted.get(value)
-    if only_read and not split.whole and value.dtype.bytes < u32.bytes <= vector_bytes:
-        # Narrow elements that are set on two paths would otherwise take a register each.
+    # Narrow elements that are set on two paths would otherwise take a register each. And on NVIDIA the upper bf16 of a
+    # word widens in one instruction, where one of an array takes two.
+    wants_words = not split.whole or (value.dtype == bf16 and ctx.profile.vendor == "nvidia" and not ctx.survey.dots)
+    if only_read and wants_words and value.dtype.bytes < u32.bytes <= vector_bytes:
         words = ctx.code.array(name, u32, layout.size * value.dtype.bytes // u32.bytes)
         target: Registers = PackedRegisters(words, layout, value.dtype)
     else:

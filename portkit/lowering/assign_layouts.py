@@ -230,8 +230,10 @@ class _Assigner:
     def store_layout(self, store: ir.Store) -> Layout:
         if layout := self.tiling.stored_by_engine.get(store.tensor):
             return layout
-        spans = self.tiling.shape(store.value.axes) == self.tiling.shape(store.axes)
-        preference = self.preferences.get(store.value) if spans else None
+        shape = self.tiling.shape(store.axes)
+        # A scatter of one number, as in counting, has only its indices to go by.
+        deciding = (store.value,) if store.value.axes or self.fastest(store) is not None else store.indices
+        preference = self.strongest(tuple(one for one in deciding if self.tiling.shape(one.axes) == shape))
         if not preference or not self.coalesces(preference.layout, store, store.axes):
             return self.coalesced(store, store.axes)
         dim = self.fastest(store)

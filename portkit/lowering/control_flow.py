@@ -39,8 +39,7 @@ class CellWriter:
         if not (loads := tensor_rings.loop_invariant_loads(ctx) if has_producer else []):
             self.block(body)
             return
-        size = sum(math.prod(ctx.tiling.shape(load.axes)) * load.dtype.bytes for load in loads)
-        ring = self.tensor_rings[None] = TensorRing(ctx, loads, 2 if size <= _MOST_DOUBLED_BYTES else 1)
+        ring = self.tensor_rings[None] = TensorRing(ctx, loads, _slots_for_invariants(ctx, loads))
         end = 1 + max(
             place
             for place, statement in enumerate(body)
@@ -149,7 +148,8 @@ class CellWriter:
         by_engine = loads_ahead(ctx, bounds, tensor_rings.can_copy) if self._producer_can_follow() else []
         by_threads, overlap = ThreadRings(ctx, bounds, by_engine), None
         if by_engine:
-            ring = self.tensor_rings[loop.index] = TensorRing(ctx, by_engine, ctx.tiling.stages)
+            stages = _slots_for_invariants(ctx, by_engine) if _multiplies_further_in(loop) else ctx.tiling.stages
+            ring = self.tensor_rings[loop.index] = TensorRing(ctx, by_engine, stages)
             overlap = plan_overlap(ctx, loop, ring)
         is_entered: Expr = TRUE
         remaining = bounds
@@ -191,6 +191,17 @@ class CellWriter:
             and len(loops) == len(self._enclosing)
             and producer_needs(ctx, [bound for loop in loops for bound in (loop.start, loop.stop)]) is not None
         )
+
+
+def _slots_for_invariants(ctx: Context, loads: Sequence[ir.Value]) -> int:
+    size = sum(math.prod(ctx.tiling.shape(load.axes)) * load.dtype.bytes for load in loads)
+    return 2 if size <= _MOST_DOUBLED_BYTES else 1
+
+
+def _multiplies_further_in(loop: ir.Loop) -> bool:
+    """Whether it has an inner loop of products, whose ring has more use for the memory than its own."""
+    inner = ir.walk(tuple(statement for statement in loop.body if isinstance(statement, ir.Loop)))
+    return any(isinstance(let, ir.Let) and isinstance(let.expression, ir.Dot) for let in inner)
 
 
 def write_producer(ctx: Context, rings: Rings) -> None:

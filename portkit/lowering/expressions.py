@@ -97,7 +97,7 @@ _COMMUTATIVE = ("add", "xor", "or", "mul")
 
 
 def carrier(known: Range) -> DType:
-    return i32 if known.fits_i32 else i64
+    return i32 if _fits(known, i32) else i64
 
 
 def lift(number: Expr | int) -> Expr:

@@ -11,6 +11,8 @@ from portkit.lowering.definitions import define
 from portkit.lowering.expressions import Expr, assume, compare, lift
 from portkit.variant import Range
 
+_UNROLLED_STEPS, _MOST_UNROLLED_BYTES = 4, 96
+
 
 @dataclass(frozen=True)
 class Bounds:
@@ -40,7 +42,8 @@ class Bounds:
 
     @contextmanager
     def run(self, ctx: Context) -> Iterator[Expr]:
-        with ctx.code.loop(self.loop.index.name or "index", self.start, self.stop, lift(self.step)) as position:
+        name, unroll = self.loop.index.name or "index", _is_worth_unrolling(ctx, self.loop) and _UNROLLED_STEPS
+        with ctx.code.loop(name, self.start, self.stop, lift(self.step), unroll=unroll) as position:
             ctx.enter(self.loop.index, position, self.stop)
             yield position
 
@@ -51,6 +54,24 @@ class Bounds:
         with ctx.code.when(compare("lt", position, self.stop)):
             later.enter(index, ctx.code.let(f"{index.name}_ahead", assume(position, self.positions)), self.stop)
             yield later
+
+
+def _is_worth_unrolling(ctx: Context, loop: ir.Loop) -> bool:
+    """A `range` of light elementwise steps would otherwise wait for memory once in each."""
+    if ctx.profile.vendor != "nvidia" or ctx.survey.dots or not isinstance(loop.index, ir.Value):
+        return False
+    lets = [statement for statement in loop.body if isinstance(statement, ir.Let)]
+    loaded = sum(
+        layout.size * let.result.dtype.bytes
+        for let in lets
+        if isinstance(let.expression, ir.Load)
+        for layout in ctx.layouts.computed.get(let.result, ())
+    )
+    return (
+        0 < loaded <= _MOST_UNROLLED_BYTES
+        and all(isinstance(statement, ir.Let | ir.Store) for statement in loop.body)
+        and not any(isinstance(let.expression, ir.Reduce | ir.Scan) for let in lets)
+    )
 
 
 def feeding(ctx: Context, loop: ir.Loop, value: ir.Value) -> list[ir.Let] | None:
