@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from portkit.ir import nodes as ir
 from portkit.ir.layouts import Layout
-from portkit.passes.dot_tiles import SMALLEST_DOT_TILE, DotNeeds
+from portkit.passes.dot_tiles import SHALLOW, SMALLEST_DOT_TILE, DotNeeds
 from portkit.passes.ranges import formula_range, next_power_of_two
 from portkit.passes.shift_origins import Anchor, find_anchors
 from portkit.passes.survey import Survey
-from portkit.passes.traffic import VECTOR_ELEMENTS, Traffic
+from portkit.passes.traffic import RAGGED_TILE, VECTOR_ELEMENTS, Traffic
 from portkit.profiles.model import Profile
 from portkit.schedule import Schedule
 from portkit.variant import Variant
@@ -88,16 +88,26 @@ class _Chooser:
         self._grow_other_axes(self.traffic.tile_elements(is_serial=self._is_serial) >> self.pressure)
         self.sizes |= {frame: self.sizes[loop] for frame, loop in framed.items()}
         warps = self.schedule.warps or min(self._warps(), self.profile.max_threads // self.profile.lanes)
+        resident = self._fit_blocks(warps) if self.profile.vendor == "nvidia" else None
         return Tiling(
             self.sizes,
             frozenset(self.streamed),
             warps,
-            self.schedule.stages or self.needs.stages(),
+            self.schedule.stages or self.needs.stages(resident or 1),
             self.schedule.prefetch or 0,
             shifted,
             self._cluster(warps),
-            self.schedule.resident if self.profile.vendor == "nvidia" else None,
+            resident,
         )
+
+    def _fit_blocks(self, warps: int) -> int | None:
+        """How many blocks are to share a multiprocessor, with the tiles made small enough for that."""
+        is_open = self.schedule.resident in (None, 2) and warps == self.profile.defaults.dot_warps
+        if not (is_open and self._blocks() >= 2 * self.profile.units and (link := self.needs.shallow_link())):
+            return self.schedule.resident
+        if self._is_free(link):
+            self.sizes[link] = min(self.sizes[link], SHALLOW)
+        return 2 if self.sizes[link] == SHALLOW else self.schedule.resident
 
     def _warps(self) -> int:
         if self.survey.dots:
@@ -174,7 +184,7 @@ class _Chooser:
         return {}
 
     def _bound(self, axis: ir.Axis | ir.Value) -> int:
-        return min((formula_range(size, self.variant).high for size in self.survey.ceilings(axis)), default=_UNBOUNDED)
+        return min((formula_range(size, self.variant).high for size in self.survey.lengths(axis)), default=_UNBOUNDED)
 
     def _largest(self, axis: ir.Axis) -> int:
         longest = next_power_of_two(self._bound(axis))
@@ -235,11 +245,12 @@ class _Chooser:
 
     def _grow_other_axes(self, budget: int) -> None:
         free = [axis for axis in reversed(self.axes) if self._is_free(axis) and axis not in self.dot_axes]
-        along_memory = self.traffic.axes_along_memory
+        ragged = [axis for axis in free if axis in self.traffic.ragged_axes]
+        free, along_memory = [axis for axis in free if axis not in ragged], self.traffic.axes_along_memory
         contiguous = [axis for axis in free if axis in along_memory]
         across = [axis for axis in free if axis not in along_memory]
         row = self.traffic.row_elements()
-        for axes, cap in ((contiguous, row), (across, row), (free, _UNBOUNDED)):
+        for axes, cap in ((ragged, RAGGED_TILE), (contiguous, row), (across, row), (free, _UNBOUNDED)):
             grew = True
             while grew:
                 grew = False
@@ -248,6 +259,9 @@ class _Chooser:
                     starves = axis in self.grid_axes and self._blocks() < 8 * self.profile.units
                     if not (self._is_serial and starves and self.sizes[axis] >= floor):
                         grew |= self._double(axis, cap, budget)
+        # Only where the rows are too few to fill a block.
+        while any(self._double(axis, _UNBOUNDED, budget // 8) for axis in ragged):
+            pass
 
     def _double(self, axis: ir.Axis, cap: int, budget: int) -> bool:
         if self.sizes[axis] >= min(cap, self._largest(axis), budget):

@@ -7,10 +7,10 @@ from portkit.ir import nodes as ir
 from portkit.passes.survey import Survey
 from portkit.profiles.model import Profile
 
-SMALLEST_DOT_TILE = 16
+SMALLEST_DOT_TILE, SHALLOW = 16, 64
 _SCALAR_DOT_TILE = (64, 64, 16)
 _MOST_STAGES = 8
-_STREAMING_STAGES, _STREAMING_STAGE_BYTES, _LONGEST_STREAMING_ROW_BYTES = 3, 40 * 1024, 512
+_STREAMING_STAGES, _STREAMING_STAGE_BYTES, _LONGEST_STREAMING_ROW_BYTES = 2, 40 * 1024, 512
 _MOST_RANDOM_ELEMENTS = 4096
 _MOST_FOR_ONE_WARP = 1024
 
@@ -49,11 +49,12 @@ class DotNeeds:
         ]
         # Where shared memory is small, two slots fill it, and only the operands that cannot stay in registers count.
         self._is_tight = profile.vendor == "amd" and bool(profile.instructions) and not powers_of_two
-        self.operands = [
-            side
+        roots = (
+            survey.untransposed(side)[0]
             for value, dot in survey.dots.items()
             for side in (dot.left, dot.right)[self._is_tight and self._is_left_held(value) :]
-        ]
+        )
+        self.operands = list(dict.fromkeys(roots))
 
     def largest_tile(self, dot: ir.Dot) -> tuple[int, int, int]:
         """(m, n, k). Every dtype gets the same bytes of depth."""
@@ -66,9 +67,11 @@ class DotNeeds:
     def accumulator_room(self) -> int:
         """In elements, for all of them together."""
         room = max(m * n for m, n, _ in map(self.largest_tile, self._dots))
-        draws = (one for one in self._survey.definitions.values() if isinstance(one, ir.Elementwise))
+        if self._has_warp_groups() and len(self._dots) > 2 and self._survey.has_chained_dots():
+            # Such products need two warp groups to hide their elementwise work, which is worth nearly every register.
+            room = room * 3 // 2
         # The code for a random number is long, and is written out for each of a thread's elements.
-        return min(room, _MOST_RANDOM_ELEMENTS) if any(one.operation == "uniform" for one in draws) else room
+        return min(room, _MOST_RANDOM_ELEMENTS << self._has_warp_groups()) if self._draws() else room
 
     def operand_bytes(self) -> int:
         return sum(self._elements(side.axes) * side.dtype.bytes for side in self.operands)
@@ -82,7 +85,22 @@ class DotNeeds:
     def fewest_blocks(self) -> int:
         return self._profile.units * 3 // 4
 
-    def stages(self) -> int:
+    def shallow_link(self) -> ir.Axis | None:
+        """The axis between two shallow chained products, if a tile of SHALLOW on it leaves half the registers free.
+
+        Their time goes to the elementwise work between them, whose latency four warp groups hide better than two.
+        """
+        survey = self._survey
+        if (len(self._dots), len(survey.loops)) != (2, 1) or not (
+            survey.has_chained_dots() and self._has_warp_groups()
+        ):
+            return None
+        (rows, depth), (link, columns) = self._dots[0].left.axes, self._dots[1].right.axes
+        tiles = (value for value, one in survey.definitions.items() if isinstance(one, ir.Load) and link in value.axes)
+        is_shallow = max(self._sizes[depth], self._sizes[columns]) <= SHALLOW and self._sizes[rows] == 2 * SHALLOW
+        return link if is_shallow and all(tile in self.operands for tile in tiles) else None
+
+    def stages(self, resident: int) -> int:
         """With a copy engine, a stage costs only its memory, and small tiles need many to cover the latency."""
         usual = self._profile.defaults.stages
         if self._powers_of_two or "tensor_copy" not in self._profile.features or not self._dots:
@@ -91,11 +109,12 @@ class DotNeeds:
             return _STREAMING_STAGES
         if any(self.largest_tile(dot) == _SCALAR_DOT_TILE for dot in self._dots):
             return usual
-        return max(usual, min(self._profile.shared_bytes // self.operand_bytes(), _MOST_STAGES))
+        return max(usual, min(self._profile.shared_bytes // resident // self.operand_bytes(), _MOST_STAGES))
 
     def warps(self) -> int:
         defaults = self._profile.defaults
         full = defaults.dot_tile[0] * defaults.dot_tile[1]
+        full = self.accumulator_room() if self._draws() and self._has_warp_groups() else full
         share = -(-defaults.dot_warps * sum(map(self._elements, self.accumulators)) // full)
         warps = min(max(1 << (share - 1).bit_length(), defaults.warps), defaults.dot_warps)
         if self._survey.has_chained_dots() and not any(one.loads_blocks for one in self._profile.instructions):
@@ -111,6 +130,17 @@ class DotNeeds:
             return False
         rows, depth = (self._sizes[axis] for axis in self._dots[0].left.axes)
         return rows <= SMALLEST_DOT_TILE and depth * self._dots[0].left.dtype.bytes <= _LONGEST_STREAMING_ROW_BYTES
+
+    def _has_warp_groups(self) -> bool:
+        """Whether the products read shared memory themselves, which leaves the registers to their results."""
+        return not self._powers_of_two and all(
+            any(one.right_layout is None for one in self._profile.instructions_for(dot.left.dtype, dot.precision))
+            for dot in self._dots
+        )
+
+    def _draws(self) -> bool:
+        expressions = self._survey.definitions.values()
+        return any(isinstance(one, ir.Elementwise) and one.operation == "uniform" for one in expressions)
 
     def _is_short(self) -> bool:
         return max(map(self._elements, self.accumulators)) <= _MOST_FOR_ONE_WARP

@@ -78,6 +78,18 @@ class Survey:
         loop = self.loops.get(index)
         return self._upper_bounds(loop.stop) if loop and loop.step > 0 else set()
 
+    def lengths(self, index: ir.Axis | ir.Value) -> set[Formula]:
+        """Formulas that no loop over `index` is longer than: its ceilings, and any `n` in a stop of `start + n`."""
+        found, loop = self.ceilings(index), self.loops.get(index)
+        pending = [loop.stop] if loop else []
+        while loop and pending:
+            match self.definitions.get(pending.pop()):
+                case ir.Elementwise("minimum", operands):
+                    pending += operands
+                case ir.Elementwise("add", (first, length)) if first is loop.start:
+                    found |= self._upper_bounds(length)
+        return found
+
     def _upper_bounds(self, value: ir.Value) -> set[Formula]:
         match self.definitions.get(value):
             case ir.Host(formula):

@@ -13,6 +13,10 @@ _LEAST_BLOCK_BYTES, _LEAST_BLOCK_ELEMENTS = 3072, 512
 # A row of a tile is long enough at 1024 elements: past that, more rows spare the warps a joint reduction.
 _ROW_ELEMENTS, _STENCIL_ROW_ELEMENTS = 1024, 128
 _SCATTERED_ELEMENTS = 8192
+# Along rows of different lengths, a short tile wastes the least. This is one sector of 32-bit elements.
+RAGGED_TILE = 8
+_COSTLY_OPERATIONS = frozenset(("div", "sqrt", "pow", "exp", "log", "tanh", "sigmoid", "erf", "sin", "cos", "uniform"))
+_REPEATING_ROW_ELEMENTS = 256
 
 
 class Traffic:
@@ -27,6 +31,14 @@ class Traffic:
             for access, axes in self._main
             if (dim := survey.contiguous_dim(access, variant.tensor(access.tensor).contiguous)) is not None
         }
+        # Loops that run as far as the longest of a tile's rows, as a sparse matrix's do.
+        self.ragged_axes = {
+            index
+            for index, loop in survey.loops.items()
+            if isinstance(index, ir.LoopAxis)
+            and index not in self.axes_along_memory
+            and any(isinstance(survey.definitions.get(one), ir.Reduce) for one in survey.sources(loop.stop))
+        }
 
     def tile_elements(self, *, is_serial: bool) -> int:
         usual = self._profile.defaults.tile_elements
@@ -35,17 +47,24 @@ class Traffic:
         if not self._streams_through(is_serial):
             return usual
         moved = sum(access.tensor.dtype.bytes for access, _ in self._main)
-        least = 2 * _LEAST_BLOCK_ELEMENTS if self._shares_rows() else _LEAST_BLOCK_ELEMENTS
+        least = 2 * _LEAST_BLOCK_ELEMENTS if self._shares_rows() or self._repeats_work() else _LEAST_BLOCK_ELEMENTS
         return min(max(next_power_of_two(_LEAST_BLOCK_BYTES // moved), least), usual)
 
     def row_elements(self) -> int:
-        return _STENCIL_ROW_ELEMENTS if self._shares_rows() else _ROW_ELEMENTS
+        if self._shares_rows():
+            return _STENCIL_ROW_ELEMENTS
+        return _REPEATING_ROW_ELEMENTS if self._repeats_work() else _ROW_ELEMENTS
 
     def warps(self, elements: int, *, is_serial: bool) -> int:
         lanes, usual = self._profile.lanes, self._profile.defaults.warps
         full = next_power_of_two(elements // (lanes * _ELEMENTS_PER_THREAD))
         if self._scatters():
             wanted = max(2 * full, usual)
+        elif self.ragged_axes:
+            # Each load waits for the one before it, so only more threads keep the memory busy.
+            wanted = max(4 * full, usual)
+        elif self._repeats_work() and not is_serial:
+            wanted = full
         elif self._carries_a_row():
             wanted = max(full, min(2 * full, 2 * usual), usual)
         else:
@@ -70,6 +89,22 @@ class Traffic:
         carried = (axis for loop in self._survey.loops.values() for c in loop.carries for axis in c.inside.axes)
         is_wide = any(isinstance(axis, ir.WholeAxis) and axis != ir.UNIT for axis in carried)
         return self._profile.vendor == "nvidia" and is_wide
+
+    def _repeats_work(self) -> bool:
+        """Whether something costly is worked out for each column, which a thread that has several rows does once."""
+        spans = [
+            set(value.axes) - {ir.UNIT}
+            for value, one in self._survey.definitions.items()
+            if isinstance(one, ir.Elementwise) and one.operation in _COSTLY_OPERATIONS
+        ]
+        has_rows = any(set(axes) - {ir.UNIT} > self.axes_along_memory for _, axes in self._main)
+        is_tiled = self.axes_along_memory <= set(self._survey.grid.indices)
+        return (
+            has_rows
+            and is_tiled
+            and self._streams_through(bool(self._survey.loops))
+            and self.axes_along_memory in spans
+        )
 
     def _shares_rows(self) -> bool:
         """Whether neighbouring rows load the same elements, as in a stencil."""
