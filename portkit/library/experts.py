@@ -8,23 +8,28 @@ import portkit as pk
 from portkit import Tensor
 from portkit.ir.operations import Array
 from portkit.library.inputs import Arguments, normal, run_starts
-from portkit.library.parts import find_runs, silu
+from portkit.library.parts import cut_runs, silu
 
 
 @pk.kernel("tokens k, experts n k, experts n k, experts+1:i32 -> tokens n")
-def grouped_swiglu(x: Tensor, gate: Tensor, up: Tensor, starts: Tensor, out: Tensor) -> None:
-    """`silu(x @ gate[e].T) * (x @ up[e].T)` for tokens sorted by expert e. `starts` ascends from 0 to `tokens`."""
+def grouped_swiglu(
+    x: Tensor, gate: Tensor, up: Tensor, starts: Tensor, out: Tensor, *, span: pk.Const[int] = 128
+) -> None:
+    """`silu(x @ gate[e].T) * (x @ up[e].T)` for tokens sorted by expert e. `starts` ascends from 0 to `tokens`.
+
+    Each `span` tokens of an expert are worked on apart, which changes nothing in the result.
+    """
     tokens, depth = x.shape
-    expert_of = find_runs(starts, tokens)
-    for block, j in pk.grid(*out.shape):
-        for e in range(expert_of[block.start], expert_of[block.stop - 1] + 1):
-            for i in pk.tiles(max(block.start, starts[e]), min(block.stop, starts[e + 1])):
-                gated, raised = pk.zeros(i, j), pk.zeros(i, j)
-                for k in pk.tiles(depth):
-                    rows = x[i, k]
-                    gated = pk.dot(rows, gate[e, j, k].T, gated)
-                    raised = pk.dot(rows, up[e, j, k].T, raised)
-                out[i, j] = silu(gated) * raised
+    pieces = cut_runs(starts, tokens, span)
+    for piece, j in pk.grid(pk.each(pieces.shape[0]), out.shape[1]):
+        e, first = pieces[piece, 0], max(pieces[piece, 1], 0)
+        for i in pk.tiles(first, min(first + span, pieces[piece, 2], tokens)):
+            gated, raised = pk.zeros(i, j), pk.zeros(i, j)
+            for k in pk.tiles(depth):
+                rows = x[i, k]
+                gated = pk.dot(rows, gate[e, j, k].T, gated)
+                raised = pk.dot(rows, up[e, j, k].T, raised)
+            out[i, j] = silu(gated) * raised
 
 
 def _grouped_swiglu(x: Array, gate: Array, up: Array, starts: Array) -> Array:

@@ -60,3 +60,21 @@ def find_runs(starts: Tensor, count: int) -> Tensor:
     for item in pk.grid(count):
         run_of[item] = pk.sum(starts[None, 1:] <= item.index[:, None], axis=1)
     return run_of
+
+
+@pk.inline
+def cut_runs(starts: Tensor, count: int, span: int) -> Tensor:
+    """Cuts each run of `count` items into pieces of `span`, from its own start. A run may also get one empty piece.
+
+    A row of the result holds a piece's run, its first item and the run's end.
+    """
+    pk.require(span > 0)
+    runs = starts.shape[0] - 1
+    pieces: Tensor = pk.scratch((count // span + runs, 3), pk.i32)
+    for piece in pk.grid(pieces.shape[0]):
+        # Run r has the pieces from `starts[r] // span + r`, which leaves it enough and takes no running sum.
+        run = pk.sum(starts[None, 1:] // span + pk.arange(runs) < piece.index[:, None], axis=1)
+        start = starts[run]
+        pieces[piece, 0], pieces[piece, 2] = run, starts[run + 1]
+        pieces[piece, 1] = start + (piece.index - run - start // span) * span
+    return pieces

@@ -15,10 +15,10 @@ def spmv(values: Tensor, columns: Tensor, starts: Tensor, x: Tensor, out: Tensor
         first, end = starts[r], starts[r + 1]
         total = pk.zeros(r)
         for k in pk.tiles(pk.max(end - first)):
-            entry = first[:, None] + k.index
+            step = k.index.to(pk.i32)
+            inside = step < (end - first)[:, None]
             # Past a row's end the index is out of range, so nothing is read.
-            inside = entry < end[:, None]
-            entry = pk.where(inside, entry, -1)
+            entry = pk.where(inside, first[:, None] + step, -1)
             total += pk.sum(pk.where(inside, values[entry] * x[columns[entry]], 0), axis=1)
         out[r] = total
 

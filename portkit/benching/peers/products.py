@@ -60,7 +60,7 @@ def _every_nibble(packed: Any, **_: Any) -> dict[str, Any]:
     return {"packed": torch.empty_like(packed).random_(256, generator=generator)}
 
 
-def grouped_swiglu(x: Any, gate: Any, up: Any, starts: Any) -> Any:
+def grouped_swiglu(x: Any, gate: Any, up: Any, starts: Any, span: int) -> Any:
     runs = enumerate(x[first:end] for first, end in itertools.pairwise(starts.tolist()))
     return torch.cat([functional.silu(rows @ gate[e].T) * (rows @ up[e].T) for e, rows in runs])
 
@@ -70,12 +70,12 @@ def _swiglu_of_halves(both: Any) -> Any:
     return functional.silu(gated) * raised
 
 
-def _grouped_mm(x: Any, gate: Any, up: Any, starts: Any) -> Call:
+def _grouped_mm(x: Any, gate: Any, up: Any, starts: Any, span: int) -> Call:
     weights, ends, finish = torch.cat([gate, up], 1).mT, starts[1:].clone(), torch_compile(_swiglu_of_halves)
     return lambda: finish(torch._grouped_mm(x, weights, ends))
 
 
-def _for_each_expert(x: Any, gate: Any, up: Any, starts: Any) -> Call:
+def _for_each_expert(x: Any, gate: Any, up: Any, starts: Any, span: int) -> Call:
     """The host knows the runs beforehand, which a real router would not allow."""
     weights, finish = torch.cat([gate, up], 1).mT, torch_compile(_swiglu_of_halves)
     runs, both = [slice(*run) for run in itertools.pairwise(starts.tolist())], x.new_empty(len(x), weights.shape[2])
