@@ -79,8 +79,10 @@ def run(workloads, targets, folder, seconds, at_once, on_gpu):
     benchmarks, results = [Benchmark(one.source, one, targets) for one in workloads], []
     folder.mkdir(parents=True, exist_ok=True)
     with Session(on_gpu) as session:
-        machine = session.machine()
+        machine = None
         for result in session.run_together(benchmarks, seconds, at_once):
+            # Not sooner, or the other processes would start only once this one had loaded torch.
+            machine = machine or session.machine()
             results.append(result)
             page = table(machine, workloads, results)
             (folder / "workloads.md").write_text(page, encoding="utf-8")

@@ -137,13 +137,10 @@ def _backward(forward: Way, dout: Any, q: Any, k: Any, v: Any, out: Any, scale: 
     leaves = {"q": q.detach().requires_grad_(), "k": k.detach().requires_grad_(), "v": v.detach().requires_grad_()}
     # A compiled backward pass that reuses its saved tensors' memory could run only once.
     with torch._functorch.config.patch(donated_buffer=False):
-        call = functools.partial(
-            torch.autograd.grad,
-            forward(**leaves, scale=scale, causal=causal)(),
-            [*leaves.values()],
-            dout,
-            retain_graph=True,
-        )
+        result = forward(**leaves, scale=scale, causal=causal)()
+        # The gradients depend on how the forward pass rounded, so every contender starts from the same result.
+        result.data.copy_(out)
+        call = functools.partial(torch.autograd.grad, result, [*leaves.values()], dout, retain_graph=True)
         call()
     return call
 
@@ -196,6 +193,7 @@ PEERS = {
         varlen_attention,
         {FLASH: [_flash_varlen], CUDNN: [_cudnn_varlen], FLEX: [_flex_varlen]},
         lambda q, starts, **_: {"starts": uneven_starts(starts, len(q))},
+        uncaptured=[CUDNN],
     ),
     "attention_backward": Peers(
         attention_backward,
