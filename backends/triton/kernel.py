@@ -110,7 +110,8 @@ class _Lowering:
                     self.values[result] = operand
                 case ir.Store():
                     indices = [self.values[index] for index in statement.indices]
-                    self.memory.store(statement, indices, self.values[statement.value])
+                    if self.for_ascend or not self.memory.count(statement, indices, self.tiling.shape(statement.axes)):
+                        self.memory.store(statement, indices, self.values[statement.value])
                 case ir.Loop():
                     self.loop(statement, spare)
                 case ir.Branch():

@@ -11,10 +11,13 @@ from portkit.backends.triton.lines import Body
 from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, repeatable, typed
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import boolean, f16, i32, i64
+from portkit.passes.ranges import formula_range, next_power_of_two
 from portkit.passes.survey import Survey
-from portkit.variant import TensorFacts, Variant
+from portkit.variant import Range, TensorFacts, Variant
 
 _LONGEST_CALL = 80
+# The time of `tl.histogram` grows with its bins, of which it wants one for each lane at least.
+_FEWEST_BINS, _MOST_BINS = 64, 1024
 
 
 def widened_tensors(program: ir.Program) -> frozenset[ir.Tensor]:
@@ -55,6 +58,25 @@ class Memory:
         barrier = ["tl.debug_barrier()"] if self.needs_barriers(store) else []
         for line in (*barrier, call, *barrier):
             self._body.add(line)
+
+    def count(self, store: ir.Store, indices: Sequence[Operand], shape: Sequence[int]) -> bool:
+        """Counts a scatter of ones within the tile first. Writes nothing, and returns False, if that would not pay."""
+        is_scatter = len(indices) == len(store.axes) == 1 and not self._survey.as_slice(store.indices[0])
+        adds_one = store.atomic_add and self._survey.definitions.get(store.value) == ir.Host(1)
+        if not (is_scatter and adds_one and store.tensor.dtype.is_integer) or self.needs_barriers(store):
+            return False
+        bins = max(next_power_of_two(formula_range(store.tensor.shape[0], self._variant).high), _FEWEST_BINS)
+        if bins > min(_MOST_BINS, shape[0] // 2):
+            return False
+        name, index = store.tensor.name, self._body.share(indices[0], f"{store.tensor.name}_index")
+        _, mask = self._locate(store, [index], store.axes)
+        sums = f"tl.histogram({index.within(Binding.ATOM)}.to(tl.int32), {bins}, mask={mask or None})"
+        totals = self._body.bind(Operand(sums, i32), f"{name}_sums")
+        address, _ = self._locate(store, [Operand(f"tl.arange(0, {bins})", i32, known=Range(0, bins - 1))], ())
+        # A bin beyond the tensor's real size has had nothing added to it.
+        added = typed(totals, store.tensor.dtype).text
+        self._body.add(f'tl.atomic_add({address}, {added}, mask={totals.text} != 0, sem="relaxed")')
+        return True
 
     def needs_barriers(self, store: ir.Store) -> bool:
         """Whether another of the cell's accesses may touch the same element, perhaps from another thread."""
