@@ -1,10 +1,15 @@
 """Ports to SYCL in this process, and builds the result as a user would."""
 
 import json
+import os
 import subprocess
+
+import pytest
 
 from portkit.backends.toolchains import sycl
 from support.porting import Ported, make_files, portkit
+
+slow = pytest.mark.skipif(not os.environ.get("PORTKIT_SLOW_SYCL"), reason="slow: set PORTKIT_SLOW_SYCL=1")
 
 
 def translate(*arguments):

@@ -78,7 +78,15 @@ class SyclDraft(PortDraft):
             is_replaced = name in self.surroundings.macros or name in self.facts.functions
             if is_replaced or self.words[token + 1] != "(" or not self.runs_on_device(token):
                 return True
-        return (name in _BUILT_IN and self.is_in_host_function(token)) or super().is_own(token)
+        return (name in _BUILT_IN and self._is_hosts_variable(token)) or super().is_own(token)
+
+    def _is_hosts_variable(self, token: int) -> bool:
+        """A function that only reads the members is the device's, even if no qualifier can be seen."""
+        function = self.outline.function_at(token)
+        if function is None or not self.is_in_host_function(token):
+            return False
+        uses = self.source.find({self.words[token]}, range(function.parameters.start, function.body.stop))
+        return any(self.words[use + 1] != "." for use in uses)
 
     def is_in_host_function(self, token: int) -> bool:
         function = self.outline.function_at(token)

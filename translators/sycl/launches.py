@@ -1,7 +1,7 @@
 """Launches, and the kernels whose address is taken."""
 
 from portkit.translators.porting.hazards import check_launch_site
-from portkit.translators.source.edits import Edit
+from portkit.translators.source.edits import Edit, Edited
 from portkit.translators.source.outline import Launch
 from portkit.translators.source.tokens import is_name
 from portkit.translators.sycl.draft import SyclDraft
@@ -113,20 +113,40 @@ def _port_address(draft: SyclDraft, mention: range) -> None:
     end = source.after_template(name + 1)
     if words[end] == "(":
         return
-    opener = source.parent[name]
+    opener, is_quoted = source.parent[name], False
     while words[opener] == "(":
         caller = words[opener - 1]
         if caller.startswith(_DESCRIBES) or caller in draft.surroundings.launch_macros:
             return
         macro = draft.surroundings.macros.get(caller)
-        if macro and {"##", "__global__"}.intersection(macro.body):
+        if macro and "__global__" in macro.body:
             return
+        is_quoted |= macro is not None and not {"#", "##"}.isdisjoint(macro.body)
         opener = source.parent[opener]
     if end == name + 1 and words[name] in draft.facts.generic_kernels:
-        if source.directive_at(name) is None:
+        if source.directive_at(name) is None and not is_quoted:
             message = f"which `{words[name]}` this is depends on a type, so SYCL has no kernel to launch by its address"
             draft.report("error", "function-pointer", name, message, "give it template arguments, or a name of its own")
         return
-    start = mention.start - (words[mention.start - 1] == "&")
-    draft.wrap(range(start, end), "pk_kernel<", ">", "launch")
+    if is_quoted:
+        _enrol_ahead(draft, range(mention.start, end))
+    else:
+        draft.wrap(range(mention.start - (words[mention.start - 1] == "&"), end), "pk_kernel<", ">", "launch")
     draft.need(_HEADER, name)
+
+
+def _enrol_ahead(draft: SyclDraft, kernel: range) -> None:
+    """For a macro's argument that must keep its spelling. It is enough that pk_kernel has seen the kernel somewhere."""
+    source, inner = draft.source, kernel.start
+    if source.directive_at(inner):
+        return
+    while (opener := source.parent[inner]) and not any(draft.words[i] == ";" for i in source.level(opener + 1)):
+        inner = opener
+    if draft.outline.function_at(inner) is None:
+        start = [*draft.outline.head(inner), inner][0]
+    else:
+        start = (opener if draft.words[opener] == "{" else source.parent[opener]) + 1
+        while start < (end := draft.outline.statement_end(start)) <= inner:
+            start = end
+    spelled = Edited(source.text, draft.edits).between(source.starts[kernel.start], source.ends[kernel[-1]])
+    draft.before(start, f"static_assert(pk_kernel<{spelled}> != nullptr); ", "launch")

@@ -7,7 +7,7 @@ from portkit.translators.sycl.declarators import ATTRIBUTES, SPACES, statement_s
 from portkit.translators.sycl.draft import SyclDraft
 from portkit.translators.sycl.tables import CORE
 
-_DROPPED = SPACES | {"__global__", "__host__", "__noinline__", "__grid_constant__", "__launch_bounds__", "__maxnreg__"}
+_DROPPED = SPACES | {"__global__", "__host__", "__noinline__", "__launch_bounds__", "__maxnreg__"}
 _ALIGN = frozenset({"__align__", "__builtin_align__"})
 _INLINE = frozenset({"__forceinline__", "__forceinline", "__inline_hint__"})
 _STAYS_IN_UNIT = frozenset({"static", "inline", "__inline__", "template", "constexpr", "friend", "virtual"}) | _INLINE

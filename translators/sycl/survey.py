@@ -1,9 +1,10 @@
 """Gathers what a unit declares, as far as SYCL's rules depend on it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 
-from portkit.translators.source.macros import reaching
+from portkit.translators.source.macros import Expansion, reaching
 from portkit.translators.source.outline import Function
 from portkit.translators.sycl.barriers import barriers_in
 from portkit.translators.sycl.declarators import ATTRIBUTES
@@ -62,6 +63,16 @@ def _spread(seeds: set[str], leads_to: Mapping[str, set[str]]) -> set[str]:
     return found
 
 
+def _declared_by_macro(draft: SyclDraft, call: int) -> Iterator[str]:
+    words = Expansion(draft.surroundings.macros).expand(draft.words[call : draft.source.partner[call + 1] + 1])
+    is_in_head = False
+    for word, following in pairwise(words):
+        is_in_head |= word == "__global__"
+        if is_in_head and following == "(" and word.isidentifier() and word not in ATTRIBUTES:
+            is_in_head = False
+            yield word
+
+
 def _survey(draft: SyclDraft) -> Facts:
     source, words, outline = draft.source, draft.words, draft.outline
     facts = survey_variables(draft)
@@ -80,9 +91,12 @@ def _survey(draft: SyclDraft) -> Facts:
     marks = {"__global__", *reaching([macros[word] for word in source.vocabulary if word in macros], {"__global__"})}
     signatures: dict[str, set[int]] = {}
     for mark in source.find(marks, source.code):
+        if words[mark + 1] == "(":
+            facts.kernels.update(_declared_by_macro(draft, mark))
+            continue
         opener = next((i for i in source.level(mark + 2) if words[i] == "(" and words[i - 1] not in ATTRIBUTES), 0)
         name = words[opener - 1]
-        if opener and words[mark + 1] != "(" and name.isidentifier():
+        if opener and name.isidentifier():
             facts.kernels.add(name)
             has_body = words[source.partner[opener] + 1] == "{" and draft.is_live(mark)
             signatures.setdefault(name, set()).update([mark] if has_body else [])

@@ -10,7 +10,7 @@ from portkit.translators.porting.tables import COMPAT, Header, Name, Provided, T
 DATA = Path(__file__).parent / "data"
 CORE = "portkit_sycl.h"
 RUNTIME = "portkit_sycl_runtime.h"
-_HIP_ONLY = re.compile(r"portkit_(?:hip\w*|min_max|runtime|cub)\.h")
+_HIP_ONLY = re.compile(r"portkit_(?:hip\w*|min_max|runtime|errors|cub)\.h")
 # Each comes after those that it includes, so the first to mention a name declares it.
 _RUNTIME_HEADERS = ("errors", "runtime", "memory", "device", "launch", "variables", "graphs", "arrays")
 _BRACES = re.compile(r"\{([^{}]*)\}")

@@ -111,6 +111,17 @@ PK_ATOMICS(_system, PK_SYSTEM_SCOPE)
 #undef PK_ATOMICS
 #undef PK_FETCH
 
+// As in CUDA, each member is atomic by itself.
+template <class = void>
+PK_DEVICE float2 atomicAdd(float2* address, float2 value) {
+  return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y)};
+}
+template <class = void>
+PK_DEVICE float4 atomicAdd(float4* address, float4 value) {
+  return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y), atomicAdd(&address->z, value.z),
+          atomicAdd(&address->w, value.w)};
+}
+
 PK_DEVICE unsigned atomicInc(unsigned* address, unsigned limit) {
   return pk_detail::atomic_update(address, __ATOMIC_RELAXED, PK_DEVICE_SCOPE,
                                   [=](unsigned old) { return old >= limit ? 0 : old + 1; });

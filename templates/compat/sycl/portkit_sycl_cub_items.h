@@ -24,8 +24,7 @@ namespace detail {
 enum class Order { blocked, striped, warp_striped };
 
 template <int Threads, int Items>
-PK_DEVICE int place(Order order, int item) {
-  const int thread = pk_detail::thread_in_block() % Threads;
+PK_DEVICE int place(Order order, int item, int thread = pk_detail::thread_in_block() % Threads) {
   return order == Order::blocked   ? thread * Items + item
          : order == Order::striped ? item * Threads + thread
                                    : warp_striped(thread, item, Items, pk_detail::lesser(Threads, 32));
@@ -35,13 +34,16 @@ template <class T, int Threads, int Items, bool IsStriped>
 struct Transfer {
   static constexpr Order order = IsStriped ? Order::striped : Order::blocked;
   using TempStorage = Empty;
+  int thread = pk_detail::thread_in_block() % Threads;
+
   Transfer() = default;
   PK_DEVICE Transfer(TempStorage&) {}
+  PK_DEVICE explicit Transfer(int thread) : thread(thread) {}
 
   template <class Input>
-  PK_DEVICE void Load(Input input, T (&items)[Items], int valid = Threads * Items) {
+  PK_DEVICE void Load(Input input, T (&items)[Items], int valid = INT_MAX) {
     for (int i = 0; i < Items; ++i) {
-      if (const int at = place<Threads, Items>(order, i); at < valid) items[i] = input[at];
+      if (const int at = place<Threads, Items>(order, i, thread); at < valid) items[i] = input[at];
     }
   }
   template <class Input, class Default>
@@ -50,9 +52,9 @@ struct Transfer {
     Load(input, items, valid);
   }
   template <class Output>
-  PK_DEVICE void Store(Output output, T (&items)[Items], int valid = Threads * Items) {
+  PK_DEVICE void Store(Output output, T (&items)[Items], int valid = INT_MAX) {
     for (int i = 0; i < Items; ++i) {
-      if (const int at = place<Threads, Items>(order, i); at < valid) output[at] = items[i];
+      if (const int at = place<Threads, Items>(order, i, thread); at < valid) output[at] = items[i];
     }
   }
 };
@@ -91,6 +93,17 @@ template <class T, int Items, WarpLoadAlgorithm Algorithm = WARP_LOAD_DIRECT, in
 using WarpLoad = detail::Transfer<T, Threads, Items, Algorithm == WARP_LOAD_STRIPED>;
 template <class T, int Items, WarpStoreAlgorithm Algorithm = WARP_STORE_DIRECT, int Threads = 32, int = 0>
 using WarpStore = detail::Transfer<T, Threads, Items, Algorithm == WARP_STORE_STRIPED>;
+
+#define PK_DIRECT(name, method, is_striped)                                            \
+  template <int Threads = 0, class Memory, class T, int Items, class... Rest>          \
+  PK_DEVICE void name(int thread, Memory memory, T (&items)[Items], Rest... rest) {    \
+    detail::Transfer<T, Threads, Items, is_striped>(thread).method(memory, items, rest...); \
+  }
+PK_DIRECT(LoadDirectBlocked, Load, false)
+PK_DIRECT(LoadDirectStriped, Load, true)
+PK_DIRECT(StoreDirectBlocked, Store, false)
+PK_DIRECT(StoreDirectStriped, Store, true)
+#undef PK_DIRECT
 
 template <class T, int X, int Items, bool = false, int Y = 1, int Z = 1, int = 0>
 class BlockExchange : public detail::Staged<T, X * Y * Z * Items> {

@@ -108,7 +108,7 @@ inline pk_deviceProp describe(const sycl::device& device) {
   is.canMapHostMemory = device.has(sycl::aspect::usm_host_allocations);
   is.managedMemory = device.has(sycl::aspect::usm_shared_allocations);
   is.concurrentManagedAccess = device.has(sycl::aspect::usm_atomic_shared_allocations);
-  is.unifiedAddressing = is.concurrentKernels = is.deviceOverlap = is.asyncEngineCount = 1;
+  is.unifiedAddressing = is.concurrentKernels = is.deviceOverlap = is.asyncEngineCount = is.memoryPoolsSupported = 1;
   return is;
 }
 

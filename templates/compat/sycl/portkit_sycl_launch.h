@@ -56,11 +56,18 @@ inline pk_error_t check(const Shape& shape) {
   return shape.shared_bytes > most_shared ? pk_errorInvalidValue : pk_success;
 }
 
-inline pk_error_t start(const Shape& shape, const std::function<void(sycl::handler&)>& command) {
+inline bool has_device_globals = false;
+
+inline pk_error_t start(const Shape& shape, bool* has_run, const std::function<void(sycl::handler&)>& command) {
   return attempt([&] {
     if (const pk_error_t error = check(shape)) return error;
-    for (const auto& prepare : std::exchange(preparations(), {})) prepare();
-    submit(shape.stream, [command](sycl::queue& queue) { return queue.submit(command); });
+    for (const auto& prepare : std::exchange(preparations(), {})) prepare(), has_device_globals = true;
+    submit(shape.stream, [command, has_run](sycl::queue& queue) {
+      sycl::event done = queue.submit(command);
+      // A first launch sets up device_globals. DPC++ frees the wrong events if another finds that half done.
+      if (has_device_globals && !std::exchange(*has_run, true)) done.wait();
+      return done;
+    });
     return pk_success;
   });
 }
@@ -68,7 +75,8 @@ inline pk_error_t start(const Shape& shape, const std::function<void(sycl::handl
 template <class Function, class... Arguments>
 pk_error_t launch(const Shape& shape, Function function, Arguments... arguments) {
   const auto body = [=] { function.get()(arguments.get()...); };
-  return start(shape, [=](sycl::handler& handler) {
+  static bool has_run = false;
+  return start(shape, &has_run, [=](sycl::handler& handler) {
     const sycl::local_accessor<char> dynamic_shared(shape.shared_bytes + dynamic_alignment, handler);
     handler.parallel_for(range_of(shape.grid, shape.block), Kernel<decltype(body)>{body, dynamic_shared});
   });
@@ -107,9 +115,10 @@ inline const bool is_enrolled = enrol<Function>(Function);
 
 inline pk_error_t launch_at(const void* address, const Shape& shape, void** arguments) {
   const auto found = launchers().find(address);
+  if (!address) return fail(pk_errorInvalidDeviceFunction);
   if (found != launchers().end()) return found->second(shape, arguments);
   fprintf(stderr, "a kernel was launched through a pointer that did not come from pk_kernel<NAME>\n");
-  return fail(pk_errorInvalidDeviceFunction);
+  fflush(nullptr), abort();
 }
 
 // What stands before <<<: one function, a pointer to one, or a name that only the arguments can resolve.

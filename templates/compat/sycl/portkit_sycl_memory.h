@@ -192,6 +192,12 @@ inline pk_error_t pk_freeAsync(void* memory, pk_stream_t stream) {
       [&] { return pk_detail::resolve(stream).is_capturing() ? pk_errorStreamCaptureUnsupported : pk_free(memory); });
 }
 
+// Freed memory goes straight back to SYCL, so the one pool has nothing to set.
+using pk_memPool_t = struct pk_memPool_st*;
+enum pk_memPoolAttr { pk_memPoolAttrReleaseThreshold = 4 };
+inline pk_error_t pk_deviceGetDefaultMemPool(pk_memPool_t* pool, int) { return *pool = nullptr, pk_success; }
+inline pk_error_t pk_memPoolSetAttribute(pk_memPool_t, pk_memPoolAttr, void*) { return pk_success; }
+
 inline pk_error_t pk_hostRegister(void* memory, size_t size, unsigned) {
   return pk_detail::attempt([&] {
     if (pk_detail::allocation_at(memory).type) return pk_errorHostMemoryAlreadyRegistered;

@@ -1,6 +1,5 @@
 """The programs of tests/compat, ported to SYCL, print what an NVIDIA H100 did. Parts that SYCL refuses are left out."""
 
-import os
 import re
 import shutil
 from pathlib import Path
@@ -8,9 +7,10 @@ from pathlib import Path
 import pytest
 from support.ptx_programs import PROGRAMS
 from support.recordings import agrees
-from support.sycl_porting import build_and_run, port_file
+from support.sycl_porting import build_and_run, port_file, slow
 
-pytestmark = pytest.mark.needs("sycl")
+# The CPU's driver takes up to minutes to compile each.
+pytestmark = [pytest.mark.needs("sycl"), slow]
 
 COMPAT = Path(__file__).parents[2] / "compat"
 # The source that is cut, and the labels of what it would have printed.
@@ -19,20 +19,12 @@ LEFT_OUT = {
         r"  run\(\"tile of (?:64|128) [^\n]*\n|#pragma nv_diag_suppress.*?with roles\", total\);",
         r"tile of (?:64|128) |cuda::(?:barrier|pipeline)",
     ),
-    "cub": (r"  using Exchange .*?WarpLoad\", digest\(\)\);", r"WarpStripedTo|BlockLoad|BlockedTo|StoreDirect"),
-    "intrinsics": (
-        r"  RECORD\(__isShared[^\n]*|__global__ void add_to.*?\n}|  cudaLaunchAttribute attribute.*total\);",
-        r"__isShared|launch with",
-    ),
+    "intrinsics": (r"  RECORD\(__isShared[^\n]*", "__isShared"),
 }
-# The CPU's driver takes up to minutes to compile each of the others.
-QUICK = {"warps"}
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (COMPAT / "recorded").glob("*.txt")))
 def test_a_port_prints_what_nvidia_printed(name, tmp_path):
-    if name not in QUICK and not os.environ.get("PORTKIT_ALL_RECORDINGS"):
-        pytest.skip("slow: set PORTKIT_ALL_RECORDINGS=1")
     cut, unprinted = LEFT_OUT.get(name, (r"\Z", r"\Z"))
     shutil.copy(COMPAT / "programs/harness.h", tmp_path)
     source = tmp_path / f"{name}.cu"
