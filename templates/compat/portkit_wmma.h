@@ -28,6 +28,14 @@ template <class T>
 using Number = std::conditional_t<std::is_same_v<T, __half>, pk_f16,
                                   std::conditional_t<std::is_same_v<T, pk_bfloat16>, pk_bf16, T>>;
 
+// NVIDIA computes an 8 x 32 tile as the transpose of a 32 x 8 one, and its elements lie in the lanes accordingly.
+template <int M, int N>
+constexpr bool is_transposed = M < N;
+
+template <class Use>
+using Transposed = std::conditional_t<std::is_same_v<Use, matrix_a>, matrix_b,
+                                      std::conditional_t<std::is_same_v<Use, matrix_b>, matrix_a, Use>>;
+
 struct Place {
   unsigned row, column;
 };
@@ -51,7 +59,10 @@ struct fragment {
     constexpr unsigned packed = is_accumulator ? 2 : pk_detail::Packing<detail::Number<T>>::count;
     const unsigned group = pk_lane_id() / 4, across = pk_lane_id() % 4 * packed + index % packed,
                    held = index % distinct / packed;
-    if constexpr (std::is_same_v<Use, matrix_b>) {
+    if constexpr (detail::is_transposed<M, N>) {
+      const detail::Place at = fragment<detail::Transposed<Use>, N, M, K, T>::place(index);
+      return {at.column, at.row};
+    } else if constexpr (std::is_same_v<Use, matrix_b>) {
       constexpr unsigned steps = K / (4 * packed);
       return {held % steps * 4 * packed + across, held / steps * 8 + group};
     } else {
@@ -106,14 +117,16 @@ PK_DEVICE void mma_sync(fragment<accumulator, M, N, K, D>& d, const fragment<mat
                         const fragment<matrix_b, M, N, K, T, LayoutB>& b, const fragment<accumulator, M, N, K, C>& c,
                         bool saturates = false) {
   using detail::Number;
-  pk_detail::Registers<Number<T>, M, K> left;
-  pk_detail::Registers<Number<T>, N, K> right;
-  pk_detail::Registers<Number<C>, M, N> addend;
-  __builtin_memcpy(&left, a.x, sizeof left);
-  __builtin_memcpy(&right, b.x, sizeof right);
+  constexpr bool swaps = detail::is_transposed<M, N>;
+  constexpr int Rows = swaps ? N : M, Columns = swaps ? M : N;
+  pk_detail::Registers<Number<T>, Rows, K> left;
+  pk_detail::Registers<Number<T>, Columns, K> right;
+  pk_detail::Registers<Number<C>, Rows, Columns> addend;
+  __builtin_memcpy(&left, swaps ? b.x : a.x, sizeof left);
+  __builtin_memcpy(&right, swaps ? a.x : b.x, sizeof right);
   __builtin_memcpy(&addend, c.x, sizeof addend);
-  const auto result =
-      pk_detail::multiply_matrices<M, N, K, Number<D>, Number<T>, Number<T>, Number<C>>(left, right, addend, saturates);
+  const auto result = pk_detail::multiply_matrices<Rows, Columns, K, Number<D>, Number<T>, Number<T>, Number<C>>(
+      left, right, addend, saturates);
   __builtin_memcpy(static_cast<void*>(d.x), &result, sizeof result);
 }
 

@@ -49,7 +49,7 @@ def test_each_name_is_declared_by_the_header_of_its_row():
     """Headers come in after those that they include, and each one's names are looked up before the next."""
     source = ""
     for number, header in enumerate(sorted(HEADERS, key=lambda header: len(closure(header)))):
-        names = {name for kind, _, name, home in ROWS if kind == "name" and home == header}
+        names = {name.partition("(")[0] for kind, _, name, home in ROWS if kind == "name" and home == header}
         names |= {f"pk_ptx_{form.function or form.opcode}" for form in instructions.FORMS if form.header == header}
         lookups = "".join(
             f"namespace n{index} {{ using {'namespace ' * (name in NAMESPACES)}::{name}; }}\n"

@@ -114,6 +114,19 @@ def test_a_second_pass_changes_nothing(tmp_path):
     assert snapshot(tmp_path / "twice") == snapshot(tmp_path / "once")
 
 
+def test_a_second_pass_over_the_idioms_changes_nothing(tmp_path):
+    assert translate(Path(__file__).parent / "idioms", "-o", tmp_path / "once").exit_code == 0
+    assert translate(tmp_path / "once", "-o", tmp_path / "twice").exit_code == 0
+    once, twice = snapshot(tmp_path / "once"), snapshot(tmp_path / "twice")
+    assert [name for name in once if name[0] != "." and once[name] != twice[name]] == []
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_comment_in_ptx_ends_with_its_line(tmp_path, newline):
+    code = '__device__ void f(int& x) {\n  asm(R"(// First.\n  neg.s32 %0, %0;)" : "+r"(x));\n}\n'
+    assert "neg" in port(tmp_path, code.replace("\n", newline).encode()).text
+
+
 def test_hip_and_nvidia_only_code_are_left_alone(tmp_path):
     files = {
         "native.cu": "#include <hip/hip_runtime.h>\n__device__ int f() { return warpSize + __shfl(1, 0); }\n",

@@ -9,10 +9,11 @@ from support.porting import make_files, port, portkit, translate
 from portkit.backends.programs import run_program
 
 pytestmark = pytest.mark.needs("hip")
-CASES = Path(__file__).parent / "cases"
+HERE = Path(__file__).parent
+PROGRAMS = [*sorted(HERE.glob("cases/*.cu")), *sorted(HERE.glob("idioms/*.cu"))]
 
 
-@pytest.mark.parametrize("case", sorted(CASES.glob("*.cu")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("case", PROGRAMS, ids=lambda path: path.stem)
 def test_port_prints_what_an_nvidia_gpu_printed(case):
     result = portkit("verify", case, "--to", "hip", "--expect", case.with_suffix(".expected"), "--json")
     report = json.loads(result.stdout)

@@ -1,8 +1,8 @@
-"""The author's operators on float2 and its kin, which CUDA leaves undefined and HIP defines element by element."""
+"""The author's overloads of what CUDA leaves undefined and HIP defines: operators on vectors, and atomics."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.tables import tables
@@ -14,6 +14,8 @@ _VECTOR = re.compile(r"(?:u?(?:char|short|int|long|longlong)|float|double)[1-4]|
 _CLASHING = frozenset({"*", "/", "+=", "-=", "*=", "/=", "++", "--"})
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "+=", "-=", "*=", "/="})
 _SCALAR = re.compile(r"float|double|u?int|unsigned|u?short|long|u?int\d+_t")
+_ATOMIC = re.compile(r"atomic(?:Add|Sub|Min|Max|Exch|CAS|And|Or|Xor)(?:_system)?")
+_NUMBER = re.compile(rf"{_SCALAR.pattern}|size_t|(?:__)?half2?|(?:__)?nv_bfloat162?")
 _PREFERRED = "PK_PREFERRED"
 _HEADER = "portkit_operators.h"
 
@@ -45,12 +47,26 @@ def prefer_own_operators(draft: HipDraft) -> None:
             continue
         name = types.pop() if len(types) == 1 else ""
         stands_for_any = function is not None and name in words[function.parameters.start : function.parameters.stop]
-        head = [i for i in draft.outline.head(token) if not function or i in function.body]
-        if head and (_VECTOR.fullmatch(name) or name in draft.shared.vector_aliases or stands_for_any):
-            start = next((i for i in head if words[i] != "["), token)
-            if words[start] != "template" and _PREFERRED not in words[start:token]:
-                draft.wrap(range(start, token), f"{_PREFERRED} ", "", "operator")
-                draft.need(_HEADER, token)
+        if _VECTOR.fullmatch(name) or name in draft.shared.vector_aliases or stands_for_any:
+            _prefer(draft, token, [i for i in draft.outline.head(token) if not function or i in function.body])
+
+
+def prefer_own_atomics(draft: HipDraft) -> None:
+    """Many programs have their own `atomicMax(float*, float)`, which would be a second definition of HIP's."""
+    source, words = draft.source, draft.words
+    for token in source.find({word for word in source.vocabulary if _ATOMIC.fullmatch(word)}, source.code):
+        parameters = source.arguments(token)
+        if not parameters or draft.outline.function_at(token) or not draft.is_ported(token):
+            continue
+        if _NUMBER.fullmatch(_type_name(draft, parameters[0])) and is_name(words[token - 1]):
+            _prefer(draft, token, draft.outline.head(token))
+
+
+def _prefer(draft: HipDraft, name: int, head: Sequence[int]) -> None:
+    start = next((i for i in head if draft.words[i] != "["), name)
+    if head and draft.words[start] not in ("template", "extern") and _PREFERRED not in draft.words[start:name]:
+        draft.wrap(range(start, name), f"{_PREFERRED} ", "", "operator")
+        draft.need(_HEADER, name)
 
 
 def forward_scalars(draft: HipDraft) -> None:

@@ -12,7 +12,8 @@ from portkit.translators.hip.calls import port_calls, port_string_lists
 from portkit.translators.hip.device_pointers import port_device_pointers
 from portkit.translators.hip.draft import HIP, HipDraft, Settings
 from portkit.translators.hip.includes import include_thrust_algorithms, prepare_libraries
-from portkit.translators.hip.operators import forward_scalars, prefer_own_operators, vector_aliases
+from portkit.translators.hip.operators import forward_scalars, prefer_own_atomics, prefer_own_operators, vector_aliases
+from portkit.translators.hip.overloads import copy_coordinates, offer_overloads
 from portkit.translators.hip.pytorch import port_pytorch
 from portkit.translators.hip.sides import Side, Sides, vendor_switches
 from portkit.translators.overflow import wrap_host_products
@@ -41,7 +42,10 @@ _RULES: tuple[Callable[[HipDraft], None], ...] = (
     port_string_lists,
     port_pytorch,
     prefer_own_operators,
+    prefer_own_atomics,
     forward_scalars,
+    offer_overloads,
+    copy_coordinates,
     hazards.check_overloads,
     port_assembly,
     check_spinning,

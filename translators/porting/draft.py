@@ -60,8 +60,8 @@ class PortDraft(Draft):
         self.lines: dict[str, list[int]] = defaultdict(list)
         # Compatibility headers that take the place of an included one, by the token of its name.
         self.compat_includes: dict[int, str] = {}
-        # Tokens that are not to be renamed, since ## makes another name of them.
-        self.pasted: set[int] = set()
+        # Tokens that are not to be renamed, since ## makes another name of them, or # a string.
+        self.unrenamed: set[int] = set()
         self._own: dict[str, tuple[list[int], list[int]]] = {}
 
     def is_foreign(self, token: int) -> bool:

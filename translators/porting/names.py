@@ -25,9 +25,11 @@ def rename(draft: PortDraft) -> None:
     wanted = (table.plain_names & source.vocabulary) | source.vocabulary.intersection([*scoped, *table.members])
     for token in source.find(wanted):
         word = words[token]
-        if draft.is_foreign(token) or token in draft.pasted or _is_label_or_pasted(draft, token):
+        if draft.is_foreign(token) or token in draft.unrenamed or _is_label_or_pasted(draft, token):
             continue
         if word in NVCC_OVERLOADS and not _calls_nvccs_overload(draft, token):
+            continue
+        if draft.is_native and _is_defined_by_port(draft, word):
             continue
         if words[token - 1] in (".", "->"):
             if (row := table.members.get(word)) and draft.is_ported(token):
@@ -36,6 +38,12 @@ def rename(draft: PortDraft) -> None:
             continue
         elif not (word in scoped and _rename_scoped(draft, token)) and word in table.plain_names:
             _rename_plain(draft, token)
+
+
+def _is_defined_by_port(draft: PortDraft, name: str) -> bool:
+    """A port keeps some of CUDA's spellings, through a #define or a compatibility header."""
+    row = draft.tables.provided.get(name)
+    return name in draft.surroundings.macros or (row is not None and row.replacement == name)
 
 
 def _calls_nvccs_overload(draft: PortDraft, token: int) -> bool:

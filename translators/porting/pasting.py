@@ -36,20 +36,26 @@ def port_pasted_names(drafts: Iterable[PortDraft], pasting_macros: set[str]) -> 
                 draft.lines[f"#define {paste.word} {new.replacement}"].append(token)
 
 
+def call_at(draft: PortDraft, token: int) -> range:
+    """A macro's name, and the lists of arguments that follow it."""
+    partner, end = draft.source.partner, token + 1
+    while draft.words[end] == "(" and 0 < partner[end] - token < _LONGEST_CALL:
+        end = partner[end] + 1
+    return range(token, end)
+
+
 def _pastes(draft: PortDraft, pasting_macros: set[str]) -> Iterable[tuple[int, Paste]]:
     source, macros = draft.source, draft.surroundings.macros
     for token in source.find(pasting_macros & source.vocabulary, source.code):
         if not draft.is_ported(token):
             continue
-        end = token + 1
-        while draft.words[end] == "(" and 0 < source.partner[end] - token < _LONGEST_CALL:
-            end = source.partner[end] + 1
+        call = call_at(draft, token)
         expansion = Expansion(macros)
-        expansion.expand(draft.words[token:end])
+        expansion.expand(draft.words[call.start : call.stop])
         operands = {part for paste in expansion.pastes for part in paste.parts}
-        for i in source.find(operands & draft.tables.plain_names, range(token, end)):
+        for i in source.find(operands & draft.tables.plain_names, call):
             # The argument keeps its spelling for ##, and is defined for the macro's other uses of it.
-            draft.pasted.add(i)
+            draft.unrenamed.add(i)
             yield token, Paste(draft.words[i], ("",), "")
         yield from ((token, paste) for paste in expansion.pastes if paste.word not in macros)
 

@@ -16,6 +16,7 @@ from portkit.translators.porting.draft import PortDraft, Settings, Shared
 from portkit.translators.porting.language import Language
 from portkit.translators.porting.pasting import port_pasted_names
 from portkit.translators.porting.prologue import add_prologue
+from portkit.translators.porting.quoting import keep_quoted_names
 from portkit.translators.porting.survey import survey
 from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.project.layout import Layout, Placement
@@ -202,6 +203,9 @@ class Translation(ABC, Generic[D]):
         self.share(included)
         self.share({draft.source: survey(draft, draft.shared.libraries) for draft in theirs})
         port_pasted_names(drafts.values(), reaching(self.definitions(), {"##"}))
+        quoting_macros = reaching(self.definitions(), {"#"})
+        for draft in drafts.values():
+            keep_quoted_names(draft, quoting_macros)
 
     def meeting_points(self) -> dict[Source, dict[str, str]]:
         """For each file, those that it can call."""

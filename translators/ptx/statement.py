@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from portkit.translators.ptx.problems import malformed, shorten
 
 _TOKEN = re.compile(
-    r"""(?P<blank>\s+|//[^\n]*|/\*.*?(?:\*/|\Z))
+    r"""(?P<blank>\s+|//[^\r\n]*|/\*.*?(?:\*/|\Z))
       | (?P<string>R"(?P<fence>[^\s()\\"]{0,16})\(.*?(?:\)(?P=fence)"|\Z)|"(?:[^"\\\n]|\\.)*"?)
       | (?P<other>\d[\w.']*|\w+|'(?:[^'\\\n]|\\.){1,8}'|.)""",
     re.VERBOSE | re.DOTALL,
@@ -38,7 +38,7 @@ class Statement:
 
 
 def parse_statement(text: str) -> Statement:
-    tokens = _tokenize(re.sub(r"\\[ \t]*\r?\n", "", text))
+    tokens = _tokenize(re.sub(r"\\[ \t]*(?:\r\n?|\n)", "", text))
     if "(" not in tokens or tokens[-1] != ")":
         raise malformed("an asm statement needs its parentheses")
     body = tokens[tokens.index("(") + 1 : -1]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from portkit.translators.ptx.problems import Unportable, malformed, shorten
 
 _TOKEN = re.compile(
-    r"""(?P<blank>\s+|//[^\n]*|/\*.*?(?:\*/|\Z))
+    r"""(?P<blank>\s+|//[^\r\n]*|/\*.*?(?:\*/|\Z))
       | (?P<number>0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}|0[xX][0-9a-fA-F]+U?|0[bB][01]+U?
                    |(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+|\d+U?)
       | (?P<binding>%\d+|%\[\w+\])

@@ -89,9 +89,11 @@ def _kind(outline: Outline, token: int, is_declared_at: Callable[[int], bool | N
     typed = is_name(words[start]) and words[start] not in _NOT_A_TYPE
     if typed and not {"*", "&", "&&"} & set(words[start:token]):
         declared = start == token - 1 and not (words[start].isupper() and is_declared_at(token) is False)
-    elif words[start] == "," and (words[scope] != "(" or words[scope - 1] == "for"):
-        declared = bool(is_declared_at(token))
-    elif after == "=" or (typed and (words[start - 1] in _STARTS_DECLARATION or is_name(words[start - 1]))):
+    elif (
+        (words[start] == "," and (words[scope] != "(" or words[scope - 1] == "for"))
+        or after == "="
+        or (typed and (words[start - 1] in _STARTS_DECLARATION or is_name(words[start - 1])))
+    ):
         declared = bool(is_declared_at(token))
     else:
         declared = words[start] == ">" and after != ")" and bool(is_declared_at(token))

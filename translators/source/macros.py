@@ -78,6 +78,8 @@ class Expansion:
     def __init__(self, macros: Mapping[str, Macro]) -> None:
         self._macros, self._steps = macros, 0
         self.pastes: list[Paste] = []
+        # The strings that # made, and the words in each.
+        self.quotes: dict[str, list[str]] = {}
         # Every word whose being a macro, or not, bore on the result.
         self.consulted: set[str] = set()
 
@@ -118,7 +120,7 @@ class Expansion:
             if word == "##" or (word == "#" and after in given):
                 continue
             if before == "#" and word in given:
-                done.append('""')
+                done.append(self._quote(given[word]))
             elif "##" not in (before, after):
                 done += self.expand(given[word], hidden, depth + 1) if word in given else [word]
             else:
@@ -132,6 +134,11 @@ class Expansion:
                     parts = [operand.pop()]
                 done += operand
         return done
+
+    def _quote(self, words: list[str]) -> str:
+        text = " ".join(words).replace("\\", "\\\\").replace('"', '\\"')[:1024].rstrip("\\")
+        self.quotes[f'"{text}"'] = words
+        return f'"{text}"'
 
     def _paste(self, parts: list[str], macro: Macro) -> list[str]:
         word = "".join(parts)[:1024]
