@@ -15,7 +15,6 @@ from portkit.translators.lift.launches import check_launches
 from portkit.translators.lift.lifting import Attempt, Lift, lift_instance
 from portkit.translators.lift.refusal import Refusal
 from portkit.translators.lift.writing import files
-from portkit.translators.lift.writing.spelling import HELPERS
 from portkit.translators.lift.writing.text import Names
 from portkit.translators.source.optouts import OptOuts
 from portkit.translators.source.text import printable
@@ -38,7 +37,7 @@ def _name_token(declared: Declared) -> int:
 class UnitLifter:
     def __init__(self, unit: Unit, destination: Path, target: str) -> None:
         self._unit, self._destination, self._target = unit, destination, target
-        self._names = Names([*HELPERS, "torch", "triton", "tl"])
+        self._names = Names(["torch", "triton", "tl"])
 
     def attempts(self, declared: Declared, only: str = "") -> Iterator[Attempt]:
         """`only` picks the instances whose C++ holds it."""

@@ -1,39 +1,21 @@
 """Holds what a spec assumes of the launch against the launches in the source."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from portkit.diagnostics import Diagnostic, Severity
-from portkit.translators.lift.algebra.operations import at_least_zero, compare, substitute
-from portkit.translators.lift.algebra.terms import INDEX, Buffer, Term, in_order
-from portkit.translators.lift.execution.kernel import Parameter
+from portkit.translators.lift.algebra.logic import at_least_zero
+from portkit.translators.lift.algebra.operations import compare, substitute
+from portkit.translators.lift.algebra.terms import Term, in_order
 from portkit.translators.lift.execution.threads import tabulate
-from portkit.translators.lift.execution.values import Number, Pointer, Record
+from portkit.translators.lift.execution.values import Pointer
 from portkit.translators.lift.lifting import Lift
-from portkit.translators.lift.sites import Site
+from portkit.translators.lift.sites import Site, passed, whole_numbers
 from portkit.translators.lift.writing.spec import condition_text, describe
 
 _SIZES = (1, 3, 64, 100, 1000, 1024, 4096, 30001)
 _SAMPLES = 256
-
-
-def passed(parameters: Sequence[Parameter], site: Site) -> dict[Term | Buffer, Number | Pointer]:
-    """What the launch gives for each pointer and number, where that is known."""
-    found: dict[Term | Buffer, Number | Pointer] = {}
-    for parameter, argument in zip(parameters, site.arguments, strict=False):
-        values = argument.leaves if isinstance(argument, Record) else (argument,)
-        pairs = zip(parameter.parts, values, strict=False)
-        found |= {part: value for (_, part), value in pairs if isinstance(value, Number | Pointer)}
-    return found
-
-
-def whole_numbers(given: Mapping[Term | Buffer, Number | Pointer]) -> dict[Term, Term]:
-    return {
-        part: value.term
-        for part, value in given.items()
-        if isinstance(part, Term) and isinstance(value, Number) and part.dtype == value.term.dtype == INDEX
-    }
 
 
 def check_launches(lift: Lift) -> Iterator[Diagnostic]:

@@ -3,10 +3,13 @@
 import functools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from portkit.diagnostics import Diagnostic, Location
+from portkit.translators.lift.algebra.indices import expand
+from portkit.translators.lift.algebra.operations import compare
+from portkit.translators.lift.algebra.terms import at_most_terms
 from portkit.translators.lift.analysis.pipeline import Plan, analyse
 from portkit.translators.lift.cpp.declarations import Declared
 from portkit.translators.lift.cpp.excerpt import excerpt, needed
@@ -14,10 +17,11 @@ from portkit.translators.lift.execution import names
 from portkit.translators.lift.execution.kernel import Executor, Instance, enter, trace
 from portkit.translators.lift.execution.threads import Geometry, Shape
 from portkit.translators.lift.refusal import NeedsBlock, Refusal
-from portkit.translators.lift.sites import Site
+from portkit.translators.lift.sites import Site, passed, whole_numbers
 from portkit.translators.lift.writing import files
 from portkit.translators.lift.writing.spec import SpecText, write_spec
 
+_MOST_TERMS = 200_000
 _UNKNOWN: Shape = (None, None, None)
 _USUAL = {
     1: [(256, 1, 1), (32, 1, 1), (128, 1, 1), (512, 1, 1), (1024, 1, 1), (64, 1, 1)],
@@ -64,12 +68,12 @@ class Attempt:
 
     @property
     def cpp_name(self) -> str:
-        return "".join(f"{name}::" for name in self.instance.declared.namespaces if name) + str(self.instance)
+        return self.instance.qualified()
 
     @functools.cached_property
     def cuda(self) -> str:
         """The kernel with the declarations that it needs."""
-        return excerpt(self.instance.declared.index, [self.instance.declared], re.findall(r"\w+", str(self.instance)))
+        return excerpt(self.instance.declared.index, [self.instance.declared], re.findall(r"\w+", self.cpp_name))
 
 
 def lift_instance(instance: Instance, sites: Sequence[Site], bools_are_constant: bool) -> list[Lift]:
@@ -77,8 +81,10 @@ def lift_instance(instance: Instance, sites: Sequence[Site], bools_are_constant:
 
     def lift(shape: Shape, served: Sequence[Site], is_guessed: bool = False) -> Lift:
         try:
-            plan = analyse(trace(instance, Geometry(shape)))
-            return Lift(plan, write_spec(plan, bools_are_constant), tuple(served), is_guessed)
+            with at_most_terms(_MOST_TERMS):
+                plan = analyse(trace(instance, Geometry(shape)))
+                plan = _for_its_launches(plan, served) if is_guessed else plan
+                return Lift(plan, write_spec(plan, bools_are_constant), tuple(served), is_guessed)
         except RecursionError:
             raise Refusal("size", "the kernel's expressions nest deeper than is followed") from None
 
@@ -102,11 +108,30 @@ def lift_instance(instance: Instance, sites: Sequence[Site], bools_are_constant:
             refusals.append(refusal)
             if refusal.code in ("lift-unsupported", "lift-unknown", "lift-size"):
                 break
-        if found and not found[-1].plan.thread_loops:
+        if found and _doubt(found[-1]) == (0, 0):
             break
     if not found:
         raise next(iter(refusals), reason)
-    return [min(found, key=lambda each: each.plan.thread_loops)]
+    return [min(found, key=_doubt)]
+
+
+def _doubt(lift: Lift) -> tuple[int, int]:
+    """With the block that the author meant, no loop over its threads is left. If it limits a size, larger is better."""
+    count = lift.plan.trace.geometry.count
+    is_limit = any(each.op == "ge0" and expand(each.args[0]).get((), 0) >= count for each in lift.plan.requirements)
+    return lift.plan.thread_loops, (1024 - count) * is_limit
+
+
+def _for_its_launches(plan: Plan, sites: Sequence[Site]) -> Plan:
+    """If a launch has as many threads as one of its arguments says, the spec is only for the size that was guessed."""
+    required = [
+        compare("eq", part, ours)
+        for site in sites
+        for ours, theirs in zip(plan.trace.geometry.block_sizes, site.block or (), strict=False)
+        for part, value in whole_numbers(passed(plan.trace.parameters, site)).items()
+        if value is theirs and not theirs.is_const and plan.thread_loops
+    ]
+    return replace(plan, requirements=tuple(dict.fromkeys((*plan.requirements, *required))))
 
 
 def _guesses(instance: Instance, hint: tuple[int, ...], sites: Sequence[Site]) -> Iterator[Shape]:

@@ -3,23 +3,24 @@
 A host variable that is given a value once stands for that value, and any other for an unknown of its type.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from portkit.ir.dtypes import DType, f32
-from portkit.translators.lift.algebra.terms import Term
+from portkit.translators.lift.algebra.terms import INDEX, Buffer, Term
 from portkit.translators.lift.cpp import syntax
 from portkit.translators.lift.cpp.declarations import Declared
 from portkit.translators.lift.cpp.parser import Parser
 from portkit.translators.lift.cpp.syntax import Node, Variable
 from portkit.translators.lift.execution import calls, expressions, names, places
-from portkit.translators.lift.execution.kernel import Executor, Instance, unknown_value
+from portkit.translators.lift.execution.kernel import Executor, Instance, Parameter, unknown_value
 from portkit.translators.lift.execution.threads import Geometry, Shape
 from portkit.translators.lift.execution.values import (
     Entity,
     Number,
     Overloads,
     Place,
+    Pointer,
     Record,
     Scope,
     Struct,
@@ -261,3 +262,21 @@ def by_instance(sites: Sequence[Site]) -> dict[str, list[Site]]:
     for site in sites:
         found.setdefault(str(site.instance), []).append(site)
     return found
+
+
+def passed(parameters: Sequence[Parameter], site: Site) -> dict[Term | Buffer, Number | Pointer]:
+    """What the launch gives for each pointer and number, where that is known."""
+    found: dict[Term | Buffer, Number | Pointer] = {}
+    for parameter, argument in zip(parameters, site.arguments, strict=False):
+        values = argument.leaves if isinstance(argument, Record) else (argument,)
+        pairs = zip(parameter.parts, values, strict=False)
+        found |= {part: value for (_, part), value in pairs if isinstance(value, Number | Pointer)}
+    return found
+
+
+def whole_numbers(given: Mapping[Term | Buffer, Number | Pointer]) -> dict[Term, Term]:
+    return {
+        part: value.term
+        for part, value in given.items()
+        if isinstance(part, Term) and isinstance(value, Number) and part.dtype == value.term.dtype == INDEX
+    }

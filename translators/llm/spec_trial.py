@@ -15,9 +15,10 @@ from portkit.translators.hip.tables import tables
 from portkit.translators.lift import sites
 from portkit.translators.lift.attempts import kernels_of
 from portkit.translators.lift.check import check_candidate
+from portkit.translators.lift.checking.agreement import difference, tolerance_of
 from portkit.translators.lift.checking.candidates import trials_for_candidate
-from portkit.translators.lift.checking.comparing import call_arguments, tolerance_of
-from portkit.translators.lift.checking.trials import Trial, difference
+from portkit.translators.lift.checking.comparing import call_arguments
+from portkit.translators.lift.checking.trials import Trial
 from portkit.translators.lift.cpp.declarations import Index
 from portkit.translators.lift.cpp.unit import Unit
 from portkit.translators.lift.execution.kernel import Instance

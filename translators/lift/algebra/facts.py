@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from portkit.ir.dtypes import boolean
+from portkit.ir.dtypes import boolean, u32
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.indices import Monomial, Polynomial, add, expand, mul, sub
-from portkit.translators.lift.algebra.operations import at_least_zero, conjuncts, negate, rebuild
+from portkit.translators.lift.algebra.logic import all_of, at_least_zero, conjuncts, negate
+from portkit.translators.lift.algebra.operations import rebuild
 from portkit.translators.lift.algebra.terms import FALSE, INDEX, ONE, TRUE, ZERO, Term, const, in_order
 
 _DEPTH, _STEPS = 6, 120
@@ -32,11 +33,14 @@ class Facts:
         return self.given(below(variable, extent))
 
     @cached_property
-    def _inequalities(self) -> list[Term]:
+    def inequalities(self) -> list[Term]:
+        """What is known not to be negative."""
         found = [condition.args[0] for condition in self.conditions if condition.op in ("ge0", "eq0")]
         found += [mul(condition.args[0], -1) for condition in self.conditions if condition.op == "eq0"]
         unequal = [each.args[0].args[0] for each in self.conditions if each.op == "not" and each.args[0].op == "eq0"]
-        return found + [add(term, -1) for term in unequal if indices.span(term)[0] >= 0]
+        for margin in (each for term in unequal for each in (term, mul(term, -1))):
+            found += [add(margin, -1)] if margin in found or indices.span(margin)[0] >= 0 else []
+        return found
 
     def at_most(self, left: Term, right: Term) -> bool:
         return self.is_natural(sub(right, left))
@@ -82,7 +86,9 @@ class Facts:
 
     def _eliminations(self, polynomial: Polynomial, target: Monomial) -> Iterator[tuple[Term, Term]]:
         wanted = polynomial[target]
-        for fact in [*reversed(self._inequalities), *(fact for atom in target for fact in self.definition(atom))]:
+        quotients = (atoms[0] for atoms in polynomial if len(atoms) == 1 and atoms[0].op in ("floordiv", "steps"))
+        defined = dict.fromkeys([*target, *quotients])
+        for fact in [*reversed(self.inequalities), *(fact for atom in defined for fact in self.definition(atom))]:
             for atoms, count in expand(fact).items():
                 factor = indices.without(target, atoms) if atoms and count * wanted > 0 else None
                 if factor is not None and all(map(self._is_plainly_natural, factor)):
@@ -150,7 +156,7 @@ class Facts:
             args = [facts.simplify(arg) for facts, arg in zip(self.around(term), term.args, strict=True)]
             result = self._decide(term)
             result = result if result.is_const else self._improve(rebuild(term, args))
-            self._simplified[term] = operations.named(result, term.name)
+            self._simplified[term] = operations.named_as(result, term)
         return self._simplified[term]
 
     def _decide(self, term: Term) -> Term:
@@ -159,6 +165,8 @@ class Facts:
         return term
 
     def _improve(self, term: Term) -> Term:
+        if term.op == "ge0" and (bounds := _as_two_bounds(term) or _as_two_bounds(negate(term))):
+            return self.simplify(bounds if _as_two_bounds(term) else negate(bounds))
         if term.op in ("ge0", "eq0"):
             value = term.args[0]
             if self.is_natural(sub(-1, value)) or (term.op == "eq0" and self.is_natural(add(value, -1))):
@@ -186,7 +194,8 @@ class Facts:
 
     def _divide(self, op: str, dividend: Term, divisor: Term) -> Term:
         quotient, rest = indices.divide(dividend, divisor)
-        if not self.is_natural(rest):
+        # A size keeps one form wherever it stands.
+        if not self.is_natural(rest) or (dividend.is_uniform and rest is not ZERO):
             quotient, rest = ZERO, dividend
         if self.is_inside(rest, divisor):
             return quotient if op == "floordiv" else rest
@@ -202,6 +211,20 @@ class Facts:
 def below(variable: Term, extent: Term) -> Term:
     distance, step = extent.args if extent.op == "steps" else (extent, ONE)
     return at_least_zero(sub(add(distance, -1), mul(variable, step)))
+
+
+def _as_two_bounds(test: Term) -> Term | None:
+    """`(unsigned)i < n` says that i is neither negative nor too large."""
+    for atoms, count in expand(test.args[0]).items() if "wrap" in test.ops else ():
+        if count == -1 and len(atoms) == 1 and atoms[0].op == "wrap" and not atoms[0].is_uniform:
+            value, dtype, last = atoms[0].args[0], atoms[0].data, add(test.args[0], atoms[0])
+            is_position = (
+                dtype.kind == "uint" and dtype.bytes >= 4 and indices.is_modest(value) and "load" not in value.ops
+            )
+            is_size = last.is_uniform and "wrap" not in last.ops and expand(last).get((), 0) < 1 << 31
+            if is_position and is_size and all(part.data != u32 for part in last.free | value.free):
+                return all_of(at_least_zero(value), at_least_zero(sub(last, value)))
+    return None
 
 
 def _coefficients(term: Term) -> Iterator[Term]:

@@ -25,7 +25,9 @@ def expand(term: Term) -> Polynomial:
 
 
 def collect(polynomial: Mapping[Monomial, int]) -> Term:
-    items = sorted((item for item in polynomial.items() if item[1]), key=lambda item: [atom.serial for atom in item[0]])
+    items = [item for item in polynomial.items() if item[1]]
+    if len(items) > 1:
+        items.sort(key=lambda item: [atom.serial for atom in item[0]])
     if not items:
         return ZERO
     if len(items) == 1 and not items[0][0]:
@@ -46,16 +48,22 @@ def add(*terms: Term | int) -> Term:
 def mul(*terms: Term | int) -> Term:
     product: Polynomial = {(): 1}
     for term in terms:
-        factor, before, product = {(): term} if isinstance(term, int) else expand(term), product, {}
+        if isinstance(term, int):
+            product = {atoms: count * term for atoms, count in product.items()}
+            continue
+        factor, before, product = expand(term), product, {}
         for first, first_count in before.items():
             for second, second_count in factor.items():
-                atoms = tuple(in_order(first + second))
+                atoms = tuple(in_order(first + second)) if first and second else first or second
                 product[atoms] = product.get(atoms, 0) + first_count * second_count
     return collect(product)
 
 
 def sub(left: Term | int, right: Term | int) -> Term:
-    return add(left, mul(right, -1))
+    total = {(): left} if isinstance(left, int) else expand(left)
+    for atoms, count in ({(): right} if isinstance(right, int) else expand(right)).items():
+        total[atoms] = total.get(atoms, 0) - count
+    return collect(total)
 
 
 def without(atoms: Monomial, factors: Iterable[Term]) -> Monomial | None:
@@ -102,6 +110,8 @@ def _span(term: Term) -> tuple[float, float]:
     if term.op == "poly":
         spans = [_product_span([(count, count), *map(span, atoms)]) for atoms, count in term.data]
         return sum(low for low, _ in spans), sum(high for _, high in spans)
+    if term.op == "cast" and term.args[0].op == "and" and (mask := term.args[0].args[1]).is_const and mask.data >= 0:
+        return 0, mask.data
     if term.op in ("cast", "wrap"):
         narrow = term.data if term.op == "wrap" else term.args[0].dtype
         if narrow.kind != "float":

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from portkit.calls.arrays import numpy_dtype
-from portkit.ir.dtypes import DType, boolean
+from portkit.ir.dtypes import DType, boolean, i32, u32
 from portkit.ir.operations import OPERATIONS
 from portkit.translators.lift.algebra import indices
+from portkit.translators.lift.algebra.logic import all_of, any_of, at_least_zero, conjuncts, is_zero, negate
 from portkit.translators.lift.algebra.terms import (
-    FALSE,
     INDEX,
     TRUE,
     ZERO,
@@ -20,27 +21,12 @@ from portkit.translators.lift.algebra.terms import (
     make,
 )
 
-_FOLDED = {name: operation.meaning for name, operation in OPERATIONS.items()} | {"fmax": np.fmax, "fmin": np.fmin}
+_FOLDED = {name: operation.meaning for name, operation in OPERATIONS.items()}
+_FOLDED |= {name: getattr(np, name) for name in ("fmax", "fmin", "trunc", "rint", "fmod", "copysign", "cbrt", "hypot")}
+_FOLDED |= {name: getattr(np, name) for name in ("expm1", "log1p", "cosh", "sinh", "tan")}
+_FOLDED |= {"atan2": np.arctan2, "round": lambda x: np.trunc(x + np.copysign(0.5, x))}
 COMPARISONS = ("lt", "le", "eq", "ne")
-
-
-def at_least_zero(term: Term) -> Term:
-    low, high = indices.span(term)
-    if low >= 0 or high < 0:
-        return const(low >= 0, boolean)
-    polynomial = indices.expand(term)
-    common = math.gcd(*(count for atoms, count in polynomial.items() if atoms))
-    return make("ge0", boolean, (indices.collect({atoms: count // common for atoms, count in polynomial.items()}),))
-
-
-def is_zero(term: Term) -> Term:
-    low, high = indices.span(term)
-    if low > 0 or high < 0 or low == high:
-        return const(low == high == 0, boolean)
-    if term.op == "cast" and term.args[0].dtype == boolean:
-        return negate(term.args[0])
-    last = list(indices.expand(term).values())[-1]
-    return make("eq0", boolean, (term if last > 0 else indices.mul(term, -1),))
+_EXTREMES = ("min", "max", "fmin", "fmax")
 
 
 def compare(op: str, left: Term, right: Term) -> Term:
@@ -52,53 +38,6 @@ def compare(op: str, left: Term, right: Term) -> Term:
     if op in ("lt", "le"):
         return at_least_zero(indices.sub(distance, int(op == "lt")))
     return is_zero(distance) if op == "eq" else negate(is_zero(distance))
-
-
-def negate(term: Term) -> Term:
-    match term.op:
-        case "const":
-            return const(not term.data, boolean)
-        case "not":
-            return term.args[0]
-        case "ge0":
-            return at_least_zero(indices.sub(-1, term.args[0]))
-        case "all" | "any":
-            return (any_of if term.op == "all" else all_of)(*map(negate, term.args))
-        case "eq" | "ne":
-            return make("ne" if term.op == "eq" else "eq", boolean, term.args)
-    return make("not", boolean, (term,))
-
-
-def _connect(op: str, neutral: Term, terms: Sequence[Term]) -> Term:
-    parts = dict.fromkeys(part for term in terms for part in (term.args if term.op == op else (term,)))
-    parts.pop(neutral, None)
-    if any(part.is_const or negate(part) in parts for part in parts):
-        return negate(neutral)
-    if len(parts) < 2:
-        return next(iter(parts), neutral)
-    return make(op, boolean, tuple(parts))
-
-
-def all_of(*terms: Term) -> Term:
-    return _connect("all", TRUE, terms)
-
-
-def any_of(*terms: Term) -> Term:
-    if len(terms) == 2:
-        first, second = map(conjuncts, terms)
-        common = [part for part in first if part in second]
-        rests = [all_of(*(part for part in side if part not in common)) for side in (first, second)]
-        if rests[0] is negate(rests[1]):
-            return all_of(*common)
-        # a or (not a and b) is a or b.
-        opposite = conjuncts(negate(rests[0]))
-        rests[1] = all_of(*(part for part in conjuncts(rests[1]) if part not in opposite))
-        return all_of(*common, _connect("any", FALSE, rests))
-    return _connect("any", FALSE, terms)
-
-
-def conjuncts(term: Term) -> tuple[Term, ...]:
-    return term.args if term.op == "all" else () if term is TRUE else (term,)
 
 
 def where(condition: Term, if_true: Term, if_false: Term) -> Term:
@@ -117,6 +56,13 @@ def where(condition: Term, if_true: Term, if_false: Term) -> Term:
         return if_false
     if if_true.dtype == boolean:
         return any_of(all_of(condition, if_true), all_of(negate(condition), if_false))
+    if condition.op == "any" and if_true.op == "where" and if_true.args[0] in condition.args:
+        rest = any_of(*(arm for arm in condition.args if arm is not if_true.args[0]))
+        return where(if_true.args[0], if_true.args[1], where(rest, if_true.args[2], if_false))
+    # What was skipped comes last, after the bounds that were tested.
+    tests = condition.args if condition.op == "any" else (condition,)
+    if all(each.op == "ge0" for each in tests) and (len(tests) > 1 or (if_true.is_const and not if_false.is_const)):
+        return where(negate(condition), if_false, if_true)
     if if_true.op == "where" and if_true.args[2] is if_false:
         return where(all_of(condition, if_true.args[0]), if_true.args[1], if_false)
     return make("where", if_true.dtype, (condition, if_true, if_false))
@@ -134,6 +80,10 @@ def apply(op: str, *args: Term) -> Term:
     if op in ("add", "mul", "sub") and args[1].is_const and args[1].data == (op == "mul"):
         return args[0]
     if op in ("add", "mul") and args[0].is_const and args[0].data == (op == "mul"):
+        return args[1]
+    if op in _EXTREMES and args[0].op == op and args[1] in args[0].args:
+        return args[0]
+    if op in _EXTREMES and args[1].op == op and args[0] in args[1].args:
         return args[1]
     if op in ("shl", "shr") and args[1].is_const and args[1].data == 0:
         return args[0]
@@ -178,6 +128,10 @@ def cast(term: Term, dtype: DType) -> Term:
     if term.is_const and (dtype.is_float or math.isfinite(term.data)):
         saturates = source.is_float and dtype.is_integer
         return const(min(max(term.data, dtype.limits[0]), dtype.limits[1]) if saturates else term.data, dtype)
+    if source.is_float and dtype.is_integer and dtype.bytes < 4:  # As nvcc does it, since C leaves it open.
+        return cast(cast(term, u32 if dtype.kind == "uint" else i32), dtype)
+    if term.op == "rint" and dtype.is_integer:
+        return make("nearest", dtype, term.args)
     if term.op == "cast" and (term.args[0].dtype == boolean or _holds_all(source, term.args[0].dtype)):
         return cast(term.args[0], dtype)
     if term.op == "cast" and term.args[0].dtype == INDEX and dtype == INDEX and source.is_integer:
@@ -238,12 +192,12 @@ def rebuild(term: Term, args: Sequence[Term]) -> Term:
     if all(new is old for new, old in zip(args, term.args, strict=True)):
         return term
     result = _build(term, tuple(args))
-    return named(result, term.name)
+    return named_as(result, term)
 
 
-def named(term: Term, name: str) -> Term:
-    if not term.name and not term.is_const:
-        term.name = name
+def named_as(term: Term, other: Term) -> Term:
+    if not term.is_const:
+        term.name, term.hint = term.name or other.name, term.hint or other.hint
     return term
 
 
@@ -273,7 +227,7 @@ def rewrite(rule: Callable[[Term], Term], skips: Callable[[Term], bool]) -> Call
 
     def visit(term: Term) -> Term:
         if term not in done:
-            done[term] = term if skips(term) else named(rule(rebuild(term, [*map(visit, term.args)])), term.name)
+            done[term] = term if skips(term) else named_as(rule(rebuild(term, [*map(visit, term.args)])), term)
         return done[term]
 
     return visit
@@ -304,12 +258,43 @@ def joined(term: Term) -> tuple[str, Term, Term] | None:
     """The kind and the operands of a sum, a maximum or a minimum, however it is spelled."""
     if term.dtype == INDEX:
         return None
-    if term.op in ("add", "min", "max", "fmin", "fmax"):
+    if term.op in ("add", *_EXTREMES):
         return term.op, term.args[0], term.args[1]
-    if term.op == "where" and term.args[0].op in ("lt", "le") and set(term.args[0].args) == set(term.args[1:]):
-        kind = "min" if term.args[0].args[0] is term.args[1] else "max"
+    found = preference(term.args[0]) if term.op == "where" else None
+    if found and {found.lesser, found.greater} == set(term.args[1:]):
+        kind = "min" if found.lesser is term.args[1] else "max"
         return f"f{kind}" if term.dtype.is_float else kind, term.args[1], term.args[2]
     return None
+
+
+@dataclass(frozen=True)
+class Preference:
+    """A condition that holds if one value is below another, and fails if it is above."""
+
+    lesser: Term
+    greater: Term
+    # What it is for equal values.
+    on_tie: Term
+
+
+def preference(condition: Term) -> Preference | None:
+    if condition.op in ("lt", "le"):
+        return Preference(condition.args[0], condition.args[1], const(condition.op == "le", boolean))
+    for strict, tie in (
+        (condition.args, condition.args[::-1]) if condition.op == "any" and len(condition.args) == 2 else ()
+    ):
+        others = [part for part in conjuncts(tie) if part.op != "eq" or set(part.args) != set(strict.args)]
+        if strict.op == "lt" and len(others) < len(conjuncts(tie)):
+            return Preference(strict.args[0], strict.args[1], all_of(*others))
+    return None
+
+
+def with_comparison_inside(term: Term) -> Term:
+    """`where(a & (x > m), x, m)` as `where(a, where(x > m, x, m), m)`, and likewise for what goes along with x."""
+    *others, last = (conjuncts(term.args[0]) if term.op == "where" else ()) or (TRUE,)
+    if not others or not preference(last):
+        return term
+    return make("where", term.dtype, (all_of(*others), where(last, *term.args[1:]), term.args[2]))
 
 
 def view(term: Term, dtype: DType) -> Term:

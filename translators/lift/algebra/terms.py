@@ -6,6 +6,8 @@ A term of dtype INDEX is a whole number without bounds, kept as a polynomial. An
 import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -22,17 +24,21 @@ U16 = DType("u16", "uint", 2, "uint16")
 U64 = DType("u64", "uint", 8, "uint64")
 
 _serials = itertools.count()
+_last_serial = ContextVar("last_serial", default=math.inf)
 _interned: "WeakValueDictionary[Hashable, Term]" = WeakValueDictionary()
 
 
 class Term:
-    __slots__ = ("__weakref__", "args", "data", "dtype", "free", "name", "op", "ops", "serial", "span")
-
     def __init__(self, op: str, dtype: DType, args: tuple["Term", ...] = (), data: Any = None) -> None:
         self.op, self.dtype, self.args, self.data = op, dtype, args, data
         self.serial = next(_serials)
+        if self.serial > _last_serial.get():
+            raise Refusal("size", "working out what this kernel computes takes more steps than are followed")
         # What the author called it.
         self.name = ""
+        # What to call it if it needs a name and has none.
+        self.hint = ""
+        self.negation: Term | None = None
         # The least and greatest value, once known.
         self.span: tuple[float, float] | None = None
         # The operations and the unbound symbols within it.
@@ -73,11 +79,15 @@ class Buffer:
     """Global memory behind one pointer. Its dtype is that of the first access."""
 
     name: str
-    # How many elements make one item of the declared type, such as 2 for a float2.
-    lanes: int = 1
+    # What the elements of one item of the declared type are called, such as _x and _y for a float2.
+    fields: tuple[str, ...] = ()
     dtype: DType | None = None
     # The size of a __constant__ or __device__ variable. None for a parameter.
     symbol_bytes: int | None = None
+
+    @property
+    def lanes(self) -> int:
+        return len(self.fields) or 1
 
 
 @dataclass(frozen=True)
@@ -86,6 +96,16 @@ class Read:
 
     buffer: Buffer
     version: int
+
+
+@contextmanager
+def at_most_terms(count: int) -> Iterator[None]:
+    """Bounds the work, in a way that does not depend on the machine's speed."""
+    token = _last_serial.set(next(_serials) + count)
+    try:
+        yield
+    finally:
+        _last_serial.reset(token)
 
 
 def make(op: str, dtype: DType, args: tuple[Term, ...] = (), data: Hashable = None) -> Term:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from portkit.translators.lift.algebra import indices
 from portkit.translators.lift.algebra.effects import Range
-from portkit.translators.lift.algebra.indices import add, mul, sub
+from portkit.translators.lift.algebra.facts import below
+from portkit.translators.lift.algebra.indices import add, expand, mul, sub
 from portkit.translators.lift.algebra.operations import replacing, substitute
 from portkit.translators.lift.algebra.terms import ONE, ZERO, Term, subterms
 
@@ -21,6 +22,8 @@ class Role:
     spans_blocks: bool = False
     # Its extent is a size of the problem, and not of the launch.
     is_final: bool = False
+    # It runs over one share of a longer axis.
+    is_chunk: bool = False
 
     @property
     def is_serial(self) -> bool:
@@ -46,12 +49,24 @@ def bound(margin: Term, variable: Term) -> Term | None:
     return indices.steps(add(rest, 1), mul(slope, -1))
 
 
+def mentions_launch(term: Term) -> bool:
+    return term.is_uniform and not all(part.data for part in term.free)
+
+
+def cut_short(variable: Term, extent: Term) -> tuple[Term, Term] | None:
+    """The whole width of a loop that stops early in the last tile, as in `min(16, n - start)`, and its guard."""
+    least = [atom for atom in (extent, *extent.args) if atom.op == "min" and expand(extent).get((atom,)) == 1]
+    arms = [add(sub(extent, least[0]), arm) for arm in least[0].args] if least and not extent.is_uniform else []
+    width, *others = sorted(arms, key=lambda arm: not arm.is_uniform) or [extent]
+    return (width, below(variable, others[0])) if others and width.is_uniform and "load" not in extent.ops else None
+
+
 def merge(ranges: Sequence[Range], terms: Sequence[Term], roles: Roles) -> tuple[list[Range], Change] | None:
     """Fewer ranges that give `terms` the same values, if two can be joined."""
     for (outer, count), (inner, width) in itertools.permutations(ranges[::-1], 2):
         others = [extent for variable, extent in ranges if variable not in (outer, inner)]
         users = [term for term in (*terms, *others) if not term.free.isdisjoint((outer, inner))]
-        is_candidate = is_of_launch(width) and not roles[inner].is_final
+        is_candidate = (is_of_launch(width) or roles[inner].is_chunk) and not roles[inner].is_final
         if not is_candidate or not users or any(outer not in term.free or inner not in term.free for term in users):
             continue
         probe = indices.counter()

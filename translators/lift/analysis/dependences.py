@@ -87,7 +87,8 @@ def _owns(variable: Term, first: Access, second: Access, assumptions: dict[str, 
         has_one_constant = all(sum(value.is_const for value in each.values()) <= 1 for each in steps)
         is_alike = ours is theirs or (not step.is_const and _fixed(ours) is _fixed(theirs))
         is_alike &= set(steps[0].values()) == set(steps[1].values())
-        if are_counters and are_distinct and has_one_constant and is_alike:
+        are_given = all(part.data for each in steps for value in each.values() for part in value.free)
+        if are_counters and are_distinct and has_one_constant and is_alike and are_given:
             assumptions[f"The strides of `{first.buffer.name}` keep its elements apart."] = None
             return True
     return False

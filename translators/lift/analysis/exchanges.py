@@ -4,6 +4,7 @@ For each thread it counts whose contributions have reached it. If those make a r
 value is a reduction, whatever tree or butterfly computed it. Any other value is computed again by the thread itself.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,19 +12,22 @@ import numpy as np
 from portkit.ir.operations import Array
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.effects import Carry, Effect, Store
-from portkit.translators.lift.algebra.operations import all_of, joined, named, negate, rebuild, substitute
+from portkit.translators.lift.algebra.logic import all_of, conjuncts, negate
+from portkit.translators.lift.algebra.operations import joined, named_as, rebuild, substitute, with_comparison_inside
 from portkit.translators.lift.algebra.terms import TRUE, Term, const, subterms
+from portkit.translators.lift.analysis.selections import as_minimum
 from portkit.translators.lift.execution.carries import NO_NANS
 from portkit.translators.lift.execution.threads import Geometry
 from portkit.translators.lift.refusal import Refusal
 
-_MOST_VISITS = 3000
-_LONGEST_SERIAL_SUM = 64
+# Through how many threads a value that is not a reduction is followed back.
+_MOST_HOPS = 3
+_LONGEST_SERIAL_SUM = 1024
 
 
 @dataclass(frozen=True)
 class _Tally:
-    # For each term, whether the thread of each row has the contribution of the thread of each column.
+    # For each term, whether the thread of each row has the contribution of the thread of each bit.
     sources: dict[Term, Array]
     # The threads whose value is not a plain combination of those.
     spoiled: Array
@@ -35,6 +39,7 @@ class Exchanges:
         self._resolved: dict[tuple[Term, bytes, Term], Term] = {}
         self._tallies: dict[tuple[Term, str], _Tally] = {}
         self._totals: dict[tuple[object, ...], Term] = {}
+        self._hops = 0
         self.assumptions: dict[str, None] = {}
         # The counters that run over threads.
         self.lanes: set[Term] = set()
@@ -45,9 +50,10 @@ class Exchanges:
             active = self._geometry.passing(effect.guard)
             try:
                 value, index = (self._resolve(term, active, effect.guard) for term in (effect.value, *effect.indices))
-                guard = all_of(*(self._resolve(part, active) for part in operations.conjuncts(effect.guard)))
+                guard = all_of(*(self._resolve(part, active) for part in conjuncts(effect.guard)))
             except Refusal as refusal:
-                raise refusal.at(effect.token) from None
+                cause = next(subterms([effect.value], "undefined"), None)
+                raise (cause.data if cause else refusal).at(effect.token) from None
             return replace(effect, guard=guard, value=value, indices=(index,))
         return replace(
             effect,
@@ -66,10 +72,8 @@ class Exchanges:
         guard = guard if "undefined" in term.ops else TRUE
         key = term, active.tobytes(), guard
         if key not in self._resolved:
-            if len(self._resolved) > _MOST_VISITS:
-                raise Refusal("exchange", "the threads combine their values here in a way that is not a reduction")
             found = self._reduction(term, np.ones_like(active)) or self._reduction(term, active)
-            found = found or self._by_parts(term, active, guard)
+            found = found or self._selection(term, active) or self._by_parts(term, active, guard)
             found.name = term.name if term.name and found.op not in ("param", "var", "const") else found.name
             self._resolved[key] = found
         return self._resolved[key]
@@ -81,32 +85,49 @@ class Exchanges:
             cases, sources = geometry.cases(geometry.rank_of(thread), guard), np.ones_like(active)
             if cases is not None:
                 sources = np.isin(np.arange(geometry.count), cases[1][active[cases[0]]])
-            return geometry.in_thread(self._resolve(term.args[0], sources), thread)
+            self._hops += 1
+            if self._hops > _MOST_HOPS:
+                message = "the threads combine their values here in a way that is not a sum, a maximum or a minimum"
+                raise Refusal("exchange", message, "each thread's value must be counted exactly once")
+            value = self._resolve(term.args[0], sources)
+            self._hops -= 1
+            return geometry.in_thread(value, thread)
+        term = with_comparison_inside(term)
         if term.op != "where":
             return rebuild(term, [self._resolve(arg, active, guard) for arg in term.args])
         condition, arms = self._resolve(term.args[0], active, guard), []
         for test, arm in zip((condition, negate(condition)), term.args[1:], strict=True):
-            reached = active & geometry.passing(test)
+            reached: Array = active & geometry.passing(test)
             if (cases := geometry.cases(test, guard)) is not None:
                 reached &= np.isin(np.arange(geometry.count), cases[0][cases[1]])
             if reached.any():
                 arms.append(self._resolve(arm, reached, all_of(guard, test) if geometry.table(test) is None else guard))
         return rebuild(term, [condition, *arms]) if len(arms) == 2 else next(iter(arms), const(0, term.dtype))
 
+    def _selection(self, term: Term, active: Array) -> Term | None:
+        if found := as_minimum(term):
+            value, best, lowest = found
+            extreme, index = self._reduction(value, active), self._reduction(lowest, active)
+            return extreme and index and substitute(index, {best: extreme})
+        return None
+
     def _reduction(self, term: Term, active: Array) -> Term | None:
         kind = _kind_of(term)
         if kind is None or "at" not in term.ops or not active.any():
             return None
         tally, ranks = self._tally(term, kind), np.flatnonzero(active)
-        rows = {leaf: sources[active] for leaf, sources in tally.sources.items() if sources[active].any()}
+        used = ((leaf, sources[active]) for leaf, sources in tally.sources.items() if sources[active].any())
+        rows = {leaf: np.unpackbits(sources, 1, self._geometry.count).view(bool) for leaf, sources in used}
         if tally.spoiled[active].any() or term in rows or all(each[0].sum() < 2 for each in rows.values()):
             return None
-        total = None
-        for leaf, sources in rows.items():
-            if (group := self._group(sources, ranks)) is None:
-                return None
-            part = self._over(kind, self._resolve(leaf, sources.any(0)), *group)
+        groups = {leaf: group for leaf, sources in rows.items() if (group := self._group(sources, ranks))}
+        if len(groups) < len(rows):
+            return None
+        hops, self._hops, total = self._hops, 0, None
+        for leaf, group in groups.items():
+            part = self._over(kind, self._resolve(leaf, rows[leaf].any(0)), *group)
             total = operations.apply(kind, total, part) if total else part
+        self._hops = hops
         if kind[0] == "f" and kind not in term.ops:
             self.assumptions[NO_NANS] = None
         return total
@@ -119,7 +140,7 @@ class Exchanges:
             body = self._geometry.in_thread(
                 leaf, self._geometry.thread_at(indices.add(first, indices.mul(lane, stride)))
             )
-            self._totals[key] = named(operations.reduce(kind, body, [(lane, const(count))] * (count > 1)), leaf.name)
+            self._totals[key] = named_as(operations.reduce(kind, body, [(lane, const(count))] * (count > 1)), leaf)
         return self._totals[key]
 
     def _group(self, sources: Array, ranks: Array) -> tuple[Term, int, int] | None:
@@ -147,12 +168,14 @@ class Exchanges:
 
     def _count(self, term: Term, kind: str) -> _Tally:
         geometry, size = self._geometry, self._geometry.count
-        nobody = np.zeros((size, size), bool)
+        nobody, own = np.uint8(0), term
+        term = with_comparison_inside(term)
         if term.op == "undefined" or term is operations.identity(kind, term.dtype):
             return _Tally({}, np.full(size, term.op == "undefined"))
-        if "at" in term.ops and (parts := joined(term) or _written_out(term)) and parts[0] == kind:
-            total = self._tally(parts[1], kind)
-            for other in (self._tally(part, kind) for part in parts[2:]):
+        if "at" in term.ops and (parts := _combined(term, kind)):
+            total = self._tally(parts[0], kind)
+            # The summands of a long loop are not worth keeping.
+            for other in ((self._count if len(parts) > 2 else self._tally)(part, kind) for part in parts[1:]):
                 sources, spoiled = dict(total.sources), total.spoiled | other.spoiled
                 for leaf, matrix in other.sources.items():
                     spoiled = spoiled | (sources.get(leaf, nobody) & matrix).any(1) if kind == "add" else spoiled
@@ -163,7 +186,7 @@ class Exchanges:
         if term.op == "where" and not is_plain and (holds := geometry.table(term.args[0])) is not None:
             first, second = (self._tally(arm, kind) for arm in term.args[1:])
             sources = {
-                leaf: np.where(holds[:, None], first.sources.get(leaf, False), second.sources.get(leaf, False))
+                leaf: np.where(holds[:, None], first.sources.get(leaf, nobody), second.sources.get(leaf, nobody))
                 for leaf in first.sources | second.sources
             }
             return _Tally(sources, np.where(holds, first.spoiled, second.spoiled))
@@ -172,25 +195,27 @@ class Exchanges:
             return _Tally(
                 {leaf: each[rows] for leaf, each in inner.sources.items()}, inner.spoiled[rows] | (rows != ranks)
             )
-        return _Tally({term: np.eye(size, dtype=bool)}, np.zeros(size, bool))
+        return _Tally({own: np.packbits(np.eye(size, dtype=bool), 1)}, np.zeros(size, bool))
 
 
-def _written_out(term: Term) -> tuple[str, *tuple[Term, ...]] | None:
-    """The summands of a short loop over other threads' values."""
-    if term.op != "reduce" or len(term.args) > 2 or not term.args[1].is_const:
-        return None
+def _combined(term: Term, kind: str) -> Sequence[Term]:
+    """Its operands, if it is such a combination or a loop that makes one of other threads' values."""
+    if parts := joined(term):
+        return parts[1:] if parts[0] == kind else ()
+    if term.op != "reduce" or term.data.kind != kind or len(term.args) > 2 or not term.args[1].is_const:
+        return ()
     counter, count = term.data.symbols[0], term.args[1].data
     picks_thread = any(counter in index.free for each in subterms([term], "at") for index in each.args[1:])
     if not picks_thread or term.args[0].op not in ("at", "where") or count > _LONGEST_SERIAL_SUM:
-        return None
-    return term.data.kind, *(substitute(term.args[0], {counter: const(at)}) for at in range(count))
+        return ()
+    return [substitute(term.args[0], {counter: const(at)}) for at in range(count)]
 
 
 def _kind_of(term: Term) -> str | None:
     """Of the first combination under the selections and exchanges at its top."""
     pending, seen = [term], set()
     while pending:
-        term = pending.pop()
+        term = with_comparison_inside(pending.pop())
         if "at" in term.ops and term not in seen:
             seen.add(term)
             if parts := joined(term):

@@ -1,6 +1,6 @@
 """What is left of the launch once the loops are arranged: the sizes that only the grid gives."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.effects import Nest, free_in, mapped_nest
@@ -9,8 +9,14 @@ from portkit.translators.lift.algebra.terms import INDEX, ONE, ZERO, Term, symbo
 from portkit.translators.lift.analysis.accesses import Access, accesses, magnitude, strides
 from portkit.translators.lift.analysis.counters import Change, is_of_launch
 from portkit.translators.lift.analysis.nests import Need, all_ranges
+from portkit.translators.lift.analysis.shapes import Tensor
 from portkit.translators.lift.execution.threads import Geometry
 from portkit.translators.lift.refusal import NeedsBlock
+
+_SIZES_OF = {"x": "width", "y": "height", "z": "depth", "batch": "batches"}
+_SIZES_OF |= {name: f"{name}s" for name in ("row", "col", "head", "token", "channel", "sample")}
+# By the rank of a tensor that has the size, and the axis.
+_USUAL_SIZES = {(2, 0): "rows", (2, 1): "cols", (3, 0): "batches", (3, 1): "rows", (4, 0): "batches"}
 
 
 def require_no_fixed_block(nest: Nest, facts: Facts, geometry: Geometry) -> None:
@@ -51,7 +57,7 @@ def with_sizes(nest: Nest, facts: Facts, needs: list[Need]) -> Nest:
             if extent.op == "param"
             else symbol("param", INDEX, span=(0, float("inf")))
         )
-        size.name = size.name or (_size_name(variable.name, len(all_ranges(nest))) if size.op == "param" else "")
+        size.name = size.name or (_SIZES_OF.get(variable.name.lower(), "") if size.op == "param" else "")
         changed = mapped_nest(nest, _in_terms_of(size, extent))
         if size is not extent and extent.free.isdisjoint(free_in([changed])):
             nest = changed
@@ -66,13 +72,6 @@ def _is_innermost(access: Access, variable: Term) -> bool:
     return is_least and (bool(access.store) or (len(steps) == 2 and 0 <= offset < access.buffer.lanes))
 
 
-def _size_name(counter: str, count: int) -> str:
-    plain = {"row": "rows", "col": "cols", "x": "width", "y": "height"}
-    return (
-        "n" if count == 1 and counter not in ("row", "col") else plain.get(counter, f"n_{counter}" if counter else "n")
-    )
-
-
 def _in_terms_of(size: Term, extent: Term) -> Change:
     def rule(term: Term) -> Term:
         quotient, rest = indices.divide(term, extent) if term.op == "poly" or term is extent else (ZERO, term)
@@ -81,7 +80,13 @@ def _in_terms_of(size: Term, extent: Term) -> Change:
     return operations.rewrite(rule, lambda term: term.free.isdisjoint(extent.free))
 
 
-def name_launch_sizes(geometry: Geometry) -> None:
+def name_sizes(geometry: Geometry, tensors: Sequence[Tensor], needs: Sequence[Need]) -> None:
+    """Those that the source has no name for."""
+    for size in (*(need.size for need in needs if need.size.op == "param"), *geometry.grid_sizes):
+        places = [(len(each.shape), each.shape.index(size)) for each in tensors if size in each.shape]
+        otherwise = "n" if size not in geometry.grid_sizes else "blocks" if places else ""
+        size.name = size.name or _USUAL_SIZES.get(max(places, default=(0, 0)), otherwise)
     for axis, grid, block in zip("xyz", geometry.grid_sizes, geometry.block_sizes, strict=True):
         grid.name = grid.name or f"grid_{axis}"
-        operations.named(block, f"block_{axis}")
+        if not block.is_const:
+            block.name = block.name or f"block_{axis}"

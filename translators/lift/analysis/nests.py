@@ -20,10 +20,11 @@ from portkit.translators.lift.algebra.effects import (
     terms_of,
 )
 from portkit.translators.lift.algebra.facts import Facts, below
-from portkit.translators.lift.algebra.operations import all_of, at_least_zero, conjuncts, replacing
+from portkit.translators.lift.algebra.logic import all_of, at_least_zero, conjuncts
+from portkit.translators.lift.algebra.operations import replacing
 from portkit.translators.lift.algebra.terms import FALSE, ONE, ZERO, Term, subterms
 from portkit.translators.lift.analysis import counters, reductions
-from portkit.translators.lift.analysis.counters import Change, Roles, is_of_launch
+from portkit.translators.lift.analysis.counters import Change, Roles, is_of_launch, mentions_launch
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ class Arranger:
         return replace(nest, body=tuple(body))
 
     def _settle(self, nest: Nest, facts: Facts, is_last: bool) -> Nest:
-        rules = [self._flatten, self._pin, self._merge, self._split, self._sink]
-        rules += [self._drop, self._tighten] if is_last else []
+        rules = [self._flatten, self._fill, self._pin, self._merge, self._split, self._sink]
+        rules += [self._drop, self._tighten, self._cover] if is_last else []
         while True:
             nest = _pruned(in_context(nest, facts, Facts.simplify))
             usable = [] if not nest.body else [self._tighten] if nest.carries else rules
@@ -64,6 +65,14 @@ class Arranger:
         if len(nest.body) > 1 or not isinstance(inner, Nest) or inner.carries:
             return None
         return replace(inner, ranges=nest.ranges + inner.ranges)
+
+    def _fill(self, nest: Nest, facts: Facts) -> Nest | None:
+        for at, (variable, extent) in enumerate(nest.ranges):
+            if whole := counters.cut_short(variable, extent):
+                self.roles[variable] = replace(self.roles[variable], is_chunk=True)
+                ranges = (*nest.ranges[:at], (variable, whole[0]), *nest.ranges[at + 1 :])
+                return _guarded(replace(nest, ranges=ranges), whole[1])
+        return None
 
     def _pin(self, nest: Nest, facts: Facts) -> Nest | None:
         """Under `if (lane == 0)` there is no loop over lanes."""
@@ -138,10 +147,12 @@ class Arranger:
     def _tighten(self, nest: Nest, facts: Facts) -> Nest | None:
         """`if (i < n)` around everything ends the loop at n."""
         for at, (variable, extent) in enumerate(nest.ranges):
-            guard, limit = _limit(nest, variable) or (None, reductions.whole_tiles(extent, self._requirements))
-            if guard and is_of_launch(extent) and not extent.is_const and not (limit.free and is_of_launch(limit)):
+            is_tested = any(variable in store.guard.free for store in stores_of(nest.body))
+            whole = extent if is_tested else reductions.whole_tiles(extent, self._requirements)
+            guard, limit = _limit(nest, variable) or (None, whole)
+            if guard and mentions_launch(extent) and not (limit.free and is_of_launch(limit)):
                 self.needs.append(Need(extent, limit, False))
-            elif guard:
+            elif guard and not reductions.is_covered(limit, extent, self.roles[variable], self._requirements):
                 limit = facts.simplify(indices.extreme("min", extent, limit))
             if guard or limit is not extent:
                 self.roles[variable] = replace(self.roles[variable], is_final=True)
@@ -149,6 +160,19 @@ class Arranger:
                 return _with_guards(
                     replace(nest, ranges=ranges), lambda parts, gone=guard: [p for p in parts if p is not gone]
                 )
+        return None
+
+    def _cover(self, nest: Nest, facts: Facts) -> Nest | None:
+        """Under `if (block * 128 + thread < n)`, the blocks past n do nothing."""
+        others = replacing({variable: ZERO for variable, _ in all_ranges(nest)})
+        for at, (variable, extent) in enumerate(nest.ranges):
+            for margin in (each.args[0] for each in _common_guard(nest) if each.op == "ge0" and extent.op == "param"):
+                first = indices.add(others(margin), indices.mul(indices.divide(margin, variable)[0], variable))
+                limit = counters.bound(first, variable)
+                is_size = limit and limit.is_uniform and not is_of_launch(limit) and is_of_launch(extent)
+                if limit and is_size and facts.at_most(margin, first):
+                    self.needs.append(Need(extent, limit, False))
+                    return replace(nest, ranges=(*nest.ranges[:at], (variable, limit), *nest.ranges[at + 1 :]))
         return None
 
 

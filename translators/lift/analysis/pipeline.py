@@ -1,18 +1,23 @@
 """From the trace of one thread to a plan for a spec."""
 
+import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from portkit.translators.lift.algebra import indices, operations
-from portkit.translators.lift.algebra.effects import Nest, free_in, in_context, mapped_nest, stores_of, terms_of
+from portkit.translators.lift.algebra.effects import Nest, in_context, mapped_nest, stores_of, terms_of
 from portkit.translators.lift.algebra.facts import Facts
+from portkit.translators.lift.algebra.logic import at_least_zero, conjuncts
 from portkit.translators.lift.algebra.terms import INDEX, ZERO, Term, in_order, subterms
 from portkit.translators.lift.analysis import launch, nests, reductions
-from portkit.translators.lift.analysis.accesses import strides
+from portkit.translators.lift.analysis.accesses import accesses, strides
 from portkit.translators.lift.analysis.counters import Role, Roles
 from portkit.translators.lift.analysis.dependences import check_dependences
 from portkit.translators.lift.analysis.exchanges import Exchanges
+from portkit.translators.lift.analysis.forwarding import with_stores_forwarded
 from portkit.translators.lift.analysis.nests import Need
-from portkit.translators.lift.analysis.shapes import Tensor, with_shapes
+from portkit.translators.lift.analysis.rolling import Roller
+from portkit.translators.lift.analysis.shapes import Tensor, picked_by, with_shapes
 from portkit.translators.lift.execution.kernel import Trace
 from portkit.translators.lift.refusal import Refusal
 
@@ -36,7 +41,7 @@ class Plan:
 
 def analyse(trace: Trace) -> Plan:
     geometry, effects, roles = trace.geometry, trace.effects, Roles()
-    requirements, assumptions = dict.fromkeys(trace.requirements), dict.fromkeys(trace.assumptions)
+    assumptions = dict.fromkeys(trace.assumptions)
     lanes = set(geometry.thread_symbols)
     if geometry.is_known:
         exchanges = Exchanges(geometry)
@@ -49,6 +54,17 @@ def analyse(trace: Trace) -> Plan:
         roles[lane] = Role(geometry.threads[0], spans_threads=True)
     blocks = list(zip(geometry.blocks, geometry.grid_sizes, strict=True))[::-1]
     nest = Nest((*blocks, *geometry.thread_ranges), effects)
+    if (roller := Roller(nest)).counters:
+        with contextlib.suppress(Refusal):
+            plan = _arranged(trace, roller.nest, Roles(roles), dict(assumptions))
+            if roller.counters.isdisjoint(_counters(plan.nest)):
+                return plan
+    return _arranged(trace, nest, roles, assumptions)
+
+
+def _arranged(trace: Trace, nest: Nest, roles: Roles, assumptions: dict[str, None]) -> Plan:
+    geometry, requirements = trace.geometry, dict.fromkeys(trace.requirements)
+    nest = mapped_nest(nest, _without_wrapped_sizes(requirements))
     facts = Facts(_sizes(nest))
     nest = mapped_nest(in_context(nest, facts, Facts.simplify), reductions.tidying(roles, facts, requirements))
     arranger = nests.Arranger(roles, requirements)
@@ -59,11 +75,14 @@ def analyse(trace: Trace) -> Plan:
     _require_defined(nest)
     launch.require_no_fixed_block(nest, facts, geometry)
     nest = in_context(launch.with_sizes(nest, facts, arranger.needs), facts, Facts.simplify)
-    launch.name_launch_sizes(geometry)
     nest, tensors = with_shapes(nests.with_rows_outside(nest), facts, requirements)
+    launch.name_sizes(geometry, tensors, arranger.needs)
+    for use in accesses(nest, facts):
+        for source in filter(None, map(picked_by, use.indices[1:])):
+            assumptions[f"Each index in `{source.name}` is within its row of `{use.buffer.name}`."] = None
     ordered = check_dependences(nest, facts, roles, assumptions)
-    counters = {*dict(nests.all_ranges(nest)), *free_in([nest])}
-    counters.update(each for term in subterms(terms_of([nest]), "reduce") for each in term.data.symbols)
+    nest = with_stores_forwarded(nest, facts)
+    threads = [each for each in _counters(nest) if roles[each].spans_threads and indices.span(each)[1] < 1024]
     return Plan(
         trace,
         nest,
@@ -74,8 +93,35 @@ def analyse(trace: Trace) -> Plan:
         tuple(requirements),
         frozenset(facts.sizes),
         tuple(assumptions),
-        len(counters & lanes),
+        len(threads),
     )
+
+
+def _without_wrapped_sizes(requirements: dict[Term, None]) -> Callable[[Term], Term]:
+    """An unsigned `n - 1` that bounds an index is not meant to wrap round."""
+
+    def bare(atom: Term) -> Term:
+        if atom.op != "wrap" or not atom.is_uniform or atom.data.kind != "uint":
+            return atom
+        value = atom.args[0]
+        is_size_less_some = len(value.args) == 1 and indices.sub(value, value.args[0]).is_const
+        if atom.data.bytes < 8 and not (atom.data.bytes == 4 and is_size_less_some and indices.span(value)[0] < 0):
+            return atom
+        requirements[at_least_zero(value)] = None
+        return value
+
+    def rule(term: Term) -> Term:
+        margin = term.args[0] if term.op in ("ge0", "steps") else ZERO
+        if margin.op != "poly":
+            return term
+        return operations.rebuild(term, [operations.rebuild(margin, [*map(bare, margin.args)]), *term.args[1:]])
+
+    return operations.rewrite(rule, lambda term: "wrap" not in term.ops)
+
+
+def _counters(nest: Nest) -> set[Term]:
+    summed = (each for term in subterms(terms_of([nest]), "reduce") for each in term.data.symbols)
+    return {*dict(nests.all_ranges(nest)), *summed}
 
 
 def _sizes(nest: Nest) -> set[Term]:
@@ -91,7 +137,7 @@ def _sizes(nest: Nest) -> set[Term]:
     extents = [extent for _, extent in nests.all_ranges(nest)]
     extents += [extent for term in terms if term.op == "reduce" for extent in term.args[1:]]
     extents += [term.args[0] for term in terms if term.op == "fold"]
-    margins = [each.args[0] for store in stores for each in operations.conjuncts(store.guard) if each.op == "ge0"]
+    margins = [each.args[0] for store in stores for each in conjuncts(store.guard) if each.op == "ge0"]
     extents += [each for each in margins if any(indices.span(step)[1] < 0 for step in strides(each).values())]
     while extents:
         for atoms, count in indices.expand(extents.pop()).items():

@@ -8,7 +8,7 @@ from typing import Literal
 
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.effects import Nest, mapped_nest
-from portkit.translators.lift.algebra.facts import Facts
+from portkit.translators.lift.algebra.facts import Facts, below
 from portkit.translators.lift.algebra.indices import add, expand, mul, sub
 from portkit.translators.lift.algebra.terms import FALSE, INDEX, ONE, TRUE, ZERO, Buffer, Term, const, make, symbol
 from portkit.translators.lift.analysis.accesses import Access, accesses, magnitude, strides
@@ -32,6 +32,11 @@ class Tensor:
 def is_formula(term: Term) -> bool:
     """Whether a signature or a grid can say it."""
     return term.ops <= _FORMULAS and all(part.dtype == INDEX for part in term.free)
+
+
+def picked_by(index: Term) -> Buffer | None:
+    """The array from which it was loaded, if it is nothing else."""
+    return index.args[0].data.buffer if index.op == "cast" and index.args[0].op == "load" else None
 
 
 def with_shapes(nest: Nest, facts: Facts, requirements: dict[Term, None]) -> tuple[Nest, list[Tensor]]:
@@ -125,7 +130,11 @@ def _conditions(uses: Sequence[Access], chain: Sequence[Term], lanes: Term) -> d
         if size.is_const and chain[axis - 1] is not lanes and not is_spanned:
             return None
         for use, digit in digits:
-            if use.facts.is_inside(digit, size):
+            if use.facts.is_inside(digit, size) or (is_spanned and picked_by(digit)):
+                continue
+            bounds = operations.compare("le", ZERO, digit), operations.compare("lt", digit, size)
+            if is_spanned and digit.is_uniform and FALSE not in bounds:
+                needed |= {each: None for each in bounds if each is not TRUE}
                 continue
             width = next(_upper_bounds(digit, use.facts), None) if digit.op == "var" else None
             is_pitch = size.op == "param" and size.data and (use.store or not _HOPS.search(size.name))
@@ -137,7 +146,11 @@ def _conditions(uses: Sequence[Access], chain: Sequence[Term], lanes: Term) -> d
 
 def _upper_bounds(index: Term, facts: Facts) -> Iterator[Term]:
     """Sizes that the index may be below. They still need proof."""
+    if index.op == "floordiv" and index.args[1].is_uniform and not index.is_uniform:
+        yield from (indices.ceildiv(size, index.args[1]) for size in _upper_bounds(index.args[0], facts))
+        return
     pending, seen = [add(index, 1)], set[Term]()
+    pending[:0] = filter(is_formula, (add(index, 1, margin) for margin in reversed(facts.inequalities)))
     while pending and len(seen) < 24:
         term = pending.pop(0)
         if is_formula(term):
@@ -148,9 +161,7 @@ def _upper_bounds(index: Term, facts: Facts) -> Iterator[Term]:
             continue
         seen.add(term)
         atom = varying[0]
-        margins = [each.args[0] for each in reversed(facts.conditions) if each.op == "ge0"] + list(
-            facts.definition(atom)
-        )
+        margins = [*reversed(facts.inequalities), *(facts.definition(atom) if atom.op != "floordiv" else ())]
         if all(count < 0 for count in expand(step).values()):
             margins = [mul(each, -1) for each in (*margins, atom)]
         for margin in margins:
@@ -172,10 +183,28 @@ def _tensor(buffer: Buffer, uses: Sequence[Access], chain: Sequence[Term]) -> Te
     if length and is_written and not length.is_const:
         # What is left alone at the end is the border of the same array.
         length = sub(length, min(expand(length).get((), 0), 0))
-    if length and any(count < 0 for atoms, count in expand(length).items() if atoms):
-        length = None
+    length = length and _natural(length, uses)
     first = length or symbol("param", INDEX, f"{buffer.name}_{'rows' if len(chain) > 1 else 'size'}", (0, float("inf")))
     return Tensor(buffer, (first, *_sizes(chain)), "inplace" if is_written else "input", length is None)
+
+
+def _natural(length: Term, uses: Sequence[Access]) -> Term | None:
+    """The length that a caller's array would have. None if the kernel only gives a bound, or it is hard to say."""
+    summands = expand(length)
+    if length.op == "poly" and len(length.args) == 1 and length.args[0].op == "floordiv":
+        dividend, divisor = length.args[0].args
+        # The kernel leaves out a tail that is no whole vector or tile.
+        if length is mul(length.args[0], divisor):
+            return dividend if dividend.op == "param" else None
+    products = [(atoms, count) for atoms, count in summands.items() if atoms]
+    is_sum = all(len(atoms) == count == 1 for atoms, count in products)
+    is_tested = any(part not in {below(*each) for each in use.ranges} for use in uses for part in use.facts.conditions)
+    is_own = all(part.data for part in length.free)
+    if any(count < 0 for _, count in products) or (len(products) > 1 and not is_sum):
+        return None
+    return (
+        None if is_tested and (summands.get((), 0) > 1 or not (is_own or length.op == "param")) and products else length
+    )
 
 
 def _is_below(use: Access, size: Term) -> bool:

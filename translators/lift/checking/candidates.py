@@ -17,10 +17,9 @@ from portkit.translators.lift.checking.planning import SPARE
 from portkit.translators.lift.checking.trials import Operand, Trial, dynamic_shared_bytes, packed
 from portkit.translators.lift.execution.kernel import Executor, Parameter, enter
 from portkit.translators.lift.execution.threads import Geometry
-from portkit.translators.lift.launches import passed, whole_numbers
 from portkit.translators.lift.lifting import Attempt
 from portkit.translators.lift.refusal import Refusal
-from portkit.translators.lift.sites import Site
+from portkit.translators.lift.sites import Site, passed, whole_numbers
 from portkit.translators.lift.writing.files import compiled
 
 CONVENTION = """\

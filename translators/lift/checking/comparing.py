@@ -8,15 +8,15 @@ import numpy as np
 
 from portkit.errors import LaunchError, PortkitError
 from portkit.evidence import Evidence
-from portkit.ir import nodes as ir
 from portkit.ir.operations import Array
 from portkit.language.kernel import Kernel
-from portkit.translators.lift.checking.trials import Trial, difference, with_margins, without_margins
-from portkit.translators.lift.writing.files import compiled
+from portkit.translators.lift.checking.agreement import are_few, described, disagreeing, nudged, tolerance_of
+from portkit.translators.lift.checking.trials import StrayStore, Trial, with_margins, without_margins
 from portkit.translators.reports.text import counted
 
-# By the narrowest float that a kernel has. Sums in another order, and fast intrinsics, lose more than one rounding.
-_TOLERANCES = {"f64": 1e-10, "f32": 1e-4, "f16": 4e-3, "bf16": 3e-2}
+# Launches the original, and changes the arrays, which have their margins.
+Runner = Callable[[Trial, Sequence[Array]], None]
+_NUDGES = 4
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,6 @@ class Verdict:
         return f"{'matches' if self.matches else 'differs from'} the original ({self.evidence}): {self.detail}"
 
 
-def tolerance_of(kernel: Kernel) -> float:
-    """A spec that rounds to fewer bits than its outputs have is not excused for that."""
-    program = compiled(kernel)
-    dtypes = {each.dtype.name for each in program.tensors if each.role != "input" or each.dtype.bytes >= 4}
-    lets = (each for grid in program.grids for each in ir.walk(grid.body) if isinstance(each, ir.Let))
-    dtypes |= {"f32"} & {each.result.dtype.name for each in lets}
-    return max(_TOLERANCES.get(name, 0) for name in dtypes)
-
-
 def call_arguments(kernel: Kernel, trial: Trial, tensors: Sequence[object]) -> dict[str, object]:
     pairs = zip(trial.operands, tensors, strict=True)
     kinds: dict[str, Callable[[float], object]] = {"float": float, "bool": bool}
@@ -52,7 +43,7 @@ def call_arguments(kernel: Kernel, trial: Trial, tensors: Sequence[object]) -> d
 
 
 def compare(
-    original: Callable[[Trial, Sequence[Array]], None],
+    original: Runner,
     kernel: Kernel,
     trials: Sequence[Trial],
     target: str | None,
@@ -60,45 +51,72 @@ def compare(
 ) -> Verdict:
     """With no target the spec is interpreted. Only a run in which the original changes something counts."""
     runs, lack = 0, "the original changed nothing" if trials else "no arguments were found that meet its assumptions"
-    on_gpu, tolerance = evidence is Evidence.DEVICE, tolerance_of(kernel)
+    on_gpu, excused = evidence is Evidence.DEVICE, 0
     for trial in trials:
         before = trial.arrays()
-        memories = [*map(with_margins, before, trial.operands)]
         try:
-            original(trial, memories)
+            theirs = _run_original(original, trial, before)
+        except StrayStore as error:
+            return Verdict(False, evidence, f"with {trial}, {error.diagnostic.message}")
         except LaunchError as error:
             lack = f"the original fails with {trial}: {error.diagnostic.message}"
             if on_gpu:  # Nothing runs after a fault.
                 break
             continue
-        ours = [each.copy() for each in before]
         try:
-            _run_spec(kernel.using(target=target), trial, ours, on_gpu and target == "triton")
+            ours = _run_spec(kernel.using(target=target), trial, before, on_gpu and target == "triton")
+            excused += _judge(original, trial, before, ours, theirs, tolerance_of(kernel))
         except PortkitError as error:
-            return Verdict(False, evidence, f"with {trial}, the spec fails: {error.diagnostic.message}")
-        is_changed = False
-        for operand, memory, first, found in zip(trial.operands, memories, before, ours, strict=True):
-            what = f"`{operand.name}`" if operand.name else "an array that the spec does not have"
-            if (expected := without_margins(memory, first, operand)) is None:
-                return Verdict(False, evidence, f"with {trial}, the original writes outside {what}")
-            if wrong := difference(found, expected, tolerance):
-                return Verdict(False, evidence, f"with {trial}, {what} {wrong}")
-            is_changed |= expected.tobytes() != first.tobytes() and not np.isnan(expected.astype(np.float64)).all()
-        runs += is_changed
+            return Verdict(False, evidence, f"with {trial}, {error.diagnostic.message}")
+        runs += any(_is_changed(*pair) for pair in zip(before, theirs, strict=True))
     how = f"the spec {f'as {target}' if target else 'interpreted'} beside the original{'' if on_gpu else ' as HIP'}"
+    how += f", but for {counted(excused, 'element')} at a threshold" * (excused > 0)
     return Verdict(True, evidence, f"{counted(runs, 'run')} of {how}") if runs else Verdict.skipped(lack)
 
 
-def _run_spec(kernel: Kernel, trial: Trial, arrays: list[Array], needs_torch: bool) -> None:
-    if not needs_torch:
-        kernel(**call_arguments(kernel, trial, arrays))
-        return
+def _is_changed(before: Array, after: Array) -> bool:
+    return after.tobytes() != before.tobytes() and not np.isnan(after).all()
+
+
+def _judge(
+    original: Runner,
+    trial: Trial,
+    before: Sequence[Array],
+    ours: Sequence[Array],
+    theirs: Sequence[Array],
+    tolerance: float,
+) -> int:
+    """How many elements differ as a threshold may make them. It raises an error for any other difference."""
+    neighbours: list[list[Array]] = []
+    excused = 0
+    for at, (operand, found, expected) in enumerate(zip(trial.operands, ours, theirs, strict=True)):
+        if found.tobytes() == expected.tobytes() or not disagreeing(found, expected, tolerance).any():
+            continue
+        inputs = ([nudged(each, seed * len(before) + n) for n, each in enumerate(before)] for seed in range(_NUDGES))
+        neighbours = neighbours or [_run_original(original, trial, each) for each in inputs]
+        wrong = disagreeing(found, expected, tolerance, [each[at] for each in neighbours])
+        if wrong.any() and not (trial.has_thresholds and are_few(wrong, found, expected)):
+            raise PortkitError(f"{operand} {described(wrong, found, expected)}")
+        excused += int(wrong.sum())
+    return excused
+
+
+def _run_original(original: Runner, trial: Trial, inputs: Sequence[Array]) -> list[Array]:
+    memories = [*map(with_margins, inputs, trial.operands)]
+    original(trial, memories)
+    return [*map(without_margins, memories, inputs, trial.operands)]
+
+
+def _run_spec(kernel: Kernel, trial: Trial, inputs: Sequence[Array], needs_torch: bool) -> list[Array]:
+    tensors = [to_torch(each) if needs_torch else each.copy() for each in inputs]
+    kernel(**call_arguments(kernel, trial, tensors))
+    return [*map(_from_torch, tensors, inputs)] if needs_torch else tensors
+
+
+def _from_torch(tensor: Any, like: Array) -> Array:
     import torch
 
-    tensors = [to_torch(each) for each in arrays]
-    kernel(**call_arguments(kernel, trial, tensors))
-    for array, tensor in zip(arrays, tensors, strict=True):
-        array.reshape(-1).view(np.uint8)[:] = tensor.reshape(-1).view(torch.uint8).cpu().numpy()
+    return np.asarray(tensor.reshape(-1).view(torch.uint8).cpu().numpy().view(like.dtype).reshape(like.shape))
 
 
 def to_torch(array: Array) -> Any:

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from portkit.translators.lift.algebra.facts import Facts
 from portkit.translators.lift.algebra.terms import INDEX, ONE, Buffer, Term, const, in_order, subterms
 from portkit.translators.lift.analysis.accesses import Access, accesses
 from portkit.translators.lift.analysis.nests import all_ranges
+from portkit.translators.lift.analysis.shapes import picked_by
 from portkit.translators.lift.checking.trials import (
     LARGEST_INDEX,
     Filling,
@@ -26,6 +27,7 @@ from portkit.translators.lift.execution.threads import tabulate
 from portkit.translators.lift.lifting import Attempt
 
 _TRIES = 400
+_STEPS = ("lt", "le", "eq", "ne", "floor", "ceil", "trunc", "round", "rint", "fmod")
 # What a pointer gets that the spec does not use.
 SPARE = Operand("", (1 << 12,), u8, True)
 
@@ -134,16 +136,22 @@ class Planner:
         """For each assumption that the values break, the symbols that bear on it."""
         plan, geometry = self._plan, self._plan.trace.geometry
         for requirement in plan.requirements:
+            for size in requirement.free - self._fixed.keys() if requirement.op == "eq0" else ():
+                if (value := indices.sub(size, requirement.args[0])).is_const:
+                    self._values[size] = value.data
+            size, tile = requirement.args[0].args if requirement.args[0].op == "mod" else (ONE, ONE)
+            if size in self._values and size not in self._fixed and tile.is_const:
+                self._values[size] += -self._values[size] % tile.data
             if not self._number(requirement):
                 yield requirement.free
         for need in plan.needs:
             wanted, options = self._number(need.size), in_order(need.extent.free - self._fixed.keys())
             chosen = next((each for each in options if each in geometry.grid_sizes), next(iter(options), None))
-            if not chosen and need.is_exact and need.size.op == "param" and need.size not in self._fixed:
-                self._values[need.size] = self._number(need.extent)
-            elif chosen and math.isfinite(wanted):
+            if chosen and math.isfinite(wanted):
                 self._values[chosen] = 1
                 self._values[chosen] = max(1, -(-int(wanted) // int(max(self._number(need.extent), 1))))
+            if need.is_exact and need.size.op == "param" and need.size not in self._fixed:
+                self._values[need.size] = self._number(need.extent)
         for need in plan.needs:
             reach, wanted = self._number(need.extent), self._number(need.size)
             if reach < wanted or (need.is_exact and reach > wanted):
@@ -252,6 +260,13 @@ class Planner:
             return "distinct"
         return "indices" if feeds([index for each in self._accesses for index in each.indices]) else "values"
 
+    def _index_count(self, buffer: Buffer) -> int:
+        """What it picks from an axis after the first must be on that axis."""
+        shapes = {each.buffer: each.shape for each in self._plan.tensors}
+        axes = (pair for each in self._accesses for pair in zip(each.indices[1:], shapes[each.buffer][1:], strict=True))
+        picked = (size for index, size in axes if picked_by(index) is buffer)
+        return int(min([64, *map(self._number, picked)]))
+
     def _assembled(self) -> Trial:
         plan, names, geometry = self._plan, self._lift.text.names, self._plan.trace.geometry
         operands = {
@@ -263,6 +278,7 @@ class Planner:
                 self._filling(each.buffer),
                 each.is_open,
                 each.buffer.name if each.buffer.symbol_bytes else "",
+                self._index_count(each.buffer),
             )
             for each in plan.tensors
         }
@@ -280,7 +296,17 @@ class Planner:
                 if each in names
             },
             self._shared_bytes,
+            any(map(_is_threshold, subterms(terms_of([plan.nest])))),
         )
+
+
+def _is_threshold(term: Term) -> bool:
+    is_conversion = term.op in ("cast", "nearest") and not term.dtype.is_float
+    if not (is_conversion or term.op in _STEPS) or not term.args[0].dtype.is_float:
+        return False
+    floats = [each for each in subterms(term.args) if each.dtype.is_float]
+    is_rounded = any(each.op in ("mul", "div", "var") for each in floats)
+    return is_rounded and not any(each.op == "load" and each.dtype.bytes >= 4 for each in floats)
 
 
 def _loops(term: Term) -> list[tuple[Term, Term]]:
@@ -290,4 +316,9 @@ def _loops(term: Term) -> list[tuple[Term, Term]]:
 
 
 def trials_for(attempt: Attempt) -> list[Trial]:
-    return list(filter(None, (Planner(attempt, seed, scale).trial() for seed, scale in enumerate(SCALES))))
+    """A kernel with large tiles has no small launch."""
+    found = (
+        Planner(attempt, seed, scale).trial() or Planner(attempt, seed, replace(scale, most=scale.most * 40)).trial()
+        for seed, scale in enumerate(SCALES)
+    )
+    return [each for each in found if each]

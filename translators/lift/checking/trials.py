@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from portkit.calls.arrays import numpy_dtype
+from portkit.errors import PortkitError
 from portkit.ir.dtypes import DType
 from portkit.ir.operations import Array
 from portkit.translators.lift.algebra.terms import Buffer, Term
@@ -24,6 +25,10 @@ _MARK = 0x7B
 Filling = Literal["values", "indices", "distinct", "rising"]
 
 
+class StrayStore(PortkitError):
+    pass
+
+
 @dataclass(frozen=True)
 class Operand:
     name: str
@@ -35,6 +40,11 @@ class Operand:
     is_open: bool = False
     # The variable in device memory that it stands for.
     symbol: str = ""
+    # How many values its indices take.
+    index_count: int = 64
+
+    def __str__(self) -> str:
+        return f"`{self.name}`" if self.name else "an array that the spec does not have"
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,8 @@ class Trial:
     numbers: Mapping[str, float]
     # Dynamic shared memory: enough for any use that a lifted kernel can make of it at these sizes.
     shared_bytes: int = 0
+    # It compares or truncates a rounded value that does not come from an array of floats.
+    has_thresholds: bool = False
 
     def __str__(self) -> str:
         return ", ".join(f"{name}={value:.10g}" for name, value in self.numbers.items()) or "fixed sizes"
@@ -76,7 +88,7 @@ def _filled(operand: Operand, random: np.random.Generator, is_positive: bool) ->
     if operand.filling == "rising":
         return np.asarray(np.minimum(np.cumsum(random.integers(0, 4, count)), min(high, LARGEST_INDEX)).reshape(shape))
     if operand.filling == "indices" and operand.dtype.bytes > 1:
-        return random.integers(0, 64, shape)
+        return random.integers(0, operand.index_count, shape)
     most = high if operand.dtype.bytes == 1 else 9 if is_positive else 1000
     return random.integers(0 if is_positive else max(low, -most), most + 1, shape)
 
@@ -90,11 +102,10 @@ def with_margins(array: Array, operand: Operand) -> Array:
     return np.concatenate([margin, array.reshape(-1).view(np.uint8), margin])
 
 
-def without_margins(memory: Array, like: Array, operand: Operand) -> Array | None:
-    """None if the margins were written to, and should not have been."""
+def without_margins(memory: Array, like: Array, operand: Operand) -> Array:
     edge = 0 if operand.symbol else MARGIN_BYTES
     if not operand.is_open and not ((memory[:edge] == _MARK).all() and (memory[edge + like.nbytes :] == _MARK).all()):
-        return None
+        raise StrayStore(f"the original writes outside {operand}")
     return memory[edge : edge + like.nbytes].view(like.dtype).reshape(like.shape)
 
 
@@ -114,21 +125,3 @@ def packed(
                 )
         found.append(Argument(bytes(content), tuple(pointers)))
     return tuple(found)
-
-
-def difference(found: Array, expected: Array, tolerance: float) -> str | None:
-    """Integers must be equal. A float may be off by a share of itself and of its neighbours, as sums cancel."""
-    if expected.dtype.kind in "iub":
-        wrong = found != expected
-    else:
-        with np.errstate(all="ignore"):
-            found, expected = found.astype(np.float64), expected.astype(np.float64)
-            sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
-            allowed = tolerance * (np.abs(expected) + (np.quantile(sizes, 0.25) if sizes.size else 0))
-            is_close = (np.abs(found - expected) <= allowed) & np.isfinite(expected)
-            wrong = ~(is_close | (found == expected) | (np.isnan(found) & np.isnan(expected)))
-    if not wrong.any():
-        return None
-    first = tuple(int(at) for at in np.argwhere(wrong)[0])
-    values = f"{found[first]}, not {expected[first]}"
-    return f"differs in {wrong.sum()} of {wrong.size} elements, first at {list(first)}: {values}"

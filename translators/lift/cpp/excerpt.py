@@ -9,7 +9,9 @@ _HEADERS = {
     "cuda_bf16.h": ("nv_bfloat16", "__nv_bfloat16", "nv_bfloat162", "__nv_bfloat162"),
     "cuComplex.h": ("cuComplex", "cuFloatComplex", "cuDoubleComplex", "cufftComplex"),
     "cooperative_groups.h": ("this_thread_block", "thread_block", "thread_block_tile", "this_grid"),
-    "cooperative_groups/reduce.h": ("plus",),
+    "cooperative_groups/reduce.h": ("tiled_partition",),
+    "cub/block/block_reduce.cuh": ("BlockReduce",),
+    "cub/warp/warp_reduce.cuh": ("WarpReduce",),
 }
 # NVRTC has no standard library but its own.
 _STANDARD = """#ifdef __CUDACC_RTC__
@@ -21,9 +23,9 @@ namespace std { using namespace cuda::std; }
 #include <type_traits>
 #endif"""
 _INTEGERS = """#ifdef __CUDACC_RTC__
-typedef signed char int8_t; typedef short int16_t; typedef int int32_t; typedef long int64_t, ssize_t;
+typedef signed char int8_t; typedef short int16_t; typedef int int32_t; typedef long long int64_t;
 typedef unsigned char uint8_t; typedef unsigned short uint16_t, ushort; typedef unsigned uint32_t, uint;
-typedef unsigned long uint64_t, ulong;
+typedef unsigned long long uint64_t; typedef unsigned long ulong; typedef long ssize_t;
 #else
 #include <cuda_runtime.h>
 #include <stdint.h>

@@ -4,6 +4,7 @@ tree-sitter has to guess at `(a) * b` and `a < b > (c)`, and here a wrong guess 
 told which names are types and templates.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import TypeVar
@@ -74,7 +75,7 @@ _SPELLED_OUT = {"and": "&&", "or": "||", "not": "!"}
 _KEYWORDS = frozenset({"sizeof", "return", "new", "delete", "throw", "true", "false", "nullptr", "operator", *_CASTS})
 
 
-class ExpressionParser:
+class ExpressionParser(ABC):
     def __init__(self, source: Source, position: int, types: Container[str], templates: Container[str]) -> None:
         self.source, self.words, self.position = source, source.words, position
         self._types, self._templates = types, templates
@@ -260,6 +261,9 @@ class ExpressionParser:
         self.position = start
         return None
 
+    @abstractmethod
+    def closure(self) -> Node: ...
+
     def primary(self) -> Node:
         token, word = self.position, self.word
         if self.accept("("):
@@ -269,7 +273,7 @@ class ExpressionParser:
         if self.accept("{"):
             return syntax.Braces(token, self.listed("}", self.assignment))
         if word == "[":
-            raise unsupported("a lambda", token)
+            return self.closure()
         if word in _CASTS:
             self.take()
             self.expect("<")

@@ -40,13 +40,14 @@ class Parser(ExpressionParser):
         is_nested = self.word == "(" and self.words[self.position + 1] in ("*", "&")
         if is_nested:
             self.take()
-            if self.take() == "*" and self.words[self.source.partner[self.position - 2] + 1] == "[":
-                raise unsupported("a pointer to an array", self.position)
+            is_pointer = self.take() == "*"
+            while self.word in QUALIFIERS:
+                self.take()
         token = self.position
         name = self.take() if is_name(self.word) else ""
         if is_nested:
             self.expect(")")
-            kind = replace(kind, is_reference=True)
+            kind = replace(kind, is_reference=not is_pointer, is_row_pointer=is_pointer)
         if is_nested and self.word == "(":  # A pointer to a function, which is known when it is called.
             self.position = self.source.partner[self.position] + 1
             kind = TypeName(token, "auto")
@@ -107,6 +108,22 @@ class Parser(ExpressionParser):
             initializers.append((field, syntax.Braces(start, self.listed(closer, self.assignment))))
         body = self._block() if with_body else Block(token, ())
         return syntax.Function(token, name, result, parameters, body, tuple(initializers), pattern)
+
+    def closure(self) -> Node:
+        token, outer = self.position, dict(self.declared)
+        captures = [
+            "".join(self.words[each.start : each.stop]) for each in self.source.split(self.source.inside(token))
+        ]
+        if any("=" in each[1:] or "this" in each for each in captures):
+            raise unsupported("a lambda with such captures", token)
+        self.position = self.source.partner[token] + 1
+        self.accept("__device__")
+        parameters = self.listed(")", lambda: self._initialised(self.base_type())) if self.accept("(") else ()
+        result, start = self.type_name() if self.accept("->") else TypeName(token, "auto"), self.position
+        function = syntax.Function(token, "", result, parameters, self._block())
+        self.declared = outer
+        copied = self.words[start : self.position] if "=" in captures else captures
+        return syntax.Lambda(token, function, frozenset(word for word in copied if f"&{word}" not in captures))
 
     def class_head(self) -> syntax.Class:
         self.accept("typedef")

@@ -43,6 +43,12 @@
 #define M_LOG2E 1.4426950408889634074
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
+#define M_PI_4 0.78539816339744830962
+#define M_1_PI 0.31830988618379067154
+#define M_LN10 2.30258509299404568402
+#define UINT8_MAX 255
+#define UCHAR_MAX 255
+#define CUDART_INF ((double)INFINITY)
 #define CUDART_PI M_PI
 #define CUDART_PI_F 3.141592654f
 
@@ -101,6 +107,21 @@ typedef double2 cuDoubleComplex;
   T __hsub(T a, T b) { return a - b; } \
   T __hmul(T a, T b) { return a * b; } \
   T __hdiv(T a, T b) { return a / b; } \
+  T __habs(T a) { return fabsf(a); } \
+  T hexp(T a) { return expf(a); } \
+  T hlog(T a) { return logf(a); } \
+  T hsqrt(T a) { return sqrtf(a); } \
+  T hrsqrt(T a) { return rsqrtf(a); } \
+  bool __hgt(T a, T b) { return a > b; } \
+  bool __hge(T a, T b) { return a >= b; } \
+  bool __hlt(T a, T b) { return a < b; } \
+  bool __hle(T a, T b) { return a <= b; } \
+  bool __heq(T a, T b) { return a == b; } \
+  T __low2##name(P a) { return a.x; } \
+  T __high2##name(P a) { return a.y; } \
+  P __halves2##name##2(T x, T y) { return {x, y}; } \
+  P __##name##2##name##2(T x) { return {x, x}; } \
+  P __hmax2(P a, P b) { return {fmaxf(a.x, b.x), fmaxf(a.y, b.y)}; } \
   T __hneg(T a) { return -a; } \
   T __hmax(T a, T b) { return fmaxf(a, b); } \
   T __hmin(T a, T b) { return fminf(a, b); } \
@@ -113,24 +134,21 @@ PORTKIT_NARROW(__half, __half2, half)
 PORTKIT_NARROW(__nv_bfloat16, __nv_bfloat162, bfloat16)
 
 // The functions that specs lack, from those that they have. These are called when no overload of the author's fits.
-template <class T> T portkit_trunc(T x) { return x < 0 ? ceil(x) : floor(x); }
-template <class T> T portkit_round(T x) {
-  T whole = trunc(x);
-  return fabs(x - whole) >= T(0.5) ? (x < 0 ? whole - 1 : whole + 1) : whole;
-}
-template <class T> T portkit_rint(T x) { return fabs(x) < T(4e18) ? T(__portkit_nearest(x)) : x; }
 template <class T> T portkit_nearbyint(T x) { return rint(x); }
-template <class T> T portkit_tan(T x) { return sin(x) / cos(x); }
 template <class T> T portkit_exp10(T x) { return pow(T(10), x); }
 template <class T> T portkit_log10(T x) { return log2(x) * T(0.30102999566398119521); }
-template <class T> T portkit_cosh(T x) { return (exp(x) + exp(-x)) / 2; }
-template <class T> T portkit_sinh(T x) { return tanh(x) * cosh(x); }
-template <class T> T portkit_expm1(T x) { return tanh(x / 2) * (exp(x) + 1); }
-template <class T> T portkit_log1p(T x) { return 1 + x == 1 ? x : x > T(1e15) ? log(x) : log(1 + x) * x / (1 + x - 1); }
 template <class T> T portkit_fma(T a, T b, T c) { return a * b + c; }
 template <class T> T portkit_fdivide(T a, T b) { return a / b; }
+template <class T> T portkit_fdim(T a, T b) { return a <= b ? T(0) : a - b; }
 template <class T> T portkit_saturate(T x) { return fmin(fmax(x, T(0)), T(1)); }
-template <class T> T portkit_copysign(T a, T b) { return b < 0 || 1 / b < 0 ? -fabs(a) : fabs(a); }
+template <class T> T portkit_atan(T x) { return atan2(x, T(1)); }
+template <class T> T portkit_asin(T x) { return atan2(x, sqrt((1 - x) * (1 + x))); }
+template <class T> T portkit_acos(T x) { return atan2(sqrt((1 - x) * (1 + x)), x); }
+template <class T> T portkit_atanh(T x) { return (log1p(x) - log1p(-x)) / 2; }
+template <class T> T portkit_sinpi(T x) { return sin(T(M_PI) * fmod(x, T(2))); }
+template <class T> T portkit_cospi(T x) { return cos(T(M_PI) * fmod(x, T(2))); }
+template <class T> bool signbit(T x) { return x < 0 || 1 / x < 0; }
+template <class T> T clamp(T x, T low, T high) { return x < low ? low : high < x ? high : x; }
 template <class T> bool isnan(T x) { return x != x; }
 template <class T> bool isinf(T x) { return fabs(x) == INFINITY; }
 template <class T> bool isfinite(T x) { return fabs(x) < INFINITY; }
@@ -149,6 +167,11 @@ int __float2int_rz(float x) { return x; }
 int __float2int_rn(float x) { return rintf(x); }
 int __float2int_rd(float x) { return floorf(x); }
 int __float2int_ru(float x) { return ceilf(x); }
+unsigned __float2uint_rz(float x) { return x; }
+unsigned __float2uint_rn(float x) { return rintf(x); }
+float __uint2float_rn(unsigned x) { return x; }
+float __double2float_rn(double x) { return x; }
+float __frsqrt_rn(float x) { return rsqrtf(x); }
 long lrintf(float x) { return rintf(x); }
 long lroundf(float x) { return roundf(x); }
 float __int_as_float(int x) { return *(float*)&x; }
@@ -156,7 +179,19 @@ float __uint_as_float(unsigned x) { return *(float*)&x; }
 int __float_as_int(float x) { return *(int*)&x; }
 unsigned __float_as_uint(float x) { return *(unsigned*)&x; }
 unsigned __umulhi(unsigned a, unsigned b) { return (a * (long)(b >> 16) + (a * (long)(b & 0xffff) >> 16)) >> 16; }
+int __popc(unsigned x) {
+  x -= (x >> 1) & 0x55555555u;
+  x = (x & 0x33333333u) + ((x >> 2) & 0x33333333u);
+  return (((x + (x >> 4)) & 0x0f0f0f0fu) * 0x01010101u) >> 24;
+}
+int __clz(unsigned x) {
+  x |= x >> 1, x |= x >> 2, x |= x >> 4, x |= x >> 8, x |= x >> 16;
+  return 32 - __popc(x);
+}
+int __ffs(unsigned x) { return x ? __popc(x ^ (x - 1)) : 0; }
 template <class T> T __ldg(const T* p) { return *p; }
+template <class T> T __ldca(const T* p) { return *p; }
+template <class T> T __ldcg(const T* p) { return *p; }
 template <class T> T __ldcs(const T* p) { return *p; }
 template <class T> void __stcs(T* p, T x) { *p = x; }
 template <class T, class U> T atomicSub(T* p, U x) { return atomicAdd(p, -(T)x); }
@@ -189,6 +224,7 @@ struct thread_block {
 };
 thread_block this_thread_block() { return {}; }
 struct grid_group {
+  void sync() { __portkit_sync_of_a_grid(); }
   long thread_rank() { return (long)blockIdx.x * blockDim.x + threadIdx.x; }
   long size() { return (long)gridDim.x * blockDim.x; }
 };
@@ -208,10 +244,35 @@ template <int N> struct thread_block_tile {
 template <int N> thread_block_tile<N> tiled_partition(thread_block) { return {}; }
 template <class Group> void sync(Group group) { group.sync(); }
 template <class T> struct plus { T operator()(T a, T b) { return a + b; } };
-template <int N, class T, class Join> T reduce(thread_block_tile<N> tile, T x, Join join) {
-  for (int bits = N / 2; bits > 0; bits /= 2) x = join(x, __portkit_from(x, __portkit_rank() ^ bits));
-  return x;
+template <class T> struct greater { T operator()(T a, T b) { return a < b ? b : a; } };
+template <class T> struct less { T operator()(T a, T b) { return b < a ? b : a; } };
+template <int N, class T, class Join> T portkit_reduce(T x, Join join, unsigned mask = ~0u) {
+  for (int bits = 1; bits < N; bits *= 2) x = join(x, __portkit_from(x, __portkit_rank() ^ bits));
+  return __portkit_within(mask, x);
 }
+template <int N, class T, class J> T reduce(thread_block_tile<N>, T x, J join) { return portkit_reduce<N>(x, join); }
+template <class T> T __reduce_add_sync(unsigned mask, T x) { return portkit_reduce<32>(x, plus<T>(), mask); }
+template <class T> T __reduce_max_sync(unsigned mask, T x) { return portkit_reduce<32>(x, greater<T>(), mask); }
+template <class T> T __reduce_min_sync(unsigned mask, T x) { return portkit_reduce<32>(x, less<T>(), mask); }
+
+// CUB's reductions. Only the first thread has their result.
+#define PORTKIT_JOIN(name, result) struct name { template <class U> U operator()(U a, U b) { return result; } };
+PORTKIT_JOIN(Sum, a + b)
+PORTKIT_JOIN(Max, a < b ? b : a)
+PORTKIT_JOIN(Min, b < a ? b : a)
+template <class T = void> PORTKIT_JOIN(maximum, a < b ? b : a)
+template <class T = void> PORTKIT_JOIN(minimum, b < a ? b : a)
+#define PORTKIT_CUB(name, count) \
+  template <class T, int N = 32> struct name { \
+    typedef int TempStorage; \
+    name(int&) {} \
+    template <class Join> T Reduce(T x, Join join) { \
+      return portkit_reduce<N>(x, join, count == N && __portkit_rank() % N == 0 ? ~0u : 0u); \
+    } \
+    T Sum(T x) { return Reduce(x, plus<T>()); } \
+  };
+PORTKIT_CUB(WarpReduce, N)
+PORTKIT_CUB(BlockReduce, this_thread_block().size())
 
 template <class A, class B> struct is_same { static constexpr bool value = false; };
 template <class A> struct is_same<A, A> { static constexpr bool value = true; };
@@ -221,4 +282,16 @@ template <> struct numeric_limits<float> {
   static float infinity() { return INFINITY; }
   static float max() { return FLT_MAX; }
   static float lowest() { return -FLT_MAX; }
+  static float min() { return FLT_MIN; }
+  static float epsilon() { return FLT_EPSILON; }
+};
+template <> struct numeric_limits<double> {
+  static double infinity() { return INFINITY; }
+  static double max() { return DBL_MAX; }
+  static double lowest() { return -DBL_MAX; }
+};
+template <> struct numeric_limits<int> {
+  static int max() { return INT_MAX; }
+  static int lowest() { return INT_MIN; }
+  static int min() { return INT_MIN; }
 };

@@ -31,6 +31,8 @@ class TypeName(Node):
     # An array's lengths, outermost first.
     lengths: tuple[Node | None, ...] = ()
     qualifiers: frozenset[str] = frozenset()
+    # It points to such an array: `float (*rows)[16]`.
+    is_row_pointer: bool = False
 
 
 @dataclass(frozen=True)
@@ -153,6 +155,13 @@ class Function(Node):
     initializers: tuple[tuple[str, Node], ...] = ()
     # What follows the name of an explicit specialisation.
     pattern: tuple[Node, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Lambda(Node):
+    function: Function
+    # The names in its body that it takes copies of.
+    copied: frozenset[str]
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from portkit.ir.dtypes import DType, f32, f64, i32, i64, u32
 from portkit.translators.lift.algebra import operations
-from portkit.translators.lift.algebra.operations import all_of, cast, where
-from portkit.translators.lift.algebra.terms import Term, const, make, undefined
+from portkit.translators.lift.algebra.logic import all_of
+from portkit.translators.lift.algebra.operations import cast, where
+from portkit.translators.lift.algebra.terms import Term, const, undefined
 from portkit.translators.lift.execution import numbers, places
 from portkit.translators.lift.execution.machine import Machine
 from portkit.translators.lift.execution.values import Items, Number, Overloads, Pointer, Record, Value
@@ -17,8 +18,10 @@ from portkit.translators.lift.refusal import Refusal, unsupported
 Caller = Callable[[Machine, Overloads, Sequence[Value]], Value]
 
 _IN_SPECS = "exp|exp2|log|log2|sqrt|rsqrt|tanh|erf|sin|cos|floor|ceil|pow|fabs|fmin|fmax"
-_IN_PRELUDE = "trunc|round|rint|nearbyint|tan|exp10|log10|cosh|sinh|expm1|log1p|fma|fdivide|saturate|copysign"
-_MATH = re.compile(rf"(?:__)?({_IN_SPECS}|{_IN_PRELUDE})(f?)")
+_IN_HELPERS = "trunc|round|rint|tan|cosh|sinh|expm1|log1p|cbrt|copysign|hypot|fmod|atan2"
+_IN_PRELUDE = "nearbyint|exp10|log10|fma|fdivide|fdim|saturate|atan|asin|acos|atanh|sinpi|cospi"
+_BINARY = ("pow", "fmin", "fmax", "copysign", "hypot", "fmod", "atan2")
+_MATH = re.compile(rf"(?:__)?({_IN_SPECS}|{_IN_HELPERS}|{_IN_PRELUDE})(f?)")
 _IGNORED = {"__threadfence", "__threadfence_block", "__builtin_assume", "__builtin_unreachable"}
 _IGNORED |= {"cudaGridDependencySynchronize", "cudaTriggerProgrammaticLaunchCompletion"}
 # These change nothing, so they matter only if their result is used.
@@ -27,6 +30,7 @@ _HELP = {
     "atomic": "specs have pk.atomic_add, and no other atomic operation",
     "tex": "specs read tensors, not textures or surfaces",
     "surf": "specs read tensors, not textures or surfaces",
+    "__portkit_sync": "a spec's cells never wait for each other; split the kernel",
     "printf": "a spec cannot print",
     "curand": "pk.uniform gives random numbers, but not cuRAND's",
 }
@@ -41,7 +45,8 @@ def unknown(callee: Overloads) -> Refusal:
         return unsupported(f"this call, which fits no device function `{callee.name}` that is known,")
     help = next((text for start, text in _HELP.items() if callee.name.startswith(start)), "")
     if help:
-        return Refusal("unsupported", f"`{callee.name}` has no counterpart in a spec", help)
+        what = "this barrier" if callee.name.startswith("__portkit") else f"`{callee.name}`"
+        return Refusal("unsupported", f"{what} has no counterpart in a spec", help)
     message = f"`{callee.name}` is not defined in what was read, and specs have nothing like it"
     return Refusal("unknown", message, "if it is your own, pass the -I and -D options of the build")
 
@@ -59,8 +64,11 @@ def call(machine: Machine, name: str, arguments: Sequence[Value], caller: Caller
     values = [numbers.convert(value, f32 if is_single else f64) for value in values]
     if match[1] in _IN_PRELUDE.split("|"):
         return caller(machine, Overloads("", tuple(machine.index.by_name[f"portkit_{match[1]}"])), values)
-    if len(values) != (2 if match[1] in ("pow", "fmin", "fmax") else 1):
+    if len(values) != (2 if match[1] in _BINARY else 1):
         raise unsupported(f"`{name}` with these arguments")
+    if match[1] == "ceil" and (count := numbers.tile_count(values[0].term)):
+        machine.assumptions["The sizes that it divides as floats are below 2**24."] = None
+        return numbers.typed(cast(count, values[0].type))
     return numbers.typed(operations.apply(match[1].replace("fabs", "abs"), *(value.term for value in values)))
 
 
@@ -87,9 +95,13 @@ def _multiply_24(dtype: DType, machine: Machine, arguments: Sequence[Value]) -> 
     return numbers.binary("*", left, right)
 
 
-def _nearest(machine: Machine, arguments: Sequence[Value]) -> Value:
-    value = _numbers(arguments)[0].term
-    return numbers.number(round(value.data), i64) if value.is_const else Number(make("nearest", i64, (value,)), i64)
+def _within(machine: Machine, arguments: Sequence[Value]) -> Value:
+    """The value, which means something only where the mask has all lanes."""
+    mask, value = _numbers(arguments)
+    is_whole = numbers.binary("==", mask, numbers.number(0xFFFFFFFF, u32)).term
+    message = "this uses the result of a reduction in a thread that does not get it, or reduces a part of a warp"
+    term, reason = cast(value.term, value.type), Refusal("shuffle", message, token=machine.token)
+    return numbers.typed(where(is_whole, term, undefined(term.dtype, reason)))
 
 
 def _barrier(machine: Machine, arguments: Sequence[Value]) -> Value:
@@ -118,7 +130,7 @@ def _from_thread(machine: Machine, arguments: Sequence[Value]) -> Value:
     rank = numbers.position(_numbers(arguments[1:])[0])
     thread = geometry.thread_at(rank)
     exists = operations.compare("lt", rank, const(geometry.count))
-    takes_part = all_of(exists, *geometry.holds_in(path, thread, path))
+    takes_part = geometry.decided(all_of(exists, *geometry.holds_in(path, thread, path)), path)
     reason = Refusal(
         "shuffle", "this shuffle may read from a thread that does not take part in it", token=machine.token
     )
@@ -143,7 +155,7 @@ _RULES: dict[str, Callable[[Machine, Sequence[Value]], Value]] = {
     "__builtin_expect": lambda machine, arguments: arguments[0],
     "__syncthreads": _barrier,
     "__syncwarp": _warp_barrier,
-    "__portkit_nearest": _nearest,
+    "__portkit_within": _within,
     "__portkit_rank": lambda machine, arguments: Number(machine.geometry.rank, i32),
     "__portkit_from": _from_thread,
 }

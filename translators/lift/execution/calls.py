@@ -7,6 +7,8 @@ from portkit.ir.dtypes import DType, boolean, f32, f64, i32
 from portkit.translators.lift.algebra.operations import where
 from portkit.translators.lift.algebra.terms import FALSE, TRUE, ZERO, Buffer, Term
 from portkit.translators.lift.cpp.declarations import Declared
+from portkit.translators.lift.cpp.returns import RESULT_TYPE
+from portkit.translators.lift.cpp.syntax import Function
 from portkit.translators.lift.execution import builtins, names, numbers, places
 from portkit.translators.lift.execution.machine import Exits, Machine
 from portkit.translators.lift.execution.values import (
@@ -31,6 +33,7 @@ from portkit.translators.lift.execution.values import (
 from portkit.translators.lift.refusal import Refusal, unsupported
 
 _DEEPEST = 16
+_RETURNS_PLACE = "returns a reference"
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,14 @@ def decayed(kind: Type) -> Type:
 
 
 def call(machine: Machine, callee: Overloads, arguments: Sequence[Value]) -> Value:
+    if callee.closure:
+        return _run(machine, *callee.closure, arguments)
     fit = choose(machine, callee, arguments)
     if builtins.covers(callee.name) and not callee.owner and (fit is None or fit.cost[0] > 0):
         return builtins.call(machine, callee.name, [places.read(machine, each) for each in arguments], call)
     if fit is None:
         raise builtins.unknown(callee)
-    return _run(machine, fit, arguments)
+    return _run(machine, fit.declared.function, fit.scope, arguments)
 
 
 def choose(machine: Machine, callee: Overloads, arguments: Sequence[Value]) -> _Fit | None:
@@ -121,8 +126,8 @@ def _methods(struct: Struct, name: str, this: Place | None = None) -> Overloads:
     return Overloads(name, tuple(found), (), struct, this)
 
 
-def _run(machine: Machine, fit: _Fit, arguments: Sequence[Value]) -> Value:
-    function, scope = fit.declared.function, fit.scope.inner()
+def _run(machine: Machine, function: Function, outer: Scope, arguments: Sequence[Value]) -> Value:
+    scope = outer.inner()
     if machine.depth > _DEEPEST:
         raise unsupported(f"the recursion of `{function.name}`")
     exits, machine.exits = machine.exits, Exits()
@@ -138,11 +143,13 @@ def _run(machine: Machine, fit: _Fit, arguments: Sequence[Value]) -> Value:
                 if not isinstance(place, Place):
                     raise unsupported("this initialiser", node.token)
                 places.write(machine, place, convert(machine, machine.evaluate(node), place.type))
-            scope.names["return"] = Items(
-                (names.resolve(machine, function.result), numbers.number(function.result.is_reference))
-            )
+            scope.names[RESULT_TYPE] = names.resolve(machine, function.result)
+            scope.names[_RETURNS_PLACE] = numbers.number(function.result.is_reference)
             machine.execute(function.body)
-        return machine.meet([*machine.exits.returns, (machine.state, Items())])
+        result = machine.meet([*machine.exits.returns, (machine.state, Items())])
+        if isinstance(result, Number) and function.name.isidentifier() and function.token >= machine.index.unit.start:
+            result.term.hint = function.name
+        return result
     finally:
         machine.exits = exits
         machine.depth -= 1
@@ -150,10 +157,11 @@ def _run(machine: Machine, fit: _Fit, arguments: Sequence[Value]) -> Value:
 
 def returned(machine: Machine, entity: Entity) -> Value:
     """What a `return` gives back, as the function's type."""
-    match machine.scope.find("return"):
-        case Items((kind, Number(is_reference))) if isinstance(kind, Type) and kind is not Special.VOID:
-            return entity if is_reference.data and isinstance(entity, Place) else convert(machine, entity, kind)
-    return Items()
+    kind = machine.scope.find(RESULT_TYPE)
+    if not isinstance(kind, Type) or kind is Special.VOID:
+        return Items()
+    is_reference = machine.scope.find(_RETURNS_PLACE) == numbers.number(True)
+    return entity if is_reference and isinstance(entity, Place) else convert(machine, entity, kind)
 
 
 def initialised(machine: Machine, name: str, kind: Type, initial: Entity, is_reference: bool = False) -> Entity:
@@ -248,7 +256,7 @@ def call_operator(machine: Machine, symbol: str, operands: Sequence[Value]) -> V
     if isinstance(first.type, Struct):
         this = first if isinstance(first, Place) else places.allocate(machine, "", first.type, first)
         if fit := choose(machine, _methods(first.type, name, this), operands[1:]):
-            return _run(machine, fit, operands[1:])
+            return _run(machine, fit.declared.function, fit.scope, operands[1:])
     free = Overloads(name, tuple(each for each in machine.index.by_name.get(name, ()) if each.kind == "function"))
     fit = choose(machine, free, operands)
-    return _run(machine, fit, operands) if fit else None
+    return _run(machine, fit.declared.function, fit.scope, operands) if fit else None

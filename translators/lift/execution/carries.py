@@ -58,6 +58,7 @@ def _share(term: Term, variable: Term, kind: str) -> Term | None:
     """What one turn combines with `variable`, if `term` is such a combination."""
     if term is variable:
         return identity(kind, term.dtype)
+    term = operations.with_comparison_inside(term)
     parts = ("add", term.args[0], apply("neg", term.args[1])) if term.op == "sub" else operations.joined(term)
     if parts and parts[0] == kind:
         inner, other = parts[1:] if variable in parts[1].free else parts[:0:-1]

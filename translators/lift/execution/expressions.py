@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from portkit.ir.dtypes import boolean, i64
 from portkit.translators.lift.algebra import indices, operations
+from portkit.translators.lift.algebra.logic import negate
 from portkit.translators.lift.algebra.terms import U64, ZERO, Term, const
 from portkit.translators.lift.cpp import syntax
 from portkit.translators.lift.cpp.syntax import Node
@@ -18,6 +19,7 @@ from portkit.translators.lift.execution.values import (
     Pointer,
     PointerType,
     Record,
+    Shared,
     Special,
     Struct,
     Type,
@@ -58,6 +60,8 @@ def evaluate(machine: Machine, node: Node) -> Entity:
             return _member(machine, node)
         case syntax.Call():
             return _call(machine, node)
+        case syntax.Lambda():
+            return _closure(machine, node)
         case syntax.PackFold(operator="||" | "&&"):
             return _fold(machine, node)
     raise unsupported("this expression")
@@ -65,10 +69,25 @@ def evaluate(machine: Machine, node: Node) -> Entity:
 
 def value_of(machine: Machine, node: Node) -> Value:
     found = machine.evaluate(node)
-    if isinstance(found, Overloads) and not found.candidates and not builtins.covers(found.name):
+    if isinstance(found, Overloads) and _is_unknown(found):
         message = f"`{found.name}` is not declared in what was read"
         raise Refusal("unknown", message, "pass the -I and -D options of the build", node.token)
     return found if isinstance(found, Value) else places.read(machine, found)
+
+
+def _is_unknown(callee: Overloads) -> bool:
+    return not (callee.candidates or callee.closure or builtins.covers(callee.name))
+
+
+def _closure(machine: Machine, node: syntax.Lambda) -> Overloads:
+    scope = machine.scope.inner()
+    for word in sorted(node.copied):
+        found = machine.scope.find(word)
+        if isinstance(found, Place) and isinstance(found.address.space, Shared) and found.address.space.name == word:
+            continue
+        if isinstance(found, Place):
+            scope.names[word] = places.allocate(machine, "", found.type, places.whole(machine, found))
+    return Overloads("", (), closure=(node.function, scope))
 
 
 def rvalue(machine: Machine, node: Node) -> Value:
@@ -95,7 +114,7 @@ def _unary(machine: Machine, node: syntax.Unary) -> Entity:
             raise unsupported(f"`{operator}` of what is not declared")
         return numbers.number(size_of(kind), U64) if operator == "sizeof" else kind
     if operator == "!":
-        return Number(operations.negate(truth(machine, node.operand)), boolean)
+        return Number(negate(truth(machine, node.operand)), boolean)
     operand = value_of(machine, node.operand)
     if operator == "&" and isinstance(operand, Place | Overloads):
         return operand.address if isinstance(operand, Place) else operand
@@ -120,7 +139,7 @@ def _binary(machine: Machine, node: syntax.Binary) -> Entity:
     if operator in ("&&", "||"):
         left = truth(machine, node.left)
         arms = [lambda: Number(truth(machine, node.right), boolean), lambda: numbers.number(operator == "||", boolean)]
-        return machine.branch(left if operator == "&&" else operations.negate(left), *arms)
+        return machine.branch(left if operator == "&&" else negate(left), *arms)
     if operator in ASSIGNMENTS:
         right = rvalue(machine, node.right)
         target = value_of(machine, node.left)
@@ -181,7 +200,7 @@ def _member(machine: Machine, node: syntax.Member) -> Entity:
 
 def _call(machine: Machine, node: syntax.Call) -> Value:
     callee = machine.evaluate(node.callee)
-    if isinstance(callee, Overloads) and not callee.candidates and not builtins.covers(callee.name):
+    if isinstance(callee, Overloads) and _is_unknown(callee):
         raise builtins.unknown(callee)
     arguments = [value_of(machine, each) for each in node.arguments]
     if isinstance(callee, Type):

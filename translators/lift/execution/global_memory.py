@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from portkit.ir.dtypes import DTYPES, DType, i64
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.effects import Effect, Store
-from portkit.translators.lift.algebra.operations import all_of, any_of, conjuncts, where
+from portkit.translators.lift.algebra.logic import all_of, any_of, conjuncts, is_zero
+from portkit.translators.lift.algebra.operations import where
 from portkit.translators.lift.algebra.terms import FALSE, TRUE, U64, Buffer, Read, Term, const, make
 from portkit.translators.lift.refusal import Refusal
 
@@ -99,7 +100,7 @@ class GlobalMemory:
                 condition, *arms = atoms[0].args
                 part = where(condition, *(self._in_elements(buffer, indices.as_position(arm), size) for arm in arms))
             elif len(pitches) == 1:
-                self.requirements[operations.is_zero(indices.mod(pitches[0], const(size)))] = None
+                self.requirements[is_zero(indices.mod(pitches[0], const(size)))] = None
                 others = indices.without(atoms, pitches) or ()
                 part = indices.mul(indices.floordiv(pitches[0], const(size)), *others)
             else:

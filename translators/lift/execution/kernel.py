@@ -1,12 +1,13 @@
 """Runs a kernel for one symbolic thread."""
 
+import re
 from dataclasses import dataclass
 
 from portkit.ir.dtypes import DType
 from portkit.translators.lift.algebra.effects import Effect
 from portkit.translators.lift.algebra.terms import INDEX, ZERO, Buffer, Term, symbol
 from portkit.translators.lift.cpp.declarations import Declared
-from portkit.translators.lift.cpp.syntax import Node
+from portkit.translators.lift.cpp.syntax import Name, Node
 from portkit.translators.lift.execution import expressions, names, places, statements
 from portkit.translators.lift.execution.machine import Machine
 from portkit.translators.lift.execution.threads import Geometry
@@ -44,6 +45,22 @@ class Instance:
 
     def __str__(self) -> str:
         return self.declared.names[0] + (f"<{', '.join(map(spell, self.arguments))}>" if self.arguments else "")
+
+    def qualified(self) -> str:
+        """As C++ outside every namespace has to say it."""
+        index, spelled = self.declared.index, []
+        for parameter, argument in zip(self.declared.template, self.arguments, strict=False):
+            kind = parameter.type.base
+            cast = f"({kind.word})" if isinstance(argument, Number) and isinstance(kind, Name) else ""
+            spelled.append(cast + spell(argument))
+
+        def with_namespaces(word: re.Match[str]) -> str:
+            found = [each for each in index.by_name.get(word[0], [])[-1:] if not each.is_builtin]
+            return "".join(f"{name}::" for each in found for name in each.namespaces if name) + word[0]
+
+        arguments = re.sub(r"\w+", with_namespaces, ", ".join(filter(None, spelled)))
+        name = "::".join(filter(None, (*self.declared.namespaces, self.declared.names[0])))
+        return f"{name}<{arguments}>" if self.arguments else name
 
 
 @dataclass(frozen=True)
@@ -87,7 +104,7 @@ def enter(machine: Machine, instance: Instance) -> tuple[Parameter, ...]:
 
 def unknown_value(kind: DType | PointerType, name: str) -> Number | Pointer:
     if isinstance(kind, PointerType):
-        return Pointer(Buffer(name, len(list(leaves(kind.to))) or 1), ZERO, kind)
+        return Pointer(Buffer(name, tuple(field for _, _, field in leaves(kind.to))), ZERO, kind)
     term = symbol("param", INDEX if kind.is_integer else kind, name)
     term.data = kind
     if kind.is_integer:

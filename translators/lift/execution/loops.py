@@ -7,15 +7,8 @@ from dataclasses import dataclass, replace
 from portkit.ir.dtypes import boolean
 from portkit.translators.lift.algebra import indices
 from portkit.translators.lift.algebra.effects import Carry, Effect, Nest, Range, free_in, mapped_nest, stores_of
-from portkit.translators.lift.algebra.operations import (
-    all_of,
-    as_index,
-    conjuncts,
-    negate,
-    replacing,
-    rewrite,
-    substitute,
-)
+from portkit.translators.lift.algebra.logic import all_of, conjuncts, negate
+from portkit.translators.lift.algebra.operations import apply, as_index, cast, replacing, rewrite, substitute, where
 from portkit.translators.lift.algebra.terms import (
     FALSE,
     INDEX,
@@ -27,11 +20,11 @@ from portkit.translators.lift.algebra.terms import (
     symbol,
     undefined,
 )
-from portkit.translators.lift.cpp import syntax
+from portkit.translators.lift.cpp import returns, syntax
 from portkit.translators.lift.execution import carries, expressions, numbers, places
 from portkit.translators.lift.execution.machine import Cell, Exits, Machine, State, Touch
 from portkit.translators.lift.execution.shared import Access, Forgotten
-from portkit.translators.lift.execution.values import Local, Number, Place, Pointer, Shared, Space, leaves
+from portkit.translators.lift.execution.values import Local, Number, Place, Pointer, Shared, Space, Special, leaves
 from portkit.translators.lift.refusal import NeedsBlock, Refusal
 
 _MOST_TURNS = 256
@@ -48,17 +41,24 @@ def run_loop(machine: Machine, loop: syntax.Loop) -> None:
         except Refusal as refusal:
             reason = refusal
             restore()
-    _unroll(machine, loop, reason)
+    try:
+        _unroll(machine, loop, reason)
+    except Refusal as refusal:
+        if refusal is not reason or not returns.holds_return(loop):
+            raise
+        restore()
+        has_result = machine.scope.find(returns.RESULT_TYPE) not in (None, Special.VOID)
+        machine.execute(returns.breaking(loop, has_result))
 
 
 def _checkpoint(machine: Machine) -> Callable[[], None]:
     state, memory, shared = machine.state.under(TRUE), machine.memory.copy(), machine.shared.copy()
-    rest, returns = (machine.turning, machine.promoted, machine.rehearsal), len(machine.exits.returns)
+    rest, count = (machine.turning, machine.promoted, machine.rehearsal), len(machine.exits.returns)
 
     def restore() -> None:
         machine.state, machine.memory, machine.shared = state.under(TRUE), memory.copy(), shared.copy()
         machine.turning, machine.promoted, machine.rehearsal = rest
-        del machine.exits.returns[returns:]
+        del machine.exits.returns[count:]
 
     return restore
 
@@ -251,11 +251,17 @@ class _Counted:
             stops = [start.under(all_of(live, negate(goes_on))), *_turn(machine, self.loop)]
         stops = [state for state in stops if state.path is not FALSE]
         only_skips = all(_only_skips(state, start, counter, found.first_serial, effects) for state in stops)
+        real_stops = stops[:]
         stops += [] if only_skips else [State(start.cells | carried, all_of(entry.path, negate(running)))]
         for state in stops:
             state.cells[flag] = numbers.number(False, boolean)
         machine.join([machine.state, *stops])
         settle, ends = replacing({running: TRUE} if only_skips else {}), machine.state.cells
+        for cell, step in found.steps.items():
+            counts_turns = step and all(state.cells[cell] == start.cells[cell] for state in real_stops)
+            if step and counts_turns and isinstance(value := carried[cell], Number):
+                moved = apply("add", value.term, cast(step, value.type))
+                ends[cell] = replace(value, term=where(_held(ends[flag]), moved, value.term))
         updates = {
             cell: carries.carry(_held(value), _held(entry.cells[cell]), settle(_held(ends[cell])))
             for cell, value in carried.items()
@@ -284,7 +290,12 @@ class _Counted:
         for buffer in buffers:
             memory.settle(buffer)
         outer, memory.effects = memory.effects, []
-        first, phase, head, misses = len(shared.writes), len(shared.phases) - 1, len(shared.phases[-1]), shared.misses
+        first, phase, head, misses = (
+            len(shared.writes),
+            len(shared.phases) - 1,
+            len(shared.phases[-1]),
+            len(shared.missed),
+        )
         shared.writes += forgotten
         effects: list[Effect] = []
         yield effects
@@ -293,7 +304,7 @@ class _Counted:
         memory.effects = outer
         for buffer in buffers:
             memory.settle(buffer)
-        if shared.misses > misses and indices.span(counted[1])[1] <= _MOST_TURNS:
+        if not set(forgotten).isdisjoint(shared.missed[misses:]) and indices.span(counted[1])[1] <= _MOST_TURNS:
             raise Refusal("shared", "this loop passes values from turn to turn through shared memory")
         inside = shared.writes[first + len(forgotten) :]
         for access in shared.phases[phase][head:] if len(shared.phases) - 1 > phase else ():

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from portkit.ir.dtypes import DType
-from portkit.translators.lift.algebra.operations import all_of, any_of, cast, conjuncts, negate, where
+from portkit.translators.lift.algebra.logic import all_of, any_of, conjuncts, negate
+from portkit.translators.lift.algebra.operations import cast, where
 from portkit.translators.lift.algebra.terms import FALSE, TRUE, Term
 from portkit.translators.lift.cpp.declarations import Declared, Index
 from portkit.translators.lift.cpp.syntax import Node

@@ -1,5 +1,6 @@
 """What names and type expressions mean: scopes, constants, classes and templates."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -142,7 +143,7 @@ def _variable(machine: Machine, declared: Declared, word: str) -> Entity:
     kind = element = resolve(machine, variable.type)
     while isinstance(element, ArrayType):
         element = element.of
-    buffer = Buffer(word, len(list(leaves(element))), symbol_bytes=size_of(kind))
+    buffer = Buffer(word, tuple(field for _, _, field in leaves(element)), symbol_bytes=size_of(kind))
     return Place(Pointer(buffer, ZERO, PointerType(kind)))
 
 
@@ -213,6 +214,8 @@ def _lay_out(machine: Machine, struct: Struct) -> None:
 def resolve(machine: Machine, name: TypeName) -> Type:
     """An array of no given length has length 0."""
     kind = builtin_type(name.base) if isinstance(name.base, str) else machine.evaluate(name.base)
+    if isinstance(kind, Overloads) and not kind.candidates and re.search("(?i)tex|surf", kind.name):
+        raise Refusal("unsupported", f"`{kind.name}` has no counterpart in a spec", "specs read tensors", name.token)
     if not isinstance(kind, Type):
         word = name.base.word if isinstance(name.base, Name) else "this"
         raise Refusal(
@@ -222,7 +225,7 @@ def resolve(machine: Machine, name: TypeName) -> Type:
         kind = PointerType(kind, "volatile" in name.qualifiers)
     for length in reversed(name.lengths):
         kind = ArrayType(kind, constant(machine, length) if length else 0)
-    return kind
+    return PointerType(kind, "volatile" in name.qualifiers) if name.is_row_pointer else kind
 
 
 def constant(machine: Machine, node: Node) -> int:

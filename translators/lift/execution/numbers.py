@@ -5,7 +5,8 @@ import re
 
 from portkit.ir.dtypes import DType, boolean, f32, f64, i8, i32, i64, u32
 from portkit.translators.lift.algebra import indices
-from portkit.translators.lift.algebra.operations import as_index, cast, compare, negate, operate
+from portkit.translators.lift.algebra.logic import negate
+from portkit.translators.lift.algebra.operations import as_index, cast, compare, operate
 from portkit.translators.lift.algebra.terms import INDEX, U64, Term, const
 from portkit.translators.lift.execution.values import Number
 from portkit.translators.lift.refusal import unsupported
@@ -44,9 +45,24 @@ def convert(value: Number, dtype: DType) -> Number:
         return value
     if dtype.is_integer and value.type == boolean and "load" not in term.ops:
         return Number(cast(term, INDEX), dtype)
+    term = term.args[0] if dtype.is_integer and _is_tile_count(term) else term
     if dtype.is_integer and term.dtype == INDEX:
         return Number(indices.wrap(term, dtype), dtype)
     return typed(cast(term, dtype))
+
+
+def tile_count(quotient: Term) -> Term | None:
+    """`ceil(n / 16.0f)` in whole numbers."""
+    if quotient.op != "div" or not quotient.is_uniform:
+        return None
+    size, tile = quotient.args
+    if size.op == "cast" and size.args[0].dtype == INDEX and tile.is_const and tile.data >= 1 and tile.data % 1 == 0:
+        return indices.steps(size.args[0], const(tile.data))
+    return None
+
+
+def _is_tile_count(term: Term) -> bool:
+    return term.op == "cast" and term.dtype.is_float and term.args[0].op == "steps"
 
 
 def typed(term: Term) -> Number:
@@ -75,6 +91,8 @@ def binary(operator: str, left: Number, right: Number) -> Number:
         both, either = (operate(op, left.term, right.term) for op in ("all", "any"))
         results = {"&": both, "|": either, "^": operate("all", either, negate(both))}
         return Number(results[operator], boolean)
+    if operator in _COMPARISONS and left.type.is_integer and _is_tile_count(right.term):
+        right = convert(right, left.type)
     dtype = promoted(left.type) if operator in ("<<", ">>") else common_type(left.type, right.type)
     first, second = (convert(convert(value, dtype), dtype.compute).term for value in (left, right))
     if operator in _COMPARISONS:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from portkit.ir.dtypes import DType
 from portkit.translators.lift.algebra import indices, operations
+from portkit.translators.lift.algebra.logic import is_zero, negate
 from portkit.translators.lift.algebra.operations import cast
 from portkit.translators.lift.algebra.terms import INDEX, ZERO, Buffer, Term, make, symbol
 from portkit.translators.lift.execution import numbers
@@ -44,7 +45,7 @@ def allocate(machine: Machine, name: str, kind: Type, value: Value | None = None
         )
     place = Place(Pointer(local, ZERO, PointerType(kind)))
     if value:
-        write(machine, place, value)
+        write(machine, place, value, is_new=True)
     return place
 
 
@@ -62,18 +63,20 @@ def read(machine: Machine, entity: Entity) -> Value:
         raise unsupported("a type in the place of a value")
     if not isinstance(entity, Place):
         return entity
-    kind, address = entity.type, entity.address
-    if isinstance(kind, ArrayType):
-        return part_of(address, kind.of, 0)
+    return part_of(entity.address, entity.type.of, 0) if isinstance(entity.type, ArrayType) else whole(machine, entity)
+
+
+def whole(machine: Machine, place: Place) -> Value:
+    kind, address = place.type, place.address
     found = tuple(_load(machine, part_of(address, leaf, offset)) for leaf, offset, _ in leaves(kind))
-    if isinstance(kind, Struct):
+    if isinstance(kind, Struct | ArrayType):
         return Record(kind, found)
     if not found:
         raise unsupported("an object of this type")
     return found[0]
 
 
-def write(machine: Machine, place: Place, value: Value) -> None:
+def write(machine: Machine, place: Place, value: Value, is_new: bool = False) -> None:
     """`value` has the place's type."""
     parts = value.leaves if isinstance(value, Record) else (value,)
     space = place.address.space
@@ -81,7 +84,7 @@ def write(machine: Machine, place: Place, value: Value) -> None:
         assert isinstance(part, Number | Pointer)
         store(machine, part_of(place.address, leaf, offset), part)
         if isinstance(space, Local) and isinstance(part, Number) and space.name and space.type == place.type:
-            machine.give_name(part.term, space.name + suffix)
+            machine.give_name(part.term, space.name + suffix if is_new or part.term.op != "load" else "")
 
 
 def _load(machine: Machine, address: Pointer) -> Number | Pointer:
@@ -131,7 +134,9 @@ def store(machine: Machine, address: Pointer, value: Number | Pointer, is_atomic
     else:
         dtype, path = _plain(address), machine.state.path
         assert isinstance(value, Number)
-        term = operations.named(cast(value.term, dtype), value.term.name if value.term.op != "var" else "")
+        term = cast(value.term, dtype)
+        term = term if value.term.op == "var" else operations.named_as(term, value.term)
+        term.hint = term.hint or f"new_{space.name.rstrip('_')}" if space and term.op != "load" else term.hint
         if machine.rehearsal is not None:
             machine.rehearsal.append(Touch(address, path, "atomic" if is_atomic else "store"))
         elif isinstance(space, Shared):
@@ -146,7 +151,7 @@ def _arm(machine: Machine, address: Pointer, holds: bool) -> Pointer:
     assert isinstance(choice, Choice)
 
     def decided(term: Term) -> Term:
-        if term.op == "where" and term.args[0] in (choice.condition, operations.negate(choice.condition)):
+        if term.op == "where" and term.args[0] in (choice.condition, negate(choice.condition)):
             return term.args[1 if (term.args[0] is choice.condition) == holds else 2]
         return term
 
@@ -169,14 +174,14 @@ def _access(machine: Machine, space: Shared, address: Pointer) -> Access:
 def _cells(machine: Machine, local: Local, address: Pointer) -> list[tuple[Term, Cell]]:
     """The cells that it may point to, each with the condition for that."""
     if address.offset.is_const:
-        return [(operations.is_zero(ZERO), (local, address.offset.data))]
+        return [(is_zero(ZERO), (local, address.offset.data))]
     offsets = [offset for _, offset, _ in leaves(local.type)]
     if len(offsets) > _MOST_CHOICES or not machine.turning.isdisjoint(address.offset.free):
         message = f"`{local.name}` is a thread's own array, and this index into it is not a constant"
         raise Refusal("array", message, "only loops with constant bounds can run over such an array")
     size = size_of(address.type.to)
     element = indices.floordiv(address.offset, numbers.number(size).term)
-    return [(operations.is_zero(indices.sub(element, at // size)), (local, at)) for at in offsets if at % size == 0]
+    return [(is_zero(indices.sub(element, at // size)), (local, at)) for at in offsets if at % size == 0]
 
 
 def _held(machine: Machine, cell: Cell) -> Number | Pointer:

@@ -1,6 +1,6 @@
 """Shared memory. A read is traced back to the thread that wrote there, by solving the write's address."""
 
-from collections.abc import Sequence
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,11 +9,13 @@ from portkit.ir.dtypes import DType
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.effects import Range
 from portkit.translators.lift.algebra.facts import below
-from portkit.translators.lift.algebra.indices import add, mul, sub
-from portkit.translators.lift.algebra.operations import all_of, at_least_zero, is_zero, substitute, where
-from portkit.translators.lift.algebra.terms import FALSE, TRUE, ZERO, Term, const, undefined
+from portkit.translators.lift.algebra.indices import sub
+from portkit.translators.lift.algebra.logic import all_of, any_of, conjuncts, is_zero
+from portkit.translators.lift.algebra.operations import substitute, where
+from portkit.translators.lift.algebra.terms import FALSE, TRUE, ZERO, Term, const, in_order, undefined
 from portkit.translators.lift.execution.threads import WARP, Geometry
 from portkit.translators.lift.execution.values import Shared
+from portkit.translators.lift.execution.writers import writer_of
 from portkit.translators.lift.refusal import Refusal
 
 
@@ -47,24 +49,51 @@ class SharedMemory:
     # The accesses between each two barriers.
     phases: list[tuple[Access, ...]] = field(default_factory=lambda: [()])
     warp_barriers: int = 0
-    # How many reads have met a Forgotten.
-    misses: int = 0
+    missed: tuple[Forgotten, ...] = ()
+    # So that two reads of one sum are one term.
+    _sums: dict[tuple[Access, Term], Term] = field(default_factory=dict)
     relies_on_lock_step: bool = False
 
     def copy(self) -> "SharedMemory":
         return replace(self, writes=list(self.writes), phases=list(self.phases))
 
     def write(self, access: Access) -> None:
+        """The arms of an `if` become one write, and so does a write that a comparison decides on."""
+        assert access.value
         self._log(access)
+        last = next((each for each in reversed(self.writes) if each.space is access.space), None)
+        is_other_arm = isinstance(last, Access) and all_of(last.guard, access.guard) is FALSE
+        if isinstance(last, Access) and is_other_arm and last.value and self._is_beside(last, access):
+            own = all_of(*(part for part in conjuncts(last.guard) if part not in conjuncts(access.guard)))
+            value = where(own, last.value, access.value)
+            access = replace(access, value=value, guard=any_of(last.guard, access.guard))
+            self.writes.remove(last)
+        elif not access.is_atomic and (tests := [each for each in conjuncts(access.guard) if not _is_whole(each)]):
+            anyway = replace(access, guard=all_of(*(part for part in conjuncts(access.guard) if part not in tests)))
+            if self._is_exclusive(anyway) and "undefined" not in (old := self._held(anyway, access.value.dtype)).ops:
+                access = replace(anyway, value=where(all_of(*tests), access.value, old))
         self.writes.append(access)
+
+    def _is_beside(self, first: Access, second: Access) -> bool:
+        is_plain = not (first.is_atomic or second.is_atomic or first.ranges) and first.offset is second.offset
+        is_alike = first.value and second.value and first.value.dtype == second.value.dtype
+        return bool(
+            is_plain and is_alike and self._is_exclusive(replace(first, guard=any_of(first.guard, second.guard)))
+        )
+
+    def _is_exclusive(self, write: Access) -> bool:
+        return not self._meet(write, write, 1)
 
     def read(self, access: Access, dtype: DType) -> Term:
         self._log(access)
+        return self._held(access, dtype)
+
+    def _held(self, access: Access, dtype: DType) -> Term:
         reason = Refusal("shared", f"this may read a part of `{access.space.name}` that no thread has written")
         layers: list[tuple[Term | None, Term]] = []
         for write in (each for each in reversed(self.writes) if each.space is access.space):
             if isinstance(write, Forgotten):
-                self.misses += 1
+                self.missed += (write,)
                 message = f"`{access.space.name}` carries values from one turn of a loop to another, or out of it"
                 reason = Refusal("shared", message, "only tiles that each turn fills afresh can be followed")
                 break
@@ -72,7 +101,11 @@ class SharedMemory:
             if write.value.dtype.bytes != dtype.bytes:
                 reason = Refusal("shared", f"`{access.space.name}` is written and read as types of different sizes")
                 break
-            covered, value = (None, self._added(write, access)) if write.is_atomic else self._written(write, access)
+            if write.is_atomic and (write, access.offset) not in self._sums:
+                self._sums[write, access.offset] = self._added(write, access)
+            covered, value = (
+                (None, self._sums[write, access.offset]) if write.is_atomic else self._written(write, access)
+            )
             layers.append((covered, operations.view(value, dtype)))
             if covered is TRUE:
                 break
@@ -83,6 +116,18 @@ class SharedMemory:
 
     def _log(self, access: Access) -> None:
         access = replace(access, warp_barriers=self.warp_barriers)
+        offsets, size = self.geometry.table(access.offset), access.space.size
+        is_decided = all(self.geometry.table(part) is not None for part in conjuncts(access.guard))
+        if (
+            access.value
+            and size
+            and offsets is not None
+            and is_decided
+            and (offsets[self.geometry.passing(access.guard)] >= size).any()
+        ):
+            shape = self.geometry.spelled(" x ")
+            message = f"with blocks of {shape} threads, this writes past the end of `{access.space.name}`"
+            raise Refusal("bounds", message, token=access.token)
         self.check_races(access)
         self.phases[-1] += (access,)
 
@@ -106,6 +151,15 @@ class SharedMemory:
         """Whether threads of different groups may touch the same address."""
         ours, theirs = (self.geometry.cases(each.offset, each.guard) for each in (first, second))
         if ours is None or theirs is None:
+            # Loops of any length that stride over whole rounds of the threads leave each to its own residue.
+            steps = (
+                n for each in (first, second) for atoms, n in indices.expand(each.offset).items() if _is_endless(atoms)
+            )
+            period = const(math.gcd(*steps))
+            residues = [replace(each, offset=indices.mod(each.offset, period)) for each in (first, second)]
+            is_finite = all(self.geometry.cases(each.offset, each.guard) for each in residues)
+            if period is not ZERO and is_finite and not self._meet(residues[0], residues[1], group):
+                return False
             return first.offset is not second.offset or first.is_atomic or second.is_atomic
         shared = np.intersect1d(ours[1], theirs[1])
         ranks, offsets = (np.concatenate(parts) for parts in zip(ours, theirs, strict=True))
@@ -135,70 +189,31 @@ class SharedMemory:
         """Whether the write reached that address, and what it left there."""
         assert write.value is not None
         geometry = self.geometry
-        passing = np.flatnonzero(geometry.passing(write.guard))
-        if not len(passing):
+        guard = all_of(write.guard, *(below(*each) for each in write.ranges))
+        if not geometry.passing(guard).any():
             return FALSE, write.value
-        thread, unknowns, offset = self._writers(write, passing)
-        solution, conditions = _solve(offset, read.offset, unknowns, write)
-        thread = [substitute(index, solution) for index in thread]
+        # Of threads that all write the same, one will do.
+        idle = geometry.thread_symbols - write.offset.free - write.value.free - guard.free
+        one, counters = all_of(guard, *map(is_zero, in_order(idle))), [variable for variable, _ in write.ranges]
+        try:
+            solution, conditions = writer_of(geometry, write.space.name, write.offset, one, counters, read.offset)
+        except Refusal as refusal:
+            raise refusal.at(write.token) from None
+        thread = [solution.get(index, ZERO) for index in geometry.threads]
         if not write.ranges:
-            conditions += geometry.holds_in(write.guard, thread, read.guard)
-            return all_of(*conditions), geometry.from_thread(write.value, thread)
+            conditions += geometry.holds_in(guard, thread, read.guard)
+            return geometry.decided(all_of(*conditions), read.guard), geometry.from_thread(write.value, thread)
         if "at" in write.value.ops:
             raise Refusal("shared", "a loop passes values between threads through shared memory", token=write.token)
-        solution |= {old: new for old, new in zip(geometry.threads, thread, strict=True) if old is not ZERO}
-        known = operations.conjuncts(read.guard)
-        guard = all_of(write.guard, *(below(*each) for each in write.ranges))
-        moved = (substitute(part, solution) for part in operations.conjuncts(guard))
-        return all_of(*conditions, *(part for part in moved if part not in known)), substitute(write.value, solution)
-
-    def _writers(self, write: Access, passing: np.ndarray) -> tuple[list[Term], list[Term], Term]:
-        """The threads that write and their offset, in terms of counters on which that offset is linear."""
-        geometry, counters = self.geometry, [variable for variable, _ in write.ranges]
-        assert write.value is not None
-        if all(indices.linear(write.offset, each) for each in geometry.thread_symbols):
-            thread = [ZERO] * len(geometry.threads)
-            for variable, places in geometry.values(passing).items():
-                first, last = int(places.min()), int(places.max())
-                matters = variable in write.offset.free or variable in write.value.free | write.guard.free
-                if matters and last > first:
-                    counters.append(indices.counter(const(last - first + 1)))
-                thread[geometry.threads.index(variable)] = add(first, counters[-1] if matters and last > first else 0)
-            return thread, counters, geometry.in_thread(write.offset, thread)
-        table = geometry.table(write.offset)
-        if table is None or any(len(set(np.diff(each))) > 1 for each in (passing, table[passing])):
-            raise _untraceable(write)
-        turn = indices.counter(const(len(passing)))
-        rank, offset = (
-            add(int(each[0]), mul(turn, int(each[min(1, len(each) - 1)] - each[0])))
-            for each in (passing, table[passing])
-        )
-        return geometry.thread_at(rank), [*counters, turn][: len(counters) + (len(passing) > 1)], offset
+        moved = (substitute(part, solution) for part in conjuncts(guard))
+        conditions += [part for part in moved if part not in conjuncts(read.guard)]
+        return geometry.decided(all_of(*conditions), read.guard), substitute(write.value, solution)
 
 
-def _solve(offset: Term, wanted: Term, unknowns: Sequence[Term], write: Access) -> tuple[dict[Term, Term], list[Term]]:
-    """The one value of each unknown at which `offset` is `wanted`, and the conditions for there being one."""
-    digits = []
-    for unknown in unknowns:
-        parts, last = indices.linear(offset, unknown), indices.span(unknown)[1]
-        if parts is None or not parts[0].is_const or (parts[0].data < 0 and last == float("inf")):
-            raise _untraceable(write)
-        weight, offset = parts[0].data, parts[1]
-        offset = add(offset, weight * int(last)) if weight < 0 else offset
-        digits.append((abs(weight), last, weight < 0, unknown))
-    digits.sort(key=lambda digit: -digit[0])
-    rest, solution, conditions = sub(wanted, offset), {}, []
-    for at, (weight, last, is_reversed, unknown) in enumerate(digits):
-        if weight <= sum(lower * most for lower, most, *_ in digits[at + 1 :] if lower):
-            raise Refusal("race", f"several threads may write one element of `{write.space.name}`", token=write.token)
-        digit = indices.floordiv(rest, const(weight))
-        rest = sub(rest, mul(digit, weight))
-        conditions.append(at_least_zero(digit) if at == 0 else TRUE)
-        conditions.append(at_least_zero(sub(int(last), digit)) if last < float("inf") else TRUE)
-        solution[unknown] = sub(int(last), digit) if is_reversed else digit
-    return solution, [*conditions, is_zero(rest)]
+def _is_endless(atoms: tuple[Term, ...]) -> bool:
+    return any(indices.span(atom)[1] == math.inf for atom in atoms)
 
 
-def _untraceable(write: Access) -> Refusal:
-    message = f"which thread writes each element of `{write.space.name}` cannot be worked out"
-    return Refusal("shared", message, "its index must be linear in the thread's, with constant factors", write.token)
+def _is_whole(condition: Term) -> bool:
+    """Whether it is about indices, and not about data."""
+    return condition.ops.isdisjoint(("load", "at", "lt", "le"))

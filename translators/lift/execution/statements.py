@@ -1,12 +1,12 @@
 """Executes statements. Both arms of a branch are run, and their variables are then selected between."""
 
-from portkit.translators.lift.algebra.operations import all_of, negate
+from portkit.translators.lift.algebra.logic import all_of, negate
 from portkit.translators.lift.algebra.terms import FALSE, ZERO
 from portkit.translators.lift.cpp import syntax
 from portkit.translators.lift.cpp.syntax import Node
 from portkit.translators.lift.execution import calls, expressions, loops, names, places
 from portkit.translators.lift.execution.machine import Machine
-from portkit.translators.lift.execution.values import Entity, Items, Place, Pointer, PointerType, Shared
+from portkit.translators.lift.execution.values import Entity, Items, Place, Pointer, PointerType, Shared, size_of
 from portkit.translators.lift.refusal import NeedsBlock, Refusal, unsupported
 
 
@@ -48,7 +48,7 @@ def _declare(machine: Machine, node: syntax.Variable) -> Entity:
     if "__shared__" in qualifiers:
         if not machine.geometry.is_known:
             raise NeedsBlock(tuple(names.constant(machine, each) for each in node.type.lengths[::-1] if each))
-        space = Shared(node.name)
+        space = Shared(node.name, 0 if "extern" in qualifiers else size_of(kind))
         if "extern" in qualifiers:
             space = machine.dynamic_shared = machine.dynamic_shared or space
         else:
@@ -57,7 +57,7 @@ def _declare(machine: Machine, node: syntax.Variable) -> Entity:
         return Place(Pointer(space, ZERO, PointerType(kind, "volatile" in qualifiers)))
     if "static" in qualifiers and qualifiers.isdisjoint(("const", "constexpr")):
         raise unsupported("a static variable")
-    name = node.name if node.token >= machine.index.unit.start else ""
+    name = node.name.partition(" ")[0] if node.token >= machine.index.unit.start else ""
     if node.initial is None:
         return places.allocate(machine, name, kind, calls.default_value(machine, kind))
     initial = expressions.value_of(machine, node.initial)

@@ -10,7 +10,8 @@ from portkit.ir.dtypes import boolean
 from portkit.ir.operations import OPERATIONS, Array
 from portkit.translators.lift.algebra import indices
 from portkit.translators.lift.algebra.effects import Range
-from portkit.translators.lift.algebra.operations import conjuncts, substitute
+from portkit.translators.lift.algebra.logic import all_of, conjuncts
+from portkit.translators.lift.algebra.operations import substitute
 from portkit.translators.lift.algebra.terms import INDEX, ONE, ZERO, Term, const, in_order, make, symbol
 from portkit.translators.lift.refusal import NeedsBlock
 
@@ -139,7 +140,7 @@ class Geometry:
         """Every rank and value that `term` may have under `guard`, for all values of the counters in it."""
         counters = in_order(term.free - self.thread_symbols)
         lengths = [indices.span(each)[1] + 1 if indices.span(each)[0] == 0 else math.inf for each in counters]
-        if self.count * math.prod(lengths) > _MOST_CASES:
+        if self.count * math.prod(lengths) > _MOST_CASES or not term.ops <= _COMPUTABLE:
             return None
         ranks, *rest = (axis.ravel() for axis in np.indices((self.count, *map(int, lengths))))
         values = self.values(ranks) | dict(zip(counters, rest, strict=True))
@@ -149,6 +150,14 @@ class Geometry:
         for part in conjuncts(guard):
             kept &= True if (holds := tabulate(part, values)) is None else holds
         return ranks[kept], np.broadcast_to(found, ranks.shape)[kept]
+
+    def decided(self, condition: Term, guard: Term) -> Term:
+        """Without the tests that come out the same in every thread where `guard` holds."""
+        kept = []
+        for part in conjuncts(condition):
+            found = self.cases(part, guard)
+            kept.append(part if found is None or found[1].any() != found[1].all() else const(found[1].all(), boolean))
+        return all_of(*kept)
 
     def is_alike(self, term: Term, source: Term, guard: Term) -> bool:
         """Whether `term` is the same in each thread as in the one of rank `source`."""

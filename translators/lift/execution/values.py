@@ -7,6 +7,7 @@ from enum import Enum
 from portkit.ir.dtypes import DType, bf16, boolean, f16, f32, f64, i8, i16, i32, i64, u8, u32
 from portkit.translators.lift.algebra.terms import U16, U64, Buffer, Term
 from portkit.translators.lift.cpp.declarations import Declared
+from portkit.translators.lift.cpp.syntax import Function
 from portkit.translators.lift.refusal import unsupported
 
 
@@ -112,6 +113,8 @@ class Local:
 @dataclass(eq=False)
 class Shared:
     name: str
+    # In bytes, or 0 if the launch gives it.
+    size: int
 
 
 @dataclass(frozen=True)
@@ -166,6 +169,8 @@ class Overloads:
     arguments: tuple["Entity", ...] = ()
     owner: Struct | None = None
     this: Place | None = None
+    # A lambda has no candidates, but a function and the scope that it has captured.
+    closure: "tuple[Function, Scope] | None" = None
     type = Special.AUTO
 
 

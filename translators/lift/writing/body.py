@@ -5,8 +5,9 @@ from contextlib import ExitStack
 
 from portkit.translators.lift.algebra import indices
 from portkit.translators.lift.algebra.effects import Effect, Nest, Range, Store, stores_of, terms_of
-from portkit.translators.lift.algebra.operations import all_of, conjuncts, identity, where
-from portkit.translators.lift.algebra.terms import TRUE, ZERO, Buffer, Term, subterms
+from portkit.translators.lift.algebra.logic import all_of, conjuncts
+from portkit.translators.lift.algebra.operations import identity, where
+from portkit.translators.lift.algebra.terms import TRUE, ZERO, Buffer, Read, Term, make, subterms
 from portkit.translators.lift.analysis.accesses import magnitude, strides
 from portkit.translators.lift.analysis.pipeline import Plan
 from portkit.translators.lift.analysis.shapes import is_formula
@@ -14,16 +15,20 @@ from portkit.translators.lift.refusal import Refusal
 from portkit.translators.lift.writing import spelling
 from portkit.translators.lift.writing.reductions import SHORT, ReductionWriter
 from portkit.translators.lift.writing.text import Code, Names, Untile
+from portkit.translators.lift.writing.tidying import tidied
 from portkit.translators.lift.writing.values import outer_axes
 
 
 def write_body(plan: Plan, taken: Sequence[str], parameters: Mapping[Term | Buffer, Code]) -> list[str]:
     untiled: set[Term] = set()
+    draft = None
     while True:
-        writer = _BodyWriter(plan, Names([*taken, *spelling.HELPERS]), parameters, untiled)
+        writer = _BodyWriter(plan, Names(taken), parameters, untiled, draft)
         try:
             writer.effects([plan.nest])
-            return writer.blocks[0].lines
+            if draft:
+                return tidied(writer.blocks[0].lines, writer.names.wanted)
+            draft = writer
         except Untile as demand:
             variable = demand.variable
             while variable in writer.renamed:
@@ -34,11 +39,19 @@ def write_body(plan: Plan, taken: Sequence[str], parameters: Mapping[Term | Buff
 
 
 class _BodyWriter(ReductionWriter):
+    # Of the nests that are open.
+    _ranges: tuple[Range, ...] = ()
+
     def effects(self, effects: Sequence[Effect], after: Sequence[Term] = ()) -> None:
         for at, effect in enumerate(effects):
             try:
                 self._read_ahead(effect, [*terms_of(effects[at + 1 :]), *after])
-                self._store(effect) if isinstance(effect, Store) else self._nest(effect)
+                if isinstance(effect, Store):
+                    self._store(effect)
+                    continue
+                outer, self._ranges = self._ranges, self._ranges + effect.ranges
+                self._nest(effect)
+                self._ranges = outer
             except Refusal as refusal:
                 raise refusal.at(effect.token) from None
 
@@ -105,7 +118,7 @@ class _BodyWriter(ReductionWriter):
             if variable not in self.untiled
         ]
         sizes = []
-        for (variable, extent), usual in zip(cells, "bhgdcaij"[-len(cells) :] if len(cells) > 1 else "i", strict=True):
+        for (variable, extent), usual in zip(cells, "bhgdcefmpq"[: max(len(cells) - 2, 0)] + "ij", strict=False):
             self.variables[variable] = Code(self.counter_name(variable, usual), (variable,) * (variable in tiles))
             sizes.append(self.value(extent).text if variable in tiles else f"pk.each({self.value(extent).text})")
         header = (
@@ -134,9 +147,12 @@ class _BodyWriter(ReductionWriter):
             block.stores.add(store.version)
 
     def _masked_store(self, store: Store, masks: Sequence[Term]) -> None:
-        """A store outside a tensor is dropped, so a mask turns an index into -1."""
+        """A store outside a tensor is dropped, so a mask can turn an index into -1."""
         positions, value, name = list(store.indices), store.value, self.parameters[store.buffer].text
         grouped: dict[int, list[Term]] = {}
+        if masks and self._is_alone(store):
+            old = make("load", value.dtype, store.indices, Read(store.buffer, 0))
+            value, masks = where(all_of(*masks), value, old), ()
         for mask in masks:
             fitting = (at for at, index in enumerate(positions) if set(self.axes_of(mask)) <= set(self.axes_of(index)))
             at = next(fitting, None if store.is_atomic else len(positions) - 1)
@@ -163,6 +179,12 @@ class _BodyWriter(ReductionWriter):
             self.line(f"pk.atomic_add({name}, {f'({index})' if len(subscript) > 1 else index}, {code.text})")
         else:
             self.line(f"{name}[{', '.join(subscript)}] = {code.text}")
+
+    def _is_alone(self, store: Store) -> bool:
+        """Whether each element has one turn of one store at most, which may then write back what is there."""
+        is_plain = len(set(store.indices)) == len(store.indices) and dict(self._ranges).keys() <= set(store.indices)
+        others = (each for each in stores_of([self.plan.nest]) if each.buffer is store.buffer and each is not store)
+        return is_plain and not store.is_atomic and not any(others)
 
     def _stored(self, value: Term) -> Code:
         """A store converts by itself, where that rounds or fits."""

@@ -10,17 +10,14 @@ from portkit.ir.nodes import Program
 from portkit.language.kernel import Kernel
 from portkit.profiles import choose_profile
 from portkit.schedule import Schedule
-from portkit.translators.lift.writing.spelling import HELPER_PARAMETERS, HELPERS
+from portkit.translators.lift.writing.helpers import helpers_for, names_in
 
 
 def spec_text(title: str, functions: Sequence[str]) -> str:
-    code = "\n\n\n".join(functions)
-    used = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}
-    helpers = [
-        f"@pk.inline\ndef {name}({HELPER_PARAMETERS[name]}):\n    {HELPERS[name]}" for name in HELPERS if name in used
-    ]
-    imports = "import math\n\n" * ("math" in used) + "import portkit as pk\nfrom portkit import Tensor"
-    return "\n\n\n".join([f'"""{title}"""\n\n{imports}', *helpers, code]) + "\n"
+    parts = [*helpers_for("\n".join(functions)), *functions]
+    imports = "import math\n\n" * ("math" in names_in("\n".join(parts)))
+    head = f'"""{title}"""\n\n{imports}import portkit as pk\nfrom portkit import Tensor'
+    return "\n\n\n".join([head, *parts]).replace("Tensor\n\n\nFLT_MAX", "Tensor\n\nFLT_MAX") + "\n"
 
 
 def quotable(text: str) -> str:

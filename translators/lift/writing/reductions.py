@@ -8,7 +8,8 @@ from portkit.ir.dtypes import DType, f32
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.effects import Carry, Range
 from portkit.translators.lift.algebra.facts import below
-from portkit.translators.lift.algebra.operations import all_of, apply, identity, where
+from portkit.translators.lift.algebra.logic import all_of
+from portkit.translators.lift.algebra.operations import apply, identity, where
 from portkit.translators.lift.algebra.terms import TRUE, Term, make, subterms, symbol
 from portkit.translators.lift.analysis.shapes import is_formula
 from portkit.translators.lift.writing import spelling
@@ -17,7 +18,7 @@ from portkit.translators.lift.writing.values import ValueWriter
 
 # A loop with no more turns than this is not worth an axis.
 SHORT = 16
-_REDUCERS = {"add": "pk.sum", "max": "pk.max", "fmax": "pk.max", "min": "pk.min", "fmin": "pk.min"}
+_REDUCERS = {"add": "pk.sum", "max": "pk.max", "fmax": "nanmax", "min": "pk.min", "fmin": "nanmin"}
 
 
 class ReductionWriter(ValueWriter):
@@ -132,9 +133,6 @@ class ReductionWriter(ValueWriter):
         return name
 
     def along_axis(self, kind: str, body: Term, variable: Term) -> Code:
-        neutral = identity(kind, body.dtype)
-        if kind[0] == "f":
-            body = apply(kind, body, neutral)
         code = self.value(body)
         if variable not in code.axes:
             everywhere = spelling.infix(">=", self.value(variable), Code("0"))

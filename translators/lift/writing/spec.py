@@ -1,6 +1,5 @@
 """Writes a whole spec, and a file of them."""
 
-import ast
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +7,13 @@ from dataclasses import dataclass, replace
 from portkit.ir.dtypes import boolean
 from portkit.translators.lift.algebra import indices
 from portkit.translators.lift.algebra.effects import free_in
-from portkit.translators.lift.algebra.terms import INDEX, ONE, Buffer, Term, in_order
+from portkit.translators.lift.algebra.terms import ONE, Buffer, Term, in_order
 from portkit.translators.lift.analysis.nests import Need
 from portkit.translators.lift.analysis.pipeline import Plan
 from portkit.translators.lift.analysis.shapes import Tensor, is_formula
 from portkit.translators.lift.writing import spelling
 from portkit.translators.lift.writing.body import write_body
+from portkit.translators.lift.writing.helpers import names_in
 from portkit.translators.lift.writing.text import Code, Names
 
 _WIDTH = 120
@@ -50,7 +50,7 @@ def write_spec(plan: Plan, bools_are_constant: bool) -> SpecText:
     used = used.union(*(each.free for each in requirements))
     scalars = [each for each in in_order(used) if each.op == "param"]
     scalars.sort(key=lambda each: order.index(each) if each in order else len(order))
-    fresh = Names(spelling.HELPERS)
+    fresh = Names()
     names: dict[Term | Buffer, str] = {tensor.buffer: fresh.fresh(tensor.buffer.name) for tensor in tensors}
     names |= {scalar: fresh.fresh(scalar.name) for scalar in scalars}
     codes = {key: Code(name, is_host=True) for key, name in names.items()}
@@ -65,22 +65,14 @@ def write_spec(plan: Plan, bools_are_constant: bool) -> SpecText:
         for each in scalars
         if each.dtype.is_float and each.dtype.bytes < 4
     }
-    axes: dict[Term, str] = {}
-    for tensor in (each for each in tensors if each.role != "output"):
-        axes = {
-            size: f"{names[tensor.buffer]}.shape[{at}]" for at, size in enumerate(tensor.shape) if size in names
-        } | axes
-    is_size = [
-        each
-        for each in scalars
-        if each not in axes and each.dtype == INDEX and (each in plan.sizes or indices.span(each)[0] >= 0)
-    ]
-    checks = [f"{names[each]} >= 0" for each in is_size if each in plan.sizes and indices.span(each)[0] < 0]
+    axes = {size for tensor in tensors if tensor.role != "output" for size in tensor.shape}
+    sizes = plan.sizes.difference(*(tensor.shape for tensor in tensors))
+    checks = [f"{names[each]} >= 0" for each in scalars if each in sizes and indices.span(each)[0] < 0]
     checks += [condition_text(each, names) for each in requirements]
     body = write_body(plan, list(names.values()), codes)
     head = _joined("pk.require({})", checks, " and ")
-    mentioned = {node.id for node in ast.walk(ast.parse("\n".join(head + body))) if isinstance(node, ast.Name)}
-    sizes = [f"{names[size]} = {axes[size]}" for size in scalars if size in axes and names[size] in mentioned]
+    mentioned = names_in("\n".join(head + body))
+    head = _unpacking([each for each in scalars if each in axes and names[each] in mentioned], tensors, names) + head
     kinds = {
         each: "float" if each.dtype.is_float else "bool" if each.dtype == boolean and bools_are_constant else "int"
         for each in scalars
@@ -92,10 +84,23 @@ def write_spec(plan: Plan, bools_are_constant: bool) -> SpecText:
     return SpecText(
         " -> ".join([", ".join(inputs), ", ".join(outputs)] if outputs else [", ".join(inputs)]).strip(),
         (*(f"{names[tensor.buffer]}: Tensor" for tensor in tensors), *["*"] * bool(keywords), *keywords),
-        (*sizes, *head, *body),
+        (*head, *body),
         tuple(_assumptions(plan, tensors, names)),
         names,
     )
+
+
+def _unpacking(sizes: Sequence[Term], tensors: Sequence[Tensor], names: Mapping[Term | Buffer, str]) -> list[str]:
+    """Lines that read those sizes from the tensors' shapes."""
+    lines = []
+    while sizes:
+        tensor = max(tensors, key=lambda each: (len({*sizes} & {*each.shape}), each.role != "output", -len(each.shape)))
+        axes = [size if size in {*sizes} - {*tensor.shape[:at]} else None for at, size in enumerate(tensor.shape)]
+        first, *others = filter(None, axes)
+        targets = ", ".join(names[size] if size else "_" for size in axes) if others else names[first]
+        lines.append(f"{targets} = {names[tensor.buffer]}.shape{'' if others else f'[{axes.index(first)}]'}")
+        sizes = [size for size in sizes if size not in axes]
+    return lines
 
 
 def _joined(form: str, parts: Sequence[str], separator: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Spells elementwise operations so that they mean in a spec what they meant in C."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,32 +11,16 @@ from portkit.ir.dtypes import DType, boolean, f32, f64, i32, i64, u32
 from portkit.translators.lift.algebra import indices
 from portkit.translators.lift.algebra.terms import INDEX, U16, U64, Term, wrapped
 from portkit.translators.lift.refusal import Refusal
+from portkit.translators.lift.writing.helpers import HELPERS
 from portkit.translators.lift.writing.text import ATOM, PRECEDENCE, Code
 
-HELPERS = {
-    "trunc": '''"""Rounds towards zero, as C's casts to integers do."""
-    return pk.where(x < 0, pk.ceil(x), pk.floor(x))''',
-    "c_div": '''"""C's `/`, which rounds towards zero."""
-    return pk.where((a < 0) ^ (b < 0), -(-a // b), a // b)''',
-    "c_mod": '''"""C's `%`, which has the sign of `a`."""
-    return pk.where((a < 0) ^ (b < 0), -(-a % b), a % b)''',
-    "fmax": '''"""C's, which passes over NaN."""
-    return pk.where((a > b) | (b != b), a, b)''',
-    "fmin": '''"""C's, which passes over NaN."""
-    return pk.where((a < b) | (b != b), a, b)''',
-}
-HELPER_PARAMETERS = {name: "x" if name == "trunc" else "a, b" for name in HELPERS}
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "pow": "**"}
 _OPERATORS |= {"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>", "all": "&", "any": "|"}
 _OPERATORS |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
-_FUNCTIONS = {
-    "min": "pk.minimum",
-    "max": "pk.maximum",
-    "tdiv": "c_div",
-    "tmod": "c_mod",
-    "fmax": "fmax",
-    "fmin": "fmin",
-}
+_FUNCTIONS = {"min": "pk.minimum", "max": "pk.maximum", "tdiv": "c_div", "tmod": "c_mod", "fmod": "c_mod"}
+_FUNCTIONS |= {"round": "c_round"} | {name: name for name in HELPERS}
+_WHOLE = ("floor", "ceil", "round", "trunc")
+_BOUNDING = {"min", "fmin", "max", "fmax", "and", "where", "cast", "nearest", "rint", *_WHOLE}
 # What the language works out on the host, in double precision.
 _ON_HOST = {"add", "sub", "mul", "div", "neg", "abs", "sqrt", "rsqrt", "exp", "log", "pow", "lt", "le", "eq", "ne"}
 _SIGN_BLIND = {"add", "sub", "mul", "neg", "and", "or", "xor", "shl", "eq", "ne", "where"}
@@ -49,6 +34,8 @@ def literal(term: Term) -> Code:
     value = wrapped(term.data, i64) if term.dtype in (INDEX, U64) else term.data
     if not term.dtype.is_float:
         text = f"0x{value:X}" if value > 1 << 16 and value % 1000 else str(value)
+    elif abs(value) == float(np.finfo(np.float32).max):
+        text = f"{'-' * (value < 0)}FLT_MAX"
     elif math.isfinite(value):
         text = repr(float(str(np.float32(value))) if term.dtype == f32 and abs(value) < 1e38 else value)
     else:
@@ -60,7 +47,7 @@ def infix(operator: str, left: Code, right: Code) -> Code:
     """The operands are lined up already."""
     level = PRECEDENCE[operator]
     # Bitwise operators are easier to read with every other in parentheses.
-    inner = PRECEDENCE["unary"] if operator in ("&", "|", "^", "<<", ">>") else level + 1
+    inner = PRECEDENCE["unary"] if operator in ("&", "|", "^", "<<", ">>") else max(level + 1, PRECEDENCE["+"])
     chains = left.precedence == level and operator not in ("**", "<", "<=", ">", ">=", "==", "!=")
     text = f"{left.text if chains else left.within(inner)} {operator} {right.within(inner)}"
     return Code(text, max(left.axes, right.axes, key=len), level, left.is_host and right.is_host)
@@ -74,31 +61,33 @@ def call(function: str, *arguments: Code) -> Code:
 
 def pinned(code: Code, dtype: DType) -> Code:
     """With that dtype of its own."""
-    if (code.text.lstrip("-")[0].isdigit() and code.precedence >= PRECEDENCE["unary"]) or (
-        code.text.endswith(("math.inf", "math.nan")) and code.precedence >= PRECEDENCE["unary"]
-    ):
+    if re.fullmatch(r"-?(\d[\w.]*(e[-+]\d+)?|math\.inf|math\.nan|FLT_MAX)", code.text):
         return Code(f"pk.full(value={code.text}, dtype={dtype_name(dtype)})")
     return code.then(f".to({dtype_name(dtype)})")
 
 
 def operation(term: Term, operands: Sequence[Code]) -> Code:
     op, dtype = term.op, term.args[-1].dtype
-    if dtype == U64 and op not in _SIGN_BLIND:
+    if dtype == U64 and op == "shr" and term.args[1].is_const:
+        return infix("&", infix(">>", *operands), Code(f"0x{_range(term)[1]:X}"))
+    if dtype == U64 and op not in _SIGN_BLIND and not all(_fits_signed(arg) for arg in term.args):
         raise Refusal("type", "this needs unsigned 64-bit arithmetic, which specs do not have")
     values = operands[op == "where" :]
     stays_on_host = dtype in (INDEX, boolean) or (dtype.is_float and op in _ON_HOST)
     is_default = dtype == f32 and all(arg.op != "cast" for arg in term.args)
-    if all(each.is_host for each in values) and not (stays_on_host or is_default):
+    if op == "where" and dtype.is_integer and dtype != INDEX and all(arg.is_const for arg in term.args[1:]):
+        return pinned(call("pk.where", *operands), dtype)
+    if op in _FUNCTIONS and dtype.is_float and op not in ("fmax", "fmin"):
+        operands = [pinned(each, dtype) if each.is_host else each for each in operands]
+    elif all(each.is_host for each in values) and not (stays_on_host or is_default):
         operands = [*operands[:-1], pinned(operands[-1], dtype)]
     first = operands[0]
-    if op in ("fmax", "fmin") and (bound := next((at for at in (1, 0) if term.args[at].is_const), None)) is not None:
-        value, limit = operands[1 - bound], operands[bound]
-        if value.text.isidentifier() and not math.isnan(term.args[bound].data):
-            return call("pk.where", infix(">" if op == "fmax" else "<", value, limit), value, limit)
     if op in ("lt", "le") and term.args[0].is_const:
         return infix(">" if op == "lt" else ">=", operands[1], first)
     if op in _OPERATORS:
-        for other in operands[1:]:
+        for other in (
+            dict.fromkeys(each for each in operands[1:] if each != first) if op in ("all", "any") else operands[1:]
+        ):
             first = infix(_OPERATORS[op], first, other)
         return first
     if op in ("neg", "not"):
@@ -121,10 +110,34 @@ def wrap(code: Code, dtype: DType) -> Code:
     )
 
 
+def _range(term: Term) -> tuple[float, float]:
+    """What clamps, masks and narrow types leave."""
+    if term.dtype == INDEX or term.is_const:
+        return indices.span(term)
+    widest = (-math.inf, math.inf) if term.dtype.is_float else term.dtype.limits
+    if term.op == "shr" and term.args[1].is_const:
+        low, high = _range(term.args[0])
+        return int(low) >> term.args[1].data, int(high) >> term.args[1].data
+    if term.op not in _BOUNDING:
+        return widest
+    lows, highs = zip(*map(_range, term.args[-2:]), strict=True)
+    if term.op in ("min", "fmin", "max", "fmax"):
+        choose = min if term.op.endswith("min") else max
+        return choose(lows), choose(highs)
+    if term.op == "and":
+        return (0, min(high for low, high in zip(lows, highs, strict=True) if low >= 0)) if max(lows) >= 0 else widest
+    low, high = float(np.floor(min(lows))), float(np.ceil(max(highs)))
+    return (low, high) if widest[0] <= low and high <= widest[1] else widest
+
+
+def _fits_signed(term: Term) -> bool:
+    return _range(term)[1] < 1 << 63
+
+
 def fits(source: Term, dtype: DType) -> bool:
     """Whether an integer is within the type. A position is taken to be, unless it may be negative."""
     own = source.data if source.op in ("param", "wrap") and source.data else source.dtype
-    low, high = indices.span(source) if source.dtype == INDEX else own.limits
+    low, high = _range(source)
     low, high = max(low, own.limits[0]), min(high, own.limits[1])
     is_position = own == INDEX and dtype.bytes >= 4 and indices.is_modest(source) and "load" not in source.ops
     is_position &= dtype.kind == "int" or not any(part.data for part in source.free)
@@ -141,19 +154,19 @@ def conversion(term: Term, code: Code) -> Code:
         return (pinned(code, source.dtype) if code.is_host else code).then(f".view({name})")
     if source.dtype == boolean and code.is_host:
         return pinned(call("pk.where", code, Code("1"), Code("0")), dtype)
-    if dtype.is_float and source.dtype == U64:
+    if dtype.is_float and source.dtype == U64 and not _fits_signed(source):
         raise Refusal("type", "this converts an unsigned 64-bit number, which specs do not have")
     if dtype in (f32, f64) and code.is_host:
         return code
     if source.dtype.is_float and dtype.is_integer:
         code = pinned(code, source.dtype) if code.is_host else code
-        return (code if source.op in ("floor", "ceil") or term.op == "nearest" else call("trunc", code)).then(
-            f".to({name})"
-        )
+        return (code if source.op in _WHOLE or term.op == "nearest" else call("trunc", code)).then(f".to({name})")
     if dtype.is_float or fits(source, dtype):
         return pinned(code, dtype)
     if source.dtype.bytes == dtype.bytes and U16 not in (source.dtype, dtype):
         return code.then(f".view({name})")
     if dtype == i32:
         return wrap(code, u32).then(f".to(pk.u32).view({name})")
-    return wrap(code.then(".to(pk.i64)") if source.dtype == u32 else code, dtype).then(f".to({name})")
+    return wrap(code.then(".to(pk.i64)") if source.dtype == u32 and dtype.kind == "int" else code, dtype).then(
+        f".to({name})"
+    )

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from portkit.translators.lift.algebra.terms import Term
+from portkit.translators.lift.writing.helpers import HELPERS
 
 _LEVELS = ("< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* / // %", "unary", "**", "atom")
 PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()}
 ATOM = PRECEDENCE["atom"]
-_TAKEN = ("pk", "math", "Tensor", "range", "min", "max", "float", "int", "bool", "slice")
+_TAKEN = ("pk", "math", "Tensor", "range", "min", "max", "float", "int", "bool", "slice", *HELPERS)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Code:
 class Names:
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = {*_TAKEN, *keyword.kwlist, *taken}
+        self._reserved = frozenset(self._taken)
+        # What each numbered name would have been, had that been free.
+        self.wanted: dict[str, str] = {}
 
     def fresh(self, *wanted: str) -> str:
         """The first of those that is free, or else the first with a number."""
@@ -47,6 +51,7 @@ class Names:
         numbered = (f"{options[0]}{'_' * options[0][-1].isdigit()}{count}" for count in range(2, len(self._taken) + 3))
         name = next(name for name in (*options, *numbered) if name not in self._taken)
         self._taken.add(name)
+        self.wanted |= {} if name in options or options[0] in self._reserved else {name: options[0]}
         return name
 
 

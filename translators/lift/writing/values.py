@@ -20,7 +20,14 @@ _LONGEST = 64
 
 
 class ValueWriter(ABC):
-    def __init__(self, plan: Plan, names: Names, parameters: Mapping[Term | Buffer, Code], untiled: set[Term]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        names: Names,
+        parameters: Mapping[Term | Buffer, Code],
+        untiled: set[Term],
+        earlier: "ValueWriter | None",
+    ) -> None:
         self.plan, self.names, self.parameters, self.untiled = plan, names, parameters, untiled
         self.blocks = [Block()]
         self.shapes = {tensor.buffer: tensor.shape for tensor in plan.tensors}
@@ -32,6 +39,9 @@ class ValueWriter(ABC):
         self.renamed: dict[Term, Term] = {}
         # A matrix stays one, however it is addressed.
         self.is_in_dot = False
+        # How often each load was spelled, now and in an earlier draft. Each pass over a row has terms of its own.
+        self.loads: Counter[tuple[str, int]] = Counter()
+        self._earlier_loads = earlier.loads if earlier else Counter()
         self._uses: Counter[Term] = Counter()
         self.count_uses(list(terms_of([plan.nest])))
 
@@ -85,9 +95,13 @@ class ValueWriter(ABC):
             self.blocks += inner
         else:
             code = self._spell(term)
-        is_shared = self._uses[term] > 1 and (len(code.text) > 14 or "load" in term.ops)
-        is_row = term.op == "load" and not self.whole.keys().isdisjoint(code.axes)
-        if must_keep or term.name or is_shared or is_row or term.op == "reduce" or len(code.text) > _LONGEST:
+        is_widened = term.op == "cast" and term.dtype == INDEX and code.text.partition(".")[0].isidentifier()
+        is_shared = self._uses[term] > 1 and (len(code.text) > 14 or "load" in term.ops) and not is_widened
+        self.loads.update([_key(code, term)] * (term.op == "load"))
+        is_shared |= term.op == "load" and self._earlier_loads[_key(code, term)] > 1
+        is_known = any(_key(code, term) in block.assigned for block in self.blocks[: depth + 1])
+        is_long = len(code.text) > (_LONGEST // 3 if term.hint and term.op != "load" else _LONGEST)
+        if must_keep or term.name or is_shared or is_known or is_long or term.op == "reduce":
             code = self._assign(code, term, depth)
         self.blocks[depth].known[term] = code
         return code
@@ -95,24 +109,28 @@ class ValueWriter(ABC):
     def _assign(self, code: Code, term: Term, depth: int) -> Code:
         if code.text.isidentifier():
             return code
-        key = code.text, max((load.data.version for load in subterms([term], "load")), default=0)
+        key = _key(code, term)
         name = next((block.assigned[key] for block in self.blocks[: depth + 1] if key in block.assigned), None)
         if name is None:
-            name = self.blocks[depth].assigned[key] = self.names.fresh(term.name or self._name_for(term))
+            name = self.blocks[depth].assigned[key] = self.names.fresh(term.name or term.hint or self._name_for(term))
             self.blocks[depth].lines.append(f"{name} = {code.text}")
         return Code(name, code.axes, is_host=code.is_host)
 
     def _name_for(self, term: Term) -> str:
         if term.op == "load":
-            return f"{self.parameters[term.data.buffer].text.lower()}_{'tile' if self.axes_of(term) else 'value'}"
+            buffer, last = term.data.buffer, term.args[-1]
+            field = buffer.fields[last.data] if last.is_const and 0 <= last.data < len(buffer.fields) else ""
+            return self.parameters[buffer].text.lower().rstrip("_") + (
+                field or ("_tile" if self.axes_of(term) else "_value")
+            )
         if term.op == "reduce":
             return {"add": "total", "min": "least", "fmin": "least"}.get(term.data.kind, "largest")
-        return "holds" if term.dtype == boolean else "index" if term.dtype == INDEX else "value"
+        return "mask" if term.dtype == boolean else "index" if term.dtype == INDEX else "value"
 
     def _variable(self, variable: Term) -> Code:
         if variable in self.whole:
             positions = Code(f"pk.arange({self.value(self.whole[variable]).text})", (variable,))
-            variable.name = variable.name or "position"
+            variable.name = variable.name or "col"
             return self._assign(positions, variable, self._depth(variable, False))
         code = self.variables[variable]
         return code.then(".index") if variable in self.order else code
@@ -166,7 +184,7 @@ class ValueWriter(ABC):
         )
         if (left.is_uniform and not right.is_uniform) or left.is_const:
             left, right, operator = right, left, operator.replace(">", "<")
-        return infix(operator, *self.aligned([self.value(left), self.value(right)]))
+        return infix(operator, *self.aligned([self.value(_unwidened(left)), self.value(_unwidened(right))]))
 
     def index(self, term: Term, size: Term) -> Code:
         """As it stands between brackets."""
@@ -184,7 +202,7 @@ class ValueWriter(ABC):
                 if shift is ZERO
                 else infix("-" if is_back else "+", self.variables[axes[0]], moved)
             )
-        return self.value(term.args[0] if term.op == "cast" and term.args[0].dtype.is_integer else term)
+        return self.value(_unwidened(term))
 
     def _is_run(self, term: Term, variable: Term) -> bool:
         """Whether the index would be a long contiguous run, if the other counters in it were scalars."""
@@ -202,6 +220,14 @@ class ValueWriter(ABC):
             return Code(text if given == axes else f"{text}.T", axes)
         positions = self.aligned([*map(self.value, term.args)])
         return Code(f"pk.gather({name}, ({', '.join(code.text for code in positions)}))", axes)
+
+
+def _unwidened(term: Term) -> Term:
+    return term.args[0] if term.op == "cast" and term.args[0].dtype.is_integer else term
+
+
+def _key(code: Code, term: Term) -> tuple[str, int]:
+    return code.text, max((load.data.version for load in subterms([term], "load")), default=0)
 
 
 def outer_axes(each: Sequence[tuple[Term, ...]]) -> tuple[Term, ...] | None:

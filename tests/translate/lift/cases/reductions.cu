@@ -151,7 +151,7 @@ __global__ void cross_entropy(const float* logits, const int* target, float* los
   m = block_all<true>(m, scratch);
   for (int i = threadIdx.x; i < classes; i += blockDim.x) s += expf(row[i] - m);
   s = block_all<false>(s, scratch);
-  if (threadIdx.x == 0) loss[blockIdx.x] = logf(s) + m - row[target[blockIdx.x] % classes];
+  if (threadIdx.x == 0) loss[blockIdx.x] = logf(s) + m - row[target[blockIdx.x]];
 }
 
 __global__ void thread_per_column(const float* x, float* y, int cols) {
