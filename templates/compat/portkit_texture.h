@@ -173,32 +173,37 @@ PK_DEVICE void blend(Texel& total, const Texel& texel, float weight) {
     total.at[i] = pk_as<pk_u32>(pk_as<float>(total.at[i]) + weight * pk_as<float>(texel.at[i]));
 }
 
+// This and the next have one call each of the one before, since some compilers inline everything.
 PK_DEVICE_CALL Texel sample_level(const Texture& texture, int level, const Fetch& fetch) {
   const Image& image = texture.levels[level];
   const bool filtered = texture.sampling.filterMode == pk_filterModeLinear;
   const auto [x, y, z] = spans_of(texture, image, fetch, filtered).at;
-  if (!filtered) return read_texel(texture, image, x.index[0], y.index[0], z.index[0]);
   Texel total{};
 #pragma nounroll
-  for (int corner = 0; corner < 1 << fetch.axes; ++corner) {
+  for (int corner = 0; corner < (filtered ? 1 << fetch.axes : 1); ++corner) {
     const auto weight = [corner](const Span& span, int bit) { return corner & bit ? span.weight : 1 - span.weight; };
     const auto index = [corner](const Span& span, int bit) { return corner & bit ? span.index[1] : span.index[0]; };
     const float share = weight(x, 1) * weight(y, 2) * weight(z, 4);
-    if (share != 0) blend(total, read_texel(texture, image, index(x, 1), index(y, 2), index(z, 4)), share);
+    const Texel texel = read_texel(texture, image, index(x, 1), index(y, 2), index(z, 4));
+    if (!filtered) total = texel;
+    else if (share != 0) blend(total, texel, share);
   }
   return total;
 }
 
 PK_DEVICE_CALL Texel sample(const Texture& texture, const Fetch& fetch, float level) {
   const pk_textureDesc& sampling = texture.sampling;
-  if (texture.level_count == 1) return sample_level(texture, 0, fetch);
   level = fminf(fmaxf(level + sampling.mipmapLevelBias, sampling.minMipmapLevelClamp), sampling.maxMipmapLevelClamp);
   level = fminf(fmaxf(level, 0), texture.level_count - 1);
   const int fixed = sampling.mipmapFilterMode == pk_filterModeLinear ? int(level * 256) : int(level + 0.5f) * 256;
-  if (fixed % 256 == 0) return sample_level(texture, fixed / 256, fetch);
+  const int fraction = fixed % 256;
   Texel total{};
-  blend(total, sample_level(texture, fixed / 256, fetch), 1 - fixed % 256 / 256.0f);
-  blend(total, sample_level(texture, fixed / 256 + 1, fetch), fixed % 256 / 256.0f);
+#pragma nounroll
+  for (int upper = 0; upper <= (fraction != 0); ++upper) {
+    const Texel texel = sample_level(texture, fixed / 256 + upper, fetch);
+    if (fraction == 0) total = texel;
+    else blend(total, texel, upper ? fraction / 256.0f : 1 - fraction / 256.0f);
+  }
   return total;
 }
 
