@@ -15,7 +15,8 @@ from portkit.translators.lift.cpp.declarations import Declared
 from portkit.translators.lift.cpp.excerpt import excerpt, needed
 from portkit.translators.lift.execution import names
 from portkit.translators.lift.execution.kernel import Executor, Instance, enter, trace
-from portkit.translators.lift.execution.threads import Geometry, Shape
+from portkit.translators.lift.execution.threads import WARP, Geometry, Shape
+from portkit.translators.lift.execution.values import Number
 from portkit.translators.lift.refusal import NeedsBlock, Refusal
 from portkit.translators.lift.sites import Site, passed, whole_numbers
 from portkit.translators.lift.writing import files
@@ -143,7 +144,9 @@ def _guesses(instance: Instance, hint: tuple[int, ...], sites: Sequence[Site]) -
     hinted = [size or 1 for size in (*hint, 1, 1, 1)[:rank]] if any(hint) else []
     # A tile is often one wider than its block, and an array of 32 is for the warps of any block.
     sizes = [hinted, [size & ~1 or 1 for size in hinted]] if hinted and (rank > 1 or hinted[0] > 32) else []
-    sizes = [[bound] for bound in _launch_bound(instance) if rank == 1] + sizes[::-1]
+    arguments = zip(declared.template, instance.arguments, strict=True)
+    named = [n.term.data for each, n in arguments if isinstance(n, Number) and re.search("(?i)block|thread", each.name)]
+    sizes = [[size] for size in (*named, *_launch_bound(instance)) if rank == 1 and size >= WARP] + sizes[::-1]
     for x, y, z in dict.fromkeys([*((*each, 1, 1)[:3] for each in sizes), *_USUAL[rank]]):
         fits = all(
             known in (None, size) for site in sites[:1] for known, size in zip(site.shape, (x, y, z), strict=True)

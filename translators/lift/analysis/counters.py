@@ -58,7 +58,8 @@ def cut_short(variable: Term, extent: Term) -> tuple[Term, Term] | None:
     least = [atom for atom in (extent, *extent.args) if atom.op == "min" and expand(extent).get((atom,)) == 1]
     arms = [add(sub(extent, least[0]), arm) for arm in least[0].args] if least and not extent.is_uniform else []
     width, *others = sorted(arms, key=lambda arm: not arm.is_uniform) or [extent]
-    return (width, below(variable, others[0])) if others and width.is_uniform and "load" not in extent.ops else None
+    is_whole = width.is_uniform and indices.span(width)[1] <= indices.span(variable)[1] + 1
+    return (width, below(variable, others[0])) if others and is_whole and "load" not in extent.ops else None
 
 
 def merge(ranges: Sequence[Range], terms: Sequence[Term], roles: Roles) -> tuple[list[Range], Change] | None:
@@ -87,6 +88,7 @@ def merge(ranges: Sequence[Range], terms: Sequence[Term], roles: Roles) -> tuple
             first.spans_threads or second.spans_threads,
             first.spans_blocks or second.spans_blocks,
             first.is_final,
+            second.is_chunk,
         )
         change = replacing({inner: sub(joined, mul(outer, width))})
         last = [variable for variable, _ in ranges if variable in (outer, inner)][-1]

@@ -89,7 +89,7 @@ class Arranger:
             for value in (
                 each for each in values if each.free.isdisjoint(inner) and (each.is_uniform or not is_needed)
             ):
-                exists = all_of(at_least_zero(value), operations.substitute(below(variable, extent), {variable: value}))
+                exists = all_of(at_least_zero(value), below(value, extent))
                 rest_of_ranges = [each for each in nest.ranges if each[0] is not variable]
                 return _guarded(_changed(nest, rest_of_ranges, replacing({variable: value})), exists)
         return None
@@ -138,7 +138,7 @@ class Arranger:
         for variable, extent in (each for each in nest.ranges if each[0] not in used):
             rest = replace(nest, ranges=tuple(each for each in nest.ranges if each[0] is not variable))
             if may_repeat:
-                return _guarded(rest, operations.substitute(below(variable, extent), {variable: ZERO}))
+                return _guarded(rest, below(ZERO, extent))
             if extent.op == "param" and is_of_launch(extent):
                 self.needs.append(Need(extent, ONE, True))
                 return mapped_nest(rest, replacing({extent: ONE}))

@@ -42,6 +42,19 @@ class _Joiner:
                 body, ranges = where(whole[1], body, neutral), [*ranges[:at], (variable, whole[0]), *ranges[at + 1 :]]
         while merged := merge(ranges, [body], self._roles):
             ranges, body = merged[0], merged[1](body)
+        for at, (variable, extent) in enumerate(ranges):
+            # Threads that could not be joined with their loops all take as many turns as the first.
+            lanes = {lane: ZERO for lane, n in ranges[:at] if n.is_const and self._roles[lane].spans_threads}
+            first = substitute(extent, lanes)
+            if (
+                extent.op == "steps"
+                and first is not extent
+                and self._facts.at_most(extent.args[0], first.args[0] if first.op == "steps" else ZERO)
+            ):
+                body, ranges = (
+                    where(below(variable, extent), body, neutral),
+                    [*ranges[:at], (variable, first), *ranges[at + 1 :]],
+                )
         ranges = [(variable, self._tightened(variable, extent, body, neutral)) for variable, extent in ranges]
         return operations.reduce(kind, self._within(ranges).simplify(body), ranges)
 

@@ -10,7 +10,19 @@ from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.effects import Nest, mapped_nest
 from portkit.translators.lift.algebra.facts import Facts, below
 from portkit.translators.lift.algebra.indices import add, expand, mul, sub
-from portkit.translators.lift.algebra.terms import FALSE, INDEX, ONE, TRUE, ZERO, Buffer, Term, const, make, symbol
+from portkit.translators.lift.algebra.terms import (
+    FALSE,
+    INDEX,
+    ONE,
+    TRUE,
+    ZERO,
+    Buffer,
+    Term,
+    const,
+    in_order,
+    make,
+    symbol,
+)
 from portkit.translators.lift.analysis.accesses import Access, accesses, magnitude, strides
 from portkit.translators.lift.refusal import Refusal
 
@@ -70,14 +82,22 @@ def with_shapes(nest: Nest, facts: Facts, requirements: dict[Term, None]) -> tup
 
 
 def _require_no_underrun(access: Access) -> None:
+    """Tries the first two values of each counter, for a problem of some size."""
     offset, conditions = access.indices[0], access.facts.conditions
-    first = operations.replacing(
-        {each: ZERO for term in (offset, *conditions) for each in term.free if each.op == "var"}
-    )
-    is_reached = all(first(each).is_uniform and first(each) is not FALSE for each in conditions)
-    if first(offset).is_const and first(offset).data < 0 and is_reached and not access.facts.is_natural(offset):
-        message = f"the first thread reaches before the start of `{access.buffer.name}` here"
-        raise Refusal("bounds", message, "a spec cannot see outside its tensors; guard the access", access.token)
+    if access.facts.is_natural(offset):
+        return
+    symbols = in_order(offset.free.union(*(each.free for each in conditions)))
+    counters = {each: ZERO for each in symbols if each.op == "var" and each.dtype == INDEX}
+    sizes = {
+        each: const(64) for each in symbols if each in access.facts.sizes or (each.op == "param" and not each.data)
+    }
+    for values in (counters, *(counters | {each: ONE} for each in counters)):
+        place = operations.substitute(offset, values)
+        is_before = place is not ZERO and all(n < 0 and sizes.keys() >= {*atoms} for atoms, n in expand(place).items())
+        tests = map(operations.replacing(values | sizes), conditions)
+        if is_before and all(each.is_uniform and each is not FALSE for each in tests):
+            message = f"this reaches before the start of `{access.buffer.name}`"
+            raise Refusal("bounds", message, "a spec cannot see outside its tensors; guard the access", access.token)
 
 
 def _digits(offset: Term, chain: Sequence[Term]) -> tuple[Term, ...]:

@@ -128,6 +128,13 @@ class _Rehearsed:
     def is_steady(self, term: Term) -> bool:
         return all(each.serial < self.first_serial for each in term.free)
 
+    def moves_on(self, space: Space) -> bool:
+        """Whether each turn uses one element of it, which no other turn does."""
+        offset, *others = {touch.address.offset for touch in self.touches if touch.address.space is space}
+        counter, *more = [each for each in offset.free if not self.is_steady(each)] or [ZERO]
+        is_plain = not (others or more or self.has_barrier) and counter in self.moving
+        return is_plain and (parts := indices.linear(offset, counter)) is not None and parts[0].is_const
+
     @property
     def written(self) -> list[Space]:
         return list(dict.fromkeys(touch.address.space for touch in self.touches if touch.kind != "load"))
@@ -286,7 +293,11 @@ class _Counted:
         machine, written = self.machine, found.written
         memory, shared, turning = machine.memory, machine.shared, machine.turning
         buffers = [space for space in written if isinstance(space, Buffer)]
-        forgotten = [Forgotten(space, machine.token) for space in written if isinstance(space, Shared)]
+        forgotten = [
+            Forgotten(space, machine.token)
+            for space in written
+            if isinstance(space, Shared) and not found.moves_on(space)
+        ]
         for buffer in buffers:
             memory.settle(buffer)
         outer, memory.effects = memory.effects, []

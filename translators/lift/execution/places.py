@@ -136,7 +136,11 @@ def store(machine: Machine, address: Pointer, value: Number | Pointer, is_atomic
         assert isinstance(value, Number)
         term = cast(value.term, dtype)
         term = term if value.term.op == "var" else operations.named_as(term, value.term)
-        term.hint = term.hint or f"new_{space.name.rstrip('_')}" if space and term.op != "load" else term.hint
+        term.hint = (
+            term.hint or f"new_{space.name.strip('_')}"
+            if isinstance(space, Buffer) and term.op != "load"
+            else term.hint
+        )
         if machine.rehearsal is not None:
             machine.rehearsal.append(Touch(address, path, "atomic" if is_atomic else "store"))
         elif isinstance(space, Shared):

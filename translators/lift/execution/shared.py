@@ -203,7 +203,8 @@ class SharedMemory:
         if not write.ranges:
             conditions += geometry.holds_in(guard, thread, read.guard)
             return geometry.decided(all_of(*conditions), read.guard), geometry.from_thread(write.value, thread)
-        if "at" in write.value.ops:
+        is_own = thread == geometry.threads and all(solution[each].free.isdisjoint(thread) for each in counters)
+        if "at" in write.value.ops | guard.ops and not is_own:
             raise Refusal("shared", "a loop passes values between threads through shared memory", token=write.token)
         moved = (substitute(part, solution) for part in conjuncts(guard))
         conditions += [part for part in moved if part not in conjuncts(read.guard)]

@@ -142,9 +142,9 @@ class ReductionWriter(ValueWriter):
 
     def _is_worth_an_axis(self, counted: Range, body: Term, axes: tuple[Term, ...], is_wide: bool) -> bool:
         variable, extent = counted
-        if is_wide and len(axes) > 1:
-            raise Untile(axes[0])
         has_loops = any(term.op in ("reduce", "fold") and variable in term.free for term in subterms([body]))
+        if is_wide and len(axes) + has_loops > 1:
+            raise Untile(axes[0])
         if len(axes) > 1 or self.axes_of(extent) or self.renamed[variable] in self.untiled or (has_loops and axes):
             return False
         mixed = (index for load in subterms([body], "load") for index in load.args if variable in index.free)

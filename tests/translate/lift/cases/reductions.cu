@@ -299,13 +299,13 @@ __global__ void online_softmax(const float* x, float* y, int cols) {
   for (int c = threadIdx.x; c < cols; c += 32) y[blockIdx.x * cols + c] = expf(row[c] - top) / s;
 }
 
-void launch(float* x, float* y, int* ids, half* h, int rows, int cols) {
+void launch(float* x, float* y, int* ids, half* h, half* normed, int rows, int cols) {
   warp_per_row<<<(rows + 3) / 4, 128>>>(x, y, rows, cols);
   dim3 block(32, 4);
   warp_gemv<<<(rows + block.y - 1) / block.y, block>>>(x, x, y, rows, cols);
   tree_row_max<<<rows, THREADS>>>(x, y, cols);
   tree_softmax<<<rows, 128, 128 * sizeof(float)>>>(x, y, rows, cols);
-  rms_norm<<<rows, 512>>>(h, h, h + rows * cols, cols, 1e-5f);
+  rms_norm<<<rows, 512>>>(h, h, normed, cols, 1e-5f);
   tree_then_shuffle<<<64, 128>>>(x, y, rows, cols);
   row_argmax<<<rows, THREADS>>>(x, ids, cols);
   online_softmax<<<rows, 32>>>(x, y, cols);

@@ -266,6 +266,21 @@ template <unsigned B> __global__ void unrolled_tree(const float* x, float* total
   if (t == 0) atomicAdd(total, s[0]);
 }
 
+__global__ void partial_dots(const float* a, const float* b, float* partial, int n) {
+  __shared__ float cache[64];
+  float s = 0;
+  for (int i = threadIdx.x + blockIdx.x * blockDim.x; i < n; i += blockDim.x * gridDim.x) s += a[i] * b[i];
+  cache[threadIdx.x] = s;
+  __syncthreads();
+  int half = blockDim.x / 2;
+  while (half != 0) {
+    if (threadIdx.x < half) cache[threadIdx.x] += cache[threadIdx.x + half];
+    __syncthreads();
+    half /= 2;
+  }
+  if (threadIdx.x == 0) partial[blockIdx.x] = cache[0];
+}
+
 __global__ void range_of_rows(const double* x, double* range, int rows, int cols) {
   __shared__ double low[4][32], high[4][32];
   int r = blockIdx.x * 4 + threadIdx.y, t = threadIdx.x;
@@ -298,11 +313,13 @@ __global__ void column_sums(const float* x, float* out, int rows, int cols) {
 
 __global__ void cached_row(const float* x, float* y, int cols) {
   extern __shared__ float row[];
-  float s = 0;
+  float m = -INFINITY, s = 0;
   for (int c = threadIdx.x; c < cols; c += 32) {
-    row[c] = expf(x[blockIdx.x * cols + c]);
-    s += row[c];
+    row[c] = x[blockIdx.x * cols + c];
+    m = fmaxf(m, row[c]);
   }
+  for (int k = 16; k > 0; k >>= 1) m = fmaxf(m, __shfl_xor_sync(~0u, m, k));
+  for (int c = threadIdx.x; c < cols; c += 32) s += row[c] = expf(row[c] - m);
   for (int k = 16; k > 0; k >>= 1) s += __shfl_xor_sync(~0u, s, k);
   for (int c = threadIdx.x; c < cols; c += 32) y[blockIdx.x * cols + c] = row[c] / s;
 }
@@ -376,15 +393,15 @@ __global__ void two_buffers(const float* A, const float* B, float* C, int n) {
   C[row * n + col] = acc;
 }
 
-void launch(float* x, float* y, int* k, double* d, int n) {
+void launch(float* x, float* y, int* k, int* bins, double* d, double* range, int n) {
   ops::transform<<<64, 256>>>(x, y, n, ops::Square{});
   ops::transform<float, ops::Affine><<<64, 256>>>(x, y, n, {2, 1});
   ops::activate<ops::Activation::Silu><<<CEIL_DIV(n, 256), 256>>>(x, n);
   const int threads = 128;
-  block_bins<<<CEIL_DIV(n, threads), threads>>>(k, k + n, n);
-  dynamic_bins<<<8, threads, 4096>>>(k, k + n, n, 100);
+  block_bins<<<CEIL_DIV(n, threads), threads>>>(k, bins, n);
+  dynamic_bins<<<8, threads, 4096>>>(k, bins, n, 100);
   with_cub<threads><<<n, threads>>>(x, y, n);
   unrolled_tree<threads><<<16, threads>>>(x, y, n);
-  range_of_rows<<<CEIL_DIV(n, 4), dim3(32, 4)>>>(d, d + n, n, n);
+  range_of_rows<<<CEIL_DIV(n, 4), dim3(32, 4)>>>(d, range, n, n);
   row_in_registers<<<CEIL_DIV(n, 4), 128>>>(x, y, n, 100);
 }
