@@ -28,6 +28,8 @@ class Schedule:
     cluster: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8)})
     # Among how many blocks a loop that only adds things up is split. 1 for none.
     split: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8, 32)})
+    # On Hopper, how many boxes of a product's tile each warp may have leaving through the copy engine. None by default.
+    store_stages: int | None = field(default=None, metadata={"tune": (None, 2)})
 
     def __post_init__(self) -> None:
         if not isinstance(self.tiles, Mapping):

@@ -21,7 +21,6 @@ from portkit.variant import VECTOR_BYTES
 
 _ELEMENT_BYTES = 2
 _BOX = _ROWS, _COLUMNS = 16, BANK_BYTES // _ELEMENT_BYTES
-_MOST_SLOTS = 2
 # The matrix store takes a pair of neighbours from each lane for each of four 8 x 8 matrices.
 _LANES = (*digits(1, 2, 8), *digits(0, 1, 8))
 _MATRICES = (Digit(0, 8), Digit(1, 8))
@@ -30,12 +29,12 @@ _IN_A_BOX = (Digit(1, 1), *_MATRICES, *_STEPS)
 
 
 def stored_by_engine(ctx: Context, launch: Launch) -> dict[ir.Tensor, Layout]:
-    """The tensors that would gain, and for which `launch`, lowered without, has room."""
-    if not launch.is_persistent:
+    """The tensors that it can write, and for which `launch`, lowered without, has room."""
+    if not (ctx.tiling.store_stages and launch.is_persistent):
         return {}
     stores = (one for one in ctx.survey.grid.body if isinstance(one, ir.Store))
     found = [(store.tensor, ctx.layouts.computed[store.value][0]) for store in stores if _can_store(ctx, store)]
-    each = ctx.tiling.warps * _MOST_SLOTS * _ROWS * BANK_BYTES
+    each = ctx.tiling.warps * ctx.tiling.store_stages * _ROWS * BANK_BYTES
     return dict(found[: max(ctx.profile.shared_bytes - launch.shared_bytes, 0) // each])
 
 
@@ -77,7 +76,7 @@ def _suits(layout: Layout) -> bool:
 def store_by_engine(ctx: Context, store: ir.Store) -> None:
     code, layout, tensor = ctx.code, ctx.layouts.stored[store], store.tensor
     source, boxes = accesses.stored_registers(ctx, store), layout.registers[len(_IN_A_BOX) :]
-    slots = _MOST_SLOTS if boxes and boxes[0].count == _MOST_SLOTS else 1
+    slots = ctx.tiling.store_stages if boxes and boxes[0].count == ctx.tiling.store_stages else 1
     buffer = ctx.buffer(f"{tensor.name}_boxes", tensor.dtype, ctx.tiling.warps * slots * _ROWS * _COLUMNS)
     buffer = replace(buffer, alignment=TILE_ALIGNMENT, permanent=True)
     sliced = {along.dim: axis for axis, index in enumerate(store.indices) if (along := ctx.survey.as_slice(index))}

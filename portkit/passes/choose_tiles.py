@@ -19,6 +19,8 @@ _UNBOUNDED = 1 << 62
 _LONGEST_HELD_DOT_AXIS = 256
 _SHORTEST_COALESCED_ROW = 64
 _SHORTEST_SHIFTED_ROW = 512
+_MOST_STORE_STAGES = 2
+_MOST_SINGLE_LOADS = 16
 _LARGEST_CLUSTER, _WARPS_IN_A_SHARED_BLOCK = 8, 8
 
 
@@ -36,6 +38,7 @@ class Tiling:
     cluster: int = 1
     # How many blocks must fit on a multiprocessor, if that is to bound their registers.
     resident: int | None = None
+    store_stages: int = 0
     # What the copy engine writes, and from which layout. The lowering chooses, once it knows what memory is left.
     stored_by_engine: Mapping[ir.Tensor, Layout] = field(default_factory=dict)
 
@@ -98,6 +101,7 @@ class _Chooser:
             shifted,
             self._cluster(warps),
             resident,
+            min(self.schedule.store_stages or 0, _MOST_STORE_STAGES) if self.survey.dots else 0,
         )
 
     def _fit_blocks(self, warps: int) -> int | None:
@@ -112,7 +116,12 @@ class _Chooser:
     def _warps(self) -> int:
         if self.survey.dots:
             return self.needs.warps()
-        return self.traffic.warps(max(map(self._elements, self.shapes), default=1), is_serial=self._is_serial)
+        elements = max(map(self._elements, self.shapes), default=1)
+        warps = self.traffic.warps(elements, is_serial=self._is_serial)
+        # Triton reads a misaligned tile an element at a time, with a register and a mask for each.
+        is_by_element = self.powers_of_two and self.profile.vendor == "nvidia" and self.traffic.is_misaligned
+        fewest = next_power_of_two(elements // (self.profile.lanes * _MOST_SINGLE_LOADS)) if is_by_element else 1
+        return max(warps, fewest)
 
     def _cluster(self, warps: int) -> int:
         if self.powers_of_two or "cluster" not in self.profile.features:

@@ -26,6 +26,7 @@ class Traffic:
         most = max((rank for _, _, rank in accesses), default=0)
         # A vector beside a matrix moves too little to matter.
         self._main = [(access, axes) for access, axes, rank in accesses if rank == most]
+        self.is_misaligned = any(not variant.tensor(access.tensor).aligned for access, _ in self._main)
         self.axes_along_memory = {
             axes[dim]
             for access, axes in self._main

@@ -169,7 +169,8 @@ class Search:
             yield incumbent
         for turn in itertools.count():
             best = min(self._times, key=self._times.__getitem__, default=Schedule())
-            sources = [space.ranked[:_RANKED_TRIES], space.around(space.locate(best))]
+            slowdowns = {space.locate(one): spent / self._times[best] for one, spent in self._times.items()}
+            sources = [space.ranked[:_RANKED_TRIES], space.around(space.locate(best), slowdowns)]
             points = itertools.chain(*(sources if turn % 3 == 0 else sources[::-1]))
             point = next((point for point in points if space.identity(point) not in self._identities), None)
             if point is not None:

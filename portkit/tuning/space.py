@@ -34,6 +34,8 @@ _EXPLORED = 150
 _STEP_PENALTY = 1.04
 # The model is not so wrong that a schedule this much slower than the default could win.
 _HOPELESS = 2.5
+# Of a step that did not fit, spilled or changed nothing.
+_UNTIMED_SLOWDOWN = 1.15
 
 
 class Space:
@@ -82,11 +84,19 @@ class Space:
                 heapq.heappush(frontier, (self.cost(point), point))
         return self._promising(seen)
 
-    def around(self, point: Point) -> list[Point]:
-        """One step away, and then two: a larger tile often pays only with more warps or fewer stages."""
+    def around(self, point: Point, slowdowns: Mapping[Point, float]) -> list[Point]:
+        """One step away, and then two: a larger tile often pays only with more warps or fewer stages.
+
+        Pairs of steps come in the order of what each cost alone, which `slowdowns` gives for the points tried so far.
+        """
         near = set(self._steps(point))
         farther = {other for one in near for other in self._steps(one)} - near - {point}
-        return self._promising(near) + self._promising(farther)
+
+        def expected(other: Point) -> float:
+            alone = ((*point[:n], index, *point[n + 1 :]) for n, index in enumerate(other) if index != point[n])
+            return math.prod(slowdowns.get(one, _UNTIMED_SLOWDOWN) for one in alone)
+
+        return self._promising(near) + sorted(self._promising(farther), key=expected)
 
     def _promising(self, points: Iterable[Point]) -> list[Point]:
         limit = _HOPELESS * self.cost(self.start)

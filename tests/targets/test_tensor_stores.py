@@ -44,7 +44,7 @@ def product(a, b):
 )
 def test_the_engine_stores_only_where_it_would_stop_at_the_same_edges(kernel, columns, expected):
     a, b, out = (np.empty((4096, 4096), np.float16) for _ in range(3))
-    job = kernel.using(target="cuda").job(a, b[:, :columns], out=out[:, :columns])
+    job = kernel.using(target="cuda", schedule=pk.Schedule(store_stages=2)).job(a, b[:, :columns], out=out[:, :columns])
     assert ("store_tensor" in backend("cuda").kernels(job)[1]) == expected
 
 
@@ -57,16 +57,18 @@ def test_nothing_is_written_past_a_ragged_edge(tiles):
     expected = np.full((2320, 2328), 77, np.float16)
     left, right, around = (torch.from_numpy(x).cuda() for x in (a, b, expected))
     expected[3:2312, 8:2320] = product(a, b)
-    schedule = pk.Schedule(tiles=dict(zip("ij", tiles, strict=True)), stages=4 if tiles[1] > 64 else 6)
+    schedule = pk.Schedule(tiles=dict(zip("ij", tiles, strict=True)), stages=4 if tiles[1] > 64 else 6, store_stages=2)
     matmul.using(target="cuda", schedule=schedule)(left, right, out=around[3:2312, 8:2320])
     np.testing.assert_array_equal(around.cpu().numpy(), expected)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("stages", [3, 4])
-def test_two_outputs_of_a_batch(stages):
+@pytest.mark.parametrize("store_stages", [1, 2])
+def test_two_outputs_of_a_batch(store_stages):
     a, w = small_integers((7, 901, 72), (7, 72, 1000))
     linear, rectified = np.empty((2, 7, 901, 1000), np.float16)
-    runner_for("cuda-gpu", two_outputs, pk.Schedule(stages=stages))(a=a, w=w, linear=linear, rectified=rectified)
+    runner_for("cuda-gpu", two_outputs, pk.Schedule(stages=4, store_stages=store_stages))(
+        a=a, w=w, linear=linear, rectified=rectified
+    )
     np.testing.assert_array_equal(linear, product(a, w))
     np.testing.assert_array_equal(rectified, np.maximum(product(a, w), 0))

@@ -1,5 +1,6 @@
 import json
 import math
+import operator
 
 import pytest
 from click.testing import CliRunner
@@ -94,7 +95,7 @@ def test_long_rows_are_tried_both_held_and_streamed():
 @pytest.mark.parametrize(("target", "expected"), [("cuda", {None, 1, 2, 4, 8}), ("triton", {None})])
 def test_a_field_that_lists_its_values_is_tried_where_it_matters(target, expected):
     space = space_of("softmax", target, rows=4096, cols=1024)
-    assert {space.schedule(point).prefetch for point in space.around(space.start)} - {0} == expected
+    assert {space.schedule(point).prefetch for point in space.around(space.start, {})} - {0} == expected
 
 
 @pytest.mark.needs("cuda")
@@ -154,3 +155,10 @@ def test_tuning_on_the_gpu(tmp_path, monkeypatch):
     result = CliRunner().invoke(main, ["tune", "softmax", "--shape", "rows=4096,cols=1024", "--seconds", "3", "--json"])
     (report,) = json.loads(result.stdout)["results"]
     assert (report["tuned"], report["evidence"], report["faults"]) == (True, "ran on the device", [])
+
+
+def test_pairs_of_steps_are_tried_in_the_order_of_what_each_cost_alone():
+    space = space_of("layernorm", rows=4096, cols=32768)
+    steps = {space.locate(Schedule(cluster=1)): 1.05, space.locate(Schedule(prefetch=4)): 1.02}
+    pairs = [point for point in space.around(space.start, steps) if sum(map(operator.ne, point, space.start)) == 2]
+    assert pairs[0] == space.locate(Schedule(cluster=1, prefetch=4))
