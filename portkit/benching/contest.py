@@ -171,7 +171,7 @@ class _Contest:
         return min(zip(timings, replays, strict=True), key=lambda pair: pair[0].microseconds)[1]
 
     def _checked_replay(self, contender: peers.Contender, call: Call, expected: Mapping[str, Any] | None) -> Replay:
-        replay, returned = self._timer.capture(call) if contender.is_captured else (call, call())
+        replay, returned = self._timer.capture(call)
         if not contender.is_checked:
             return replay
         # What is checked is the replay, since a graph that had captured nothing would be very fast.

@@ -20,7 +20,6 @@ class Contender:
     # If there are several, the fastest competes.
     calls: tuple[Call, ...]
     is_checked: bool = True
-    is_captured: bool = True
 
 
 def reference(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
@@ -38,9 +37,7 @@ def contenders_of(peers: Peers, arguments: Mapping[str, Any], *, on_gpu: bool, w
     # Dynamo gives up on a function that it has seen at a few shapes.
     torch.compiler.reset()
     found = [
-        Contender(
-            name, tuple(_when_needed(way, arguments) for way in ways), not peers.is_random, name not in peers.uncaptured
-        )
+        Contender(name, tuple(_when_needed(way, arguments) for way in ways), not peers.is_random)
         for name, ways in peers.ways.items()
     ]
     if with_triton and peers.function in (memory_bound.softmax, products.matmul):

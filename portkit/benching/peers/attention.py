@@ -94,8 +94,12 @@ def _heads_first(*tensors: Any) -> list[Any]:
     return [x.transpose(0, 1)[None] for x in tensors]
 
 
+def _sequences(q: Any, k: Any, v: Any, starts: Any) -> list[tuple[Any, ...]]:
+    return list(zip(*(x.split(starts.diff().tolist(), 2) for x in _heads_first(q, k, v)), strict=True))
+
+
 def varlen_attention(q: Any, k: Any, v: Any, starts: Any, scale: float, causal: bool) -> Any:
-    sequences = zip(*(x.split(starts.diff().tolist(), 2) for x in _heads_first(q, k, v)), strict=True)
+    sequences = _sequences(q, k, v, starts)
     outs = [_by_heads(_causal, q, k, v, scale, causal=causal) for q, k, v in sequences]
     return torch.cat(outs, 2)[0].transpose(0, 1)
 
@@ -105,8 +109,10 @@ def _flash_varlen(q: Any, k: Any, v: Any, starts: Any, scale: float, causal: boo
 
 
 def _cudnn_varlen(q: Any, k: Any, v: Any, starts: Any, scale: float, causal: bool) -> Call:
-    longest, forward = int(starts.diff().max()), torch.ops.aten._cudnn_attention_forward
-    return lambda: forward(q, k, v, None, starts, starts, longest, longest, False, 0.0, causal, False, scale=scale)[0]
+    """The host knows the lengths beforehand. torch's entry for packed sequences cannot be captured in a graph."""
+    cudnn, sequences = _BACKENDS[CUDNN], _sequences(q, k, v, starts)
+    calls = [_sdpa(cudnn, q, k, v, scale, causal) for q, k, v in sequences if q.numel()]
+    return lambda: torch.cat([call()[0].transpose(0, 1) for call in calls])
 
 
 def _flex_varlen(q: Any, k: Any, v: Any, starts: Any, scale: float, causal: bool) -> Call:
@@ -191,9 +197,8 @@ PEERS = {
     "relative_bias_attention": _variant(_relative_bias),
     "varlen_attention": Peers(
         varlen_attention,
-        {FLASH: [_flash_varlen], CUDNN: [_cudnn_varlen], FLEX: [_flex_varlen]},
+        {FLASH: [_flash_varlen], f"{CUDNN} for each sequence": [_cudnn_varlen], FLEX: [_flex_varlen]},
         lambda q, starts, **_: {"starts": uneven_starts(starts, len(q))},
-        uncaptured=[CUDNN],
     ),
     "attention_backward": Peers(
         attention_backward,

@@ -26,8 +26,6 @@ class Peers:
     structure: Callable[..., Mapping[str, Any]] = field(default=lambda **_: {})
     # The ways draw from torch's own generator, so their results cannot be compared.
     is_random: bool = False
-    # The ways that a CUDA graph cannot capture, which are timed as plain calls.
-    uncaptured: Sequence[str] = ()
 
 
 def eager(function: Callable[..., Any]) -> Way:
