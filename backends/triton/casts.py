@@ -44,7 +44,8 @@ def _cast(source: Operand, dtype: DType) -> Operand:
         return _to_float(typed(source, source.dtype), dtype)
     if source.dtype.is_float:
         low, high = dtype.limits
-        return Operand(f"_to_integer({typed(source, source.dtype).text}, {type_name(dtype)}, {low}, {high})", dtype)
+        helper = "_to_short_integer" if source.dtype == f32 and dtype.bytes < i32.bytes else "_to_integer"
+        return Operand(f"{helper}({typed(source, source.dtype).text}, {type_name(dtype)}, {low}, {high})", dtype)
     return _to_integer(source, dtype)
 
 

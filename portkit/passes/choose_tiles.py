@@ -269,7 +269,7 @@ class _Chooser:
                     if not (self._is_serial and starves and self.sizes[axis] >= floor):
                         grew |= self._double(axis, cap, budget)
         # Only where the rows are too few to fill a block.
-        while any(self._double(axis, _UNBOUNDED, budget // 8) for axis in ragged):
+        while any(self._double(axis, _UNBOUNDED, budget // 4) for axis in ragged):
             pass
 
     def _double(self, axis: ir.Axis, cap: int, budget: int) -> bool:

@@ -62,7 +62,7 @@ class DotNeeds:
         if not self._profile.instructions_for(dot.left.dtype, dot.precision):
             return _SCALAR_DOT_TILE
         m, n, k = self._profile.defaults.dot_tile
-        return m, n if width == 2 or (width == 1 and not self._powers_of_two) else m, 2 * k // width
+        return m, n if width <= 2 and not self._doubles_registers(dot) else m, 2 * k // width
 
     def accumulator_room(self) -> int:
         """In elements, for all of them together."""
@@ -71,7 +71,7 @@ class DotNeeds:
             # Such products need two warp groups to hide their elementwise work, which is worth nearly every register.
             room = room * 3 // 2
         # The code for a random number is long, and is written out for each of a thread's elements.
-        return min(room, _MOST_RANDOM_ELEMENTS << self._has_warp_groups()) if self._draws() else room
+        return min(room, _MOST_RANDOM_ELEMENTS << self._reads_shared()) if self._draws() else room
 
     def operand_bytes(self) -> int:
         return sum(self._elements(side.axes) * side.dtype.bytes for side in self.operands)
@@ -103,18 +103,19 @@ class DotNeeds:
     def stages(self, resident: int) -> int:
         """With a copy engine, a stage costs only its memory, and small tiles need many to cover the latency."""
         usual = self._profile.defaults.stages
-        if self._powers_of_two or "tensor_copy" not in self._profile.features or not self._dots:
+        if "tensor_copy" not in self._profile.features or not self._dots:
             return usual
         if self._is_streaming():
             return _STREAMING_STAGES
-        if any(self.largest_tile(dot) == _SCALAR_DOT_TILE for dot in self._dots):
+        if self._powers_of_two or any(self.largest_tile(dot) == _SCALAR_DOT_TILE for dot in self._dots):
             return usual
         return max(usual, min(self._profile.shared_bytes // resident // self.operand_bytes(), _MOST_STAGES))
 
     def warps(self) -> int:
         defaults = self._profile.defaults
         full = defaults.dot_tile[0] * defaults.dot_tile[1]
-        full = self.accumulator_room() if self._draws() and self._has_warp_groups() else full
+        if self._reads_shared() and (self._draws() or any(map(self._doubles_registers, self._dots))):
+            full = self.accumulator_room()
         share = -(-defaults.dot_warps * sum(map(self._elements, self.accumulators)) // full)
         warps = min(max(1 << (share - 1).bit_length(), defaults.warps), defaults.dot_warps)
         if self._survey.has_chained_dots() and not any(one.loads_blocks for one in self._profile.instructions):
@@ -125,15 +126,21 @@ class DotNeeds:
 
     def _is_streaming(self) -> bool:
         """Chained products of a few rows only wait for memory, which several small blocks do better than one."""
-        has_copies = "async_copy" in self._profile.features and not self._powers_of_two
-        if not (has_copies and self._survey.has_chained_dots()):
+        if not ("async_copy" in self._profile.features and self._survey.has_chained_dots()):
             return False
         rows, depth = (self._sizes[axis] for axis in self._dots[0].left.axes)
         return rows <= SMALLEST_DOT_TILE and depth * self._dots[0].left.dtype.bytes <= _LONGEST_STREAMING_ROW_BYTES
 
+    def _doubles_registers(self, dot: ir.Dot) -> bool:
+        """Triton keeps the partial sums of an fp8 product for the whole tile at once."""
+        return self._powers_of_two and dot.left.dtype.is_float and dot.left.dtype.bytes == 1
+
     def _has_warp_groups(self) -> bool:
+        return self._reads_shared() and not self._powers_of_two
+
+    def _reads_shared(self) -> bool:
         """Whether the products read shared memory themselves, which leaves the registers to their results."""
-        return not self._powers_of_two and all(
+        return all(
             any(one.right_layout is None for one in self._profile.instructions_for(dot.left.dtype, dot.precision))
             for dot in self._dots
         )

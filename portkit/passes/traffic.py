@@ -44,7 +44,9 @@ class Traffic:
     def tile_elements(self, *, is_serial: bool) -> int:
         usual = self._profile.defaults.tile_elements
         if self._scatters():
-            return max(usual, _SCATTERED_ELEMENTS)
+            return max(usual, _SCATTERED_ELEMENTS << (self._profile.vendor == "nvidia"))
+        if self._takes_short_steps():
+            return usual // 2
         if not self._streams_through(is_serial):
             return usual
         moved = sum(access.tensor.dtype.bytes for access, _ in self._main)
@@ -84,6 +86,12 @@ class Traffic:
             for store in self._survey.stores
             for index in store.indices
         )
+
+    def _takes_short_steps(self) -> bool:
+        """Whether every loop goes a few elements at a time, so that more blocks do better than larger ones."""
+        survey = self._survey
+        is_stepwise = all(isinstance(index, ir.Value) or index in self.ragged_axes for index in survey.loops)
+        return self._profile.vendor == "nvidia" and bool(survey.loops) and is_stepwise and not survey.dots
 
     def _carries_a_row(self) -> bool:
         """Few such blocks fit on one of NVIDIA's multiprocessors, so each needs more warps to keep its loads coming."""
