@@ -22,7 +22,7 @@ def fresh_compiler():
 
 
 def compiled(function, device="cpu", **options):
-    # Inductor's C++ takes seconds a graph on the CPU, so there one test stands for the rest.
+    # Inductor's C++ takes seconds a graph on the CPU, so there few tests use it.
     return torch.compile(function, fullgraph=True, backend="aot_eager" if device == "cpu" else "inductor", **options)
 
 
@@ -117,6 +117,35 @@ def test_compiled_writes_are_differentiated(device):
     wanted = (torch.cat([x[:1], x[1:] * y[1:]]) * 2).pow(3).sum()
     found = compiled(function, device)(x, y)
     torch.testing.assert_close(torch.autograd.grad(found, (x, y)), torch.autograd.grad(wanted, (x, y)))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_inductor_writes_to_the_right_elements_of_a_clone_of_a_slice(device):
+    def function(x, y):
+        whole, strided, turned = (x[1:].clone() for _ in range(3))
+        scale_in_place(whole, y[1:])
+        scale_in_place(strided[::2], y[:4])
+        softmax(y[1:].view(2, 4), out=turned.view(4, 2).T)
+        return torch.stack([whole, strided, turned])
+
+    x, y = (tensor.detach() for tensor in leaves((9,), (9,), device=device))
+    torch.testing.assert_close(torch.compile(function, fullgraph=True)(x, y), function(x, y))
+
+
+def test_views_of_a_graphs_input_are_written_with_no_copy():
+    def function(cache, by):
+        for layer in range(2):
+            scale_in_place(cache[layer], by)
+
+    def note(graph, inputs):
+        names.extend(str(node.target) for node in graph.graph.nodes)
+        return graph
+
+    names, cache = [], torch.ones(3, 2)
+    backend = torch._dynamo.backends.common.aot_autograd(fw_compiler=note)
+    torch.compile(function, fullgraph=True, backend=backend)(cache, torch.tensor([2.0, 3.0]))
+    assert cache.tolist() == [[2, 3], [2, 3], [1, 1]]
+    assert names.count("auto_functionalized_v2") == 2 and "aten.clone.default" not in names
 
 
 def test_derived_sizes_stay_symbolic():

@@ -20,7 +20,8 @@ def call(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     values = (*args, *kwargs.values())
     if any(isinstance(value, np.ndarray) for value in values) or not any(isinstance(v, torch.Tensor) for v in values):
         return _call_outside_graph(kernel, args, kwargs)
-    return _call_in_graph(kernel.callee.token, *args, **kwargs)
+    # Not as keywords: the frontend holds one named `out` to torch's own rules, and refuses it unless it is contiguous.
+    return _call_in_graph(kernel.callee.token, args, kwargs)
 
 
 def using(kernel: Kernel, target: str | None, profile: Any, schedule: Schedule | None) -> Kernel:
@@ -33,7 +34,7 @@ def using(kernel: Kernel, target: str | None, profile: Any, schedule: Schedule |
 # The frontend stops here, and the next stage traces through to the operators. So the backward is traced afresh in
 # every process, where a cache keyed on the frontend's graph could not tell that it had been edited.
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _call_in_graph(token: str, /, *args: Any, **kwargs: Any) -> Any:
+def _call_in_graph(token: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return KERNELS_BY_TOKEN[token].callee.call(args, kwargs)
 
 

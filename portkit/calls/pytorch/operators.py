@@ -7,14 +7,18 @@ from typing import Any
 
 import torch
 
-from portkit.calls.binding import returned
+from portkit.calls.binding import outputs_of, returned
 from portkit.calls.callee import Callee
 from portkit.calls.pytorch import recording
 from portkit.calls.pytorch.arguments import Arguments, empty_outputs, read_arguments
 from portkit.calls.pytorch.naming import ascii_name, operator_name
+from portkit.calls.pytorch.views import has_movable_base
 from portkit.language.spec import ScalarParameter, Spec, TensorParameter
 
 _SCHEMA_TYPES = {"float": "float", "int": "SymInt", "const": "int", "bool": "bool"}
+# Kernels take any strides. If exact ones are asked for, as by default, Inductor drops a clone of a slice, and then
+# gives a mutating operator the elements at the clone's offset in place of the slice's.
+_TAGS = (torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order)
 _LIBRARY = torch.library.Library("portkit", "FRAGMENT")
 _LOCK = threading.Lock()
 _NAMES: dict[Callee, str] = {}
@@ -34,6 +38,14 @@ def operator(callee: Callee, *, into: bool) -> Any:
 
 
 def call_operator(callee: Callee, arguments: Arguments) -> Any:
+    spec, given = callee.spec, arguments.tensors
+    written = [tensor.name for tensor in spec.tensors if tensor.role != "input" and tensor.name in given]
+    copies = {name: given[name].clone() for name in written if has_movable_base(given[name])}
+    outputs = outputs_of(spec, _call_directly(callee, Arguments(given | copies, arguments.scalars)))
+    return returned(spec, outputs | {name: given[name].copy_(copy) for name, copy in copies.items()})
+
+
+def _call_directly(callee: Callee, arguments: Arguments) -> Any:
     spec = callee.spec
     scalars = {ascii_name(name): value for name, value in arguments.scalars.items()}
     if not any(tensor.role == "output" and tensor.name in arguments.tensors for tensor in spec.tensors):
@@ -58,7 +70,7 @@ class _Operator:
         self._scalar_names = {ascii_name(scalar.name): scalar.name for scalar in callee.spec.scalars}
 
     def register(self, name: str) -> Any:
-        _LIBRARY.define(name + _schema(self._spec, self._into), tags=[torch.Tag.pt2_compliant_tag])
+        _LIBRARY.define(name + _schema(self._spec, self._into), tags=_TAGS)
         _LIBRARY.impl(name, self._launch, "CompositeExplicitAutograd")
         _LIBRARY.impl(name, self._differentiate, "Autograd", with_keyset=True)
         torch.library.register_fake(f"portkit::{name}", self._fake, lib=_LIBRARY)
