@@ -29,6 +29,13 @@ PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
 OFFLINE = ("--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir")
 
 
+@pytest.fixture(autouse=True)
+def without_compilers(request, tmp_path_factory, monkeypatch):
+    """Huawei's, where it is installed, would be asked about every variant's tiles."""
+    if not request.node.get_closest_marker("needs"):
+        monkeypatch.setenv("PORTKIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
 def pyproject(settings='specs = ["tiny.py"]', *, head="", profiles='"ascend"', dtypes='"f32"'):
     project = '[project]\nname = "tiny"\nversion = "1.2"\n'
     return f"{head}{project}[tool.portkit]\nprofiles = [{profiles}]\ndtypes = [{dtypes}]\n{settings}\n"

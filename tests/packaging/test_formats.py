@@ -1,10 +1,11 @@
 """A spec's fingerprint, and launch plans as data."""
 
 import json
+from dataclasses import fields
 
 import pytest
 
-from portkit.backends.cpp.hostplan import host_plan
+from portkit.backends.cpp.hostplan import HostLaunch, HostPlan, host_plan
 from portkit.backends.protocol import Job, backend
 from portkit.calls.loading import find_kernels, import_file
 from portkit.calls.standins import fast_variant, typed_program
@@ -92,6 +93,15 @@ def test_a_plan_with_tensor_maps_and_workspaces_comes_back_whole():
         assert [x for x in ours.arguments if isinstance(x, TensorMap)] == [
             x for x in original.arguments if isinstance(x, TensorMap)
         ]
+
+
+def test_a_plan_has_no_field_that_format_1_would_drop():
+    stored = {
+        HostPlan: "tensors allocations scalars launches",
+        HostLaunch: "name arguments blocks threads shared_bytes",
+        TensorMap: "tensor axes box swizzle_bytes",
+    }
+    assert {kind: " ".join(field.name for field in fields(kind)) for kind in stored} == stored
 
 
 def test_format_1_spells_a_tensor_map_so():
