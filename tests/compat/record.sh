@@ -7,7 +7,7 @@ recorded=${1:-$here/recorded}
 build=${BUILD:-$(mktemp -d)}
 mkdir -p "$recorded" "$build"
 cp "$here"/programs/* "$build"
-for name in ptx_integers ptx_floats ptx_products; do
+for name in ptx_integers ptx_floats ptx_sets ptx_products; do
   python3 "$here/../support/ptx_programs.py" $name >"$build/$name.cu"
 done
 for source in "$build"/*.cu; do

@@ -43,7 +43,7 @@ cvt{,.sat}.{s32,u32}.{s64,u64} rl; cvt.{s64,u64}.{s32,u32} lr; cvt.sat.u64.s32 l
 cvt.pack.sat.{u8,s8}.s32.b32 rrrr
 {vadd,vsub,vavrg,vabsdiff,vmin,vmax}{2,4}.{u32.u32.u32,s32.s32.s32,u32.s32.u32}{,.sat,.add} rrrr
 setp.{eq,ne,lt,le,gt,ge}.s32 prr; setp.{lt,lo,ls,hi,hs}.u64 pll; setp.lt.{and,or,xor}.u32 prrp
-set.lt.{u32,f32}.s32 rrr; set.ge.{and,xor}.{s32,f32}.u32 rrrp; slct.b32.s32 rrrr
+set.lt.u32.s32 rrr; set.ge.{and,xor}.s32.u32 rrrp; slct.b32.s32 rrrr
 """
 
 FLOATING = """
@@ -58,8 +58,7 @@ div.{rn,rz,rm,rp,rn.ftz}.f32 fff; div.{rn,rz,rm,rp}.f64 ddd; {rcp,sqrt}.{rn,rz,r
 {add,sub,mul,min,max}.bf16 BBB; {add,mul,min.NaN}.bf16x2 CCC; fma.rn{,.relu}.bf16x2 CCCC; {abs,neg}.f16x2 II
 {abs,neg}.bf16 BB; testp.{finite,infinite,number,notanumber,normal,subnormal}.f32 pf; testp.{normal,subnormal}.f64 pd
 setp.{eq,ne,lt,le,gt,ge,equ,neu,ltu,leu,gtu,geu,num,nan,eq.ftz}.f32 pff; setp.ltu.f64 pdd; setp.{lt,neu}.{f16,bf16} pHH
-set.{gt,equ}.{u32,f32}.f32 rff; set.gt.{u32,f16x2}.f16x2 rII; set.le.{u32,bf16x2}.bf16x2 rII
-slct{,.ftz}.b32.f32 rrrf
+set.{gt,equ}.u32.f32 rff; set.gt.{u32,f16x2}.f16x2 rII; set.le.{u32,bf16x2}.bf16x2 rII; slct{,.ftz}.b32.f32 rrrf
 cvt.{rni,rzi,rmi,rpi}.{s32,u32,s8,u8,s16}.f32 rf; cvt.rpi.ftz.s32.f32 rf; cvt.{rni,rzi}.{s64,u64}.f32 lf
 cvt.{rni,rmi}.{s32,u32,u16}.f64 rd; cvt.{rzi,rpi}.{s64,u64}.f64 ld; cvt.{rni,rzi}.{s32,u32}.{f16,bf16} rH
 cvt.{rni,rzi,rmi,rpi,sat,ftz}.f32.f32 ff; cvt.{rni,rmi}.f64.f64 dd; cvt.rni.f16.f16 HH
@@ -71,6 +70,10 @@ cvt.{rn,rz,rn.satfinite}.bf16x2.f32 Cff; cvt.{rna,rn,rz,rna.satfinite}.tf32.f32 
 cvt.rn.satfinite{,.relu}.{e4m3x2,e5m2x2}.f32 hff; cvt.rn.satfinite.{e4m3x2,e5m2x2}.f16x2 hI
 cvt.rn.f16x2.{e4m3x2,e5m2x2} Ih
 """
+
+# These stand in a small program of their own. Among hundreds of other cases, nvcc 13.0 has the float forms write the
+# integer 1 and not 1.0, on the same GPU and inputs.
+SETS = "set.lt.{u32,f32}.s32 rrr; set.ge.{and,xor}.{s32,f32}.u32 rrrp; set.{gt,equ}.{u32,f32}.f32 rff"
 
 # Each has the registers of its result, of A and of B.
 PRODUCTS = """
@@ -158,6 +161,7 @@ def program(cases, launch):
 PROGRAMS = {
     "ptx_integers": program([instruction_case(*case) for case in expand(INTEGER)], "8, 256"),
     "ptx_floats": program([instruction_case(*case) for case in expand(FLOATING)], "8, 256"),
+    "ptx_sets": program([instruction_case(*case) for case in expand(SETS)], "8, 256"),
     "ptx_products": program([product_case(*case) for case in expand(PRODUCTS)], "1, 96"),
 }
 
