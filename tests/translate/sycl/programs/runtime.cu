@@ -7,6 +7,8 @@
 
 #define CONSTANT __constant__
 #define COUNTER(name) __device__ int name##_count = 3
+#define KERNEL(name) __global__ void name(int* v)
+#define ANNOUNCED(kernel) (puts(#kernel), kernel)
 #define GRID(grid, block) <<< grid, block >>>
 
 struct Settings { int scale, shift[2]; };
@@ -45,6 +47,7 @@ __global__ void each(int* v, Function function) { v[threadIdx.x * Step] = functi
 template <int By>
 __global__ void add(int* v) { v[threadIdx.x] += By; }
 namespace inner { __global__ void twice(int* v) { v[threadIdx.x] *= 2; } }
+KERNEL(negate) { v[threadIdx.x] = -v[threadIdx.x]; }
 struct Square { __host__ __device__ int operator()(int x) const { return x * x; } };
 
 __global__ void slow_fill(int* v, int rounds) {
@@ -98,6 +101,7 @@ void launches() {
   each<2><<<1, 20>>>(v, Square());
   void (*table[])(int*) = {add<10>, &inner::twice};
   for (auto kernel : table) kernel<<<1, 40>>>(v);
+  if (v) table[0] = ANNOUNCED(negate);
   table[0]<<<1, 3>>>(v);
   void* arguments[] = {&v};
   cudaLaunchKernel((void*)add<100>, 1, 34, arguments, 0, nullptr);

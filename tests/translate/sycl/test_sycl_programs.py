@@ -1,0 +1,87 @@
+"""Ports are built with plain `icpx -fsycl`, and must print what the original did on an NVIDIA H200."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.porting import make_files, portkit
+from support.sycl_porting import build_and_run, port_file, slow, translate
+
+pytestmark = pytest.mark.needs("sycl")
+PROGRAMS = Path(__file__).parent / "programs"
+CASES = sorted((Path(__file__).parents[1] / "cases").glob("*.cu"))
+
+
+def printed_and_recorded(name, folder):
+    return build_and_run([port_file(PROGRAMS / f"{name}.cu", folder)]), (PROGRAMS / f"{name}.expected").read_text()
+
+
+@pytest.mark.parametrize("name", ["kernels", "runtime", "divergence", "control", "numbers", "everyday"])
+def test_a_port_prints_what_nvidia_printed(name, tmp_path):
+    printed, recorded = printed_and_recorded(name, tmp_path)
+    assert printed == recorded
+
+
+@slow
+def test_each_mathematical_function_agrees_with_nvidias(tmp_path):
+    printed, recorded = (
+        np.array(text.split(), float).reshape(2, -1) for text in printed_and_recorded("functions", tmp_path)
+    )
+    # Sixteen units in the last place, which is the most that OpenCL allows any of them.
+    for actual, expected, kind in zip(printed, recorded, (np.float32, np.float64), strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=16 * np.finfo(kind).eps)
+
+
+@slow
+@pytest.mark.parametrize("case", CASES, ids=lambda path: path.stem)
+def test_a_case_alone(case, tmp_path):
+    assert build_and_run([port_file(case, tmp_path)]) == case.with_suffix(".expected").read_text()
+
+
+def test_verify_passes_all_the_cases_as_one_program(tmp_path):
+    """Most of a build is SYCL's headers, so this takes a fifth of the time."""
+    includes, parts = [], []
+    for case in CASES:
+        includes += re.findall(r"#include.*\n", case.read_text())
+        body = re.sub(r"#include.*\n", "", case.read_text()).replace("int main(", "int run(").rstrip("}\n")
+        parts.append(f"namespace {case.stem}_case {{\n{body}\nreturn 0;\n}}\n}}\n")
+    calls = " || ".join(f"{case.stem}_case::run()" for case in CASES)
+    recorded = "".join(case.with_suffix(".expected").read_text() for case in CASES)
+    make_files(
+        tmp_path, {"all.cu": "".join([*includes, *parts, f"int main() {{ return {calls}; }}"]), "all.txt": recorded}
+    )
+    result = portkit("verify", tmp_path / "all.cu", "--to", "sycl", "--expect", tmp_path / "all.txt", "--json")
+    report = json.loads(result.stdout)
+    assert (report["ok"], report["differences"], result.exit_code) == (True, [], 0)
+    assert report["evidence"].startswith("ran on")
+
+
+def test_run_builds_a_folder_whose_units_share_device_code(tmp_path):
+    files = {
+        "steps.cuh": "extern __constant__ int step;\n__device__ int advance(int x);\n",
+        "steps.cu": """
+            #include "steps.cuh"
+            __constant__ int step = 1;
+            __device__ int advance(int x) { return x + step * threadIdx.y; }
+        """,
+        "main.cu": """
+            #include <cstdio>
+            #include "steps.cuh"
+            __global__ void walk(int* total) { atomicAdd(total, advance(threadIdx.x)); }
+            int main(int, char** arguments) {
+              int *total, given = atoi(arguments[1]);
+              cudaMallocManaged(&total, 4), cudaMemset(total, 0, 4), cudaMemcpyToSymbol(step, &given, 4);
+              walk<<<1, dim3(2, 3)>>>(total);
+              cudaDeviceSynchronize();
+              printf("%d", *total);
+              return 7;
+            }
+        """,
+    }
+    out = tmp_path / "out"
+    assert translate(make_files(tmp_path / "in", files), "-o", out).exit_code == 0
+    result = portkit("run", out / "main.cu", out / "steps.cu", "--target", "sycl", "--json", "--", "100")
+    total = sum(x + 100 * y for x in range(2) for y in range(3))
+    assert (json.loads(result.stdout)["stdout"], result.exit_code) == (str(total), 7)
