@@ -33,8 +33,8 @@ class Target:
         """The port, with what its check found. Unless it is lifted, it has been written."""
         arch = arch or self.arch
         if self.lifts:
-            port = self._module("check").checked(port, arch, is_required)
-            return port
+            checked: Port = self._module("check").checked(port, arch, is_required)
+            return checked
         problems = (*port.problems, *self.problems(port, arch))
         return replace(port, problems=problems, checked_for=arch, evidence=Evidence.COMPILED)
 

@@ -80,7 +80,8 @@ class Survey:
 
     def lengths(self, index: ir.Axis | ir.Value) -> set[Formula]:
         """Formulas that no loop over `index` is longer than: its ceilings, and any `n` in a stop of `start + n`."""
-        found, loop = self.ceilings(index), self.loops.get(index)
+        found = self.ceilings(index)
+        loop = None if isinstance(index, ir.WholeAxis) else self.loops.get(index)
         pending = [loop.stop] if loop else []
         while loop and pending:
             match self.definitions.get(pending.pop()):

@@ -105,9 +105,7 @@ def save(path: Path, kernel: str, job: Job, entry: Entry, notes: Mapping[str, An
             if not entry.tuned and any(old.tuned and old.key == entry.key for old in read(path)):
                 return
             kept = [
-                old
-                for old in records(path)
-                if not (_agree(old, record, _SLOT) or _agree(old, record, vars(entry.key)))
+                old for old in records(path) if not (_agree(old, record, _SLOT) or _agree(old, record, vars(entry.key)))
             ]
             lines = ",\n".join(sorted(f"  {json.dumps(one)}" for one in (*kept, record)))
             with partial.open("w", encoding="utf-8") as file:

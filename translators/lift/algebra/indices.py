@@ -60,8 +60,9 @@ def mul(*terms: Term | int) -> Term:
 
 
 def sub(left: Term | int, right: Term | int) -> Term:
-    total = {(): left} if isinstance(left, int) else expand(left)
-    for atoms, count in ({(): right} if isinstance(right, int) else expand(right)).items():
+    total: Polynomial = {(): left} if isinstance(left, int) else expand(left)
+    taken: Polynomial = {(): right} if isinstance(right, int) else expand(right)
+    for atoms, count in taken.items():
         total[atoms] = total.get(atoms, 0) - count
     return collect(total)
 

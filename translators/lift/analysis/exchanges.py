@@ -125,7 +125,7 @@ class Exchanges:
             return None
         hops, self._hops, total = self._hops, 0, None
         for leaf, group in groups.items():
-            part = self._over(kind, self._resolve(leaf, rows[leaf].any(0)), *group)
+            part = self._over(kind, self._resolve(leaf, np.asarray(rows[leaf].any(0))), *group)
             total = operations.apply(kind, total, part) if total else part
         self._hops = hops
         if kind[0] == "f" and kind not in term.ops:

@@ -59,19 +59,20 @@ class SharedMemory:
 
     def write(self, access: Access) -> None:
         """The arms of an `if` become one write, and so does a write that a comparison decides on."""
-        assert access.value
+        written = access.value
+        assert written
         self._log(access)
         last = next((each for each in reversed(self.writes) if each.space is access.space), None)
         is_other_arm = isinstance(last, Access) and all_of(last.guard, access.guard) is FALSE
         if isinstance(last, Access) and is_other_arm and last.value and self._is_beside(last, access):
             own = all_of(*(part for part in conjuncts(last.guard) if part not in conjuncts(access.guard)))
-            value = where(own, last.value, access.value)
+            value = where(own, last.value, written)
             access = replace(access, value=value, guard=any_of(last.guard, access.guard))
             self.writes.remove(last)
         elif not access.is_atomic and (tests := [each for each in conjuncts(access.guard) if not _is_whole(each)]):
             anyway = replace(access, guard=all_of(*(part for part in conjuncts(access.guard) if part not in tests)))
-            if self._is_exclusive(anyway) and "undefined" not in (old := self._held(anyway, access.value.dtype)).ops:
-                access = replace(anyway, value=where(all_of(*tests), access.value, old))
+            if self._is_exclusive(anyway) and "undefined" not in (old := self._held(anyway, written.dtype)).ops:
+                access = replace(anyway, value=where(all_of(*tests), written, old))
         self.writes.append(access)
 
     def _is_beside(self, first: Access, second: Access) -> bool:

@@ -156,7 +156,10 @@ class Geometry:
         kept = []
         for part in conjuncts(condition):
             found = self.cases(part, guard)
-            kept.append(part if found is None or found[1].any() != found[1].all() else const(found[1].all(), boolean))
+            if found is None or found[1].any() != found[1].all():
+                kept.append(part)
+            else:
+                kept.append(const(bool(found[1].all()), boolean))
         return all_of(*kept)
 
     def is_alike(self, term: Term, source: Term, guard: Term) -> bool:

@@ -53,9 +53,9 @@ __global__ void stride_of_one_block(float* x, int n) {
 
 __global__ void overlapping_vectors(float* x, int n) {
   if (id() >= n) return;
-  x[2 * id()] += 1;
+  x[2 * id()] += 1;  // dependence
   x[2 * id() + 1] += 1;
-  x[2 * id() + 2] += 1;  // dependence
+  x[2 * id() + 2] += 1;
 }
 
 __global__ void compact(const float* x, float* out, int* count, int n) {
