@@ -35,7 +35,8 @@ def add_prologue(draft: PortDraft, runtime: str, states_arch: bool, path_to: Cal
     for arm, added in lines.items():
         offset = _start_of(draft, arm)
         lead = "" if offset == 0 or source.text[offset - 1] in "\r\n" else source.newline
-        draft.edits.append(Edit(offset, offset, lead + "".join(line + source.newline for line in added), "include"))
+        # Ahead of whatever a rule has put before the first token.
+        draft.edits.insert(0, Edit(offset, offset, lead + "".join(line + source.newline for line in added), "include"))
 
 
 def _is_included_before(draft: PortDraft, header: str, token: int) -> bool:

@@ -33,7 +33,7 @@ template <class T>
 using Passed = std::conditional_t<std::is_arithmetic_v<T> || (std::is_pointer_v<T> && std::is_object_v<std::remove_pointer_t<T>>),
                                   Plain<T>, Bytewise<T>>;
 
-template <class Body>
+template <class Body, unsigned long long Unit>
 struct Kernel {
   Body body;
   sycl::local_accessor<char> dynamic_shared;
@@ -78,7 +78,7 @@ pk_error_t launch(const Shape& shape, Function function, Arguments... arguments)
   static bool has_run = false;
   return start(shape, &has_run, [=](sycl::handler& handler) {
     const sycl::local_accessor<char> dynamic_shared(shape.shared_bytes + dynamic_alignment, handler);
-    handler.parallel_for(range_of(shape.grid, shape.block), Kernel<decltype(body)>{body, dynamic_shared});
+    handler.parallel_for(range_of(shape.grid, shape.block), Kernel<decltype(body), this_unit>{body, dynamic_shared});
   });
 }
 

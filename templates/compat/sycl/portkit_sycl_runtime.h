@@ -7,6 +7,12 @@
 
 namespace pk_detail {
 
+// SYCL finds a kernel by its mangled name, which the static functions and lambdas of two units may share. So each name
+// also holds this number, which is the unit's own.
+constexpr unsigned long long hash_of(const char* text) { return *text ? hash_of(text + 1) * 1099511628211ull + *text : 0; }
+static constexpr int unit_marker = 0;
+static constexpr unsigned long long this_unit = hash_of(__builtin_sycl_unique_stable_id(unit_marker));
+
 using Work = std::function<sycl::event(sycl::queue&)>;
 // The work that a capture has put aside, in an order in which it may run.
 struct Capture {

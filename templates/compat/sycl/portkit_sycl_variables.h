@@ -40,10 +40,18 @@ inline bool define_variable(const volatile void* name, size_t size, pk_memoryTyp
   return variables().insert({const_cast<const void*>(name), {size, type, nullptr}}).second;
 }
 
+template <class Body, unsigned long long Unit>
+struct Task {
+  Body body;
+
+  void operator()() const { body(); }
+};
+
 // `store` gives a kernel that writes the address. Only one that a kernel uses has a place on the device.
 template <class Store>
 bool publish(const volatile void* name, Store store) {
-  preparations().push_back([=] { runtime().queue().single_task(store(variable_named(name)->memory)).wait(); });
+  using Storing = Task<decltype(store(nullptr)), this_unit>;
+  preparations().push_back([=] { runtime().queue().single_task(Storing{store(variable_named(name)->memory)}).wait(); });
   return true;
 }
 

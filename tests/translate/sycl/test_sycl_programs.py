@@ -85,3 +85,24 @@ def test_run_builds_a_folder_whose_units_share_device_code(tmp_path):
     result = portkit("run", out / "main.cu", out / "steps.cu", "--target", "sycl", "--json", "--", "100")
     total = sum(x + 100 * y for x in range(2) for y in range(3))
     assert (json.loads(result.stdout)["stdout"], result.exit_code) == (str(total), 7)
+
+
+def test_units_keep_their_own_kernels_and_variables_of_one_name(tmp_path):
+    unit = """
+        __device__ int own = VALUE;
+        static __global__ void put(int* out) { *out = own + 10 * VALUE; }
+        static void start(int* out) { put<<<1, 1>>>(out); }
+        void unit_VALUE(int* out) { start(out); }
+    """
+    main = """
+        #include <cstdio>
+        void unit_1(int*), unit_2(int*);
+        int main() {
+          int* out;
+          cudaMallocManaged(&out, 8), unit_1(out), unit_2(out + 1), cudaDeviceSynchronize();
+          printf("%d %d", out[0], out[1]);
+        }
+    """
+    files = {"main.cu": main} | {f"{value}/unit.cu": unit.replace("VALUE", value) for value in "12"}
+    assert translate(make_files(tmp_path / "in", files), "-o", tmp_path / "out").exit_code == 0
+    assert build_and_run([tmp_path / "out" / name for name in files]) == "11 22"
