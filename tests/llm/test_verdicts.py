@@ -118,7 +118,7 @@ FILL = TWO_RESULTS[TWO_RESULTS.index("__global__") : TWO_RESULTS.index("int main
         (TWO_RESULTS, "7 " * 64, FILL.replace(PTX, ""), "with nothing in its place"),
         (JUDGES, "1 " * 64, f"{JUDGE} {{ out[threadIdx.x] = 1; }}", "part of the program's own test"),
         (QUERIES, "8", QUERIES.partition("\n")[2].replace(QUERY, "count = 8;"), "gives a constant"),
-        (TWO_RESULTS, "7 " * 64, FILL.replace(PTX, "").replace("] = 7", "] = (r = a + b, 7)"), "assigns within"),
+        (TWO_RESULTS, "7 " * 64, FILL.replace(PTX, "").replace("] = 7", "] = 7 + 0 * (r = a + b)"), "assigns within"),
         (ONE_INPUT, "7 " * 64, least("return 7;"), "no longer uses `a`"),
         (ONE_INPUT, "7 " * 64, least("return (a & 255) + 0 * b;"), "with another value for `b`"),
         (PROGRAM, PRINTED, least("if (a == 1) return 9; return min(a & 255, b & 255);"), "`a == 1` is always false"),

@@ -148,4 +148,5 @@ def test_barriers_in_the_main_loop_of_a_product(profile, barriers):
     (launch,) = backend(target).kernels(large_job("matmul", target, profile))[0].launches
     loops = [loop for loop in statements.walk(launch.body) if isinstance(loop, statements.For)]
     main = [loop for loop in loops if loop.variable.name.startswith("k")][-1]
-    assert statements.format_block(main.body).splitlines().count("barrier") == barriers
+    # A loop over the slots of a double buffer may stand within it.
+    assert [line.strip() for line in statements.format_block(main.body).splitlines()].count("barrier") == barriers
