@@ -32,7 +32,8 @@ class Size:
     learning_rate: float
 
 
-SIZES = {"tiny": Size(1, 32, 2, 48, 64, 2, 16, 1e-2), "small": Size(4, 1024, 8, 2816, 32000, 16, 1024, 3e-4)}
+# At twice its rate the tiny model amplifies rounding: torch's own bf16 and f32 curves then part by up to 2%.
+SIZES = {"tiny": Size(1, 32, 2, 48, 64, 2, 16, 5e-3), "small": Size(4, 1024, 8, 2816, 32000, 16, 1024, 3e-4)}
 
 
 @dataclass(frozen=True)
