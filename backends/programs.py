@@ -155,7 +155,8 @@ def _build_cuda(files: Sequence[Path], arch: str | None, flags: Sequence[str], e
     # Hopper's and Blackwell's own instructions need the suffix, and everything else accepts it.
     arch = arch or (f"{at_hand}a" if at_hand in ("sm_90", "sm_100") else at_hand) or _ARCHES["cuda"][1]
     separate = ["-rdc=true"] if sum(file.suffix == ".cu" for file in files) > 1 else []
-    command = [*toolchain.command(arch), "-std=c++17", "-O3", *separate, *flags, *map(str, files)]
+    # No -O: nvcc optimises kernels anyway, and an original's host code should behave as in a plain build.
+    command = [*toolchain.command(arch), "-std=c++17", *separate, *flags, *map(str, files)]
     run_tool([*command, *_libraries(files, "cu"), "-o", executable], toolchain.env, str(files[0]))
     evidence = Evidence.DEVICE if at_hand and _runs_on(arch, at_hand) else Evidence.COMPILED
     return Program(executable, "cuda", arch, evidence, toolchain.env)

@@ -30,8 +30,8 @@ def test_host_products_wrap_as_they_do_under_nvcc(printed_by):
         #include <cstdio>
         int main(int argc, char**) {
           int count = 100000 * argc, negative = 0, hash = 7;
-          for (int i = 0; i < count; ++i) negative += i * i < 0;
-          for (int i = 0; i < count; ++i) negative += 100003 * i < 0;
+          for (int i = 0; i < count; ++i) { int square = i * i; negative += square < 0; }
+          for (int i = 0; i < count; ++i) { int large = 100003 * i; negative += large < 0; }
           for (int i = 0; i < 9 * argc; ++i) hash = hash * 31 + 1;
           printf("%d %d", negative, hash % 1000);
         }
