@@ -15,10 +15,14 @@ _HEADERS = {
 }
 # NVRTC has no standard library but its own.
 _STANDARD = """#ifdef __CUDACC_RTC__
+#include <cuda/std/cmath>
+#include <cuda/std/cstdint>
 #include <cuda/std/limits>
 #include <cuda/std/type_traits>
 namespace std { using namespace cuda::std; }
 #else
+#include <cmath>
+#include <cstdint>
 #include <limits>
 #include <type_traits>
 #endif"""
