@@ -114,8 +114,7 @@ class Tables:
     def closure(self, headers: Iterable[str]) -> list[str]:
         found = list(dict.fromkeys(headers))
         for header in found:
-            included = re.findall(r'^\s*#\s*include\s*"([^"]+)"', self.text(header), re.MULTILINE)
-            found += [name for name in dict.fromkeys(included) if name not in found and name in self.support]
+            found += [name for name in _includes_of(self.support[header]) if name not in found and name in self.support]
         return found
 
 
@@ -126,6 +125,11 @@ def read_refusals(path: Path) -> list[Refusal]:
 @functools.cache
 def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8")
+
+
+@functools.cache
+def _includes_of(path: Path) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(re.findall(r'^\s*#\s*include\s*"([^"]+)"', _read(path), re.MULTILINE)))
 
 
 def rows(path: Path, width: int) -> list[list[str]]:
