@@ -137,6 +137,8 @@ class _Designer:
         powers = sizer.each((128, 256), 64)
         if kind == "usual":
             every = trials([usual], VALUES) + trials(self._edges(_EDGES)) + trials([short], VALUES[1:4])
+            # Equal sizes take a causal or banded loop to the very end of its tensors.
+            every += trials([sizer.each((71,), 9)])
             return [Group(kind, flavour, every + trials([sizer.each((1,), 1)], ("normal", "negative")))]
         if kind == "quick":
             return [Group(kind, flavour, trials([usual], ("normal", "large")) + trials([short], ("negative", "nan")))]
