@@ -147,6 +147,17 @@ class Flow:
         whole = {name for axis in axes if isinstance(axis, ir.WholeAxis) for name in names_in(axis.size)}
         return whole | self.names_behind(*(loop.stop for loop in self._tile_loops))
 
+    @functools.cached_property
+    def quadratic_names(self) -> set[str]:
+        """The sizes that a grid tiles and that each of its cells loops over again, as in self-attention."""
+        found: set[str] = set()
+        for grid in self.program.grids:
+            stops = [loop.stop for loop in ir.walk(grid.body) if isinstance(loop, ir.Loop)]
+            pairs = zip(grid.indices, grid.extents, strict=True)
+            tiled = {name for index, extent in pairs if isinstance(index, ir.LoopAxis) for name in names_in(extent)}
+            found |= tiled & self.names_behind(*stops)
+        return found
+
 
 def _tile_axis(node: ir.Expression) -> ir.Axis | None:
     """The axis whose extent decides the node's value."""

@@ -189,7 +189,12 @@ class _Designer:
         return [self._sizer.each(_SHORT, 9, (name, edge)) for name in self._sizer.names for edge in edges]
 
     def _long(self, length: int) -> list[Sizes | None]:
-        return [self._sizer.each((3, 5), 3, (name, length)) for name in self._sizer.long_names]
+        # Where the work grows with the square, the whole length would keep an interpreter busy for minutes.
+        quadratic, shorter = self._recipe.flow.quadratic_names, length // 8 | 1
+        return [
+            self._sizer.each((3, 5), 3, (name, shorter if name in quadratic else length))
+            for name in self._sizer.long_names
+        ]
 
     def _schedule(self, tile: int, warps: int, stages: int, hold: int | None = None) -> Schedule:
         """The last two loops take `tile`. Any before them take little, so that a tile of many axes still fits."""

@@ -101,3 +101,9 @@ def test_a_case_may_be_written_in_torch():
 
     plan, failure = check(mean, "rows cols -> rows", inputs, reference=lambda x: x.mean(dim=1).nan_to_num())
     assert (failure, plan.groups[0].name) == (None, "usual.bf16")
+
+
+@pytest.mark.parametrize(("name", "size", "longest"), [("varlen_attention", "tokens", 513), ("attention", "t", 4097)])
+def test_a_size_is_tried_less_long_where_the_work_grows_with_its_square(name, size, longest):
+    groups = make_plan(pk.library.KERNELS[name], Pins()).groups
+    assert max(dict(trial.sizes)[size] for group in groups for trial in group.trials) == longest
