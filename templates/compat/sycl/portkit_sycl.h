@@ -43,6 +43,7 @@
 #define PK_DEVICE_CALL inline
 #define PK_OUT_OF_LINE inline
 
+#include "portkit_sycl_accuracy.h"
 #include "portkit_sycl_types.h"
 
 namespace pk_detail {

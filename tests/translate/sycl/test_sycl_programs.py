@@ -24,7 +24,6 @@ def test_a_port_prints_what_nvidia_printed(name, tmp_path):
     assert printed == recorded
 
 
-@slow
 def test_each_mathematical_function_agrees_with_nvidias(tmp_path):
     printed, recorded = (
         np.array(text.split(), float).reshape(2, -1) for text in printed_and_recorded("functions", tmp_path)
@@ -32,6 +31,47 @@ def test_each_mathematical_function_agrees_with_nvidias(tmp_path):
     # Sixteen units in the last place, which is the most that OpenCL allows any of them.
     for actual, expected, kind in zip(printed, recorded, (np.float32, np.float64), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=16 * np.finfo(kind).eps)
+
+
+def test_float_mathematics_is_accurate_however_and_wherever_it_is_called(tmp_path):
+    """icpx would take the device's fast functions. The calls lie in a unit of their own, and in its first header."""
+    calls = {
+        f"{prefix}{name}{suffix}({arguments})": function
+        for name, arguments, function in [
+            *((name, "x", getattr(np, name)) for name in "sin cos tan exp exp2 log log2 log10 sqrt".split()),
+            ("pow", "2.0f, x", np.exp2),
+            ("pow", "10.0f, x", lambda x: 10**x),
+            ("pow", "x, 0.5f", np.sqrt),
+            ("fmod", "x * 4096, 0.75f", lambda x: np.fmod(x * 4096, 0.75)),
+        ]
+        for prefix, suffix in [("", "f"), ("", ""), ("::", ""), ("std::", "")]
+    }
+    stores = "".join(f"*out++ = {call};\n" for call in calls)
+    files = {
+        "calls.cuh": f"#include <cmath>\n__device__ inline void call_each(float x, float* out) {{\n{stores}}}\n",
+        "calls.cu": '#include "calls.cuh"\n__device__ void apply(float x, float* out) { call_each(x, out); }\n',
+        "main.cu": f"""
+            #include <algorithm>
+            #include <cmath>
+            #include <cstdio>
+            __device__ void apply(float x, float* out);
+            __global__ void sweep(float* out) {{ apply((threadIdx.x + 1) / 8.0f, out + threadIdx.x * {len(calls)}); }}
+            int main() {{
+              float *out, four = 4, (*root)(float) = std::sqrt;
+              std::transform(&four, &four + 1, &four, sqrtf);
+              cudaMallocManaged(&out, 256 * {len(calls)} * sizeof(float));
+              sweep<<<1, 256>>>(out);
+              cudaDeviceSynchronize();
+              for (int i = 0; i < 256 * {len(calls)}; ++i) printf("%.9g ", out[i]);
+              return root(four * four) != 2;
+            }}
+        """,
+    }
+    assert translate(make_files(tmp_path / "in", files), "-o", tmp_path / "out").exit_code == 0
+    printed = build_and_run([tmp_path / "out/main.cu", tmp_path / "out/calls.cu"])
+    x = np.arange(1, 257) / 8
+    for (call, function), actual in zip(calls.items(), np.array(printed.split(), float).reshape(256, -1).T, strict=True):
+        np.testing.assert_allclose(actual, function(x), rtol=4 * np.finfo(np.float32).eps, err_msg=call)
 
 
 @slow
