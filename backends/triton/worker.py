@@ -86,6 +86,25 @@ def _adjust_interpreter() -> None:
         return interpreter._LangPatchScope()
 
     interpreter._patch_lang = patch_once
+    if hasattr(interpreter, "_patch_attr") and hasattr(interpreter, "_get_np_dtype"):
+        _replay_operations(interpreter)
+
+
+def _replay_operations(interpreter: Any) -> None:
+    from portkit.backends.triton.replay import replaying
+
+    patch_operation, numpy_dtype, known = interpreter._patch_attr, interpreter._get_np_dtype, {}
+
+    def patch_to_replay(owner: Any, name: str, *rest: Any) -> None:
+        patch_operation(owner, name, *rest)
+        setattr(owner, name, replaying(getattr(owner, name)))
+
+    def known_dtype(dtype: Any) -> Any:
+        if dtype.name not in known:
+            known[dtype.name] = numpy_dtype(dtype)
+        return known[dtype.name]
+
+    interpreter._patch_attr, interpreter._get_np_dtype = patch_to_replay, known_dtype
 
 
 def serve() -> None:
