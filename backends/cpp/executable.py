@@ -74,7 +74,7 @@ class PlanExecutable:
             return lambda arrays, values: self._run_copies(
                 arrays, workspace_bytes, lambda at: launch_all(at, values, 0)
             )
-        return self._torch_runner(launch_all, workspace_bytes)
+        return self._torch_runner(launch_all, steps, workspace_bytes)
 
     def _step(
         self, launch: HostLaunch, function: Function, blocks: int, geometries: Sequence[Geometry], sizes: Values
@@ -100,7 +100,9 @@ class PlanExecutable:
                 step.maps.append((place, tensor, describe))
         return step
 
-    def _torch_runner(self, launch_all: Callable[[Sequence[int], Values, int], None], workspaces: list[int]) -> Runner:
+    def _torch_runner(
+        self, launch_all: Callable[[Sequence[int], Values, int], None], steps: Sequence[_Step], workspaces: list[int]
+    ) -> Runner:
         torch, index = importlib.import_module("torch"), self._place.index
         device = torch.device(self._place.kind, index)
         # The raw getter saves building a Stream object, which costs more than the rest of a call.
@@ -113,7 +115,22 @@ class PlanExecutable:
                 tensors = [*tensors, *(torch.empty(size, dtype=torch.uint8, device=device) for size in workspaces)]
             launch_all([tensor.data_ptr() for tensor in tensors], values, current_stream(index))
 
-        return run
+        if workspaces or len(steps) != 1 or steps[0].maps:
+            return run
+        [step] = steps
+        function, blocks, constants = step.function, step.blocks, step.arguments
+        pointers, scalars = step.pointers, step.scalars
+
+        def run_one(tensors: Sequence[Any], values: Values) -> None:
+            """The same, for the small kernels whose time is mostly this."""
+            arguments = constants.copy()
+            for place, tensor in pointers:
+                arguments[place] = tensors[tensor].data_ptr()
+            for place, compute in scalars:
+                arguments[place] = compute(values)
+            function(blocks, arguments, current_stream(index))
+
+        return run_one
 
     def _run_copies(
         self, arrays: Sequence[Any], workspaces: list[int], launch_all: Callable[[list[int]], None]

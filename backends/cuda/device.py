@@ -1,11 +1,12 @@
 """Runs CUDA kernels through the driver API, in the primary context that torch uses too."""
 
+import contextlib
 import ctypes
 import functools
 import re
 import struct
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from portkit.backends.cuda import nvrtc
@@ -17,9 +18,21 @@ from portkit.variant import Geometry
 
 _TENSOR_MAP_BYTES = 128
 _CACHED_TENSOR_MAPS = 256
-_CACHED_STREAMS = 64
+_DRIVER_API_VERSION, _LEGACY_STREAM = 12000, 1
 # That of CUDA 13.0, the oldest driver that cuda-bindings 13 works with.
 _OLDEST_PTX = b"9.0"
+
+
+class _LaunchConfig(ctypes.Structure):
+    """The driver's CUlaunchConfig."""
+
+    _fields_ = (
+        *((f"{unit}_{axis}", ctypes.c_uint) for unit in ("blocks", "threads") for axis in "xyz"),
+        ("shared_bytes", ctypes.c_uint),
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.c_void_p),
+        ("attribute_count", ctypes.c_uint),
+    )
 
 
 class CudaDevice:
@@ -28,7 +41,7 @@ class CudaDevice:
         device = self._check(driver.cuDeviceGet(index), f"open GPU {index}")
         self._context = self._check(driver.cuDevicePrimaryCtxRetain(device), f"open GPU {index}")
         self._context_address = int(self._context)
-        self._as_stream = functools.lru_cache(_CACHED_STREAMS)(driver.CUstream)
+        self._launch, self._read_context = self._bare("cuLaunchKernelEx"), self._bare("cuCtxGetCurrent")
 
         def attribute(name: str) -> int:
             which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -108,36 +121,49 @@ class CudaDevice:
         values = ctypes.create_string_buffer(max(layout.size, 1))
         offsets = (struct.calcsize("".join(codes[: n + 1])) - struct.calcsize(code) for n, code in enumerate(codes))
         pointers = (ctypes.c_void_p * len(codes))(*(ctypes.addressof(values) + offset for offset in offsets))
-        # The driver reads `values` without the GIL.
+        config = _LaunchConfig(0, 1, 1, threads, 1, 1, shared_bytes)
+        current, context, pack = ctypes.c_void_p(), self._context_address, layout.pack_into
+        start = functools.partial(self._launch, ctypes.byref(config), ctypes.c_void_p(int(kernel)), pointers, None)
+        read_current = functools.partial(self._read_context, ctypes.byref(current))
+        # The driver reads `values` and `config` without the GIL.
         lock = threading.Lock()
 
-        start, current, context = driver.cuLaunchKernel, driver.cuCtxGetCurrent, self._context_address
-        as_stream = self._as_stream
-
         def launch(blocks: int, arguments: Sequence[Any], stream: int) -> None:
-            # Naming `pointers` here is what keeps it alive.
-            parameters = ctypes.addressof(pointers)
-            shape = (kernel, blocks, 1, 1, threads, 1, 1, shared_bytes, as_stream(stream), parameters, 0)
             with lock:
-                layout.pack_into(values, 0, *arguments)
-                # The usual case is spelled out, since `call` costs a microsecond.
-                if int(current()[1]) != context:
-                    self.call(entry.name, "cuLaunchKernel", *shape)
-                elif (result := start(*shape))[0]:
-                    self._check(result, entry.name)
+                pack(values, 0, *arguments)
+                config.blocks_x, config.stream = blocks, stream
+                if read_current() or current.value != context:
+                    with self._made_current(entry.name):
+                        status = start()
+                else:
+                    status = start()
+            if status:
+                self._check((driver.CUresult(status),), entry.name)
 
         return launch
 
+    def _bare(self, name: str) -> Callable[..., int]:
+        """A driver function without the bindings' conversions, which cost as much as a launch does."""
+        status, address, _ = self._driver.cuGetProcAddress(name.encode(), _DRIVER_API_VERSION, _LEGACY_STREAM)
+        self._check((status,), f"find {name}")
+        if not int(address or 0):
+            raise ToolchainError(f"the NVIDIA driver has no {name}", "install a driver for CUDA 13 or later")
+        return ctypes.CFUNCTYPE(ctypes.c_int)(int(address))
+
     def call(self, what: str, function: str, *arguments: Any) -> Any:
         """Calls the driver on this GPU, and leaves the thread's current context as it was."""
-        driver = self._driver
-        if int(driver.cuCtxGetCurrent()[1]) == self._context_address:
-            return self._check(getattr(driver, function)(*arguments), what)
-        self._check(driver.cuCtxPushCurrent(self._context), what)
+        if int(self._driver.cuCtxGetCurrent()[1]) == self._context_address:
+            return self._check(getattr(self._driver, function)(*arguments), what)
+        with self._made_current(what):
+            return self._check(getattr(self._driver, function)(*arguments), what)
+
+    @contextlib.contextmanager
+    def _made_current(self, what: str) -> Iterator[None]:
+        self._check(self._driver.cuCtxPushCurrent(self._context), what)
         try:
-            return self._check(getattr(driver, function)(*arguments), what)
+            yield
         finally:
-            driver.cuCtxPopCurrent()
+            self._driver.cuCtxPopCurrent()
 
     @staticmethod
     def _check(result: tuple[Any, ...], what: str) -> Any:
