@@ -38,7 +38,10 @@ def test_float_mathematics_is_accurate_however_and_wherever_it_is_called(tmp_pat
     calls = {
         f"{prefix}{name}{suffix}({arguments})": function
         for name, arguments, function in [
-            *((name, "x", getattr(np, name)) for name in "sin cos tan exp exp2 log log2 log10 sqrt".split()),
+            *(
+                (name, "x", getattr(np, name))
+                for name in ["sin", "cos", "tan", "exp", "exp2", "log", "log2", "log10", "sqrt"]
+            ),
             ("pow", "2.0f, x", np.exp2),
             ("pow", "10.0f, x", lambda x: 10**x),
             ("pow", "x, 0.5f", np.sqrt),
@@ -70,7 +73,9 @@ def test_float_mathematics_is_accurate_however_and_wherever_it_is_called(tmp_pat
     assert translate(make_files(tmp_path / "in", files), "-o", tmp_path / "out").exit_code == 0
     printed = build_and_run([tmp_path / "out/main.cu", tmp_path / "out/calls.cu"])
     x = np.arange(1, 257) / 8
-    for (call, function), actual in zip(calls.items(), np.array(printed.split(), float).reshape(256, -1).T, strict=True):
+    for (call, function), actual in zip(
+        calls.items(), np.array(printed.split(), float).reshape(256, -1).T, strict=True
+    ):
         np.testing.assert_allclose(actual, function(x), rtol=4 * np.finfo(np.float32).eps, err_msg=call)
 
 
