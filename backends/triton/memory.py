@@ -80,7 +80,7 @@ class Memory:
 
     def needs_barriers(self, store: ir.Store) -> bool:
         """Whether another of the cell's accesses may touch the same element, perhaps from another thread."""
-        others = [access for access, _ in self._survey.accesses() if access.tensor == store.tensor]
+        others = [access for access, _ in self._survey.accesses() if self._survey.may_meet(access, store)]
         if all(isinstance(access, ir.Store) and access.atomic_add for access in others):
             return False
         around = [loop for loop in self._survey.loops.values() if any(store is one for one in ir.walk(loop.body))]

@@ -7,6 +7,7 @@ from portkit.errors import ScheduleError
 from portkit.ir import nodes as ir
 from portkit.passes.building import FreshNames, loop_axes
 from portkit.passes.choose_tiles import Tiling, choose_tiles
+from portkit.passes.cut_held_axes import cut_held_axes
 from portkit.passes.expand_argmax import expand_argmax
 from portkit.passes.scale_exponents import scale_exponents
 from portkit.passes.split_sums import split_sums
@@ -61,6 +62,8 @@ def tile_program(
             tensors += scratch
         for piece, tiling in pieces:
             grid, tiling, scratch = stream_axes(piece, refit(piece, tiling) if refit else tiling, fresh)
+            if powers_of_two and profile.vendor == "nvidia":
+                grid, tiling = cut_held_axes(grid, tiling, variant, profile, schedule)
             grids.append(grid)
             tilings.append(tiling)
             tensors += scratch

@@ -1,6 +1,7 @@
 """Questions about one grid's data flow that several passes ask."""
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +9,9 @@ from dataclasses import dataclass
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, f32
 from portkit.ir.formulas import Formula
+
+# Adding less than this to a position cannot wrap.
+_SAFE_SHIFT = 1 << 31
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,27 @@ class Survey:
                 if not right.axes and (inner := self.as_slice(left)):
                     return Slice(inner.dim, shifted=True)
         return None
+
+    def may_meet(self, one: ir.Load | ir.Store, other: ir.Load | ir.Store) -> bool:
+        """False only for different tensors, or for slices that literal bounds keep apart."""
+        if one.tensor != other.tensor:
+            return False
+        spans = zip(map(self._span, one.indices), map(self._span, other.indices), strict=True)
+        return one is other or all(a[0] < b[1] and b[0] < a[1] for a, b in spans)
+
+    def _span(self, index: ir.Value) -> tuple[float, float]:
+        """The least that an index may be, and one more than the greatest."""
+        match self.definitions.get(index):
+            case ir.Positions() if isinstance(axis := index.axes[0], ir.WholeAxis):
+                return 0, axis.size if isinstance(axis.size, int) else math.inf
+            case ir.Rearrange(source):
+                return self._span(source)
+            case ir.Elementwise("add", (left, right)):
+                match self.definitions.get(right):
+                    case ir.Host(int(shift)) if abs(shift) < _SAFE_SHIFT:
+                        low, high = self._span(left)
+                        return low + shift, high + shift
+        return -math.inf, math.inf
 
     def untransposed(self, operand: ir.Value) -> tuple[ir.Value, bool]:
         """The 2-D value behind any transposes, and whether there is an odd number of them."""
