@@ -10,14 +10,13 @@ from portkit.translators.porting.branches import BARRIERS, waits_for_block, with
 from portkit.translators.source.divergence import Divergence
 from portkit.translators.source.macros import Expansion
 from portkit.translators.source.outline import Control, Function
+from portkit.translators.sycl.cub_calls import block_methods
 from portkit.translators.sycl.draft import SyclDraft
 from portkit.translators.sycl.idling import Idling, Unsafe
 from portkit.translators.sycl.jumps import LOOPS, gotos, jump_target
 from portkit.translators.sycl.uniformity import Uniformity
 
 _PTX_BARRIER = re.compile(r'"\s*bar(?:rier)?\.(?:cta\.)?(?:sync|red)')
-_CUB_CLASSES = frozenset({"BlockReduce", "BlockScan", "BlockExchange", "BlockRadixSort"})
-_CUB_METHOD = re.compile(r"Sum|Reduce|(?:In|Ex)clusive(?:Sum|Scan)|Sort\w*|BlockedTo\w+|\w+ToBlocked")
 _ALLOW = "If a block's threads all go the same way, add `// portkit: allow divergent-barrier`"
 _HELP = f"let every thread reach each barrier. {_ALLOW}"
 
@@ -27,8 +26,7 @@ def barriers_in(draft: SyclDraft) -> list[int]:
     source, words = draft.source, draft.words
     found = [token for token in source.find(({"sync"} | BARRIERS) & source.vocabulary) if waits_for_block(draft, token)]
     found += source.find({word for word in source.vocabulary if word[:1] == '"' and _PTX_BARRIER.match(word)})
-    methods = set(filter(_CUB_METHOD.fullmatch, source.vocabulary if _CUB_CLASSES & source.vocabulary else ()))
-    for token in source.find((draft.facts.waiting - {"sync"} | methods) & source.vocabulary):
+    for token in {*source.find((draft.facts.waiting - {"sync"}) & source.vocabulary), *block_methods(draft)}:
         is_macro = words[token] in draft.surroundings.macros
         if (is_macro or words[source.after_template(token + 1)] == "(") and draft.outline.function_at(token):
             found.append(token)

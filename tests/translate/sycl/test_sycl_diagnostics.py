@@ -21,6 +21,11 @@ const int t = threadIdx.x;
 %s
 }
 """
+BOTH_SUMS = """using Warp = cub::WarpReduce<int>;
+typedef cub::BlockReduce<int, 64> Block;
+@__shared__ Warp::TempStorage warp;
+__shared__ typename Block::TempStorage block;
+"""
 # The line to be reported ends in `//!`. What precedes a `@` goes before the kernel.
 ERRORS = {
     "divergent-barrier": [
@@ -33,6 +38,8 @@ ERRORS = {
         "ONLY_IF(t < n) { //!\n__syncthreads(); }",
         "if (t >= n) goto end; //!\n__syncthreads();\nend:;",
         "if (t >= n) return; //!\nint keys[2];\ncub::BlockRadixSort<int, 64, 2>().Sort(keys);",
+        BOTH_SUMS + "Block sum(block);\n{ Warp sum(warp); }\nif (t < 32)\ndata[t] = sum.Sum(t); //!",
+        BOTH_SUMS + "if (t < 32)\ndata[t] = Block(block).Sum(Warp(warp).Sum(t)); //!",
     ],
     "paired-collective": ["if (t & 1) n = __shfl_xor_sync(~0u, n, 1);\nelse n = __shfl_xor_sync(~0u, -n, 1); //!"],
     "spin-loop": ["while (atomicCAS(data, 0, 1)) {} //!"],
@@ -56,6 +63,8 @@ WARNINGS = [
     "for (int i = t; i < n; i += 64)\ndata[i] = trade(i); //!",
 ]
 HARMLESS = [
+    BOTH_SUMS + "n = Block(block).Sum(t);\nif (t < 32) data[t] = Warp(warp).Sum(n);",
+    BOTH_SUMS + "Warp sum(warp);\nif (t < 32) data[t] = sum.Sum(n) + cub::WarpReduce<int>{warp}.Sum(n);",
     "if (t >= n) return;\n__syncthreads();",
     "if (position() < n) { data[t] = 1; __syncthreads(); }",
     "if (blockIdx.x >= n) return;\ndata[t] = trade(t);",

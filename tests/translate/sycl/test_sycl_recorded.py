@@ -9,10 +9,9 @@ from support.ptx_programs import PROGRAMS
 from support.recordings import agrees
 from support.sycl_porting import build_and_run, port_file, slow
 
-# The CPU's driver takes up to minutes to compile each.
-pytestmark = [pytest.mark.needs("sycl"), slow]
-
 COMPAT = Path(__file__).parents[2] / "compat"
+NAMES = sorted(path.stem for path in (COMPAT / "recorded").glob("*.txt"))
+NOTHING = r"\Z", r"\Z"
 # The source that is cut, and the labels of what it would have printed.
 LEFT_OUT = {
     "warps": (
@@ -23,14 +22,26 @@ LEFT_OUT = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in (COMPAT / "recorded").glob("*.txt")))
-def test_a_port_prints_what_nvidia_printed(name, tmp_path):
-    cut, unprinted = LEFT_OUT.get(name, (r"\Z", r"\Z"))
-    shutil.copy(COMPAT / "programs/harness.h", tmp_path)
-    source = tmp_path / f"{name}.cu"
+def port_of(name, folder):
+    cut, _ = LEFT_OUT.get(name, NOTHING)
+    shutil.copy(COMPAT / "programs/harness.h", folder)
+    source = folder / f"{name}.cu"
     text = PROGRAMS.get(name) or (COMPAT / "programs" / source.name).read_text()
     source.write_text(re.sub(cut, "", text, flags=re.DOTALL))
-    actual = [line.split("\t") for line in build_and_run([port_file(source)]).splitlines()]
+    return port_file(source)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_program_is_ported_without_an_error(name, tmp_path):
+    assert "<<<" not in port_of(name, tmp_path).read_text()
+
+
+@slow  # The CPU's driver takes many minutes to compile some.
+@pytest.mark.needs("sycl")
+@pytest.mark.parametrize("name", NAMES)
+def test_a_port_prints_what_nvidia_printed(name, tmp_path):
+    _, unprinted = LEFT_OUT.get(name, NOTHING)
+    actual = [line.split("\t") for line in build_and_run([port_of(name, tmp_path)]).splitlines()]
     recorded = (COMPAT / "recorded" / f"{name}.txt").read_text().splitlines()
     expected = [line.split("\t") for line in recorded if not re.match(unprinted, line)]
     pairs = zip(actual, expected, strict=True)
