@@ -1,10 +1,12 @@
 """Speeds up Triton's interpreter, most of whose time goes into working out the types of each operation's operands.
 
 That work depends on types and constants alone, as it must for the compiler. So the calls that an operation makes to the
-interpreter's NumPy builder are recorded once, and made again for operands of the same types.
+interpreter's NumPy builder are recorded once, and made again for operands of the same types. An operation
+that does not touch memory is not even made again for the very same operands, which is most of a loop's index arithmetic.
 """
 
 import copy
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,10 +16,14 @@ from triton.runtime import interpreter
 
 # A loop's counter is a constant too, so there is no natural end to them.
 _MOST_RECORDINGS = 4096
+_MOST_KEPT_BYTES, _BYTES_A_RESULT = 32 << 20, 1024
 _UNKNOWN = object()
+_PLAIN_KINDS = frozenset({int, bool, str, type(None), tl.PropagateNan})
+# The builder's methods that depend on more than their arguments.
+_IMPURE = re.compile(r"create_get_|load|store|atomic")
 
 
-@dataclass
+@dataclass(eq=False)
 class _Recording:
     """Values are numbered: the operands' handles come first, and `values` follow, None where a step will put one."""
 
@@ -26,6 +32,7 @@ class _Recording:
     result: int = 0
     # The result's attributes but for its handle.
     attributes: dict[str, Any] = field(default_factory=dict)
+    is_pure: bool = True
 
     def replay(self, handles: list[Any]) -> Any:
         values = handles + self.values
@@ -33,6 +40,25 @@ class _Recording:
             values[place] = method(*[values[argument] for argument in arguments])
         result = object.__new__(tl.tensor)
         result.__dict__ = {**self.attributes, "handle": values[self.result]}
+        return result
+
+
+class _Results:
+    """Recent results by the identity of their operands, which are kept so that none's id is used again."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, tuple[Any, list[Any]]] = {}
+        self._bytes = 0
+
+    def of(self, recording: _Recording, handles: list[Any]) -> Any:
+        key = recording, *map(id, handles)
+        if known := self._known.get(key):
+            return known[0]
+        if self._bytes > _MOST_KEPT_BYTES:
+            self._known, self._bytes = {}, 0
+        result = recording.replay(handles)
+        self._known[key] = result, handles
+        self._bytes += _BYTES_A_RESULT + result.handle.data.nbytes + (handles[0].data.nbytes if handles else 0)
         return result
 
 
@@ -55,7 +81,9 @@ class _Recorder:
             result = method(*arguments, **keywords)
             places = [self._place_of(argument) for argument in arguments]
             self._is_whole &= not keywords
-            if name.startswith("create_get_") or not all(map(self._is_constant, places)):
+            is_pure = result is not None and not _IMPURE.search(name)
+            self._recording.is_pure &= is_pure
+            if not is_pure or not all(map(self._is_constant, places)):
                 self._recording.steps.append((method, places, place := self._add(None)))
             else:
                 place = self._add(result)
@@ -91,6 +119,7 @@ class _Recorder:
 
 
 _recordings: dict[Hashable, _Recording | None] = {}
+_results = _Results()
 
 
 def replaying(operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -108,7 +137,7 @@ def replaying(operation: Callable[..., Any]) -> Callable[..., Any]:
                 signature.append(_identity(argument))
         key = tuple(signature)
         if recording := _recordings.get(key):
-            return recording.replay(handles)
+            return _results.of(recording, handles) if recording.is_pure else recording.replay(handles)
         if key in _recordings or _UNKNOWN in key:
             return operation(*arguments, **keywords)
         if len(_recordings) >= _MOST_RECORDINGS:
@@ -145,7 +174,7 @@ def _record(
 def _identity(constant: Any) -> Hashable:
     """Tells apart what Python finds equal, such as 1 and True, or the two zeros."""
     kind: Any = type(constant)
-    if kind in (int, bool, str) or constant is None or kind is tl.PropagateNan:
+    if kind in _PLAIN_KINDS:
         return kind, constant
     if kind in (float, slice):
         return kind, repr(constant)

@@ -47,12 +47,21 @@ def _run(xs, ys, out):
 """
 
 
-def test_each_operation_gives_its_own_result_in_every_program():
-    stores = (f"    tl.store(out + {12 * n} + at, ({text}).to(tl.float32))" for n, text in enumerate(EXPECTED))
-    arrays = [X.ravel(), Y.ravel(), np.zeros(12 * len(EXPECTED), np.float32)]
+def interpret(lines, rows):
+    arrays = [X.ravel(), Y.ravel(), np.zeros(12 * rows, np.float32)]
     tensors = [worker.HostTensor(a.view(np.int32), "float32", a.shape, (1,), n == 2) for n, a in enumerate(arrays)]
-    [bits] = INTERPRETER.call(
-        LaunchError, "run", worker.interpret, SOURCE.format(stores="\n".join(stores)), tensors, []
-    )
-    for (text, expected), actual in zip(EXPECTED.items(), bits.reshape(-1, 3, 4), strict=True):
+    source = SOURCE.format(stores="\n".join(f"    {line}" for line in lines))
+    [bits] = INTERPRETER.call(LaunchError, "run", worker.interpret, source, tensors, [])
+    return bits.reshape(rows, 3, 4)
+
+
+def test_each_operation_gives_its_own_result_in_every_program():
+    stores = [f"tl.store(out + {12 * n} + at, ({text}).to(tl.float32))" for n, text in enumerate(EXPECTED)]
+    for (text, expected), actual in zip(EXPECTED.items(), interpret(stores, len(stores)), strict=True):
         np.testing.assert_array_equal(actual, expected.astype(np.float32).view(np.int32), err_msg=text)
+
+
+def test_an_access_is_made_each_time_although_its_operands_are_the_same():
+    body = ["tl.store(out + at, tl.load(out + at) + x)", "tl.atomic_add(out + at, y)"]
+    actual = interpret(["for _ in range(4):", *(f"    {line}" for line in body)], 1)
+    np.testing.assert_array_equal(actual[0].view(np.float32), 4 * (X + Y))
