@@ -1,8 +1,8 @@
 """Speeds up Triton's interpreter, most of whose time goes into working out the types of each operation's operands.
 
 That work depends on types and constants alone, as it must for the compiler. So the calls that an operation makes to the
-interpreter's NumPy builder are recorded once, and made again for operands of the same types. An operation
-that does not touch memory is not even made again for the very same operands, which is most of a loop's index arithmetic.
+interpreter's NumPy builder are recorded once, and made again for operands of the same types. Unless it touches
+memory, an operation on the very same operands keeps its result, which saves most of a loop's index arithmetic.
 """
 
 import copy
