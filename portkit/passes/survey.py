@@ -59,7 +59,7 @@ class Survey:
         return None
 
     def may_meet(self, one: ir.Load | ir.Store, other: ir.Load | ir.Store) -> bool:
-        """False only for different tensors, or for slices that literal bounds keep apart."""
+        """False only for different tensors, or for indices that literal bounds keep apart."""
         if one.tensor != other.tensor:
             return False
         spans = zip(map(self._span, one.indices), map(self._span, other.indices), strict=True)
@@ -70,6 +70,8 @@ class Survey:
         match self.definitions.get(index):
             case ir.Positions() if isinstance(axis := index.axes[0], ir.WholeAxis):
                 return 0, axis.size if isinstance(axis.size, int) else math.inf
+            case ir.Host(int(place)) if abs(place) < _SAFE_SHIFT:
+                return place, place + 1
             case ir.Rearrange(source):
                 return self._span(source)
             case ir.Elementwise("add", (left, right)):

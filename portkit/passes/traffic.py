@@ -17,6 +17,8 @@ _SCATTERED_ELEMENTS = 8192
 RAGGED_TILE = 8
 _COSTLY_OPERATIONS = frozenset(("div", "sqrt", "pow", "exp", "log", "tanh", "sigmoid", "erf", "sin", "cos", "uniform"))
 _REPEATING_ROW_ELEMENTS = 256
+# A small tile keeps a record in the cache from one field's access to the next.
+_MOST_FIELDS, _FIELD_BLOCK_ELEMENTS = 4, 256
 
 
 class Traffic:
@@ -32,6 +34,10 @@ class Traffic:
             for access, axes in self._main
             if (dim := survey.contiguous_dim(access, variant.tensor(access.tensor).contiguous)) is not None
         }
+        by_field = {axis for access, axes in self._main if (axis := _record_axis(survey, variant, access, axes))}
+        self._is_by_field = bool(by_field) and profile.vendor == "nvidia" and not (survey.loops or survey.dots)
+        if self._is_by_field:
+            self.axes_along_memory |= by_field
         # Loops that run as far as the longest of a tile's rows, as a sparse matrix's do.
         self.ragged_axes = {
             index
@@ -47,6 +53,8 @@ class Traffic:
             return max(usual, _SCATTERED_ELEMENTS << (self._profile.vendor == "nvidia"))
         if self._takes_short_steps():
             return usual // 2
+        if self._is_by_field:
+            return _FIELD_BLOCK_ELEMENTS
         if not self._streams_through(is_serial):
             return usual
         moved = sum(access.tensor.dtype.bytes for access, _ in self._main)
@@ -61,6 +69,8 @@ class Traffic:
     def warps(self, elements: int, *, is_serial: bool) -> int:
         lanes, usual = self._profile.lanes, self._profile.defaults.warps
         full = next_power_of_two(elements // (lanes * _ELEMENTS_PER_THREAD))
+        if self._is_by_field and elements <= _FIELD_BLOCK_ELEMENTS:
+            return max(min((elements & -elements) // lanes, usual), 1)
         if self._scatters():
             wanted = max(2 * full, usual)
         elif self.ragged_axes:
@@ -122,3 +132,14 @@ class Traffic:
             for access, axes in self._main
             for along in filter(None, map(self._survey.as_slice, access.indices))
         )
+
+
+def _record_axis(
+    survey: Survey, variant: Variant, access: ir.Load | ir.Store, axes: tuple[ir.Axis, ...]
+) -> ir.Axis | None:
+    """The axis along which an access takes one field of each record, as `z[i, 0]` does of complex numbers."""
+    last = variant.tensor(access.tensor).contiguous
+    if not last or access.indices[last].axes or not isinstance(fields := access.tensor.shape[last], int):
+        return None
+    dim = survey.contiguous_dim(access, last - 1)
+    return axes[dim] if dim is not None and fields <= _MOST_FIELDS else None
