@@ -14,6 +14,7 @@ from portkit.backends.protocol import Job
 from portkit.ir.nodes import Program
 from portkit.lowering.code import identifier
 from portkit.lowering.plan import LaunchPlan
+from portkit.templating import template_environment
 
 _PORTABLE_HELPERS = ("cpp/numbers.j2", "cpp/narrow_floats.j2", "cpp/memory.j2")
 
@@ -33,13 +34,7 @@ class Dialect:
 
 @functools.cache
 def _environment(dialect: Dialect) -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("portkit.templates", ""),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = template_environment()
     environment.globals |= {
         "target_name": dialect.name,
         "device": dialect.device_function,

@@ -1,7 +1,6 @@
 """Fills the templates: the kernels, the helpers that they call, and a launcher that checks its arguments."""
 
 import functools
-import importlib.resources
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from portkit.backends.triton.operands import tuple_text
 from portkit.backends.triton.plan import Plan, variables_of
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import Apply, Formula, Name, apply, names_in
+from portkit.templating import template_environment
 
 _HELPER_CALL = re.compile(r"(?<![\w.])_(\w+)\b")
 _INVERSES = {"+": "-", "-": "+", "*": "//", "//": "*"}
@@ -77,14 +77,7 @@ def render(jobs: Sequence[Job], plans: Sequence[Plan]) -> str:
 
 @functools.cache
 def _templates() -> jinja2.Environment:
-    folder = importlib.resources.files("portkit.templates") / "triton"
-    return jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text(encoding="utf-8")),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    return template_environment("triton")
 
 
 def _helpers(code: str, for_ascend: bool) -> list[str]:

@@ -113,6 +113,18 @@ class FreshNames:
         return name
 
 
+def over_every_element(
+    tensor: ir.Tensor,
+    fresh: FreshNames,
+    store_for: Callable[[Writer, tuple[ir.Value, ...], tuple[ir.Axis, ...]], ir.Store],
+) -> ir.Grid:
+    """A grid that tiles each of the tensor's axes. `store_for` gets the indices of a tile, and its axes."""
+    axes = tuple(ir.LoopAxis(fresh(f"{tensor.name}_{dim}")) for dim in range(len(tensor.shape)))
+    writer = Writer()
+    store = store_for(writer, tuple(writer.positions(axes, dim) for dim in range(len(axes))), axes)
+    return ir.Grid(axes, tensor.shape, (*writer.statements, store))
+
+
 def loop_axes(program: ir.Program) -> list[ir.LoopAxis]:
     indices = [index for grid in program.grids for index in grid.indices]
     indices += [loop.index for grid in program.grids for loop in ir.walk(grid.body) if isinstance(loop, ir.Loop)]

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import product
-from portkit.passes.building import FreshNames, Writer, rewrite
+from portkit.passes.building import FreshNames, Writer, over_every_element, rewrite
 from portkit.passes.dot_tiles import summed_dims
 from portkit.passes.ranges import formula_range
 from portkit.passes.survey import Survey
@@ -82,9 +82,8 @@ def _worth_repacking(survey: Survey, variant: Variant, profile: Profile) -> Iter
 
 
 def _copy(packing: _Packing, copy: ir.Tensor, fresh: FreshNames) -> ir.Grid:
-    source = packing.source
-    axes = tuple(ir.LoopAxis(fresh(f"{source.name}_{dim}")) for dim in range(len(source.shape)))
-    writer = Writer()
-    indices = tuple(writer.positions(axes, dim) for dim in range(len(axes)))
-    tile = writer.let(ir.Load(source, indices), source.dtype, axes)
-    return ir.Grid(axes, source.shape, (*writer.statements, ir.Store(copy, packing.reordered(indices), tile, axes)))
+    def store(writer: Writer, indices: tuple[ir.Value, ...], axes: tuple[ir.Axis, ...]) -> ir.Store:
+        tile = writer.let(ir.Load(packing.source, indices), copy.dtype, axes)
+        return ir.Store(copy, packing.reordered(indices), tile, axes)
+
+    return over_every_element(packing.source, fresh, store)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from portkit.ir import nodes as ir
-from portkit.passes.building import FreshNames, Writer
+from portkit.passes.building import FreshNames, Writer, over_every_element
 
 
 def zero_atomic_outputs(program: ir.Program) -> ir.Program:
@@ -18,10 +18,10 @@ def zero_atomic_outputs(program: ir.Program) -> ir.Program:
 
 
 def _zero_fill(tensor: ir.Tensor, fresh: FreshNames) -> ir.Grid:
-    axes = tuple(ir.LoopAxis(fresh(f"{tensor.name}_{dim}")) for dim in range(len(tensor.shape)))
-    writer = Writer()
-    indices = tuple(writer.positions(axes, dim) for dim in range(len(axes)))
-    zero = writer.host(0, tensor.dtype.compute)
-    if tensor.dtype != zero.dtype:
-        zero = writer.let(ir.Cast(zero), tensor.dtype)
-    return ir.Grid(axes, tensor.shape, (*writer.statements, ir.Store(tensor, indices, zero, axes)))
+    def store(writer: Writer, indices: tuple[ir.Value, ...], axes: tuple[ir.Axis, ...]) -> ir.Store:
+        zero = writer.host(0, tensor.dtype.compute)
+        if tensor.dtype != zero.dtype:
+            zero = writer.let(ir.Cast(zero), tensor.dtype)
+        return ir.Store(tensor, indices, zero, axes)
+
+    return over_every_element(tensor, fresh, store)

@@ -11,6 +11,7 @@ from typing import Literal
 import jinja2
 
 from portkit.errors import InputError
+from portkit.templating import template_environment
 from portkit.workflows import jobs
 from portkit.workflows.settings import Settings
 
@@ -56,15 +57,7 @@ def _sealed(body: str) -> str:
 @functools.cache
 def _templates() -> jinja2.Environment:
     # GitHub's own expressions have the usual braces.
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("portkit.templates", "workflows"),
-        undefined=jinja2.StrictUndefined,
-        variable_start_string="<<",
-        variable_end_string=">>",
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = template_environment("workflows", variable_start_string="<<", variable_end_string=">>")
     # JSON is YAML, whatever a string holds.
     environment.filters["yaml"] = functools.partial(json.dumps, ensure_ascii=False)
     environment.filters["variable"] = lambda name: re.sub(r"\W", "_", name).upper()
