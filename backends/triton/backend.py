@@ -94,6 +94,12 @@ class _Interpreted:
     def __init__(self, program: ir.Program, source: str) -> None:
         self._program, self._source = program, source
 
+    @functools.cached_property
+    def interpreted_code(self) -> str:
+        """Leaves out the docstring, which names the profile, and the options that only the compiler reads."""
+        code = self._source.split('"""', 2)[-1]
+        return re.sub(r"\bnum_(warps|stages)=\d+", "", code)
+
     def prepare(self, geometries: Sequence[Geometry], sizes: Mapping[str, int | float]) -> Runner:
         return functools.partial(self._run, geometries)
 

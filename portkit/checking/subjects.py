@@ -13,6 +13,7 @@ from portkit.backends.protocol import Executable, Job, Place, backend
 from portkit.backends.toolchains.survey import survey
 from portkit.calls.arrays import HOST
 from portkit.checking.buffers import Buffer
+from portkit.checking.repeats import Interpreted, Repeats
 from portkit.errors import ToolchainError, UnsupportedError
 from portkit.evidence import Evidence
 from portkit.ir.operations import Array
@@ -52,6 +53,7 @@ class InterpreterSubject:
 class TargetSubject:
     def __init__(self, target: str) -> None:
         self._target = target
+        self._kernel, self._repeats = "", Repeats()
 
     def open(self, profile: Profile | None) -> Profile:
         status = survey(self._target)
@@ -70,6 +72,8 @@ class TargetSubject:
         if not self._can_run:
             backend(self._target).compile(job)
             return Evidence.COMPILED
+        if job.program.name != self._kernel:
+            self._kernel, self._repeats = job.program.name, Repeats()
         self._executable: Executable = backend(self._target).load(job, self._place)
         if self._target == "triton" and self._executable.evidence == Evidence.CPU:
             # Triton's interpreter takes code that its compiler refuses. Some vendors' compilers are not here.
@@ -80,6 +84,12 @@ class TargetSubject:
     def run(self, buffers: Sequence[Buffer], values: Mapping[str, int | float]) -> list[Array] | None:
         if self._place != HOST and any(stride < 0 for buffer in buffers for stride in buffer.geometry.strides):
             return None
+        if isinstance(self._executable, Interpreted):
+            code = self._executable.interpreted_code
+            return self._repeats.memories(code, buffers, values, lambda: self._run(buffers, values))
+        return self._run(buffers, values)
+
+    def _run(self, buffers: Sequence[Buffer], values: Mapping[str, int | float]) -> list[Array]:
         runner = self._executable.prepare([buffer.geometry for buffer in buffers], values)
         if self._place == HOST:
             copies = [buffer.holding(buffer.memory) for buffer in buffers]
