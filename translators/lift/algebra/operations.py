@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from portkit.calls.arrays import numpy_dtype
-from portkit.ir.dtypes import DType, boolean, i32, u32
+from portkit.ir.dtypes import DType, boolean, i16, i32, u32
 from portkit.ir.operations import OPERATIONS
 from portkit.translators.lift.algebra import indices
 from portkit.translators.lift.algebra.logic import all_of, any_of, at_least_zero, conjuncts, is_zero, negate
 from portkit.translators.lift.algebra.terms import (
     INDEX,
     TRUE,
+    U16,
     ZERO,
     Binding,
     Term,
@@ -24,7 +25,7 @@ from portkit.translators.lift.algebra.terms import (
 _FOLDED = {name: operation.meaning for name, operation in OPERATIONS.items()}
 _FOLDED |= {name: getattr(np, name) for name in ("fmax", "fmin", "trunc", "rint", "fmod", "copysign", "cbrt", "hypot")}
 _FOLDED |= {name: getattr(np, name) for name in ("expm1", "log1p", "cosh", "sinh", "tan")}
-_FOLDED |= {"atan2": np.arctan2, "round": lambda x: np.trunc(x + np.copysign(0.5, x))}
+_FOLDED |= {"atan2": np.arctan2, "erfc": math.erfc, "round": lambda x: np.trunc(x + np.copysign(0.5, x))}
 COMPARISONS = ("lt", "le", "eq", "ne")
 _EXTREMES = ("min", "max", "fmin", "fmax")
 
@@ -301,6 +302,12 @@ def view(term: Term, dtype: DType) -> Term:
     """The same bits as another type of that width."""
     if term.dtype == dtype or not (term.dtype.is_float or dtype.is_float):
         return cast(term, dtype)
+    if U16 in (term.dtype, dtype):  # Specs lack it.
+        return cast(view(term, i16), dtype) if dtype == U16 else view(cast(term, i16), dtype)
+    if term.op == "view":
+        return view(term.args[0], dtype)
+    if term.op == "unset":
+        return make("unset", dtype)
     if term.is_const:
         return const(np.array(term.data, numpy_dtype(term.dtype)).view(numpy_dtype(dtype)).item(), dtype)
     return make("view", dtype, (term,))

@@ -76,7 +76,7 @@ class Binding:
 
 @dataclass(eq=False)
 class Buffer:
-    """Global memory behind one pointer. Its dtype is that of the first access."""
+    """Global memory behind one pointer. Its dtype is that of the first access, unless that is wider than declared."""
 
     name: str
     # What the elements of one item of the declared type are called, such as _x and _y for a float2.
@@ -84,6 +84,8 @@ class Buffer:
     dtype: DType | None = None
     # The size of a __constant__ or __device__ variable. None for a parameter.
     symbol_bytes: int | None = None
+    # What it is declared to hold. A wider access reaches several of those.
+    declared: DType | None = None
 
     @property
     def lanes(self) -> int:

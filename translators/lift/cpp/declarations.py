@@ -98,6 +98,27 @@ class Index:
             if each.owner == "" and any(self._words[i] == "template" for i in unit.outline.head(each.body.start - 1))
         }
 
+    @cached_property
+    def usings(self) -> list[tuple[list[str], Declared | None]]:
+        """The words after each `using`, and the declaration that it is or stands in."""
+        found = ((token, self.holding(token)) for token in self._source.find({"using"}))
+        ends = self._source.find({";"})
+        return [
+            (self._words[token + 1 : ends[after]], holder)
+            for token, holder in found
+            if (after := bisect_right(ends, token + 1)) < len(ends)
+        ]
+
+    @cached_property
+    def aliases(self) -> dict[str, tuple[str, ...]]:
+        """What each `namespace a = b::c` names."""
+        words = self._words
+        return {
+            words[token + 1]: tuple(filter(is_name, words[token + 3 : words.index(";", token)]))
+            for token in self._source.find({"namespace"})
+            if words[token + 2] == "="
+        }
+
     def parser(self, position: int) -> Parser:
         return Parser(self.unit.outline, position, self.types, self._templates)
 
@@ -121,16 +142,17 @@ class Index:
             if words[token] == ":" and head in (["public"], ["private"], ["protected"]):
                 start = token + 1
             elif words[token] == "{" and ("namespace" in head[:2] or head == ["extern", '""']):
-                inner = namespaces if head[0] == "extern" else (*namespaces, "".join(head[1:]))
-                yield from self.split(source.inside(token), inner)
+                # What an inline namespace declares is found as if it stood outside.
+                names = () if head[0] in ("extern", "inline") else "".join(head[1:]).split("::")
+                yield from self.split(source.inside(token), (*namespaces, *names))
                 start = source.partner[token] + 1
             elif words[token] == ";" or token in self._functions:
                 end = max(source.partner[token], token) + 1
                 if token > start:
-                    yield self._describe(range(start, end), namespaces, owner)
+                    yield self.describe(range(start, end), namespaces, owner)
                 start = end
 
-    def _describe(self, tokens: range, namespaces: tuple[str, ...], owner: Declared | None) -> Declared:
+    def describe(self, tokens: range, namespaces: tuple[str, ...], owner: Declared | None) -> Declared:
         source, words, start = self._source, self._words, tokens.start
         if words[start : start + 2] == ["template", "<"]:
             start = source.after_template(start + 1)

@@ -97,7 +97,9 @@ def excerpt(index: Index, kernels: Iterable[Declared], words: Iterable[str] = ()
         for name in sorted(spaces)
         if name and any(unit.words[each.tokens.stop - 2] == name for each in usings)
     ]
-    for declared in sorted([*found, *usings], key=lambda each: each.tokens.start):
+    members = {(each.namespaces[-1], "::", name) for each in found if each.namespaces for name in each.names}
+    usings += [each for used, each in index.usings if each and each.kind == "other" and tuple(used[-3:]) in members]
+    for declared in sorted({*found, *usings}, key=lambda each: each.tokens.start):
         text, last = "", None
         for token in declared.tokens:
             source, written = unit.origin(token)

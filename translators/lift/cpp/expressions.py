@@ -121,8 +121,7 @@ class ExpressionParser(ABC):
         return self.declared.get(word, word in self._types)
 
     def name(self) -> Name:
-        self.accept("::")
-        found = None
+        found = Name(self.position, "") if self.accept("::") else None
         while True:
             self.accept("template")
             token, word, arguments = self.position, self.word, None

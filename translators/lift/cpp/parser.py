@@ -3,7 +3,7 @@
 from collections.abc import Container
 from dataclasses import replace
 
-from portkit.translators.lift.cpp import syntax
+from portkit.translators.lift.cpp import sugar, syntax
 from portkit.translators.lift.cpp.expressions import ATTRIBUTES, QUALIFIERS, ExpressionParser
 from portkit.translators.lift.cpp.syntax import Block, Node, TypeName, Variable
 from portkit.translators.lift.refusal import Refusal, unsupported
@@ -201,15 +201,39 @@ class Parser(ExpressionParser):
             body = self.statement()
             self.expect("while")
             return syntax.Loop(token, self._up_to(";"), None, body, tests_first=False)
+        header = self.source.inside(self.position)
         self.expect("(")
+        if all(self.words[each] != ";" for each in header):
+            variable = self._declarator(self.base_type())
+            self.expect(":")
+            return sugar.loop_over(variable, self._up_to(")") or variable, self.statement())
         start = self.simple_statement()
         return Block(token, (start, syntax.Loop(token, self._up_to(";"), self._up_to(")"), self.statement())))
 
     def simple_statement(self) -> Node:
-        token = self.position
+        token, ahead = self.position, self.words[self.position : self.position + 4]
+        if self.word in ("struct", "union") and "{" in ahead[1:3]:
+            return self._local_class()
+        if [word for word in ahead if word not in ("const", "&", "&&")][:2] == ["auto", "["]:
+            return self._bindings()
         if self.at_declaration():
             return Block(token, self.variables(), has_scope=False)
         return self._up_to(";") or Block(token, ())
+
+    def _local_class(self) -> Node:
+        token, head = self.position, self.class_head()
+        defined = syntax.LocalClass(token, head.name or f"class {token}", head.body.stop)
+        self.declared[defined.name], self.position = True, defined.closing + 1
+        kind = TypeName(token, syntax.Name(token, defined.name))
+        return Block(token, (defined, *self.listed(";", lambda: self._initialised(kind))), has_scope=False)
+
+    def _bindings(self) -> Node:
+        kind = self.decorated(self.base_type())
+        self.expect("[")
+        names = self.listed("]", self.take)
+        self.declared |= dict.fromkeys(names, False)
+        self.expect("=")
+        return sugar.bindings(kind, names, self._up_to(";"))
 
     def at_declaration(self) -> bool:
         if self.word in QUALIFIERS or self.word in ("using", "decltype"):

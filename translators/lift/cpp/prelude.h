@@ -1,4 +1,5 @@
-// What CUDA's headers declare, said in the C++ that the lifter reads. execution/builtins.py has the rest.
+// What CUDA's headers declare, said in the C++ that the lifter reads. The headers beside it have the mathematics,
+// and execution/builtins.py has the rest.
 
 #define __CUDACC__ 1
 #define __NVCC__ 1
@@ -46,8 +47,24 @@
 #define M_PI_4 0.78539816339744830962
 #define M_1_PI 0.31830988618379067154
 #define M_LN10 2.30258509299404568402
+#define M_LOG10E 0.43429448190325182765
+#define INT8_MAX 127
+#define INT8_MIN (-128)
+#define SCHAR_MAX INT8_MAX
+#define SCHAR_MIN INT8_MIN
 #define UINT8_MAX 255
-#define UCHAR_MAX 255
+#define UCHAR_MAX UINT8_MAX
+#define INT16_MAX 32767
+#define INT16_MIN (-32768)
+#define SHRT_MAX INT16_MAX
+#define SHRT_MIN INT16_MIN
+#define UINT16_MAX 65535
+#define USHRT_MAX UINT16_MAX
+#define INT64_MIN (-INT64_MAX - 1)
+#define LLONG_MIN INT64_MIN
+#define LONG_MAX INT64_MAX
+#define LONG_MIN INT64_MIN
+#define HUGE_VAL CUDART_INF
 #define CUDART_INF ((double)INFINITY)
 #define CUDART_PI M_PI
 #define CUDART_PI_F 3.141592654f
@@ -75,8 +92,11 @@ constexpr int warpSize = 32;
 PORTKIT_VECTORS(char, signed char)
 PORTKIT_VECTORS(uchar, unsigned char)
 PORTKIT_VECTORS(short, short)
+PORTKIT_VECTORS(ushort, unsigned short)
 PORTKIT_VECTORS(int, int)
 PORTKIT_VECTORS(uint, unsigned)
+PORTKIT_VECTORS(long, long)
+PORTKIT_VECTORS(longlong, long)
 PORTKIT_VECTORS(float, float)
 PORTKIT_VECTORS(double, double)
 
@@ -84,116 +104,17 @@ struct dim3 {
   unsigned x, y, z;
   dim3(unsigned a = 1, unsigned b = 1, unsigned c = 1) : x(a), y(b), z(c) {}
 };
-typedef float2 cuComplex, cuFloatComplex, cufftComplex;
-typedef double2 cuDoubleComplex;
 
-#define PORTKIT_PAIR_OPERATOR(P, op, name) \
-  P operator op(P a, P b) { return {a.x op b.x, a.y op b.y}; } \
-  P name(P a, P b) { return a op b; }
-#define PORTKIT_NARROW(T, P, name) \
-  struct __align__(4) P { T x, y; }; \
-  typedef P name##2; \
-  P make_##name##2(T x, T y) { return {x, y}; } \
-  T __float2##name(float x) { return x; } \
-  T __float2##name##_rn(float x) { return x; } \
-  P __float2##name##2_rn(float x) { return {x, x}; } \
-  P __floats2##name##2_rn(float x, float y) { return {x, y}; } \
-  P __float22##name##2_rn(float2 a) { return {a.x, a.y}; } \
-  float __##name##2float(T x) { return x; } \
-  float2 __##name##22float2(P a) { return {a.x, a.y}; } \
-  float __low2float(P a) { return a.x; } \
-  float __high2float(P a) { return a.y; } \
-  T __hadd(T a, T b) { return a + b; } \
-  T __hsub(T a, T b) { return a - b; } \
-  T __hmul(T a, T b) { return a * b; } \
-  T __hdiv(T a, T b) { return a / b; } \
-  T __habs(T a) { return fabsf(a); } \
-  T hexp(T a) { return expf(a); } \
-  T hlog(T a) { return logf(a); } \
-  T hsqrt(T a) { return sqrtf(a); } \
-  T hrsqrt(T a) { return rsqrtf(a); } \
-  bool __hgt(T a, T b) { return a > b; } \
-  bool __hge(T a, T b) { return a >= b; } \
-  bool __hlt(T a, T b) { return a < b; } \
-  bool __hle(T a, T b) { return a <= b; } \
-  bool __heq(T a, T b) { return a == b; } \
-  T __low2##name(P a) { return a.x; } \
-  T __high2##name(P a) { return a.y; } \
-  P __halves2##name##2(T x, T y) { return {x, y}; } \
-  P __##name##2##name##2(T x) { return {x, x}; } \
-  P __hmax2(P a, P b) { return {fmaxf(a.x, b.x), fmaxf(a.y, b.y)}; } \
-  T __hneg(T a) { return -a; } \
-  T __hmax(T a, T b) { return fmaxf(a, b); } \
-  T __hmin(T a, T b) { return fminf(a, b); } \
-  T __hfma(T a, T b, T c) { return (float)a * (float)b + (float)c; } \
-  P __hfma2(P a, P b, P c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; } \
-  PORTKIT_PAIR_OPERATOR(P, +, __hadd2) \
-  PORTKIT_PAIR_OPERATOR(P, -, __hsub2) \
-  PORTKIT_PAIR_OPERATOR(P, *, __hmul2)
-PORTKIT_NARROW(__half, __half2, half)
-PORTKIT_NARROW(__nv_bfloat16, __nv_bfloat162, bfloat16)
-
-// The functions that specs lack, from those that they have. These are called when no overload of the author's fits.
-template <class T> T portkit_nearbyint(T x) { return rint(x); }
-template <class T> T portkit_exp10(T x) { return pow(T(10), x); }
-template <class T> T portkit_log10(T x) { return log2(x) * T(0.30102999566398119521); }
-template <class T> T portkit_fma(T a, T b, T c) { return a * b + c; }
-template <class T> T portkit_fdivide(T a, T b) { return a / b; }
-template <class T> T portkit_fdim(T a, T b) { return a <= b ? T(0) : a - b; }
-template <class T> T portkit_saturate(T x) { return fmin(fmax(x, T(0)), T(1)); }
-template <class T> T portkit_atan(T x) { return atan2(x, T(1)); }
-template <class T> T portkit_asin(T x) { return atan2(x, sqrt((1 - x) * (1 + x))); }
-template <class T> T portkit_acos(T x) { return atan2(sqrt((1 - x) * (1 + x)), x); }
-template <class T> T portkit_atanh(T x) { return (log1p(x) - log1p(-x)) / 2; }
-template <class T> T portkit_sinpi(T x) { return sin(T(M_PI) * fmod(x, T(2))); }
-template <class T> T portkit_cospi(T x) { return cos(T(M_PI) * fmod(x, T(2))); }
-template <class T> bool signbit(T x) { return x < 0 || 1 / x < 0; }
-template <class T> T clamp(T x, T low, T high) { return x < low ? low : high < x ? high : x; }
-template <class T> bool isnan(T x) { return x != x; }
-template <class T> bool isinf(T x) { return fabs(x) == INFINITY; }
-template <class T> bool isfinite(T x) { return fabs(x) < INFINITY; }
-template <class T> void sincos(T x, T* s, T* c) { *s = sin(x); *c = cos(x); }
-void sincosf(float x, float* s, float* c) { sincos(x, s, c); }
-void __sincosf(float x, float* s, float* c) { sincos(x, s, c); }
-float __frcp_rn(float x) { return 1 / x; }
-float __fsqrt_rn(float x) { return sqrtf(x); }
-float __fadd_rn(float a, float b) { return a + b; }
-float __fsub_rn(float a, float b) { return a - b; }
-float __fmul_rn(float a, float b) { return a * b; }
-float __fdiv_rn(float a, float b) { return a / b; }
-float __fmaf_rn(float a, float b, float c) { return a * b + c; }
-float __int2float_rn(int x) { return x; }
-int __float2int_rz(float x) { return x; }
-int __float2int_rn(float x) { return rintf(x); }
-int __float2int_rd(float x) { return floorf(x); }
-int __float2int_ru(float x) { return ceilf(x); }
-unsigned __float2uint_rz(float x) { return x; }
-unsigned __float2uint_rn(float x) { return rintf(x); }
-float __uint2float_rn(unsigned x) { return x; }
-float __double2float_rn(double x) { return x; }
-float __frsqrt_rn(float x) { return rsqrtf(x); }
-long lrintf(float x) { return rintf(x); }
-long lroundf(float x) { return roundf(x); }
-float __int_as_float(int x) { return *(float*)&x; }
-float __uint_as_float(unsigned x) { return *(float*)&x; }
-int __float_as_int(float x) { return *(int*)&x; }
-unsigned __float_as_uint(float x) { return *(unsigned*)&x; }
-unsigned __umulhi(unsigned a, unsigned b) { return (a * (long)(b >> 16) + (a * (long)(b & 0xffff) >> 16)) >> 16; }
-int __popc(unsigned x) {
-  x -= (x >> 1) & 0x55555555u;
-  x = (x & 0x33333333u) + ((x >> 2) & 0x33333333u);
-  return (((x + (x >> 4)) & 0x0f0f0f0fu) * 0x01010101u) >> 24;
-}
-int __clz(unsigned x) {
-  x |= x >> 1, x |= x >> 2, x |= x >> 4, x |= x >> 8, x |= x >> 16;
-  return 32 - __popc(x);
-}
-int __ffs(unsigned x) { return x ? __popc(x ^ (x - 1)) : 0; }
 template <class T> T __ldg(const T* p) { return *p; }
 template <class T> T __ldca(const T* p) { return *p; }
 template <class T> T __ldcg(const T* p) { return *p; }
 template <class T> T __ldcs(const T* p) { return *p; }
+template <class T> T __ldlu(const T* p) { return *p; }
 template <class T> void __stcs(T* p, T x) { *p = x; }
+template <class T> void __stcg(T* p, T x) { *p = x; }
+template <class T> void __stwb(T* p, T x) { *p = x; }
+template <class T> void __stwt(T* p, T x) { *p = x; }
+template <class T> void swap(T& a, T& b) { T kept = a; a = b; b = kept; }
 template <class T, class U> T atomicSub(T* p, U x) { return atomicAdd(p, -(T)x); }
 
 template <class T> T __shfl_sync(unsigned, T x, int lane, int width = 32) {

@@ -15,7 +15,7 @@ class Literal(Node):
 
 @dataclass(frozen=True)
 class Name(Node):
-    """`owner::word<arguments>`"""
+    """`owner::word<arguments>`. In `::word`, the owner has no word."""
 
     word: str
     arguments: tuple[Node, ...] | None = None
@@ -103,6 +103,14 @@ class Variable(Node):
 class Block(Node):
     statements: tuple[Node, ...]
     has_scope: bool = True
+
+
+@dataclass(frozen=True)
+class LocalClass(Node):
+    """A struct or a union that a function defines. Its token is the keyword."""
+
+    name: str
+    closing: int
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,8 @@ UNDECIDED = "@"
 
 @functools.cache
 def _prelude() -> Source:
-    text = importlib.resources.files(__package__).joinpath("prelude.h").read_text(encoding="utf-8")
+    folder, names = importlib.resources.files(__package__), ("prelude.h", "mathematics.h", "narrow_floats.h")
+    text = "".join(folder.joinpath(name).read_text(encoding="utf-8") for name in names)
     return Source(text, Path("<portkit's CUDA>"))
 
 

@@ -12,20 +12,34 @@ from portkit.translators.lift.algebra.operations import cast, where
 from portkit.translators.lift.algebra.terms import Term, const, undefined
 from portkit.translators.lift.execution import numbers, places
 from portkit.translators.lift.execution.machine import Machine
-from portkit.translators.lift.execution.values import Items, Number, Overloads, Pointer, Record, Value
+from portkit.translators.lift.execution.values import (
+    ArrayType,
+    Items,
+    Number,
+    Overloads,
+    Place,
+    Pointer,
+    Record,
+    Value,
+    size_of,
+)
 from portkit.translators.lift.refusal import Refusal, unsupported
 
 Caller = Callable[[Machine, Overloads, Sequence[Value]], Value]
 
 _IN_SPECS = "exp|exp2|log|log2|sqrt|rsqrt|tanh|erf|sin|cos|floor|ceil|pow|fabs|fmin|fmax"
-_IN_HELPERS = "trunc|round|rint|tan|cosh|sinh|expm1|log1p|cbrt|copysign|hypot|fmod|atan2"
-_IN_PRELUDE = "nearbyint|exp10|log10|fma|fdivide|fdim|saturate|atan|asin|acos|atanh|sinpi|cospi"
+_IN_HELPERS = "trunc|round|rint|tan|cosh|sinh|expm1|log1p|cbrt|copysign|hypot|fmod|atan2|erfc"
+_IN_PRELUDE = (
+    "nearbyint|exp10|log10|fma|fdivide|fdim|saturate|atan|asin|acos|atanh|asinh|acosh|sinpi|cospi|normcdf|rcbrt|rhypot|"
+    "norm3d|rnorm3d|norm4d|rnorm4d|lrint|llrint|lround|llround"
+)
 _BINARY = ("pow", "fmin", "fmax", "copysign", "hypot", "fmod", "atan2")
 _MATH = re.compile(rf"(?:__)?({_IN_SPECS}|{_IN_HELPERS}|{_IN_PRELUDE})(f?)")
 _IGNORED = {"__threadfence", "__threadfence_block", "__builtin_assume", "__builtin_unreachable"}
 _IGNORED |= {"cudaGridDependencySynchronize", "cudaTriggerProgrammaticLaunchCompletion"}
 # These change nothing, so they matter only if their result is used.
 _WITHOUT_MEANING = {"__ballot_sync": u32, "__activemask": u32, "__any_sync": i32, "__all_sync": i32, "clock": i64}
+_MOST_COPIED = 256
 _HELP = {
     "atomic": "specs have pk.atomic_add, and no other atomic operation",
     "tex": "specs read tensors, not textures or surfaces",
@@ -119,10 +133,24 @@ def _warp_barrier(machine: Machine, arguments: Sequence[Value]) -> Value:
 def _atomic_add(machine: Machine, arguments: Sequence[Value]) -> Value:
     address = arguments[0]
     if not isinstance(address, Pointer) or not isinstance(dtype := address.type.to, DType):
-        raise unsupported("an atomic addition of vectors")
+        raise unsupported("an atomic addition to this type")
     places.store(machine, address, numbers.convert(_numbers(arguments[1:])[0], dtype), is_atomic=True)
     message = "what this atomic addition returns depends on the order of the threads"
     return Number(undefined(dtype, Refusal("atomic", message, "pk.atomic_add returns nothing", machine.token)), dtype)
+
+
+def _copy(machine: Machine, arguments: Sequence[Value]) -> Value:
+    match arguments:
+        case [Pointer() as target, Pointer() as source, Number() as count] if count.term.is_const:
+            size, units = count.term.data, [each.type.to for each in (source, target) if size_of(each.type.to) > 1]
+            if units and 0 < size <= _MOST_COPIED and all(size % size_of(unit) == 0 for unit in units):
+                given, wanted = (ArrayType(unit, size // size_of(unit)) for unit in (units[0], units[-1]))
+                value = places.whole(machine, Place(places.part_of(source, given, 0)))
+                between = places.allocate(machine, "", given, value).address
+                value = places.whole(machine, Place(places.part_of(between, wanted, 0)))
+                places.write(machine, Place(places.part_of(target, wanted, 0)), value)
+                return target
+    raise unsupported(f"a `memcpy` of anything but whole elements, at most {_MOST_COPIED} bytes and a constant count,")
 
 
 def _from_thread(machine: Machine, arguments: Sequence[Value]) -> Value:
@@ -153,6 +181,7 @@ _RULES: dict[str, Callable[[Machine, Sequence[Value]], Value]] = {
     "__mul24": functools.partial(_multiply_24, i32),
     "__umul24": functools.partial(_multiply_24, u32),
     "__builtin_expect": lambda machine, arguments: arguments[0],
+    **dict.fromkeys(("memcpy", "__builtin_memcpy"), _copy),
     "__syncthreads": _barrier,
     "__syncwarp": _warp_barrier,
     "__portkit_within": _within,

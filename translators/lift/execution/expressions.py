@@ -11,6 +11,7 @@ from portkit.translators.lift.cpp.syntax import Node
 from portkit.translators.lift.execution import builtins, calls, names, numbers, places
 from portkit.translators.lift.execution.machine import Machine
 from portkit.translators.lift.execution.values import (
+    ArrayType,
     Entity,
     Items,
     Number,
@@ -116,6 +117,10 @@ def _unary(machine: Machine, node: syntax.Unary) -> Entity:
     if operator == "!":
         return Number(negate(truth(machine, node.operand)), boolean)
     operand = value_of(machine, node.operand)
+    if operator == "length":
+        if not isinstance(operand.type, ArrayType):
+            raise unsupported("a loop over anything but an array")
+        return numbers.number(operand.type.length)
     if operator == "&" and isinstance(operand, Place | Overloads):
         return operand.address if isinstance(operand, Place) else operand
     if overloaded := calls.call_operator(machine, operator, [operand]):
@@ -192,6 +197,7 @@ def _member(machine: Machine, node: syntax.Member) -> Entity:
     if isinstance(owner, Record):
         owner = places.allocate(machine, "", owner.type, owner)
     if isinstance(owner, Place) and isinstance(owner.type, Struct):
+        word = dict(enumerate(owner.type.fields)).get(int(word), word) if word.isdigit() else word
         arguments = tuple(names.template_argument(machine, each) for each in node.name.arguments or ())
         if found := names.member(machine, owner.type, owner, word, arguments):
             return found

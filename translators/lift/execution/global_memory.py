@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from portkit.ir.dtypes import DTYPES, DType, i64
+from portkit.ir.dtypes import DTYPES, DType, i16, i64
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.effects import Effect, Store
 from portkit.translators.lift.algebra.logic import all_of, any_of, conjuncts, is_zero
 from portkit.translators.lift.algebra.operations import where
-from portkit.translators.lift.algebra.terms import FALSE, TRUE, U64, Buffer, Read, Term, const, make
+from portkit.translators.lift.algebra.terms import FALSE, TRUE, U16, U64, Buffer, Read, Term, const, make
 from portkit.translators.lift.refusal import Refusal
 
 
@@ -85,7 +85,7 @@ class GlobalMemory:
         return None
 
     def _element(self, buffer: Buffer, offset: Term, dtype: DType) -> tuple[Term, DType]:
-        held = buffer.dtype = buffer.dtype or (i64 if dtype == U64 else dtype)
+        held = buffer.dtype = buffer.dtype or {U16: i16, U64: i64}.get(dtype, dtype)
         if held.bytes != dtype.bytes:
             raise _mixed(buffer, held, dtype)
         if held not in DTYPES.values():

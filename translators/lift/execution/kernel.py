@@ -18,6 +18,7 @@ from portkit.translators.lift.execution.values import (
     Pointer,
     PointerType,
     Scope,
+    element_of,
     leaves,
     size_of,
     spell,
@@ -104,7 +105,8 @@ def enter(machine: Machine, instance: Instance) -> tuple[Parameter, ...]:
 
 def unknown_value(kind: DType | PointerType, name: str) -> Number | Pointer:
     if isinstance(kind, PointerType):
-        return Pointer(Buffer(name, tuple(field for _, _, field in leaves(kind.to))), ZERO, kind)
+        fields = tuple(field for _, _, field in leaves(kind.to))
+        return Pointer(Buffer(name, fields, declared=element_of(kind.to)), ZERO, kind)
     term = symbol("param", INDEX if kind.is_integer else kind, name)
     term.data = kind
     if kind.is_integer:

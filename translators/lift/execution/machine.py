@@ -83,6 +83,8 @@ class Machine(ABC):
         self.assumptions: dict[str, None] = {}
         # So that the variables of one loop share it.
         self.folds: dict[tuple[Term, ...], Term] = {}
+        # The narrow numbers that a wide one was put together from, by that one, its size and theirs.
+        self.carried: dict[tuple[Term, int, int], tuple[Number, ...]] = {}
         self.token = self.depth = self._steps = 0
         # How deep in calls each term got its name. This also keeps the named terms alive.
         self.namers: dict[Term, int] = {}

@@ -31,6 +31,7 @@ from portkit.translators.lift.execution.values import (
     size_of,
     spell,
 )
+from portkit.translators.lift.execution.visibility import visible
 from portkit.translators.lift.refusal import Refusal, unsupported
 
 Bindings = dict[str, Entity]
@@ -43,11 +44,13 @@ def look_up(machine: Machine, name: Name) -> Entity:
     owner = look_up(machine, name.owner) if name.owner and _may_be_class(machine, name.owner) else None
     if isinstance(owner, Struct):
         return member(machine, owner, None, word, arguments) or _missing(word)
+    if name.owner and not name.owner.word and (launch := _launch_variable(machine, word)):
+        return launch
     if not name.owner:
         found = scope.find(word) or (scope.owner and member(machine, scope.owner, scope.this, word, arguments))
         if found := found or machine.unknown_name(word) or _launch_variable(machine, word):
             return replace(found, arguments=arguments) if isinstance(found, Overloads) and arguments else found
-    candidates = _visible(machine, name)
+    candidates = visible(machine, name)
     if all(each.kind == "function" for each in candidates):
         return Overloads(word, tuple(candidates), arguments)
     candidates = [each for each in candidates if each.kind != "function"]
@@ -66,23 +69,6 @@ def _missing(word: str) -> Entity:
 
 def _may_be_class(machine: Machine, name: Name) -> bool:
     return name.word in machine.index.types or isinstance(machine.scope.find(name.word), Struct)
-
-
-def _visible(machine: Machine, name: Name) -> list[Declared]:
-    found = [each for each in machine.index.by_name.get(name.word, ()) if each.kind not in ("prototype", "other")]
-    found = [each for each in found if not (each.kind == "variable" and each.has("extern") and len(found) > 1)]
-    ours, theirs = [each for each in found if each.is_builtin], [each for each in found if not each.is_builtin]
-    if name.owner:
-        word = name.owner.word
-        named = [each for each in theirs if word in each.namespaces or (each.kind == "enum" and word in each.names)]
-        return named or ours or [each for each in theirs if each.namespaces]
-    here = machine.scope.namespaces
-    for depth in range(len(here), -1, -1):
-        if near := [
-            each for each in theirs if tuple(filter(None, each.namespaces)) == tuple(filter(None, here[:depth]))
-        ]:
-            return near + ours
-    return found
 
 
 def _launch_variable(machine: Machine, word: str) -> Record | None:
@@ -181,6 +167,14 @@ def _class(machine: Machine, word: str, candidates: Sequence[Declared], argument
         except Refusal:
             del machine.globals[key]
             raise
+    return found
+
+
+def local_class(machine: Machine, node: syntax.LocalClass) -> Struct:
+    declared = machine.index.describe(range(node.token, node.closing + 1), machine.scope.namespaces, None)
+    found = Struct(node.name, replace(declared, names=(node.name,)), (), machine.scope.inner())
+    found.scope.owner = found
+    _lay_out(machine, found)
     return found
 
 

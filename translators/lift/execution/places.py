@@ -7,7 +7,7 @@ from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.logic import is_zero, negate
 from portkit.translators.lift.algebra.operations import cast
 from portkit.translators.lift.algebra.terms import INDEX, ZERO, Buffer, Term, make, symbol
-from portkit.translators.lift.execution import numbers
+from portkit.translators.lift.execution import numbers, punning
 from portkit.translators.lift.execution.machine import Cell, Machine, Touch, select_leaf
 from portkit.translators.lift.execution.shared import Access
 from portkit.translators.lift.execution.values import (
@@ -94,6 +94,10 @@ def _load(machine: Machine, address: Pointer) -> Number | Pointer:
         found = machine.branch(space.condition, *(lambda arm=arm: _load(machine, arm) for arm in arms))
         assert isinstance(found, Number | Pointer)
         return found
+    if isinstance(kind, DType) and (parts := _narrower(address)):
+        return punning.joined(machine, [_number(_load(machine, part)) for part in parts], kind)
+    if isinstance(kind, DType) and (within := _within_wider(address)):
+        return punning.pieces(machine, _number(_load(machine, within[0])), kind)[within[1]]
     if kept := machine.promoted.get((space, address.offset)):
         return _load(machine, replace(kept.address, type=address.type))
     if isinstance(space, Local):
@@ -121,6 +125,13 @@ def store(machine: Machine, address: Pointer, value: Number | Pointer, is_atomic
             return Items()
 
         machine.branch(space.condition, lambda: run(True), lambda: run(False))
+    elif not is_atomic and (parts := _narrower(address)):
+        for part, piece in zip(parts, punning.pieces(machine, _number(value), _plain(parts[0])), strict=True):
+            store(machine, part, piece)
+    elif not is_atomic and (within := _within_wider(address)):
+        pieces = punning.pieces(machine, _number(_load(machine, within[0])), _plain(address))
+        pieces[within[1]] = _number(value)
+        store(machine, within[0], punning.joined(machine, pieces, _plain(within[0])))
     elif kept := machine.promoted.get((space, address.offset)):
         store(machine, replace(kept.address, type=address.type), value)
     elif isinstance(space, Local):
@@ -148,6 +159,41 @@ def store(machine: Machine, address: Pointer, value: Number | Pointer, is_atomic
         else:
             assert isinstance(space, Buffer)
             machine.memory.store(space, address.offset, term, path, machine.token, is_atomic)
+
+
+def _narrower(address: Pointer) -> list[Pointer]:
+    """The elements that an access covers, if it is wider than they are."""
+    space, kind, element = address.space, address.type.to, None
+    if isinstance(space, Buffer):
+        element = space.dtype or space.declared
+    elif isinstance(space, Shared):
+        element = space.declared
+    elif leaf := _leaf_at(address):
+        element = leaf[0]
+    if not (element and isinstance(kind, DType) and element.bytes < kind.bytes):
+        return []
+    return [part_of(address, element, at) for at in range(0, kind.bytes, element.bytes)]
+
+
+def _within_wider(address: Pointer) -> tuple[Pointer, int] | None:
+    """The number in a variable that an access reaches a part of, and which part."""
+    leaf, size = _leaf_at(address), size_of(address.type.to)
+    if leaf and leaf[0].bytes > size and leaf[1] % size == 0:
+        return part_of(address, leaf[0], -leaf[1]), leaf[1] // size
+    return None
+
+
+def _leaf_at(address: Pointer) -> tuple[DType, int] | None:
+    """The type of the variable's number that a fixed address lies in, and how many bytes into that."""
+    if not isinstance(address.space, Local) or not address.offset.is_const:
+        return None
+    return address.space.numbers_by_byte.get(address.offset.data)
+
+
+def _number(value: Number | Pointer) -> Number:
+    if isinstance(value, Pointer):
+        raise Refusal("pointer", "a pointer is used here as a number")
+    return value
 
 
 def _arm(machine: Machine, address: Pointer, holds: bool) -> Pointer:
@@ -199,5 +245,5 @@ def _reinterpreted(value: Number | Pointer, kind: Type) -> Number | Pointer:
     if isinstance(value, Pointer) and isinstance(kind, PointerType):
         return replace(value, type=kind)
     if isinstance(value, Number) and isinstance(kind, DType) and kind.bytes == value.type.bytes:
-        return value if kind == value.type else numbers.typed(operations.view(cast(value.term, value.type), kind))
+        return punning.viewed(value, kind)
     raise Refusal("type", "a variable is used here as a type of another size")

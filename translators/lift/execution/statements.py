@@ -6,7 +6,16 @@ from portkit.translators.lift.cpp import syntax
 from portkit.translators.lift.cpp.syntax import Node
 from portkit.translators.lift.execution import calls, expressions, loops, names, places
 from portkit.translators.lift.execution.machine import Machine
-from portkit.translators.lift.execution.values import Entity, Items, Place, Pointer, PointerType, Shared, size_of
+from portkit.translators.lift.execution.values import (
+    Entity,
+    Items,
+    Place,
+    Pointer,
+    PointerType,
+    Shared,
+    element_of,
+    size_of,
+)
 from portkit.translators.lift.refusal import NeedsBlock, Refusal, unsupported
 
 
@@ -19,6 +28,8 @@ def execute(machine: Machine, node: Node) -> None:
                         machine.execute(statement)
         case syntax.Variable():
             machine.scope.names[node.name] = _declare(machine, node)
+        case syntax.LocalClass():
+            machine.scope.names[node.name] = names.local_class(machine, node)
         case syntax.If():
             test = expressions.truth(machine, node.test)
             machine.branch(test, lambda: _run(machine, node.if_true), lambda: _run(machine, node.if_false))
@@ -48,7 +59,7 @@ def _declare(machine: Machine, node: syntax.Variable) -> Entity:
     if "__shared__" in qualifiers:
         if not machine.geometry.is_known:
             raise NeedsBlock(tuple(names.constant(machine, each) for each in node.type.lengths[::-1] if each))
-        space = Shared(node.name, 0 if "extern" in qualifiers else size_of(kind))
+        space = Shared(node.name, 0) if "extern" in qualifiers else Shared(node.name, size_of(kind), element_of(kind))
         if "extern" in qualifiers:
             space = machine.dynamic_shared = machine.dynamic_shared or space
         else:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 
-from portkit.ir.dtypes import DType, bf16, boolean, f16, f32, f64, i8, i16, i32, i64, u8, u32
+from portkit.ir.dtypes import DTYPES, DType, bf16, boolean, f16, f32, f64, i8, i16, i32, i64, u8, u32
 from portkit.translators.lift.algebra.terms import U16, U64, Buffer, Term
 from portkit.translators.lift.cpp.declarations import Declared
 from portkit.translators.lift.cpp.syntax import Function
@@ -102,6 +103,14 @@ def leaves(kind: Type, offset: int = 0, name: str = "") -> Iterator[tuple[DType 
             yield from leaves(inner, offset + at, f"{name}_{member}")
 
 
+def element_of(kind: Type) -> DType | None:
+    """The one type of all the numbers in it. None for bytes too, which stand for anything."""
+    while isinstance(kind, ArrayType):
+        kind = kind.of
+    first, *others = {leaf for leaf, _, _ in leaves(kind)} or {u8}
+    return first if isinstance(first, DType) and first in DTYPES.values() and first.bytes > 1 and not others else None
+
+
 @dataclass(eq=False)
 class Local:
     """One of the thread's variables."""
@@ -109,12 +118,19 @@ class Local:
     name: str
     type: Type
 
+    @cached_property
+    def numbers_by_byte(self) -> dict[int, tuple[DType, int]]:
+        """The type of the number that each byte belongs to, and which of its bytes it is."""
+        found = ((leaf, offset) for leaf, offset, _ in leaves(self.type) if isinstance(leaf, DType))
+        return {offset + at: (leaf, at) for leaf, offset in found for at in range(leaf.bytes)}
+
 
 @dataclass(eq=False)
 class Shared:
     name: str
     # In bytes, or 0 if the launch gives it.
     size: int
+    declared: DType | None = None
 
 
 @dataclass(frozen=True)

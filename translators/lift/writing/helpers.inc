@@ -85,6 +85,17 @@ def log1p(x):
 
 
 @pk.inline
+def erfc(x):
+    """1 - erf(x) would lose a small result's digits, so that comes from a continued fraction."""
+    far = pk.minimum(pk.maximum(x, 1.25), 30)
+    base = 2 * far * far + 1
+    tail = base + 160
+    for k in range(40, 0, -1):
+        tail = base + 4 * (k - 1) - 2 * k * (2 * k - 1) / tail
+    return pk.where(x < 1.25, 1 - pk.erf(x), 2 / math.sqrt(math.pi) * far / tail * pk.exp(-far * far))
+
+
+@pk.inline
 def cosh(x):
     return (pk.exp(x) + pk.exp(-x)) / 2
 
