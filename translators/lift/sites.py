@@ -33,6 +33,8 @@ from portkit.translators.lift.refusal import Refusal
 from portkit.translators.source.outline import ASSIGNMENTS
 
 _DEEPEST, _MOST_INSTANCES = 4, 256
+# The instances of a function, by how many calls above the kernel it is.
+_Known = dict[tuple[Declared, int], list[names.Bindings]]
 
 
 @dataclass(frozen=True)
@@ -166,9 +168,9 @@ class _Host(Executor):
         )
 
 
-def find_sites(declared: Declared, depth: int = 0) -> Iterator[Site]:
+def find_sites(declared: Declared, depth: int = 0, known: _Known | None = None) -> Iterator[Site]:
     """Each mention of a function, once for each instance of the function that holds the mention."""
-    index = declared.index
+    index, known = declared.index, {} if known is None else known
     source, name = index.unit.source, declared.names[0]
     for token in source.find({name}, range(index.unit.start, source.code.stop)):
         holder = index.holding(token)
@@ -177,26 +179,27 @@ def find_sites(declared: Declared, depth: int = 0) -> Iterator[Site]:
         is_instantiation = holder.kind == "other" and source.words[holder.tokens.start] == "template"
         if not (is_instantiation or (holder.kind == "function" and token > holder.head_end)):
             continue
-        for bindings in _instances(holder, depth):
+        if (holder, depth) not in known:
+            known[holder, depth] = _instances(holder, depth, known)
+        for bindings in known[holder, depth]:
             try:
                 yield from _site(declared, _Host(holder, bindings, token), token)
             except Refusal:
                 continue
 
 
-def _instances(function: Declared, depth: int) -> list[names.Bindings]:
+def _instances(function: Declared, depth: int, known: _Known) -> list[names.Bindings]:
     """A template that nothing instantiates still has its launches, with some names unknown."""
     try:
         parameters = [each.name for each in function.template] if function.is_template else []
     except Refusal:
         return []
-    found = (
-        {str(site.instance): site.instance for site in find_sites(function, depth + 1)}
-        if parameters and depth < _DEEPEST
-        else {}
-    )
-    instances = list(found.values())[:_MOST_INSTANCES]
-    return [dict(zip(parameters, each.arguments, strict=True)) for each in instances] or [_defaults(function) or {}]
+    found: dict[str, names.Bindings] = {}
+    for site in find_sites(function, depth + 1, known) if parameters and depth < _DEEPEST else ():
+        found[str(site.instance)] = dict(zip(parameters, site.instance.arguments, strict=True))
+        if len(found) == _MOST_INSTANCES:
+            break
+    return list(found.values()) or [_defaults(function) or {}]
 
 
 def _site(declared: Declared, host: _Host, token: int) -> Iterator[Site]:

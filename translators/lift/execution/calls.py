@@ -221,15 +221,18 @@ def construct(machine: Machine, kind: Type, arguments: Sequence[Value]) -> Value
     if len(arguments) == 1 and (arguments[0].type == kind or (isinstance(arguments[0], Items) and not _nests(kind))):
         return convert(machine, arguments[0], kind)
     if isinstance(kind, Struct) and _methods(kind, kind.name).candidates:
-        this = places.allocate(machine, "", kind)
+        this = _with_defaults(machine, kind, None)
         call(machine, _methods(kind, kind.name, this), arguments)
         return places.read(machine, this)
+    if isinstance(kind, Struct) and _starts_itself(kind):
+        return places.read(machine, _with_defaults(machine, kind, arguments))
     if isinstance(kind, ArrayType):
         kind = replace(kind, length=kind.length or len(arguments))
     parts: list[Type] = (
         [kind.of] * kind.length if isinstance(kind, ArrayType) else [each for each, _ in kind.fields.values()]
     )
-    if all(isinstance(each.type, DType) for each in arguments) or len(list(leaves(kind))) == 1:
+    is_flat = all(isinstance(each.type, DType) for each in arguments) or len(list(leaves(kind))) == 1
+    if is_flat and not _starts_itself(kind):
         parts = [leaf for leaf, *_ in leaves(kind)]
     padded = [*arguments, *[Items()] * (len(parts) - len(arguments))]
     values = [convert(machine, *pair) for pair in zip(padded, parts, strict=False)]
@@ -244,8 +247,44 @@ def _nests(kind: Struct | ArrayType) -> bool:
 
 def default_value(machine: Machine, kind: Type) -> Value | None:
     """What a variable with no initialiser starts as."""
-    has_constructor = isinstance(kind, Struct) and _methods(kind, kind.name).candidates
-    return construct(machine, kind, ()) if has_constructor else None
+    if not _starts_itself(kind):
+        return None
+    if isinstance(kind, Struct) and not _methods(kind, kind.name).candidates:
+        return places.read(machine, _with_defaults(machine, kind, None))
+    return construct(machine, kind, ())
+
+
+def _starts_itself(kind: Type) -> bool:
+    """By a constructor or a field's default, its own or those of a part."""
+    if not isinstance(kind, Struct):
+        return isinstance(kind, ArrayType) and _starts_itself(kind.of)
+    has_own = kind.defaults or _methods(kind, kind.name).candidates
+    return bool(has_own) or any(_starts_itself(part) for part, _ in kind.fields.values())
+
+
+def _with_defaults(machine: Machine, struct: Struct, listed: Sequence[Value] | None) -> Place:
+    """A new object. A field that has no default and is not in a list is zero, or with no list has no value."""
+    this, given = places.allocate(machine, "", struct), dict(zip(struct.fields, listed or (), strict=False))
+    if len(given) < len(listed or ()):
+        raise unsupported("a list that leaves out its inner braces")
+    with machine.inside(replace(struct.scope, this=this)):
+        for name, (kind, offset) in struct.fields.items():
+            if name in given and isinstance(kind, Struct | ArrayType) and isinstance(given[name].type, DType):
+                raise unsupported("a list that leaves out its inner braces")
+            initial = given.get(name) or (name in struct.defaults and machine.evaluate(struct.defaults[name]))
+            if initial or listed is not None:
+                value: Value | None = convert(machine, initial or Items(), kind)
+            else:
+                # A constructor's own list may be what starts such a field.
+                value = None if _needs_arguments(machine, kind) else default_value(machine, kind)
+            if value:
+                places.write(machine, Place(places.part_of(this.address, kind, offset)), value)
+    return this
+
+
+def _needs_arguments(machine: Machine, kind: Type) -> bool:
+    constructors = _methods(kind, kind.name) if isinstance(kind, Struct) else None
+    return bool(constructors and constructors.candidates and not choose(machine, constructors, ()))
 
 
 def call_operator(machine: Machine, symbol: str, operands: Sequence[Value]) -> Value | None:

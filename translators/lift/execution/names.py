@@ -196,8 +196,9 @@ def _lay_out(machine: Machine, struct: Struct) -> None:
                 raise unsupported(f"the layout of `{struct.name}`")
             for each in declared.variables if declared.kind == "variable" and not declared.has("static") else ():
                 kind = resolve(machine, each.type)
-                if each.type.is_reference or each.initial:
-                    raise unsupported("a field that is a reference, or has a default,", each.token)
+                if each.type.is_reference or (each.initial and head.is_union):
+                    raise unsupported("a field that is a reference, or a union's default,", each.token)
+                struct.defaults |= {each.name: each.initial} if each.initial else {}
                 offset = 0 if head.is_union else -(-struct.size // alignment_of(kind)) * alignment_of(kind)
                 struct.fields[each.name] = kind, offset
                 struct.size = max(struct.size, offset + size_of(kind))

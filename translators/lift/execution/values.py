@@ -8,7 +8,7 @@ from functools import cached_property
 from portkit.ir.dtypes import DTYPES, DType, bf16, boolean, f16, f32, f64, i8, i16, i32, i64, u8, u32
 from portkit.translators.lift.algebra.terms import U16, U64, Buffer, Term
 from portkit.translators.lift.cpp.declarations import Declared
-from portkit.translators.lift.cpp.syntax import Function
+from portkit.translators.lift.cpp.syntax import Function, Node
 from portkit.translators.lift.refusal import unsupported
 
 
@@ -37,6 +37,7 @@ class Struct:
     scope: "Scope"
     # Each field's type and offset.
     fields: dict[str, tuple["Type", int]] = field(default_factory=dict)
+    defaults: dict[str, Node] = field(default_factory=dict)
     size: int = 0
     alignment: int = 1
 

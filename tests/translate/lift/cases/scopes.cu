@@ -72,3 +72,27 @@ __global__ void shorthands(const float* xs, Span* spans, float* out, int n) {
   first += 1, high = low - sum;
   row[0] = sum, row[1] = first * second;
 }
+
+struct Tally {
+  float sum = 1, twice = 2 * sum;
+  int count;
+};
+struct Scale {
+  float by = 3, offset = 4;
+  __device__ Scale() {}
+  __device__ Scale(float by) : by(by) {}
+};
+struct Both {
+  Tally tally;
+  Scale scale;
+};
+
+__global__ void defaults(const float* xs, float* out, int n, Tally given) {
+  ROW(float, 3);
+  Tally plain, listed{xs[i]};
+  Scale scales[2], own(xs[i]);
+  Both both{};
+  row[0] = plain.twice + listed.twice + listed.count + given.sum;
+  row[1] = scales[1].by * own.by + own.offset;
+  row[2] = both.tally.twice * xs[i] + both.scale.offset + both.tally.count;
+}
