@@ -11,6 +11,7 @@ from support.porting import make_files, portkit, snapshot
 from portkit.calls.loading import import_file
 from portkit.evidence import Evidence
 from portkit.translators.lift import check
+from portkit.translators.lift.checking import on_gpu
 from portkit.translators.lift.lifting import Attempt
 from portkit.translators.lift.port import port_to_spec
 from portkit.translators.porting.draft import Settings
@@ -45,6 +46,14 @@ def assert_all_match(name, output, evidence, *options, to="spec"):
 @pytest.mark.parametrize("name", STYLES)
 def test_each_spec_matches_its_original_as_hip(name, tmp_path):
     assert_all_match(name, tmp_path, Evidence.CPU, "--arch", "gfx942")
+
+
+@pytest.mark.needs("cuda")
+def test_an_original_that_uses_the_standard_library_compiles_for_its_check_on_a_gpu(tmp_path):
+    text = SAXPY.replace("a * x[i]", "std::clamp(std::fmod(x[i], a), std::min(a, 0.f), std::max(std::erf(a), 1.f))")
+    request = Request((make_files(tmp_path, {"a.cu": text}) / "a.cu",), Flags())
+    (attempt,) = port_to_spec(request, Placement(tmp_path), Settings()).kernels
+    assert attempt.lift and on_gpu.compile_original(attempt.cuda, "saxpy", "sm_90").startswith(b"\x7fELF")
 
 
 @pytest.mark.gpu

@@ -37,6 +37,7 @@ def test_a_program_is_ported_without_an_error(name, tmp_path):
 
 
 @slow  # The CPU's driver takes many minutes to compile some.
+@pytest.mark.timeout(3600)
 @pytest.mark.needs("sycl")
 @pytest.mark.parametrize("name", NAMES)
 def test_a_port_prints_what_nvidia_printed(name, tmp_path):

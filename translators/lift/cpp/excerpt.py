@@ -13,14 +13,24 @@ _HEADERS = {
     "cub/block/block_reduce.cuh": ("BlockReduce",),
     "cub/warp/warp_reduce.cuh": ("WarpReduce",),
 }
-# NVRTC has no standard library but its own.
+# NVRTC has no standard library but its own, which lacks some of <cmath> and <algorithm>.
 _STANDARD = """#ifdef __CUDACC_RTC__
 #include <cuda/std/cmath>
 #include <cuda/std/cstdint>
 #include <cuda/std/limits>
 #include <cuda/std/type_traits>
-namespace std { using namespace cuda::std; }
+namespace std {
+using namespace cuda::std;
+using ::erf, ::erfc, ::fdim, ::fma, ::fmod, ::modf, ::remainder, ::remquo;
+using ::erff, ::erfcf, ::fdimf, ::fmaf, ::fmodf, ::modff, ::remainderf, ::remquof;
+template <class T> __device__ constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
+template <class T> __device__ constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
+template <class T> __device__ constexpr const T& clamp(const T& x, const T& low, const T& high) {
+  return x < low ? low : high < x ? high : x;
+}
+}
 #else
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
