@@ -49,9 +49,20 @@ def test_each_spec_matches_its_original_as_hip(name, tmp_path):
 
 
 @pytest.mark.needs("cuda")
-def test_an_original_that_uses_the_standard_library_compiles_for_its_check_on_a_gpu(tmp_path):
-    text = SAXPY.replace("a * x[i]", "std::clamp(std::fmod(x[i], a), std::min(a, 0.f), std::max(std::erf(a), 1.f))")
-    request = Request((make_files(tmp_path, {"a.cu": text}) / "a.cu",), Flags())
+@pytest.mark.parametrize(
+    "value",
+    [
+        "std::clamp(std::fmod(x[i], a), std::min(a, 0.f), std::max(std::erf(a), 1.f))",
+        "(float2{x[i], a} + float2{a, a}).x",
+        "(-(float2{x[i], a} + float2{a, a})).y",
+    ],
+)
+def test_an_original_compiles_for_its_check_on_a_gpu_with_all_that_it_uses(value, tmp_path):
+    operators = """
+        __device__ float2 operator+(float2 a, float2 b) { return {a.x + b.x, a.y + b.y}; }
+        __device__ float2 operator-(float2 a) { return {-a.x, -a.y}; }
+    """
+    request = Request((make_files(tmp_path, {"a.cu": operators + SAXPY.replace("a * x[i]", value)}) / "a.cu",), Flags())
     (attempt,) = port_to_spec(request, Placement(tmp_path), Settings()).kernels
     assert attempt.lift and on_gpu.compile_original(attempt.cuda, "saxpy", "sm_90").startswith(b"\x7fELF")
 

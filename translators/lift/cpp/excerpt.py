@@ -48,27 +48,21 @@ typedef unsigned long long uint64_t; typedef unsigned long ulong; typedef long s
 
 def needed(index: Index, kernels: Iterable[Declared], words: Iterable[str] = ()) -> list[Declared]:
     """The kernels, and what they and `words` mention that device code can use."""
-    found, seen, pending = set(kernels), set(), list(words)
-    for declared in found:
-        pending += _mentions(declared)
+    found, seen, pending = set(kernels), set[str](), set(words)
+    pending.update(*map(_mentions, found))
+    # An operator is not named where it is used, so it comes with its types.
+    operators = {
+        each: index.types.intersection(index.unit.words[each.start : each.head_end]) - {"uint"}
+        for each in index.all
+        if each.names[:1] and each.names[0].startswith("operator")
+    }
     while pending:
-        if (word := pending.pop()) in seen:
-            continue
-        seen.add(word)
-        for declared in index.by_name.get(word, ()):
-            if not declared.is_builtin and _is_for_device(declared):
-                found.add(declared)
-                pending += _mentions(declared)
-        if not pending:
-            operators = (
-                each
-                for each in index.all
-                if each.names[:1] and each.names[0].startswith("operator") and each not in found
-            )
-            for declared in (each for each in operators if not each.is_builtin and _is_for_device(each)):
-                if index.types.intersection(index.unit.words[declared.start : declared.head_end]) - {"uint"} <= seen:
-                    found.add(declared)
-                    pending += _mentions(declared)
+        seen |= pending
+        wanted = [each for word in pending for each in index.by_name.get(word, ())]
+        wanted += [each for each, types in operators.items() if types <= seen]
+        fresh = {each for each in wanted if each not in found and not each.is_builtin and _is_for_device(each)}
+        found |= fresh
+        pending = set[str]().union(*map(_mentions, fresh)) - seen
     return sorted(found, key=lambda each: each.tokens.start)
 
 
