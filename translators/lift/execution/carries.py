@@ -8,6 +8,7 @@ from portkit.translators.lift.algebra.effects import Carry, Range
 from portkit.translators.lift.algebra.operations import apply, cast, identity, replacing, where
 from portkit.translators.lift.algebra.terms import Binding, Term, const, make, subterms, symbol
 from portkit.translators.lift.execution.machine import Machine
+from portkit.translators.lift.execution.threads import Geometry
 from portkit.translators.lift.refusal import Refusal
 
 NO_NANS = "No NaN is among the values of which a comparison picks the largest or smallest."
@@ -28,11 +29,25 @@ def needed(used: Collection[Term], carries: Sequence[Carry]) -> tuple[Carry, ...
         used = wider
 
 
+def require_unshared(geometry: Geometry, carries: Sequence[Carry], variables: Collection[Term]) -> None:
+    """One symbol stands for a variable in every thread, so threads may exchange it only if all hold the same."""
+    for each in needed(geometry.borrowed.intersection(variables), carries):
+        sources = each.initial.free | each.updated.free
+        if not sources.isdisjoint(geometry.thread_symbols):
+            raise exchanged()
+        # An outer loop's variables may be among them.
+        geometry.borrowed |= sources
+
+
+def exchanged() -> Refusal:
+    return Refusal("loop", "threads exchange what this loop carries, and its turns are not a small constant number")
+
+
 def result(machine: Machine, wanted: Carry, carries: Sequence[Carry], counted: Range) -> Term:
     group = needed({wanted.variable}, carries)
     variables = {each.variable for each in group}
     if any(not variables.isdisjoint(term.free) for term in subterms([wanted.updated], "at")):
-        raise Refusal("loop", "threads exchange what this loop carries, and its turns are not a constant number")
+        raise exchanged()
     counter, extent = counted
     # The loop's stores keep the original symbols.
     fresh = {counter: indices.counter(extent, counter.name)}

@@ -124,6 +124,8 @@ class _Rehearsed:
     breaks: bool
     # The symbols that stood for the counters.
     moving: frozenset[Term]
+    # The counters that a turn reads from other threads.
+    borrowed: list[Cell]
 
     def is_steady(self, term: Term) -> bool:
         return all(each.serial < self.first_serial for each in term.free)
@@ -203,7 +205,8 @@ class _Counted:
             if isinstance(after, Pointer) and (not is_steady or after.space != getattr(before[cell], "space", None)):
                 raise Refusal("pointer", f"the pointer `{cell[0].name}` does not move by a fixed step in this loop")
         moving = frozenset(symbols[cell] for cell, step in steps.items() if step)
-        return _Rehearsed(steps, touches, first, has_barrier, len(ends) > 1, moving)
+        borrowed = [cell for cell, step in steps.items() if step and symbols[cell] in machine.geometry.borrowed]
+        return _Rehearsed(steps, touches, first, has_barrier, len(ends) > 1, moving, borrowed)
 
     def _promote(self, found: _Rehearsed) -> list[tuple[Pointer, Place, Term]]:
         """An element that every turn updates is kept in a variable, and written back under the given guard."""
@@ -256,6 +259,7 @@ class _Counted:
             machine.turning |= {counter, *map(_held, carried.values())}
             machine.state = start.under(all_of(live, goes_on))
             stops = [start.under(all_of(live, negate(goes_on))), *_turn(machine, self.loop)]
+        self._require_true_steps(found, start)
         stops = [state for state in stops if state.path is not FALSE]
         only_skips = all(_only_skips(state, start, counter, found.first_serial, effects) for state in stops)
         real_stops = stops[:]
@@ -274,6 +278,7 @@ class _Counted:
             for cell, value in carried.items()
         }
         every = [*updates.values(), Carry(running, TRUE, _held(ends[flag]))]
+        carries.require_unshared(machine.geometry, every, [each.variable for each in updates.values()])
         results = {cell: carries.result(machine, each, every, (counter, extent)) for cell, each in updates.items()}
         if only_skips and stops:
             reason = Refusal("loop", "this loop's counter is used after a `break`", token=machine.token)
@@ -286,6 +291,13 @@ class _Counted:
         if effects:
             nest = mapped_nest(Nest(((counter, extent),), tuple(effects), token=machine.token), settle)
             machine.memory.effects.append(replace(nest, carries=carries.needed(free_in(nest.body), every)))
+
+    def _require_true_steps(self, found: _Rehearsed, start: State) -> None:
+        """The rehearsal cannot tell `i = shuffle(i) + 1` from `i += 1`."""
+        for cell in found.borrowed:
+            before, after = (indices.unwrap(_held(state.cells[cell])) for state in (start, self.machine.state))
+            if indices.sub(as_index(after), before) is not found.steps[cell]:
+                raise carries.exchanged()
 
     @contextmanager
     def _own_effects(self, found: _Rehearsed, counted: Range) -> Iterator[list[Effect]]:

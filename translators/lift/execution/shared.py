@@ -177,6 +177,7 @@ class SharedMemory:
         fresh = {variable: indices.counter(extent) for variable, extent in ranges}
         thread = [fresh.get(each, ZERO) for each in geometry.threads]
         counters = {variable: fresh[variable] for variable, _ in write.ranges}
+        geometry.borrow(thread, write.value, write.offset, write.guard)
 
         def there(term: Term) -> Term:
             term = substitute(term, counters)
@@ -201,6 +202,7 @@ class SharedMemory:
         except Refusal as refusal:
             raise refusal.at(write.token) from None
         thread = [solution.get(index, ZERO) for index in geometry.threads]
+        geometry.borrow(thread, write.value, write.offset, guard)
         if not write.ranges:
             conditions += geometry.holds_in(guard, thread, read.guard)
             return geometry.decided(all_of(*conditions), read.guard), geometry.from_thread(write.value, thread)

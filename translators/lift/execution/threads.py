@@ -74,6 +74,8 @@ class Geometry:
         self.blocks = [indices.counter() for _ in AXES]
         self._shape = tuple(size for size in block if size)
         self.thread_symbols = frozenset(self.threads) - {ZERO}
+        # The symbols in what one thread has taken from another. Each was taken to be the same in both.
+        self.borrowed: set[Term] = set()
 
     @property
     def is_known(self) -> bool:
@@ -117,9 +119,14 @@ class Geometry:
 
     def from_thread(self, term: Term, thread: Sequence[Term]) -> Term:
         """What another thread holds. It is worked out later, when a whole reduction can be seen."""
+        self.borrow(thread, term)
         if term.free.isdisjoint(self.thread_symbols) or list(thread) == self.threads:
             return term
         return make("at", term.dtype, (term, *thread), tuple(self.threads))
+
+    def borrow(self, thread: Sequence[Term], *terms: Term) -> None:
+        if list(thread) != self.threads:
+            self.borrowed.update(*(term.free for term in terms))
 
     def values(self, ranks: Array | None = None) -> dict[Term, Array]:
         ranks = np.arange(self.count) if ranks is None else ranks

@@ -299,6 +299,26 @@ __global__ void online_softmax(const float* x, float* y, int cols) {
   for (int c = threadIdx.x; c < cols; c += 32) y[blockIdx.x * cols + c] = expf(row[c] - top) / s;
 }
 
+__global__ void few_turns_of_diffusion(const float* x, float* y) {
+  float v = x[threadIdx.x];
+  for (int t = 0; t < 2; t++) v = 0.75f * v + 0.25f * __shfl_sync(~0u, v, threadIdx.x + 1);
+  y[threadIdx.x] = v;
+}
+
+__global__ void decayed_sums(const float* x, float* y, int n) {
+  float weight = 1;
+  for (int t = 0; t < n; t++) {
+    float all = weight * x[t * 32 + threadIdx.x];
+    for (int k = 16; k; k /= 2) all += __shfl_xor_sync(~0u, all, k);
+    if (threadIdx.x == 0) y[t] = all;
+    weight *= 0.99f;
+  }
+}
+
+__global__ void neighbours_index(const float* x, float* y, int n) {
+  for (int i = threadIdx.x; i < 32 * n; i += 32) y[i] = x[__shfl_xor_sync(~0u, i, 1)];
+}
+
 void launch(float* x, float* y, int* ids, half* h, half* normed, int rows, int cols) {
   warp_per_row<<<(rows + 3) / 4, 128>>>(x, y, rows, cols);
   dim3 block(32, 4);
@@ -309,4 +329,7 @@ void launch(float* x, float* y, int* ids, half* h, half* normed, int rows, int c
   tree_then_shuffle<<<64, 128>>>(x, y, rows, cols);
   row_argmax<<<rows, THREADS>>>(x, ids, cols);
   online_softmax<<<rows, 32>>>(x, y, cols);
+  few_turns_of_diffusion<<<1, 32>>>(x, y);
+  decayed_sums<<<1, 32>>>(x, y, rows);
+  neighbours_index<<<1, 32>>>(x, y, rows);
 }

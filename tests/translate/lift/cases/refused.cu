@@ -174,6 +174,64 @@ __global__ void argmax_with_ties_left_open(const float* x, int* out) {
   if (threadIdx.x == 0) out[blockIdx.x] = at;  // exchange
 }
 
+__global__ void sums_so_far(const float* x, float* y, int n) {
+  float own = 0;
+  for (int t = 0; t < n; t++) {  // loop
+    own += x[t * 32 + threadIdx.x];
+    float all = own;
+    for (int k = 16; k; k /= 2) all += __shfl_xor_sync(~0u, all, k);
+    if (threadIdx.x == 0) y[t] = all;
+  }
+}
+
+__global__ void diffuses_by_shuffles(const float* x, float* y, int n) {
+  float v = x[threadIdx.x];
+  for (int t = 0; t < n; t++) v = 0.75f * v + 0.25f * __shfl_sync(~0u, v, threadIdx.x + 1);  // loop
+  y[threadIdx.x] = v;
+}
+
+__global__ void diffuses_in_shared_memory(const float* x, float* y, int n) {
+  __shared__ float s[32];
+  float v = x[threadIdx.x];
+  for (int t = 0; t < n; t++) {  // loop
+    s[threadIdx.x] = v;
+    __syncthreads();
+    v = 0.75f * v + 0.25f * s[(threadIdx.x + 1) % 32];
+    __syncthreads();
+  }
+  y[threadIdx.x] = v;
+}
+
+__global__ void hands_on_a_count(int* y, int n) {
+  int v = threadIdx.x;
+  for (int t = 0; t < n; t++) v = __shfl_sync(~0u, v, threadIdx.x + 1) + 1;  // loop
+  y[threadIdx.x] = v;
+}
+
+__global__ void rotates_in_an_inner_loop(const float* x, float* y, int n, int m) {
+  float v = x[threadIdx.x];
+  for (int t = 0; t < n; t++) {
+    float w = v;
+    for (int k = 0; k < m; k++) w = 0.5f * __shfl_sync(~0u, w, threadIdx.x + 1);  // loop
+    y[t * 32 + threadIdx.x] = w;
+    v = 0.5f * v + 1;
+  }
+}
+
+__global__ void adds_what_it_carries(const float* x, float* y, int n) {
+  __shared__ float total;
+  float own = 0;
+  for (int t = 0; t < n; t++) {  // loop
+    if (threadIdx.x == 0) total = 0;
+    __syncthreads();
+    own += x[t * 32 + threadIdx.x];
+    atomicAdd(&total, own);
+    __syncthreads();
+    if (threadIdx.x == 0) y[t] = total;
+    __syncthreads();
+  }
+}
+
 __global__ void unbounded(const int* next, int* root, int n) {
   if (id() >= n) return;
   int at = id();
@@ -225,5 +283,11 @@ void launch(float* x, float* y, int* k, int n) {
   reused_without_barrier<<<n, 64>>>(x, y);
   unwritten_partials<<<n, 256>>>(x, y);
   argmax_with_ties_left_open<<<n, 32>>>(x, k);
+  sums_so_far<<<1, 32>>>(x, y, n);
+  diffuses_by_shuffles<<<1, 32>>>(x, y, n);
+  diffuses_in_shared_memory<<<1, 32>>>(x, y, n);
+  hands_on_a_count<<<1, 32>>>(k, n);
+  rotates_in_an_inner_loop<<<1, 32>>>(x, y, n, n);
+  adds_what_it_carries<<<1, 32>>>(x, y, n);
   too_few_threads<<<3, 256>>>(x);  // launch
 }
