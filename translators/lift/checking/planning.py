@@ -5,16 +5,15 @@ import random
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from portkit.ir.dtypes import boolean, u8
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.effects import Nest, terms_of
 from portkit.translators.lift.algebra.facts import Facts
 from portkit.translators.lift.algebra.terms import INDEX, ONE, Buffer, Term, const, in_order, subterms
-from portkit.translators.lift.analysis.accesses import Access, accesses
+from portkit.translators.lift.analysis.accesses import accesses
 from portkit.translators.lift.analysis.nests import all_ranges
 from portkit.translators.lift.analysis.shapes import picked_by
+from portkit.translators.lift.checking.collisions import collide
 from portkit.translators.lift.checking.trials import (
     LARGEST_INDEX,
     Filling,
@@ -23,7 +22,6 @@ from portkit.translators.lift.checking.trials import (
     dynamic_shared_bytes,
     packed,
 )
-from portkit.translators.lift.execution.threads import tabulate
 from portkit.translators.lift.lifting import Attempt
 
 _TRIES = 400
@@ -182,13 +180,9 @@ class Planner:
                 uses = (index.free for each in self._accesses if each.buffer is tensor.buffer for index in each.indices)
                 yield free.union(*uses, *(size.free for size in tensor.shape))
         for tensor in plan.tensors if self._scale.most < 1 << 20 else ():
-            stores = [
-                each
-                for each in self._accesses
-                if each.buffer is tensor.buffer and each.store and not each.store.is_atomic
-            ]
-            if self._collide(stores):
-                yield free.union(*(index.free for each in stores for index in each.indices))
+            own = [each for each in self._accesses if each.buffer is tensor.buffer]
+            if collide(own, self._values, plan.ordered):
+                yield free.union(*(index.free for each in own if each.store for index in each.indices))
 
     def _turns(self, extent: Term) -> float:
         count = self._highest(extent, {})
@@ -216,37 +210,6 @@ class Planner:
             reach + 1 if math.isfinite(reach) else (self._scale.largest_tensor >> 2) // max(math.prod(rest), 1),
             *rest,
         ]
-
-    def _collide(self, stores: list[Access]) -> bool:
-        """Whether two threads would store to one element, so that either may win."""
-        places = []
-        for access in stores:
-            assert access.store
-            counts = [self._number(extent) for _, extent in access.ranges]
-            is_racy = access.store.value.free - self._values.keys() and self._plan.ordered.isdisjoint(
-                dict(access.ranges)
-            )
-            if not is_racy or not math.prod(counts) < 1 << 20:
-                continue
-            values: dict[Term, object] = {each: value for each, value in self._values.items() if each.dtype == INDEX}
-            values |= zip(dict(access.ranges), (each.ravel() for each in np.indices([*map(int, counts)])), strict=True)
-            columns = [tabulate(index, values) for index in access.indices]
-            guards = [tabulate(each, values) for each in access.facts.conditions]
-            if all(each is not None for each in columns):
-                *found, kept = np.broadcast_arrays(
-                    *(each for each in columns if each is not None), np.ones(int(math.prod(counts)), bool)
-                )
-                kept = np.logical_and.reduce(np.broadcast_arrays(kept, *(each for each in guards if each is not None)))
-                places.append((access.store.indices, np.stack(found, 1)[kept]))
-        is_read = (
-            any(each.buffer is stores[0].buffer and not each.store for each in self._accesses) if stores else False
-        )
-        groups = (
-            [[rows] for _, rows in places]
-            if is_read or len(dict(places)) < len(places)
-            else [[rows for _, rows in places]]
-        )
-        return any(len(np.unique(rows := np.concatenate(group), axis=0)) < len(rows) for group in groups if group)
 
     def _filling(self, buffer: Buffer) -> Filling:
         def feeds(terms: list[Term]) -> bool:

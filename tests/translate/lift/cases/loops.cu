@@ -272,3 +272,21 @@ __global__ void own_array(const float* x, float* y, int n) {
   for (int k = 0; k < 3; k++) s += weights[k] * window[k];
   y[i] = s;
 }
+
+// With too small a pitch these would race, so the check must not try one.
+__global__ void pitched_volume(unsigned char* surface, int width, int height, int depth, size_t pitch, size_t slice) {
+  int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+  if (x >= width || y >= height) return;
+  for (int z = 0; z < depth; z++) {
+    unsigned char* pixel = surface + z * slice + y * pitch + 2 * x;
+    pixel[0] = x + y + z, pixel[1] = 255;
+  }
+}
+
+__global__ void clears_above_the_diagonal(const float* x, float* y, int n, int batch, long row_stride, long stride) {
+  int row = blockIdx.x, b = blockIdx.y;
+  if (row >= n || b >= batch) return;
+  float* out = y + b * stride + row * row_stride;
+  for (int c = threadIdx.x; c < row; c += blockDim.x) out[c] = x[(b * n + row) * n + c];
+  for (int c = row + threadIdx.x; c < n; c += blockDim.x) out[c] = 0;
+}
