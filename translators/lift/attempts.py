@@ -30,6 +30,17 @@ def kernels_of(index: Index) -> Iterator[Declared]:
                 yield declared
 
 
+def overlooked(index: Index) -> Iterator[Diagnostic]:
+    """The kernels that are in no declaration's head, as after a stray brace."""
+    for token in index.unit.source.find({"__global__"}):
+        holder, (source, written) = index.holding(token), index.unit.origin(token)
+        is_read = holder and (token < holder.head_end or holder.kind == "class")
+        if not is_read and not OptOuts(source).ignores(written):
+            message = "this kernel is not lifted: the brackets before it, or its own, do not pair up"
+            help = "if an #if chooses between them, pass the -D options of the build"
+            yield Diagnostic("error", "lift-unknown", message, source.locate(written), help)
+
+
 def _name_token(declared: Declared) -> int:
     return (declared.index.unit.source.find(declared.names, declared.tokens) or [declared.start])[0]
 

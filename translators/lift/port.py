@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from portkit.diagnostics import Diagnostic
 from portkit.errors import InputError
 from portkit.translators.hip.tables import tables
-from portkit.translators.lift.attempts import UnitLifter, kernels_of
+from portkit.translators.lift.attempts import UnitLifter, kernels_of, overlooked
 from portkit.translators.lift.cpp.declarations import Index
 from portkit.translators.lift.cpp.unit import Unit
 from portkit.translators.lift.lifting import Attempt
@@ -73,6 +73,7 @@ def _port(request: Request, placement: Placement, settings: Settings, target: st
     layout = Layout(project, Placement(named.parent) if named else placement, target, lambda path: f"{path.stem}.py")
     ported: list[PortedFile] = []
     kernels: list[Attempt] = []
+    problems = list(project.refused)
     for root, closure in project.units().items():
         if not any("__global__" in source.vocabulary for source in closure):
             continue
@@ -81,11 +82,12 @@ def _port(request: Request, placement: Placement, settings: Settings, target: st
         taken = {each.destination for each in ported}
         destination = named or next(place.with_name(stem) for stem in stems if place.with_name(stem) not in taken)
         unit = Unit(project, root, settings.cuda_arch)
-        lifter = UnitLifter(unit, destination, target)
-        kernels += [attempt for declared in kernels_of(Index(unit)) for attempt in lifter.attempts(declared)]
+        lifter, index = UnitLifter(unit, destination, target), Index(unit)
+        kernels += [attempt for declared in kernels_of(index) for attempt in lifter.attempts(declared)]
+        problems += overlooked(index)
         ported.append(PortedFile(root.path, destination, root.text, "", Encoding()))
-    if not kernels and not project.refused:
+    if not kernels and not problems:
         paths = ", ".join(map(str, request.paths))
         help = "pass the -I and -D options of the build"
         raise InputError(f"there is no __global__ function to lift in {paths}", help)
-    return LiftedPort(target, tuple(ported), tuple(layout.roots), problems=tuple(project.refused)).with_kernels(kernels)
+    return LiftedPort(target, tuple(ported), tuple(layout.roots), problems=tuple(problems)).with_kernels(kernels)

@@ -129,6 +129,15 @@ def test_with_nothing_to_run_the_original_on_the_spec_is_called_unchecked(is_req
     assert port.evidence is Evidence.SKIPPED and len(port.files) == 1
 
 
+@pytest.mark.parametrize("before", ["}", ")", "void host() {", "void host(int a,"])
+def test_a_kernel_after_a_stray_bracket_is_reported(before, tmp_path):
+    source = make_files(tmp_path, {"a.cu": f"{SAXPY}{before}\n{RACY}"}) / "a.cu"
+    status, found = lift(source, tmp_path, "--no-check")
+    assert (status, [one["code"] for one in found]) == (1, ["lift-unknown"])
+    assert "void last" in source.read_text().splitlines()[found[0]["location"]["line"] - 1]
+    assert "def saxpy" in (tmp_path / "a_spec.py").read_text()
+
+
 def test_a_file_with_no_kernel_is_an_error(tmp_path):
     result = portkit("translate", make_files(tmp_path, {"a.cu": "int main() {}"}) / "a.cu", "--to", "spec")
     assert result.exit_code == 2 and "no __global__ function" in result.output
