@@ -123,7 +123,7 @@ def install(again: bool = False) -> SyclToolchain:
     if not conda.is_available():
         raise ToolchainError(
             "downloading the SYCL compiler needs py-rattler, micromamba, mamba or conda",
-            f"run `pip install 'portkit[sycl]'`, or {_OWN_ONEAPI}",
+            f"run `pip install py-rattler`, or {_OWN_ONEAPI}",
         )
     install_once(_home(), _create, again or (is_complete(_home()) and find() is None))
     return require()

@@ -39,7 +39,7 @@ class Session:
     def __init__(self, on_gpu: bool, patience: float = _RUNNING_SECONDS) -> None:
         """A benchmark that takes longer than `patience` seconds is taken to hang."""
         if not importlib.util.find_spec("torch"):
-            raise ToolchainError("benchmarks need torch", "run `pip install 'portkit[torch]'`")
+            raise ToolchainError("benchmarks need torch", "run `pip install torch`")
         self._on_gpu, self._patience = on_gpu, patience
         self._resources = ExitStack()
         self.timing_worker = self._resources.enter_context(Workers(1))

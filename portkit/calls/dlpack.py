@@ -50,7 +50,7 @@ def _view(name: str, array: Any) -> Any:
             return importlib.import_module("torch").from_dlpack(array)
         except _REFUSALS as error:
             refusal = str(error)
-    advice = "pass a NumPy array or a torch tensor; bfloat16, fp8 and GPU arrays need `pip install portkit[torch]`"
+    advice = "pass a NumPy array or a torch tensor; bfloat16, fp8 and GPU arrays need `pip install torch`"
     raise Mistake(f"`{name}` cannot be taken through DLPack: {refusal}", advice, name)
 
 

@@ -39,7 +39,7 @@ class NoReply(Exception):
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
         if not all(map(importlib.util.find_spec, ("openai", "psutil"))):
-            raise ToolchainError("--llm needs packages that are not installed", "run `pip install 'portkit[llm]'`")
+            raise ToolchainError("--llm needs packages that are not installed", "run `pip install openai psutil`")
         self.endpoint = endpoint
         # Set once the server is found to be down, so that the other functions do not wait for it too.
         self._outage = ""
