@@ -84,6 +84,10 @@ class Port:
     def diagnostics(self) -> list[Diagnostic]:
         return [*(found for file in self.files for found in file.diagnostics), *self.problems]
 
+    @property
+    def files_read(self) -> int:
+        return len(self.files)
+
     def count(self, severity: str) -> int:
         return sum(found.severity == severity for found in self.diagnostics)
 

@@ -24,6 +24,10 @@ from portkit.translators.source.text import Encoding, printable
 class LiftedPort(Port):
     kernels: tuple[Attempt, ...] = ()
 
+    @property
+    def files_read(self) -> int:
+        return len({each.destination for each in self.kernels})
+
     def with_kernels(self, kernels: Sequence[Attempt]) -> "LiftedPort":
         """Fills its files from these. A file with no lifted kernel is left out."""
         filled, problems = [], list(self.problems)

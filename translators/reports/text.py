@@ -30,7 +30,7 @@ def counted(number: int, noun: str) -> str:
 
 def summary(port: Port, written: bool) -> str:
     changed = sum(file.after != file.before for file in port.files)
-    parts = [f"{counted(len(port.files), 'file')} read, {changed} {'ported' if written else 'would change'}"]
+    parts = [f"{counted(port.files_read, 'file')} read, {changed} {'ported' if written else 'would change'}"]
     parts += [counted(port.count(severity), severity) for severity in ("error", "warning")]
     for status, words in (("applied", "model-written"), ("unverified", "unverified")):
         if count := sum(assist.status == status for assist in port.assists):

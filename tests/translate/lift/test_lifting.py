@@ -138,6 +138,17 @@ def test_a_kernel_after_a_stray_bracket_is_reported(before, tmp_path):
     assert "def saxpy" in (tmp_path / "a_spec.py").read_text()
 
 
+@pytest.mark.parametrize("target", ["spec", "triton"])
+def test_the_example_in_the_docs_lifts(target, tmp_path):
+    assert lift(Path(__file__).parents[3] / "examples/saxpy.cu", tmp_path, "--no-check", to=target) == (0, [])
+    assert "def saxpy" in (tmp_path / f"saxpy_{target}.py").read_text()
+
+
+def test_a_file_whose_kernels_are_all_refused_counts_as_read(tmp_path):
+    result = portkit("translate", make_files(tmp_path, {"a.cu": RACY}) / "a.cu", "--to", "spec")
+    assert "1 file read, 0 ported, 1 error" in result.output
+
+
 def test_a_file_with_no_kernel_is_an_error(tmp_path):
     result = portkit("translate", make_files(tmp_path, {"a.cu": "int main() {}"}) / "a.cu", "--to", "spec")
     assert result.exit_code == 2 and "no __global__ function" in result.output

@@ -16,6 +16,7 @@ from portkit.translators.lift.analysis.dependences import check_dependences
 from portkit.translators.lift.analysis.exchanges import Exchanges
 from portkit.translators.lift.analysis.forwarding import with_stores_forwarded
 from portkit.translators.lift.analysis.nests import Need
+from portkit.translators.lift.analysis.reordering import with_readers_first
 from portkit.translators.lift.analysis.rolling import Roller
 from portkit.translators.lift.analysis.shapes import Tensor, picked_by, with_shapes
 from portkit.translators.lift.execution.kernel import Trace
@@ -81,7 +82,7 @@ def _arranged(trace: Trace, nest: Nest, roles: Roles, assumptions: dict[str, Non
         for source in filter(None, map(picked_by, use.indices[1:])):
             assumptions[f"Each index in `{source.name}` is within its row of `{use.buffer.name}`."] = None
     ordered = check_dependences(nest, facts, roles, assumptions)
-    nest = with_stores_forwarded(nest, facts)
+    nest = with_readers_first(with_stores_forwarded(nest, facts))
     threads = [each for each in _counters(nest) if roles[each].spans_threads and indices.span(each)[1] < 1024]
     return Plan(
         trace,

@@ -319,7 +319,32 @@ __global__ void neighbours_index(const float* x, float* y, int n) {
   for (int i = threadIdx.x; i < 32 * n; i += 32) y[i] = x[__shfl_xor_sync(~0u, i, 1)];
 }
 
-void launch(float* x, float* y, int* ids, half* h, half* normed, int rows, int cols) {
+__global__ void residual_and_its_norm(float* r, float* x, const float* p, const float* q, float* norm, float a, int n) {
+  float sum = 0;
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) {
+    x[i] += a * p[i];
+    float v = r[i] - a * q[i];
+    r[i] = v;
+    sum += v * v;
+  }
+  sum = all_sum(sum);
+  if (threadIdx.x % 32 == 0) atomicAdd(norm, sum);
+}
+
+__global__ void sum_and_clear(float* x, float* total, int n) {
+  __shared__ float s[128];
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  s[threadIdx.x] = i < n ? x[i] : 0;
+  if (i < n) x[i] = 0;
+  __syncthreads();
+  for (int k = 64; k; k /= 2) {
+    if (threadIdx.x < k) s[threadIdx.x] += s[threadIdx.x + k];
+    __syncthreads();
+  }
+  if (threadIdx.x == 0) total[blockIdx.x] = s[0];
+}
+
+void launch(float* x, float* y, float** more, int* ids, half* h, half* normed, int rows, int cols) {
   warp_per_row<<<(rows + 3) / 4, 128>>>(x, y, rows, cols);
   dim3 block(32, 4);
   warp_gemv<<<(rows + block.y - 1) / block.y, block>>>(x, x, y, rows, cols);
@@ -330,6 +355,8 @@ void launch(float* x, float* y, int* ids, half* h, half* normed, int rows, int c
   row_argmax<<<rows, THREADS>>>(x, ids, cols);
   online_softmax<<<rows, 32>>>(x, y, cols);
   few_turns_of_diffusion<<<1, 32>>>(x, y);
+  residual_and_its_norm<<<8, 128>>>(x, y, more[0], more[1], more[2], 0.5f, rows);
+  sum_and_clear<<<(rows + 127) / 128, 128>>>(x, y, rows);
   decayed_sums<<<1, 32>>>(x, y, rows);
   neighbours_index<<<1, 32>>>(x, y, rows);
 }

@@ -232,6 +232,15 @@ __global__ void adds_what_it_carries(const float* x, float* y, int n) {
   }
 }
 
+__global__ void total_of_old_and_new(float* x, float* total, int n) {
+  float old = id() < n ? x[id()] : 0;
+  if (id() < n) x[id()] = old * old;  // dependence
+  __syncthreads();
+  float sum = id() < n ? x[id()] - old : 0;
+  for (int k = 16; k; k /= 2) sum += __shfl_xor_sync(~0u, sum, k);
+  if (threadIdx.x == 0) atomicAdd(total, sum);
+}
+
 __global__ void unbounded(const int* next, int* root, int n) {
   if (id() >= n) return;
   int at = id();
@@ -289,5 +298,6 @@ void launch(float* x, float* y, int* k, int n) {
   hands_on_a_count<<<1, 32>>>(k, n);
   rotates_in_an_inner_loop<<<1, 32>>>(x, y, n, n);
   adds_what_it_carries<<<1, 32>>>(x, y, n);
+  total_of_old_and_new<<<(n + 31) / 32, 32>>>(x, y, n);
   too_few_threads<<<3, 256>>>(x);  // launch
 }
