@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.porting import make_files, portkit, snapshot
+from support.random_row_kernels import source_of
 
 from portkit.calls.loading import import_file
 from portkit.evidence import Evidence
@@ -76,6 +77,14 @@ def test_each_spec_matches_its_original_on_the_gpu(name, tmp_path):
 @pytest.mark.gpu
 def test_triton_matches_its_original_on_the_gpu(tmp_path):
     assert_all_match("products", tmp_path, Evidence.DEVICE, to="triton")
+
+
+@pytest.mark.needs("hip")
+def test_random_kernels_that_update_their_rows_match(tmp_path):
+    source = make_files(tmp_path, {"random.cu": source_of(range(30))}) / "random.cu"
+    status, found = lift(source, tmp_path, "--check", "--arch", "gfx942")
+    assert [one["message"] for one in found if one["code"] != "lift-checked"] == []
+    assert (status, len(found)) == (0, 30)
 
 
 def test_each_near_miss_is_refused_at_its_line(tmp_path):

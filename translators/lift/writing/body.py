@@ -16,7 +16,7 @@ from portkit.translators.lift.writing import spelling
 from portkit.translators.lift.writing.reductions import SHORT, ReductionWriter
 from portkit.translators.lift.writing.text import Code, Names, Untile
 from portkit.translators.lift.writing.tidying import tidied
-from portkit.translators.lift.writing.values import outer_axes
+from portkit.translators.lift.writing.values import outer_axes, overwritten
 
 
 def write_body(plan: Plan, taken: Sequence[str], parameters: Mapping[Term | Buffer, Code]) -> list[str]:
@@ -68,19 +68,16 @@ class _BodyWriter(ReductionWriter):
             seen: set[Term] = set()
             while pending:
                 term = pending.pop(0)
-                loads = (
-                    each for each in subterms([term], "load") if each.data.version < versions.get(each.data.buffer, 0)
-                )
-                if term in seen or (stale := next(loads, None)) is None:
+                loads = list(subterms([term], "load"))
+                stale = [each for each in loads if each.data.version < versions.get(each.data.buffer, 0)]
+                if term in seen or not stale:
                     continue
                 seen.add(term)
-                if term.op in ("load", "reduce", "item") and all(
-                    each.op == "param" or each in bound for each in term.free
-                ):
+                is_bound = all(each.op == "param" or each in bound for each in term.free)
+                if term.op in ("load", "reduce", "item") and is_bound and not any(map(self.awaits_store, loads)):
                     self.value(term, must_keep=True)
-                elif term is stale and versions is latest:
-                    message = f"values of `{stale.data.buffer.name}` are used after another loop has overwritten them"
-                    raise Refusal("dependence", message, "write to a second array")
+                elif term in stale and versions is latest:
+                    raise overwritten(term)
                 else:
                     pending += term.args
 

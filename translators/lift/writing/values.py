@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from portkit.ir.dtypes import boolean
 from portkit.translators.lift.algebra import indices
-from portkit.translators.lift.algebra.effects import terms_of
+from portkit.translators.lift.algebra.effects import stores_of, terms_of
 from portkit.translators.lift.algebra.terms import INDEX, ZERO, Buffer, Term, const, subterms
 from portkit.translators.lift.analysis.pipeline import Plan
+from portkit.translators.lift.refusal import Refusal
 from portkit.translators.lift.writing import spelling
 from portkit.translators.lift.writing.spelling import infix
 from portkit.translators.lift.writing.text import PRECEDENCE, Block, Code, Names, Untile
@@ -43,6 +44,7 @@ class ValueWriter(ABC):
         self.loads: Counter[tuple[str, int]] = Counter()
         self._earlier_loads = earlier.loads if earlier else Counter()
         self._uses: Counter[Term] = Counter()
+        self._stores = list(stores_of([plan.nest]))
         self.count_uses(list(terms_of([plan.nest])))
 
     def count_uses(self, roots: Sequence[Term]) -> None:
@@ -212,7 +214,14 @@ class ValueWriter(ABC):
     def subscript(self, buffer: Buffer, terms: Sequence[Term]) -> list[Code]:
         return [self.index(*pair) for pair in zip(terms, self.shapes[buffer], strict=True)]
 
+    def awaits_store(self, load: Term) -> bool:
+        """Whether it sees a store that has not been written yet."""
+        versions = (each.version for each in self._stores if each.buffer is load.data.buffer)
+        return any(each <= load.data.version and each not in self.blocks[0].stores for each in versions)
+
     def _load(self, term: Term) -> Code:
+        if self.awaits_store(term):
+            raise overwritten(term)
         name, axes = self.parameters[term.data.buffer].text, self.axes_of(term)
         given = outer_axes([self.axes_of(index) for index in term.args])
         if given == axes or (given and len(axes) == 2):
@@ -220,6 +229,11 @@ class ValueWriter(ABC):
             return Code(text if given == axes else f"{text}.T", axes)
         positions = self.aligned([*map(self.value, term.args)])
         return Code(f"pk.gather({name}, ({', '.join(code.text for code in positions)}))", axes)
+
+
+def overwritten(load: Term) -> Refusal:
+    message = f"values of `{load.data.buffer.name}` are used after another loop has overwritten them"
+    return Refusal("dependence", message, "write to a second array")
 
 
 def _unwidened(term: Term) -> Term:

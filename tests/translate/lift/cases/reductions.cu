@@ -344,6 +344,16 @@ __global__ void sum_and_clear(float* x, float* total, int n) {
   if (threadIdx.x == 0) total[blockIdx.x] = s[0];
 }
 
+__global__ void old_mean_from_new_row(float* x, float* y, int n) {
+  float* row = x + blockIdx.x * n;
+  float before = 0, after = 0;
+  for (int k = threadIdx.x; k < n; k += 32) before += row[k], row[k] *= 2;
+  before = all_sum(before);
+  for (int k = threadIdx.x; k < n; k += 32) after += row[k] - before / n;
+  after = all_sum(after);
+  if (threadIdx.x == 0) y[blockIdx.x] = after;
+}
+
 void launch(float* x, float* y, float** more, int* ids, half* h, half* normed, int rows, int cols) {
   warp_per_row<<<(rows + 3) / 4, 128>>>(x, y, rows, cols);
   dim3 block(32, 4);
@@ -357,6 +367,7 @@ void launch(float* x, float* y, float** more, int* ids, half* h, half* normed, i
   few_turns_of_diffusion<<<1, 32>>>(x, y);
   residual_and_its_norm<<<8, 128>>>(x, y, more[0], more[1], more[2], 0.5f, rows);
   sum_and_clear<<<(rows + 127) / 128, 128>>>(x, y, rows);
+  old_mean_from_new_row<<<rows, 32>>>(x, y, cols);
   decayed_sums<<<1, 32>>>(x, y, rows);
   neighbours_index<<<1, 32>>>(x, y, rows);
 }
