@@ -30,7 +30,7 @@ class _Reached:
 def collide(accesses: Sequence[Access], values: Mapping[Term, float], ordered: Collection[Term]) -> bool:
     """For the accesses to one tensor. The loops of the `ordered` counters run in turn, so they may store again."""
     stores = {each: each.store.value for each in accesses if each.store and not each.store.is_atomic}
-    reached = {access: found for access in stores if (found := _reached(access, values))}
+    reached = {access: known for access in stores if (known := _reached(access, values))}
     varying = [each for each in reached if stores[each].free - values.keys()]
 
     def places(group: Sequence[Access]) -> Array:
