@@ -1,7 +1,7 @@
 """Checks every library kernel on every built-in profile, and writes the table in docs/support.md.
 
 Each cell is saved as it ends, and a later run takes up what is missing or failed. Reports from other machines can be
-copied into the folder.
+copied into the folder. A cell that has no report keeps what the page says.
 """
 
 import argparse
@@ -11,13 +11,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from support_page import with_recorded
+
 from portkit.checking import report, running
-from portkit.checking.matrix import Column, Request, Row, columns_for
+from portkit.checking.matrix import Column, Request, Row, columns_for, profiles_named
 from portkit.checking.recipes import Pins
-from portkit.cli import main as portkit
 from portkit.evidence import Evidence
 from portkit.fleet.local import local_stations
 from portkit.library import KERNELS
+from portkit.workflows.files import write_text
+from portkit.workflows.results import read_reports
+from portkit.workflows.table import Table
 
 ROOT = Path(__file__).resolve().parent.parent
 Place = tuple[str, Column]
@@ -42,6 +46,15 @@ def check(wanted: Iterable[Place], request: Request, options: argparse.Namespace
             say(f"{cell.kernel} on {report.column_name(cell)}: {report.verdict(cell)}, {cell.seconds:.0f} s")
             skipped += [due[index]] * (cell.status == "skipped")
     return skipped
+
+
+def write_table(results: Path, path: Path) -> Table:
+    page = path.read_text("utf-8") if path.exists() else ""
+    reported, gaps = read_reports([results])
+    current = [one for one in with_recorded(reported, page) if one.kernel in KERNELS]
+    table = Table.merge(current, gaps, KERNELS, [profile.name for profile in profiles_named(["all"]).values()])
+    write_text(path, table.placed_in(page))
+    return table
 
 
 def say(line: str) -> None:
@@ -71,7 +84,7 @@ def main() -> None:
         # A quick check tries two dtypes, and a chip that lacks both may have a third.
         wanted = check(wanted, replace(request, quick=True, words=("--quick",)), options)
     check(wanted, request, options)
-    portkit(["ci", "table", str(options.results), "--kernel", "library", "--profile", "all", "-o", str(options.page)])
+    sys.exit(0 if write_table(options.results, options.page).has_passed else 1)
 
 
 if __name__ == "__main__":
