@@ -1,5 +1,6 @@
 """Times the whole benchmark suite in bf16, and holds the results against portkit's speed goals."""
 
+import functools
 import json
 import re
 import statistics
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import click
 import launch_cost
+import tuning_quality
 
 from portkit.benching.chart import as_svg
 from portkit.benching.report import as_data, as_markdown, markdown_table
@@ -57,6 +59,12 @@ GOALS = (
     Goal("generated Triton, worst", "^(softmax|matmul) ", ("hand-written Triton",), 0.95, "triton"),
     Goal("a cached call", launch_cost.NAME, (launch_cost.TRITON,), 1.0),
 )
+TUNING = Goal(
+    f"tuning within {tuning_quality.MOST_SECONDS} s, worst",
+    tuning_quality.NAME,
+    ("the best schedule known",),
+    1 / tuning_quality.MOST_SLOWDOWN,
+)
 
 
 def benchmarks():
@@ -86,35 +94,48 @@ def in_miniature(benchmark):
     return replace(benchmark, name=name, workload=replace(benchmark.workload, sizes=sizes), targets=(None,))
 
 
-def verdicts(results):
+def verdicts(results, tunings=()):
     """For each goal that has results: what was reached, and whether all of its cases ran and reach it."""
     names = [benchmark.name for benchmark in benchmarks()] + [launch_cost.NAME]
     for goal in GOALS:
         cases = [result for result in results if re.search(goal.pattern, result.name)]
         speedups = [speedup for result in cases if (speedup := result.speedup(OURS + goal.target, goal.peers))]
         wanted = sum(bool(re.search(goal.pattern, name)) for name in names)
-        reached = (statistics.geometric_mean if goal.mean else min)(speedups) if speedups else None
         if cases:
-            met = len(speedups) == wanted and reached >= goal.least
-            yield asdict(goal) | {"reached": reached, "cases": f"{len(speedups)} of {wanted}", "met": met}
+            yield verdict(goal, speedups, wanted)
+    if tunings:
+        yield verdict(TUNING, [one.speedup for one in tunings if one.speedup], len(tuning_cases()))
 
 
-def write_reports(folder, machine, results):
-    goals = list(verdicts(results))
+def verdict(goal, speedups, wanted):
+    reached = (statistics.geometric_mean if goal.mean else min)(speedups) if speedups else None
+    met = len(speedups) == wanted and reached >= goal.least
+    return asdict(goal) | {"reached": reached, "cases": f"{len(speedups)} of {wanted}", "met": met}
+
+
+@functools.cache
+def tuning_cases():
+    return tuning_quality.cases_among(list(benchmarks()))
+
+
+def write_reports(folder, machine, results, tunings):
+    goals = list(verdicts(results, tunings))
     rows = [("goal", "over", "wanted", "reached", "cases", "met")]
     for goal in goals:
         reached, met = f"{goal['reached']:.2f}x" if goal["reached"] else "", "yes" if goal["met"] else "no"
-        rows.append((goal["name"], ", ".join(goal["peers"]), f"{goal['least']}x", reached, goal["cases"], met))
-    page = f"{as_markdown(machine, results)}\n\n{markdown_table(rows)}\n"
-    data = json.dumps(as_data(machine, results) | {"goals": goals}, indent=1)
+        wanted = f"{round(goal['least'], 3)}x"
+        rows.append((goal["name"], ", ".join(goal["peers"]), wanted, reached, goal["cases"], met))
+    tuned = [tuning_quality.as_markdown(tunings)] if tunings else []
+    page = "\n\n".join([as_markdown(machine, results), *tuned, markdown_table(rows)]) + "\n"
+    data = json.dumps(as_data(machine, results) | {"tunings": list(map(asdict, tunings)), "goals": goals}, indent=1)
     for name, text in (("suite.md", page), ("suite.json", data), ("suite.svg", as_svg(machine, results))):
         (folder / f"{name}.new").write_text(text, encoding="utf-8")
         (folder / f"{name}.new").replace(folder / name)
     return page
 
 
-def run(chosen, with_launch_cost, folder, seconds, on_gpu):
-    started, results = time.monotonic(), []
+def run(chosen, with_launch_cost, to_tune, folder, seconds, on_gpu):
+    started, results, tunings = time.monotonic(), [], []
 
     def say(text):
         click.echo(f"[{time.monotonic() - started:4.0f} s] {text}", err=True)
@@ -133,11 +154,15 @@ def run(chosen, with_launch_cost, folder, seconds, on_gpu):
         say(f"ready on {machine.device}")
         for result in outcomes():
             results.append(result)
-            page = write_reports(folder, machine, results)
+            write_reports(folder, machine, results, tunings)
             times = (f"{score.microseconds:.1f}" if score.microseconds else "failed" for score in result.scores)
             say(f"{result.name}: {result.problem or ' '.join(times)}")
-    click.echo(page)
-    return not any(result.has_failed for result in results)
+    for tuning in tuning_quality.measure(to_tune):
+        tunings.append(tuning)
+        write_reports(folder, machine, results, tunings)
+        say(f"tuning {tuning.name}: {tuning.problem or f'{tuning.tuned:.1f} {tuning.best_known:.1f}'}")
+    click.echo(write_reports(folder, machine, results, tunings))
+    return not any(result.has_failed for result in results) and not any(tuning.problem for tuning in tunings)
 
 
 def tune(chosen, seconds, targets):
@@ -168,11 +193,16 @@ def main(only, output, seconds, cpu, budget, targets):
     except re.error as error:
         raise click.BadParameter(str(error), param_hint="--only") from None
     with_launch_cost = bool(re.search(only, launch_cost.NAME))
-    if not chosen and not with_launch_cost:
-        raise click.BadParameter(f"the cases are {', '.join(one.name for one in benchmarks())}", param_hint="--only")
+    to_tune = tuning_cases() if re.search(only, tuning_quality.NAME) and not cpu else []
+    if not (chosen or with_launch_cost or to_tune):
+        names = [*(one.name for one in benchmarks()), launch_cost.NAME, *[tuning_quality.NAME] * (not cpu)]
+        raise click.BadParameter(f"the cases are {', '.join(names)}", param_hint="--only")
     chosen = list(map(in_miniature, chosen)) if cpu else chosen
     try:
-        passed = tune(chosen, budget, targets) if budget else run(chosen, with_launch_cost, output, seconds, not cpu)
+        if budget:
+            passed = tune(chosen, budget, targets)
+        else:
+            passed = run(chosen, with_launch_cost, to_tune, output, seconds, not cpu)
         sys.exit(0 if passed else 1)
     except PortkitError as error:
         click.echo(str(error), err=True)

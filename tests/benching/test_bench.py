@@ -5,6 +5,7 @@ import os
 import runpy
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -19,6 +20,7 @@ from portkit.benching.workloads import Workload
 from portkit.checking.flow import Flow
 from portkit.cli import main
 from portkit.ir.dtypes import bf16
+from portkit.tuning import lock
 
 BENCHMARKS = Path(__file__).resolve().parents[2] / "benchmarks"
 SPECS = """
@@ -49,6 +51,7 @@ def suite(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     yield runpy.run_path(str(BENCHMARKS / "suite.py"))
     sys.modules.pop("launch_cost")
+    sys.modules.pop("tuning_quality")
 
 
 def test_workers_outlive_crashes_and_hangs():
@@ -171,6 +174,28 @@ def test_a_goal_is_met_only_if_every_case_of_it_ran(suite):
     assert [(goal["reached"], goal["met"]) for goal in suite["verdicts"](results)] == [(1.5, True), (0.8, False)]
     results[1] = attention(names[1], None)
     assert [(goal["cases"], goal["met"]) for goal in suite["verdicts"](results)] == [("3 of 4", False)] * 2
+
+
+def test_tuning_is_held_against_every_schedule_in_the_librarys_lock(suite):
+    known = [case.best_known for case in suite["tuning_cases"]()]
+    assert Counter(known) >= Counter(entry.schedule for entry in lock.read(lock.LIBRARY / lock.NAME))
+
+
+@pytest.mark.parametrize(
+    ("last", "met"),
+    [
+        ({"seconds": 59, "tuned": 102.9}, True),
+        ({"seconds": 59, "tuned": 103.1}, False),
+        ({"seconds": 61, "tuned": 90}, False),
+        ({"problem": "crashed"}, False),
+    ],
+)
+def test_tuning_must_come_close_in_time(suite, last, met):
+    quality = suite["tuning_quality"]
+    tunings = [quality.Tuning(case.name, 10, tuned=100, best_known=100) for case in suite["tuning_cases"]()]
+    tunings[-1] = quality.Tuning("last", best_known=100, **last)
+    assert [goal["met"] for goal in suite["verdicts"]([], tunings)] == [met]
+    assert "last" in quality.as_markdown(tunings)
 
 
 @pytest.mark.gpu
