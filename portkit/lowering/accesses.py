@@ -105,6 +105,14 @@ def _has_spare_vectors(ctx: Context, tensor: ir.Tensor, width: int) -> bool:
     return is_row and formula_range(tensor.shape[0], ctx.variant).low >= 3 * width
 
 
+def _kept_apart(ctx: Context, split: Vectors, element: Expr) -> Expr:
+    """NVIDIA's assembler merges guarded loads of the words in an aligned vector, and so reads past the tensor's end."""
+    is_mergeable = ctx.profile.vendor == "nvidia" and split.aligned == "always" and element.dtype.bytes >= u32.bytes
+    if is_mergeable and isinstance(element, Op) and element.name == "load_or_zero":
+        return replace(element, name="load_alone_or_zero")
+    return element
+
+
 def load(
     ctx: Context, value: ir.Value, access: ir.Load, layout: Layout, address_of: Callable[[Cursor], Expr] | None = None
 ) -> Registers:
@@ -138,7 +146,7 @@ def load(
         with moves.each_leftover() as first:
             edge = ctx.declare("edge", value.dtype, replace(layout, registers=moves.within))
             with ctx.code.each(first, moves.within, "m") as cursor:
-                ctx.code.assign(edge[cursor], compute(ctx, value, cursor))
+                ctx.code.assign(edge[cursor], _kept_apart(ctx, split, compute(ctx, value, cursor)))
             ctx.code.do("copy_registers", target.at(first), edge.array.at(0), parameters=[vector_bytes])
     return target
 

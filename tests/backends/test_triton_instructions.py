@@ -1,12 +1,9 @@
 """Triton's products reach each NVIDIA chip's matrix units, as a disassembler reads the cubin."""
 
-import importlib.util
-import subprocess
-from pathlib import Path
-
 import ml_dtypes
 import numpy as np
 import pytest
+from support.disassembly import disassembled
 
 from portkit.backends.protocol import backend
 from portkit.library import matmul, scaled_matmul
@@ -27,6 +24,4 @@ def test_a_product_uses_the_chips_own_instruction(tmp_path, profile, dtype, inst
     a, scale = np.zeros((2048, 2048), dtype), np.zeros(2048, np.float32)
     kernel, arguments = (scaled_matmul, (a, a, scale, scale)) if a.itemsize == 1 else (matmul, (a, a))
     job = kernel.using(target="triton", profile=profile).job(*arguments)
-    (tmp_path / "kernel.cubin").write_bytes(backend("triton").compile(job))
-    nvdisasm = Path(importlib.util.find_spec("triton").origin).parent / "backends/nvidia/bin/nvdisasm"
-    assert instruction in subprocess.check_output([nvdisasm, tmp_path / "kernel.cubin"], text=True)
+    assert instruction in disassembled(backend("triton").compile(job), tmp_path)
