@@ -154,14 +154,14 @@ def run(chosen, with_launch_cost, to_tune, folder, seconds, on_gpu):
         say(f"ready on {machine.device}")
         for result in outcomes():
             results.append(result)
-            write_reports(folder, machine, results, tunings)
+            page = write_reports(folder, machine, results, tunings)
             times = (f"{score.microseconds:.1f}" if score.microseconds else "failed" for score in result.scores)
             say(f"{result.name}: {result.problem or ' '.join(times)}")
     for tuning in tuning_quality.measure(to_tune):
         tunings.append(tuning)
-        write_reports(folder, machine, results, tunings)
+        page = write_reports(folder, machine, results, tunings)
         say(f"tuning {tuning.name}: {tuning.problem or f'{tuning.tuned:.1f} {tuning.best_known:.1f}'}")
-    click.echo(write_reports(folder, machine, results, tunings))
+    click.echo(page)
     return not any(result.has_failed for result in results) and not any(tuning.problem for tuning in tunings)
 
 
@@ -193,9 +193,10 @@ def main(only, output, seconds, cpu, budget, targets):
     except re.error as error:
         raise click.BadParameter(str(error), param_hint="--only") from None
     with_launch_cost = bool(re.search(only, launch_cost.NAME))
-    to_tune = tuning_cases() if re.search(only, tuning_quality.NAME) and not cpu else []
+    measures_tuning = not (cpu or budget)
+    to_tune = tuning_cases() if measures_tuning and re.search(only, tuning_quality.NAME) else []
     if not (chosen or with_launch_cost or to_tune):
-        names = [*(one.name for one in benchmarks()), launch_cost.NAME, *[tuning_quality.NAME] * (not cpu)]
+        names = [*(one.name for one in benchmarks()), launch_cost.NAME, *[tuning_quality.NAME] * measures_tuning]
         raise click.BadParameter(f"the cases are {', '.join(names)}", param_hint="--only")
     chosen = list(map(in_miniature, chosen)) if cpu else chosen
     try:
