@@ -7,7 +7,8 @@ from portkit.benching.results import OURS, Result, Score
 
 NAME = "cost of a cached call"
 TORCH, TRITON = "torch operator", "Triton launch"
-ROUNDS = 9
+# Other work on the host comes in bursts. Turns of a millisecond, over seconds, spread those over every contender.
+ROUNDS, CALLS = 1000, 100
 
 
 def measure(on_gpu: bool) -> Result:
@@ -28,8 +29,9 @@ def measure(on_gpu: bool) -> Result:
         call()
         torch.testing.assert_close(out, x.softmax(1), msg=f"{name} gave a wrong result")
 
-    repeats, samples = 500 if on_gpu else 5, {name: [] for name in calls}
-    for _ in range(ROUNDS):
+    rounds, repeats = (ROUNDS, CALLS) if on_gpu else (9, 5)
+    samples = {name: [] for name in calls}
+    for _ in range(rounds):
         for name, call in calls.items():
             if on_gpu:
                 torch.cuda.synchronize()
@@ -38,4 +40,4 @@ def measure(on_gpu: bool) -> Result:
                 call()
             samples[name].append((time.perf_counter() - started) / repeats * 1e6)
     quartiles = {name: statistics.quantiles(times) for name, times in samples.items()}
-    return Result(NAME, tuple(Score(name, mid, high - low, ROUNDS) for name, (low, mid, high) in quartiles.items()))
+    return Result(NAME, tuple(Score(name, mid, high - low, rounds) for name, (low, mid, high) in quartiles.items()))
