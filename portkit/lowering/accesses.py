@@ -25,7 +25,7 @@ class Vectors:
     width: int = 1
     # Each vector is wholly inside the bounds or wholly outside.
     whole: bool = False
-    # Under a shifted origin, a tensor other than the anchor is likely to be aligned only if it has the same shape.
+    # Under a shifted origin, a tensor other than the anchor is likely to be aligned only if it is laid out alike.
     aligned: Literal["always", "likely", "seldom"] = "always"
 
     @property
@@ -42,7 +42,10 @@ def vectors(ctx: Context, access: ir.Load | ir.Store, axes: tuple[ir.Axis, ...],
     if anchor := ctx.tiling.shifted.get(axes[dim]):
         if anchor_of(ctx.survey, access, axes, dim) == anchor:
             return Vectors(width)
-        is_alike = tensor.shape == anchor.tensor.shape and not facts.aligned
+        if ctx.variant.tensor(anchor.tensor).aligned:
+            is_alike = facts.aligned
+        else:
+            is_alike = tensor.shape == anchor.tensor.shape and not facts.aligned
         is_readable_around = (
             width * tensor.dtype.bytes == VECTOR_BYTES
             and tensor not in ctx.survey.written

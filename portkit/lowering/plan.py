@@ -9,14 +9,21 @@ from portkit.ir.nodes import Program, Tensor
 from portkit.lowering.statements import Block, Buffer, For, walk
 from portkit.variant import VECTOR_BYTES
 
+# The copy engine is much slower on rows that straddle cache lines. Padding adds at most an eighth to a row this long.
+_LINE_BYTES, _LINES_IN_A_LONG_ROW = 128, 8
+
 
 def allocated_shape(tensor: Tensor) -> tuple[Formula, ...]:
-    """The dense shape that a tensor's strides come from. A workspace's rows are padded to whole vectors."""
+    """The dense shape that a tensor's strides come from. A workspace's rows are padded to vectors, or to lines."""
     if tensor.role != "scratch" or not tensor.shape:
         return tensor.shape
     *rows, length = (apply("max", size, 0) for size in tensor.shape)
-    per_vector = VECTOR_BYTES // tensor.dtype.bytes
-    return (*rows, apply("*", ceil_div(length, per_vector), per_vector))
+    per_vector, per_line = VECTOR_BYTES // tensor.dtype.bytes, _LINE_BYTES // tensor.dtype.bytes
+    in_vectors, in_lines = (apply("*", ceil_div(length, step), step) for step in (per_vector, per_line))
+    if not rows:
+        return (in_vectors,)
+    is_long = apply("min", apply("//", length, _LINES_IN_A_LONG_ROW * per_line), 1)
+    return (*rows, apply("max", in_vectors, apply("*", is_long, in_lines)))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,9 @@ from portkit.passes.ranges import formula_range
 from portkit.passes.survey import Slice, Survey
 from portkit.variant import VECTOR_BYTES, Variant
 
+# Whole words are stored one at a time about as fast as they would be cut from vectors.
+_WORD_BYTES = 4
+
 
 @dataclass(frozen=True)
 class Anchor:
@@ -34,14 +37,22 @@ def anchor_of(survey: Survey, access: ir.Load | ir.Store, axes: tuple[ir.Axis, .
 
 def find_anchors(survey: Survey, variant: Variant) -> dict[ir.Axis, Anchor]:
     anchors: dict[ir.Axis, Anchor] = {}
+    aligned_outputs: dict[ir.Axis, Anchor] = {}
     most = max((len(access.indices) for access, _ in survey.accesses()), default=0)
     for access, axes in survey.accesses():
         facts = variant.tensor(access.tensor)
         dim = survey.contiguous_dim(access, facts.contiguous)
-        if dim is None or facts.aligned or len(access.indices) < most or not _can_shift(survey, variant, axes[dim]):
+        if dim is None or len(access.indices) < most or not _can_shift(survey, variant, axes[dim]):
             continue
-        if anchor := anchor_of(survey, access, axes, dim):
+        if not (anchor := anchor_of(survey, access, axes, dim)):
+            continue
+        if not facts.aligned:
             anchors.setdefault(axes[dim], anchor)
+        elif isinstance(access, ir.Store) and not access.atomic_add and access.tensor.dtype.bytes < _WORD_BYTES:
+            aligned_outputs.setdefault(axes[dim], anchor)
+    # A load that is off the boundary can be cut from two vectors, but such a store goes an element at a time.
+    if all(variant.tensor(store.tensor).aligned for store in survey.stores if len(store.indices) == most):
+        return {axis: aligned_outputs.get(axis, anchor) for axis, anchor in anchors.items()}
     return anchors
 
 
