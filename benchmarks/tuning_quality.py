@@ -1,4 +1,4 @@
-"""Tunes from an empty lock, and holds the result against the best schedule known: the one in the library's lock."""
+"""Tunes from an empty lock, and holds the result against the fastest of the schedules known."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -19,13 +19,15 @@ MOST_SECONDS, MOST_SLOWDOWN = 60, 1.03
 # The rest of the time is for starting the compilers, and for the candidates that are under way at the end.
 SEARCH_SECONDS = 45
 TIMING_SECONDS, PATIENCE_SECONDS = 0.2, 120
+# The fastest on an H200. The library ships another, since this one is slower than the default on an H100.
+NOT_SHIPPED = {"layernorm 4096x32768": [Schedule(tiles={"r": 1}, warps=32, hold=32768, prefetch=1, cluster=8)]}
 
 
 @dataclass(frozen=True)
 class Case:
     benchmark: Benchmark
     target: str
-    best_known: Schedule
+    known: Sequence[Schedule]
 
     @property
     def name(self) -> str:
@@ -56,7 +58,8 @@ def cases_among(benchmarks: Sequence[Benchmark]) -> list[Case]:
     for benchmark in benchmarks:
         for target in (target or profile.targets[0] for target in benchmark.targets):
             key = lock.key_of(Rig(benchmark.workload, target, profile, None).job(Schedule()), target)
-            cases += [Case(benchmark, target, entry.schedule) for entry in entries if entry.key == key]
+            if shipped := [entry.schedule for entry in entries if entry.key == key]:
+                cases.append(Case(benchmark, target, shipped + NOT_SHIPPED.get(benchmark.name, [])))
     return cases
 
 
@@ -69,13 +72,14 @@ def measure(cases: Sequence[Case]) -> Iterator[Tuning]:
             if not (outcome.choice and outcome.is_tuned):
                 yield Tuning(case.name, problem=outcome.reason)
                 continue
-            schedules = [Schedule(), outcome.choice.schedule, case.best_known]
+            schedules = [Schedule(), outcome.choice.schedule, *case.known]
             times = referee.submit(PATIENCE_SECONDS, time_in_turn, outcome.rig, schedules).result()
             failures = [times] if isinstance(times, Failed) else [one for one in times if isinstance(one, Failed)]
             if failures:
                 yield Tuning(case.name, problem=str(failures[0]))
             else:
-                yield Tuning(case.name, outcome.seconds, outcome.tally.counts["timed"], *times)
+                default, tuned, *known = times
+                yield Tuning(case.name, outcome.seconds, outcome.tally.counts["timed"], default, tuned, min(known))
 
 
 def time_in_turn(rig: Rig, schedules: Sequence[Schedule]) -> list[float | Failed]:

@@ -177,7 +177,7 @@ def test_a_goal_is_met_only_if_every_case_of_it_ran(suite):
 
 
 def test_tuning_is_held_against_every_schedule_in_the_librarys_lock(suite):
-    known = [case.best_known for case in suite["tuning_cases"]()]
+    known = [case.known[0] for case in suite["tuning_cases"]()]
     assert Counter(known) >= Counter(entry.schedule for entry in lock.read(lock.LIBRARY / lock.NAME))
 
 
