@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 from portkit.ir import nodes as ir
+from portkit.ir.dtypes import u32
 from portkit.passes.ranges import formula_range
 from portkit.passes.survey import Slice, Survey
 from portkit.variant import VECTOR_BYTES, Variant
-
-# Whole words are stored one at a time about as fast as they would be cut from vectors.
-_WORD_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,8 @@ def find_anchors(survey: Survey, variant: Variant) -> dict[ir.Axis, Anchor]:
             continue
         if not facts.aligned:
             anchors.setdefault(axes[dim], anchor)
-        elif isinstance(access, ir.Store) and not access.atomic_add and access.tensor.dtype.bytes < _WORD_BYTES:
+        elif isinstance(access, ir.Store) and not access.atomic_add and access.tensor.dtype.bytes < u32.bytes:
+            # Whole words are stored one at a time about as fast as they would be cut from vectors.
             aligned_outputs.setdefault(axes[dim], anchor)
     # A load that is off the boundary can be cut from two vectors, but such a store goes an element at a time.
     if all(variant.tensor(store.tensor).aligned for store in survey.stores if len(store.indices) == most):
