@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from portkit.evidence import Evidence
+from portkit.support.evidence import Evidence
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from pathlib import Path
 from portkit.backends.hip.executor.program import build_for_cpu
 from portkit.backends.hip.executor.tools import run_tool, scratch_folder
 from portkit.backends.toolchains import cuda, hip, sycl
-from portkit.errors import InputError, LaunchError, UnsupportedError
-from portkit.evidence import Evidence
+from portkit.support.errors import InputError, LaunchError, UnsupportedError
+from portkit.support.evidence import Evidence
 
 PathLike = str | os.PathLike[str]
 

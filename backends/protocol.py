@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from portkit.errors import InputError
-from portkit.evidence import Evidence
+from portkit.compiler.schedule import Schedule
 from portkit.ir.nodes import Program
+from portkit.ir.variant import Geometry, Variant
 from portkit.profiles.model import Profile
-from portkit.schedule import Schedule
-from portkit.variant import Geometry, Variant
+from portkit.support.errors import InputError
+from portkit.support.evidence import Evidence
 
 TARGETS = ("cuda", "hip", "sycl", "triton")
 

@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from portkit import library
-from portkit.benching.timers import open_timer
+from portkit.benchmarking.timers import open_timer
 
 ROWS = ((16384, 4096), (32768, 1024), (8192, 5003))
 SECONDS = 0.02

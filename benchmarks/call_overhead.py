@@ -5,8 +5,8 @@ from unittest import mock
 
 import torch
 
-from portkit.calls import dispatch
 from portkit.library import matmul, rmsnorm, softmax
+from portkit.runtime import dispatch
 
 # The best of many short runs, which other work on the machine is unlikely to interrupt.
 CALLS, RUNS = 50, 2000

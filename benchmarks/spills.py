@@ -10,14 +10,14 @@ from portkit.backends.protocol import Job, backend
 from portkit.backends.sycl.backend import BACKEND as SYCL
 from portkit.backends.sycl.device import JOINT_MATRIX, with_joint_matrix
 from portkit.backends.toolchains import hip, ocloc, sycl
-from portkit.calls.standins import fast_variant
 from portkit.checking.plan import Plan, usual_dtypes
 from portkit.checking.recipes import Pins
 from portkit.checking.trials import Flavour
+from portkit.compiler.schedule import Schedule
 from portkit.ir.dtypes import bf16
 from portkit.library import KERNELS
 from portkit.profiles import load_profile
-from portkit.schedule import Schedule
+from portkit.runtime.standins import fast_variant
 
 
 def on_amd(job: Job) -> tuple[int, set[str]]:

@@ -13,15 +13,15 @@ import click
 import launch_cost
 import tuning_quality
 
-from portkit.benching.chart import as_svg
-from portkit.benching.report import as_data, as_markdown, markdown_table
-from portkit.benching.results import OURS, Benchmark, Result
-from portkit.benching.sessions import Session
-from portkit.benching.workers import Failed
-from portkit.benching.workloads import Workload, is_library
-from portkit.errors import PortkitError
+from portkit.benchmarking.chart import as_svg
+from portkit.benchmarking.report import as_data, as_markdown, markdown_table
+from portkit.benchmarking.results import OURS, Benchmark, Result
+from portkit.benchmarking.sessions import Session
+from portkit.benchmarking.workers import Failed
+from portkit.benchmarking.workloads import Workload, is_library
 from portkit.ir.dtypes import bf16
-from portkit.tuning import lock
+from portkit.runtime.locks import lock
+from portkit.support.errors import PortkitError
 from portkit.tuning.tuner import Tuner
 
 HERE = Path(__file__).resolve().parent

@@ -16,9 +16,9 @@ from support_page import with_recorded
 from portkit.checking import report, running
 from portkit.checking.matrix import Column, Request, Row, columns_for, profiles_named
 from portkit.checking.recipes import Pins
-from portkit.evidence import Evidence
 from portkit.fleet.local import local_stations
 from portkit.library import KERNELS
+from portkit.support.evidence import Evidence
 from portkit.workflows.files import write_text
 from portkit.workflows.results import read_reports
 from portkit.workflows.table import Table

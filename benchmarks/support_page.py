@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 
-from portkit.evidence import Evidence
+from portkit.support.evidence import Evidence
 from portkit.workflows.results import Result
 
 _EVIDENCE = {str(each): each for each in Evidence}

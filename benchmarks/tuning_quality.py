@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from portkit.benching.report import markdown_table
-from portkit.benching.results import Benchmark
-from portkit.benching.workers import Failed, Workers
+from portkit.benchmarking.report import markdown_table
+from portkit.benchmarking.results import Benchmark
+from portkit.benchmarking.workers import Failed, Workers
+from portkit.compiler.schedule import Schedule
 from portkit.profiles import load_profile
-from portkit.schedule import Schedule
-from portkit.tuning import lock
+from portkit.runtime.locks import lock
 from portkit.tuning.rig import Rig
 from portkit.tuning.tuner import Tuner
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import click
 
-from portkit.benching.report import as_data, caption, markdown_table, problems_of
-from portkit.benching.results import Benchmark
-from portkit.benching.sessions import Session
-from portkit.benching.workloads import Workload
-from portkit.errors import PortkitError
+from portkit.benchmarking.report import as_data, caption, markdown_table, problems_of
+from portkit.benchmarking.results import Benchmark
+from portkit.benchmarking.sessions import Session
+from portkit.benchmarking.workloads import Workload
 from portkit.ir.dtypes import bf16, e4m3, f32, i8
+from portkit.support.errors import PortkitError
 
 HEADS = {"h": 32, "g": 8, "d": 128}
 PREFILL = {"b": 2, **HEADS, "s": 4096, "t": 4096}

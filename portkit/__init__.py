@@ -4,24 +4,24 @@ import importlib
 import typing
 
 if typing.TYPE_CHECKING:
-    from portkit.errors import CallError as CallError
-    from portkit.errors import CompileError as CompileError
-    from portkit.errors import InputError as InputError
-    from portkit.errors import LaunchError as LaunchError
-    from portkit.errors import PortkitError as PortkitError
-    from portkit.errors import ProfileError as ProfileError
-    from portkit.errors import ScheduleError as ScheduleError
-    from portkit.errors import SpecError as SpecError
-    from portkit.errors import ToolchainError as ToolchainError
-    from portkit.errors import UnsupportedError as UnsupportedError
+    from portkit.compiler.schedule import Schedule as Schedule
     from portkit.language.api import *  # noqa: F403
-    from portkit.language.kernel import Kernel as Kernel
-    from portkit.language.kernel import kernel as kernel
-    from portkit.schedule import Schedule as Schedule
+    from portkit.runtime.kernel import Kernel as Kernel
+    from portkit.runtime.kernel import kernel as kernel
+    from portkit.support.errors import CallError as CallError
+    from portkit.support.errors import CompileError as CompileError
+    from portkit.support.errors import InputError as InputError
+    from portkit.support.errors import LaunchError as LaunchError
+    from portkit.support.errors import PortkitError as PortkitError
+    from portkit.support.errors import ProfileError as ProfileError
+    from portkit.support.errors import ScheduleError as ScheduleError
+    from portkit.support.errors import SpecError as SpecError
+    from portkit.support.errors import ToolchainError as ToolchainError
+    from portkit.support.errors import UnsupportedError as UnsupportedError
 else:
     # Names load on first use, so that the command line starts without NumPy.
-    _HOMES = {"Kernel": "language.kernel", "kernel": "language.kernel", "Schedule": "schedule"} | {
-        f"{kind}Error": "errors"
+    _HOMES = {"Kernel": "runtime.kernel", "kernel": "runtime.kernel", "Schedule": "compiler.schedule"} | {
+        f"{kind}Error": "support.errors"
         for kind in (
             "Call",
             "Compile",

@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from portkit.diagnostics import Diagnostic, Severity
+from portkit.support.diagnostics import Diagnostic, Severity
 from portkit.translators.source.edits import Edit
 from portkit.translators.source.macros import Macro
 from portkit.translators.source.model import Arm, Source

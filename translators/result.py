@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from portkit.diagnostics import Diagnostic, Location
-from portkit.evidence import Evidence
+from portkit.support.diagnostics import Diagnostic, Location
+from portkit.support.evidence import Evidence
 from portkit.translators.draft import Draft
 from portkit.translators.project.compile_commands import Flags
 from portkit.translators.source.edits import apply, outermost

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from portkit.diagnostics import Diagnostic
-from portkit.evidence import Evidence
+from portkit.support.diagnostics import Diagnostic
+from portkit.support.evidence import Evidence
 
 if TYPE_CHECKING:
     from portkit.translators.hip.draft import Settings

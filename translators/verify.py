@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.backends.programs import build_program
-from portkit.errors import InputError, UnsupportedError
-from portkit.evidence import Evidence
+from portkit.support.errors import InputError, UnsupportedError
+from portkit.support.evidence import Evidence
 from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.result import Port
 from portkit.translators.source.text import MEGABYTE, read_text

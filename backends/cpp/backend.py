@@ -8,8 +8,8 @@ from portkit.backends.cpp.hostplan import HostPlan, host_plan
 from portkit.backends.cpp.source import Dialect, render_source
 from portkit.backends.device import BinaryDevice, Device
 from portkit.backends.protocol import Executable, Job, Place
-from portkit.lowering.lower import lower
-from portkit.lowering.plan import LaunchPlan
+from portkit.compiler.lowering.lower import lower
+from portkit.compiler.lowering.plan import LaunchPlan
 
 
 class CppBackend(ABC):

@@ -12,12 +12,12 @@ import numpy as np
 from portkit.backends.cpp.hostplan import HostLaunch, HostPlan
 from portkit.backends.device import Device, Function
 from portkit.backends.protocol import Place, Runner
-from portkit.errors import CallError, UnsupportedError
-from portkit.evidence import Evidence
+from portkit.compiler.lowering.cells import MOST_BLOCKS
+from portkit.compiler.lowering.plan import Number, Pointer, Stride, TensorMap
 from portkit.ir.formulas import Formula, Name, evaluate, names_in
-from portkit.lowering.cells import MOST_BLOCKS
-from portkit.lowering.plan import Number, Pointer, Stride, TensorMap
-from portkit.variant import VECTOR_BYTES, Geometry, byte_span, dense
+from portkit.ir.variant import VECTOR_BYTES, Geometry, byte_span, dense
+from portkit.support.errors import CallError, UnsupportedError
+from portkit.support.evidence import Evidence
 
 Values = Mapping[str, int | float]
 

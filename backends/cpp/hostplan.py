@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from portkit.backends.device import Entry
+from portkit.compiler.lowering.plan import Argument, LaunchPlan, Number, Stride, TensorMap, allocated_shape
 from portkit.ir import dtypes
 from portkit.ir.formulas import Formula
 from portkit.ir.nodes import Tensor
-from portkit.lowering.plan import Argument, LaunchPlan, Number, Stride, TensorMap, allocated_shape
 
 _CODES = {dtypes.i32: "i", dtypes.i64: "q", dtypes.f32: "f", dtypes.f64: "d"}
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from portkit.backends.cpp.printer import host_formula, host_type_name
+from portkit.compiler.lowering.code import Code
+from portkit.compiler.lowering.plan import allocated_shape
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
 from portkit.ir.formulas import Formula, Name, apply, product
-from portkit.lowering.code import Code
-from portkit.lowering.plan import allocated_shape
-from portkit.variant import VECTOR_BYTES, Variant
+from portkit.ir.variant import VECTOR_BYTES, Variant
 
 _OWN_NAMES = ("stream", "queue", "status", "blocks", "host", "handler", "local_memory")
 

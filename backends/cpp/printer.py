@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from portkit.compiler.lowering.expressions import Address, Const, Element, Expr, Op, Var
+from portkit.compiler.lowering.products import MatrixCall
 from portkit.ir import dtypes
 from portkit.ir.dtypes import DType, boolean, f32
 from portkit.ir.formulas import Apply, Formula, Name
-from portkit.lowering.expressions import Address, Const, Element, Expr, Op, Var
-from portkit.lowering.products import MatrixCall
 
 _TYPES = {
     dtypes.f64: "double",

@@ -11,10 +11,10 @@ import jinja2
 from portkit.backends.cpp.launchers import Launcher
 from portkit.backends.cpp.printer import Printer, type_name
 from portkit.backends.protocol import Job
+from portkit.compiler.lowering.code import identifier
+from portkit.compiler.lowering.plan import LaunchPlan
 from portkit.ir.nodes import Program
-from portkit.lowering.code import identifier
-from portkit.lowering.plan import LaunchPlan
-from portkit.templating import template_environment
+from portkit.support.templating import template_environment
 
 _PORTABLE_HELPERS = ("cpp/numbers.j2", "cpp/narrow_floats.j2", "cpp/memory.j2")
 

@@ -5,7 +5,7 @@ from portkit.backends.cpp.source import Dialect
 from portkit.backends.cuda import device, nvrtc
 from portkit.backends.device import BinaryDevice
 from portkit.backends.protocol import Place
-from portkit.errors import ToolchainError
+from portkit.support.errors import ToolchainError
 
 
 class CudaBackend(CppBackend):

@@ -11,10 +11,10 @@ from typing import Any
 
 from portkit.backends.cuda import nvrtc
 from portkit.backends.device import Entry, Function
-from portkit.errors import LaunchError, ToolchainError, UnsupportedError
-from portkit.evidence import Evidence
-from portkit.lowering.plan import TensorMap
-from portkit.variant import Geometry
+from portkit.compiler.lowering.plan import TensorMap
+from portkit.ir.variant import Geometry
+from portkit.support.errors import LaunchError, ToolchainError, UnsupportedError
+from portkit.support.evidence import Evidence
 
 _TENSOR_MAP_BYTES = 128
 _CACHED_TENSOR_MAPS = 256

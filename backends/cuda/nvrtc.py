@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from portkit.backends.cache import cached
-from portkit.errors import CompileError, ToolchainError
+from portkit.support.errors import CompileError, ToolchainError
 
 
 @functools.cache

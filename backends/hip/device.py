@@ -7,8 +7,8 @@ from typing import Any
 
 from portkit.backends.device import Entry, Function
 from portkit.backends.toolchains import hip as toolchain
-from portkit.errors import LaunchError, ToolchainError, UnsupportedError
-from portkit.evidence import Evidence
+from portkit.support.errors import LaunchError, ToolchainError, UnsupportedError
+from portkit.support.evidence import Evidence
 
 _TYPES: dict[str, Any] = {
     "P": ctypes.c_void_p,

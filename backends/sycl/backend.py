@@ -6,7 +6,7 @@ from portkit.backends.device import BinaryDevice
 from portkit.backends.protocol import Place
 from portkit.backends.sycl import device
 from portkit.backends.toolchains import sycl
-from portkit.errors import UnsupportedError
+from portkit.support.errors import UnsupportedError
 
 
 class SyclBackend(CppBackend):

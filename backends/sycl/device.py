@@ -12,8 +12,8 @@ from typing import Any
 
 from portkit.backends.device import Entry, Function
 from portkit.backends.toolchains import sycl
-from portkit.errors import CompileError, LaunchError, ToolchainError, UnsupportedError
-from portkit.evidence import Evidence
+from portkit.support.errors import CompileError, LaunchError, ToolchainError, UnsupportedError
+from portkit.support.evidence import Evidence
 
 # Generated source uses the matrix engines where this macro is defined, and plain code otherwise.
 JOINT_MATRIX = "PORTKIT_JOINT_MATRIX"

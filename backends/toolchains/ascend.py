@@ -10,7 +10,7 @@ from portkit.backends.toolchains import conda
 from portkit.backends.toolchains.compiling import fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
 from portkit.backends.toolchains.packages import pip_install
-from portkit.errors import ToolchainError
+from portkit.support.errors import ToolchainError
 
 # triton-ascend imports the last two without asking for them.
 _PACKAGES = ("triton-ascend==3.2.0", "ascendnpu-ir==1.2.0", "pybind11", "setuptools")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from portkit.backends.toolchains.installing import run_step
-from portkit.errors import ToolchainError
+from portkit.support.errors import ToolchainError
 
 CHANNEL = "conda-forge"
 

@@ -11,7 +11,7 @@ from portkit.backends.cache import cache_root
 from portkit.backends.toolchains.compiling import fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
 from portkit.backends.toolchains.packages import pip_install
-from portkit.errors import ToolchainError
+from portkit.support.errors import ToolchainError
 
 _TOOLKIT = "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*"
 _WHEEL_NVCC = "cu13/bin/nvcc"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from portkit.backends.cache import cache_root
 from portkit.backends.toolchains.installing import install_once, log, run_step
-from portkit.errors import ToolchainError
+from portkit.support.errors import ToolchainError
 
 _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _HELP = "check that `apt-get update` can reach this system's mirror"

@@ -13,7 +13,7 @@ from portkit.backends.cache import cache_root, cached
 from portkit.backends.toolchains import debian
 from portkit.backends.toolchains.compiling import compile_source, fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
-from portkit.errors import CompileError, ToolchainError
+from portkit.support.errors import CompileError, ToolchainError
 
 _LLVM = 22
 _COMPILER = (

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from portkit.errors import ToolchainError
+from portkit.support.errors import ToolchainError
 
 log = logging.getLogger("portkit.setup")
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from portkit.backends.toolchains.installing import log, run_step
-from portkit.errors import ToolchainError
+from portkit.support.errors import ToolchainError
 
 
 def version(distribution: str) -> str | None:

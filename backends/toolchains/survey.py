@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from portkit.backends.toolchains import ascend, cuda, hip, packages, sycl
-from portkit.errors import PortkitError
-from portkit.evidence import Evidence
+from portkit.support.errors import PortkitError
+from portkit.support.evidence import Evidence
 
 
 @dataclass(frozen=True)

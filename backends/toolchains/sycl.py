@@ -12,7 +12,7 @@ from portkit.backends.cache import cache_root, cached
 from portkit.backends.toolchains import conda
 from portkit.backends.toolchains.compiling import compile_source, fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
-from portkit.errors import CompileError, ToolchainError
+from portkit.support.errors import CompileError, ToolchainError
 
 # The compiler alone: its usual wrapper package would bring a second GCC.
 _PACKAGES = ("dpcpp_impl_linux-64=2025.3.2", "intel-opencl-rt=2025.3.2")

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from portkit.backends.triton.casts import cast
 from portkit.backends.triton.lines import Body
 from portkit.backends.triton.operands import Binding, Operand, fits, integer_type, is_fp8, literal, type_name, typed
+from portkit.compiler.passes.ranges import FORMULA_OPERATIONS, exactly, formula_range
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, i32, i64
 from portkit.ir.formulas import Apply, Formula, Name, names_in
-from portkit.passes.ranges import FORMULA_OPERATIONS, exactly, formula_range
-from portkit.variant import ANY_INTEGER, Variant
+from portkit.ir.variant import ANY_INTEGER, Variant
 
 _IN_MATH = ("pow", "sqrt", "exp", "log")
 # Helpers that divide by zero as a kernel does, where Python would raise.

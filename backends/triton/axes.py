@@ -8,13 +8,13 @@ from portkit.backends.triton.arguments import Arguments
 from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body
 from portkit.backends.triton.operands import Binding, Operand, fits, literal, tuple_text, typed
+from portkit.compiler.passes.choose_tiles import Tiling
+from portkit.compiler.passes.ranges import exactly
+from portkit.compiler.passes.survey import Survey
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i32, i64
 from portkit.ir.formulas import names_in
-from portkit.passes.choose_tiles import Tiling
-from portkit.passes.ranges import exactly
-from portkit.passes.survey import Survey
-from portkit.variant import Range
+from portkit.ir.variant import Range
 
 _ONE = literal(1, i32)
 _BAND_ELEMENTS = 1024

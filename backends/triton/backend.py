@@ -21,11 +21,11 @@ from portkit.backends.triton.isolation import COMPILER, INTERPRETER
 from portkit.backends.triton.modules import import_source
 from portkit.backends.triton.plan import Launch, Plan, make_plan
 from portkit.backends.triton.rendering import render
-from portkit.errors import CompileError, LaunchError, ScheduleError, ToolchainError, UnsupportedError
-from portkit.evidence import Evidence
 from portkit.ir import nodes as ir
+from portkit.ir.variant import Geometry
 from portkit.profiles.model import Profile
-from portkit.variant import Geometry
+from portkit.support.errors import CompileError, LaunchError, ScheduleError, ToolchainError, UnsupportedError
+from portkit.support.evidence import Evidence
 
 # Tiles are halved up to this often for a kernel that overflows shared memory.
 _MOST_PRESSURE = 4

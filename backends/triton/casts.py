@@ -14,7 +14,7 @@ from portkit.backends.triton.operands import (
     typed,
 )
 from portkit.ir.dtypes import DType, bf16, boolean, f16, f32, f64, i32, i64, u8
-from portkit.variant import Range
+from portkit.ir.variant import Range
 
 _EXACT_IN_F32 = 1 << 24
 

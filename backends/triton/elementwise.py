@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from portkit.backends.triton.operands import Binding, Operand, fits, literal, typed
+from portkit.compiler.passes.ranges import combine, union
 from portkit.ir.dtypes import DType, f32, f64, i32, i64, u32
 from portkit.ir.operations import OPERATIONS
-from portkit.passes.ranges import combine, union
-from portkit.variant import Range
+from portkit.ir.variant import Range
 
 _INFIX = {
     "add": ("+", Binding.SUM),

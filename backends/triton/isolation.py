@@ -16,7 +16,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from portkit.errors import PortkitError
+from portkit.support.errors import PortkitError
 
 _Result = TypeVar("_Result")
 _START = "import sys; sys.path[:] = sys.argv[1:]; from portkit.backends.triton.worker import serve; serve()"

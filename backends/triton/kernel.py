@@ -11,14 +11,14 @@ from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body, Line, Names
 from portkit.backends.triton.memory import Memory
 from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, repeatable, tuple_text, type_name, typed
-from portkit.errors import UnsupportedError
+from portkit.compiler.passes.building import identity
+from portkit.compiler.passes.choose_tiles import Tiling
+from portkit.compiler.passes.survey import Survey
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import bf16, f16, f32, f64, i8, i64
-from portkit.passes.building import identity
-from portkit.passes.choose_tiles import Tiling
-from portkit.passes.survey import Survey
+from portkit.ir.variant import Variant
 from portkit.profiles.model import Profile
-from portkit.variant import Variant
+from portkit.support.errors import UnsupportedError
 
 _LONGEST_INLINED = 70
 _KEEP_DIMS = ", keep_dims=True"

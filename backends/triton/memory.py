@@ -9,11 +9,11 @@ from portkit.backends.triton.casts import cast
 from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body
 from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, repeatable, typed
+from portkit.compiler.passes.ranges import formula_range, next_power_of_two
+from portkit.compiler.passes.survey import Survey
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import boolean, f16, i32, i64
-from portkit.passes.ranges import formula_range, next_power_of_two
-from portkit.passes.survey import Survey
-from portkit.variant import Range, TensorFacts, Variant
+from portkit.ir.variant import Range, TensorFacts, Variant
 
 _LONGEST_CALL = 80
 # The time of `tl.histogram` grows with its bins, of which it wants one for each lane at least.

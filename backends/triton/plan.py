@@ -13,14 +13,14 @@ from portkit.backends.triton.kernel import Kernel, lower_grid
 from portkit.backends.triton.lines import Names
 from portkit.backends.triton.memory import widened_tensors
 from portkit.backends.triton.operands import tuple_text
-from portkit.errors import ScheduleError
+from portkit.compiler.passes.choose_tiles import Tiling
+from portkit.compiler.passes.pipeline import tile_program
+from portkit.compiler.passes.ranges import formula_range
+from portkit.compiler.passes.survey import Survey
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import Formula
-from portkit.passes.choose_tiles import Tiling
-from portkit.passes.pipeline import tile_program
-from portkit.passes.ranges import formula_range
-from portkit.passes.survey import Survey
-from portkit.variant import ANY_INTEGER
+from portkit.ir.variant import ANY_INTEGER
+from portkit.support.errors import ScheduleError
 
 _LARGEST_TILE = 1 << 20
 _LONGEST_AXIS = 1 << 62

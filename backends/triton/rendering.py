@@ -15,7 +15,7 @@ from portkit.backends.triton.operands import tuple_text
 from portkit.backends.triton.plan import Plan, variables_of
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import Apply, Formula, Name, apply, names_in
-from portkit.templating import template_environment
+from portkit.support.templating import template_environment
 
 _HELPER_CALL = re.compile(r"(?<![\w.])_(\w+)\b")
 _INVERSES = {"+": "-", "-": "+", "*": "//", "//": "*"}

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from portkit import interpreter
 from portkit.backends.protocol import Job, backend
-from portkit.calls.arrays import HOST
 from portkit.checking.buffers import Buffer
 from portkit.checking.subjects import InterpreterSubject, TargetSubject
-from portkit.evidence import Evidence
+from portkit.compiler.passes.building import Writer
+from portkit.ir import interpreter
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, bf16, f16, f32
 from portkit.ir.operations import OPERATIONS, Array
-from portkit.passes.building import Writer
+from portkit.runtime.arrays import HOST
+from portkit.support.evidence import Evidence
 
 # Of the loops that no schedule sizes. The interpreter's own are so large that a carry would be updated once.
 TILE = 32

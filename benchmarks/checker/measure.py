@@ -20,9 +20,8 @@ import kernels
 import ml_dtypes
 import numpy as np
 
-from portkit import interpreter, library
+from portkit import library
 from portkit.backends.protocol import Job, backend
-from portkit.calls.arrays import numpy_dtype
 from portkit.checking.buffers import lay_out
 from portkit.checking.cells import CellCheck
 from portkit.checking.isolation import Crashed, Isolated, TimedOut
@@ -30,13 +29,15 @@ from portkit.checking.plan import Plan, make_plan
 from portkit.checking.recipes import Pins
 from portkit.checking.subjects import Subject, TargetSubject
 from portkit.checking.trials import Group
-from portkit.errors import LaunchError
+from portkit.ir import interpreter
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import bf16, f32
 from portkit.ir.formulas import evaluate
 from portkit.ir.operations import Array
+from portkit.ir.variant import Range, Variant
 from portkit.profiles import load_profile
-from portkit.variant import Range, Variant
+from portkit.runtime.arrays import numpy_dtype
+from portkit.support.errors import LaunchError
 
 PROBES = 24
 PROFILE = load_profile("cdna3")

@@ -10,8 +10,8 @@ from pathlib import Path
 import corpora
 
 from portkit.backends.cuda.device import open_device
-from portkit.errors import LaunchError
-from portkit.language.kernel import Kernel
+from portkit.runtime.kernel import Kernel
+from portkit.support.errors import LaunchError
 from portkit.translators.lift.attempts import UnitLifter, kernels_of
 from portkit.translators.lift.checking import on_gpu
 from portkit.translators.lift.checking.comparing import Verdict

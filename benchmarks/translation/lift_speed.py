@@ -38,7 +38,7 @@ def microseconds(pair: Pair, targets: Sequence[str]) -> list[float]:
     """The original's, and then the spec's on each target."""
     import torch
 
-    from portkit.benching.timers import open_timer
+    from portkit.benchmarking.timers import open_timer
 
     timer, trial, kernel = open_timer(True), pair.trials[-1], pair.kernel()
     tensors = [to_torch(each) for each in trial.arrays()]

@@ -19,7 +19,7 @@ from portkit.backends.cache import cached
 from portkit.backends.hip.executor.build import builder_for
 from portkit.backends.programs import ProgramResult, build_program
 from portkit.backends.toolchains import hip, sycl
-from portkit.errors import CompileError, LaunchError, UnsupportedError
+from portkit.support.errors import CompileError, LaunchError, UnsupportedError
 from portkit.translators.result import Port
 
 VERDICT = re.compile(r"EXIT_SUCCESS\s*:\s*EXIT_FAILURE|(?i:test passed|\"passed|result = pass)|PASSED")

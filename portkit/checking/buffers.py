@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from portkit.calls.arrays import aligned_empty, numpy_dtype
 from portkit.ir.dtypes import DType
 from portkit.ir.operations import Array
-from portkit.variant import VECTOR_BYTES, Geometry, dense
+from portkit.ir.variant import VECTOR_BYTES, Geometry, dense
+from portkit.runtime.arrays import aligned_empty, numpy_dtype
 
 _GUARD_BYTES = 512
 # The first reads as NaN or -1, and the second as a large finite number, in every dtype.

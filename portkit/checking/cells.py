@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from portkit.backends.protocol import Job
-from portkit.calls.standins import fast_variant, general_variant
 from portkit.checking.buffers import POISONS, Buffer
 from portkit.checking.isolation import Crashed, TimedOut
 from portkit.checking.judge import Fault, judge, pinned_share, reading_for, repeat_fault
@@ -14,10 +13,18 @@ from portkit.checking.plan import Plan
 from portkit.checking.samples import Sample, covering_variant
 from portkit.checking.subjects import Subject
 from portkit.checking.trials import Group, Trial
-from portkit.errors import CompileError, InputError, PortkitError, ScheduleError, ToolchainError, UnsupportedError
-from portkit.evidence import Evidence
+from portkit.compiler.schedule import Schedule
 from portkit.profiles import Profile, require_dtypes
-from portkit.schedule import Schedule
+from portkit.runtime.standins import fast_variant, general_variant
+from portkit.support.errors import (
+    CompileError,
+    InputError,
+    PortkitError,
+    ScheduleError,
+    ToolchainError,
+    UnsupportedError,
+)
+from portkit.support.evidence import Evidence
 
 _SHRINK_SECONDS = 30
 _SHRINK_COMPILES = 2

@@ -17,12 +17,12 @@ from typing import Any
 from portkit.backends.protocol import Job
 from portkit.checking.buffers import Buffer
 from portkit.checking.subjects import Subject
-from portkit.errors import PortkitError
-from portkit.evidence import Evidence
 from portkit.ir.dtypes import DTYPES
 from portkit.ir.nodes import UNIT
 from portkit.ir.operations import Array
 from portkit.profiles import Profile
+from portkit.support.errors import PortkitError
+from portkit.support.evidence import Evidence
 
 _COMPILE_SECONDS = 600
 _LAST_LINES = 12

@@ -7,16 +7,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from portkit.calls.arrays import dtype_named
 from portkit.checking.buffers import Buffer
 from portkit.checking.oracle.intervals import Interval, finite, format_of, hull, loosen, point, rounded, select
 from portkit.checking.oracle.machine import Expected, Reading, Undecidable
 from portkit.checking.reference import call_reference
 from portkit.checking.samples import Sample
-from portkit.errors import InputError
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import f64
 from portkit.ir.operations import Array
+from portkit.runtime.arrays import dtype_named
+from portkit.support.errors import InputError
 
 _SMALL_TILE = 16
 # These may overflow, and an infinity or NaN can reach a result at one tile size and be masked away at another.

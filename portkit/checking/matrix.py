@@ -9,7 +9,6 @@ from typing import Literal
 
 from portkit.backends.protocol import TARGETS
 from portkit.backends.toolchains import ascend
-from portkit.calls.loading import find_kernels
 from portkit.checking import wheels
 from portkit.checking.cells import CellCheck, Outcome
 from portkit.checking.isolation import Crashed, Isolated, TimedOut
@@ -17,12 +16,13 @@ from portkit.checking.plan import Plan, make_plan
 from portkit.checking.recipes import Pins
 from portkit.checking.subjects import INTERPRETER, subject_for
 from portkit.checking.trials import Group, Trial, read_replay, replay_text
-from portkit.errors import InputError, LaunchError, PortkitError, ProfileError
-from portkit.evidence import Evidence
 from portkit.ir.dtypes import DType
-from portkit.language.kernel import Kernel
-from portkit.packaging.store import shipment_of
 from portkit.profiles import Profile, built_in_names, load_profile
+from portkit.runtime.kernel import Kernel
+from portkit.runtime.loading import find_kernels
+from portkit.runtime.wheels.store import shipment_of
+from portkit.support.errors import InputError, LaunchError, PortkitError, ProfileError
+from portkit.support.evidence import Evidence
 
 Status = Literal["passed", "failed", "skipped"]
 

@@ -8,11 +8,11 @@ from portkit.checking.recipes import CaseRecipe, Pins, RandomRecipe, Recipe, cas
 from portkit.checking.samples import Sample, make_sample
 from portkit.checking.sizing import Sizer, Sizes
 from portkit.checking.trials import VALUES, Flavour, Group, Trial
-from portkit.errors import InputError, PortkitError
+from portkit.compiler.passes.building import loop_axes
+from portkit.compiler.schedule import Schedule
 from portkit.ir.dtypes import DType, bf16, f16, f32, i8
-from portkit.language.kernel import Kernel
-from portkit.passes.building import loop_axes
-from portkit.schedule import Schedule
+from portkit.runtime.kernel import Kernel
+from portkit.support.errors import InputError, PortkitError
 
 # Tiles are powers of two, so one less or more than a power of two is that for every smaller tile as well.
 _EDGES = (0, 1, 2, 15, 17, 63, 65, 257)

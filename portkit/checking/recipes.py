@@ -8,24 +8,24 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from portkit.calls import arrays
-from portkit.calls.binding import bind, check_requirements
-from portkit.calls.loading import failure_in
-from portkit.calls.mistakes import Mistake
-from portkit.calls.sizes import size_of
-from portkit.calls.standins import typed_program
 from portkit.checking import values
 from portkit.checking.flow import Flow
 from portkit.checking.trials import Flavour, Trial
-from portkit.errors import InputError, PortkitError
-from portkit.interpreter import convert
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES, DType, f64
 from portkit.ir.formulas import names_in
+from portkit.ir.interpreter import convert
 from portkit.ir.operations import Array
-from portkit.language.kernel import Case
+from portkit.ir.variant import classify
 from portkit.language.spec import Spec
-from portkit.variant import classify
+from portkit.runtime import arrays
+from portkit.runtime.binding import bind, check_requirements
+from portkit.runtime.kernel import Case
+from portkit.runtime.loading import failure_in
+from portkit.runtime.mistakes import Mistake
+from portkit.runtime.sizes import size_of
+from portkit.runtime.standins import typed_program
+from portkit.support.errors import InputError, PortkitError
 
 _GUESSES = {"float": 0.375, "int": 3, "const": 0, "bool": False}
 # The most turns that a trial gives a loop over single indices.

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from portkit.calls import arrays
-from portkit.calls.loading import failure_in
 from portkit.checking.recipes import CaseRecipe
 from portkit.checking.samples import Sample
-from portkit.errors import InputError
 from portkit.ir.operations import Array
+from portkit.runtime import arrays
+from portkit.runtime.loading import failure_in
+from portkit.support.errors import InputError
 
 
 def call_reference(reference: Callable[..., Any], sample: Sample) -> dict[str, Array] | None:

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from portkit.checking.cells import Outcome
 from portkit.checking.matrix import Cell, Checker, Column, Request, Row
-from portkit.evidence import Evidence
 from portkit.fleet.bundle import portable
 from portkit.fleet.cluster import Cluster
 from portkit.fleet.dispatch import Station, Task, Unfinished, dispatch
 from portkit.fleet.local import local_stations
+from portkit.support.evidence import Evidence
 
 # A cell, after its place in the order of rows and columns.
 Placed = tuple[int, Cell]

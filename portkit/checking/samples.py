@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from portkit import interpreter
-from portkit.calls.binding import Call, bind
 from portkit.checking.buffers import POISONS, Buffer, lay_out
 from portkit.checking.oracle.intervals import point
 from portkit.checking.oracle.machine import Expected, Reading, Undecidable, expect
 from portkit.checking.recipes import Recipe
 from portkit.checking.trials import Trial
-from portkit.errors import PortkitError
+from portkit.compiler.passes.building import loop_axes
+from portkit.ir import interpreter
 from portkit.ir import nodes as ir
 from portkit.ir.operations import Array
+from portkit.ir.variant import Geometry, Range, TensorFacts, Variant, classify
 from portkit.language.spec import Spec
-from portkit.passes.building import loop_axes
-from portkit.variant import Geometry, Range, TensorFacts, Variant, classify
+from portkit.runtime.binding import Call, bind
+from portkit.support.errors import PortkitError
 
 
 @dataclass(eq=False)

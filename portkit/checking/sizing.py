@@ -4,10 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from portkit.calls.sizes import size_of
 from portkit.checking.recipes import LONGEST_RANGE, Pins, Recipe
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import Apply, Formula, apply, evaluate, names_in
+from portkit.runtime.sizes import size_of
 
 Sizes = tuple[tuple[str, int], ...]
 

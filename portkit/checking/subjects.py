@@ -8,16 +8,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from portkit import interpreter
 from portkit.backends.protocol import Executable, Job, Place, backend
 from portkit.backends.toolchains.survey import survey
-from portkit.calls.arrays import HOST
 from portkit.checking.buffers import Buffer
 from portkit.checking.repeats import Interpreted, Repeats
-from portkit.errors import ToolchainError, UnsupportedError
-from portkit.evidence import Evidence
+from portkit.ir import interpreter
 from portkit.ir.operations import Array
 from portkit.profiles import Profile, choose_profile, load_profile
+from portkit.runtime.arrays import HOST
+from portkit.support.errors import ToolchainError, UnsupportedError
+from portkit.support.evidence import Evidence
 
 INTERPRETER = "interpreter"
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from portkit.errors import InputError
+from portkit.compiler.schedule import Schedule
 from portkit.ir.dtypes import DType
-from portkit.schedule import Schedule
+from portkit.support.errors import InputError
 
 VALUES = (
     "normal", "positive", "negative", "ties", "shifted", "large", "huge", "small", "tiny", "infinite", "nan", "scalars",

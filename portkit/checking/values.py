@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from portkit.calls.arrays import numpy_dtype
 from portkit.checking.oracle.intervals import format_of
-from portkit.interpreter import convert
 from portkit.ir.dtypes import DType
+from portkit.ir.interpreter import convert
 from portkit.ir.operations import Array
+from portkit.runtime.arrays import numpy_dtype
 
 # Large overflows a careless exp, and huge a 16-bit sum. Small makes an epsilon matter; tiny underflows when squared.
 _SCALES = {"large": 1e2, "huge": 1e12, "small": 1e-3, "tiny": 1e-20}

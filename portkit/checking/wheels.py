@@ -8,20 +8,20 @@ from importlib import metadata
 from pathlib import Path
 
 from portkit.backends.protocol import Job, backend
-from portkit.calls.arrays import HOST
 from portkit.checking.cells import CellCheck
 from portkit.checking.plan import Plan, usual_dtypes
 from portkit.checking.sizing import Sizer
 from portkit.checking.subjects import TargetSubject, gpu_place
 from portkit.checking.trials import Flavour, Group, Trial
-from portkit.errors import InputError, LaunchError, PortkitError, ToolchainError
-from portkit.evidence import Evidence
 from portkit.ir.dtypes import DType
-from portkit.language.kernel import Kernel
-from portkit.packaging.installed import installed_kernels
-from portkit.packaging.manifest import Binary
-from portkit.packaging.store import Shipment, shipment_of
 from portkit.profiles import Profile, choose_profile
+from portkit.runtime.arrays import HOST
+from portkit.runtime.kernel import Kernel
+from portkit.runtime.wheels.installed import installed_kernels
+from portkit.runtime.wheels.manifest import Binary
+from portkit.runtime.wheels.store import Shipment, shipment_of
+from portkit.support.errors import InputError, LaunchError, PortkitError, ToolchainError
+from portkit.support.evidence import Evidence
 
 # Times the usual budget of a trial, for a binary that takes only large sizes.
 _ALLOWANCE = 64

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from portkit.errors import PortkitError
+from portkit.support.errors import PortkitError
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON on standard output.")
 

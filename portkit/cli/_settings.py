@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from portkit.calls.arrays import dtype_named
-from portkit.errors import InputError
 from portkit.ir.dtypes import DTYPES, DType
 from portkit.language.spec import ScalarParameter, Spec
 from portkit.profiles.tables import suggestion
+from portkit.runtime.arrays import dtype_named
+from portkit.support.errors import InputError
 
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 
 if TYPE_CHECKING:
-    from portkit.benching.workloads import Workload
+    from portkit.benchmarking.workloads import Workload
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -30,10 +30,10 @@ def workload_options(command: _Command) -> _Command:
 def read_workloads(
     sources: Sequence[str], shapes: Sequence[str], dtypes: Sequence[str], scalars: Sequence[str]
 ) -> list["Workload"]:
-    from portkit.benching.workloads import workloads_of
-    from portkit.calls.loading import find_kernels
+    from portkit.benchmarking.workloads import workloads_of
     from portkit.checking.recipes import case_options
     from portkit.cli._settings import read_settings
+    from portkit.runtime.loading import find_kernels
 
     kernels = {name: kernel for source in sources for name, kernel in find_kernels(source).items()}
     specs = [kernel.spec for kernel in kernels.values()]

@@ -7,7 +7,7 @@ import click
 
 from portkit.cli import json_option, print_json
 from portkit.cli._workloads import read_workloads, workload_options
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 
 _SECONDS_EACH = 0.25
 
@@ -34,10 +34,10 @@ def command(
 
     SPEC may also be the name of a library kernel, which brings its own peers.
     """
-    from portkit.benching.chart import as_svg
-    from portkit.benching.report import as_data, as_markdown
-    from portkit.benching.results import Benchmark
-    from portkit.benching.sessions import Session, torch_function
+    from portkit.benchmarking.chart import as_svg
+    from portkit.benchmarking.report import as_data, as_markdown
+    from portkit.benchmarking.results import Benchmark
+    from portkit.benchmarking.sessions import Session, torch_function
 
     workloads = read_workloads(sources, shapes, dtypes, scalars)
     for workload in workloads:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from portkit.cli import json_option, print_json
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 
 
 @click.command()

@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from portkit.cli import json_option, print_json
-from portkit.errors import InputError
-from portkit.evidence import Evidence
 from portkit.packaging.project import read_project
+from portkit.support.errors import InputError
+from portkit.support.evidence import Evidence
 
 _TARGETS = ("interpreter", "cuda", "hip", "sycl", "triton")
 
@@ -63,8 +63,7 @@ def command(
     """
     # The matrices are small, and idle BLAS threads would spin on the cores that the compilers need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from portkit.benching.workers import spare_cores
-    from portkit.calls.loading import find_kernels
+    from portkit.benchmarking.workers import spare_cores
     from portkit.checking import report, running
     from portkit.checking.matrix import Request, Row, columns_for, shipped_columns
     from portkit.checking.recipes import Pins
@@ -72,6 +71,7 @@ def command(
     from portkit.cli._settings import read_settings
     from portkit.fleet.bundle import bundle_for
     from portkit.fleet.cluster import join
+    from portkit.runtime.loading import find_kernels
 
     if address is not None and jobs != 1:
         raise InputError("--jobs does not go with --ray", "a cluster runs a job on each of its accelerators")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from portkit.cli import json_option, print_json
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 
 if TYPE_CHECKING:
     from portkit.workflows.table import Table
@@ -74,8 +74,8 @@ def table(
     reports: tuple[Path, ...], sources: tuple[str, ...], profiles: tuple[str, ...], output: Path | None, as_json: bool
 ) -> None:
     """Merge reports of `portkit check --json`, or folders of them, into a table of kernels by profiles."""
-    from portkit.calls.loading import find_kernels
     from portkit.checking.matrix import profiles_named
+    from portkit.runtime.loading import find_kernels
     from portkit.workflows.results import read_reports
     from portkit.workflows.table import Table
 

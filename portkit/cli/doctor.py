@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from portkit.cli import json_option, print_json
-from portkit.evidence import Evidence
+from portkit.support.evidence import Evidence
 
 TARGETS = ("cuda", "hip", "sycl", "triton", "ascend")
 _ABILITIES = {

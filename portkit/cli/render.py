@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from portkit.cli import json_option, print_json
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 
 if TYPE_CHECKING:
     from portkit.cli._settings import Settings
@@ -49,13 +49,13 @@ def command(
     from portkit.backends.cpp.backend import CppBackend
     from portkit.backends.cpp.source import render_companions
     from portkit.backends.protocol import Job, backend
-    from portkit.calls.loading import find_kernels
-    from portkit.calls.standins import fast_variant, general_variant
     from portkit.cli._settings import read_settings
+    from portkit.compiler.schedule import Schedule
     from portkit.ir.printer import format_program
     from portkit.profiles import choose_profile, load_profile, require_dtypes, require_target
-    from portkit.schedule import Schedule
-    from portkit.tuning import lookup
+    from portkit.runtime.loading import find_kernels
+    from portkit.runtime.locks import lookup
+    from portkit.runtime.standins import fast_variant, general_variant
 
     specs = list(dict.fromkeys(kernel.spec for source in sources for kernel in find_kernels(source).values()))
     settings = read_settings(specs, dtypes, shapes + scalars)
@@ -97,7 +97,7 @@ def command(
 
 
 def _program(spec: "Spec", settings: "Settings") -> "Program":
-    from portkit.calls.standins import typed_program
+    from portkit.runtime.standins import typed_program
 
     if len(settings.usual_dtypes) > 1:
         raise InputError("a rendered file has one dtype", "give --dtype D once, or --dtype TENSOR=D for each tensor")

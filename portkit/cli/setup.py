@@ -7,7 +7,7 @@ import click
 
 from portkit.cli import json_option
 from portkit.cli.doctor import TARGETS, report
-from portkit.evidence import Evidence
+from portkit.support.evidence import Evidence
 
 
 class _Progress(logging.Handler):

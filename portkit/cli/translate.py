@@ -11,7 +11,7 @@ import click
 
 from portkit.cli import json_option, print_json
 from portkit.cli._llm import chosen_llm, llm_options
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 from portkit.translators.targets import TARGETS
 
 if TYPE_CHECKING:

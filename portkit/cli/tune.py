@@ -10,8 +10,8 @@ import click
 from portkit.cli import json_option, print_json
 from portkit.cli._workloads import read_workloads, workload_options
 from portkit.cli.check import ray_option
-from portkit.errors import InputError
 from portkit.packaging.project import read_project
+from portkit.support.errors import InputError
 
 _INTERRUPTED = 130
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from portkit.language.kernel import Kernel
+from portkit.runtime.kernel import Kernel
 
 
 @dataclass(frozen=True)

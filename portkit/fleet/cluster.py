@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from portkit.errors import InputError, ProfileError, ToolchainError
 from portkit.fleet.bundle import Bundle
 from portkit.fleet.dispatch import Lost, Station, answer
 from portkit.profiles import Profile, load_profile
+from portkit.support.errors import InputError, ProfileError, ToolchainError
 
 # With these, joining a cluster contacts nothing but that cluster.
 PRIVATE_SETTINGS = {

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from portkit.checking.isolation import dumps, loads
-from portkit.errors import PortkitError
+from portkit.support.errors import PortkitError
 
 _Result = TypeVar("_Result")
 # A task that takes its workers down with it must not go round for ever.

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from portkit.benching.workers import Failed, Workers
+from portkit.benchmarking.workers import Failed, Workers
 from portkit.fleet.dispatch import Lost, Station, answer
 
 # A task sets its own limits on the calls that it makes.

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from portkit.diagnostics import Location
 from portkit.ir.dtypes import DType
 from portkit.ir.formulas import Formula
+from portkit.support.diagnostics import Location
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NoReturn, TypeAlias, TypeVar, cast
 
-from portkit.diagnostics import Location
-from portkit.errors import SpecError
 from portkit.ir.dtypes import DType, bf16, e4m3, e4m3fnuz, e5m2, f16, f32, f64, i8, i16, i32, i64, u8, u32
 from portkit.ir.dtypes import boolean as bool
 from portkit.language.source import Source, read_source
+from portkit.support.diagnostics import Location
+from portkit.support.errors import SpecError
 
 __all__ = [
     "Const", "Tensor", "abs", "arange", "argmax", "atomic_add", "bf16", "bool", "ceil", "clip", "cos", "cumsum",

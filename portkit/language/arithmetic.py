@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from portkit.errors import SpecError
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, f64, i32, i64
 from portkit.ir.formulas import apply
@@ -23,6 +22,7 @@ from portkit.language.values import (
     kind_of,
     operand,
 )
+from portkit.support.errors import SpecError
 
 _SYMBOLS = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "minimum": "min", "maximum": "max",

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from portkit.diagnostics import Location
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, f64, i64
 from portkit.ir.formulas import Formula, apply
 from portkit.language.promotion import common_axes, own_dtype
 from portkit.language.values import SERIAL_MARK, Known, Operand
+from portkit.support.diagnostics import Location
 
 
 @dataclass

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from portkit.errors import SpecError
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
 from portkit.language import api, indexing, intrinsics
@@ -41,6 +40,7 @@ from portkit.language.values import (
     scalar,
 )
 from portkit.language.variables import is_same
+from portkit.support.errors import SpecError
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv", ast.Mod: "mod",

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from portkit.errors import SpecError
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import bf16, f16, f32, f64, i32, i64, u32
 from portkit.language.arithmetic import compute
@@ -21,6 +20,7 @@ from portkit.language.values import (
     spell_axes,
     spell_axis,
 )
+from portkit.support.errors import SpecError
 
 ATOMIC_DTYPES = (f32, f64, f16, bf16, i32, i64, u32)
 _WHOLE = slice(None)

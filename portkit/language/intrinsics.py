@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from portkit.errors import SpecError
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES, DType, boolean, f32, f64, i8, i32, i64
 from portkit.ir.operations import OPERATIONS
@@ -28,6 +27,7 @@ from portkit.language.values import (
     operand,
     spell_axes,
 )
+from portkit.support.errors import SpecError
 
 
 def dtype_of(value: Any) -> DType:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import ml_dtypes
 import numpy as np
 
-from portkit.errors import SpecError
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, f64, i32, i64, u32
 from portkit.language.values import Known, Operand, kind_of, spell_axes, spell_axis
+from portkit.support.errors import SpecError
 
 
 def common_dtype(operands: Sequence[Operand], default_float: DType) -> DType:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from portkit.errors import SpecError
 from portkit.ir import nodes as ir
 from portkit.language import api
 from portkit.language.arithmetic import as_float, combine, compute, power, round_to_integer, truth
@@ -23,6 +22,7 @@ from portkit.language.values import (
     operand,
     scalar,
 )
+from portkit.support.errors import SpecError
 
 UNROLL_LIMIT = 256
 # These only move their arguments about, so they work on tuples of tiles too.

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
 
-from portkit.diagnostics import Location
-from portkit.errors import SpecError
 from portkit.ir.dtypes import DTYPES, DType
 from portkit.ir.formulas import Formula, Name, apply
+from portkit.support.diagnostics import Location
+from portkit.support.errors import SpecError
 
 _TOKEN = re.compile(r"->|//|\(\s*\)|(?:min|max)\(|\w+|\S")
 _PRECEDENCE = (("+", "-"), ("*", "//", "%"))

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from portkit.diagnostics import Location
-from portkit.errors import SpecError
+from portkit.support.diagnostics import Location
+from portkit.support.errors import SpecError
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from portkit.diagnostics import Location
-from portkit.errors import SpecError
 from portkit.ir.dtypes import DType
 from portkit.ir.formulas import Formula, names_in
 from portkit.language import api
 from portkit.language.signature import Entry, parse_signature
 from portkit.language.source import Source, read_source
+from portkit.support.diagnostics import Location
+from portkit.support.errors import SpecError
 
 ScalarKind = Literal["float", "int", "bool", "const"]
 _KINDS: dict[str, ScalarKind] = {

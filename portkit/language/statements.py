@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
-from portkit.errors import SpecError
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
 from portkit.ir.formulas import Formula
@@ -27,6 +26,7 @@ from portkit.language.values import (
     describe,
     is_run_time,
 )
+from portkit.support.errors import SpecError
 
 # The variable that holds a function's result; no Python name is empty.
 _RESULT = ""

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, TypeAlias, TypeGuard
 
-from portkit.errors import SpecError
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType
 from portkit.ir.formulas import Apply, Formula, Name
+from portkit.support.errors import SpecError
 
 # Until names are made unique, a loop axis is its variable's name, this, and a serial number.
 SERIAL_MARK = "#"

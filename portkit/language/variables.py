@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from portkit.errors import SpecError
 from portkit.ir import nodes as ir
 from portkit.language.builder import Builder
 from portkit.language.promotion import common_axes, selection_dtype
 from portkit.language.values import Known, Operand, TileIndex, Unavailable, axes_of, describe, is_operand, spell_axis
+from portkit.support.errors import SpecError
 
 
 def is_same(first: Any, second: Any) -> bool:

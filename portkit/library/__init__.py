@@ -1,6 +1,5 @@
 """Ready-made kernels. Each is an ordinary spec, with inputs to check it on and a float64 NumPy reference."""
 
-from portkit.language.kernel import Kernel
 from portkit.library.activations import (
     cross_entropy,
     cross_entropy_backward,
@@ -31,6 +30,7 @@ from portkit.library.norms import (
 from portkit.library.products import attention, matmul
 from portkit.library.science import axpy, gemv, histogram, jacobi, spmv
 from portkit.library.training import adamw, causal_conv1d, dora_compose
+from portkit.runtime.kernel import Kernel
 
 # In the order of the docs.
 __all__ = [  # noqa: RUF022

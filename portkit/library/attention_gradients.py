@@ -13,8 +13,8 @@ import numpy as np
 
 import portkit as pk
 from portkit import Tensor
-from portkit.interpreter import convert
 from portkit.ir.dtypes import DTYPES
+from portkit.ir.interpreter import convert
 from portkit.ir.operations import Array
 from portkit.language.api import Tile
 from portkit.library import attentions

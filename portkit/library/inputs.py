@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from portkit.interpreter import convert
 from portkit.ir.dtypes import DTYPES
+from portkit.ir.interpreter import convert
 from portkit.ir.operations import Array
 
 Arguments: TypeAlias = dict[str, Any]

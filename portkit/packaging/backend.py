@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from portkit.backends.toolchains import packages
-from portkit.errors import InputError, PortkitError
 from portkit.packaging import wheels
 from portkit.packaging.plain import PLAIN, Backend, build_time
 from portkit.packaging.project import Project, read_project
 from portkit.profiles import load_profile
-from portkit.tuning import lock
+from portkit.runtime.locks import lock
+from portkit.support.errors import InputError, PortkitError
 
 Settings = Mapping[str, Any] | None
 # These are the other backend's, if it has them. An editable installation compiles its kernels when they are called.

@@ -16,16 +16,16 @@ from portkit.backends.cpp.hostplan import HostPlan, host_plan
 from portkit.backends.cuda import nvrtc
 from portkit.backends.protocol import Job, backend
 from portkit.backends.sycl.device import JOINT_MATRIX, with_joint_matrix
-from portkit.errors import ScheduleError, UnsupportedError
-from portkit.packaging import manifest
+from portkit.compiler.schedule import Schedule
 from portkit.packaging.contents import Item
-from portkit.packaging.fingerprint import fingerprint
-from portkit.packaging.manifest import Binary, ShippedKernel
 from portkit.packaging.needs import Need
 from portkit.packaging.variants import Planned, plan_variants
 from portkit.profiles import Profile, load_profile, require_dtypes
-from portkit.schedule import Schedule
-from portkit.tuning import lock, lookup
+from portkit.runtime.locks import lock, lookup
+from portkit.runtime.wheels import manifest
+from portkit.runtime.wheels.fingerprint import fingerprint
+from portkit.runtime.wheels.manifest import Binary, ShippedKernel
+from portkit.support.errors import ScheduleError, UnsupportedError
 
 if TYPE_CHECKING:
     from portkit.backends.triton.backend import TritonBackend

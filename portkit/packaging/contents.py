@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from portkit.calls.loading import find_kernels, split_source
-from portkit.errors import InputError
-from portkit.language.kernel import Kernel
 from portkit.language.spec import Spec
 from portkit.packaging import needs
 from portkit.packaging.needs import Need
 from portkit.packaging.project import Project
 from portkit.packaging.rehearsal import Rehearsal
 from portkit.profiles.tables import suggestion
-from portkit.tuning import lock
+from portkit.runtime.kernel import Kernel
+from portkit.runtime.loading import find_kernels, split_source
+from portkit.runtime.locks import lock
+from portkit.support.errors import InputError
 
 
 @dataclass

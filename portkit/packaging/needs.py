@@ -8,20 +8,20 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from portkit.backends.protocol import Job
-from portkit.benching.workloads import Workload, workloads_of
-from portkit.calls.binding import program_for
-from portkit.calls.sizes import size_of
+from portkit.benchmarking.workloads import Workload, workloads_of
 from portkit.checking.recipes import case_options, dtype_of_option
-from portkit.errors import InputError, PortkitError, SpecError
+from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES, DType, bf16, f16, f32, i32, i64
-from portkit.language.kernel import Kernel
+from portkit.ir.variant import Geometry, Variant, dense
 from portkit.language.spec import Spec
 from portkit.profiles import choose_profile
 from portkit.profiles.tables import suggestion
-from portkit.schedule import Schedule
-from portkit.tuning import lock
-from portkit.variant import Geometry, Variant, dense
+from portkit.runtime.binding import program_for
+from portkit.runtime.kernel import Kernel
+from portkit.runtime.locks import lock
+from portkit.runtime.sizes import size_of
+from portkit.support.errors import InputError, PortkitError, SpecError
 
 _TYPICAL_SIZE = 128
 # Every combination of up to this many `bool` parameters is shipped. Of more, each is flipped alone.

@@ -10,8 +10,8 @@ from typing import Any
 
 import pyproject_hooks
 
-from portkit.errors import InputError
 from portkit.packaging.project import read_pyproject
+from portkit.support.errors import InputError
 
 # While this is set, portkit's build backend adds no kernels, as its caller is about to.
 PLAIN = "PORTKIT_PLAIN_WHEEL"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 
 _KEYS = ("specs", "profiles", "dtypes", "ship", "backend", "ci")
 _BACKEND = "portkit.packaging.backend"

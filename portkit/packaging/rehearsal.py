@@ -10,12 +10,12 @@ from unittest import mock
 import numpy as np
 
 from portkit.backends.protocol import Runner
-from portkit.calls.arrays import aligned_empty, numpy_dtype
-from portkit.calls.binding import Call
-from portkit.calls.routing import Router
 from portkit.ir.dtypes import DType
-from portkit.language.kernel import KERNELS_BY_TOKEN
 from portkit.packaging.needs import Need
+from portkit.runtime.arrays import aligned_empty, numpy_dtype
+from portkit.runtime.binding import Call
+from portkit.runtime.kernel import KERNELS_BY_TOKEN
+from portkit.runtime.routing import Router
 
 
 class Rehearsal:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from portkit.calls.standins import fast_variant, general_variant
 from portkit.ir import nodes as ir
-from portkit.packaging.manifest import storable
+from portkit.ir.variant import Range, TensorFacts, Variant, classify, whole_axis_names
 from portkit.packaging.needs import Need
-from portkit.variant import Range, TensorFacts, Variant, classify, whole_axis_names
+from portkit.runtime.standins import fast_variant, general_variant
+from portkit.runtime.wheels.manifest import storable
 
 # Its indices fit 32 bits.
 _ANY_COUNT = Range(1, 1 << 30)

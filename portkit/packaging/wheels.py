@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from portkit.calls.loading import module_name, split_source
-from portkit.errors import CompileError, InputError, PortkitError
 from portkit.packaging.plain import Backend, build_plain_wheel, repack, unpack
 from portkit.packaging.project import Project
-from portkit.tuning import lock
+from portkit.runtime.loading import module_name, split_source
+from portkit.runtime.locks import lock
+from portkit.support.errors import CompileError, InputError, PortkitError
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from portkit.errors import PortkitError
 from portkit.packaging.binaries import Compiler, destinations_of
 from portkit.packaging.contents import Contents
-from portkit.packaging.manifest import ShippedKernel
 from portkit.packaging.wheels import KernelReport, Order
 from portkit.profiles import load_profile
+from portkit.runtime.wheels.manifest import ShippedKernel
+from portkit.support.errors import PortkitError
 
 
 def fill(order: Order) -> tuple[list[KernelReport], list[str]]:

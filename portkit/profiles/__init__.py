@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 from typing import TypeAlias
 
-from portkit.errors import ProfileError, UnsupportedError
 from portkit.ir import nodes as ir
 from portkit.profiles.derived import derive
 from portkit.profiles.files import built_in, built_in_names, read_profile
 from portkit.profiles.model import Profile
 from portkit.profiles.tables import suggestion
+from portkit.support.errors import ProfileError, UnsupportedError
 
 __all__ = [
     "Profile",

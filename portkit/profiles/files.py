@@ -7,11 +7,11 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from portkit.errors import ProfileError
 from portkit.ir.dtypes import DTYPES
 from portkit.profiles.instructions import FAMILY_VENDORS, instruction_set, read_instructions, set_names
 from portkit.profiles.model import Defaults, Profile
 from portkit.profiles.tables import Table, parse
+from portkit.support.errors import ProfileError
 
 FORMAT = 1
 VENDOR_TARGETS = {

@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from portkit.diagnostics import Location
-from portkit.errors import ProfileError
+from portkit.support.diagnostics import Location
+from portkit.support.errors import ProfileError
 
 
 def suggestion(word: str, choices: Collection[str]) -> str:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from portkit.interpreter import convert
+from portkit.compiler.passes.building import loop_axes
+from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
+from portkit.ir.interpreter import convert
 from portkit.ir.operations import Array
 from portkit.language.frontend import build_program
-from portkit.language.kernel import Kernel
-from portkit.passes.building import loop_axes
-from portkit.schedule import Schedule
+from portkit.runtime.kernel import Kernel
 from portkit.testing.drafts import SPACING, Draft, Parameter
 from portkit.testing.grids import write_body
 

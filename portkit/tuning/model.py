@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping
 
-from portkit.benching.work import count, least_bytes
+from portkit.benchmarking.work import count, least_bytes
+from portkit.compiler.passes.choose_tiles import Tiling
+from portkit.compiler.passes.pipeline import TiledProgram
+from portkit.compiler.passes.survey import Survey
 from portkit.ir import nodes as ir
-from portkit.passes.choose_tiles import Tiling
-from portkit.passes.pipeline import TiledProgram
-from portkit.passes.survey import Survey
 from portkit.profiles import Profile
 
 # What profiles do not say is about the same on every recent GPU, once it is counted by the lane or the unit.

@@ -6,13 +6,13 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from portkit.benching.workloads import Workload
-from portkit.errors import InputError
+from portkit.benchmarking.workloads import Workload
 from portkit.fleet.bundle import bundle_for, portable
 from portkit.fleet.cluster import join
 from portkit.fleet.dispatch import Task, Unfinished, dispatch
 from portkit.profiles import Profile
-from portkit.tuning import lock
+from portkit.runtime.locks import lock
+from portkit.support.errors import InputError
 from portkit.tuning.rig import Rig
 from portkit.tuning.tuner import Outcome, Tuner, pair_up, save_choice
 

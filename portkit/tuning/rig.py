@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING
 
 from portkit.backends.cpp.backend import CppBackend
 from portkit.backends.protocol import Executable, Job, Place, backend
-from portkit.benching.probes import check_job, make_probe
-from portkit.benching.workers import Failed
-from portkit.benching.workloads import Workload
-from portkit.calls.arrays import HOST
-from portkit.calls.binding import Call
+from portkit.benchmarking.probes import check_job, make_probe
+from portkit.benchmarking.workers import Failed
+from portkit.benchmarking.workloads import Workload
 from portkit.checking.judge import reading_for
 from portkit.checking.samples import Sample
 from portkit.checking.subjects import Subject, subject_for
-from portkit.evidence import Evidence
+from portkit.compiler.schedule import Schedule
+from portkit.ir.variant import classify
 from portkit.profiles import Profile
-from portkit.schedule import Schedule
+from portkit.runtime.arrays import HOST
+from portkit.runtime.binding import Call
+from portkit.support.evidence import Evidence
 from portkit.tuning.resources import spilled_bytes
-from portkit.variant import classify
 
 if TYPE_CHECKING:
     from portkit.tuning.track import Track

@@ -10,10 +10,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from portkit.benching.workers import Failed, Workers
-from portkit.errors import LaunchError, ToolchainError
-from portkit.evidence import Evidence
-from portkit.schedule import Schedule
+from portkit.benchmarking.workers import Failed, Workers
+from portkit.compiler.schedule import Schedule
+from portkit.support.errors import LaunchError, ToolchainError
+from portkit.support.evidence import Evidence
 from portkit.tuning.rig import Build, Rig
 from portkit.tuning.space import Space
 

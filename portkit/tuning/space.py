@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from portkit.backends.protocol import Job, backend
-from portkit.errors import ScheduleError
+from portkit.compiler.passes.choose_tiles import Tiling
+from portkit.compiler.passes.pipeline import TiledProgram, tile_program
+from portkit.compiler.passes.ranges import next_power_of_two
+from portkit.compiler.passes.survey import Survey
+from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import evaluate
-from portkit.passes.choose_tiles import Tiling
-from portkit.passes.pipeline import TiledProgram, tile_program
-from portkit.passes.ranges import next_power_of_two
-from portkit.passes.survey import Survey
-from portkit.schedule import Schedule
-from portkit.tuning.lock import schedule_data
+from portkit.runtime.locks.lock import schedule_data
+from portkit.support.errors import ScheduleError
 from portkit.tuning.model import estimate
 
 # One index into the values of each knob.

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from portkit.benching.agreement import disagreement, poison
-from portkit.benching.timers import Replay, open_timer
-from portkit.benching.workers import Failed
-from portkit.calls import arrays
+from portkit.benchmarking.agreement import disagreement, poison
+from portkit.benchmarking.timers import Replay, open_timer
+from portkit.benchmarking.workers import Failed
 from portkit.checking.flow import Flow
-from portkit.schedule import Schedule
+from portkit.compiler.schedule import Schedule
+from portkit.runtime import arrays
 from portkit.tuning.rig import Build, Rig
 
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from portkit.benching.workers import Failed, Workers, spare_cores
-from portkit.benching.workloads import Workload, is_library
-from portkit.errors import InputError, PortkitError
-from portkit.evidence import Evidence
+from portkit.benchmarking.workers import Failed, Workers, spare_cores
+from portkit.benchmarking.workloads import Workload, is_library
+from portkit.compiler.schedule import Schedule
 from portkit.profiles import Profile, choose_profile, require_dtypes
-from portkit.schedule import Schedule
-from portkit.tuning import lock
+from portkit.runtime.locks import lock
+from portkit.support.errors import InputError, PortkitError
+from portkit.support.evidence import Evidence
 from portkit.tuning.rig import Gpu, Rig, find_gpu, warm_up
 from portkit.tuning.search import Choice, Search, Tally, model_choice
 

@@ -10,8 +10,8 @@ from typing import Literal
 
 import jinja2
 
-from portkit.errors import InputError
-from portkit.templating import template_environment
+from portkit.support.errors import InputError
+from portkit.support.templating import template_environment
 from portkit.workflows import jobs
 from portkit.workflows.settings import Settings
 

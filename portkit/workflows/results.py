@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.checking.report import FORMAT
-from portkit.errors import InputError
-from portkit.evidence import Evidence
+from portkit.support.errors import InputError
+from portkit.support.evidence import Evidence
 from portkit.workflows.jobs import Job
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from portkit.errors import InputError
 from portkit.packaging.project import is_portkit, read_project, read_pyproject
 from portkit.profiles import Profile, load_profile
 from portkit.profiles.tables import suggestion
+from portkit.support.errors import InputError
 
 PROVIDERS = {"github": ".github/workflows/portkit.yml", "gitlab": ".gitlab-ci.yml"}
 _KEYS = ("install", "requirements", "image", "branches", "options", "wheel", "runners", *PROVIDERS)

@@ -9,7 +9,7 @@ import pytest
 
 from portkit.backends.cuda.device import CudaDevice
 from portkit.backends.device import Entry
-from portkit.errors import LaunchError
+from portkit.support.errors import LaunchError
 
 _SETUP = ("cuDeviceGet", "cuDevicePrimaryCtxRetain", "cuDeviceGetAttribute", "cuCtxGetCurrent", "cuCtxPushCurrent")
 _LOADING = ("cuModuleLoadData", "cuModuleGetFunction", "cuFuncSetAttribute")

@@ -54,7 +54,7 @@ import numpy as np
 from hip import hip
 from portkit.backends.device import Entry
 from portkit.backends.hip.device import open_device
-from portkit.errors import PortkitError
+from portkit.support.errors import PortkitError
 
 def attempt(action, *arguments):
     try:

@@ -9,7 +9,7 @@ import pytest
 from portkit.backends.device import Entry
 from portkit.backends.sycl.device import open_device
 from portkit.backends.toolchains import sycl
-from portkit.errors import CompileError, LaunchError, UnsupportedError
+from portkit.support.errors import CompileError, LaunchError, UnsupportedError
 
 pytestmark = pytest.mark.needs("sycl")
 

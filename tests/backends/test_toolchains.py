@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from portkit.backends.toolchains import cuda, debian, hip, packages, sycl
 from portkit.backends.toolchains.installing import install_once, is_complete
 from portkit.cli import main
-from portkit.errors import CompileError, ToolchainError
+from portkit.support.errors import CompileError, ToolchainError
 
 VARIABLES = ("ROCM_PATH", "ROCM_HOME", "HIP_PATH", "CMPLR_ROOT", "CUDA_HOME", "CUDA_PATH")
 FILL = """

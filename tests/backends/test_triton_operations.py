@@ -5,17 +5,17 @@ import itertools
 import numpy as np
 import pytest
 
-from portkit import interpreter
 from portkit.backends.protocol import Job, Place, backend
-from portkit.calls.arrays import numpy_dtype
+from portkit.compiler.passes.building import Writer
+from portkit.compiler.schedule import Schedule
+from portkit.ir import interpreter
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES, boolean, f32, f64, i32, i64, u32
 from portkit.ir.formulas import Name
 from portkit.ir.operations import OPERATIONS
-from portkit.passes.building import Writer
+from portkit.ir.variant import classify, dense
 from portkit.profiles import load_profile
-from portkit.schedule import Schedule
-from portkit.variant import classify, dense
+from portkit.runtime.arrays import numpy_dtype
 
 pytestmark = pytest.mark.needs("triton")
 

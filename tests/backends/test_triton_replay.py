@@ -5,7 +5,7 @@ import pytest
 
 from portkit.backends.triton import worker
 from portkit.backends.triton.isolation import INTERPRETER
-from portkit.errors import LaunchError
+from portkit.support.errors import LaunchError
 
 pytestmark = pytest.mark.needs("triton")
 

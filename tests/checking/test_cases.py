@@ -9,8 +9,8 @@ from portkit.checking.cells import CellCheck
 from portkit.checking.plan import make_plan
 from portkit.checking.recipes import Pins
 from portkit.checking.subjects import InterpreterSubject
-from portkit.evidence import Evidence
 from portkit.profiles import load_profile
+from portkit.support.evidence import Evidence
 
 
 def spmv(values: Tensor, cols: Tensor, starts: Tensor, x: Tensor, out: Tensor):

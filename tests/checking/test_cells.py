@@ -16,10 +16,10 @@ from portkit.checking.isolation import Isolated
 from portkit.checking.plan import make_plan
 from portkit.checking.recipes import Pins
 from portkit.checking.subjects import InterpreterSubject
-from portkit.evidence import Evidence
 from portkit.ir.dtypes import bf16, f32
 from portkit.library import KERNELS
 from portkit.profiles import load_profile
+from portkit.support.evidence import Evidence
 from portkit.testing.random_specs import generate
 
 

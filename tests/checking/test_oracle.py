@@ -8,7 +8,6 @@ import pytest
 
 import portkit as pk
 from portkit import Tensor
-from portkit.calls.binding import bind
 from portkit.checking.flow import Flow
 from portkit.checking.oracle import elementwise
 from portkit.checking.oracle.intervals import Interval
@@ -16,6 +15,7 @@ from portkit.checking.oracle.machine import Reading, Undecidable, expect
 from portkit.ir.dtypes import f32, i32
 from portkit.ir.operations import OPERATIONS
 from portkit.library import matmul, softmax
+from portkit.runtime.binding import bind
 
 FLOATS = np.array([-np.inf, -3e38, -1e20, -88, -3, -1, -0.3, -1e-30, 0, 1e-30, 0.3, 1, 2, 2.5, 90, 1e20, np.inf], "f4")
 INTEGERS = np.array([-(2**31), -70000, -3, -1, 0, 1, 2, 5, 70000, 2**31 - 1], "i4")

@@ -11,9 +11,9 @@ from portkit.checking.plan import make_plan
 from portkit.checking.recipes import Pins
 from portkit.checking.repeats import Repeats
 from portkit.checking.subjects import TargetSubject
-from portkit.evidence import Evidence
 from portkit.ir.dtypes import f16, f32
 from portkit.profiles import load_profile
+from portkit.support.evidence import Evidence
 
 
 @pk.kernel("n -> n")

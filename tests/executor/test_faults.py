@@ -8,7 +8,7 @@ from support.executor import PREAMBLE, launch
 
 from portkit.backends.device import Entry
 from portkit.backends.hip.executor import open_device
-from portkit.errors import CompileError, LaunchError, UnsupportedError
+from portkit.support.errors import CompileError, LaunchError, UnsupportedError
 
 pytestmark = pytest.mark.needs("hip")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from portkit.backends.programs import build_program, run_program
-from portkit.errors import LaunchError, UnsupportedError
-from portkit.evidence import Evidence
+from portkit.support.errors import LaunchError, UnsupportedError
+from portkit.support.evidence import Evidence
 
 EXPECTED = """\
 affine -10 -124

@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from portkit.cli import main
-from portkit.errors import InputError
 from portkit.fleet.dispatch import Lost, Task, Unfinished, answer, dispatch
 from portkit.fleet.local import local_stations
 from portkit.profiles import load_profile
+from portkit.support.errors import InputError
 
 
 class Doomed:

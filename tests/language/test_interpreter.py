@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import portkit as pk
-from portkit import interpreter
+from portkit.ir import interpreter
 from portkit.ir.operations import philox
 from portkit.ir.verify import verify
 from portkit.language.frontend import build_program

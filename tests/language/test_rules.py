@@ -1,9 +1,9 @@
 import pytest
 from support.rule_specs import RULES
 
-from portkit import interpreter
-from portkit.calls.binding import bind
+from portkit.ir import interpreter
 from portkit.ir.verify import verify
+from portkit.runtime.binding import bind
 
 
 @pytest.mark.parametrize("tile", [None, 1, 7, 16])

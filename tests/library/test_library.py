@@ -6,9 +6,9 @@ import pytest
 from support.library_cases import check_library_kernel, library_arguments
 
 import portkit as pk
-from portkit.calls.binding import bind
+from portkit.compiler.passes.building import loop_axes
 from portkit.library import KERNELS, cross_entropy, gumbel_sample
-from portkit.passes.building import loop_axes
+from portkit.runtime.binding import bind
 
 
 @pytest.mark.parametrize("strided", [False, True])

@@ -13,7 +13,7 @@ from portkit.backends.cache import cache_root
 from portkit.backends.cuda.device import as_oldest_ptx
 from portkit.backends.toolchains import conda, cuda, hip
 from portkit.backends.toolchains.installing import install_once
-from portkit.packaging import manifest
+from portkit.runtime.wheels import manifest
 
 pytestmark = pytest.mark.needs("cuda", "hip", "sycl")
 
@@ -44,7 +44,7 @@ from hip import hip
 from support.amd_standin import *
 from gated import gated_norm
 from portkit.backends.hip.device import HipDevice
-from portkit.errors import PortkitError
+from portkit.support.errors import PortkitError
 
 pretend_rocm_torch()
 x = np.ones((2, 8), np.float32)

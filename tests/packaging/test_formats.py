@@ -7,16 +7,16 @@ import pytest
 
 from portkit.backends.cpp.hostplan import HostLaunch, HostPlan, host_plan
 from portkit.backends.protocol import Job, backend
-from portkit.calls.loading import find_kernels, import_file
-from portkit.calls.standins import fast_variant, typed_program
-from portkit.errors import InputError
+from portkit.compiler.lowering.plan import TensorMap
+from portkit.compiler.schedule import Schedule
 from portkit.ir.dtypes import bf16
 from portkit.library import matmul
-from portkit.lowering.plan import TensorMap
-from portkit.packaging.fingerprint import fingerprint
-from portkit.packaging.plans import plan_data, read_plan
 from portkit.profiles import load_profile
-from portkit.schedule import Schedule
+from portkit.runtime.loading import find_kernels, import_file
+from portkit.runtime.standins import fast_variant, typed_program
+from portkit.runtime.wheels.fingerprint import fingerprint
+from portkit.runtime.wheels.plans import plan_data, read_plan
+from portkit.support.errors import InputError
 
 SPEC = """
 import enum

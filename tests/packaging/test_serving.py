@@ -14,12 +14,12 @@ from support.wheels import build, unzip, write_project
 import portkit as pk
 from portkit.backends.protocol import Place, backend
 from portkit.backends.toolchains import sycl
-from portkit.calls.arrays import aligned_empty
-from portkit.calls.loading import import_file
-from portkit.packaging import manifest
-from portkit.packaging.store import shipment_of
-from portkit.tuning import lock
-from portkit.variant import dense
+from portkit.ir.variant import dense
+from portkit.runtime.arrays import aligned_empty
+from portkit.runtime.loading import import_file
+from portkit.runtime.locks import lock
+from portkit.runtime.wheels import manifest
+from portkit.runtime.wheels.store import shipment_of
 
 pytestmark = pytest.mark.needs("triton", "cuda")
 

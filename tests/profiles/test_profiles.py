@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from portkit.cli import main
-from portkit.errors import ProfileError
 from portkit.profiles import built_in_names, choose_profile, load_profile
+from portkit.support.errors import ProfileError
 
 CHILD = 'format = 1\nextends = "cdna3"\nunits = 228\n\n[defaults]\nstages = 1\n'
 OWN_INSTRUCTION = """

@@ -15,11 +15,11 @@ import numpy as np
 from portkit.backends.device import Entry
 from portkit.backends.hip import executor
 from portkit.backends.protocol import Job, Place, backend
-from portkit.calls.binding import bind
-from portkit.calls.routing import Choices, Router
-from portkit.packaging.store import shipment_of
+from portkit.compiler.schedule import Schedule
 from portkit.profiles import load_profile
-from portkit.schedule import Schedule
+from portkit.runtime.binding import bind
+from portkit.runtime.routing import Choices, Router
+from portkit.runtime.wheels.store import shipment_of
 
 RUNTIME = """
 #include <hip/hip_runtime_api.h>

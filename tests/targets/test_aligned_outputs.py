@@ -10,9 +10,9 @@ from support.targets import on, runner_for
 import portkit as pk
 from portkit.backends.cpp.hostplan import host_plan
 from portkit.backends.protocol import backend
-from portkit.calls.arrays import aligned_empty
 from portkit.ir.formulas import evaluate
 from portkit.library import matmul
+from portkit.runtime.arrays import aligned_empty
 
 BF16 = ml_dtypes.bfloat16
 DTYPES = [(BF16, BF16), (np.float32, np.float16), (np.int8, np.int8), (np.float16, np.int8)]

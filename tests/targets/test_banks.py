@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from portkit.backends.protocol import backend
+from portkit.compiler.lowering import staging
+from portkit.compiler.lowering import statements as st
+from portkit.compiler.lowering.expressions import Address, Const, Element, Op, Var
 from portkit.library import KERNELS
-from portkit.lowering import staging
-from portkit.lowering import statements as st
-from portkit.lowering.expressions import Address, Const, Element, Op, Var
 
 WIDE_READ_PHASES = [
     [half + lane for first in firsts for lane in range(first, first + 4)]

@@ -13,8 +13,8 @@ from support.targets import on, runner_for
 import portkit as pk
 from portkit.backends.protocol import backend
 from portkit.backends.toolchains import hip
+from portkit.compiler.lowering import statements
 from portkit.library import KERNELS
-from portkit.lowering import statements
 from portkit.profiles import load_profile
 
 ARRANGEMENTS = [kernel for kernel in specs.REFERENCES if kernel not in (specs.integers, specs.tf32, specs.nibbles)]

@@ -8,8 +8,8 @@ from support.targets import on, runner_for
 
 import portkit as pk
 from portkit.backends.protocol import backend
+from portkit.compiler.lowering import statements
 from portkit.library import KERNELS
-from portkit.lowering import statements
 
 
 @pk.kernel("g m d, n d, n d, g:i32 -> g m d:f32")

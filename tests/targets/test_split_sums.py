@@ -7,9 +7,9 @@ from support.library_cases import check_library_kernel, library_arguments
 from support.targets import on, runner_for
 
 import portkit as pk
-from portkit import interpreter
+from portkit.compiler.passes.pipeline import tile_program
+from portkit.ir import interpreter
 from portkit.library import w4a16_matmul
-from portkit.passes.pipeline import tile_program
 
 
 @pk.kernel("m k, k n, m n!")

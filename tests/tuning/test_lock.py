@@ -7,14 +7,14 @@ from click.testing import CliRunner
 from support.tuning import SPEC, Faulty
 
 from portkit import CompileError, InputError, Schedule, ScheduleError
-from portkit.benching.workers import Workers
-from portkit.benching.workloads import Workload
-from portkit.calls.loading import find_kernels
+from portkit.benchmarking.workers import Workers
+from portkit.benchmarking.workloads import Workload
 from portkit.cli import main
 from portkit.ir.dtypes import DTYPES
 from portkit.library import softmax
 from portkit.profiles import load_profile
-from portkit.tuning import lock, lookup
+from portkit.runtime.loading import find_kernels
+from portkit.runtime.locks import lock, lookup
 from portkit.tuning.rig import Rig
 
 TUNED = Schedule(tiles={"i": 64}, warps=2)

@@ -8,13 +8,13 @@ from support.tuning import SPEC, ScriptedRig, tile_of
 
 from portkit import Schedule
 from portkit.backends.cuda.nvrtc import cubin
-from portkit.benching.workers import Workers
-from portkit.benching.workloads import Workload
-from portkit.calls.arrays import HOST
+from portkit.benchmarking.workers import Workers
+from portkit.benchmarking.workloads import Workload
 from portkit.cli import main
-from portkit.errors import LaunchError
 from portkit.ir.dtypes import bf16
 from portkit.profiles import load_profile
+from portkit.runtime.arrays import HOST
+from portkit.support.errors import LaunchError
 from portkit.tuning import search
 from portkit.tuning.resources import spilled_bytes
 from portkit.tuning.rig import Rig

@@ -2,8 +2,8 @@ import runpy
 from dataclasses import replace
 from pathlib import Path
 
-from portkit.evidence import Evidence
 from portkit.library import KERNELS
+from portkit.support.evidence import Evidence
 from portkit.workflows.results import Result
 from portkit.workflows.table import Table
 

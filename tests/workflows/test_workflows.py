@@ -15,7 +15,7 @@ from portkit.backends.cache import cache_root
 from portkit.backends.toolchains.conda import create
 from portkit.backends.toolchains.installing import install_once
 from portkit.cli import main
-from portkit.packaging import manifest
+from portkit.runtime.wheels import manifest
 
 ROOT = Path(__file__).parents[2]
 GITHUB, GITLAB = Path(".github/workflows/portkit.yml"), Path(".gitlab-ci.yml")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from pathlib import Path
 
-from portkit.diagnostics import Diagnostic
-from portkit.errors import InputError
+from portkit.support.diagnostics import Diagnostic
+from portkit.support.errors import InputError
 from portkit.translators.project.loading import shown
 from portkit.translators.result import Change, PortedFile
 from portkit.translators.source.edits import Edit, apply, outermost

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from portkit.backends.toolchains import hip
-from portkit.diagnostics import Diagnostic
+from portkit.support.diagnostics import Diagnostic
 from portkit.translators.porting.check import check_units, compiler_errors
 from portkit.translators.result import Port
 

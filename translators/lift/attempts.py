@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from portkit.diagnostics import Diagnostic
-from portkit.errors import PortkitError
+from portkit.support.diagnostics import Diagnostic
+from portkit.support.errors import PortkitError
 from portkit.translators.lift import sites
 from portkit.translators.lift.cpp.declarations import Declared, Index
 from portkit.translators.lift.cpp.unit import Unit

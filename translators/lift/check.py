@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from portkit.backends.toolchains import hip
-from portkit.diagnostics import Diagnostic
-from portkit.errors import CompileError, PortkitError, ToolchainError, UnsupportedError
-from portkit.evidence import Evidence
-from portkit.language.kernel import Kernel
+from portkit.runtime.kernel import Kernel
+from portkit.support.diagnostics import Diagnostic
+from portkit.support.errors import CompileError, PortkitError, ToolchainError, UnsupportedError
+from portkit.support.evidence import Evidence
 from portkit.translators.lift.checking import on_gpu
 from portkit.translators.lift.checking.candidates import CONVENTION, trials_for_candidate
 from portkit.translators.lift.checking.comparing import Verdict, compare

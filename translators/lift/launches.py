@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from portkit.diagnostics import Diagnostic, Severity
+from portkit.support.diagnostics import Diagnostic, Severity
 from portkit.translators.lift.algebra.logic import at_least_zero
 from portkit.translators.lift.algebra.operations import compare, substitute
 from portkit.translators.lift.algebra.terms import Term, in_order

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from portkit.diagnostics import Diagnostic, Location
+from portkit.support.diagnostics import Diagnostic, Location
 from portkit.translators.lift.algebra.indices import expand
 from portkit.translators.lift.algebra.operations import compare
 from portkit.translators.lift.algebra.terms import at_most_terms

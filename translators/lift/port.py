@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from portkit.diagnostics import Diagnostic
-from portkit.errors import InputError
+from portkit.support.diagnostics import Diagnostic
+from portkit.support.errors import InputError
 from portkit.translators.hip.tables import tables
 from portkit.translators.lift.attempts import UnitLifter, kernels_of, overlooked
 from portkit.translators.lift.cpp.declarations import Index

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from portkit.backends.cache import cached
-from portkit.errors import ToolchainError
+from portkit.support.errors import ToolchainError
 from portkit.translators.llm.options import Endpoint
 
 _RETRIES = 2

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from tree_sitter import Node
 
-from portkit.diagnostics import Diagnostic, Location
+from portkit.support.diagnostics import Diagnostic, Location
 from portkit.translators.llm.steps import Step
 from portkit.translators.project.loading import Project
 from portkit.translators.source.macros import definition, reaching

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from portkit.evidence import Evidence
+from portkit.support.evidence import Evidence
 from portkit.translators.lift.check import CONVENTION
 from portkit.translators.lift.lifting import Attempt
 from portkit.translators.lift.port import LiftedPort

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from portkit.errors import LaunchError, PortkitError
+from portkit.support.errors import LaunchError, PortkitError
 from portkit.translators.llm.client import SHORTEST_SECRET
 from portkit.translators.llm.options import Limits
 from portkit.translators.source.text import MEGABYTE

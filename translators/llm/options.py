@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 
 _EXAMPLE = "give a server's base URL, such as http://127.0.0.1:8080/v1, with --llm-url or PORTKIT_LLM_URL"
 

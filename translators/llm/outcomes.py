@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from portkit.diagnostics import Diagnostic
+from portkit.support.diagnostics import Diagnostic
 from portkit.translators.project.loading import shown
 from portkit.translators.reports.text import unified_diff
 from portkit.translators.result import Assist, Port

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from portkit.diagnostics import Diagnostic
 from portkit.profiles import Profile
+from portkit.support.diagnostics import Diagnostic
 from portkit.translators.llm.client import Message
 from portkit.translators.llm.excerpt import Excerpt
 from portkit.translators.source.text import printable

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from portkit.diagnostics import Diagnostic
-from portkit.errors import CompileError
-from portkit.evidence import Evidence
+from portkit.support.diagnostics import Diagnostic
+from portkit.support.errors import CompileError
+from portkit.support.evidence import Evidence
 from portkit.translators.hip.tables import tables
 from portkit.translators.llm import prompts
 from portkit.translators.llm.answer import Answer, read_answer

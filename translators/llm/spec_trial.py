@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from portkit.errors import PortkitError
-from portkit.evidence import Evidence
 from portkit.ir.operations import Array
-from portkit.language.kernel import Kernel
+from portkit.runtime.kernel import Kernel
+from portkit.support.errors import PortkitError
+from portkit.support.evidence import Evidence
 from portkit.translators.hip.tables import tables
 from portkit.translators.lift import sites
 from portkit.translators.lift.attempts import kernels_of

@@ -10,8 +10,8 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from portkit.backends.programs import build_program
-from portkit.errors import CompileError, PortkitError, ToolchainError, UnsupportedError
-from portkit.evidence import Evidence
+from portkit.support.errors import CompileError, PortkitError, ToolchainError, UnsupportedError
+from portkit.support.evidence import Evidence
 from portkit.translators import verify
 from portkit.translators.llm.conversation import Unproven
 from portkit.translators.llm.excerpt import Excerpt

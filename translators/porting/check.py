@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from subprocess import CompletedProcess
 
-from portkit.diagnostics import Diagnostic, Location
+from portkit.support.diagnostics import Diagnostic, Location
 from portkit.translators.project.compile_commands import Flags
 from portkit.translators.project.loading import shown
 from portkit.translators.result import Port

@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 from portkit.translators.source.text import MEGABYTE, read_text
 
 _INCLUDE = ("-I", "-isystem", "-iquote", "--include-path", "--system-include")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 from portkit.translators.project.compile_commands import absolute
 from portkit.translators.project.loading import HEADER_SUFFIXES, UNIT_SUFFIXES, Project, shown
 from portkit.translators.source.model import Include, Source

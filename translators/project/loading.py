@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from portkit.diagnostics import Diagnostic, Location
-from portkit.errors import InputError
+from portkit.support.diagnostics import Diagnostic, Location
+from portkit.support.errors import InputError
 from portkit.translators.project.compile_commands import Flags, absolute, read_compile_commands
 from portkit.translators.project.walk import walk
 from portkit.translators.source.model import Include, Source

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 
 _VERSION_CONTROL = frozenset({".git", ".hg", ".svn"})
 

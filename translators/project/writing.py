@@ -8,7 +8,7 @@ import os
 import shutil
 from pathlib import Path
 
-from portkit.diagnostics import Diagnostic, Location
+from portkit.support.diagnostics import Diagnostic, Location
 from portkit.translators.project.compile_commands import absolute
 from portkit.translators.project.loading import MANIFEST, shown
 from portkit.translators.result import Port

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from portkit.diagnostics import Severity
+from portkit.support.diagnostics import Severity
 
 # In a message, this stands for the devices that the port runs on.
 HARDWARE = "{hardware}"

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
-from portkit.diagnostics import Diagnostic
+from portkit.support.diagnostics import Diagnostic
 from portkit.translators.project.loading import shown
 from portkit.translators.result import Assist, Port
 from portkit.translators.source.text import printable

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jinja2
 
-from portkit.diagnostics import Diagnostic
+from portkit.support.diagnostics import Diagnostic
 from portkit.translators.project.loading import shown
 from portkit.translators.reports.text import lines_of, summary
 from portkit.translators.result import Port, PortedFile

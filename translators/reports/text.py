@@ -4,7 +4,7 @@ import difflib
 import io
 from collections import Counter
 
-from portkit.evidence import Evidence
+from portkit.support.evidence import Evidence
 from portkit.translators.project.loading import shown
 from portkit.translators.result import Port, PortedFile
 from portkit.translators.source.text import printable

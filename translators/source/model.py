@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import compress, count
 from pathlib import Path
 
-from portkit.diagnostics import Location
+from portkit.support.diagnostics import Location
 from portkit.translators.source.text import Encoding, printable
 from portkit.translators.source.tokens import INCLUDES, Directive, is_name, lex
 

@@ -5,7 +5,7 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
-from portkit.errors import InputError
+from portkit.support.errors import InputError
 
 MEGABYTE = 1 << 20
 SIZE_LIMIT = 16 * MEGABYTE

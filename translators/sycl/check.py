@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from portkit.backends.toolchains import sycl
-from portkit.diagnostics import Diagnostic
+from portkit.support.diagnostics import Diagnostic
 from portkit.translators.porting.check import check_units, compiler_errors
 from portkit.translators.result import Port
 

@@ -15,7 +15,7 @@ from portkit.backends.hip.executor.llvm import parse_module
 from portkit.backends.hip.executor.retarget import retarget, undefined_symbols
 from portkit.backends.hip.executor.tools import run_tool, scratch_folder
 from portkit.backends.toolchains import hip
-from portkit.errors import CompileError, UnsupportedError
+from portkit.support.errors import CompileError, UnsupportedError
 
 _HERE = Path(__file__).parent
 _RUNTIME = _HERE / "runtime"

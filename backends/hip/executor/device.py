@@ -13,9 +13,9 @@ from portkit.backends.hip.executor.build import DEVICE_FLAGS, builder_for
 from portkit.backends.hip.executor.preamble import system_headers
 from portkit.backends.hip.executor.tools import scratch_folder
 from portkit.backends.toolchains import hip
-from portkit.diagnostics import Location
-from portkit.errors import CompileError, LaunchError, UnsupportedError
-from portkit.evidence import Evidence
+from portkit.support.diagnostics import Location
+from portkit.support.errors import CompileError, LaunchError, UnsupportedError
+from portkit.support.evidence import Evidence
 
 _FILE_NAME = "kernel.hip"
 _NUMBERS: dict[str, Any] = {

@@ -14,7 +14,7 @@ from portkit.backends.hip.executor.preamble import RUNTIME_HEADER, opens_with_ru
 from portkit.backends.hip.executor.retarget import undefined_symbols
 from portkit.backends.hip.executor.tools import scratch_folder
 from portkit.backends.toolchains import hip
-from portkit.errors import CompileError, UnsupportedError
+from portkit.support.errors import CompileError, UnsupportedError
 
 _HOST_FLAGS = ("-O2", "-fPIE", "--cuda-host-only")
 _ROCM_FUNCTION = re.compile(r"undefined symbol: ((?:__)?(?:hip|roc|nccl)[^\s(]*)")

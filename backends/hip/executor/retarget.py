@@ -10,8 +10,8 @@ from portkit.backends.hip.executor.places import Places
 from portkit.backends.hip.executor.semantics import with_gpu_meaning
 from portkit.backends.hip.executor.tables import LDS_WINDOWS, MOST_SITES, Site, Tables, lds_address
 from portkit.backends.toolchains.hip import Resources
-from portkit.diagnostics import Location
-from portkit.errors import UnsupportedError
+from portkit.support.diagnostics import Location
+from portkit.support.errors import UnsupportedError
 
 _GPU_ONLY = re.compile(
     rf'@{llvm.NAME}|"[^"]*"|,? addrspace\(\d+\)| syncscope\("[^"]*"\)|\baddrspacecast\b| byref\((?:"[^"]*"|[^")])*\)'

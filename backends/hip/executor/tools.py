@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from portkit.errors import CompileError, ToolchainError
+from portkit.support.errors import CompileError, ToolchainError
 
 _SHOWN_LINES = 60
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from portkit.backends.cache import cached
 from portkit.backends.toolchains import ascend
 from portkit.backends.triton.plan import Launch
-from portkit.errors import CompileError, ScheduleError
+from portkit.support.errors import CompileError, ScheduleError
 
 _OPTIONS = tuple(
     f"--enable-{name}=true"

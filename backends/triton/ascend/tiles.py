@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from portkit.backends.protocol import Job
+from portkit.compiler.passes.choose_tiles import Tiling
+from portkit.compiler.passes.ranges import formula_range, next_power_of_two
+from portkit.compiler.passes.survey import Survey
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType
-from portkit.passes.choose_tiles import Tiling
-from portkit.passes.ranges import formula_range, next_power_of_two
-from portkit.passes.survey import Survey
+from portkit.ir.variant import Variant
 from portkit.profiles.model import Profile
-from portkit.variant import Variant
 
 _ROW_BYTES, _MIXED_ROW_BYTES = 32, 512
 _CUBE_SIDE = 16

@@ -8,10 +8,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from portkit.calls.arrays import numpy_dtype
-from portkit.interpreter import convert
 from portkit.ir.dtypes import DType, f32
+from portkit.ir.interpreter import convert
 from portkit.ir.operations import Array
+from portkit.runtime.arrays import numpy_dtype
 
 
 @dataclass(frozen=True)

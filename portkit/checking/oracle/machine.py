@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from portkit.calls.arrays import numpy_dtype
 from portkit.checking.flow import Flow
 from portkit.checking.oracle import elementwise, intervals, reductions
 from portkit.checking.oracle.intervals import Interval, finite, format_of, hull, loosen, point, select
-from portkit.interpreter import evaluate_wrapping
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, f32, f64
 from portkit.ir.formulas import evaluate
+from portkit.ir.interpreter import evaluate_wrapping
 from portkit.ir.operations import Array
+from portkit.runtime.arrays import numpy_dtype
 
 _MOST_STATEMENTS = 150_000
 # Of one tile's atomic additions whose place rounding decides.

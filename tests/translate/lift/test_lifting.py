@@ -9,8 +9,8 @@ import pytest
 from support.porting import make_files, portkit, snapshot
 from support.random_row_kernels import source_of
 
-from portkit.calls.loading import import_file
-from portkit.evidence import Evidence
+from portkit.runtime.loading import import_file
+from portkit.support.evidence import Evidence
 from portkit.translators.lift import check
 from portkit.translators.lift.checking import on_gpu
 from portkit.translators.lift.lifting import Attempt

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from portkit.calls.arrays import numpy_dtype
 from portkit.ir.dtypes import DType, boolean, i16, i32, u32
 from portkit.ir.operations import OPERATIONS
+from portkit.runtime.arrays import numpy_dtype
 from portkit.translators.lift.algebra import indices
 from portkit.translators.lift.algebra.logic import all_of, any_of, at_least_zero, conjuncts, is_zero, negate
 from portkit.translators.lift.algebra.terms import (

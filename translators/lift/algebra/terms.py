@@ -14,8 +14,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from portkit.interpreter import convert
 from portkit.ir.dtypes import DType, boolean
+from portkit.ir.interpreter import convert
 from portkit.translators.lift.refusal import Refusal
 
 INDEX = DType("index", "int", 8, "int64")

@@ -6,7 +6,7 @@ import numpy as np
 
 from portkit.ir import nodes as ir
 from portkit.ir.operations import Array
-from portkit.language.kernel import Kernel
+from portkit.runtime.kernel import Kernel
 from portkit.translators.lift.writing.files import compiled
 
 # By the narrowest float that a kernel has. Sums in another order, and fast intrinsics, lose more than one rounding.

@@ -5,12 +5,12 @@ import random
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from portkit.calls.binding import check_requirements
-from portkit.calls.sizes import size_of
-from portkit.errors import PortkitError
 from portkit.ir.dtypes import boolean
 from portkit.ir.formulas import names_in
-from portkit.language.kernel import Kernel
+from portkit.runtime.binding import check_requirements
+from portkit.runtime.kernel import Kernel
+from portkit.runtime.sizes import size_of
+from portkit.support.errors import PortkitError
 from portkit.translators.lift.algebra.operations import substitute
 from portkit.translators.lift.algebra.terms import INDEX, Buffer, Term, const
 from portkit.translators.lift.checking.planning import SPARE

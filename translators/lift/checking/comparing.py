@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from portkit.errors import LaunchError, PortkitError
-from portkit.evidence import Evidence
 from portkit.ir.operations import Array
-from portkit.language.kernel import Kernel
+from portkit.runtime.kernel import Kernel
+from portkit.support.errors import LaunchError, PortkitError
+from portkit.support.evidence import Evidence
 from portkit.translators.lift.checking.agreement import are_few, described, disagreeing, nudged, tolerance_of
 from portkit.translators.lift.checking.trials import StrayStore, Trial, with_margins, without_margins
 from portkit.translators.reports.text import counted

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from portkit.backends.programs import build_program
-from portkit.errors import LaunchError, UnsupportedError
 from portkit.ir.operations import Array
+from portkit.support.errors import LaunchError, UnsupportedError
 from portkit.translators.hip.port import port_to_hip
 from portkit.translators.lift.checking.trials import MARGIN_BYTES, Trial
 from portkit.translators.porting.draft import Settings

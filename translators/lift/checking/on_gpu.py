@@ -12,10 +12,10 @@ from typing import Any
 from portkit.backends.cuda import nvrtc
 from portkit.backends.cuda.device import open_device
 from portkit.backends.toolchains import cuda
-from portkit.errors import CompileError, LaunchError, ToolchainError
-from portkit.evidence import Evidence
 from portkit.ir.operations import Array
-from portkit.language.kernel import Kernel
+from portkit.runtime.kernel import Kernel
+from portkit.support.errors import CompileError, LaunchError, ToolchainError
+from portkit.support.evidence import Evidence
 from portkit.translators.lift.checking.comparing import Verdict, compare
 from portkit.translators.lift.checking.trials import MARGIN_BYTES, Trial
 

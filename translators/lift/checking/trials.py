@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from portkit.calls.arrays import numpy_dtype
-from portkit.errors import PortkitError
 from portkit.ir.dtypes import DType
 from portkit.ir.operations import Array
+from portkit.runtime.arrays import numpy_dtype
+from portkit.support.errors import PortkitError
 from portkit.translators.lift.algebra.terms import Buffer, Term
 from portkit.translators.lift.execution.kernel import Parameter
 

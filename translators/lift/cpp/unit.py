@@ -5,7 +5,7 @@ import importlib.resources
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from portkit.diagnostics import Location
+from portkit.support.diagnostics import Location
 from portkit.translators.project.loading import Project
 from portkit.translators.source.macros import Expansion, Macro, definition, given_macro
 from portkit.translators.source.model import Source

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from portkit.backends.protocol import Job, backend
 from portkit.backends.triton.modules import import_source
-from portkit.calls.standins import fast_variant, general_variant, typed_program
+from portkit.compiler.schedule import Schedule
 from portkit.ir.nodes import Program
-from portkit.language.kernel import Kernel
 from portkit.profiles import choose_profile
-from portkit.schedule import Schedule
+from portkit.runtime.kernel import Kernel
+from portkit.runtime.standins import fast_variant, general_variant, typed_program
 from portkit.translators.lift.writing.helpers import helpers_for, names_in
 
 

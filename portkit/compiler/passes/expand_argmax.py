@@ -1,0 +1,26 @@
+"""Rewrites `argmax` as the least position that holds the maximum, so that it streams like any reduction."""
+
+from portkit.compiler.passes.building import Writer, identity, rewrite
+from portkit.ir import nodes as ir
+from portkit.ir.dtypes import i64
+
+
+def expand_argmax(program: ir.Program) -> ir.Program:
+    return rewrite(program, _expand)
+
+
+def _expand(statement: ir.Let | ir.Store, writer: Writer) -> bool:
+    if not (isinstance(statement, ir.Let) and isinstance(reduce := statement.expression, ir.Reduce)):
+        return False
+    if reduce.kind != "argmax":
+        return False
+    source, dim, axes = reduce.source, reduce.dim, statement.result.axes
+    wins = writer.apply("eq", source, writer.let(ir.Reduce("max", source, dim), source.dtype, axes))
+    if source.dtype.is_float:
+        wins = writer.apply("or", wins, writer.apply("ne", source, source))
+    nowhere = writer.host(identity("min", i64))
+    candidates = writer.apply("where", wins, writer.positions(source.axes, dim, from_tile_start=True), nowhere)
+    first = writer.let(ir.Reduce("min", candidates, dim), i64, axes)
+    choice = ir.Elementwise("where", (writer.apply("eq", first, nowhere), writer.host(0), first))
+    writer.statements.append(ir.Let(statement.result, choice, statement.location))
+    return True

@@ -1,0 +1,1 @@
+"""Calling a kernel: binding arguments, dispatch, PyTorch, and reading locks and wheels."""

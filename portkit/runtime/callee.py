@@ -1,0 +1,63 @@
+"""Sends a call straight to its kernel, unless torch has to see it or an array has to be imported first."""
+
+import functools
+import importlib
+import itertools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from portkit.language.spec import Spec
+from portkit.runtime import dlpack
+from portkit.runtime.gradients import Backward
+from portkit.runtime.mistakes import NotPlain
+from portkit.runtime.routing import Choices
+
+_SERIALS = itertools.count()
+
+
+@dataclass(frozen=True, eq=False)
+class Callee:
+    """All that decides what a call does. A kernel gets a new one when it is given a backward."""
+
+    spec: Spec
+    choices: Choices
+    # Runs it on plain arrays, unseen by torch.
+    launch: Callable[[tuple[Any, ...], dict[str, Any]], Any]
+    backward: Backward | None
+    autocast: bool
+    # Tells it from every other in this process. torch.compile guards on it, and would make an integer symbolic.
+    token: str = field(init=False, default_factory=lambda: f"kernel_{next(_SERIALS)}")
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        torch = sys.modules.get("torch")
+        is_seen = torch is not None and (
+            is_intercepted(torch)
+            or torch.autograd.forward_ad._current_level >= 0
+            or (self.autocast and torch._C._is_any_autocast_enabled())
+        )
+        if torch is not None and not is_seen:
+            for value in (*args, *kwargs.values()) if kwargs else args:
+                if getattr(value, "requires_grad", False):
+                    is_seen = torch.is_grad_enabled()
+                    break
+        if not is_seen:
+            try:
+                return self.launch(args, kwargs)
+            except NotPlain:
+                pass
+        if torch is None:
+            return dlpack.call(self.spec, self.call, args, kwargs)
+        return _through_torch()(self, args, kwargs)
+
+
+@functools.cache
+def _through_torch() -> Any:
+    return importlib.import_module("portkit.runtime.pytorch.calling").call
+
+
+def is_intercepted(torch: Any) -> bool:
+    """Whether a tracer, or another dispatch mode, expects to see each operator that this thread runs."""
+    intercepted: bool = torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
+    return intercepted

@@ -1,0 +1,194 @@
+"""`@pk.kernel`, and the callable that it makes."""
+
+import functools
+import importlib
+import sys
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from portkit.backends.protocol import TARGETS, Job
+from portkit.compiler.schedule import Schedule
+from portkit.language.spec import Spec, parse_spec
+from portkit.profiles import ProfileLike, load_profile, require_target
+from portkit.runtime.binding import bind
+from portkit.runtime.callee import Callee
+from portkit.runtime.dispatch import Dispatcher
+from portkit.runtime.gradients import FORWARD_CHOICES, parse_backward
+from portkit.runtime.mistakes import Mistake
+from portkit.runtime.routing import Choices, Router, make_job
+from portkit.support.errors import PortkitError, SpecError
+
+_Inputs = TypeVar("_Inputs", bound=Callable[..., Mapping[str, Any]])
+_Gradient = TypeVar("_Gradient", bound=Callable[..., Any])
+_MAX_CHOICES = 256
+# A graph of torch.compile's can hold a string, but not a kernel.
+KERNELS_BY_TOKEN: "weakref.WeakValueDictionary[str, Kernel]" = weakref.WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class Case:
+    """The author's recipe for valid arguments: `inputs(rng, **options)` gives them by name."""
+
+    inputs: Callable[..., Mapping[str, Any]]
+    # Takes those arguments by name, with floats as float64, and returns what the kernel should write.
+    reference: Callable[..., Any] | None = None
+    # The options that matter in production.
+    ship: tuple[Mapping[str, Any], ...] = ()
+    # Whether its floats stay valid when they are scaled, or replaced by infinities and NaN.
+    vary_values: bool = True
+
+
+class Kernel:
+    """A spec that can be called on NumPy arrays, torch tensors and other DLPack arrays."""
+
+    def __init__(self, spec: Spec, choices: Choices, origin: "Kernel | None" = None, *, autocast: bool = False) -> None:
+        functools.update_wrapper(self, spec.source.function)
+        self.spec = spec
+        self.cases: list[Case] = origin.cases if origin else []
+        self.choices = choices
+        # This kernel under every choice of `using`. They share a backward.
+        self._family: weakref.WeakSet[Kernel] = origin._family if origin else weakref.WeakSet()
+        self._family.add(self)
+        backward, autocast = (origin.callee.backward, origin.callee.autocast) if origin else (None, autocast)
+        self._become(Callee(spec, choices, Dispatcher(spec, choices).call, backward, autocast))
+        self._with_choices: Callable[[Choices], Kernel] = (
+            origin._with_choices
+            if origin
+            else functools.lru_cache(_MAX_CHOICES)(lambda chosen: Kernel(spec, chosen, self))
+        )
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.spec.name}: {self.spec.signature}>"
+
+    def __reduce__(self) -> str:
+        """Copied and pickled as a function is, so that a module may hold one."""
+        return self.spec.source.function.__qualname__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs where the tensors live. Returns the output, or a tuple of several; those not passed are allocated."""
+        if (torch := sys.modules.get("torch")) is not None and torch.compiler.is_dynamo_compiling():
+            from portkit.runtime.pytorch import compiling
+
+            return compiling.call(self, args, kwargs)
+        try:
+            if (
+                (forward := FORWARD_CHOICES.get())
+                and forward.target
+                and not (self.choices.target or self.choices.profile)
+            ):
+                return self.using(target=forward.target, profile=forward.profile).callee.call(args, kwargs)
+            return self.callee.call(args, kwargs)
+        except PortkitError as error:
+            raise self._for_caller(error) from None
+
+    @property
+    def operator(self) -> Any:
+        """The `torch.library` operator that takes the inputs by position and returns new outputs."""
+        return importlib.import_module("portkit.runtime.pytorch.operators").operator(self.callee, into=False)
+
+    @property
+    def operator_into(self) -> Any:
+        """The `torch.library` operator that takes the outputs too, writes to them and returns nothing."""
+        return importlib.import_module("portkit.runtime.pytorch.operators").operator(self.callee, into=True)
+
+    def job(self, /, *args: Any, **kwargs: Any) -> Job:
+        """What this call would hand to its target's compiler. Nothing is compiled or run."""
+        try:
+            return make_job(bind(self.spec, args, kwargs), self.choices)
+        except PortkitError as error:
+            raise self._for_caller(error) from None
+
+    def served_by(self, /, *args: Any, **kwargs: Any) -> str:
+        """What would run this call: the path of a wheel's binary, or how it is compiled. Nothing is run."""
+        try:
+            return Router(self.spec, self.choices).served_by(bind(self.spec, args, kwargs))
+        except PortkitError as error:
+            raise self._for_caller(error) from None
+
+    def using(
+        self, *, target: str | None = None, profile: ProfileLike | None = None, schedule: Schedule | None = None
+    ) -> "Kernel":
+        """This kernel for a chosen target, hardware profile or schedule. What is left out stays as it is."""
+        if (torch := sys.modules.get("torch")) is not None and torch.compiler.is_dynamo_compiling():
+            from portkit.runtime.pytorch import compiling
+
+            return compiling.using(self, target, profile, schedule)
+        try:
+            if target is not None and target not in TARGETS:
+                raise Mistake(f"there is no target {target!r}", f"choose from {', '.join(TARGETS)}", "target")
+            if schedule is not None and not isinstance(schedule, Schedule):
+                raise Mistake(f"{schedule!r} is not a schedule", 'write pk.Schedule(tiles={"i": 64})', "schedule")
+            choices = Choices(
+                target or self.choices.target,
+                self.choices.profile if profile is None else load_profile(profile),
+                schedule or self.choices.schedule,
+            )
+            if choices.target and choices.profile:
+                require_target(choices.profile, choices.target)
+            return self._with_choices(choices)
+        except PortkitError as error:
+            raise self._for_caller(error) from None
+
+    def case(
+        self,
+        inputs: Any = None,
+        /,
+        *,
+        reference: Callable[..., Any] | None = None,
+        ship: Sequence[Mapping[str, Any]] = (),
+        vary_values: bool = True,
+    ) -> Any:
+        """Decorates a function that makes valid arguments, which `portkit check` then uses in place of random ones."""
+        if reference is not None and not callable(reference):
+            raise self._for_caller(Mistake("`reference` is not a function", "pass one that returns the outputs"))
+        if not isinstance(ship, Sequence) or not all(isinstance(options, Mapping) for options in ship):
+            raise self._for_caller(Mistake("`ship` is not a list of dicts", "write ship=[dict(rows=4096)]", "ship"))
+
+        def register(function: _Inputs) -> _Inputs:
+            self.cases.append(Case(function, reference, tuple(ship), vary_values))
+            return function
+
+        return register if inputs is None else register(inputs)
+
+    def backward(self, function: _Gradient, /) -> _Gradient:
+        """Decorates `grad(dy, *, x, out, eps)`, which returns the inputs' gradients for torch's autograd.
+
+        It takes the gradient of each written tensor by position, and any of the kernel's parameters by name.
+        """
+        try:
+            backward = parse_backward(self.spec, function)
+        except PortkitError as error:
+            raise self._for_caller(error) from None
+        for member in self._family:
+            member._become(replace(member.callee, backward=backward))
+        return function
+
+    def _become(self, callee: Callee) -> None:
+        self.callee = callee
+        KERNELS_BY_TOKEN[callee.token] = self
+
+    def _for_caller(self, error: PortkitError) -> PortkitError:
+        """The error without our frames, and at the line that called the method that calls this."""
+        if isinstance(error, Mistake):
+            return error.at(sys._getframe(2), [tensor.name for tensor in self.spec.tensors])
+        return error.with_traceback(None)
+
+
+def kernel(signature: str, *, autocast: bool = False) -> Callable[[Callable[..., Any]], Kernel]:
+    """Makes a kernel of a spec. `signature` names each tensor's axes, as in "m k, k n -> m n".
+
+    With `autocast`, torch.autocast narrows its float inputs, as it does those of torch's own products.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Kernel:
+        try:
+            return Kernel(parse_spec(function, signature), Choices(), autocast=autocast)
+        except SpecError as error:
+            raise error.with_traceback(None) from None
+
+    if callable(signature):
+        # A bare `@pk.kernel`, which parsing reports at the function.
+        decorate(signature)
+    return decorate

@@ -1,0 +1,1 @@
+"""`portkit.lock`: its format, and which entry serves a call."""

@@ -1,0 +1,147 @@
+"""`portkit.lock`: JSON with one entry a line, so that it diffs and merges well."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from portkit.backends.protocol import Job
+from portkit.compiler.schedule import Schedule
+from portkit.ir.printer import format_program
+from portkit.support.errors import InputError, ScheduleError
+
+NAME = "portkit.lock"
+FORMAT = 1
+LIBRARY = Path(__file__).resolve().parents[2] / "library"
+# A newer entry takes the place of one that agrees in these, whichever spec and compiler that was for.
+_SLOT = ("kernel", "target", "profile", "dtypes", "constants", "layout", "bucket")
+_REMEDY = "mend it, restore it from version control, or delete it and tune again"
+
+
+@dataclass(frozen=True)
+class Key:
+    # A digest of the tile IR, which holds the dtypes, the compile-time scalars and every inlined function.
+    spec: str
+    compiler: str
+    target: str
+    profile: str
+    layout: str
+    # The largest value of each size that the compiled variant takes.
+    bucket: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: Key
+    schedule: Schedule
+    # False for the model's choice, which nothing has timed.
+    tuned: bool
+
+
+def key_of(job: Job, target: str) -> Key:
+    oddities = []
+    for tensor in job.program.tensors:
+        facts = job.variant.tensor(tensor)
+        if tensor.role != "scratch" and tensor.shape:
+            oddities += [] if facts.contiguous == len(tensor.shape) - 1 else [f"{tensor.name} along {facts.contiguous}"]
+            oddities += [] if facts.aligned else [f"{tensor.name} unaligned"]
+    digest = hashlib.sha256(format_program(job.program).encode()).hexdigest()[:16]
+    bucket = {name: sizes.high for name, sizes in job.variant.integers}
+    return Key(digest, _version(), target, job.profile.name, ", ".join(oddities) or "dense", bucket)
+
+
+@functools.cache
+def _version() -> str:
+    # It is slow to import, and only calls with a lock come here.
+    from importlib.metadata import version
+
+    return version("portkit")
+
+
+def schedule_data(schedule: Schedule) -> dict[str, Any]:
+    """The fields that are set."""
+    given = ((one.name, getattr(schedule, one.name)) for one in dataclasses.fields(schedule))
+    return {name: dict(x) if isinstance(x, Mapping) else x for name, x in given if x != getattr(Schedule(), name)}
+
+
+def nearest(folder: Path) -> Path | None:
+    """The lock in that folder, or in the closest one above it."""
+    return next((path for one in (folder, *folder.parents) if os.path.isfile(path := one / NAME)), None)
+
+
+def read(path: Path) -> list[Entry]:
+    """The entries that this version understands. The others stay in the file."""
+    entries = []
+    for record in records(path):
+        try:
+            key = Key(**{one.name: record[one.name] for one in dataclasses.fields(Key)})
+            settings = {name: tuple(x) if isinstance(x, list) else x for name, x in record["schedule"].items()}
+            if all(type(size) is int for size in key.bucket.values()):
+                entries.append(Entry(key, Schedule(**settings), record["tuned"] is True))  # type: ignore[arg-type]
+        except (AttributeError, KeyError, TypeError, ScheduleError):
+            continue
+    return entries
+
+
+def save(path: Path, kernel: str, job: Job, entry: Entry, notes: Mapping[str, Any]) -> None:
+    """Adds the entry to what the file holds now. The model's choice never replaces a schedule that was timed."""
+    import fcntl
+
+    dtypes = " ".join(str(tensor.dtype) for tensor in job.program.tensors if tensor.role != "scratch")
+    record = {"kernel": kernel, "dtypes": dtypes, "constants": dict(job.program.constants), **vars(entry.key)}
+    record |= {"schedule": schedule_data(entry.schedule), "tuned": entry.tuned, **notes}
+    path = path.resolve()
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            # On the folder, because the file is replaced. It leaves nothing behind, and ends with its process.
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            if not entry.tuned and any(old.tuned and old.key == entry.key for old in read(path)):
+                return
+            kept = [
+                old for old in records(path) if not (_agree(old, record, _SLOT) or _agree(old, record, vars(entry.key)))
+            ]
+            lines = ",\n".join(sorted(f"  {json.dumps(one)}" for one in (*kept, record)))
+            with partial.open("w", encoding="utf-8") as file:
+                file.write(f'{{"format": {FORMAT}, "entries": [\n{lines}\n]}}\n')
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+            os.close(folder)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}", "choose another place with --lock") from None
+
+
+def _agree(old: Any, new: Mapping[str, Any], names: Any) -> bool:
+    return isinstance(old, dict) and all(old.get(name) == new[name] for name in names)
+
+
+def _number(text: str) -> int | float:
+    """Some tools write 64 back as 64.0."""
+    return int(number) if (number := float(text)).is_integer() else number
+
+
+def records(path: Path) -> list[Any]:
+    try:
+        content = path.read_bytes()
+        data = json.loads(content, parse_float=_number) if content.strip() else {"format": FORMAT, "entries": []}
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        cause = "it has a merge conflict" if b"\n<<<<<<<" in b"\n" + content else error
+        raise InputError(f"{path} is damaged: {cause}", _REMEDY) from None
+    if isinstance(data, dict) and type(data.get("format")) is int and data["format"] > FORMAT:
+        raise InputError(f"{path} has format {data['format']}, and this portkit reads {FORMAT}", "upgrade portkit")
+    if not isinstance(data, dict) or data.get("format") != FORMAT or not isinstance(data.get("entries"), list):
+        raise InputError(f"{path} is not a lock: it needs a `format` and a list of `entries`", _REMEDY)
+    return list(data["entries"])

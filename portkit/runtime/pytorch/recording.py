@@ -1,0 +1,218 @@
+"""Puts a call on autograd's graph."""
+
+import itertools
+import sys
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from traceback import walk_stack
+from typing import Any, NamedTuple, TypeAlias
+
+import torch
+from torch.autograd import forward_ad
+
+from portkit.language.spec import Spec
+from portkit.runtime.binding import outputs_of, returned
+from portkit.runtime.callee import Callee
+from portkit.runtime.gradients import FORWARD_CHOICES, Backward
+from portkit.runtime.mistakes import NotPlain
+from portkit.runtime.pytorch.arguments import Arguments, UsualForm
+from portkit.support.errors import UnsupportedError
+
+# Makes a call without recording it.
+Run: TypeAlias = Callable[[Callee, Arguments], Any]
+_Function: Any = torch.autograd.Function
+
+
+def is_wanted(arrays: Collection[Any]) -> bool:
+    if torch.is_grad_enabled():
+        for array in arrays:
+            if getattr(array, "requires_grad", False):
+                return True
+    tensors = (tensor for tensor in arrays if isinstance(tensor, torch.Tensor))
+    return forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(t).tangent is not None for t in tensors)
+
+
+def is_transformed() -> bool:
+    return bool(torch._C._are_functorch_transforms_active())
+
+
+def is_autocast(device: str) -> bool:
+    return bool(torch._C._is_autocast_available(device) and torch.is_autocast_enabled(device))
+
+
+def warn_unrecorded(spec: Spec, reason: str) -> None:
+    message = f"no gradient will flow through this call of {spec.name}, which writes to a tensor: {reason}"
+    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in walk_stack(sys._getframe()))
+    ours = sum(1 for _ in itertools.takewhile(lambda package: package in ("portkit", "torch"), packages))
+    warnings.warn(f"{message}. If that is meant, make the call under torch.no_grad().", stacklevel=ours + 1)
+
+
+def record(callee: Callee, arguments: Arguments, run: Run) -> Any:
+    """The kernel writes to copies of the caller's tensors, and `copy_` tells autograd of the change, views included."""
+    spec, given = callee.spec, arguments.tensors
+    # Autograd cannot keep a tensor that was made in inference mode.
+    inputs = {name: tensor.clone() if tensor.is_inference() else tensor for name, tensor in given.items()}
+    written = [tensor for tensor in spec.tensors if tensor.role != "input"]
+    for parameter in written:
+        if (tensor := given.get(parameter.name)) is None:
+            continue
+        if torch.is_grad_enabled() and (obstacle := _why_unwritable(tensor)):
+            warn_unrecorded(spec, f"`{parameter.name}` is {obstacle}")
+            with torch.no_grad():
+                return run(callee, arguments)
+        if parameter.role == "output":
+            inputs[parameter.name] = tensor.detach()
+        elif callee.backward and parameter.name in callee.backward.keywords:
+            inputs[parameter.name] = tensor.clone()
+
+    call = _Call(callee, tuple(inputs), arguments.scalars, tuple(tensor.name for tensor in written), run)
+    results = (_Transformed if is_transformed() else _Recorded).apply(call, *inputs.values())
+    after = {
+        name: given[name].copy_(result) if name in given else result
+        for name, result in zip(call.written, results, strict=True)
+    }
+    return returned(spec, after)
+
+
+def record_usual(callee: Callee, form: UsualForm, tensors: Sequence[Any], kwargs: dict[str, Any], run: Run) -> Any:
+    """`record`, without its general steps, for a call in the usual form that no transform or tracer sees."""
+    return _Usual.apply(_Call(callee, form.inputs, form.defaults | kwargs, form.outputs, run), *tensors)
+
+
+def _why_unwritable(tensor: Any) -> str | None:
+    """What makes autograd refuse to record a write to it."""
+    if tensor.is_inference():
+        return "an inference tensor"
+    if tensor.requires_grad and (tensor._base if tensor._is_view() else tensor).is_leaf:
+        return "a leaf that requires grad"
+    autograd = torch._C._autograd
+    if tensor._is_view() and autograd._get_creation_meta(tensor) != autograd.CreationMeta.DEFAULT:
+        return "a view that was made under no_grad, or together with others as by chunk()"
+    return None
+
+
+class _Call(NamedTuple):
+    callee: Callee
+    passed: tuple[str, ...]
+    scalars: dict[str, Any]
+    written: tuple[str, ...]
+    run: Run
+
+
+def _forward(call: _Call, *tensors: Any) -> tuple[Any, ...]:
+    """Every written tensor as it is after the call, in new memory."""
+    given = {name: t.clone() if name in call.written else t for name, t in zip(call.passed, tensors, strict=True)}
+    after = given | outputs_of(call.callee.spec, call.run(call.callee, Arguments(given, call.scalars)))
+    return tuple(after[name] for name in call.written)
+
+
+def _keep(context: Any, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+    call, *tensors = inputs
+    context.call = call
+    context.outlines = [(tensor.shape, tensor.dtype) for tensor in tensors]
+    if backward := call.callee.backward:
+        # The backward sees an input as it was before the call, and an output as it is after.
+        values = dict(zip(call.written, results, strict=True))
+        values.update(zip(backward.inputs, tensors, strict=False))
+        context.save_for_backward(*[values[name] for name in backward.kept])
+
+
+def _backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
+    call: _Call = context.call
+    backward = call.callee.backward
+    outlines = dict(zip(call.passed, context.outlines, strict=True))
+    needs = frozenset(itertools.compress(call.passed, context.needs_input_grad[1:]))
+    gradients = [_with_memory(gradient) if gradient.is_floating_point() else None for gradient in incoming]
+    if backward is None:
+        floats, kernel = [gradient for gradient in gradients if gradient is not None], call.callee.spec.name
+        outgoing = {name: torch.ops.portkit.missing_backward(floats, kernel, *outlines[name]) for name in needs}
+    else:
+        values = call.scalars | dict(zip(backward.kept, context.saved_tensors, strict=True))
+        before = FORWARD_CHOICES.set(call.callee.choices)
+        try:
+            if torch._C._is_any_autocast_enabled() and is_autocast(device := incoming[0].device.type):
+                with torch.autocast(device, enabled=False):
+                    result = backward(gradients, values, needs)
+            else:
+                result = backward(gradients, values, needs)
+        finally:
+            FORWARD_CHOICES.reset(before)
+        outgoing = backward.by_input(result, [name for name in backward.inputs if outlines[name][1].is_floating_point])
+        for name in needs:
+            _check_gradient(backward, name, outgoing[name], outlines[name][0])
+    return None, *[outgoing[name] if name in needs else None for name in call.passed]
+
+
+def _refuse_tangents(context: Any, *tangents: Any) -> None:
+    raise UnsupportedError(f"{context.call.callee.spec.name} has no forward-mode derivative", "use reverse mode")
+
+
+def _with_memory(gradient: Any) -> Any:
+    """Some of torch's derivatives are zeros or negations that exist only as a flag."""
+    return gradient.clone() if gradient._is_zerotensor() or gradient.is_neg() else gradient
+
+
+def _check_gradient(backward: Backward, name: str, gradient: Any, shape: Any) -> None:
+    if gradient is not None and not (isinstance(gradient, torch.Tensor) and gradient.shape == shape):
+        found = f"shape {tuple(gradient.shape)}" if isinstance(gradient, torch.Tensor) else type(gradient).__name__
+        raise backward.error(
+            f"returned {found} for `{name}`, which has shape {tuple(shape)}",
+            "return a tensor of each input's shape, in the inputs' order",
+        )
+
+
+class _Recorded(_Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, *inputs: Any) -> tuple[Any, ...]:
+        results = _forward(*inputs)
+        _keep(context, inputs, results)
+        return results
+
+    backward = staticmethod(_backward)
+    jvp = staticmethod(_refuse_tangents)
+
+
+class _Usual(_Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, *inputs: Any) -> Any:
+        call: _Call = inputs[0]
+        try:
+            result = call.callee.launch(inputs[1:], call.scalars)
+        except NotPlain:
+            result = call.run(call.callee, Arguments(dict(zip(call.passed, inputs[1:], strict=True)), call.scalars))
+        _keep(context, inputs, result if len(call.written) > 1 else (result,))
+        return result
+
+    backward = staticmethod(_backward)
+    jvp = staticmethod(_refuse_tangents)
+
+
+class _Transformed(_Function):  # type: ignore[misc]
+    """The same in the form that torch.func needs, which is slower to call."""
+
+    generate_vmap_rule = True
+    forward = staticmethod(_forward)
+    setup_context = staticmethod(_keep)
+    backward = staticmethod(_backward)
+    jvp = staticmethod(_refuse_tangents)
+
+
+def _missing_backward(gradients: Sequence[Any], kernel: str, shape: Sequence[int], dtype: Any) -> Any:
+    # A compiled backward runs whole, with zeros for the outputs that the loss does not use.
+    if any(gradient.float().any() for gradient in gradients):
+        raise UnsupportedError(
+            f"a gradient has reached {kernel}, which has no backward",
+            f"give it one with @{kernel}.backward, or cut the gradient off with .detach() or torch.no_grad()",
+        )
+    return gradients[0].new_zeros(shape, dtype=dtype)
+
+
+# An operator, since torch.compile traces the backward of code that may never run it.
+_LIBRARY = torch.library.Library("portkit", "FRAGMENT")
+_LIBRARY.define("missing_backward(Tensor[] gradients, str kernel, SymInt[] shape, ScalarType dtype) -> Tensor")
+_LIBRARY.impl("missing_backward", _missing_backward, "CompositeExplicitAutograd")
+torch.library.register_fake(
+    "portkit::missing_backward",
+    lambda gradients, kernel, shape, dtype: gradients[0].new_empty(shape, dtype=dtype),
+    lib=_LIBRARY,
+)

@@ -1,0 +1,1 @@
+"""The binaries that installed wheels hold, and which one serves a call."""
