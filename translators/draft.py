@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from portkit.support.diagnostics import Diagnostic, Severity
-from portkit.translators.source.edits import Edit
-from portkit.translators.source.macros import Macro
-from portkit.translators.source.model import Arm, Source
-from portkit.translators.source.optouts import OptOuts
-from portkit.translators.source.outline import Outline
+from portkit.translators.frontend.edits import Edit
+from portkit.translators.frontend.macros import Macro
+from portkit.translators.frontend.model import Branch, Source
+from portkit.translators.frontend.optouts import OptOuts
+from portkit.translators.frontend.outline import Outline
+from portkit.translators.frontend.tree import Tree
 from portkit.translators.source.text import printable
-from portkit.translators.source.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Surroundings:
     """What the translation units that hold a file say about it."""
 
     # The arms that are compiled, with the macros that were given.
-    live: Container[Arm]
-    live_on_device: Container[Arm]
+    live: Container[Branch]
+    live_on_device: Container[Branch]
     macros: Mapping[str, Macro]
     # Macros that stand for __device__ or __global__, and those that hold a launch.
     device_macros: Container[str]
@@ -44,7 +44,7 @@ class Draft:
         return Tree(self.source, self.surroundings.device_macros)
 
     def is_live(self, token: int) -> bool:
-        return self.source.arm_at(token) in self.surroundings.live
+        return self.source.branch_at(token) in self.surroundings.live
 
     def replace(self, first: int, text: str, rule: str, last: int | None = None) -> None:
         start, end = self.source.starts[first], self.source.ends[last or first]

@@ -7,10 +7,10 @@ that no signed product overflows. Computed as unsigned, such a product means the
 from collections.abc import Iterator
 
 from portkit.translators.draft import Draft
-from portkit.translators.source.constants import evaluate, integer
-from portkit.translators.source.declarations import declarations
-from portkit.translators.source.outline import ASSIGNMENTS, Function
-from portkit.translators.source.tokens import is_name
+from portkit.translators.frontend.constants import evaluate, integer
+from portkit.translators.frontend.declarations import declarations
+from portkit.translators.frontend.outline import ASSIGNMENTS, Function
+from portkit.translators.frontend.tokens import is_name
 
 _INT_MAX = 2**31 - 1
 _LARGEST_ROOT = 46340

@@ -8,8 +8,8 @@ from typing import Literal
 from portkit.support.diagnostics import Diagnostic, Location
 from portkit.support.evidence import Evidence
 from portkit.translators.draft import Draft
+from portkit.translators.frontend.edits import apply, outermost
 from portkit.translators.project.compile_commands import Flags
-from portkit.translators.source.edits import apply, outermost
 from portkit.translators.source.text import Encoding
 
 

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.porting import make_files, translate
 
-from portkit.translators.source.macros import Expansion
-from portkit.translators.source.model import Source
-from portkit.translators.source.preprocessor import Preprocessor
-from portkit.translators.source.tokens import lex
-from portkit.translators.source.tree import Tree
+from portkit.translators.frontend.macros import Expansion
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.preprocessor import Preprocessor
+from portkit.translators.frontend.tokens import lex
+from portkit.translators.frontend.tree import Tree
 
 PIECES = [
     "\n",
@@ -193,7 +193,7 @@ def test_conditions_and_expansions_agree_with_gcc():
         text + "XCAT(cu, A) CAT(cu, A) THREE(p q, , r s) THREE(cuda, Mal, loc) SELF CAT(A, DD)(1, (2, 3))\n"
     )
     live, macros = Preprocessor(lambda *_: (), ()).run(source, {})
-    ours = Expansion(macros).expand([source.words[token] for token in source.code if source.arm_at(token) in live])
+    ours = Expansion(macros).expand([source.words[token] for token in source.code if source.branch_at(token) in live])
     theirs = Source(subprocess.run(["cpp", "-P"], input=source.text, capture_output=True, text=True, check=True).stdout)
     assert ours == [theirs.words[token] for token in theirs.code]
 

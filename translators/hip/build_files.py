@@ -8,10 +8,10 @@ from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic
 from portkit.support.errors import InputError
+from portkit.translators.frontend.edits import Edit, apply, outermost
+from portkit.translators.frontend.model import Source
 from portkit.translators.project.loading import shown
 from portkit.translators.result import Change, PortedFile
-from portkit.translators.source.edits import Edit, apply, outermost
-from portkit.translators.source.model import Source
 from portkit.translators.source.text import read_text
 
 _TOKEN = re.compile(

@@ -4,11 +4,11 @@ import math
 import re
 from collections import Counter
 
+from portkit.translators.frontend.outline import Function
+from portkit.translators.frontend.values import constant, size_of
 from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.tables import tables
 from portkit.translators.porting.hazards import check_launch_site
-from portkit.translators.source.outline import Function
-from portkit.translators.source.values import constant, size_of
 
 SHARED_LIMIT = 64 * 1024
 # Where CUDA takes any kernel and HIP only `const void*`: the kernel's position among the arguments.

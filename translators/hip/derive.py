@@ -13,12 +13,12 @@ from pathlib import Path
 
 import click
 
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.outline import Outline
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.hip.tables import DATA
 from portkit.translators.porting.tables import rows
-from portkit.translators.source.model import Source
-from portkit.translators.source.outline import Outline
 from portkit.translators.source.text import read_text
-from portkit.translators.source.tokens import is_name
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from portkit.translators.frontend.declarations import declarations
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.hip.draft import HipDraft
-from portkit.translators.source.declarations import declarations
-from portkit.translators.source.tokens import is_name
 
 _TYPE = "CUdeviceptr"
 _INTEGER_ONLY = frozenset({"%", "&", "|", "^", "/", "*", "<<", ">>", "%=", "&=", "|=", "^=", "++", "--"})

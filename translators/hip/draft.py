@@ -1,11 +1,11 @@
 """A file on its way to HIP."""
 
 from portkit.translators.draft import Surroundings
+from portkit.translators.frontend.model import Source
 from portkit.translators.hip.sides import PREDEFINED, Side, Sides, combine
 from portkit.translators.hip.tables import tables
 from portkit.translators.porting.draft import PortDraft, Settings
 from portkit.translators.porting.language import Language
-from portkit.translators.source.model import Source
 
 __all__ = ["HIP", "HipDraft", "Settings"]
 
@@ -41,7 +41,7 @@ class HipDraft(PortDraft):
         self.wave_tokens: list[int] = []
 
     def side_at(self, token: int) -> Side:
-        return combine(self.side, self.sides.of_arm[self.source.arm_at(token)])
+        return combine(self.side, self.sides.of_branch[self.source.branch_at(token)])
 
     def is_foreign(self, token: int) -> bool:
         return self.side_at(token) is Side.NVIDIA

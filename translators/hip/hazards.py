@@ -97,7 +97,7 @@ def check_mixed_warps(unit: Sequence[HipDraft]) -> None:
 def wave_tokens(draft: HipDraft) -> list[int]:
     """Where the author's own AMD code depends on the width of a wave."""
     source, words = draft.source, draft.words
-    if draft.is_native or (draft.side is not Side.AMD and Side.AMD not in draft.sides.of_arm.values()):
+    if draft.is_native or (draft.side is not Side.AMD and Side.AMD not in draft.sides.of_branch.values()):
         return []
     found = []
     for token in source.find({word for word in source.vocabulary if word == "64" or _SEES_THE_WAVE.fullmatch(word)}):

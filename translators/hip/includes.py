@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from portkit.translators.frontend.model import Include
 from portkit.translators.hip.draft import HipDraft
-from portkit.translators.source.model import Include
 
 _CAVEATS = {
     "rand": ("random-sequence", "hipRAND may give other numbers than cuRAND does from the same seed"),

@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from portkit.translators.frontend.outline import Function
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.tables import tables
-from portkit.translators.source.outline import Function
-from portkit.translators.source.tokens import is_name
 
 _VECTOR = re.compile(r"(?:u?(?:char|short|int|long|longlong)|float|double)[1-4]|cu(?:fft)?(?:Float|Double)?Complex")
 # The ones that HIP defines as no template, so that a call would be ambiguous.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from portkit.translators.draft import Surroundings
+from portkit.translators.frontend.model import Branch, Source
 from portkit.translators.hip import hazards
 from portkit.translators.hip.build_files import port_build_file
 from portkit.translators.hip.calls import port_calls, port_string_lists
@@ -29,7 +30,6 @@ from portkit.translators.porting.translation import Translation, without_collect
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request
 from portkit.translators.result import Port, PortedFile
-from portkit.translators.source.model import Arm, Source
 
 _RUNTIME = "#include <hip/hip_runtime.h>"
 _RULES: tuple[Callable[[HipDraft], None], ...] = (
@@ -68,8 +68,8 @@ class _ToHip(Translation[HipDraft]):
     def new_draft(self, source: Source, surroundings: Surroundings) -> HipDraft:
         return HipDraft(source, surroundings, self._sides[source], self.settings)
 
-    def foreign_arms(self) -> set[Arm]:
-        return {arm for sides in self._sides.values() for arm, side in sides.of_arm.items() if side is Side.NVIDIA}
+    def foreign_branches(self) -> set[Branch]:
+        return {arm for sides in self._sides.values() for arm, side in sides.of_branch.items() if side is Side.NVIDIA}
 
     def settle_sides(self) -> None:
         """A header that only one vendor's arms include belongs to that vendor."""
@@ -119,7 +119,7 @@ def _starts_with_runtime(draft: HipDraft) -> bool:
     """Whether the file includes the runtime before any code or header that could need it."""
     source = draft.source
     for include in source.includes:
-        if include.directive.next_code > source.code.start or source.arm_at(include.token) is not source.whole:
+        if include.directive.next_code > source.code.start or source.branch_at(include.token) is not source.whole:
             break
         if include.name in ("cuda_runtime.h", "hip/hip_runtime.h"):
             return not include.quoted and not draft.opt_outs.ignores(include.token)

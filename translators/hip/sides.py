@@ -4,8 +4,8 @@ import re
 from collections.abc import Container, Iterator
 from enum import Enum
 
-from portkit.translators.source.conditions import condition_words, decide
-from portkit.translators.source.model import Arm, Source
+from portkit.translators.frontend.conditions import condition_words, decide
+from portkit.translators.frontend.model import Branch, Source
 
 
 class Side(Enum):
@@ -30,17 +30,17 @@ PREDEFINED = _HIP_MACROS
 
 class Sides:
     def __init__(self, source: Source, own_switches: Container[str]) -> None:
-        self.of_arm = {source.whole: Side.SHARED}
+        self.of_branch = {source.whole: Side.SHARED}
         # Arms of an #if that tests HIP's own macros, and whose tests of CUDA's therefore mean NVIDIA.
-        self.aware: set[Arm] = set()
-        arms = [arm for arm in dict.fromkeys(source.arms) if arm.directive]
+        self.aware: set[Branch] = set()
+        arms = [arm for arm in dict.fromkeys(source.branches) if arm.directive]
         conditions = {arm: condition_words(source, arm.directive) for arm in arms if arm.directive}
-        heads: dict[Arm, Arm] = {}
+        heads: dict[Branch, Branch] = {}
         for arm in arms:
             heads[arm] = heads[arm.previous] if arm.previous else arm
         aware_heads = {heads[arm] for arm in arms if _AWARE.intersection(conditions[arm])}
         aware_heads |= _twins(source, heads, aware_heads, conditions)
-        settled: dict[Arm | None, tuple[bool, bool]] = {None: (False, False)}
+        settled: dict[Branch | None, tuple[bool, bool]] = {None: (False, False)}
         for arm in arms:
             if heads[arm] in aware_heads:
                 self.aware.add(arm)
@@ -57,12 +57,12 @@ class Sides:
             )
             settled[arm] = (before[0] or verdicts[0] is True, before[1] or verdicts[1] is True)
             own = Side.SHARED if on_amd == on_nvidia else Side.AMD if on_amd else Side.NVIDIA
-            self.of_arm[arm] = combine(self.of_arm[arm.parent or source.whole], own)
+            self.of_branch[arm] = combine(self.of_branch[arm.parent or source.whole], own)
 
 
 def vendor_switches(source: Source) -> Iterator[str]:
     """The macros, whatever their names, under which a file includes HIP's runtime and otherwise CUDA's."""
-    arms = [(source.arm_at(include.token), include.name) for include in source.includes]
+    arms = [(source.branch_at(include.token), include.name) for include in source.includes]
     before_cuda = {arm.previous for arm, name in arms if name.startswith("cuda")}
     for arm, name in arms:
         if name.startswith("hip/") and arm in before_cuda and arm.directive:
@@ -79,12 +79,14 @@ def _verdict(words: list[str], known: dict[str, bool]) -> bool | None:
     return decide(words, known.get, lambda name: int(known[name]) if name in known else None)
 
 
-def _twins(source: Source, heads: dict[Arm, Arm], aware: set[Arm], conditions: dict[Arm, list[str]]) -> set[Arm]:
+def _twins(
+    source: Source, heads: dict[Branch, Branch], aware: set[Branch], conditions: dict[Branch, list[str]]
+) -> set[Branch]:
     """`#ifdef __CUDACC__ ... #endif` right beside `#ifdef __HIPCC__ ... #endif` is an #if and its #else."""
     found = set()
     for index in range(1, len(source.directives) - 1):
         closing, opening = source.directives[index : index + 2]
-        pair = [heads.get(source.arms[index - 1]), heads.get(source.arms[index + 1])]
+        pair = [heads.get(source.branches[index - 1]), heads.get(source.branches[index + 1])]
         touches = closing.keyword == "endif" and opening.keyword[:2] == "if" and closing.next_code == opening.next_code
         for mine, other in (pair, pair[::-1]):
             if touches and mine and other in aware and {"__CUDACC__", "__NVCC__"} & set(conditions[mine]):

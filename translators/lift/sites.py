@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from portkit.ir.dtypes import DType, f32
+from portkit.translators.frontend.outline import ASSIGNMENTS
 from portkit.translators.lift.algebra.terms import INDEX, Buffer, Term
 from portkit.translators.lift.cpp import syntax
 from portkit.translators.lift.cpp.declarations import Declared
@@ -30,7 +31,6 @@ from portkit.translators.lift.execution.values import (
     spell,
 )
 from portkit.translators.lift.refusal import Refusal
-from portkit.translators.source.outline import ASSIGNMENTS
 
 _DEEPEST, _MOST_INSTANCES = 4, 256
 # The instances of a function, by how many calls above the kernel it is.

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.outline import Outline
+from portkit.translators.frontend.tokens import is_name
+from portkit.translators.frontend.tree import Tree
 from portkit.translators.llm.conversation import Rejected
 from portkit.translators.llm.excerpt import Excerpt, tokens_of, without_comments
 from portkit.translators.llm.names import EFFECTS, is_ordinary
 from portkit.translators.llm.steps import Difference, difference, steps_of
-from portkit.translators.source.model import Source
-from portkit.translators.source.outline import Outline
-from portkit.translators.source.tokens import is_name
-from portkit.translators.source.tree import Tree
 
 # The original's own are kept, whichever of them the answer has.
 _QUALIFIERS = frozenset(

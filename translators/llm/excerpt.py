@@ -10,13 +10,13 @@ from functools import cached_property
 from tree_sitter import Node
 
 from portkit.support.diagnostics import Diagnostic, Location
+from portkit.translators.frontend.macros import definition, reaching
+from portkit.translators.frontend.model import CONTINUES_IF, OPENS_IF, Source
+from portkit.translators.frontend.outline import DEVICE_MARKS
+from portkit.translators.frontend.tokens import Directive, is_name
+from portkit.translators.frontend.tree import Tree
 from portkit.translators.llm.steps import Step
 from portkit.translators.project.loading import Project
-from portkit.translators.source.macros import definition, reaching
-from portkit.translators.source.model import CONTINUES_IF, OPENS_IF, Source
-from portkit.translators.source.outline import DEVICE_MARKS
-from portkit.translators.source.tokens import Directive, is_name
-from portkit.translators.source.tree import Tree
 
 _COMMENT = re.compile(r"//(?:\\\r?\n|[^\r\n])*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _CONTAINERS = frozenset({"translation_unit", "namespace_definition", "linkage_specification", "declaration_list"})

@@ -7,14 +7,14 @@ looks at.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from portkit.translators.frontend.constants import evaluate
+from portkit.translators.frontend.edits import Edit, apply
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.outline import ASSIGNMENTS, Outline
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.llm.answer import Answer
 from portkit.translators.llm.conversation import Unproven
 from portkit.translators.llm.steps import Step, inner_bodies
-from portkit.translators.source.constants import evaluate
-from portkit.translators.source.edits import Edit, apply
-from portkit.translators.source.model import Source
-from portkit.translators.source.outline import ASSIGNMENTS, Outline
-from portkit.translators.source.tokens import is_name
 
 # Changes every byte of a value of any type, and leaves a bool valid.
 _SPOIL = (

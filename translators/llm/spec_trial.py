@@ -26,8 +26,8 @@ from portkit.translators.lift.lifting import Attempt
 from portkit.translators.lift.refusal import Refusal
 from portkit.translators.lift.writing import files
 from portkit.translators.llm.conversation import Rejected, Unproven
+from portkit.translators.llm.coverage_gaps import check_nothing_is_dropped, spec_mutants
 from portkit.translators.llm.outcomes import mark
-from portkit.translators.llm.spec_doubts import check_nothing_is_dropped, spec_mutants
 from portkit.translators.porting.draft import Settings
 from portkit.translators.project.compile_commands import absolute
 from portkit.translators.project.loading import Request, load

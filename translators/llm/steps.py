@@ -4,8 +4,8 @@ import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from portkit.translators.source.model import Source
-from portkit.translators.source.outline import Outline
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.outline import Outline
 
 
 @dataclass(frozen=True)

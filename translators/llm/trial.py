@@ -13,6 +13,9 @@ from portkit.backends.programs import build_program
 from portkit.support.errors import CompileError, PortkitError, ToolchainError, UnsupportedError
 from portkit.support.evidence import Evidence
 from portkit.translators import verify
+from portkit.translators.frontend.edits import Edit, apply
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.outline import Outline
 from portkit.translators.llm.conversation import Unproven
 from portkit.translators.llm.excerpt import Excerpt
 from portkit.translators.llm.job import Job
@@ -22,9 +25,6 @@ from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Project
 from portkit.translators.project.writing import write
 from portkit.translators.result import Port
-from portkit.translators.source.edits import Edit, apply
-from portkit.translators.source.model import Source
-from portkit.translators.source.outline import Outline
 
 # New bodies for some functions, with their braces.
 Bodies = Mapping[Excerpt, str]

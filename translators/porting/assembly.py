@@ -1,7 +1,7 @@
 """Finds inline assembly and hands it to the PTX translator."""
 
+from portkit.translators.frontend.edits import Edited
 from portkit.translators.porting.draft import PortDraft
-from portkit.translators.source.edits import Edited
 
 _KEYWORDS = frozenset({"asm", "__asm", "__asm__"})
 _QUALIFIERS = frozenset({"volatile", "__volatile__", "__volatile", "inline", "goto"})

@@ -4,12 +4,12 @@ import re
 from bisect import bisect_left
 from collections.abc import Container, Mapping
 
+from portkit.translators.frontend.constants import integer
+from portkit.translators.frontend.divergence import Divergence, Varies
+from portkit.translators.frontend.macros import Expansion
+from portkit.translators.frontend.outline import Control, Function
+from portkit.translators.frontend.values import constant
 from portkit.translators.porting.draft import PortDraft
-from portkit.translators.source.constants import integer
-from portkit.translators.source.divergence import Divergence, Varies
-from portkit.translators.source.macros import Expansion
-from portkit.translators.source.outline import Control, Function
-from portkit.translators.source.values import constant
 
 BARRIERS = frozenset({"__syncthreads", "__syncthreads_or", "__syncthreads_and", "__syncthreads_count"})
 _COLLECTIVE = re.compile(r"__(?:shfl\w*|ballot|any|all|uni|match_\w+|reduce_\w+)_sync|__syncwarp")

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from portkit.translators.draft import Draft, Surroundings
+from portkit.translators.frontend.model import Source
 from portkit.translators.porting.language import Language
-from portkit.translators.source.model import Source
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def check_missing_features(draft: PortDraft) -> None:
 
 
 def check_launch_site(draft: PortDraft, first: int, last: int) -> None:
-    host_only = draft.is_live(first) and draft.source.arm_at(first) not in draft.surroundings.live_on_device
+    host_only = draft.is_live(first) and draft.source.branch_at(first) not in draft.surroundings.live_on_device
     if draft.outline.is_on_device(first) and draft.is_ported(first) and not host_only:
         message = f"this launches a kernel from device code, which {draft.language.title} cannot do"
         draft.report("error", "device-launch", first, message, "launch it from the host", last)

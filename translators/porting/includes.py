@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from portkit.translators.frontend.model import Include
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.porting.draft import PortDraft
-from portkit.translators.source.model import Include
-from portkit.translators.source.tokens import is_name
 
 
 def port_includes(draft: PortDraft, not_local: Iterable[Include]) -> None:

@@ -2,11 +2,11 @@
 
 import re
 
+from portkit.translators.frontend.macros import body_of
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.porting.draft import PortDraft
 from portkit.translators.porting.survey import NVCC_OVERLOADS, WARP_HEADER, chain
 from portkit.translators.porting.tables import Name, Provided
-from portkit.translators.source.macros import body_of
-from portkit.translators.source.tokens import is_name
 
 _SCOPES = frozenset({"cub", "thrust"})
 _REPORTS_WARP_SIZE = re.compile(r"cu(?:da)?(?:GetDeviceProperties|DeviceGetAttribute)")

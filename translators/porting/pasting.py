@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from portkit.translators.frontend.macros import Expansion, Paste, body_of
 from portkit.translators.porting.draft import PortDraft
 from portkit.translators.porting.names import refuse, replacement
-from portkit.translators.source.macros import Expansion, Paste, body_of
 
 _LONGEST_CALL = 4000
 

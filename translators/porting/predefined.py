@@ -1,8 +1,8 @@
 """The macros by which code asks which compiler, GPU, CUDA version or header it has."""
 
+from portkit.translators.frontend.macros import Macro, given_macro
 from portkit.translators.porting.draft import PortDraft, Settings
 from portkit.translators.porting.language import Language
-from portkit.translators.source.macros import Macro, given_macro
 
 # Code that asks is told this version, the last whose calls the ports' mirror closely.
 _VERSIONS = {

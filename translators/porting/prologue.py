@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+from portkit.translators.frontend.edits import Edit
+from portkit.translators.frontend.model import Branch
 from portkit.translators.porting.draft import PortDraft
 from portkit.translators.porting.predefined import header_name
-from portkit.translators.source.edits import Edit
-from portkit.translators.source.model import Arm
 
 
 def add_prologue(draft: PortDraft, runtime: str, states_arch: bool, path_to: Callable[[str], str]) -> None:
@@ -28,7 +28,7 @@ def add_prologue(draft: PortDraft, runtime: str, states_arch: bool, path_to: Cal
     for header in sorted(needed.keys() - implied, key=lambda header: (header != arch, header)):
         wanted[f'#include "{path_to(header)}"'] = needed[header]
     wanted |= {line: _arms(draft, tokens) for line, tokens in sorted(draft.lines.items()) if line not in first}
-    lines: dict[Arm, list[str]] = defaultdict(list)
+    lines: dict[Branch, list[str]] = defaultdict(list)
     for line, arms in wanted.items():
         for arm in arms:
             lines[arm] += line.split("\n")
@@ -42,16 +42,16 @@ def add_prologue(draft: PortDraft, runtime: str, states_arch: bool, path_to: Cal
 def _is_included_before(draft: PortDraft, header: str, token: int) -> bool:
     source = draft.source
     return any(
-        name == header and source.starts[place] < source.starts[token] and source.arm_at(place).parent is None
+        name == header and source.starts[place] < source.starts[token] and source.branch_at(place).parent is None
         for place, name in draft.compat_includes.items()
     )
 
 
-def _arms(draft: PortDraft, tokens: list[int]) -> set[Arm]:
+def _arms(draft: PortDraft, tokens: list[int]) -> set[Branch]:
     """The innermost arms around these tokens that begin at file scope. A build that skips one needs nothing for it."""
     source = draft.source
     arms = set()
-    for arm in {source.arm_at(token) for token in tokens}:
+    for arm in {source.branch_at(token) for token in tokens}:
         while arm.parent and arm.directive and not source.is_at_file_scope(arm.directive):
             arm = arm.parent
         while arm.parent and arm.directive and not _starts_statement(draft, arm.directive.next_code):
@@ -64,14 +64,14 @@ def _starts_statement(draft: PortDraft, token: int) -> bool:
     return draft.words[token - 1] in ("", ";", "}")
 
 
-def _is_inside(arm: Arm, others: set[Arm]) -> bool:
+def _is_inside(arm: Branch, others: set[Branch]) -> bool:
     outer = arm.parent
     while outer and outer not in others:
         outer = outer.parent
     return outer is not None
 
 
-def _start_of(draft: PortDraft, arm: Arm) -> int:
+def _start_of(draft: PortDraft, arm: Branch) -> int:
     """After the comments that open a file, and after its guard."""
     source = draft.source
     opening = arm.directive

@@ -3,9 +3,9 @@
 import re
 from bisect import bisect_left
 
+from portkit.translators.frontend.outline import ASSIGNMENTS, Control
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.porting.draft import PortDraft
-from portkit.translators.source.outline import ASSIGNMENTS, Control
-from portkit.translators.source.tokens import is_name
 
 _SWAPS = re.compile(r"atomic(?:CAS|Exch)(?:_block|_system)?|exchange|test_and_set|compare_exchange_\w+")
 # With an operand of 0 these only read.

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
+from portkit.translators.frontend.declarations import Declaration, declarations
+from portkit.translators.frontend.macros import body_of
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.porting.draft import PortDraft, Shared
 from portkit.translators.porting.tables import IMPLICIT, Tables
-from portkit.translators.source.declarations import Declaration, declarations
-from portkit.translators.source.macros import body_of
-from portkit.translators.source.tokens import is_name
 
 WARP_HEADER = "portkit_warp.h"
 # Everyday names, which are CUDA's only where nvcc sees them called.

@@ -10,22 +10,22 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from portkit.translators.draft import Surroundings
+from portkit.translators.frontend.macros import Macro, definition, reaching
+from portkit.translators.frontend.model import Branch, Include, Source
+from portkit.translators.frontend.outline import DEVICE_MARKS
+from portkit.translators.frontend.preprocessor import Preprocessor
 from portkit.translators.porting import predefined
 from portkit.translators.porting.branches import meeting_points
 from portkit.translators.porting.draft import PortDraft, Settings, Shared
 from portkit.translators.porting.language import Language
 from portkit.translators.porting.pasting import port_pasted_names
 from portkit.translators.porting.prologue import add_prologue
-from portkit.translators.porting.quoting import keep_quoted_names
+from portkit.translators.porting.stringification import keep_quoted_names
 from portkit.translators.porting.survey import survey
 from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.project.layout import Layout, Placement
 from portkit.translators.project.loading import UNIT_SUFFIXES, Request, holds_vendor_headers, load
 from portkit.translators.result import Port, PortedFile, ported_file
-from portkit.translators.source.macros import Macro, definition, reaching
-from portkit.translators.source.model import Arm, Include, Source
-from portkit.translators.source.outline import DEVICE_MARKS
-from portkit.translators.source.preprocessor import Preprocessor
 
 D = TypeVar("D", bound=PortDraft)
 _HOST_SUFFIXES = UNIT_SUFFIXES - {".cu", ".hip"}
@@ -58,7 +58,7 @@ class Translation(ABC, Generic[D]):
         self.not_local: dict[Source, list[Include]] = defaultdict(list)
         for source, include in project.missing:
             self.not_local[source].append(include)
-        self._live: set[Arm] = set()
+        self._live: set[Branch] = set()
         self._ported_folders: dict[Path, Path | None] = {}
         self.drafts: dict[Source, D] = {}
 
@@ -76,7 +76,7 @@ class Translation(ABC, Generic[D]):
         """The line that must lead a file, if any."""
         return ""
 
-    def foreign_arms(self) -> set[Arm]:
+    def foreign_branches(self) -> set[Branch]:
         return set()
 
     def settle_sides(self) -> None:
@@ -145,10 +145,10 @@ class Translation(ABC, Generic[D]):
                 defined_by[include.name] = list(predefined.parse_defines(defines).values())
             return defined_by[include.name]
 
-        preprocessor = Preprocessor(enter, self.foreign_arms())
+        preprocessor = Preprocessor(enter, self.foreign_branches())
         device_macros = reaching(self.definitions(), DEVICE_MARKS)
         launch_macros = frozenset(reaching(self.definitions(), {"<<<"}))
-        live_on_device: set[Arm] = set()
+        live_on_device: set[Branch] = set()
         drafts: dict[Source, D] = {}
         for root, closure in self.units.items():
             is_cuda, given = self._is_cuda(root), predefined.parse_defines(project.flags[root].defines)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.support.errors import InputError
+from portkit.translators.frontend.model import Include, Source
 from portkit.translators.project.compile_commands import absolute
 from portkit.translators.project.loading import HEADER_SUFFIXES, UNIT_SUFFIXES, Project, shown
-from portkit.translators.source.model import Include, Source
 
 _OUTSIDE = "external"
 

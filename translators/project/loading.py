@@ -10,9 +10,9 @@ from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic, Location
 from portkit.support.errors import InputError
+from portkit.translators.frontend.model import Include, Source
 from portkit.translators.project.compile_commands import Flags, absolute, read_compile_commands
 from portkit.translators.project.walk import walk
-from portkit.translators.source.model import Include, Source
 from portkit.translators.source.text import SIZE_LIMIT, printable, read_text
 
 UNIT_SUFFIXES = frozenset({".cu", ".hip", ".c", ".cc", ".cpp", ".cxx", ".c++"})

@@ -1,1 +1,1 @@
-"""CUDA source as tokens, with the structure that translators for any target need. Nothing here knows a target."""
+"""Source files as people save them."""

@@ -6,14 +6,14 @@ wrong results.
 
 import re
 
+from portkit.translators.frontend.divergence import Divergence
+from portkit.translators.frontend.macros import Expansion
+from portkit.translators.frontend.outline import Control, Function
 from portkit.translators.porting.branches import BARRIERS, waits_for_block, within
-from portkit.translators.source.divergence import Divergence
-from portkit.translators.source.macros import Expansion
-from portkit.translators.source.outline import Control, Function
 from portkit.translators.sycl.cub_calls import block_methods
 from portkit.translators.sycl.draft import SyclDraft
-from portkit.translators.sycl.idling import Idling, Unsafe
 from portkit.translators.sycl.jumps import LOOPS, gotos, jump_target
+from portkit.translators.sycl.predication import Idling, Unsafe
 from portkit.translators.sycl.uniformity import Uniformity
 
 _PTX_BARRIER = re.compile(r'"\s*bar(?:rier)?\.(?:cta\.)?(?:sync|red)')

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from portkit.translators.source.macros import Expansion, Macro
-from portkit.translators.source.outline import Outline
-from portkit.translators.source.tokens import is_name
+from portkit.translators.frontend.macros import Expansion, Macro
+from portkit.translators.frontend.outline import Outline
+from portkit.translators.frontend.tokens import is_name
 
 SPACES = frozenset({"__shared__", "__constant__", "__device__", "__managed__"})
 ALIGNMENTS = frozenset({"__align__", "__builtin_align__", "alignas"})

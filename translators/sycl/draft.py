@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, fields
 
 from portkit.translators.draft import Surroundings
+from portkit.translators.frontend.declarations import declarations
+from portkit.translators.frontend.edits import Edit
+from portkit.translators.frontend.model import Source
 from portkit.translators.porting.draft import PortDraft, Settings
 from portkit.translators.porting.language import Language
 from portkit.translators.porting.names import is_qualified
-from portkit.translators.source.declarations import declarations
-from portkit.translators.source.edits import Edit
-from portkit.translators.source.model import Source
 from portkit.translators.sycl.tables import tables
 
 SYCL = Language(
@@ -96,7 +96,7 @@ class SyclDraft(PortDraft):
         function = self.outline.function_at(token)
         if function and function.is_macro and function.name in self.facts.device_words:
             return True
-        on_host_only = self.is_live(token) and self.source.arm_at(token) not in self.surroundings.live_on_device
+        on_host_only = self.is_live(token) and self.source.branch_at(token) not in self.surroundings.live_on_device
         return self.outline.is_on_device(token) and not on_host_only
 
     def mentions(self, names: Collection[str]) -> Iterator[range]:

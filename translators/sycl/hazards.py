@@ -2,11 +2,11 @@
 
 import re
 
+from portkit.translators.frontend.outline import Function
+from portkit.translators.frontend.tokens import is_name
+from portkit.translators.frontend.values import constant
 from portkit.translators.porting.branches import waits_for_block
 from portkit.translators.porting.names import refuse
-from portkit.translators.source.outline import Function
-from portkit.translators.source.tokens import is_name
-from portkit.translators.source.values import constant
 from portkit.translators.sycl.draft import C_LIBRARY, SyclDraft
 from portkit.translators.sycl.jumps import LOOPS, gotos
 

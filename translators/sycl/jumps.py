@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from portkit.translators.source.outline import Control, Function
+from portkit.translators.frontend.outline import Control, Function
 from portkit.translators.sycl.draft import SyclDraft
 
 LOOPS = frozenset({"for", "while", "do"})

@@ -1,9 +1,9 @@
 """Launches, and the kernels whose address is taken."""
 
+from portkit.translators.frontend.edits import Edit, Edited
+from portkit.translators.frontend.outline import Launch
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.porting.hazards import check_launch_site
-from portkit.translators.source.edits import Edit, Edited
-from portkit.translators.source.outline import Launch
-from portkit.translators.source.tokens import is_name
 from portkit.translators.sycl.draft import SyclDraft
 
 _HEADER = "portkit_sycl_launch.h"

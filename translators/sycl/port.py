@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from portkit.translators.draft import Surroundings
+from portkit.translators.frontend.model import Source
 from portkit.translators.overflow import wrap_host_products
 from portkit.translators.porting.assembly import port_assembly
 from portkit.translators.porting.branches import check_branches
@@ -16,7 +17,6 @@ from portkit.translators.porting.translation import Translation, without_collect
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request
 from portkit.translators.result import Port
-from portkit.translators.source.model import Source
 from portkit.translators.sycl import hazards
 from portkit.translators.sycl.barriers import port_barriers
 from portkit.translators.sycl.draft import SYCL, SyclDraft

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from portkit.translators.source.tokens import is_name
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.sycl.declarators import ATTRIBUTES, SPACES, statement_start
 from portkit.translators.sycl.draft import SyclDraft
 from portkit.translators.sycl.tables import CORE

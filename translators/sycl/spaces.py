@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from portkit.translators.source.edits import Edit, Edited
-from portkit.translators.source.macros import Expansion, reaching
-from portkit.translators.source.model import Source
-from portkit.translators.source.outline import Outline
-from portkit.translators.source.tokens import is_name
+from portkit.translators.frontend.edits import Edit, Edited
+from portkit.translators.frontend.macros import Expansion, reaching
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.outline import Outline
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.sycl.declarators import (
     ALIGNMENTS,
     SPACES,

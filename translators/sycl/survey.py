@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from portkit.translators.source.macros import Expansion, reaching
-from portkit.translators.source.outline import Function
+from portkit.translators.frontend.macros import Expansion, reaching
+from portkit.translators.frontend.outline import Function
 from portkit.translators.sycl.barriers import barriers_in
 from portkit.translators.sycl.declarators import ATTRIBUTES
 from portkit.translators.sycl.draft import Facts, SyclDraft

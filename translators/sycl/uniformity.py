@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from portkit.translators.source.declarations import declarations
-from portkit.translators.source.macros import Expansion
-from portkit.translators.source.outline import ASSIGNMENTS, Function
-from portkit.translators.source.tokens import is_name
+from portkit.translators.frontend.declarations import declarations
+from portkit.translators.frontend.macros import Expansion
+from portkit.translators.frontend.outline import ASSIGNMENTS, Function
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.sycl.draft import SyclDraft
 
 _PURE = frozenset(

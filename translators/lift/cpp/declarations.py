@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from portkit.translators.frontend.outline import CLASS_KEYS
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.lift.cpp import syntax
 from portkit.translators.lift.cpp.expressions import ATTRIBUTES, BUILTIN_WORDS, QUALIFIERS
 from portkit.translators.lift.cpp.parser import Parser
 from portkit.translators.lift.cpp.unit import Unit
-from portkit.translators.source.outline import CLASS_KEYS
-from portkit.translators.source.tokens import is_name
 
 Kind = Literal["function", "prototype", "class", "enum", "alias", "variable", "other"]
 

@@ -9,13 +9,13 @@ from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import TypeVar
 
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.outline import ASSIGNMENTS
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.lift.cpp import syntax
 from portkit.translators.lift.cpp.syntax import Name, Node, TypeName
 from portkit.translators.lift.cpp.unit import UNDECIDED
 from portkit.translators.lift.refusal import Refusal, unsupported
-from portkit.translators.source.model import Source
-from portkit.translators.source.outline import ASSIGNMENTS
-from portkit.translators.source.tokens import is_name
 
 _Item = TypeVar("_Item")
 

@@ -3,12 +3,12 @@
 from collections.abc import Container
 from dataclasses import replace
 
+from portkit.translators.frontend.outline import Outline
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.lift.cpp import sugar, syntax
 from portkit.translators.lift.cpp.expressions import ATTRIBUTES, QUALIFIERS, ExpressionParser
 from portkit.translators.lift.cpp.syntax import Block, Node, TypeName, Variable
 from portkit.translators.lift.refusal import Refusal, unsupported
-from portkit.translators.source.outline import Outline
-from portkit.translators.source.tokens import is_name
 
 
 class Parser(ExpressionParser):

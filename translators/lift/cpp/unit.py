@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from portkit.support.diagnostics import Location
+from portkit.translators.frontend.macros import Expansion, Macro, definition, given_macro
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.outline import Outline
+from portkit.translators.frontend.preprocessor import Preprocessor
+from portkit.translators.frontend.tokens import PADDING
 from portkit.translators.project.loading import Project
-from portkit.translators.source.macros import Expansion, Macro, definition, given_macro
-from portkit.translators.source.model import Source
-from portkit.translators.source.outline import Outline
-from portkit.translators.source.preprocessor import Preprocessor
-from portkit.translators.source.tokens import PADDING
 
 # Stands before an arm of an #if that may or may not be compiled. Nothing parses it.
 UNDECIDED = "@"
@@ -56,7 +56,7 @@ class Unit:
     def _include(self, source: Source) -> None:
         headers = {line.directive.start: header for line, header in self._project.includes[source].items()}
         position, arm = source.code.start, source.whole
-        for directive, following in zip(source.directives, source.arms, strict=True):
+        for directive, following in zip(source.directives, source.branches, strict=True):
             if arm in self._live:
                 self._add(source, range(position, directive.next_code))
                 header = headers.get(directive.start)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from portkit.ir.dtypes import boolean, i64
+from portkit.translators.frontend.outline import ASSIGNMENTS
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.logic import negate
 from portkit.translators.lift.algebra.terms import U64, ZERO, Term, const
@@ -28,7 +29,6 @@ from portkit.translators.lift.execution.values import (
     size_of,
 )
 from portkit.translators.lift.refusal import Refusal, unsupported
-from portkit.translators.source.outline import ASSIGNMENTS
 
 
 def evaluate(machine: Machine, node: Node) -> Entity:

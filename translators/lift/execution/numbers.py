@@ -4,13 +4,13 @@ import ast
 import re
 
 from portkit.ir.dtypes import DType, boolean, f32, f64, i8, i32, i64, u32
+from portkit.translators.frontend.constants import integer
 from portkit.translators.lift.algebra import indices
 from portkit.translators.lift.algebra.logic import negate
 from portkit.translators.lift.algebra.operations import as_index, cast, compare, operate
 from portkit.translators.lift.algebra.terms import INDEX, U64, Term, const
 from portkit.translators.lift.execution.values import Number
 from portkit.translators.lift.refusal import unsupported
-from portkit.translators.source.constants import integer
 
 _OPERATIONS = {"+": "add", "-": "sub", "*": "mul", "/": "tdiv", "%": "tmod", "&": "and", "|": "or", "^": "xor"}
 _OPERATIONS |= {"<<": "shl", ">>": "shr", "min": "min", "max": "max"}

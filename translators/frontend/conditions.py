@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
-from portkit.translators.source.constants import Value, evaluate
-from portkit.translators.source.macros import Expansion, Macro
-from portkit.translators.source.model import Source
-from portkit.translators.source.tokens import Directive, is_name
+from portkit.translators.frontend.constants import Value, evaluate
+from portkit.translators.frontend.macros import Expansion, Macro
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.tokens import Directive, is_name
 
 _REMEMBERED = 4
 

@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 
+from portkit.translators.frontend.model import Source
 from portkit.translators.lift.lifting import Attempt
 from portkit.translators.llm.conversation import Unproven
 from portkit.translators.llm.mutants import Mutant
-from portkit.translators.source.model import Source
 
 _COMPARES = frozenset({"<", ">", "<=", ">=", "==", "!="})
 _CLAMPS = re.compile(r"(?:pk\.)?f?(?:(?:min|max)(?:f|imum)?|clip)")

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from portkit.translators.source.conditions import Condition, condition_words
-from portkit.translators.source.macros import Macro, definition
-from portkit.translators.source.model import CONTINUES_IF, OPENS_IF, Arm, Include, Source
+from portkit.translators.frontend.conditions import Condition, condition_words
+from portkit.translators.frontend.macros import Macro, definition
+from portkit.translators.frontend.model import CONTINUES_IF, OPENS_IF, Branch, Include, Source
 
 # A header without a guard may be included many times, but not so often that the walk grows exponentially.
 _MOST_VISITS = 4
@@ -14,7 +14,7 @@ _MOST_VISITS = 4
 
 @dataclass(frozen=True)
 class _Branch:
-    arm: Arm
+    arm: Branch
     condition: Condition
     first: bool
 
@@ -26,12 +26,14 @@ _Step = _Branch | Macro | Include | str | None
 class Preprocessor:
     """`enter` gives the file that an #include names, or else the macros that including it defines."""
 
-    def __init__(self, enter: Callable[[Source, Include], Source | Iterable[Macro]], excluded: Container[Arm]) -> None:
+    def __init__(
+        self, enter: Callable[[Source, Include], Source | Iterable[Macro]], excluded: Container[Branch]
+    ) -> None:
         self._enter, self._excluded = enter, excluded
         self._steps: dict[Source, list[_Step]] = {}
         self._once: set[Source] = set()
 
-    def run(self, root: Source, predefined: Mapping[str, Macro]) -> tuple[set[Arm], dict[str, Macro]]:
+    def run(self, root: Source, predefined: Mapping[str, Macro]) -> tuple[set[Branch], dict[str, Macro]]:
         """The arms that may be compiled, and the macros at the end."""
         macros, live = dict(predefined), {root.whole}
         visits = Counter([root])
@@ -46,7 +48,7 @@ class Preprocessor:
                 stack.append(self._includes(entered, macros, live))
         return live, macros
 
-    def _includes(self, source: Source, macros: dict[str, Macro], live: set[Arm]) -> Iterator[Source]:
+    def _includes(self, source: Source, macros: dict[str, Macro], live: set[Branch]) -> Iterator[Source]:
         active = True
         # For each open #if: whether the text around it is active, and whether an arm has been chosen.
         chains: list[tuple[bool, bool]] = []
@@ -74,7 +76,7 @@ class Preprocessor:
         if source not in self._steps:
             steps = self._steps[source] = []
             includes = {include.directive.start: include for include in source.includes}
-            for directive, arm in zip(source.directives, source.arms, strict=True):
+            for directive, arm in zip(source.directives, source.branches, strict=True):
                 keyword, first = directive.keyword, source.words[directive.tokens.start]
                 if (keyword in OPENS_IF or keyword in CONTINUES_IF) and arm.directive is directive:
                     steps.append(_Branch(arm, Condition(condition_words(source, directive)), keyword in OPENS_IF))

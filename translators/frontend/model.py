@@ -10,8 +10,8 @@ from itertools import compress, count
 from pathlib import Path
 
 from portkit.support.diagnostics import Location
+from portkit.translators.frontend.tokens import INCLUDES, Directive, is_name, lex
 from portkit.translators.source.text import Encoding, printable
-from portkit.translators.source.tokens import INCLUDES, Directive, is_name, lex
 
 OPENS_IF = frozenset({"if", "ifdef", "ifndef"})
 CONTINUES_IF = frozenset({"elif", "elifdef", "elifndef", "else"})
@@ -22,13 +22,13 @@ _EXCERPT = 400
 
 
 @dataclass(frozen=True, eq=False)
-class Arm:
+class Branch:
     """The text that one #if, #elif or #else governs. The whole file is an arm too, with no directive."""
 
     directive: Directive | None = None
-    parent: "Arm | None" = None
+    parent: "Branch | None" = None
     # The arm before it in the same #if.
-    previous: "Arm | None" = None
+    previous: "Branch | None" = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Source:
         tokens = lex(text)
         self.words, self.starts, self.ends = tokens.words, tokens.starts, tokens.ends
         self.code, self.directives = tokens.code, tokens.directives
-        self.whole = Arm()
+        self.whole = Branch()
         self._directive_starts = [directive.start for directive in self.directives]
         self._directive_tokens = [directive.tokens.start for directive in self.directives]
 
@@ -92,25 +92,25 @@ class Source:
         return tuple(found)
 
     @cached_property
-    def arms(self) -> tuple[Arm, ...]:
+    def branches(self) -> tuple[Branch, ...]:
         """For each directive, the arm that holds the text after it."""
         arm, arms = self.whole, []
         for directive in self.directives:
             if directive.keyword in OPENS_IF:
-                arm = Arm(directive, arm)
+                arm = Branch(directive, arm)
             elif arm.parent and directive.keyword in CONTINUES_IF:
-                arm = Arm(directive, arm.parent, arm)
+                arm = Branch(directive, arm.parent, arm)
             elif arm.parent and directive.keyword == "endif":
                 arm = arm.parent
             arms.append(arm)
         return tuple(arms)
 
-    def arm_at(self, token: int) -> Arm:
+    def branch_at(self, token: int) -> Branch:
         """A condition's own tokens are in the arm around its #if."""
         index = bisect_left(self._directive_starts, self.starts[token]) - 1
         if index < 0:
             return self.whole
-        arm = self.arms[index]
+        arm = self.branches[index]
         return arm.parent if arm.parent and arm.directive and token in arm.directive.tokens else arm
 
     @cached_property

@@ -4,10 +4,10 @@ import re
 from collections.abc import Container, Mapping
 from enum import IntEnum
 
-from portkit.translators.source.macros import Expansion, Macro
-from portkit.translators.source.outline import ASSIGNMENTS, Control, Function, Outline
-from portkit.translators.source.tokens import is_name
-from portkit.translators.source.values import constant
+from portkit.translators.frontend.macros import Expansion, Macro
+from portkit.translators.frontend.outline import ASSIGNMENTS, Control, Function, Outline
+from portkit.translators.frontend.tokens import is_name
+from portkit.translators.frontend.values import constant
 
 
 class Varies(IntEnum):

@@ -9,7 +9,7 @@ from collections.abc import Container
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
-from portkit.translators.source.model import Source
+from portkit.translators.frontend.model import Source
 
 _ATTRIBUTES = frozenset({"__align__", "__builtin_align__", "__cluster_dims__", "__maxnreg__", "__declspec", "_Pragma"})
 _QUALIFIERS = frozenset({"__grid_constant__", "__noinline__", "__inline__", "__forceinline", "__managed__"})

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 
-from portkit.translators.source.model import Source
+from portkit.translators.frontend.model import Source
 
 _COMMENT = re.compile(r"(?://|/\*)\s*portkit:\s*(ignore|off|on|allow)\b((?:[ ,]+[a-z][a-z-]*)*)")
 

@@ -8,10 +8,10 @@ __syncthreads();              pk_syncthreads(); if (!pk_active) return;
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from portkit.translators.frontend.edits import Edit
+from portkit.translators.frontend.macros import Expansion
+from portkit.translators.frontend.outline import Control, Function
 from portkit.translators.porting.branches import within
-from portkit.translators.source.edits import Edit
-from portkit.translators.source.macros import Expansion
-from portkit.translators.source.outline import Control, Function
 from portkit.translators.sycl.declarators import Variables, read_variables
 from portkit.translators.sycl.draft import SyclDraft
 from portkit.translators.sycl.jumps import LOOPS, jump_target
@@ -84,7 +84,7 @@ class Idling:
 
     def _statement(self, statement: range, flags: tuple[_Flag, ...], is_everyone: bool = False) -> None:
         source, start, word = self._source, statement.start, self._words[statement.start]
-        if source.arm_at(start) is not source.arm_at(statement[-1]):
+        if source.branch_at(start) is not source.branch_at(statement[-1]):
             raise Unsafe(start, "the #if within the statement")
         barriers, jumps = within(self._barriers, statement), self._escapes(statement)
         if not barriers and set(jumps) <= set(self._last_acts(statement)):

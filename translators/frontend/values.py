@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from portkit.translators.source.constants import Value, evaluate
-from portkit.translators.source.macros import Expansion, Macro
-from portkit.translators.source.outline import ASSIGNMENTS, Outline
-from portkit.translators.source.tokens import is_name
+from portkit.translators.frontend.constants import Value, evaluate
+from portkit.translators.frontend.macros import Expansion, Macro
+from portkit.translators.frontend.outline import ASSIGNMENTS, Outline
+from portkit.translators.frontend.tokens import is_name
 
 _SCALARS = {"char": 1, "bool": 1, "short": 2, "half": 2, "bfloat16": 2, "int": 4, "unsigned": 4, "float": 4}
 _SCALARS |= {"long": 8, "longlong": 8, "double": 8, "size_t": 8}

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from portkit.translators.source.model import Source
-from portkit.translators.source.tokens import Directive, is_name, lex
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.tokens import Directive, is_name, lex
 
 _MAX_NESTING = 40
 _MAX_STEPS = 20_000

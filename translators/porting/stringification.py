@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from portkit.translators.frontend.macros import Expansion
+from portkit.translators.frontend.tokens import is_name
 from portkit.translators.porting.draft import PortDraft
 from portkit.translators.porting.names import replacement
 from portkit.translators.porting.pasting import call_at
-from portkit.translators.source.macros import Expansion
-from portkit.translators.source.tokens import is_name
 
 _CONDITIONS = frozenset({"if", "?", "&&", "||"})
 _SHOWS = frozenset({"printf", "fprintf", "sprintf", "snprintf", "puts", "fputs", "string", "sizeof", "strlen"})

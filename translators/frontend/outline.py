@@ -5,9 +5,9 @@ from bisect import bisect_right
 from collections.abc import Container
 from dataclasses import dataclass
 
-from portkit.translators.source.macros import body_of
-from portkit.translators.source.model import Source
-from portkit.translators.source.tokens import is_name
+from portkit.translators.frontend.macros import body_of
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.tokens import is_name
 
 DEVICE_MARKS = frozenset({"__device__", "__global__"})
 ASSIGNMENTS = frozenset({"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="})

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from portkit.translators.source.outline import CLASS_KEYS, Outline
-from portkit.translators.source.tokens import is_name
+from portkit.translators.frontend.outline import CLASS_KEYS, Outline
+from portkit.translators.frontend.tokens import is_name
 
 Kind = Literal["value", "function", "type"]
 

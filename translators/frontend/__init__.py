@@ -1,0 +1,1 @@
+"""The one C++ frontend of every translator: tokens, preprocessor, syntax tree, scopes, calls and uniformity."""
