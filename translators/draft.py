@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from portkit.support.diagnostics import Diagnostic, Severity
+from portkit.support.text import printable
 from portkit.translators.frontend.edits import Edit
 from portkit.translators.frontend.macros import Macro
 from portkit.translators.frontend.model import Branch, Source
 from portkit.translators.frontend.optouts import OptOuts
 from portkit.translators.frontend.outline import Outline
 from portkit.translators.frontend.tree import Tree
-from portkit.translators.source.text import printable
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Literal
 
 from portkit.support.diagnostics import Diagnostic, Location
 from portkit.support.evidence import Evidence
+from portkit.support.text import Encoding
 from portkit.translators.draft import Draft
 from portkit.translators.frontend.edits import apply, outermost
 from portkit.translators.project.compile_commands import Flags
-from portkit.translators.source.text import Encoding
 
 
 @dataclass(frozen=True)

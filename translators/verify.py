@@ -9,9 +9,9 @@ from pathlib import Path
 from portkit.backends.programs import build_program
 from portkit.support.errors import InputError, UnsupportedError
 from portkit.support.evidence import Evidence
+from portkit.support.text import MEGABYTE, read_verbatim
 from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.result import Port
-from portkit.translators.source.text import MEGABYTE, read_text
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def compare_kernels(checked: Port) -> Verdict:
 
 def recorded(path: Path) -> Outcome:
     """A recording is of a run that succeeded."""
-    return Outcome(read_text(path, 256 * MEGABYTE)[0], 0, f"the output recorded in {path}")
+    return Outcome(read_verbatim(path, 256 * MEGABYTE)[0], 0, f"the output recorded in {path}")
 
 
 def run_original(files: Sequence[Path], flags: Flags, run: Run, scratch: Path) -> Outcome:

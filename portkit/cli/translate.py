@@ -88,12 +88,12 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
 
     The port computes what the original did, or an error points at the line that stands in the way.
     """
+    from portkit.support.text import MEGABYTE
     from portkit.translators.hip.draft import Settings
     from portkit.translators.project.compile_commands import Flags
     from portkit.translators.project.layout import Placement
     from portkit.translators.project.loading import Request
     from portkit.translators.project.writing import write
-    from portkit.translators.source.text import MEGABYTE
 
     target = TARGETS[options["target"]]
     if output and str(output).startswith("="):  # hipify-perl's -o=FILE

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from portkit.support.errors import InputError
+from portkit.support.text import read_text
 
 _KEYS = ("specs", "profiles", "dtypes", "ship", "backend", "ci")
 _BACKEND = "portkit.packaging.backend"
@@ -33,9 +34,9 @@ class Project:
 
 def read_pyproject(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {error}") from None
+        return tomllib.loads(read_text(path)) if path.is_file() else {}
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
 
 
 def read_project(path: Path) -> Project:

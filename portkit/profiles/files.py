@@ -11,7 +11,8 @@ from portkit.ir.dtypes import DTYPES
 from portkit.profiles.instructions import FAMILY_VENDORS, instruction_set, read_instructions, set_names
 from portkit.profiles.model import Defaults, Profile
 from portkit.profiles.tables import Table, parse
-from portkit.support.errors import ProfileError
+from portkit.support.errors import InputError, ProfileError
+from portkit.support.text import read_text
 
 FORMAT = 1
 VENDOR_TARGETS = {
@@ -35,15 +36,15 @@ def built_in_names() -> list[str]:
 @functools.cache
 def built_in(name: str) -> Profile:
     file = _BUILT_IN / f"{name}.toml"
-    return _profile(parse(file.read_bytes(), str(file)), name)
+    return _profile(parse(file.read_text("utf-8"), str(file)), name)
 
 
 def read_profile(path: Path) -> Profile:
     try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise ProfileError(f"cannot read the profile {path}: {error.strerror}") from None
-    return _profile(parse(content, str(path)), path.stem)
+        text = read_text(path)
+    except InputError as error:
+        raise ProfileError(*error.args) from None
+    return _profile(parse(text, str(path)), path.stem)
 
 
 def _profile(table: Table, name: str) -> Profile:

@@ -25,7 +25,7 @@ def set_names() -> list[str]:
 @functools.cache
 def instruction_set(name: str) -> tuple[MatrixInstruction, ...]:
     file = _SETS / f"{name}.toml"
-    return read_instructions(parse(file.read_bytes(), str(file)))
+    return read_instructions(parse(file.read_text("utf-8"), str(file)))
 
 
 def read_instructions(document: Table) -> tuple[MatrixInstruction, ...]:

@@ -109,15 +109,10 @@ class Table:
         ]
 
 
-def parse(content: bytes, path: str) -> Table:
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+def parse(text: str, path: str) -> Table:
+    lines = text.split("\n")
     try:
-        lines = re.split(r"\r\n|\r|\n", content.decode(encoding))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ProfileError("the file is not UTF-8 text", "save it as UTF-8", Location(path, line)) from None
-    try:
-        return Table(tomllib.loads("\n".join(lines)), path, lines)
+        return Table(tomllib.loads(text), path, lines)
     except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).rpartition(" (at ")
         line, column = map(int, re.findall(r"\d+", place) or (len(lines), 1))

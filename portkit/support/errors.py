@@ -23,6 +23,12 @@ class InputError(PortkitError):
     code = "input"
 
 
+class OutputError(PortkitError):
+    """A file cannot be written, or must not be replaced."""
+
+    code = "output"
+
+
 class SpecError(PortkitError):
     """A spec breaks a rule of the language."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from portkit.checking.report import FORMAT
 from portkit.support.errors import InputError
 from portkit.support.evidence import Evidence
+from portkit.support.text import read_text
 from portkit.workflows.jobs import Job
 
 
@@ -38,7 +39,7 @@ class Gap:
 
 def read_report(path: Path) -> list[Result]:
     try:
-        report = json.loads(path.read_bytes())
+        report = json.loads(read_text(path))
         if "error" in report:
             raise InputError(f"{path.name} holds an error: {report['error']['message']}")
         if report.get("format", FORMAT) > FORMAT:
@@ -59,9 +60,7 @@ def read_report(path: Path) -> list[Result]:
             )
             for cell in report["cells"]
         ]
-    except OSError as error:
-        raise InputError(f"cannot read {path.name}: {error.strerror}") from None
-    except (ValueError, TypeError, KeyError, AttributeError):
+    except (ValueError, TypeError, KeyError, RecursionError, AttributeError):
         raise InputError(f"{path.name} is not a whole report of `portkit check --json`") from None
 
 
@@ -83,7 +82,7 @@ def read_jobs(folder: Path, jobs: Sequence[Job]) -> tuple[list[Result], list[Gap
         found, lacking = read_reports([folder / report for report in job.reports])
         results += found
         ending = folder / f"{job.name}.status"
-        status = ending.read_text(errors="replace").strip() if ending.is_file() else ""
+        status = read_text(ending).strip() if ending.is_file() else ""
         if status != "success" or lacking:
             ended = {"": "missing", "success": "incomplete", "failure": "failed"}.get(status, status)
             causes = "; ".join(gap.what for gap in lacking) if status else "it did not run, or left nothing"

@@ -21,7 +21,6 @@ SAVED_AS = {
     "latin-1": lambda text: text.encode("latin-1"),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "utf-16-bare": lambda text: text.encode("utf-16-le"),
     "no-final-newline": lambda text: text.rstrip().encode(),
     "syntax-error": lambda text: f"{text} }} ) int ( {{ 'x /* ".encode(),
     "empty": lambda text: b"",

@@ -10,8 +10,8 @@ from itertools import compress, count
 from pathlib import Path
 
 from portkit.support.diagnostics import Location
+from portkit.support.text import Encoding, printable
 from portkit.translators.frontend.tokens import INCLUDES, Directive, is_name, lex
-from portkit.translators.source.text import Encoding, printable
 
 OPENS_IF = frozenset({"if", "ifdef", "ifndef"})
 CONTINUES_IF = frozenset({"elif", "elifdef", "elifndef", "else"})

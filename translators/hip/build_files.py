@@ -8,11 +8,11 @@ from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic
 from portkit.support.errors import InputError
+from portkit.support.text import read_verbatim
 from portkit.translators.frontend.edits import Edit, apply, outermost
 from portkit.translators.frontend.model import Source
 from portkit.translators.project.loading import shown
 from portkit.translators.result import Change, PortedFile
-from portkit.translators.source.text import read_text
 
 _TOKEN = re.compile(
     r'\#\[(=*)\[(?s:.*?)(?:\]\1\]|\Z) | \#[^\r\n]* | (?P<word>"(?:[^"\\]|\\(?s:.))*+"?|[()]|(?:[^\s()"\#\\]|\\.)++)',
@@ -74,7 +74,7 @@ def port_build_file(path: Path, destination: Path) -> PortedFile | None:
     if not (is_cmake or path.name.lower() in ("makefile", "gnumakefile")):
         return None
     try:
-        text, encoding = read_text(path)
+        text, encoding = read_verbatim(path)
     except InputError:
         return None
     lines = Source(text, shown(path))

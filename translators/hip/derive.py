@@ -13,12 +13,12 @@ from pathlib import Path
 
 import click
 
+from portkit.support.text import read_verbatim
 from portkit.translators.frontend.model import Source
 from portkit.translators.frontend.outline import Outline
 from portkit.translators.frontend.tokens import is_name
 from portkit.translators.hip.tables import DATA
 from portkit.translators.porting.tables import rows
-from portkit.translators.source.text import read_text
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _sources(roots: Sequence[Path], patterns: str) -> list[Source]:
     paths = {path.name: path for pattern in patterns.split() for root in roots for path in sorted(root.glob(pattern))}
     if not paths:
         raise click.UsageError(f"none of these headers was found: {patterns}")
-    return [Source(read_text(path)[0], path) for path in paths.values()]
+    return [Source(read_verbatim(path)[0], path) for path in paths.values()]
 
 
 def _declared(sources: list[Source]) -> dict[str, tuple[int, int] | None]:
@@ -186,7 +186,7 @@ def _namespaced(
         ("thrust", "cccl/thrust/*.h", "thrust/*.h", r"[a-z]+(?:_[a-z]+)+"),
     ):
         paths = [path for root in hip_roots for path in root.glob(theirs)]
-        mentioned = {word for path in paths for word in re.findall(r"\w+", read_text(path)[0])}
+        mentioned = {word for path in paths for word in re.findall(r"\w+", read_verbatim(path)[0])}
         for name in sorted(_declared(_sources(cuda_roots, ours))):
             if re.fullmatch(public, name) and name not in mentioned and name not in table:
                 yield f"{space}::{name}", (space, "", "")

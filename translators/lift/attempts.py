@@ -7,6 +7,7 @@ from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic
 from portkit.support.errors import PortkitError
+from portkit.support.text import printable
 from portkit.translators.frontend.optouts import OptOuts
 from portkit.translators.lift import sites
 from portkit.translators.lift.cpp.declarations import Declared, Index
@@ -17,7 +18,6 @@ from portkit.translators.lift.lifting import Attempt, Lift, lift_instance
 from portkit.translators.lift.refusal import Refusal
 from portkit.translators.lift.writing import files
 from portkit.translators.lift.writing.text import Names
-from portkit.translators.source.text import printable
 
 _GUESSED = "if it is another size, launch the kernel in this file with that, or give it __launch_bounds__"
 

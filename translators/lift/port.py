@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from portkit.support.diagnostics import Diagnostic
 from portkit.support.errors import InputError
+from portkit.support.text import Encoding, printable
 from portkit.translators.hip.tables import tables
 from portkit.translators.lift.attempts import UnitLifter, kernels_of, overlooked
 from portkit.translators.lift.cpp.declarations import Index
@@ -17,7 +18,6 @@ from portkit.translators.project.compile_commands import absolute
 from portkit.translators.project.layout import Layout, Placement
 from portkit.translators.project.loading import Request, load, shown
 from portkit.translators.result import Change, Port, PortedFile
-from portkit.translators.source.text import Encoding, printable
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from portkit.support.evidence import Evidence
+from portkit.support.text import Encoding
 from portkit.translators.lift.check import CONVENTION
 from portkit.translators.lift.lifting import Attempt
 from portkit.translators.lift.port import LiftedPort
@@ -22,7 +23,6 @@ from portkit.translators.llm.outcomes import diagnostic_for, with_patch
 from portkit.translators.llm.spec_answer import is_free, read_spec
 from portkit.translators.llm.spec_trial import SpecTrial
 from portkit.translators.result import Assist, Change, Port, PortedFile
-from portkit.translators.source.text import Encoding
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from portkit.support.errors import LaunchError, PortkitError
+from portkit.support.text import MEGABYTE
 from portkit.translators.llm.client import SHORTEST_SECRET
 from portkit.translators.llm.options import Limits
-from portkit.translators.source.text import MEGABYTE
 
 Result = TypeVar("Result")
 

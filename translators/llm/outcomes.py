@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic
+from portkit.support.text import printable
 from portkit.translators.project.loading import shown
 from portkit.translators.reports.text import unified_diff
 from portkit.translators.result import Assist, Port
-from portkit.translators.source.text import printable
 
 _PATCH_HEAD = b"UNVERIFIED: a language model wrote this, and no test has shown it to be right. Read it first.\n\n"
 

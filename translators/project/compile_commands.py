@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.support.errors import InputError
-from portkit.translators.source.text import MEGABYTE, read_text
+from portkit.support.text import MEGABYTE, read_verbatim
 
 _INCLUDE = ("-I", "-isystem", "-iquote", "--include-path", "--system-include")
 _DEFINE = ("-D", "--define-macro")
@@ -36,7 +36,7 @@ def absolute(path: Path | str) -> Path:
 def read_compile_commands(path: Path) -> dict[Path, Flags]:
     try:
         found = {}
-        for entry in json.loads(read_text(path, 1024 * MEGABYTE)[0]):
+        for entry in json.loads(read_verbatim(path, 1024 * MEGABYTE)[0]):
             folder = path.parent / entry["directory"]
             arguments = entry["arguments"] if "arguments" in entry else shlex.split(entry["command"])
             found[absolute(folder / entry["file"])] = _flags(list(arguments), folder)
@@ -52,7 +52,7 @@ def read_compile_commands(path: Path) -> dict[Path, Flags]:
 def _flags(arguments: list[str], folder: Path) -> Flags:
     for name in [*_values(arguments, _OPTIONS_FILE), *(word[1:] for word in arguments if word.startswith("@"))]:
         if (folder / name).is_file():
-            arguments = arguments + shlex.split(read_text(folder / name)[0])
+            arguments = arguments + shlex.split(read_verbatim(folder / name)[0])
     return Flags(
         tuple(absolute(folder / name) for name in _values(arguments, _INCLUDE)),
         tuple(_values(arguments, _DEFINE)),

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic, Location
 from portkit.support.errors import InputError
+from portkit.support.text import SIZE_LIMIT, printable, read_verbatim
 from portkit.translators.frontend.model import Include, Source
 from portkit.translators.project.compile_commands import Flags, absolute, read_compile_commands
 from portkit.translators.project.walk import walk
-from portkit.translators.source.text import SIZE_LIMIT, printable, read_text
 
 UNIT_SUFFIXES = frozenset({".cu", ".hip", ".c", ".cc", ".cpp", ".cxx", ".c++"})
 HEADER_SUFFIXES = frozenset({".cuh", ".h", ".hh", ".hpp", ".hxx", ".h++", ".inl", ".ipp", ".tpp", ".tcc", ".cuinl"})
@@ -167,7 +167,7 @@ class _Loader:
             path = self._in_folders.get(real, path)
             self._by_real_path[real] = None
             try:
-                text, encoding = read_text(shown(path), self.request.size_limit)
+                text, encoding = read_verbatim(shown(path), self.request.size_limit)
             except InputError as error:
                 refusal = error.diagnostic
                 place = Location(printable(str(shown(path))), 1)

@@ -9,10 +9,10 @@ import shutil
 from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic, Location
+from portkit.support.text import printable
 from portkit.translators.project.compile_commands import absolute
 from portkit.translators.project.loading import MANIFEST, shown
 from portkit.translators.result import Port
-from portkit.translators.source.text import printable
 
 
 def write(port: Port, force: bool = False) -> list[Diagnostic]:

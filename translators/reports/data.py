@@ -7,9 +7,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from portkit.support.diagnostics import Diagnostic
+from portkit.support.text import printable
 from portkit.translators.project.loading import shown
 from portkit.translators.result import Assist, Port
-from portkit.translators.source.text import printable
 
 
 def as_json(port: Port) -> dict[str, object]:

@@ -10,10 +10,10 @@ from pathlib import Path
 import jinja2
 
 from portkit.support.diagnostics import Diagnostic
+from portkit.support.text import printable
 from portkit.translators.project.loading import shown
 from portkit.translators.reports.text import lines_of, summary
 from portkit.translators.result import Port, PortedFile
-from portkit.translators.source.text import printable
 
 _CONTEXT = 3
 _LONGEST_MARKED_LINE = 500

@@ -5,9 +5,9 @@ import io
 from collections import Counter
 
 from portkit.support.evidence import Evidence
+from portkit.support.text import printable
 from portkit.translators.project.loading import shown
 from portkit.translators.result import Port, PortedFile
-from portkit.translators.source.text import printable
 
 
 def lines_of(text: str) -> list[str]:

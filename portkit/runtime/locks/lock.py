@@ -13,7 +13,9 @@ from typing import Any
 from portkit.backends.protocol import Job
 from portkit.compiler.schedule import Schedule
 from portkit.ir.printer import format_program
+from portkit.support.atomic import update_file
 from portkit.support.errors import InputError, ScheduleError
+from portkit.support.text import read_text
 
 NAME = "portkit.lock"
 FORMAT = 1
@@ -90,34 +92,20 @@ def read(path: Path) -> list[Entry]:
 
 def save(path: Path, kernel: str, job: Job, entry: Entry, notes: Mapping[str, Any]) -> None:
     """Adds the entry to what the file holds now. The model's choice never replaces a schedule that was timed."""
-    import fcntl
-
     dtypes = " ".join(str(tensor.dtype) for tensor in job.program.tensors if tensor.role != "scratch")
     record = {"kernel": kernel, "dtypes": dtypes, "constants": dict(job.program.constants), **vars(entry.key)}
     record |= {"schedule": schedule_data(entry.schedule), "tuned": entry.tuned, **notes}
-    path = path.resolve()
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            # On the folder, because the file is replaced. It leaves nothing behind, and ends with its process.
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            if not entry.tuned and any(old.tuned and old.key == entry.key for old in read(path)):
-                return
-            kept = [
-                old for old in records(path) if not (_agree(old, record, _SLOT) or _agree(old, record, vars(entry.key)))
-            ]
-            lines = ",\n".join(sorted(f"  {json.dumps(one)}" for one in (*kept, record)))
-            with partial.open("w", encoding="utf-8") as file:
-                file.write(f'{{"format": {FORMAT}, "entries": [\n{lines}\n]}}\n')
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-            os.close(folder)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}", "choose another place with --lock") from None
+
+    def with_record() -> bytes | None:
+        if not entry.tuned and any(old.tuned and old.key == entry.key for old in read(path)):
+            return None
+        kept = [
+            old for old in records(path) if not (_agree(old, record, _SLOT) or _agree(old, record, vars(entry.key)))
+        ]
+        lines = ",\n".join(sorted(f"  {json.dumps(one)}" for one in (*kept, record)))
+        return f'{{"format": {FORMAT}, "entries": [\n{lines}\n]}}\n'.encode()
+
+    update_file(path.resolve(), with_record)
 
 
 def _agree(old: Any, new: Mapping[str, Any], names: Any) -> bool:
@@ -130,15 +118,11 @@ def _number(text: str) -> int | float:
 
 
 def records(path: Path) -> list[Any]:
+    content = read_text(path) if os.path.exists(path) else ""
     try:
-        content = path.read_bytes()
         data = json.loads(content, parse_float=_number) if content.strip() else {"format": FORMAT, "entries": []}
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
-        cause = "it has a merge conflict" if b"\n<<<<<<<" in b"\n" + content else error
+        cause = "it has a merge conflict" if "\n<<<<<<<" in "\n" + content else error
         raise InputError(f"{path} is damaged: {cause}", _REMEDY) from None
     if isinstance(data, dict) and type(data.get("format")) is int and data["format"] > FORMAT:
         raise InputError(f"{path} has format {data['format']}, and this portkit reads {FORMAT}", "upgrade portkit")

@@ -1,1 +1,0 @@
-"""Source files as people save them."""
