@@ -13,7 +13,7 @@ _SECONDS = click.FloatRange(0, 1e6, min_open=True)
 
 
 def llm_options(function: Any) -> Any:
-    def number(name: str, kind: Any, default: int, metavar: str, help: str) -> Any:
+    def number(name: str, kind: Any, default: int | None, metavar: str, help: str) -> Any:
         return click.option(name, type=kind, default=default, show_default=True, metavar=metavar, help=help)
 
     def from_environment(name: str, help: str) -> Any:
@@ -27,7 +27,13 @@ def llm_options(function: Any) -> Any:
         from_environment("key", "The server's key. Other users can see an option, so prefer the variable."),
         number("--llm-repairs", click.IntRange(0, 20), 2, "N", "How often a wrong answer goes back."),
         number("--llm-timeout", _SECONDS, 300, "SECONDS", "For each reply."),
-        number("--llm-max-tokens", click.IntRange(1), 4096, "N", "For each reply."),
+        number(
+            "--llm-max-tokens",
+            click.IntRange(1),
+            None,
+            "N",
+            "For each reply, reasoning included. [default: the server's]",
+        ),
         number("--llm-seed", click.IntRange(0, 2**31 - 1), 0, "N", "Another one asks again instead of the cache."),
         click.option(
             "--expect",

@@ -56,13 +56,9 @@ def test_a_server_that_hangs_up(tmp_path):
     assert "cannot reach the server" in run.assist["reason"]
 
 
-def test_a_busy_server_and_a_reasoning_model_are_asked_again(tmp_path):
-    script = failure(429), failure(400, param="max_tokens"), completion(f"<think>```\nx\n```</think>{HEAD} {{ f(); }}")
-    run = assisted(tmp_path, *script, options=["--llm-repairs", 0])
-    assert "uses `f`" in run.assist["reason"]
-    assert {"max_tokens", "temperature", "max_completion_tokens"} & run.server.requests[-1].keys() == {
-        "max_completion_tokens"
-    }
+def test_a_busy_server_is_asked_again_and_thoughts_of_any_length_are_dropped(tmp_path):
+    reply = completion(f"<think>```\nx\n```{'hm ' * 50_000}</think>{HEAD} {{ f(); }}")
+    assert "uses `f`" in assisted(tmp_path, failure(429), reply, options=["--llm-repairs", 0]).assist["reason"]
 
 
 def test_the_source_goes_to_the_given_server_alone(tmp_path, monkeypatch):

@@ -33,13 +33,16 @@ def failure(status, message="no", param=None, **headers):
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """Gives the responses in order, and the last one from then on. One may be a function of the first question."""
+    """Gives the responses in order, and the last one from then on. One may be a function of the first question.
+
+    `vendor` is a function of the request and that response, which gives what a hosted service would in its place.
+    """
 
     daemon_threads = True
 
-    def __init__(self, script):
+    def __init__(self, script, vendor):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.script, self.requests, self.headers = list(script), [], []
+        self.script, self.vendor, self.requests, self.headers = list(script), vendor, [], []
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
 
     @property
@@ -59,6 +62,7 @@ class Handler(BaseHTTPRequestHandler):
         server.requests.append(request)
         server.headers.append(self.headers)
         response = response(request["messages"][1]["content"]) if callable(response) else response
+        response = server.vendor(request, response)
         body = response.body.encode()
         self.send_response(response.status)
         for name, value in (
@@ -76,8 +80,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(*script):
-    with ScriptedServer(code(one) if isinstance(one, str) else one for one in script) as server:
+def serving(*script, vendor=lambda request, response: response):
+    with ScriptedServer((code(one) if isinstance(one, str) else one for one in script), vendor) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

@@ -1,6 +1,7 @@
 """Talks to one OpenAI-compatible server, through a cache of its replies."""
 
 import asyncio
+import functools
 import importlib.util
 import ipaddress
 import json
@@ -89,23 +90,27 @@ class Client:
             http_client=transport,
             default_headers=headers,
         ) as client:
-            create, model, seed = client.chat.completions.with_raw_response.create, endpoint.model, endpoint.seed
+            # No temperature and no seed: current models refuse one or the other, each in words of its own.
+            create = functools.partial(
+                client.chat.completions.with_raw_response.create, model=endpoint.model, messages=messages
+            )
+            if endpoint.max_tokens is None:
+                return (await create()).text
             try:
-                response = await create(
-                    model=model, messages=messages, seed=seed, temperature=0, max_tokens=endpoint.max_tokens
-                )
+                return (await create(max_tokens=endpoint.max_tokens)).text
             except openai.BadRequestError as error:
-                if error.param not in ("temperature", "max_tokens"):  # Reasoning models take neither.
+                # OpenAI's reasoning models take only the newer name, which other servers refuse or ignore.
+                if error.param != "max_tokens" and "max_completion_tokens" not in str(error.body):
                     raise
-                response = await create(
-                    model=model, messages=messages, seed=seed, max_completion_tokens=endpoint.max_tokens
-                )
-            return response.text
+            return (await create(extra_body={"max_completion_tokens": endpoint.max_tokens})).text
 
     def _reply(self, body: str) -> Reply:
         try:
             choice = json.loads(body)["choices"][0]
-            reply = Reply(choice["message"].get("content") or "", choice.get("finish_reason") == "length")
+            content = choice["message"].get("content") or ""
+            if isinstance(content, list):  # Mistral's reasoning models send their thoughts as further parts.
+                content = "".join(part["text"] for part in content if part["type"] == "text")
+            reply = Reply(content, choice.get("finish_reason") == "length")
             reply.text.encode()
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise NoReply(f"what {self.endpoint.url} sent is not a chat completion") from None
@@ -120,7 +125,9 @@ class Client:
             return "the server is limiting requests (HTTP 429); try again later"
         if status // 100 == 3:
             return f"the server redirects (HTTP {status}), and source code goes only to the URL that you give"
-        detail = str((body.get("message") if isinstance(body, dict) else body) or "")
+        if isinstance(body, list) and body and isinstance(body[0], dict):  # Gemini's errors come in a list.
+            body = body[0].get("error")
+        detail = str((body.get("message", body) if isinstance(body, dict) else body) or "")
         detail = detail.replace(self.endpoint.key, "***") if self.endpoint.key else detail
         return f"the server failed (HTTP {status}) {detail[:_LONGEST_DETAIL]}".rstrip()
 

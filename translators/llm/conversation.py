@@ -53,10 +53,12 @@ class Conversation(Generic[Answer]):
     def _ask(self) -> str:
         reply = self._client.ask(self._messages)
         self.replies += 1
-        text = _THOUGHTS.sub("", reply.text[:_LONGEST_REPLY]).replace("\r\n", "\n").strip()
+        whole = _THOUGHTS.sub("", reply.text)
+        text = whole[:_LONGEST_REPLY].replace("\r\n", "\n").strip()
         self._messages.append(Message("assistant", text or "(nothing)"))
-        if reply.is_cut_off or len(reply.text) > _LONGEST_REPLY:
-            raise Rejected(f"was cut off at {self._client.endpoint.max_tokens} tokens")
+        if reply.is_cut_off or len(whole) > _LONGEST_REPLY:
+            limit = self._client.endpoint.max_tokens or "the server's limit of"
+            raise Rejected(f"was cut off at {limit} tokens, reasoning included (--llm-max-tokens)")
         blocks: list[str] = _BLOCK.findall(text)
         if len(blocks) > 1:
             raise Rejected(f"has {len(blocks)} code blocks, and must have one")

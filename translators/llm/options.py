@@ -17,7 +17,9 @@ class Endpoint:
     key: str = field(default="", repr=False)
     # Seconds for one reply, retries included.
     timeout: float = 300
-    max_tokens: int = 4096
+    # Reasoning counts against it, so by default the server's own limit holds.
+    max_tokens: int | None = None
+    # Part of the cache's key, and not sent.
     seed: int = 0
 
     def __post_init__(self) -> None:
