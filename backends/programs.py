@@ -1,16 +1,18 @@
 """Builds whole CUDA, HIP and SYCL programs, and runs them on a GPU if there is one, else on the CPU."""
 
+import contextlib
 import ctypes
 import os
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from portkit.backends.hip import runtime
 from portkit.backends.hip.executor.program import build_for_cpu
 from portkit.backends.hip.executor.tools import run_tool, scratch_folder
-from portkit.backends.toolchains import cuda, hip, sycl
+from portkit.backends.toolchains import cuda, hip, rocm, sycl
 from portkit.support.errors import InputError, LaunchError, UnsupportedError
 from portkit.support.evidence import Evidence
 
@@ -19,7 +21,6 @@ PathLike = str | os.PathLike[str]
 _SUFFIXES = {".hip": "hip", ".hip.cpp": "hip", ".sycl.cpp": "sycl", ".cu": "cuda"}
 _ARCHES = {"hip": (r"gfx(9[0-9a-f]{2}|1\d{3})", "gfx942"), "cuda": (r"sm_\d+[af]?", "sm_90")}
 _LIBRARIES = ("blas", "rand", "fft", "sparse", "solver")
-_AMD_GPUS = Path("/sys/class/kfd/kfd/topology/nodes")
 # What the CPU executor prints when a running program asks for something that it does not know.
 _REFUSAL = re.compile(r"error\[unsupported\]: (.*)")
 
@@ -137,16 +138,18 @@ def run_program(
 
 def _build_hip(files: Sequence[Path], arch: str | None, flags: Sequence[str], executable: Path) -> Program:
     toolchain = hip.require()
-    at_hand = None if toolchain.unpacked else _amd_gpu()
+    library = rocm.runtime_library(toolchain.root)
+    at_hand = runtime.first_arch(library) if library else None
     arch = arch or at_hand or _ARCHES["hip"][1]
-    if arch != at_hand:
+    if not library or arch != at_hand:
         build_for_cpu(files, arch, flags, executable)
         return Program(executable, "hip", arch, Evidence.CPU, dict(os.environ))
-    folder = toolchain.root / "lib"
-    link = ["--hip-link", f"-L{folder}", f"-Wl,-rpath,{folder}", *_libraries(files, "hip"), "-lamdhip64"]
-    separate = ["-fgpu-rdc"] if len(files) > 1 else []
-    command = [*toolchain.command(arch), "-std=c++17", "-O3", *separate, *flags, *map(str, files), *link]
-    run_tool([*command, "-o", executable], toolchain.env, str(files[0]))
+    # clang's own -lamdhip64 does not find a library whose only name has a version.
+    link = ["--hip-link", "-no-hip-rt", f"-L{library.parent}", f"-Wl,-rpath,{library.parent}", f"-l:{library.name}"]
+    separate = ["-fgpu-rdc"] if sum(file.suffix != ".c" for file in files) > 1 else []
+    command = [*toolchain.command(arch), "-std=c++17", "-O3", *separate, *flags]
+    with _with_c_compiled(files, [*toolchain.c_command(), *flags], toolchain.env) as inputs:
+        run_tool([*command, *inputs, *_libraries(files, "hip"), *link, "-o", executable], toolchain.env, str(files[0]))
     return Program(executable, "hip", arch, Evidence.DEVICE, toolchain.env)
 
 
@@ -165,11 +168,22 @@ def _build_cuda(files: Sequence[Path], arch: str | None, flags: Sequence[str], e
 def _build_sycl(files: Sequence[Path], arch: str | None, flags: Sequence[str], executable: Path) -> Program:
     """`arch` plays no part: the driver finishes the SPIR-V for its own chip."""
     toolchain = sycl.require()
-    inputs = [part for file in files for part in ("-x", "c++", str(file))]
-    command = [*toolchain.command(), "-O2", *flags, *inputs, *toolchain.link_flags()]
-    run_tool([*command, "-o", executable], toolchain.env, str(files[0]))
+    command = [*toolchain.command(), "-O2", *flags, "-x", "c++"]
+    with _with_c_compiled(files, [*toolchain.c_command(), *flags], toolchain.env) as inputs:
+        run_tool([*command, *inputs, *toolchain.link_flags(), "-o", executable], toolchain.env, str(files[0]))
     devices = run_tool([toolchain.root / "bin/sycl-ls"], toolchain.env, "for SYCL, as its devices cannot be listed")
     return Program(executable, "sycl", "spir64", Evidence.DEVICE if ":gpu" in devices else Evidence.CPU, toolchain.env)
+
+
+@contextlib.contextmanager
+def _with_c_compiled(files: Sequence[Path], c_command: Sequence[str], env: Mapping[str, str]) -> Iterator[list[str]]:
+    """The inputs for a clang that was told its language. As nvcc does, it leaves C files to a C compiler."""
+    with scratch_folder() as folder:
+        objects = {file: str(folder / f"{number}.o") for number, file in enumerate(files) if file.suffix == ".c"}
+        for file, output in objects.items():
+            run_tool([*c_command, "-c", file, "-o", output], env, str(file))
+        others = [str(file) for file in files if file not in objects]
+        yield [*others, "-x", "none", *objects.values()] if objects else others
 
 
 def _libraries(files: Sequence[Path], prefix: str) -> list[str]:
@@ -192,12 +206,3 @@ def _nvidia_gpu() -> str | None:
     major, minor = ctypes.c_int(), ctypes.c_int()
     failed = driver.cuInit(0) or driver.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), 0)
     return None if failed else f"sm_{major.value}{minor.value}"
-
-
-def _amd_gpu() -> str | None:
-    if not os.access("/dev/kfd", os.R_OK | os.W_OK):
-        return None
-    for node in sorted(_AMD_GPUS.glob("*/properties")):
-        if found := re.search(r"gfx_target_version ([1-9]\d?)(\d\d)(\d\d)\b", node.read_text()):
-            return f"gfx{found[1]}{int(found[2]):x}{int(found[3]):x}"
-    return None

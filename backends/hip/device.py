@@ -1,4 +1,4 @@
-"""Runs HIP kernels on an AMD GPU, through hip-python."""
+"""Runs HIP kernels on an AMD GPU."""
 
 import ctypes
 import functools
@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from portkit.backends.device import Entry, Function
+from portkit.backends.hip import runtime
 from portkit.backends.toolchains import hip as toolchain
-from portkit.support.errors import LaunchError, ToolchainError, UnsupportedError
+from portkit.support.errors import LaunchError, UnsupportedError
 from portkit.support.evidence import Evidence
 
 _TYPES: dict[str, Any] = {
@@ -19,20 +20,16 @@ _TYPES: dict[str, Any] = {
 }
 # The dispatch packet counts threads, not blocks, in 32 bits.
 _MAX_GRID_THREADS = (1 << 32) - 1
+_HOST_TO_DEVICE, _DEVICE_TO_HOST = 1, 2
 
 
 class HipDevice:
-    def __init__(self, hip: Any, index: int) -> None:
+    def __init__(self, hip: runtime.Runtime, index: int) -> None:
         self._hip = hip
         self._index = index
-        # Older releases of hip-python fill a structure that the caller makes.
-        try:
-            properties = self._check(hip.hipGetDeviceProperties(index), "read the GPU's properties")
-        except TypeError:
-            properties = hip.hipDeviceProp_t()
-            self._check(hip.hipGetDeviceProperties(properties, index), "read the GPU's properties")
-        self.name = _text(properties.name)
-        self.arch = _text(properties.gcnArchName).partition(":")[0]
+        properties = hip.properties(index)
+        self.name: str = properties.name.decode(errors="replace")
+        self.arch = properties.arch
         # The runtime may read a code object when its kernels are first launched.
         self._images: list[bytes] = []
 
@@ -49,31 +46,30 @@ class HipDevice:
 
     def load_binary(self, image: bytes, entries: Sequence[Entry]) -> Sequence[Function]:
         self._images.append(image)
-        module = self._call("load the kernels", "hipModuleLoadData", image)
+        module = self._create("load the kernels", "hipModuleLoadData", image)
         return [
             functools.partial(
                 self._launch,
                 entry,
-                self._call(f"find the kernel {entry.name}", "hipModuleGetFunction", module, entry.name.encode()),
+                self._create(f"find the kernel {entry.name}", "hipModuleGetFunction", module, entry.name.encode()),
             )
             for entry in entries
         ]
 
     def allocate(self, size: int) -> int:
-        return int(self._call(f"allocate {size} bytes", "hipMalloc", max(size, 1)))
+        return self._create(f"allocate {size} bytes", "hipMalloc", max(size, 1))
 
     def free(self, address: int) -> None:
         self._call("free memory", "hipFree", address)
 
     def upload(self, address: int, host_address: int, size: int) -> None:
-        kind = self._hip.hipMemcpyKind.hipMemcpyHostToDevice
-        self._call("copy to the GPU", "hipMemcpy", address, host_address, size, kind)
+        self._call("copy to the GPU", "hipMemcpy", address, host_address, size, _HOST_TO_DEVICE)
 
     def download(self, host_address: int, address: int, size: int) -> None:
-        kind = self._hip.hipMemcpyKind.hipMemcpyDeviceToHost
-        self._call("finish the kernels and copy their results", "hipMemcpy", host_address, address, size, kind)
+        what = "finish the kernels and copy their results"
+        self._call(what, "hipMemcpy", host_address, address, size, _DEVICE_TO_HOST)
 
-    def _launch(self, entry: Entry, kernel: Any, blocks: int, arguments: Sequence[int | float], stream: int) -> None:
+    def _launch(self, entry: Entry, kernel: int, blocks: int, arguments: Sequence[int | float], stream: int) -> None:
         if blocks == 0:
             return
         if blocks * entry.threads > _MAX_GRID_THREADS:
@@ -81,26 +77,26 @@ class HipDevice:
         values = [_TYPES[code](value) for code, value in zip(entry.parameters, arguments, strict=True)]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
         shape = (blocks, 1, 1, entry.threads, 1, 1, entry.shared_bytes)
-        parameters = ctypes.addressof(pointers)
-        self._call(f"launch {entry.name}", "hipModuleLaunchKernel", kernel, *shape, stream, parameters, None)
+        self._call(f"launch {entry.name}", "hipModuleLaunchKernel", kernel, *shape, stream, pointers, None)
 
-    def _call(self, what: str, function: str, *arguments: Any) -> Any:
+    def _create(self, what: str, function: str, *arguments: Any) -> int:
+        """The address or handle that `function` stores through its first parameter."""
+        created = ctypes.c_void_p()
+        self._call(what, function, ctypes.byref(created), *arguments)
+        return created.value or 0
+
+    def _call(self, what: str, function: str, *arguments: Any) -> None:
         """Calls the runtime on this GPU, and leaves the thread's current one, which torch relies on, as it was."""
-        hip = self._hip
-        current = self._check(hip.hipGetDevice(), what)
-        if current == self._index:
-            return self._check(getattr(hip, function)(*arguments), what)
-        self._check(hip.hipSetDevice(self._index), what)
+        call, current = self._hip.call, ctypes.c_int()
+        call(what, "hipGetDevice", ctypes.byref(current))
+        if current.value == self._index:
+            call(what, function, *arguments)
+            return
+        call(what, "hipSetDevice", self._index)
         try:
-            return self._check(getattr(hip, function)(*arguments), what)
+            call(what, function, *arguments)
         finally:
-            hip.hipSetDevice(current)
-
-    @staticmethod
-    def _check(returned: Sequence[Any], what: str) -> Any:
-        if returned[0] != 0:
-            raise LaunchError(f"HIP could not {what}: {returned[0].name}")
-        return returned[1] if len(returned) > 1 else None
+            call(what, "hipSetDevice", current)
 
 
 def code_object(source: str, arch: str) -> bytes:
@@ -111,26 +107,4 @@ def code_object(source: str, arch: str) -> bytes:
 
 @functools.cache
 def open_device(index: int = 0) -> HipDevice:
-    try:
-        hip: Any = __import__("hip", fromlist=["hip"]).hip  # A module in some releases, an attribute in others.
-    except ImportError as error:
-        raise ToolchainError("running on an AMD GPU needs hip-python", "run `pip install hip-python`") from error
-    try:
-        status, count = hip.hipGetDeviceCount()
-    except RuntimeError as error:
-        raise ToolchainError(
-            "there is no AMD GPU to run on: the HIP runtime, libamdhip64, cannot be loaded",
-            "on a machine with an AMD GPU, install ROCm and set ROCM_PATH to its folder",
-        ) from error
-    if status != 0:
-        raise ToolchainError(
-            f"there is no AMD GPU to run on: the HIP runtime reports {status.name}",
-            "check the amdgpu driver, and that this user may open /dev/kfd",
-        )
-    if not 0 <= index < count:
-        raise ToolchainError(f"there is no AMD GPU {index}: the HIP runtime sees {count}", "check HIP_VISIBLE_DEVICES")
-    return HipDevice(hip, index)
-
-
-def _text(field: bytes | str) -> str:
-    return (field.decode(errors="replace") if isinstance(field, bytes) else field).partition("\0")[0]
+    return HipDevice(runtime.of_this_process(), index)

@@ -5,12 +5,12 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.backends.cache import cache_root, cached
-from portkit.backends.toolchains import debian
+from portkit.backends.toolchains import debian, rocm
 from portkit.backends.toolchains.compiling import compile_source, fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
 from portkit.support.errors import CompileError, ToolchainError
@@ -109,6 +109,10 @@ class HipToolchain:
                 command += [f"-D__AMDGCN_WAVEFRONT_SIZE{tail}={wave_size(arch)}" for tail in ("", "__")]
         return command
 
+    def c_command(self) -> list[str]:
+        """The same for a C file, which may call the runtime."""
+        return [str(self.clang), "-x", "c", "-O2", "-D__HIP_PLATFORM_AMD__", f"-idirafter{self.include_dirs[0]}"]
+
     def code_object(self, source: str, arch: str, flags: Sequence[str] = ()) -> bytes:
         """The kernels of `source` as an ELF file for `arch`, through the cache, which does not see included files."""
         command = [
@@ -144,31 +148,32 @@ def wave_size(arch: str) -> int:
     return 32 if re.match(r"gfx1\d{3}", arch) else 64
 
 
-def find() -> HipToolchain | None:
-    for root in _rocm_roots():
-        if toolchain := _at(root, unpacked=False):
-            return toolchain
-    return _at(_home() / "usr", unpacked=True) if is_complete(_home()) else None
+def find(for_cpu: bool = False) -> HipToolchain | None:
+    """With `for_cpu`, one that the CPU executor can use. That needs llc, which ROCm from pip leaves out."""
+    found = [_at(root, unpacked=False) for root in rocm.roots()]
+    found += [_at(_home() / "usr", unpacked=True)] if is_complete(_home()) else []
+    return next((one for one in found if one and (not for_cpu or one.clang.with_name("llc").exists())), None)
 
 
-def require() -> HipToolchain:
-    toolchain = find()
-    if toolchain is None:
-        raise ToolchainError("no HIP compiler was found", f"run `portkit setup hip`, or {_OWN_ROCM}")
-    return toolchain
+def require(for_cpu: bool = False) -> HipToolchain:
+    if toolchain := find(for_cpu):
+        return toolchain
+    if own := find():
+        raise ToolchainError(f"running HIP on the CPU needs llc, which {own.root} lacks", "run `portkit setup hip`")
+    raise ToolchainError("no HIP compiler was found", f"run `portkit setup hip`, or {_OWN_ROCM}")
 
 
 def install(again: bool = False) -> HipToolchain:
-    """The toolchain that `find` gives, after unpacking one if there is none, or if `again` asks for a new copy."""
-    toolchain = find()
+    """The toolchain for the CPU, after unpacking one if there is none, or if `again` asks for a new copy."""
+    toolchain = find(for_cpu=True)
     if toolchain and not (again and toolchain.unpacked):
         return toolchain
     if not debian.is_available():
         raise ToolchainError("the HIP compiler can be downloaded on Debian only", _OWN_ROCM)
     if not shutil.which("g++"):
         raise ToolchainError("HIP needs this system's C++ headers and library", "install the g++ package")
-    install_once(_home(), _unpack, again or (is_complete(_home()) and find() is None))
-    return require()
+    install_once(_home(), _unpack, again or is_complete(_home()))
+    return require(for_cpu=True)
 
 
 def _home() -> Path:
@@ -187,31 +192,16 @@ def _unpack(folder: Path) -> None:
     toolchain.code_object("#include <hip/hip_runtime.h>\n__global__ void f(float* x) { *x = expf(*x); }\n", "gfx942")
 
 
-def _rocm_roots() -> Iterator[Path]:
-    for variable in ("ROCM_PATH", "ROCM_HOME", "HIP_PATH"):
-        if value := os.environ.get(variable):
-            yield Path(value).absolute()
-    if hipcc := shutil.which("hipcc"):
-        yield Path(hipcc).resolve().parent.parent
-    yield Path("/opt/rocm")
-
-
 def _at(root: Path, unpacked: bool) -> HipToolchain | None:
     """The toolchain under `root`, in ROCm's layout or a distribution's."""
-    clang = _first(root, "lib/llvm/bin/clang++", "llvm/bin/clang++", "lib/llvm-*/bin/clang++", "bin/clang++")
-    parents = ("", "lib/", "lib/*-linux-gnu/", "lib/llvm*/lib/clang/*/", "lib/llvm*/lib/clang/*/lib/")
-    math_library = _first(root, *(f"{parent}amdgcn/bitcode/ocml.bc" for parent in parents))
+    clang = rocm.first_match(root, "lib/llvm/bin/clang++", "llvm/bin/clang++", "lib/llvm-*/bin/clang++", "bin/clang++")
+    parents = ("", "lib/", "lib/llvm/", "lib/*-linux-gnu/", "lib/llvm*/lib/clang/*/", "lib/llvm*/lib/clang/*/lib/")
+    math_library = rocm.first_match(root, *(f"{parent}amdgcn/bitcode/ocml.bc" for parent in parents))
     if not (clang and math_library and (root / _VERSION_HEADER).exists()):
         return None
     defines = dict(re.findall(r"#define HIP_VERSION_(\w+) +(\d+)", (root / _VERSION_HEADER).read_text()))
     major, minor, patch = (int(defines.get(part, 0)) for part in ("MAJOR", "MINOR", "PATCH"))
     return HipToolchain(clang, root, math_library.parent, (major, minor, patch), unpacked)
-
-
-def _first(root: Path, *patterns: str) -> Path | None:
-    """The newest match of the first pattern that has one."""
-    matches = (path for pattern in patterns for path in sorted(root.glob(pattern), reverse=True) if path.exists())
-    return next(matches, None)
 
 
 def _resources(entry: str) -> Resources:

@@ -1,5 +1,6 @@
 """What each target can do on this machine, and what would let it do more."""
 
+import importlib
 import importlib.util
 import shutil
 from collections.abc import Callable, Iterator
@@ -29,7 +30,7 @@ def survey(target: str) -> Status:
     except PortkitError as error:
         remedies.append("; ".join(filter(None, (error.diagnostic.message, error.diagnostic.help))))
     except Exception as error:  # A broken installation may raise anything, and is what this is here to report.
-        remedies.append(f"the installation is broken ({type(error).__name__}: {error}); reinstall portkit[{target}]")
+        remedies.append(f"the installation is broken ({type(error).__name__}: {error}); reinstall the package at fault")
     return Status(target, evidence, tuple(found), tuple(remedies))
 
 
@@ -65,16 +66,29 @@ def _cuda(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
 
 def _hip(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
     from portkit.backends.hip.device import open_device
+    from portkit.backends.hip.runtime import of_this_process
 
     toolchain = hip.require()
     found.append(f"HIP {'.'.join(map(str, toolchain.version[:2]))} with {toolchain.clang}")
     if not shutil.which("g++"):
         remedies.append("HIP needs this system's C++ headers and library; install the g++ package")
         return
-    yield Evidence.CPU
+    yield Evidence.COMPILED
+    if hip.find(for_cpu=True):
+        yield Evidence.CPU
+    else:
+        remedies.append("running on the CPU needs llc, which this ROCm lacks; run `portkit setup hip`")
     device = open_device()
-    found.append(f"{device.name} ({device.arch})")
-    yield Evidence.DEVICE
+    found += [f"the HIP runtime at {of_this_process().path}", f"{device.name} ({device.arch})"]
+    torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
+    if torch and torch.version.hip and torch.cuda.is_available():
+        yield Evidence.DEVICE
+        return
+    lack = "is not installed" if not torch else "finds no GPU" if torch.version.hip else "is another build"
+    remedies.append(
+        f"kernels reach an AMD GPU only as tensors of torch's ROCm build, and this Python's torch {lack}; "
+        "install that build from PyTorch's or AMD's index, since plain `pip install torch` brings NVIDIA's"
+    )
 
 
 def _sycl(found: list[str], remedies: list[str]) -> Iterator[Evidence]:

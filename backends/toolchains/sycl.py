@@ -70,6 +70,10 @@ class SyclToolchain:
         """The compiler and its flags, up to the input file. Its default, fast math, would break NaN and infinity."""
         return [str(self.icpx), "-fsycl", "-fp-model=precise"]
 
+    def c_command(self) -> list[str]:
+        """The same for a C file."""
+        return [str(self.icpx), "-x", "c", "-O2", "-fp-model=precise"]
+
     def link_flags(self) -> list[str]:
         """What a program needs to find this compiler's own SYCL runtime."""
         return [f"-Wl,-rpath,{self.root / 'lib'}"]

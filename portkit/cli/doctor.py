@@ -1,5 +1,6 @@
 """`portkit doctor`: what can run on this machine."""
 
+import sys
 from collections.abc import Sequence
 
 import click
@@ -18,10 +19,13 @@ _ABILITIES = {
 
 @click.command()
 @click.argument("targets", nargs=-1, type=click.Choice(TARGETS))
+@click.option("--require", type=click.Choice(("device", "cpu", "compiled")), help="Fail if a target can do less.")
 @json_option
-def command(targets: tuple[str, ...], as_json: bool) -> None:
+def command(targets: tuple[str, ...], require: str | None, as_json: bool) -> None:
     """Say what each target can do here, and what would enable more."""
-    report(targets or TARGETS, as_json)
+    if report(targets or TARGETS, as_json) < Evidence[(require or "skipped").upper()]:
+        click.echo(f"error: a target falls short of --require {require}; its `help` lines say what it needs", err=True)
+        sys.exit(1)
 
 
 def report(targets: Sequence[str], as_json: bool) -> Evidence:

@@ -33,13 +33,11 @@ def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
     log.setLevel(logging.INFO)
     try:
         for target in targets:
-            if target == "hip":
-                if not hip.install(reinstall).unpacked:  # hip-python is of use only with ROCm's runtime.
-                    packages.install_extra(target)
-                continue
             packages.install_extra("triton" if target == "ascend" else target)
             if target == "ascend":
                 ascend.install(reinstall)
+            elif target == "hip":
+                hip.install(reinstall)
             elif target == "sycl":
                 sycl.install(reinstall)
             elif target == "cuda":

@@ -63,7 +63,9 @@ def test_failed_reinstall_keeps_the_earlier_copy(tmp_path):
 
 def test_users_own_toolchains_come_first(tmp_path, monkeypatch):
     header = "include/hip/hip_version.h"
-    touch(tmp_path, "lib/llvm/bin/clang++", "amdgcn/bitcode/ocml.bc", header, "bin/icpx", "bin/nvcc")
+    touch(
+        tmp_path, "lib/llvm/bin/clang++", "lib/llvm/bin/llc", "amdgcn/bitcode/ocml.bc", header, "bin/icpx", "bin/nvcc"
+    )
     (tmp_path / header).write_text("#define HIP_VERSION_MAJOR 7\n#define HIP_VERSION_MINOR 1\n")
     for variable in ("ROCM_PATH", "CMPLR_ROOT", "CUDA_HOME"):
         monkeypatch.setenv(variable, str(tmp_path))

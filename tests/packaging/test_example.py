@@ -40,9 +40,9 @@ WITH_NO_DEVICE = """
 import sys
 from dataclasses import replace
 import numpy as np
-from hip import hip
 from support.amd_standin import *
 from gated import gated_norm
+from portkit.backends.hip import runtime
 from portkit.backends.hip.device import HipDevice
 from portkit.support.errors import PortkitError
 
@@ -53,8 +53,8 @@ binary = next(one for one in shipment_of(gated_norm.spec).binaries if one.target
 (entry,) = binary.plan.entries
 # Past the check for a device, so that the runtime is handed the image and a launch as well.
 device = HipDevice.__new__(HipDevice)
-device._hip, device._index, device._images = hip, 0, []
-device._call = lambda what, name, *arguments: device._check(getattr(hip, name)(*arguments), what)
+device._hip, device._index, device._images = runtime.of_this_process(), 0, []
+device._call = device._hip.call
 for attempt in (
     lambda: Router(gated_norm.spec, Choices()).runner(call),
     lambda: device.load_binary(binary.read(), [entry]),

@@ -1,6 +1,6 @@
 """Calls the example's kernels as if on an AMD GPU. Run as a script, with the installed wheel on the path.
 
-hip-python calls a stand-in for libamdhip64, which calls back to here. AMD's code object manager reads each image that
+portkit calls a stand-in for libamdhip64, which calls back to here. AMD's code object manager reads each image that
 is loaded, a launch's arguments are unpacked as its metadata says, and the CPU executor runs the source that compiles
 to that very image. So all is real but the runtime and the GPU.
 """

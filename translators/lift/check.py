@@ -82,7 +82,7 @@ def _check(subjects: Sequence[_Subject], target: str, arch: str | None) -> list[
     amd = arch if (arch or "").startswith("gfx") else None
     if subjects and not amd and on_gpu.is_present():
         return [on_gpu.check(each.cuda, each.cpp_name, kernel, trials, target) for each, kernel, trials in subjects]
-    if not subjects or hip.find() is None:
+    if not subjects or hip.find(for_cpu=True) is None:
         return [Verdict.skipped(_NOTHING_RUNS)] * len(subjects)
     try:
         return _check_as_hip(subjects, target, amd)

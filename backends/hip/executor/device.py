@@ -147,7 +147,7 @@ class CpuDevice:
 
 
 def open_device(arch: str = "gfx942") -> CpuDevice:
-    return _device(hip.require(), arch)
+    return _device(hip.require(for_cpu=True), arch)
 
 
 _device = functools.cache(CpuDevice)

@@ -53,7 +53,7 @@ class _Unit:
 
 def build_for_cpu(sources: Sequence[Path], arch: str, flags: Sequence[str], executable: Path) -> None:
     """Writes `executable`, and beside it the libraries that it loads."""
-    builder = builder_for(hip.require())
+    builder = builder_for(hip.require(for_cpu=True))
     with scratch_folder() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         in_hip = [source for source in sources if source.suffix != ".c"]
         units = [_Unit(builder, arch, tuple(flags), source, number, scratch) for number, source in enumerate(in_hip)]
@@ -76,7 +76,7 @@ def build_for_cpu(sources: Sequence[Path], arch: str, flags: Sequence[str], exec
             objects.append(_shared_handles(builder, objects, scratch))
         for source in (source for source in sources if source.suffix == ".c"):
             objects.append(scratch / f"{len(objects)}.o")
-            builder.run([builder.toolchain.clang, "-xc", "-O2", *flags, "-c", source, "-o", objects[-1]], str(source))
+            builder.run([*builder.toolchain.c_command(), *flags, "-c", source, "-o", objects[-1]], str(source))
         _link(builder, objects, executable)
 
 
