@@ -1,4 +1,4 @@
-# Written by `portkit ci` from [tool.portkit] in pyproject.toml: change that, and run it again. Digest: 53591a70a01e
+# Written by `portkit ci` from [tool.portkit] in pyproject.toml: change that, and run it again. Digest: b153e2acfcd2
 name: portkit
 
 on:
@@ -89,6 +89,10 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - uses: actions/download-artifact@v5
+        with:
+          name: portkit-dist
+          path: portkit-dist
       - name: Install portkit
         run: |
           rm -rf portkit-results && mkdir portkit-results
@@ -97,10 +101,6 @@ jobs:
       - name: Install the toolchains
         run: |
           .portkit-venv/bin/portkit setup triton sycl
-      - uses: actions/download-artifact@v5
-        with:
-          name: portkit-dist
-          path: portkit-dist
       - name: Install the wheel
         run: |
           .portkit-venv/bin/pip install --quiet . portkit-dist/*.whl
@@ -121,7 +121,8 @@ jobs:
 
   device-hopper:
     needs: wheel
-    # A fork's code is kept off your own machines.
+    # Skipped for a fork's pull request. That does not protect your machines, since a pull request can edit this file:
+    # in the repository's settings, require approval for the workflows of all outside contributors.
     if: ${{ !cancelled() && !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
     runs-on: >-
       ${{ fromJSON(vars.PORTKIT_RUNNER_HOPPER || '["self-hosted", "hopper"]') }}
@@ -129,26 +130,25 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install portkit
-        run: |
-          rm -rf portkit-results && mkdir portkit-results
-          python3 -m venv --clear --system-site-packages .portkit-venv
-          .portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'
-      - name: Install the toolchains
-        run: |
-          .portkit-venv/bin/portkit setup cuda triton
-      - name: Check on the device
-        run: |
-          .portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --quick --json > portkit-results/device-hopper.json
       - uses: actions/download-artifact@v5
+        # With no wheel, the specs are still checked.
+        continue-on-error: true
         with:
           name: portkit-dist
           path: portkit-dist
-      - name: Install the wheel
+      # One step, since each has a shell of its own, and would lose what the runner's `before` lines set.
+      - name: Check on the device
         run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear .portkit-venv
+          python3 -c 'import sys; [print(f"import site; site.addsitedir({p!a})") for p in sys.path if p.endswith("-packages")]' > "$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth"
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps .
+          .portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'
+          .portkit-venv/bin/portkit setup cuda triton
+          .portkit-venv/bin/portkit doctor cuda triton --require device
+          .portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --quick --json > portkit-results/device-hopper.json
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl
           .portkit-venv/bin/pip install --quiet . portkit-dist/*.whl
-      - name: Check the installed wheel
-        run: |
           .portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --quick --wheel portkit-dist/*.whl --json > portkit-results/device-hopper.wheel.json
       - name: Record how the job ended
         if: always()
@@ -163,7 +163,8 @@ jobs:
           overwrite: true
 
   device-blackwell:
-    # A fork's code is kept off your own machines.
+    # Skipped for a fork's pull request. That does not protect your machines, since a pull request can edit this file:
+    # in the repository's settings, require approval for the workflows of all outside contributors.
     if: ${{ !cancelled() && !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
     runs-on: >-
       ${{ fromJSON(vars.PORTKIT_RUNNER_BLACKWELL || '["self-hosted", "blackwell"]') }}
@@ -171,16 +172,16 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install portkit
-        run: |
-          rm -rf portkit-results && mkdir portkit-results
-          python3 -m venv --clear --system-site-packages .portkit-venv
-          .portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'
-      - name: Install the toolchains
-        run: |
-          .portkit-venv/bin/portkit setup cuda triton
+      # One step, since each has a shell of its own, and would lose what the runner's `before` lines set.
       - name: Check on the device
         run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear .portkit-venv
+          python3 -c 'import sys; [print(f"import site; site.addsitedir({p!a})") for p in sys.path if p.endswith("-packages")]' > "$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth"
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps .
+          .portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'
+          .portkit-venv/bin/portkit setup cuda triton
+          .portkit-venv/bin/portkit doctor cuda triton --require device
           .portkit-venv/bin/portkit check --profile blackwell --target cuda --target triton --require device --quick --json > portkit-results/device-blackwell.json
       - name: Record how the job ended
         if: always()
@@ -196,7 +197,8 @@ jobs:
 
   device-cdna3:
     needs: wheel
-    # A fork's code is kept off your own machines.
+    # Skipped for a fork's pull request. That does not protect your machines, since a pull request can edit this file:
+    # in the repository's settings, require approval for the workflows of all outside contributors.
     if: ${{ !cancelled() && !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
     runs-on: >-
       ${{ fromJSON(vars.PORTKIT_RUNNER_CDNA3 || '["self-hosted", "cdna3"]') }}
@@ -204,26 +206,25 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install portkit
-        run: |
-          rm -rf portkit-results && mkdir portkit-results
-          python3 -m venv --clear --system-site-packages .portkit-venv
-          .portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'
-      - name: Install the toolchains
-        run: |
-          .portkit-venv/bin/portkit setup hip
-      - name: Check on the device
-        run: |
-          .portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --quick --json > portkit-results/device-cdna3.json
       - uses: actions/download-artifact@v5
+        # With no wheel, the specs are still checked.
+        continue-on-error: true
         with:
           name: portkit-dist
           path: portkit-dist
-      - name: Install the wheel
+      # One step, since each has a shell of its own, and would lose what the runner's `before` lines set.
+      - name: Check on the device
         run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear .portkit-venv
+          python3 -c 'import sys; [print(f"import site; site.addsitedir({p!a})") for p in sys.path if p.endswith("-packages")]' > "$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth"
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps .
+          .portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'
+          .portkit-venv/bin/portkit setup hip
+          .portkit-venv/bin/portkit doctor hip --require device
+          .portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --quick --json > portkit-results/device-cdna3.json
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl
           .portkit-venv/bin/pip install --quiet . portkit-dist/*.whl
-      - name: Check the installed wheel
-        run: |
           .portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --quick --wheel portkit-dist/*.whl --json > portkit-results/device-cdna3.wheel.json
       - name: Record how the job ended
         if: always()
@@ -239,7 +240,8 @@ jobs:
 
   device-xe-hpc:
     needs: wheel
-    # A fork's code is kept off your own machines.
+    # Skipped for a fork's pull request. That does not protect your machines, since a pull request can edit this file:
+    # in the repository's settings, require approval for the workflows of all outside contributors.
     if: ${{ !cancelled() && !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
     runs-on: >-
       ${{ fromJSON(vars.PORTKIT_RUNNER_XE_HPC || '["self-hosted", "xe-hpc"]') }}
@@ -247,26 +249,25 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install portkit
-        run: |
-          rm -rf portkit-results && mkdir portkit-results
-          python3 -m venv --clear --system-site-packages .portkit-venv
-          .portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'
-      - name: Install the toolchains
-        run: |
-          .portkit-venv/bin/portkit setup sycl
-      - name: Check on the device
-        run: |
-          .portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --quick --json > portkit-results/device-xe-hpc.json
       - uses: actions/download-artifact@v5
+        # With no wheel, the specs are still checked.
+        continue-on-error: true
         with:
           name: portkit-dist
           path: portkit-dist
-      - name: Install the wheel
+      # One step, since each has a shell of its own, and would lose what the runner's `before` lines set.
+      - name: Check on the device
         run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear .portkit-venv
+          python3 -c 'import sys; [print(f"import site; site.addsitedir({p!a})") for p in sys.path if p.endswith("-packages")]' > "$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth"
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps .
+          .portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'
+          .portkit-venv/bin/portkit setup sycl
+          .portkit-venv/bin/portkit doctor sycl --require device
+          .portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --quick --json > portkit-results/device-xe-hpc.json
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl
           .portkit-venv/bin/pip install --quiet . portkit-dist/*.whl
-      - name: Check the installed wheel
-        run: |
           .portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --quick --wheel portkit-dist/*.whl --json > portkit-results/device-xe-hpc.wheel.json
       - name: Record how the job ended
         if: always()

@@ -1,11 +1,11 @@
-# Written by `portkit ci` from [tool.portkit] in pyproject.toml: change that, and run it again. Digest: 4a6ef47f16d3
+# Written by `portkit ci` from [tool.portkit] in pyproject.toml: change that, and run it again. Digest: 0843889908f8
 portkit-no-gpu:
   image: "python:3.11-bookworm"
   needs: []
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: on_success
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: on_success
   script:
     # Install portkit
@@ -29,7 +29,7 @@ portkit-wheel:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: on_success
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: on_success
   script:
     # Install portkit
@@ -54,7 +54,7 @@ portkit-installed:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: on_success
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: on_success
   script:
     # Install portkit
@@ -80,18 +80,23 @@ portkit-device-hopper:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: always
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: always
   script:
     # Install portkit
     - "rm -rf portkit-results && mkdir portkit-results"
-    - "python3 -m venv --clear --system-site-packages .portkit-venv"
+    - "python3 -m venv --clear .portkit-venv"
+    - "python3 -c 'import sys; [print(f\"import site; site.addsitedir({p!a})\") for p in sys.path if p.endswith(\"-packages\")]' > \"$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth\""
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps ."
     - ".portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'"
     # Install the toolchains
     - ".portkit-venv/bin/portkit setup cuda triton"
+    # See that the device can be used
+    - ".portkit-venv/bin/portkit doctor cuda triton --require device"
     # Check on the device
     - ".portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --quick --json > portkit-results/device-hopper.json"
     # Install the wheel
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl"
     - ".portkit-venv/bin/pip install --quiet . portkit-dist/*.whl"
     # Check the installed wheel
     - ".portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --quick --wheel portkit-dist/*.whl --json > portkit-results/device-hopper.wheel.json"
@@ -108,15 +113,19 @@ portkit-device-blackwell:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: always
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: always
   script:
     # Install portkit
     - "rm -rf portkit-results && mkdir portkit-results"
-    - "python3 -m venv --clear --system-site-packages .portkit-venv"
+    - "python3 -m venv --clear .portkit-venv"
+    - "python3 -c 'import sys; [print(f\"import site; site.addsitedir({p!a})\") for p in sys.path if p.endswith(\"-packages\")]' > \"$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth\""
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps ."
     - ".portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'"
     # Install the toolchains
     - ".portkit-venv/bin/portkit setup cuda triton"
+    # See that the device can be used
+    - ".portkit-venv/bin/portkit doctor cuda triton --require device"
     # Check on the device
     - ".portkit-venv/bin/portkit check --profile blackwell --target cuda --target triton --require device --quick --json > portkit-results/device-blackwell.json"
   after_script:
@@ -132,18 +141,23 @@ portkit-device-cdna3:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: always
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: always
   script:
     # Install portkit
     - "rm -rf portkit-results && mkdir portkit-results"
-    - "python3 -m venv --clear --system-site-packages .portkit-venv"
+    - "python3 -m venv --clear .portkit-venv"
+    - "python3 -c 'import sys; [print(f\"import site; site.addsitedir({p!a})\") for p in sys.path if p.endswith(\"-packages\")]' > \"$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth\""
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps ."
     - ".portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'"
     # Install the toolchains
     - ".portkit-venv/bin/portkit setup hip"
+    # See that the device can be used
+    - ".portkit-venv/bin/portkit doctor hip --require device"
     # Check on the device
     - ".portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --quick --json > portkit-results/device-cdna3.json"
     # Install the wheel
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl"
     - ".portkit-venv/bin/pip install --quiet . portkit-dist/*.whl"
     # Check the installed wheel
     - ".portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --quick --wheel portkit-dist/*.whl --json > portkit-results/device-cdna3.wheel.json"
@@ -160,18 +174,23 @@ portkit-device-xe-hpc:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: always
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: always
   script:
     # Install portkit
     - "rm -rf portkit-results && mkdir portkit-results"
-    - "python3 -m venv --clear --system-site-packages .portkit-venv"
+    - "python3 -m venv --clear .portkit-venv"
+    - "python3 -c 'import sys; [print(f\"import site; site.addsitedir({p!a})\") for p in sys.path if p.endswith(\"-packages\")]' > \"$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth\""
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps ."
     - ".portkit-venv/bin/pip install --quiet . 'click>=8.1' 'filelock>=3.12' 'jinja2>=3.1' 'ml-dtypes>=0.5' 'numpy>=1.26' 'pyproject-hooks>=1.1' 'rich>=13' 'setuptools>=70.1' 'tree-sitter>=0.23' 'tree-sitter-cuda>=0.21' 'wheel>=0.43'"
     # Install the toolchains
     - ".portkit-venv/bin/portkit setup sycl"
+    # See that the device can be used
+    - ".portkit-venv/bin/portkit doctor sycl --require device"
     # Check on the device
     - ".portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --quick --json > portkit-results/device-xe-hpc.json"
     # Install the wheel
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl"
     - ".portkit-venv/bin/pip install --quiet . portkit-dist/*.whl"
     # Check the installed wheel
     - ".portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --quick --wheel portkit-dist/*.whl --json > portkit-results/device-xe-hpc.wheel.json"
@@ -195,7 +214,7 @@ portkit-summary:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: always
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: always
   script:
     # Install portkit

@@ -1,6 +1,7 @@
 """The package works away from its checkout, however it was installed."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -61,6 +62,17 @@ def test_the_installed_wheel_renders_translates_and_runs(wheel, tmp_path):
     python("-m", "portkit", "translate", ROOT / "examples" / "saxpy.cu", "--to", "hip", "-o", "ported")
     assert "hipMalloc" in (tmp_path / "ported" / "saxpy.hip").read_text()
     python(spec)
+
+
+def test_no_message_or_page_sends_pip_to_an_index_for_portkit():
+    by_name = re.compile(
+        r"""(?:(?:pip|uv)\w* (?:install|add)|reinstall)\b[^`\n]*?[ "']portkit(?:\[.*?\])?(?![\w/.-]|\[| ?@)"""
+    )
+    assert by_name.search("reinstall portkit[{target}]") and by_name.search("pip install -U 'portkit'")
+    folders = (*SOURCES, "docs", "examples", "ci")
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.suffix != ".pyc"]
+    texts = (path.read_text(errors="replace") for path in (*files, *ROOT.glob("*.md")) if path.is_file())
+    assert [found for text in texts for found in by_name.findall(text)] == []
 
 
 def test_help_imports_neither_torch_nor_triton():

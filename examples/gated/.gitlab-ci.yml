@@ -1,17 +1,17 @@
-# Written by `portkit ci` from [tool.portkit] in pyproject.toml: change that, and run it again. Digest: 2071bbf9f101
+# Written by `portkit ci` from [tool.portkit] in pyproject.toml: change that, and run it again. Digest: bed3daebe533
 portkit-no-gpu:
   image: "python:3.11-bookworm"
   needs: []
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: on_success
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: on_success
   script:
     # Install portkit
     - "rm -rf portkit-results && mkdir portkit-results"
     - "python3 -m venv --clear .portkit-venv"
-    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}\" numpy"
+    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\" numpy"
     # Install the toolchains
     - ".portkit-venv/bin/portkit setup cuda triton hip sycl"
     # Check every target
@@ -29,13 +29,13 @@ portkit-wheel:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: on_success
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: on_success
   script:
     # Install portkit
     - "rm -rf portkit-results && mkdir portkit-results"
     - "python3 -m venv --clear .portkit-venv"
-    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}\" numpy"
+    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\" numpy"
     # Install the toolchains
     - ".portkit-venv/bin/portkit setup cuda hip sycl"
     # Build the wheel
@@ -54,17 +54,17 @@ portkit-installed:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: on_success
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: on_success
   script:
     # Install portkit
     - "rm -rf portkit-results && mkdir portkit-results"
     - "python3 -m venv --clear .portkit-venv"
-    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}\" numpy"
+    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\" numpy"
     # Install the toolchains
     - ".portkit-venv/bin/portkit setup triton sycl"
     # Install the wheel
-    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}\" portkit-dist/*.whl"
+    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\" portkit-dist/*.whl"
     # Check the installed wheel
     - ".portkit-venv/bin/portkit check --require compiled --wheel portkit-dist/*.whl --json > portkit-results/installed.wheel.json"
   after_script:
@@ -80,19 +80,24 @@ portkit-device-hopper:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: always
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: always
   script:
     # Install portkit
     - "rm -rf portkit-results && mkdir portkit-results"
-    - "python3 -m venv --clear --system-site-packages .portkit-venv"
-    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}\" numpy"
+    - "python3 -m venv --clear .portkit-venv"
+    - "python3 -c 'import sys; [print(f\"import site; site.addsitedir({p!a})\") for p in sys.path if p.endswith(\"-packages\")]' > \"$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth\""
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\""
+    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\" numpy"
     # Install the toolchains
     - ".portkit-venv/bin/portkit setup cuda triton"
+    # See that the device can be used
+    - ".portkit-venv/bin/portkit doctor cuda triton --require device"
     # Check on the device
     - ".portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --json > portkit-results/device-hopper.json"
     # Install the wheel
-    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}\" portkit-dist/*.whl"
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl"
+    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\" portkit-dist/*.whl"
     # Check the installed wheel
     - ".portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --wheel portkit-dist/*.whl --json > portkit-results/device-hopper.wheel.json"
   after_script:
@@ -108,19 +113,24 @@ portkit-device-cdna3:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: always
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: always
   script:
     # Install portkit
     - "rm -rf portkit-results && mkdir portkit-results"
-    - "python3 -m venv --clear --system-site-packages .portkit-venv"
-    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}\" numpy"
+    - "python3 -m venv --clear .portkit-venv"
+    - "python3 -c 'import sys; [print(f\"import site; site.addsitedir({p!a})\") for p in sys.path if p.endswith(\"-packages\")]' > \"$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth\""
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\""
+    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\" numpy"
     # Install the toolchains
     - ".portkit-venv/bin/portkit setup hip"
+    # See that the device can be used
+    - ".portkit-venv/bin/portkit doctor hip --require device"
     # Check on the device
     - ".portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --json > portkit-results/device-cdna3.json"
     # Install the wheel
-    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}\" portkit-dist/*.whl"
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl"
+    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\" portkit-dist/*.whl"
     # Check the installed wheel
     - ".portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --wheel portkit-dist/*.whl --json > portkit-results/device-cdna3.wheel.json"
   after_script:
@@ -136,19 +146,24 @@ portkit-device-xe-hpc:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: always
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: always
   script:
     # Install portkit
     - "rm -rf portkit-results && mkdir portkit-results"
-    - "python3 -m venv --clear --system-site-packages .portkit-venv"
-    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}\" numpy"
+    - "python3 -m venv --clear .portkit-venv"
+    - "python3 -c 'import sys; [print(f\"import site; site.addsitedir({p!a})\") for p in sys.path if p.endswith(\"-packages\")]' > \"$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth\""
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\""
+    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\" numpy"
     # Install the toolchains
     - ".portkit-venv/bin/portkit setup sycl"
+    # See that the device can be used
+    - ".portkit-venv/bin/portkit doctor sycl --require device"
     # Check on the device
     - ".portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --json > portkit-results/device-xe-hpc.json"
     # Install the wheel
-    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}\" portkit-dist/*.whl"
+    - ".portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl"
+    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\" portkit-dist/*.whl"
     # Check the installed wheel
     - ".portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --wheel portkit-dist/*.whl --json > portkit-results/device-xe-hpc.wheel.json"
   after_script:
@@ -170,12 +185,12 @@ portkit-summary:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" || $CI_PIPELINE_SOURCE == "web"
       when: always
-    - if: $CI_COMMIT_BRANCH == "main"
+    - if: "$CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH =~ /^main$/"
       when: always
   script:
     # Install portkit
     - "python3 -m venv --clear .portkit-venv"
-    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}\""
+    - ".portkit-venv/bin/pip install --quiet \"${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}\""
     - .portkit-venv/bin/portkit ci summary portkit-results --output portkit-summary.md
   artifacts:
     when: always

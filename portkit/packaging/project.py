@@ -78,6 +78,10 @@ def loose_ends(path: Path) -> list[str]:
         found.append(f'a wheel that pip builds will hold no binaries until `build-backend` is "{_BACKEND}"')
     if "dependencies" not in project.get("dynamic", ()) and not any(map(is_portkit, project.get("dependencies", ()))):
         found.append('users must install portkit themselves, since `dependencies` has no "portkit @ URL"')
+    listed = [system.get("requires", ()), project.get("dependencies", ())]
+    listed += project.get("optional-dependencies", {}).values()
+    if any(is_portkit(one) and "@" not in one for requirements in listed for one in requirements):
+        found.append('pip looks for a bare "portkit" in its index, where that name is not ours; write "portkit @ URL"')
     return found
 
 

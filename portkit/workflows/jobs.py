@@ -14,6 +14,13 @@ SOURCE_VARIABLE = "PORTKIT_SOURCE"
 WHEEL_JOB = "wheel"
 _ENVIRONMENT = ".portkit-venv"
 _PORTKIT = f"{_ENVIRONMENT}/bin/portkit"
+_PIP = f"{_ENVIRONMENT}/bin/pip install --quiet"
+_NO_SOURCE = "set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks"
+# A vendor's machine has that vendor's own torch. --system-site-packages would miss it in an activated venv.
+_INHERIT_PACKAGES = (
+    """python3 -c 'import sys; [print(f"import site; site.addsitedir({p!a})") for p in sys.path if"""
+    f""" p.endswith("-packages")]' > "$(echo {_ENVIRONMENT}/lib/python3*/site-packages)/runner.pth\""""
+)
 
 
 @dataclass(frozen=True)
@@ -58,10 +65,11 @@ def jobs_of(settings: Settings) -> list[Job]:
         steps = (
             _install(settings, runner),
             _set_up(_tools(runner.profile, runner.targets)),
+            Step("See that the device can be used", (_portkit("doctor", *runner.targets, "--require", "device"),)),
             _check(settings, "Check on the device", name, words),
         )
         is_shipped = runner.profile.name in (profile.name for profile in settings.wheel_profiles)
-        jobs.append(Job(name, steps, _wheel_steps(settings, name, words) if is_shipped else (), runner))
+        jobs.append(Job(name, steps, _wheel_steps(settings, name, words, runner) if is_shipped else (), runner))
     return jobs
 
 
@@ -81,22 +89,30 @@ def _portkit(*words: str) -> str:
     return shlex.join([_PORTKIT, *words])
 
 
-def _new_environment(*options: str) -> str:
-    return shlex.join(["python3", "-m", "venv", "--clear", *options, _ENVIRONMENT])
+def _new_environment() -> str:
+    return f"python3 -m venv --clear {_ENVIRONMENT}"
+
+
+def _source(settings: Settings) -> str:
+    return shlex.quote(settings.install) if settings.install else f'"${{{SOURCE_VARIABLE}:?{_NO_SOURCE}}}"'
 
 
 def _pip(settings: Settings, *requirements: str) -> str:
     """portkit's source is named every time, so that pip never looks for it in an index."""
-    unset = f'"${{{SOURCE_VARIABLE}:?set this CI variable to the path or URL of portkit}}"'
-    source = shlex.quote(settings.install) if settings.install else unset
-    return " ".join([f"{_ENVIRONMENT}/bin/pip install --quiet", source, *map(shlex.quote, requirements)])
+    return " ".join([_PIP, _source(settings), *map(shlex.quote, requirements)])
+
+
+def _over_inherited(package: str) -> str:
+    """pip would otherwise keep the runner's own copy, if that has the same version."""
+    return f"{_PIP} --ignore-installed --no-deps {package}"
 
 
 def _install(settings: Settings, runner: Runner | None = None) -> Step:
-    # A vendor's machine has that vendor's own torch.
-    first = (*runner.before, _new_environment("--system-site-packages")) if runner else (_new_environment(),)
+    lines = [_new_environment()]
+    if runner:
+        lines = [*runner.before, *lines, _INHERIT_PACKAGES, _over_inherited(_source(settings))]
     clean = f"rm -rf {RESULTS} && mkdir {RESULTS}"
-    return Step("Install portkit", (clean, *first, _pip(settings, *settings.requirements)))
+    return Step("Install portkit", (clean, *lines, _pip(settings, *settings.requirements)))
 
 
 def _set_up(tools: Iterable[str]) -> Step:
@@ -108,8 +124,9 @@ def _check(settings: Settings, title: str, report: str, words: Sequence[str], pa
     return Step(title, (f"{command} --json > {RESULTS}/{report}.json",), f"{report}.json")
 
 
-def _wheel_steps(settings: Settings, job: str, words: Sequence[str]) -> tuple[Step, ...]:
+def _wheel_steps(settings: Settings, job: str, words: Sequence[str], runner: Runner | None = None) -> tuple[Step, ...]:
+    wheel = f"{WHEELS}/*.whl"
     return (
-        Step("Install the wheel", (f"{_pip(settings)} {WHEELS}/*.whl",)),
-        _check(settings, "Check the installed wheel", f"{job}.wheel", words, f"--wheel {WHEELS}/*.whl"),
+        Step("Install the wheel", (*([_over_inherited(wheel)] if runner else []), f"{_pip(settings)} {wheel}")),
+        _check(settings, "Check the installed wheel", f"{job}.wheel", words, f"--wheel {wheel}"),
     )

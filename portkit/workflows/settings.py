@@ -1,7 +1,7 @@
 """`[tool.portkit.ci]` in the author's pyproject.toml."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,15 @@ from portkit.packaging.project import is_portkit, read_project, read_pyproject
 from portkit.profiles import Profile, load_profile
 from portkit.profiles.tables import suggestion
 from portkit.support.errors import InputError
+from portkit.workflows.branches import BranchPattern, read_patterns
 
 PROVIDERS = {"github": ".github/workflows/portkit.yml", "gitlab": ".gitlab-ci.yml"}
 _KEYS = ("install", "requirements", "image", "branches", "options", "wheel", "runners", *PROVIDERS)
 _RUNNER_KEYS = ("labels", "targets", "before")
 _VENDORS = ("nvidia", "amd", "intel", "huawei")
 # A URL or a path, which pip looks up in no index.
-_LOCATION = re.compile(r"(portkit\s*@\s*)?[\w+]+://\S+|\.{1,2}|[^\n@]*/[^\n]*|[^\n@]*\.(whl|tar\.gz|zip)")
+_LOCATION = re.compile(r"(portkit(\[.*\])?\s*@\s*)?[\w+]+://\S+|\.{1,2}|[^\n@]*/[^\n]*|[^\n@]*\.(whl|tar\.gz|zip)")
+_REMOTE_REQUIREMENT = re.compile(r"[^@;]*@\s*((?!file:)[\w+]+://\S+)")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Settings:
     install: str
     requirements: tuple[str, ...]
     image: str
-    branches: tuple[str, ...]
+    branches: tuple[BranchPattern, ...]
     # More words for each `portkit check`.
     options: tuple[str, ...]
     # The folder of the project whose wheel is built, or None.
@@ -89,21 +91,28 @@ def read_settings(path: Path) -> Settings:
     runners = _Table(table.content.get("runners", {}), "tool.portkit.ci.runners")
     runners.allow((*(profile.name for profile in profiles.values()), *_VENDORS))
     needed = _Table(data.get("project", {}), "project").texts("dependencies")
+    built_with = _Table(data.get("build-system", {}), "build-system").texts("requires")
     others = [line for line in needed if not is_portkit(line)]
     wheel = table.text_or_off("wheel", ".")
     files = {name: table.text_or_off(name, usual) for name, usual in PROVIDERS.items()}
     return Settings(
         profiles=tuple(profiles.values()),
         runners=tuple(filter(None, (_runner(runners, text, profile) for text, profile in profiles.items()))),
-        install=install,
+        install=install or _declared_source([*needed, *built_with]),
         requirements=(*others, *table.texts("requirements")),
         image=table.text("image", "python:3.11-bookworm"),
-        branches=table.texts("branches", "main"),
+        branches=read_patterns(table.texts("branches", "main")),
         options=table.texts("options"),
         wheel=wheel,
         wheel_profiles=tuple(_profiles_of(path.parent / wheel / path.name).values()) if wheel else (),
         files={name: path.parent / file for name, file in files.items() if file},
     )
+
+
+def _declared_source(requirements: Sequence[str]) -> str:
+    """The URL that the project itself gives for portkit. Unlike a CI variable, it reaches a fork's pull request."""
+    matches = map(_REMOTE_REQUIREMENT.match, filter(is_portkit, requirements))
+    return next((match[1] for match in matches if match), "")
 
 
 def _profiles_of(path: Path) -> dict[str, Profile]:

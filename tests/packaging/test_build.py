@@ -183,6 +183,8 @@ def test_a_project_that_pip_would_build_or_install_incompletely_is_noted(tmp_pat
     backend, dependency = loose_ends(tmp_path / "plain.toml")
     assert "no binaries" in backend and "install portkit themselves" in dependency
     assert loose_ends(tmp_path / "complete.toml") == []
+    write_project(tmp_path, {"bare.toml": complete.replace(" @ file:///x", ">=0.1")})
+    assert "not ours" in loose_ends(tmp_path / "bare.toml")[0]
 
 
 @pytest.mark.parametrize(

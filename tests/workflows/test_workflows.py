@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 from click.testing import CliRunner
+from support.rocm_standin import put_torch
 
 from portkit.backends.cache import cache_root
 from portkit.backends.toolchains.conda import create
@@ -49,7 +50,7 @@ EVERY_PROFILE = ["hopper", "blackwell", "cdna3", "xe-hpc", "ascend"]
 EVERY_SETTING = """
 install = "git+https://example.org/portkit.git@v1"
 requirements = ["scipy>=1.10; python_version < '4'"]
-branches = ["main", "release/1.x"]
+branches = ["main", "release/**", "!release/*-rc[0-9]+"]
 options = ["--quick"]
 
 [tool.portkit.ci.runners]
@@ -112,8 +113,28 @@ def test_both_providers_get_the_same_commands_on_the_chosen_runners(project):
         assert "".join(steps).splitlines() == job["script"]
         assert job.get("tags") == devices.get(name)
         assert any("--require device" in line for line in job["script"]) == (name in devices)
-        assert all("git+https://example.org" in line for line in job["script"] if "pip install" in line)
+        looking_up = [line for line in job["script"] if "pip install" in line and "--no-deps" not in line]
+        assert all("git+https://example.org" in line for line in looking_up)
     assert "'[\"mi300\"]'" in github["device-cdna3"]["runs-on"]
+
+
+@pytest.mark.parametrize(
+    ("requirement", "source"),
+    [
+        ("portkit[cuda] @ git+https://example.org/portkit.git@v1", "git+https://example.org/portkit.git@v1"),
+        ("portkit @ file:///home/me/portkit", None),
+    ],
+)
+def test_a_forks_pull_request_finds_portkit_with_no_variables_or_is_told_why_not(project, requirement, source):
+    project()
+    Path("pyproject.toml").write_text(Path("pyproject.toml").read_text().replace('["portkit"]', f'["{requirement}"]'))
+    ci()
+    workflow = yaml.safe_load(GITHUB.read_text())
+    line = workflow["jobs"]["no-gpu"]["steps"][1]["run"].splitlines()[-1]
+    env = os.environ | dict.fromkeys(workflow.get("env", ()), "")
+    done = subprocess.run(["bash", "-c", f"echo {line}"], env=env, capture_output=True, text=True)
+    assert done.stdout.split()[-1:] == ([source] if source else [])
+    assert ("pull requests of forks" in done.stderr) == (not source)
 
 
 def test_stale_files_are_found_and_edited_ones_are_kept(project):
@@ -202,6 +223,25 @@ def test_the_jobs_without_a_gpu_run_and_the_summary_misses_the_other(project, ma
         "<br>**device-sm_80: missing**",
     ]
     assert notes[-1] == "- **device-sm_80**: missing: it did not run, or left nothing"
+
+
+@pytest.mark.needs("hip")
+def test_an_amd_runners_job_gets_the_torch_of_the_environment_that_it_activates(project, machine, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "own"], check=True)
+    (site,) = (tmp_path / "own").glob("lib/python3*/site-packages")
+    put_torch(site)
+    (tmp_path / "packages/torch").unlink(missing_ok=True)
+    # The runner has a portkit of the same version too, which must not be taken for the job's.
+    shutil.unpack_archive(machine["PORTKIT_SOURCE"], site, "zip")
+    project(["cdna3"], f'runners.amd.before = ["source {tmp_path}/own/bin/activate", "export GPUS=gfx942"]')
+    ci()
+    steps = yaml.safe_load(GITHUB.read_text())["jobs"]["device-cdna3"]["steps"]
+    for script in (step["run"] for step in steps if "run" in step and "if" not in step):
+        # As GitHub runs a step. The stand-in has no tensors, so the checks themselves are left out.
+        script = "\n".join(line for line in script.splitlines() if "portkit check" not in line and "*.whl" not in line)
+        done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], env=machine, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("hip: runs on the device") == 2 and str(site) in done.stdout
 
 
 @pytest.mark.needs("cuda", "triton")

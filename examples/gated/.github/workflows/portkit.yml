@@ -1,4 +1,4 @@
-# Written by `portkit ci` from [tool.portkit] in pyproject.toml: change that, and run it again. Digest: 40b5d769fe08
+# Written by `portkit ci` from [tool.portkit] in pyproject.toml: change that, and run it again. Digest: 4d0d34691963
 name: portkit
 
 on:
@@ -29,7 +29,7 @@ jobs:
         run: |
           rm -rf portkit-results && mkdir portkit-results
           python3 -m venv --clear .portkit-venv
-          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}" numpy
       - name: Install the toolchains
         run: |
           .portkit-venv/bin/portkit setup cuda triton hip sycl
@@ -59,7 +59,7 @@ jobs:
         run: |
           rm -rf portkit-results && mkdir portkit-results
           python3 -m venv --clear .portkit-venv
-          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}" numpy
       - name: Install the toolchains
         run: |
           .portkit-venv/bin/portkit setup cuda hip sycl
@@ -92,21 +92,21 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install portkit
-        run: |
-          rm -rf portkit-results && mkdir portkit-results
-          python3 -m venv --clear .portkit-venv
-          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
-      - name: Install the toolchains
-        run: |
-          .portkit-venv/bin/portkit setup triton sycl
       - uses: actions/download-artifact@v5
         with:
           name: portkit-dist
           path: portkit-dist
+      - name: Install portkit
+        run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear .portkit-venv
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}" numpy
+      - name: Install the toolchains
+        run: |
+          .portkit-venv/bin/portkit setup triton sycl
       - name: Install the wheel
         run: |
-          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" portkit-dist/*.whl
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}" portkit-dist/*.whl
       - name: Check the installed wheel
         run: |
           .portkit-venv/bin/portkit check --require compiled --wheel portkit-dist/*.whl --json > portkit-results/installed.wheel.json
@@ -124,7 +124,8 @@ jobs:
 
   device-hopper:
     needs: wheel
-    # A fork's code is kept off your own machines.
+    # Skipped for a fork's pull request. That does not protect your machines, since a pull request can edit this file:
+    # in the repository's settings, require approval for the workflows of all outside contributors.
     if: ${{ !cancelled() && !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
     runs-on: >-
       ${{ fromJSON(vars.PORTKIT_RUNNER_HOPPER || '["self-hosted", "hopper"]') }}
@@ -132,26 +133,25 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install portkit
-        run: |
-          rm -rf portkit-results && mkdir portkit-results
-          python3 -m venv --clear --system-site-packages .portkit-venv
-          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
-      - name: Install the toolchains
-        run: |
-          .portkit-venv/bin/portkit setup cuda triton
-      - name: Check on the device
-        run: |
-          .portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --json > portkit-results/device-hopper.json
       - uses: actions/download-artifact@v5
+        # With no wheel, the specs are still checked.
+        continue-on-error: true
         with:
           name: portkit-dist
           path: portkit-dist
-      - name: Install the wheel
+      # One step, since each has a shell of its own, and would lose what the runner's `before` lines set.
+      - name: Check on the device
         run: |
-          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" portkit-dist/*.whl
-      - name: Check the installed wheel
-        run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear .portkit-venv
+          python3 -c 'import sys; [print(f"import site; site.addsitedir({p!a})") for p in sys.path if p.endswith("-packages")]' > "$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth"
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}"
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}" numpy
+          .portkit-venv/bin/portkit setup cuda triton
+          .portkit-venv/bin/portkit doctor cuda triton --require device
+          .portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --json > portkit-results/device-hopper.json
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}" portkit-dist/*.whl
           .portkit-venv/bin/portkit check --profile hopper --target cuda --target triton --require device --wheel portkit-dist/*.whl --json > portkit-results/device-hopper.wheel.json
       - name: Record how the job ended
         if: always()
@@ -167,7 +167,8 @@ jobs:
 
   device-cdna3:
     needs: wheel
-    # A fork's code is kept off your own machines.
+    # Skipped for a fork's pull request. That does not protect your machines, since a pull request can edit this file:
+    # in the repository's settings, require approval for the workflows of all outside contributors.
     if: ${{ !cancelled() && !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
     runs-on: >-
       ${{ fromJSON(vars.PORTKIT_RUNNER_CDNA3 || '["self-hosted", "cdna3"]') }}
@@ -175,26 +176,25 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install portkit
-        run: |
-          rm -rf portkit-results && mkdir portkit-results
-          python3 -m venv --clear --system-site-packages .portkit-venv
-          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
-      - name: Install the toolchains
-        run: |
-          .portkit-venv/bin/portkit setup hip
-      - name: Check on the device
-        run: |
-          .portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --json > portkit-results/device-cdna3.json
       - uses: actions/download-artifact@v5
+        # With no wheel, the specs are still checked.
+        continue-on-error: true
         with:
           name: portkit-dist
           path: portkit-dist
-      - name: Install the wheel
+      # One step, since each has a shell of its own, and would lose what the runner's `before` lines set.
+      - name: Check on the device
         run: |
-          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" portkit-dist/*.whl
-      - name: Check the installed wheel
-        run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear .portkit-venv
+          python3 -c 'import sys; [print(f"import site; site.addsitedir({p!a})") for p in sys.path if p.endswith("-packages")]' > "$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth"
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}"
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}" numpy
+          .portkit-venv/bin/portkit setup hip
+          .portkit-venv/bin/portkit doctor hip --require device
+          .portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --json > portkit-results/device-cdna3.json
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}" portkit-dist/*.whl
           .portkit-venv/bin/portkit check --profile cdna3 --target hip --require device --wheel portkit-dist/*.whl --json > portkit-results/device-cdna3.wheel.json
       - name: Record how the job ended
         if: always()
@@ -210,7 +210,8 @@ jobs:
 
   device-xe-hpc:
     needs: wheel
-    # A fork's code is kept off your own machines.
+    # Skipped for a fork's pull request. That does not protect your machines, since a pull request can edit this file:
+    # in the repository's settings, require approval for the workflows of all outside contributors.
     if: ${{ !cancelled() && !(github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository) }}
     runs-on: >-
       ${{ fromJSON(vars.PORTKIT_RUNNER_XE_HPC || '["self-hosted", "xe-hpc"]') }}
@@ -218,26 +219,25 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install portkit
-        run: |
-          rm -rf portkit-results && mkdir portkit-results
-          python3 -m venv --clear --system-site-packages .portkit-venv
-          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" numpy
-      - name: Install the toolchains
-        run: |
-          .portkit-venv/bin/portkit setup sycl
-      - name: Check on the device
-        run: |
-          .portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --json > portkit-results/device-xe-hpc.json
       - uses: actions/download-artifact@v5
+        # With no wheel, the specs are still checked.
+        continue-on-error: true
         with:
           name: portkit-dist
           path: portkit-dist
-      - name: Install the wheel
+      # One step, since each has a shell of its own, and would lose what the runner's `before` lines set.
+      - name: Check on the device
         run: |
-          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}" portkit-dist/*.whl
-      - name: Check the installed wheel
-        run: |
+          rm -rf portkit-results && mkdir portkit-results
+          python3 -m venv --clear .portkit-venv
+          python3 -c 'import sys; [print(f"import site; site.addsitedir({p!a})") for p in sys.path if p.endswith("-packages")]' > "$(echo .portkit-venv/lib/python3*/site-packages)/runner.pth"
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}"
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}" numpy
+          .portkit-venv/bin/portkit setup sycl
+          .portkit-venv/bin/portkit doctor sycl --require device
+          .portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --json > portkit-results/device-xe-hpc.json
+          .portkit-venv/bin/pip install --quiet --ignore-installed --no-deps portkit-dist/*.whl
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}" portkit-dist/*.whl
           .portkit-venv/bin/portkit check --profile xe-hpc --target sycl --require device --wheel portkit-dist/*.whl --json > portkit-results/device-xe-hpc.wheel.json
       - name: Record how the job ended
         if: always()
@@ -263,7 +263,7 @@ jobs:
       - name: Install portkit
         run: |
           python3 -m venv --clear .portkit-venv
-          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set this CI variable to the path or URL of portkit}"
+          .portkit-venv/bin/pip install --quiet "${PORTKIT_SOURCE:?set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks}"
       - uses: actions/download-artifact@v5
         with:
           pattern: portkit-results-*
