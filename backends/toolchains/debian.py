@@ -38,7 +38,7 @@ def unpack(
         )
     log.info("downloading %s from Debian %s", ", ".join(packages), suite or "(this system's release)")
     with tempfile.TemporaryDirectory(prefix=".apt-", dir=root) as scratch:
-        apt = _private_apt(Path(scratch), suite, component)
+        apt = private_apt(Path(scratch), suite, component)
         run_step([*apt, "update", "--error-on=any"], "read Debian's package lists", _HELP)
         wanted = [*packages, *(_missing_libraries(apt, packages) if libraries else ())]
         run_step([*apt, "download", *dict.fromkeys(wanted)], "download packages", _HELP, cwd=Path(scratch))
@@ -46,12 +46,13 @@ def unpack(
             run_step(["dpkg-deb", "--extract", archive, root], f"unpack {archive.name}", "check the free disk space")
 
 
-def _private_apt(scratch: Path, suite: str | None, component: str) -> list[str]:
+def private_apt(scratch: Path, suite: str | None, component: str, kind: str = "deb") -> list[str]:
+    """An apt-get that keeps its lists under `scratch`. `kind` is `deb`, or `deb-src` for source packages."""
     (scratch / "lists/partial").mkdir(parents=True)
     (scratch / "cache/archives/partial").mkdir(parents=True)
     (scratch / "none").mkdir()
     (scratch / "sources.list").write_text(
-        "".join(f"deb [signed-by={_KEYRING}] {uri} {name} {component}\n" for uri, name in _sources(suite))
+        "".join(f"{kind} [signed-by={_KEYRING}] {uri} {name} {component}\n" for uri, name in _sources(suite))
     )
     # The system's hooks clean and refresh the system's own files.
     (scratch / "apt.conf").write_text(

@@ -48,11 +48,12 @@ def ggml() -> Path:
 
 
 def library_headers() -> Path:
-    """cuBLAS's and cuRAND's, which nvcc comes without."""
+    """Those of NVIDIA's libraries, which nvcc comes without."""
 
     def unpack(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
-            wheels = ["nvidia-cublas==13.0.*", "nvidia-curand==10.4.0.*"]
+            wheels = ["nvidia-cublas==13.0.*", "nvidia-curand==10.4.0.*", "nvidia-cufft==12.0.*"]
+            wheels += ["nvidia-cusparse==12.6.*", "nvidia-cusolver==12.0.*"]
             run_step([sys.executable, "-m", "pip", "download", "--no-deps", "-d", scratch, *wheels], "download", _HELP)
             for wheel in Path(scratch).glob("*.whl"):
                 with zipfile.ZipFile(wheel) as archive:
@@ -60,7 +61,7 @@ def library_headers() -> Path:
                         if name.endswith(".h"):
                             (folder / Path(name).name).write_bytes(archive.read(name))
 
-    return install_once(cache_root() / "downloads/cuda-library-headers", unpack)
+    return install_once(cache_root() / "downloads/nvidia-library-headers", unpack)
 
 
 def translate(paths: Sequence[Path], include_dirs: Sequence[Path], output: Path, target: str = "hip") -> Port:
@@ -69,6 +70,11 @@ def translate(paths: Sequence[Path], include_dirs: Sequence[Path], output: Path,
     if problems:
         sys.exit(str(problems[0]))
     return port
+
+
+def error_of(done: subprocess.CompletedProcess[str]) -> str:
+    error = re.search(r"[^/\n]*\berror\b.*", done.stderr)
+    return "" if done.returncode == 0 else error[0] if error else f"exit status {done.returncode}"
 
 
 def first_error(
@@ -87,8 +93,7 @@ def first_error(
                 os.path.join(scratch, "out"),
             ]
             done = subprocess.run(whole, env=env, capture_output=True, text=True, errors="replace")
-        error = re.search(r"[^/\n]*\berror\b.*", done.stderr)
-        return b"" if done.returncode == 0 else (error[0] if error else f"exit status {done.returncode}").encode()
+        return error_of(done).encode()
 
     return cached("benchmarks", [identity, *command, *(file.text for file in project.sources.values())], build).decode()
 
