@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from portkit.support.diagnostics import Diagnostic
 from portkit.support.evidence import Evidence
+from portkit.translators.frontend.limits import room_to_recurse
 
 if TYPE_CHECKING:
     from portkit.translators.hip.draft import Settings
@@ -26,14 +27,16 @@ class Target:
     lifts: bool = False
 
     def port(self, request: "Request", placement: "Placement", settings: "Settings") -> "Port":
-        port: Port = getattr(self._module("port"), f"port_to_{self.name}")(request, placement, settings)
+        with room_to_recurse():
+            port: Port = getattr(self._module("port"), f"port_to_{self.name}")(request, placement, settings)
         return port
 
     def check(self, port: "Port", arch: str | None, is_required: bool = True) -> "Port":
         """The port, with what its check found. Unless it is lifted, it has been written."""
         arch = arch or self.arch
         if self.lifts:
-            checked: Port = self._module("check").checked(port, arch, is_required)
+            with room_to_recurse():
+                checked: Port = self._module("check").checked(port, arch, is_required)
             return checked
         problems = (*port.problems, *self.problems(port, arch))
         return replace(port, problems=problems, checked_for=arch, evidence=Evidence.COMPILED)

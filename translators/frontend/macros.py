@@ -93,10 +93,11 @@ class Expansion:
             self.consulted.add(word)
             if word == "defined":
                 done += self._defined(pending)
-            elif macro is None or word in hidden or self._steps > _MAX_STEPS or depth > _MAX_NESTING:
+            elif macro is None or word in hidden or self._steps > _MAX_STEPS or depth + len(hidden) > _MAX_NESTING:
                 done.append(word)
             elif macro.parameters is None or (pending and pending[-1][0] == "("):
                 arguments = [] if macro.parameters is None else _take_arguments(pending, macro)
+                self._steps += sum(map(len, arguments))
                 body, inner = self._substitute(macro, arguments, hidden, depth), hidden | {word}
                 self._steps += len(body)
                 pending += [(part, inner) for part in reversed(body)]

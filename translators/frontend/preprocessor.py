@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from portkit.support.diagnostics import Diagnostic
 from portkit.translators.frontend.conditions import Condition, condition_words
+from portkit.translators.frontend.limits import DEEPEST_NESTING, over_limit
 from portkit.translators.frontend.macros import Macro, definition
 from portkit.translators.frontend.model import CONTINUES_IF, OPENS_IF, Branch, Include, Source
 
@@ -32,23 +34,30 @@ class Preprocessor:
         self._enter, self._excluded = enter, excluded
         self._steps: dict[Source, list[_Step]] = {}
         self._once: set[Source] = set()
+        self.problems: dict[Diagnostic, None] = {}
 
     def run(self, root: Source, predefined: Mapping[str, Macro]) -> tuple[set[Branch], dict[str, Macro]]:
         """The arms that may be compiled, and the macros at the end."""
         macros, live = dict(predefined), {root.whole}
         visits = Counter([root])
-        stack = [self._includes(root, macros, live)]
+        stack = [(root, self._includes(root, macros, live))]
         while stack:
-            entered = next(stack[-1], None)
-            if entered is None:
+            entered, include = next(stack[-1][1], (None, None))
+            if entered is None or include is None:
                 stack.pop()
-            elif visits[entered] < (1 if entered in self._once else _MOST_VISITS):
+            elif visits[entered] >= (1 if entered in self._once else _MOST_VISITS):
+                continue
+            elif len(stack) > DEEPEST_NESTING:
+                self.problems[over_limit("includes nest", DEEPEST_NESTING, stack[-1][0].locate(include.token))] = None
+            else:
                 visits[entered] += 1
                 live.add(entered.whole)
-                stack.append(self._includes(entered, macros, live))
+                stack.append((entered, self._includes(entered, macros, live)))
         return live, macros
 
-    def _includes(self, source: Source, macros: dict[str, Macro], live: set[Branch]) -> Iterator[Source]:
+    def _includes(
+        self, source: Source, macros: dict[str, Macro], live: set[Branch]
+    ) -> Iterator[tuple[Source, Include]]:
         active = True
         # For each open #if: whether the text around it is active, and whether an arm has been chosen.
         chains: list[tuple[bool, bool]] = []
@@ -68,7 +77,7 @@ class Preprocessor:
             elif isinstance(step, str):
                 macros.pop(step, None)
             elif isinstance(entered := self._enter(source, step), Source):
-                yield entered
+                yield entered, step
             else:
                 macros.update((macro.name, macro) for macro in entered)
 

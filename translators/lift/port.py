@@ -88,7 +88,7 @@ def _port(request: Request, placement: Placement, settings: Settings, target: st
         unit = Unit(project, root, settings.cuda_arch)
         lifter, index = UnitLifter(unit, destination, target), Index(unit)
         kernels += [attempt for declared in kernels_of(index) for attempt in lifter.attempts(declared)]
-        problems += overlooked(index)
+        problems += [*unit.problems, *overlooked(index)]
         ported.append(PortedFile(root.path, destination, root.text, "", Encoding()))
     if not kernels and not problems:
         paths = ", ".join(map(str, request.paths))

@@ -165,6 +165,7 @@ class Translation(ABC, Generic[D]):
                     known = ChainMap(macros, {macro.name: macro for macro in self._definitions[source]})
                     surroundings = Surroundings(self._live, live_on_device, known, device_macros, launch_macros)
                     drafts[source] = self.new_draft(source, surroundings)
+        project.refused += preprocessor.problems
         return {source: drafts[source] for source in project.sources.values()}
 
     def definitions(self) -> list[Macro]:

@@ -2,6 +2,7 @@
 
 import re
 
+from portkit.translators.frontend.graphs import components
 from portkit.translators.frontend.outline import Function
 from portkit.translators.frontend.tokens import is_name
 from portkit.translators.frontend.values import constant
@@ -78,9 +79,10 @@ def check_device_code(draft: SyclDraft) -> None:
                 draft.report("error", "device-heap", token, message, "allocate it on the host, and pass it in")
         elif words[source.after_template(token + 1)] == "(" and not draft.tree.is_declared_at(token):
             refuse(draft, word, token)
+    recursive = _recursive_names(draft)
     for function in draft.outline.functions:
         if function.on_device and draft.is_ported(function.body.start):
-            _check_calls(draft, function)
+            _check_calls(draft, function, function.name in recursive)
             _check_loop_entries(draft, function)
     for token in source.find({"virtual"}):
         if any(words[i] == "__device__" for i in (*draft.outline.head(token), *range(token, token + 4))):
@@ -133,7 +135,7 @@ def _refuse_pointer(draft: SyclDraft, token: int) -> None:
     draft.report("error", "function-pointer", token, message, "pass a lambda or a functor, or use a switch")
 
 
-def _check_calls(draft: SyclDraft, function: Function) -> None:
+def _check_calls(draft: SyclDraft, function: Function, calls_itself: bool) -> None:
     source, words, name = draft.source, draft.words, function.name
     for token in function.parameters:
         if words[token] in draft.facts.function_pointer_types:
@@ -147,7 +149,7 @@ def _check_calls(draft: SyclDraft, function: Function) -> None:
             is_declared = is_name(words[star - 2]) and words[star - 2] not in ("return", "else")
             if is_declared:
                 _refuse_pointer(draft, star + 1)
-    if _calls_itself(draft, function):
+    if calls_itself:
         message = f"`{name}` calls itself, which SYCL's kernels cannot do"
         draft.report(
             "error", "recursion", function.parameters.start - 2, message, "use a loop, with a stack if need be"
@@ -162,21 +164,19 @@ def _check_loop_entries(draft: SyclDraft, function: Function) -> None:
             draft.report("error", "goto-into-loop", goto, message, "enter the loop at its top, with a flag")
 
 
-def _calls_itself(draft: SyclDraft, function: Function) -> bool:
+def _recursive_names(draft: SyclDraft) -> set[str]:
     """Through other functions of its file too. An overload or another instance of a template is another function."""
-    source, words = draft.source, draft.words
+    words = draft.words
     plain = {
         one.name: one
         for one in draft.outline.functions
         if one.on_device and one.name not in draft.facts.overloaded and one.name not in draft.facts.kernels
         if one.name not in draft.tables.plain_names and not _C_MATH.fullmatch(one.name)
-        if not source.find({"...", "constexpr"}, range(one.parameters.start, one.body.stop))
+        if not {"...", "constexpr"} & {*words[one.parameters.start : one.body.stop]}
+        if not any(words[i] == "constexpr" for i in draft.outline.head(one.parameters.start - 1))
     }
-    pending, seen = [function] if function.name in plain else [], set()
-    for caller in pending:
-        for token in source.find(plain, caller.body):
-            if words[token + 1] == "(" and words[token - 1] not in (".", "::") and words[token] not in seen:
-                seen.add(words[token])
-                pending.append(plain[words[token]])
-    is_constexpr = any(words[i] == "constexpr" for i in draft.outline.head(function.parameters.start - 1))
-    return function.name in seen and not is_constexpr
+    callees = {
+        name: {words[i] for i in one.body if words[i] in plain and words[i + 1] == "(" and words[i - 1] not in ".::"}
+        for name, one in plain.items()
+    }
+    return {name for group in components(plain, callees.__getitem__) for name in group if callees[name] & {*group}}

@@ -40,6 +40,7 @@ class Unit:
         self.start = PADDING + len(self._words)
         preprocessor = Preprocessor(lambda source, include: project.includes[source].get(include) or (), ())
         self._live = preprocessor.run(root, self._macros)[0]
+        self.problems = list(preprocessor.problems)
         self._include(root)
         self.source = Source(" ".join(self._words))
         self.words = self.source.words
@@ -65,7 +66,7 @@ class Unit:
                     self._macros[macro.name] = macro
                 elif directive.keyword == "undef":
                     self._macros.pop(source.words[directive.tokens.start], None)
-                elif header and header not in self._seen:
+                elif header and header.whole in self._live and header not in self._seen:
                     self._seen.add(header)
                     self._include(header)
                 elif following.previous is arm and following.directive is directive and following in self._live:
