@@ -75,7 +75,5 @@ def _unpack(folder: Path) -> None:
     if not _has_its_python():
         log.info("downloading Python %s for them from %s", _PYTHON, conda.CHANNEL)
         (folder / "python").mkdir()
-        conda.create(
-            folder / "python", [f"python={_PYTHON}"], f"Python {_PYTHON}", f"{_HELP}; it needs py-rattler or conda"
-        )
+        conda.create(folder / "python", [f"python={_PYTHON}"], f"Python {_PYTHON}", _HELP)
     run_step([toolchain.compiler, "--version"], "run the unpacked bishengir-compile", _HELP)

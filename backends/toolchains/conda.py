@@ -11,10 +11,6 @@ from portkit.support.errors import ToolchainError
 CHANNEL = "conda-forge"
 
 
-def is_available() -> bool:
-    return bool(importlib.util.find_spec("rattler") or _installer())
-
-
 def create(prefix: Path, packages: Sequence[str], what: str, help: str) -> None:
     """Fills the empty folder `prefix`. `what` completes "could not install ..."."""
     if importlib.util.find_spec("rattler"):
@@ -22,14 +18,14 @@ def create(prefix: Path, packages: Sequence[str], what: str, help: str) -> None:
             create_with_rattler(prefix, packages)
         except Exception as error:  # Its errors share no base class.
             raise ToolchainError(f"could not install {what}: {error}", help) from error
-    else:
+    elif installer := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
         prefix.rmdir()  # These tools insist on making the folder.
         options = ["--yes", "--quiet", "--prefix", str(prefix), "--override-channels", "--channel", CHANNEL]
-        run_step([_installer() or "conda", "create", *options, *packages], f"install {what}", help)
-
-
-def _installer() -> str | None:
-    return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+        run_step([installer, "create", *options, *packages], f"install {what}", help)
+    else:
+        raise ToolchainError(
+            f"downloading {what} needs py-rattler, micromamba, mamba or conda", "run `pip install py-rattler`"
+        )
 
 
 def create_with_rattler(prefix: Path, packages: Sequence[str]) -> None:

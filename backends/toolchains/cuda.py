@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.backends.cache import cache_root
+from portkit.backends.toolchains import gcc
 from portkit.backends.toolchains.compiling import fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
 from portkit.backends.toolchains.packages import pip_install
@@ -30,7 +31,7 @@ class CudaToolchain:
 
     @property
     def env(self) -> dict[str, str]:
-        return dict(os.environ)
+        return gcc.environment()
 
     def command(self, arch: str) -> list[str]:
         """The compiler and its flags, up to the input file."""

@@ -13,11 +13,15 @@ from portkit.backends.toolchains.installing import install_once, log, run_step
 from portkit.support.errors import ToolchainError
 
 _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+_OLDEST = 12
 _HELP = "check that `apt-get update` can reach this system's mirror"
 
 
 def is_available() -> bool:
-    return all(shutil.which(tool) for tool in ("apt-get", "dpkg-deb")) and _KEYRING.exists()
+    """On Debian 12 or later. Its testing and unstable suites have no version."""
+    system = _os_release()
+    is_debian = system.get("ID") == "debian" and int(system.get("VERSION_ID", _OLDEST)) >= _OLDEST
+    return is_debian and all(shutil.which(tool) for tool in ("apt-get", "dpkg-deb")) and _KEYRING.exists()
 
 
 def fetch(name: str, packages: Sequence[str], suite: str | None = None, component: str = "main") -> Path:
@@ -85,8 +89,8 @@ def _sources(suite: str | None) -> list[tuple[str, str]]:
     # Other vendors' repositories borrow Debian's release names, but seldom those of its update suites.
     mirrors = {uri for uri, name in own if name.endswith(("-updates", "-security"))} or {uri for uri, _ in own}
     sources = sorted((source for source in own if source[0] in mirrors), key=lambda source: source[1])
-    if not sources or _os_release().get("ID") != "debian":
-        raise ToolchainError("apt has no Debian mirror among its sources", "packages can be downloaded on Debian only")
+    if not sources:
+        raise ToolchainError("apt has no Debian mirror among its sources", "add one, or set PORTKIT_HIP_VERSION=6.2")
     return sources if suite is None else [(sources[0][0], suite)]
 
 

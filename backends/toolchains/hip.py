@@ -1,38 +1,25 @@
-"""The HIP compiler: the user's ROCm, else clang and the HIP headers unpacked from Debian's packages."""
+"""The HIP compiler: the user's ROCm, else the clang and HIP headers that `portkit setup` unpacked."""
 
+import functools
+import itertools
 import os
 import re
-import shutil
+import shlex
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.backends.cache import cache_root, cached
-from portkit.backends.toolchains import debian, rocm
+from portkit.backends.toolchains import gcc, hip_downloads, rocm
 from portkit.backends.toolchains.compiling import compile_source, fingerprint
+from portkit.backends.toolchains.hip_downloads import OWN_ROCM
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
 from portkit.support.errors import CompileError, ToolchainError
 
-_LLVM = 22
-_COMPILER = (
-    *(f"{name}-{_LLVM}" for name in ("clang", "clang-tools", "lld", "llvm")),
-    f"llvm-{_LLVM}-linker-tools",
-    f"libllvm{_LLVM}",
-    f"libclang-cpp{_LLVM}",
-    f"libclang-common-{_LLVM}-dev",
-)
-_HEADERS = {
-    "forky": (
-        *("libamdhip64-dev", "rocm-device-libs-21", "hipify-perl"),
-        *("libhipcub-dev", "librocprim-dev", "librocthrust-dev"),
-        *("libhipblas-dev", "libhipblas-common-dev", "librocblas-dev"),
-    ),
-    "trixie": ("libhiprand-dev", "librocrand-dev", "libhipfft-dev", "libhipsparse-dev", "libhipsolver-dev"),
-}
+VERSION_VARIABLE = "PORTKIT_HIP_VERSION"
 _VERSION_HEADER = "include/hip/hip_version.h"
-_OWN_ROCM = "install ROCm and set ROCM_PATH to its folder"
 
 
 @dataclass(frozen=True)
@@ -60,6 +47,15 @@ class HipToolchain:
     unpacked: bool = False
 
     @property
+    def release(self) -> str:
+        return f"{self.version[0]}.{self.version[1]}"
+
+    @property
+    def has_libraries(self) -> bool:
+        """Whether it has the headers of hipCUB, and so of rocThrust, hipBLAS and the like."""
+        return (self.root / "include/hipcub").is_dir()
+
+    @property
     def include_dirs(self) -> tuple[Path, ...]:
         return (self.root / "include",)
 
@@ -71,7 +67,7 @@ class HipToolchain:
     @property
     def env(self) -> dict[str, str]:
         """The environment in which to run the compiler and its tools."""
-        env = dict(os.environ)
+        env = gcc.environment()
         if self.unpacked:
             folders = [*map(str, self.root.glob("lib/*-linux-gnu")), env.get("LD_LIBRARY_PATH")]
             env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
@@ -150,9 +146,12 @@ def wave_size(arch: str) -> int:
 
 def find(for_cpu: bool = False) -> HipToolchain | None:
     """With `for_cpu`, one that the CPU executor can use. That needs llc, which ROCm from pip leaves out."""
-    found = [_at(root, unpacked=False) for root in rocm.roots()]
-    found += [_at(_home() / "usr", unpacked=True)] if is_complete(_home()) else []
-    return next((one for one in found if one and (not for_cpu or one.clang.with_name("llc").exists())), None)
+    homes = [home for home in (_home(), *sorted(_home().parent.glob("hip-*[0-9]"))) if is_complete(home)]
+    own, unpacked = (_at(root, False) for root in rocm.roots()), (_at(home / "usr", True) for home in homes)
+    for toolchain in filter(None, itertools.chain(own, unpacked)):
+        if _is_chosen(toolchain.release) and (not for_cpu or toolchain.clang.with_name("llc").exists()):
+            return toolchain
+    return None
 
 
 def require(for_cpu: bool = False) -> HipToolchain:
@@ -160,7 +159,8 @@ def require(for_cpu: bool = False) -> HipToolchain:
         return toolchain
     if own := find():
         raise ToolchainError(f"running HIP on the CPU needs llc, which {own.root} lacks", "run `portkit setup hip`")
-    raise ToolchainError("no HIP compiler was found", f"run `portkit setup hip`, or {_OWN_ROCM}")
+    which = f" for {VERSION_VARIABLE}={_choice()}" if _choice() else ""
+    raise ToolchainError(f"no HIP compiler was found{which}", f"run `portkit setup hip`, or {OWN_ROCM}")
 
 
 def install(again: bool = False) -> HipToolchain:
@@ -168,34 +168,59 @@ def install(again: bool = False) -> HipToolchain:
     toolchain = find(for_cpu=True)
     if toolchain and not (again and toolchain.unpacked):
         return toolchain
-    if not debian.is_available():
-        raise ToolchainError("the HIP compiler can be downloaded on Debian only", _OWN_ROCM)
-    if not shutil.which("g++"):
-        raise ToolchainError("HIP needs this system's C++ headers and library", "install the g++ package")
-    install_once(_home(), _unpack, again or is_complete(_home()))
+    releases = hip_downloads.available()
+    release = next(filter(_is_chosen, releases), None)
+    if release is None:
+        raise ToolchainError(
+            f"{VERSION_VARIABLE} is {_choice()}, and this system can download only HIP {', '.join(releases)}",
+            f"choose one of those, or {OWN_ROCM}",
+        )
+    home = _home()
+    if _choice():
+        home = toolchain.root.parent if toolchain else home.with_name(f"hip-{release}")
+    is_broken = is_complete(home) and _at(home / "usr", True) is None
+    install_once(home, functools.partial(_unpack, releases[release]), again or is_broken)
     return require(for_cpu=True)
 
 
+def _choice() -> str:
+    return os.environ.get(VERSION_VARIABLE, "").strip()
+
+
+def _is_chosen(release: str) -> bool:
+    return _choice() in ("", release, release.partition(".")[0])
+
+
 def _home() -> Path:
+    """Of the release that `setup` takes when none is chosen."""
     return cache_root() / "toolchains/hip"
 
 
-def _unpack(folder: Path) -> None:
-    debian.unpack(_COMPILER, folder, libraries=True)
-    for suite, packages in _HEADERS.items():
-        debian.unpack(packages, folder, suite)
+def _unpack(download: Callable[[Path], None], folder: Path) -> None:
+    host_flags = gcc.clang_flags(gcc.install())
+    download(folder)
     toolchain = _at(folder / "usr", unpacked=True)
-    if toolchain is None:
-        raise ToolchainError("Debian's packages no longer hold a HIP compiler where it is expected", _OWN_ROCM)
+    if toolchain is None or not _is_chosen(toolchain.release):
+        raise ToolchainError("the packages no longer hold the HIP compiler that is expected", OWN_ROCM)
+    for driver in ("clang", "clang++"):
+        toolchain.clang.with_name(f"{driver}.cfg").write_text(shlex.join(host_flags))
     log.info("compiling a test kernel")
-    run_step([toolchain.clang, "--version"], "run the unpacked clang", _OWN_ROCM, env=toolchain.env)
+    run_step([toolchain.clang, "--version"], "run the unpacked clang", OWN_ROCM, env=toolchain.env)
     toolchain.code_object("#include <hip/hip_runtime.h>\n__global__ void f(float* x) { *x = expf(*x); }\n", "gfx942")
 
 
 def _at(root: Path, unpacked: bool) -> HipToolchain | None:
     """The toolchain under `root`, in ROCm's layout or a distribution's."""
     clang = rocm.first_match(root, "lib/llvm/bin/clang++", "llvm/bin/clang++", "lib/llvm-*/bin/clang++", "bin/clang++")
-    parents = ("", "lib/", "lib/llvm/", "lib/*-linux-gnu/", "lib/llvm*/lib/clang/*/", "lib/llvm*/lib/clang/*/lib/")
+    parents = (
+        "",
+        "lib/",
+        "lib/llvm/",
+        "lib/llvm/lib/",
+        "lib/*-linux-gnu/",
+        "lib/llvm*/lib/clang/*/",
+        "lib/llvm*/lib/clang/*/lib/",
+    )
     math_library = rocm.first_match(root, *(f"{parent}amdgcn/bitcode/ocml.bc" for parent in parents))
     if not (clang and math_library and (root / _VERSION_HEADER).exists()):
         return None

@@ -2,11 +2,10 @@
 
 import importlib
 import importlib.util
-import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from portkit.backends.toolchains import ascend, cuda, hip, packages, sycl
+from portkit.backends.toolchains import ascend, cuda, gcc, hip, packages, sycl
 from portkit.support.errors import PortkitError
 from portkit.support.evidence import Evidence
 
@@ -69,10 +68,12 @@ def _hip(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
     from portkit.backends.hip.runtime import of_this_process
 
     toolchain = hip.require()
-    found.append(f"HIP {'.'.join(map(str, toolchain.version[:2]))} with {toolchain.clang}")
-    if not shutil.which("g++"):
-        remedies.append("HIP needs this system's C++ headers and library; install the g++ package")
+    found.append(f"HIP {toolchain.release} with {toolchain.clang}")
+    if not gcc.find():
+        remedies.append("HIP needs the C++ headers and library of g++; install that, or run `portkit setup hip`")
         return
+    if not toolchain.has_libraries:
+        remedies.append("ports that use CUB, Thrust or cuBLAS need the headers of a whole ROCm, which this one lacks")
     yield Evidence.COMPILED
     if hip.find(for_cpu=True):
         yield Evidence.CPU

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.backends.cache import cache_root, cached
-from portkit.backends.toolchains import conda
+from portkit.backends.toolchains import conda, gcc
 from portkit.backends.toolchains.compiling import compile_source, fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
 from portkit.support.errors import CompileError, ToolchainError
@@ -60,7 +60,7 @@ class SyclToolchain:
     @property
     def env(self) -> dict[str, str]:
         """The environment in which to run the compiler, and in which the programs that it links find the CPU."""
-        env = dict(os.environ)
+        env = gcc.environment()
         runtimes = (self.root / folder / "libintelocl.so" for folder in ("lib/intel-ocl-cpu", "lib"))
         if runtime := next((path for path in runtimes if path.exists()), None):
             env.setdefault("OCL_ICD_FILENAMES", str(runtime))
@@ -68,11 +68,11 @@ class SyclToolchain:
 
     def command(self) -> list[str]:
         """The compiler and its flags, up to the input file. Its default, fast math, would break NaN and infinity."""
-        return [str(self.icpx), "-fsycl", "-fp-model=precise"]
+        return [str(self.icpx), *_host_flags(), "-fsycl", "-fp-model=precise"]
 
     def c_command(self) -> list[str]:
         """The same for a C file."""
-        return [str(self.icpx), "-x", "c", "-O2", "-fp-model=precise"]
+        return [str(self.icpx), *_host_flags(), "-x", "c", "-O2", "-fp-model=precise"]
 
     def link_flags(self) -> list[str]:
         """What a program needs to find this compiler's own SYCL runtime."""
@@ -122,15 +122,14 @@ def install(again: bool = False) -> SyclToolchain:
         return toolchain
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise ToolchainError("the SYCL compiler can be downloaded for Linux on x86-64 only", _OWN_ONEAPI)
-    if not shutil.which("g++"):
-        raise ToolchainError("SYCL needs this system's C++ headers and library", "install the g++ package")
-    if not conda.is_available():
-        raise ToolchainError(
-            "downloading the SYCL compiler needs py-rattler, micromamba, mamba or conda",
-            f"run `pip install py-rattler`, or {_OWN_ONEAPI}",
-        )
     install_once(_home(), _create, again or (is_complete(_home()) and find() is None))
     return require()
+
+
+def _host_flags() -> tuple[str, ...]:
+    """icpx finds a system's g++ by itself."""
+    compiler = gcc.unpacked()
+    return gcc.clang_flags(compiler) if compiler else ()
 
 
 def _home() -> Path:

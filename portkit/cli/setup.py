@@ -24,24 +24,23 @@ def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
 
     Your own ROCm, oneAPI or CUDA toolkit is used if there is one; otherwise a compiler is unpacked into the cache.
     Python packages that the target lacks are added to this virtual environment.
+
+    PORTKIT_HIP_VERSION, such as 7.2, chooses among HIP's releases, for this command and every other.
     """
-    from portkit.backends.toolchains import ascend, cuda, hip, packages, sycl
+    from portkit.backends.toolchains import ascend, cuda, gcc, hip, packages, sycl
     from portkit.backends.toolchains.installing import log
 
+    installers = {"ascend": ascend.install, "cuda": cuda.install, "hip": hip.install, "sycl": sycl.install}
     progress = _Progress()
     log.addHandler(progress)
     log.setLevel(logging.INFO)
     try:
         for target in targets:
             packages.install_extra("triton" if target == "ascend" else target)
-            if target == "ascend":
-                ascend.install(reinstall)
-            elif target == "hip":
-                hip.install(reinstall)
-            elif target == "sycl":
-                sycl.install(reinstall)
-            elif target == "cuda":
-                cuda.install(reinstall)
+            if target in ("cuda", "hip", "sycl"):
+                gcc.install()
+            if target in installers:
+                installers[target](reinstall)
     finally:
         log.removeHandler(progress)
     if report(targets, as_json) == Evidence.SKIPPED:

@@ -1,3 +1,4 @@
+import functools
 import json
 import subprocess
 import sys
@@ -5,12 +6,12 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from portkit.backends.toolchains import cuda, debian, hip, packages, sycl
+from portkit.backends.toolchains import cuda, debian, gcc, hip, hip_downloads, packages, sycl
 from portkit.backends.toolchains.installing import install_once, is_complete
 from portkit.cli import main
 from portkit.support.errors import CompileError, ToolchainError
 
-VARIABLES = ("ROCM_PATH", "ROCM_HOME", "HIP_PATH", "CMPLR_ROOT", "CUDA_HOME", "CUDA_PATH")
+VARIABLES = ("ROCM_PATH", "ROCM_HOME", "HIP_PATH", "CMPLR_ROOT", "CUDA_HOME", "CUDA_PATH", "PORTKIT_HIP_VERSION")
 FILL = """
 import os, pathlib, sys, time
 from portkit.backends.toolchains.installing import install_once
@@ -40,6 +41,12 @@ def touch(root, *names):
         (root / name).touch(0o755)
 
 
+def lay_out_rocm(root, release):
+    header, (major, minor) = "include/hip/hip_version.h", release.split(".")
+    touch(root, "lib/llvm/bin/clang++", "lib/llvm/bin/llc", "amdgcn/bitcode/ocml.bc", header)
+    (root / header).write_text(f"#define HIP_VERSION_MAJOR {major}\n#define HIP_VERSION_MINOR {minor}\n")
+
+
 def test_concurrent_installs_fill_once(tmp_path):
     processes = [subprocess.Popen([sys.executable, "-c", FILL, tmp_path / "tool", "live"]) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
@@ -62,11 +69,9 @@ def test_failed_reinstall_keeps_the_earlier_copy(tmp_path):
 
 
 def test_users_own_toolchains_come_first(tmp_path, monkeypatch):
-    header = "include/hip/hip_version.h"
-    touch(
-        tmp_path, "lib/llvm/bin/clang++", "lib/llvm/bin/llc", "amdgcn/bitcode/ocml.bc", header, "bin/icpx", "bin/nvcc"
-    )
-    (tmp_path / header).write_text("#define HIP_VERSION_MAJOR 7\n#define HIP_VERSION_MINOR 1\n")
+    lay_out_rocm(tmp_path, "7.1")
+    touch(tmp_path, "bin/icpx", "bin/nvcc")
+    monkeypatch.delenv("PORTKIT_HIP_VERSION", raising=False)
     for variable in ("ROCM_PATH", "CMPLR_ROOT", "CUDA_HOME"):
         monkeypatch.setenv(variable, str(tmp_path))
     assert hip.install(again=True) == hip.HipToolchain(
@@ -84,10 +89,51 @@ def test_doctor_names_the_remedy(bare, target):
     assert f"portkit setup {target}" in status["help"][0]
 
 
-def test_setup_says_why_it_cannot(bare):
+def test_setup_says_why_it_cannot(bare, monkeypatch):
+    monkeypatch.setenv("PORTKIT_HIP_VERSION", "7.2")
+    monkeypatch.setattr(gcc, "install", lambda: None)
     result = CliRunner().invoke(main, ["setup", "hip"])
-    assert result.exit_code == 1 and "install ROCm" in result.output
+    assert result.exit_code == 1 and "only HIP 6.2" in result.output and "install ROCm" in result.output
     assert CliRunner().invoke(main, ["setup", "metal"]).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("system", "releases"),
+    [
+        ({"ID": "debian", "VERSION_ID": "13"}, ["6.4", "7.2", "6.2"]),
+        ({"ID": "debian", "VERSION_ID": "11"}, ["6.2"]),
+        ({"ID": "ubuntu", "VERSION_ID": "24.04"}, ["6.2"]),
+        ({}, ["6.2"]),
+    ],
+)
+def test_every_system_can_download_a_hip(tmp_path, monkeypatch, system, releases):
+    touch(tmp_path, "apt-get", "dpkg-deb")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(debian, "_KEYRING", tmp_path)
+    monkeypatch.setattr(debian, "_os_release", lambda: system)
+    assert list(hip_downloads.available()) == releases
+
+
+def test_hip_releases_are_installed_side_by_side_and_chosen_by_a_variable(bare, monkeypatch):
+    def download(release, folder):
+        downloads.append(release)
+        lay_out_rocm(folder / "usr", release)
+        (folder / "usr/lib/llvm/bin/clang++").write_text("#!/bin/sh\n: > output")
+
+    def installed(choice, again=False):
+        monkeypatch.setenv("PORTKIT_HIP_VERSION", choice)
+        toolchain = hip.install(again)
+        assert hip.require() == toolchain
+        return toolchain.release
+
+    downloads = []
+    releases = {release: functools.partial(download, release) for release in ("6.4", "7.2")}
+    monkeypatch.setattr(hip_downloads, "available", lambda: releases)
+    monkeypatch.setattr(gcc, "install", lambda: None)
+    monkeypatch.setattr(gcc, "clang_flags", lambda compiler: ())
+    monkeypatch.setattr(hip, "run_step", lambda *_, **__: "")
+    assert [installed(choice) for choice in ("", "7", "6.4", "7.2", "")] == ["6.4", "7.2", "6.4", "7.2", "6.4"]
+    assert (installed("7.2", again=True), installed(""), downloads) == ("7.2", "6.4", ["6.4", "7.2", "7.2"])
 
 
 @pytest.mark.needs("hip", "sycl", "cuda", "triton", "ascend")
