@@ -19,7 +19,8 @@ from portkit.checking.recipes import Pins
 from portkit.fleet.local import local_stations
 from portkit.library import KERNELS
 from portkit.support.evidence import Evidence
-from portkit.workflows.files import write_text
+from portkit.support.outputs import Writer
+from portkit.workflows.page import write_section
 from portkit.workflows.results import read_reports
 from portkit.workflows.table import Table
 
@@ -53,7 +54,7 @@ def write_table(results: Path, path: Path) -> Table:
     reported, gaps = read_reports([results])
     current = [one for one in with_recorded(reported, page) if one.kernel in KERNELS]
     table = Table.merge(current, gaps, KERNELS, [profile.name for profile in profiles_named(["all"]).values()])
-    write_text(path, table.placed_in(page))
+    write_section(table.as_markdown(), path, Writer())
     return table
 
 

@@ -6,8 +6,10 @@ from pathlib import Path
 import click
 
 from portkit.cli import json_option, print_json
+from portkit.cli._reports import CHART, ReportPath
 from portkit.cli._workloads import read_workloads, workload_options
 from portkit.support.errors import InputError
+from portkit.support.outputs import Writer
 
 _SECONDS_EACH = 0.25
 
@@ -16,7 +18,7 @@ _SECONDS_EACH = 0.25
 @click.argument("sources", metavar="SPEC.py[:NAME]...", nargs=-1, required=True)
 @workload_options
 @click.option("--against", metavar="FILE.py:NAME", help="A torch function that does the same, to time beside it.")
-@click.option("--chart", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE.svg", help="Draw a chart too.")
+@click.option("--chart", type=ReportPath(), metavar="FILE.svg", help="Draw a chart too.")
 @click.option("--cpu", is_flag=True, help="Rehearse on the CPU. Its times say nothing about any GPU.")
 @json_option
 def command(
@@ -46,15 +48,14 @@ def command(
         torch_function(against)
     if chart and (chart.suffix.lower() != ".svg" or not chart.parent.is_dir()):
         raise InputError(f"cannot write a chart to {chart}", "name a .svg file in a folder that exists")
+    if chart:
+        CHART.check(Writer(), chart)
     benchmarks = [Benchmark(workload.label, workload, targets or (None,), against) for workload in workloads]
     with Session(on_gpu=not cpu) as session:
         machine = session.prepare(benchmarks)
         results = list(session.run(benchmarks, _SECONDS_EACH))
     print_json(as_data(machine, results)) if as_json else click.echo(as_markdown(machine, results))
     if chart:
-        try:
-            chart.write_text(as_svg(machine, results), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"cannot write {chart}: {error.strerror}", "choose another file") from None
+        CHART.write(Writer(), chart, as_svg(machine, results))
     if any(result.has_failed for result in results):
         sys.exit(1)

@@ -7,6 +7,7 @@ import click
 
 from portkit.cli import json_option, print_json
 from portkit.support.errors import InputError
+from portkit.support.outputs import Writer
 
 
 @click.command()
@@ -15,8 +16,9 @@ from portkit.support.errors import InputError
     "-o", "--output", "folder", type=click.Path(file_okay=False, path_type=Path), help="[default: PROJECT/dist]"
 )
 @click.option("--profile", "profiles", multiple=True, help="In place of the project's. Repeatable.")
+@click.option("--force", is_flag=True, help="Replace a wheel that was edited, or that portkit did not write.")
 @json_option
-def command(root: Path, folder: Path | None, profiles: tuple[str, ...], as_json: bool) -> None:
+def command(root: Path, folder: Path | None, profiles: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Build the project's wheel, with its kernels compiled for each profile. No GPU is needed.
 
     It reads [tool.portkit] in pyproject.toml, and portkit.lock.
@@ -29,7 +31,7 @@ def command(root: Path, folder: Path | None, profiles: tuple[str, ...], as_json:
         raise InputError(f"there is no pyproject.toml in {root.resolve()}", "give the folder of a Python project")
     project = read_project(root / "pyproject.toml")
     chosen = [str(Path(text).resolve()) if Path(text).is_file() else text for text in profiles]
-    report = build_wheel(project, declared_backend(root), folder or root / "dist", chosen)
+    report = build_wheel(project, declared_backend(root), folder or root / "dist", Writer(force=force), chosen)
     for warning in report.warnings:
         click.echo(f"warning: {warning}", err=True)
     for note in loose_ends(root / "pyproject.toml"):

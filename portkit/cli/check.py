@@ -10,9 +10,11 @@ from pathlib import Path
 import click
 
 from portkit.cli import json_option, print_json
+from portkit.cli._reports import JUNIT, ReportPath
 from portkit.packaging.project import read_project
 from portkit.support.errors import InputError
 from portkit.support.evidence import Evidence
+from portkit.support.outputs import Writer
 
 _TARGETS = ("interpreter", "cuda", "hip", "sycl", "triton")
 
@@ -36,7 +38,7 @@ ray_option = click.option(
 @click.option("--seed", type=click.IntRange(0), default=0, help="Of the random inputs.")
 @click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), default=120.0, help="Seconds for one call.")
 @click.option("--replay", metavar="TRIAL", help="Run one trial, as a failure's report gives it.")
-@click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML to this file.")
+@click.option("--junit", type=ReportPath(), help="Also write JUnit XML to this file.")
 @json_option
 def command(
     sources: tuple[str, ...],
@@ -85,7 +87,7 @@ def command(
     words = [word for option, texts in given.items() for text in texts for word in (option, text)]
     words += ["--quick"] * quick + (["--wheel", wheel] if wheel else [])
     if junit:
-        _write(junit, b"")
+        JUNIT.check(Writer(), junit)
 
     placed: list[running.Placed] = []
     # What the author's Python prints must not land in a JSON report.
@@ -114,7 +116,7 @@ def command(
             print(f"{place}: {report.verdict(cell)}, {cell.seconds:.1f} s")
     cells = [cell for _, cell in sorted(placed, key=lambda one: one[0])]
     if junit:
-        _write(junit, report.as_junit(cells))
+        JUNIT.write(Writer(), junit, report.as_junit(cells).decode())
     print_json(report.as_json(cells, request)) if as_json else click.echo(report.as_text(cells))
     sys.exit(0 if report.has_passed(cells) else 1)
 
@@ -131,13 +133,3 @@ def _progress() -> Iterator[Callable[[str], None]]:
         return
     with console.status("") as status:
         yield lambda text: status.update(Text(text))
-
-
-def _write(path: Path, content: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Appending nothing tries the path before a long run, and keeps the last report until there is a new one.
-        with path.open("wb" if content else "ab") as file:
-            file.write(content)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -7,7 +7,11 @@ from typing import TYPE_CHECKING
 import click
 
 from portkit.cli import json_option, print_json
+from portkit.cli._reports import ReportPath
 from portkit.support.errors import InputError
+from portkit.support.outputs import Writer
+from portkit.support.paths import real
+from portkit.support.seals import sealed_state
 
 if TYPE_CHECKING:
     from portkit.workflows.table import Table
@@ -16,9 +20,10 @@ _PYPROJECT = Path("pyproject.toml")
 _output_option = click.option(
     "--output",
     "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=ReportPath(),
     help="Also put the table in this Markdown file, in place of an earlier one. Its other text stays.",
 )
+_force_option = click.option("--force", is_flag=True, help="Replace the earlier table even if it was edited.")
 
 
 @click.group(invoke_without_command=True)
@@ -31,7 +36,7 @@ def command(context: click.Context, providers: tuple[str, ...], only_check: bool
     """Write GitHub Actions and GitLab CI workflows from [tool.portkit] in ./pyproject.toml."""
     if context.invoked_subcommand:
         return
-    from portkit.workflows.files import render, write_text
+    from portkit.workflows.files import render
     from portkit.workflows.jobs import SOURCE_VARIABLE
     from portkit.workflows.settings import read_settings
 
@@ -39,17 +44,13 @@ def command(context: click.Context, providers: tuple[str, ...], only_check: bool
     for provider in set(providers) - settings.files.keys():
         raise InputError(f"[tool.portkit.ci] has {provider} = false", "remove that line")
     workflows = [render(settings, provider) for provider in dict.fromkeys(providers or settings.files)]
-    states: dict[Path, str] = {workflow.path: workflow.state() for workflow in workflows}
+    files = {one.path: (one.text.encode(), sealed_state(one.path, one.text)) for one in workflows}
+    states = {path: "edited" if state == "foreign" else str(state) for path, (_, state) in files.items()}
     if not only_check:
-        if not force and (edited := [str(path) for path, state in states.items() if state == "edited"]):
-            raise InputError(
-                f"{' and '.join(edited)} would lose text that `portkit ci` did not write; nothing was changed",
-                'pass --force, or choose another file under [tool.portkit.ci], as in gitlab = "ci/portkit.yml"',
-            )
-        for workflow in workflows:
-            if states[workflow.path] != "current":
-                write_text(workflow.path, workflow.text)
-                states[workflow.path] = "written"
+        # Such a file is not a workflow, whatever [tool.portkit.ci] says.
+        others = [path for path in files if real(path).suffix not in (".yml", ".yaml")]
+        Writer([_PYPROJECT], force, sheltered=others).write(files)
+        states = {path: state if state == "current" else "written" for path, state in states.items()}
         if not settings.install:
             advice = f"set `install` under [tool.portkit.ci], or the CI variable {SOURCE_VARIABLE}"
             click.echo(f"note: the jobs need the path or URL of portkit: {advice}", err=True)
@@ -69,9 +70,15 @@ def command(context: click.Context, providers: tuple[str, ...], only_check: bool
 @click.option("--kernel", "sources", multiple=True, metavar="SPEC", help="Give these a row, checked or not.")
 @click.option("--profile", "profiles", multiple=True, help="Give this a column, checked or not.")
 @_output_option
+@_force_option
 @json_option
 def table(
-    reports: tuple[Path, ...], sources: tuple[str, ...], profiles: tuple[str, ...], output: Path | None, as_json: bool
+    reports: tuple[Path, ...],
+    sources: tuple[str, ...],
+    profiles: tuple[str, ...],
+    output: Path | None,
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Merge reports of `portkit check --json`, or folders of them, into a table of kernels by profiles."""
     from portkit.checking.matrix import profiles_named
@@ -81,14 +88,15 @@ def table(
 
     kernels = [kernel.spec.name for source in sources for kernel in find_kernels(source).values()]
     names = [profile.name for profile in profiles_named(profiles).values()]
-    _show(Table.merge(*read_reports(reports), kernels, names), output, as_json)
+    _show(Table.merge(*read_reports(reports), kernels, names), output, Writer(reports, force), as_json)
 
 
 @command.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @_output_option
+@_force_option
 @json_option
-def summary(folder: Path, output: Path | None, as_json: bool) -> None:
+def summary(folder: Path, output: Path | None, force: bool, as_json: bool) -> None:
     """Merge what this project's CI jobs left in FOLDER, and name the jobs that failed or are missing."""
     from portkit.workflows.jobs import jobs_of
     from portkit.workflows.results import read_jobs
@@ -97,17 +105,15 @@ def summary(folder: Path, output: Path | None, as_json: bool) -> None:
 
     settings = read_settings(_PYPROJECT)
     names = [profile.name for profile in settings.profiles]
-    _show(Table.merge(*read_jobs(folder, jobs_of(settings)), profiles=names), output, as_json)
+    _show(
+        Table.merge(*read_jobs(folder, jobs_of(settings)), profiles=names), output, Writer([_PYPROJECT], force), as_json
+    )
 
 
-def _show(merged: "Table", output: Path | None, as_json: bool) -> None:
-    from portkit.workflows.files import write_text
+def _show(merged: "Table", output: Path | None, writer: Writer, as_json: bool) -> None:
+    from portkit.workflows.page import write_section
 
     if output:
-        try:
-            page = output.read_text("utf-8") if output.exists() else ""
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot read {output}: {error}") from None
-        write_text(output, merged.placed_in(page))
+        write_section(merged.as_markdown(), output, writer)
     print_json(merged.as_data()) if as_json else click.echo(merged.as_markdown(), nl=False)
     sys.exit(0 if merged.has_passed else 1)

@@ -11,7 +11,10 @@ import click
 
 from portkit.cli import json_option, print_json
 from portkit.cli._llm import chosen_llm, llm_options
-from portkit.support.errors import InputError
+from portkit.cli._reports import HTML, SARIF, Format, ReportPath
+from portkit.support.errors import InputError, OutputError
+from portkit.support.outputs import Writer, is_stream
+from portkit.support.paths import real
 from portkit.translators.targets import TARGETS
 
 if TYPE_CHECKING:
@@ -57,6 +60,7 @@ def source_options(function: Any) -> Any:
 @click.option("-o", "--output", type=_PATH, help="The output folder. For one file, also a file name, or - to print it.")
 @click.option("--in-place", "-inplace", is_flag=True, help="Change the files themselves, keeping each as FILE.prehip.")
 @click.option("--force", is_flag=True, help="Replace output files that were edited, or that portkit did not write.")
+@click.option("--include-ignored", is_flag=True, help="In a folder, also take the files that git ignores.")
 @click.option("--dry-run", "--no-output", "-no-output", is_flag=True, help="Write no port.")
 @click.option("--diff", is_flag=True, help="Print the changes as a unified diff, and write no port.")
 @click.option(
@@ -79,8 +83,8 @@ def source_options(function: Any) -> Any:
 @click.option("--print-stats", "-print-stats", is_flag=True, help="Count the changes by file, kind and name.")
 @click.option("--examine", "-examine", is_flag=True, help="Both --dry-run and --print-stats.")
 @click.option("--quiet-warnings", "-quiet-warnings", is_flag=True, help="Print errors only.")
-@click.option("--sarif", type=_PATH, help="Write the diagnostics to this file as SARIF.")
-@click.option("--html", type=_PATH, help="Write a page with the original and the port side by side.")
+@click.option("--sarif", type=ReportPath(), help="Write the diagnostics to this file as SARIF.")
+@click.option("--html", type=ReportPath(), help="Write a page with the original and the port side by side.")
 @llm_options
 @json_option
 def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_json: bool, **options: Any) -> None:
@@ -91,8 +95,10 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
     from portkit.support.text import MEGABYTE
     from portkit.translators.hip.draft import Settings
     from portkit.translators.project.compile_commands import Flags
+    from portkit.translators.project.in_place import undo_unfinished
     from portkit.translators.project.layout import Placement
     from portkit.translators.project.loading import Request
+    from portkit.translators.project.walk import Scope
     from portkit.translators.project.writing import write
 
     target = TARGETS[options["target"]]
@@ -110,19 +116,25 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
         raise click.UsageError("only one of `-o -`, --diff and --json can have standard output")
     if prints and (len(paths) > 1 or paths[0].is_dir()):
         raise click.UsageError("`-o -` prints the port of one file")
+    reports = {kind: path for kind, path in ((SARIF, options["sarif"]), (HTML, options["html"])) if path}
     request = Request(
         paths,
         Flags(options["include_dirs"], options["defines"]),
         options["compile_commands"],
         _listed(options["exclude_dirs"] + options["exclude_files"]),
         options["max_size"] * MEGABYTE,
+        scope=Scope(tuple(reports.values()), options["include_ignored"], follows_links=not in_place),
     )
     placement = Placement(None if prints else output, in_place)
     settings = Settings(options["cuda_arch"], frozenset(_listed(options["keep"])))
     llm = chosen_llm(options, target.lifts)
     port = target.port(request, placement, settings)
-    if not port.files and not port.problems:
-        raise InputError(f"there is no C++ or CUDA source to port in {', '.join(map(str, paths))}")
+    if in_place and writes and undo_unfinished(port.roots):
+        port = target.port(request, placement, settings)
+    if not port.files and all(found.severity == "note" for found in port.problems):
+        notes = "; ".join(f"{found.message}; {found.help}" for found in port.problems)
+        raise InputError(f"there is no C++ or CUDA source to port in {', '.join(map(str, paths))}", notes)
+    writer = _writer_for(port, paths, output, reports, options)
     if target.lifts and options["check"] is not False:
         port = target.check(port, options["arch"], is_required=bool(options["check"]))
     if llm:
@@ -130,11 +142,12 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
 
         port = Job(target, request, placement, settings, llm).assist(port)
     if writes:
-        port = replace(port, problems=(*port.problems, *write(port, options["force"])))
+        port = replace(port, problems=(*port.problems, *write(port, writer)))
     if options["check"] and not target.lifts:
         port = target.check(port, options["arch"])
     if prints and port.files:
         click.echo(port.files[0].encoding.encode(port.files[0].after), nl=False)
+    _save_reports(port, reports, writer)
     _report(port, writes, as_json, options)
     sys.exit(port.exit_status)
 
@@ -161,20 +174,40 @@ def _report(port: "Port", written: bool, as_json: bool, options: dict[str, Any])
         click.echo(text.statistics(port), err=True)
     if not as_json:
         click.echo(text.summary(port, written), err=True)
-    if options["sarif"]:
-        _save(options["sarif"], json.dumps(data.as_sarif(port), indent=2), port)
-    if options["html"]:
+
+
+def _writer_for(
+    port: "Port", paths: tuple[Path, ...], output: Path | None, reports: dict[Format, Path], options: dict[str, Any]
+) -> Writer:
+    """Raises OutputError, before anything is written, if a report has no place."""
+    from portkit.translators.project.record import RECORD
+    from portkit.translators.project.writing import inputs_of
+
+    given = [*paths, *filter(None, [options["compile_commands"], options["expect"]])]
+    # `-o *.cu` and `--html *` make an output of a file that was meant as an input.
+    mistaken = [path for kind, path in reports.items() if not kind.suits(path)]
+    mistaken += [output] if output and output.is_file() and output.suffix in {path.suffix for path in paths} else []
+    writer = Writer(
+        inputs_of(port) + [path for path in given if path.absolute() not in port.support],
+        options["force"],
+        sheltered=[*filter(Path.is_dir, given), *mistaken],
+    )
+    outputs = [*(file.destination for file in port.files), *port.support, *port.copies, *port.links, *port.roots]
+    taken = set(map(real, [*outputs, *(root / RECORD for root in port.roots)])) if reports else set()
+    for kind, path in reports.items():
+        kind.check(writer, path)
+        if real(path) in taken and not is_stream(path):
+            raise OutputError(f"{path} is another of the outputs", "give the report a name of its own")
+        taken.add(real(path))
+    return writer
+
+
+def _save_reports(port: "Port", reports: dict[Format, Path], writer: Writer) -> None:
+    from portkit.translators.reports.data import as_sarif
+
+    if SARIF in reports:
+        SARIF.write(writer, reports[SARIF], json.dumps(as_sarif(port), indent=2))
+    if HTML in reports:
         from portkit.translators.reports.page import as_html
 
-        _save(options["html"], as_html(port), port)
-
-
-def _save(path: Path, report: str, port: "Port") -> None:
-    from portkit.translators.project.writing import write_atomically
-
-    if any(path.resolve() in (file.source.resolve(), file.destination.resolve()) for file in port.files):
-        raise InputError(f"the report would replace the source file {path}", "give the report another name")
-    try:
-        write_atomically(path.absolute(), report.encode())
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        HTML.write(writer, reports[HTML], as_html(port))

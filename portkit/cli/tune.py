@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from portkit.cli import json_option, print_json
+from portkit.cli._reports import ReportPath
 from portkit.cli._workloads import read_workloads, workload_options
 from portkit.cli.check import ray_option
 from portkit.packaging.project import read_project
@@ -21,9 +22,7 @@ _INTERRUPTED = 130
 @workload_options
 @click.option("--profile", "profiles", multiple=True, help="A profile's name or file. [default: this machine's]")
 @click.option("--seconds", default=60.0, show_default=True, help="The most to spend on one kernel at one shape.")
-@click.option(
-    "--lock", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="[default: the project's]"
-)
+@click.option("--lock", type=ReportPath(), metavar="FILE", help="[default: the project's]")
 @ray_option
 @json_option
 def command(

@@ -21,7 +21,9 @@ from portkit.packaging.plain import PLAIN, Backend, build_time
 from portkit.packaging.project import Project, read_project
 from portkit.profiles import load_profile
 from portkit.runtime.locks import lock
+from portkit.support.atomic import replace_file
 from portkit.support.errors import InputError, PortkitError
+from portkit.support.outputs import Writer
 
 Settings = Mapping[str, Any] | None
 # These are the other backend's, if it has them. An editable installation compiles its kernels when they are called.
@@ -77,7 +79,11 @@ def build_wheel(wheel_directory: str, config_settings: Settings = None, metadata
     project, delegate = _project(), _delegate()
     if os.environ.get(PLAIN):
         return str(delegate.build_wheel(wheel_directory, config_settings, metadata_directory))
-    report = wheels.build_wheel(project, Backend(project.backend), Path(wheel_directory), settings=config_settings)
+    # The folder is pip's or build's, which expect a wheel of the same name to be replaced.
+    writer = Writer(force=True)
+    report = wheels.build_wheel(
+        project, Backend(project.backend), Path(wheel_directory), writer, settings=config_settings
+    )
     for warning in report.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     return report.wheel.name
@@ -96,11 +102,16 @@ def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
     top = next(iter(members)).partition("/")[0]
     for inside, file in _build_inputs(project):
         members[f"{top}/{inside}"] = tarfile.TarInfo(), file.read_bytes()
-    with gzip.GzipFile(path, "wb", mtime=0) as stream, tarfile.open(fileobj=stream, mode="w") as archive:
+    packed = io.BytesIO()
+    with (
+        gzip.GzipFile(name, "wb", fileobj=packed, mtime=0) as stream,
+        tarfile.open(fileobj=stream, mode="w") as archive,
+    ):
         for member, (old, content) in sorted(members.items()):
             new = tarfile.TarInfo(member)
             new.size, new.mtime, new.mode = len(content), build_time(), 0o755 if old.mode & 0o100 else 0o644
             archive.addfile(new, io.BytesIO(content))
+    replace_file(path, packed.getvalue())
     return name
 
 

@@ -2,10 +2,12 @@
 
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +17,9 @@ from portkit.packaging.plain import Backend, build_plain_wheel, repack, unpack
 from portkit.packaging.project import Project
 from portkit.runtime.loading import module_name, split_source
 from portkit.runtime.locks import lock
+from portkit.runtime.wheels import manifest
 from portkit.support.errors import CompileError, InputError, PortkitError
+from portkit.support.outputs import State, Writer
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ def build_wheel(
     project: Project,
     backend: Backend,
     folder: Path,
+    writer: Writer,
     profiles: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
 ) -> Report:
@@ -60,7 +65,9 @@ def build_wheel(
     files = {source: _file_of(project, source) for source in project.specs}
     with tempfile.TemporaryDirectory(prefix="portkit-") as name:
         scratch = Path(name).resolve()
-        tree = unpack(build_plain_wheel(project.root, backend, scratch, settings), scratch)
+        plain = build_plain_wheel(project.root, backend, scratch, settings)
+        writer.check(folder / plain.name, _state_of(folder / plain.name))
+        tree = unpack(plain, scratch)
         site = Path(shutil.copytree(tree, scratch / "site"))
         inside = {file: _place_in_wheel(file, tree) for file in files.values() if file}
         # Each kernel finds the lock that its calls find in the project.
@@ -77,7 +84,9 @@ def build_wheel(
             kernels, warnings = _run_worker(order, scratch / "exchange")
         except PortkitError as error:
             raise _at_home(error, site, inside) from None
-        return Report(_deliver(repack(tree, scratch), folder), kernels, warnings)
+        wheel = repack(tree, scratch)
+        writer.write({folder / wheel.name: (wheel, _state_of(folder / wheel.name))})
+        return Report(folder / wheel.name, kernels, warnings)
 
 
 def _file_of(project: Project, source: str) -> Path | None:
@@ -124,24 +133,33 @@ def _run_worker(order: Order, exchange: Path) -> tuple[list[KernelReport], list[
 
 
 def _at_home(error: PortkitError, site: Path, inside: Mapping[Path, Path]) -> PortkitError:
-    """The error with the author's own file in place of its temporary copy."""
+    """The error with the author's own files in place of their temporary copies."""
+
+    def home_of(copy: re.Match[str]) -> str:
+        homes = (old.parents[len(new.parts) - 1] / copy[1] for old, new in inside.items())
+        return str(next((path for path in homes if path.is_file()), copy[1]))
+
+    def at_home(text: str) -> str:
+        return re.sub(rf"{re.escape(str(site))}/([\w./-]*\w)", home_of, text)
+
     cause = error.diagnostic
-    if cause.location is None or not Path(cause.location.path).is_relative_to(site):
-        return error
-    relative = Path(cause.location.path).relative_to(site)
-    homes = (old.parents[len(new.parts) - 1] / relative for old, new in inside.items())
-    home = next((path for path in homes if path.is_file()), relative)
-    return type(error)(cause.message, cause.help, replace(cause.location, path=str(home)))
+    location = cause.location and replace(cause.location, path=at_home(cause.location.path))
+    return type(error)(at_home(cause.message), at_home(cause.help), location)
 
 
-def _deliver(wheel: Path, folder: Path) -> Path:
-    partial = folder / f".{wheel.name}.{os.getpid()}"
+def _state_of(wheel: Path) -> State:
+    """A wheel's RECORD has the digest of each of its files, and portkit's wheels hold a manifest."""
+    if not wheel.exists():
+        return "missing"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(wheel) as archive:
+            if not any(name.endswith(f"{manifest.FOLDER_SUFFIX}/{manifest.NAME}") for name in archive.namelist()):
+                return "foreign"
+    except (OSError, zipfile.BadZipFile):
+        return "foreign"
+    with tempfile.TemporaryDirectory(prefix="portkit-") as scratch:
         try:
-            shutil.copyfile(wheel, partial)
-            return partial.replace(folder / wheel.name)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}", "choose another folder with -o") from None
+            unpack(wheel, Path(scratch))
+        except InputError:
+            return "edited"
+    return "stale"

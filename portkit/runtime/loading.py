@@ -43,6 +43,12 @@ def find_kernels(source: str) -> dict[str, Kernel]:
     return {f"{path}:{key}": kernel for key, kernel in kernels.items() if first_names.get(kernel.spec) == key}
 
 
+def imported_files() -> list[Path]:
+    """The files of the specs that have been found, and of all that they import."""
+    files = (vars(module).get("__file__") for module in list(sys.modules.values()) if isinstance(module, ModuleType))
+    return [Path(file) for file in files if isinstance(file, str)]
+
+
 def split_source(source: str) -> tuple[str, str]:
     """What comes before `:NAME`, and the name, which may be empty."""
     path, _, name = source.rpartition(":")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from portkit.support.errors import OutputError
+from portkit.support.paths import shown
 
 # One name will do, as writers to a folder take turns. The next of them removes what a killed one left.
 PARTIAL = ".portkit-partial"
@@ -55,7 +56,7 @@ def writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise OutputError(f"cannot write {path}: {error.strerror}") from None
+        raise OutputError(f"cannot write {shown(path)}: {error.strerror}") from None
 
 
 @contextlib.contextmanager

@@ -8,8 +8,6 @@ from typing import Any, Self
 
 from portkit.workflows.results import Gap, Result
 
-_OPENING, _CLOSING = "<!-- portkit table -->", "<!-- end of portkit table -->"
-
 
 @dataclass(frozen=True)
 class Table:
@@ -63,13 +61,6 @@ class Table:
                 reasons.setdefault((one.kernel, verdict, why), []).append(f"{_label(one)}/{_column(one)}")
         notes += [f"- `{name}` {verdict} on {', '.join(on)}: {why}" for (name, verdict, why), on in reasons.items()]
         return "\n\n".join(filter(None, [*blocks, "\n".join(notes)])) + "\n"
-
-    def placed_in(self, page: str) -> str:
-        """The page with this table in place of its last one, or else at its end."""
-        before, opening, rest = page.partition(_OPENING)
-        after = rest.partition(_CLOSING)[2] if _CLOSING in rest else rest or "\n"
-        before += "\n" if before and not opening else ""
-        return f"{before}{_OPENING}\n\n{self.as_markdown()}\n{_CLOSING}{after}"
 
     def _cell(self, kernel: str, profile: str) -> str:
         lines = []

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from portkit.library import KERNELS
 from portkit.support.evidence import Evidence
+from portkit.workflows.page import with_section
 from portkit.workflows.results import Result
 from portkit.workflows.table import Table
 
@@ -16,14 +17,15 @@ SKIPPED = Result("rope", "ascend", "triton", "skipped", Evidence.SKIPPED, "`out`
 
 
 def rewritten(page, *reported):
-    return Table.merge(with_recorded(reported, page), [], ["softmax", "rope"], ["ascend", "hopper"]).placed_in(page)
+    table = Table.merge(with_recorded(reported, page), [], ["softmax", "rope"], ["ascend", "hopper"])
+    return with_section(page, table.as_markdown())
 
 
 def test_the_page_has_every_kernel_and_survives_a_run_of_no_cells():
     page = (ROOT / "docs/support.md").read_text()
     table = Table.merge(with_recorded([], page), [])
     assert table.kernels == tuple(KERNELS)
-    assert table.placed_in(page) == page
+    assert with_section(page, table.as_markdown()) == page
 
 
 def test_failures_and_skips_keep_their_reasons():

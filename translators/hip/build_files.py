@@ -8,10 +8,11 @@ from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic
 from portkit.support.errors import InputError
+from portkit.support.paths import shown
 from portkit.support.text import read_verbatim
 from portkit.translators.frontend.edits import Edit, apply, outermost
 from portkit.translators.frontend.model import Source
-from portkit.translators.project.loading import shown
+from portkit.translators.project.suffixes import is_cmake_file
 from portkit.translators.result import Change, PortedFile
 
 _TOKEN = re.compile(
@@ -70,7 +71,7 @@ class _Word:
 
 def port_build_file(path: Path, destination: Path) -> PortedFile | None:
     """None for a file that is to be copied as it is."""
-    is_cmake = path.name == "CMakeLists.txt" or path.suffix == ".cmake"
+    is_cmake = is_cmake_file(path)
     if not (is_cmake or path.name.lower() in ("makefile", "gnumakefile")):
         return None
     try:

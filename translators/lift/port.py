@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from portkit.support.diagnostics import Diagnostic
 from portkit.support.errors import InputError
+from portkit.support.paths import shown
 from portkit.support.text import Encoding, printable
 from portkit.translators.hip.tables import tables
 from portkit.translators.lift.attempts import UnitLifter, kernels_of, overlooked
@@ -16,7 +17,7 @@ from portkit.translators.lift.writing import files
 from portkit.translators.porting.draft import Settings
 from portkit.translators.project.compile_commands import absolute
 from portkit.translators.project.layout import Layout, Placement
-from portkit.translators.project.loading import Request, load, shown
+from portkit.translators.project.loading import Request, load
 from portkit.translators.result import Change, Port, PortedFile
 
 

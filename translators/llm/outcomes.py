@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic
+from portkit.support.paths import shown
 from portkit.support.text import printable
-from portkit.translators.project.loading import shown
 from portkit.translators.reports.text import unified_diff
 from portkit.translators.result import Assist, Port
 

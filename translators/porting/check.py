@@ -8,8 +8,8 @@ from pathlib import Path
 from subprocess import CompletedProcess
 
 from portkit.support.diagnostics import Diagnostic, Location
+from portkit.support.paths import shown
 from portkit.translators.project.compile_commands import Flags
-from portkit.translators.project.loading import shown
 from portkit.translators.result import Port
 
 _ERROR = re.compile(r"^(.+?):(\d+):(\d+): (?:fatal )?error: (.*)$", re.MULTILINE)

@@ -18,13 +18,15 @@ from portkit.translators.porting import predefined
 from portkit.translators.porting.branches import meeting_points
 from portkit.translators.porting.draft import PortDraft, Settings, Shared
 from portkit.translators.porting.language import Language
+from portkit.translators.porting.not_cuda import other_language
 from portkit.translators.porting.pasting import port_pasted_names
 from portkit.translators.porting.prologue import add_prologue
 from portkit.translators.porting.stringification import keep_quoted_names
 from portkit.translators.porting.survey import survey
 from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.project.layout import Layout, Placement
-from portkit.translators.project.loading import UNIT_SUFFIXES, Request, holds_vendor_headers, load
+from portkit.translators.project.loading import Request, holds_vendor_headers, load
+from portkit.translators.project.suffixes import UNIT_SUFFIXES
 from portkit.translators.result import Port, PortedFile, ported_file
 
 D = TypeVar("D", bound=PortDraft)
@@ -178,9 +180,19 @@ class Translation(ABC, Generic[D]):
         foreign = [
             unit for unit in self.units.values() if has_cuda.intersection(unit) or not is_adapted.intersection(unit)
         ]
+        self._report_other_languages(has_cuda)
         to_port = {source for unit in foreign for source in unit}
         for source, draft in self.drafts.items():
             draft.is_native = source not in to_port or _is_ours(source)
+
+    def _report_other_languages(self, has_cuda: set[Source]) -> None:
+        others = {root: other_language(self.drafts[file] for file in unit) for root, unit in self.units.items()}
+        with_calls = {root for root, unit in self.units.items() if not has_cuda.isdisjoint(unit)}
+        is_beside_cuda = any(root in with_calls or self.is_cuda_unit(root) for root in others if not others[root])
+        for root, other in others.items():
+            if other:
+                is_mixed = root in with_calls and root.path.suffix in UNIT_SUFFIXES
+                other.report(root, is_error=is_mixed or not is_beside_cuda or absolute(root.path) in self.project.named)
 
     def _has_cuda(self, draft: PortDraft) -> bool:
         source = draft.source
@@ -240,7 +252,7 @@ class Translation(ABC, Generic[D]):
                 if (name := layout.spelling(source, include)) and not draft.is_foreign(include.token):
                     draft.replace(include.token, f'"{name}"', "include")
             add_prologue(draft, self.runtime_include(draft), states_arch, partial(layout.path_to_support, source))
-            needed[home] |= draft.headers
+            needed[home] |= draft.headers | self._lost_headers(source)
         support: dict[Path, bytes] = {}
         for home, headers in needed.items():
             support |= {
@@ -249,6 +261,12 @@ class Translation(ABC, Generic[D]):
             if arch in headers:
                 support[home / arch] = predefined.header_text(self.settings).encode()
         return support
+
+    def _lost_headers(self, source: Source) -> set[str]:
+        """Those of portkit's that an earlier port includes, and that were deleted or never written."""
+        missing = {line.name for line in self.not_local[source]}
+        ours = {Path(name).name for name in missing} & {*self.tables.support, predefined.header_name(self.settings)}
+        return {name for name in ours if self.layout.path_to_support(source, name) in missing}
 
     def _hoist_needs(self) -> None:
         """A file that is included inside a function or a namespace cannot be the first to include anything."""

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.support.errors import InputError
+from portkit.support.paths import real, shown
 from portkit.translators.frontend.model import Include, Source
 from portkit.translators.project.compile_commands import absolute
-from portkit.translators.project.loading import HEADER_SUFFIXES, UNIT_SUFFIXES, Project, shown
+from portkit.translators.project.loading import Project
+from portkit.translators.project.suffixes import SOURCE_SUFFIXES
 
 _OUTSIDE = "external"
 
@@ -40,9 +42,8 @@ class Layout:
         self._file = None
         if self._folder and alone and project.named and _names_a_file(self._folder):
             self._file, self._folder = self._folder, self._folder.parent
-        for folder, mirror in self._mirrors.items():
-            if not placement.in_place and os.path.realpath(mirror) == os.path.realpath(folder):
-                raise InputError(f"the output folder {shown(mirror)} is the input", "use --in-place, or another folder")
+        for folder, mirror in () if placement.in_place else self._mirrors.items():
+            _require_apart(folder, mirror, project.folders)
         if self._folder and os.path.exists(self._folder) and not self._folder.is_dir():
             raise InputError(f"{shown(self._folder)} is a file, and the output needs a folder")
         self.destinations: dict[Source, Path] = {}
@@ -53,7 +54,9 @@ class Layout:
 
     def mirrored(self, path: Path) -> Path | None:
         folder = next((folder for folder in (path, *path.parents) if folder in self._mirrors), None)
-        return self._mirrors[folder] / path.relative_to(folder) if folder else None
+        if folder is None or (self._placement.in_place and not _is_within(path, folder)):
+            return None
+        return self._mirrors[folder] / path.relative_to(folder)
 
     @property
     def roots(self) -> list[Path]:
@@ -79,10 +82,13 @@ class Layout:
                 if header not in self.destinations:
                     self._put(header, self._for_header(source, include, header), self.homes[source])
                     pending.append(header)
+        for path in (path for path, source in project.sources.items() if source not in self.destinations):
+            message = f"{shown(path)} leads out of its folder, where --in-place changes nothing"
+            raise InputError(message, "leave it out with --exclude-files")
 
     def _for_header(self, source: Source, include: Include, header: Source) -> Path:
         path, home = absolute(header.path), self.homes[source]
-        if self._is_among_inputs(home) and path.is_relative_to(home):
+        if self._is_among_inputs(home) and _is_within(path, home):
             return path if self._placement.in_place else path.with_name(self._rename(path))
         # Nothing is written outside the folders that were named, whatever -I or `..` reaches.
         apart = home in self._mirrors.values() or self._is_among_inputs(home)
@@ -139,9 +145,24 @@ class Layout:
         return Path(os.path.relpath(path, self.destinations[source].parent)).as_posix()
 
 
+def _require_apart(folder: Path, mirror: Path, inputs: Collection[Path]) -> None:
+    for other in map(real, inputs):
+        if other == real(mirror):
+            raise InputError(f"the output folder {shown(mirror)} is an input", "use --in-place, or another folder")
+        if other.is_relative_to(real(mirror)) and (twin := folder / other.relative_to(real(mirror))).exists():
+            raise InputError(
+                f"the port of {shown(twin)} would go into the input {shown(other)}", "choose another output"
+            )
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    """By its name, and also after any links."""
+    return path.is_relative_to(folder) and real(path).is_relative_to(real(folder))
+
+
 def _is_beside(source: Source, include: Include, header: Source) -> bool:
     return os.path.realpath(source.path.parent / include.name) == os.path.realpath(header.path)
 
 
 def _names_a_file(output: Path) -> bool:
-    return not output.is_dir() and output.suffix in UNIT_SUFFIXES | HEADER_SUFFIXES
+    return not output.is_dir() and output.suffix in SOURCE_SUFFIXES

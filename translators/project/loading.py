@@ -4,21 +4,20 @@ import functools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic, Location
 from portkit.support.errors import InputError
+from portkit.support.paths import shown
 from portkit.support.text import SIZE_LIMIT, printable, read_verbatim
 from portkit.translators.frontend.model import Include, Source
 from portkit.translators.project.compile_commands import Flags, absolute, read_compile_commands
-from portkit.translators.project.walk import walk
+from portkit.translators.project.suffixes import SOURCE_SUFFIXES, UNIT_SUFFIXES, is_cmake_file
+from portkit.translators.project.walk import Scope, walk
 
-UNIT_SUFFIXES = frozenset({".cu", ".hip", ".c", ".cc", ".cpp", ".cxx", ".c++"})
-HEADER_SUFFIXES = frozenset({".cuh", ".h", ".hh", ".hpp", ".hxx", ".h++", ".inl", ".ipp", ".tpp", ".tcc", ".cuinl"})
 DATABASE = "compile_commands.json"
-MANIFEST = ".portkit-written.json"
 # An include folder that holds one of these is a vendor's, which the target's own replaces.
 _VENDOR_MARKS = (
     *("cuda_runtime_api.h", "cuda_runtime.h crt", "cub/cub.cuh", "thrust/version.h", "ATen/ATen.h"),
@@ -36,6 +35,7 @@ class Request:
     size_limit: int = SIZE_LIMIT
     # By absolute path: text to use instead of what the file holds.
     overlay: Mapping[Path, str] = field(default_factory=dict)
+    scope: Scope = field(default_factory=Scope)
 
 
 @dataclass
@@ -79,24 +79,19 @@ class Project:
         return units
 
 
-def shown(path: Path) -> Path:
-    """As a message gives it: relative, if it is under the working folder."""
-    here = os.getcwd().rstrip(os.sep) + os.sep
-    return Path(str(path).removeprefix(here))
-
-
 def holds_vendor_headers(folder: Path) -> bool:
     return any(all(os.path.exists(folder / name) for name in mark.split()) for mark in _VENDOR_MARKS)
 
 
 def load(request: Request, is_vendor_header: Callable[[str], bool], outputs: Iterable[Path] = ()) -> Project:
     """`outputs` are not read, should they lie within a folder."""
-    return _Loader(request, is_vendor_header, {absolute(path) for path in outputs}).load()
+    scope = replace(request.scope, outputs=(*request.scope.outputs, *outputs))
+    return _Loader(replace(request, scope=scope), is_vendor_header).load()
 
 
 class _Loader:
-    def __init__(self, request: Request, is_vendor_header: Callable[[str], bool], outputs: set[Path]) -> None:
-        self.request, self.is_vendor_header, self.outputs = request, is_vendor_header, outputs
+    def __init__(self, request: Request, is_vendor_header: Callable[[str], bool]) -> None:
+        self.request, self.is_vendor_header = request, is_vendor_header
         self.project = Project()
         self._by_real_path: dict[str, Source | None] = {}
         self._by_name: dict[str, list[Path]] = defaultdict(list)
@@ -150,16 +145,18 @@ class _Loader:
     def _list(self, folder: Path) -> list[Path]:
         project = self.project
         project.folders.append(folder)
-        listing = walk(folder, lambda path: path in self.outputs or path.name in (MANIFEST, DATABASE))
-        project.links |= listing.links
-        project.refused += [error.diagnostic for error in listing.failures]
+        listing = walk(folder, self.request.scope, lambda path: self._is_source(path) or is_cmake_file(path))
+        project.links |= {path: target for path, target in listing.links.items() if path.name != DATABASE}
+        project.refused += listing.diagnostics
         sources: list[Path] = []
-        for path in listing.files:
-            is_source = path.suffix.lower() in UNIT_SUFFIXES | HEADER_SUFFIXES and not self._excludes(path)
-            (sources if is_source else project.others).append(path)
+        for path in (path for path in listing.files if path.name != DATABASE):
+            (sources if self._is_source(path) else project.others).append(path)
             self._by_name[path.name].append(path)
             self._in_folders.setdefault(self._real_path(path), path)
         return sources
+
+    def _is_source(self, path: Path) -> bool:
+        return path.suffix.lower() in SOURCE_SUFFIXES and not self._excludes(path)
 
     def _read(self, path: Path) -> Source | None:
         real = self._real_path(path)

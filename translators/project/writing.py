@@ -1,123 +1,122 @@
-"""Writes a port. Each file appears whole or not at all, and nothing that portkit did not write is replaced unasked."""
+"""Writes a port's files, inside its output folders and nowhere else."""
 
 import contextlib
-import hashlib
-import itertools
-import json
 import os
-import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from portkit.support.atomic import Content, Link, replace_file, writing_to
 from portkit.support.diagnostics import Diagnostic, Location
+from portkit.support.errors import OutputError
+from portkit.support.outputs import Writer
+from portkit.support.paths import real, shown
 from portkit.support.text import printable
 from portkit.translators.project.compile_commands import absolute
-from portkit.translators.project.loading import MANIFEST, shown
+from portkit.translators.project.in_place import is_inside, replace_originals
+from portkit.translators.project.record import Record, digest_of
 from portkit.translators.result import Port
 
 
-def write(port: Port, force: bool = False) -> list[Diagnostic]:
-    """Writes all that it can, and returns why the rest was not."""
-    writer = _Writer(port.roots, force)
-    try:
-        for destination, content in port.support.items():
-            writer.put(destination, content)
-        for file in port.files:
-            content = file.encoding.encode(file.after)
-            if file.destination != absolute(file.source):
-                writer.put(file.destination, content)
-            elif file.after != file.before:
-                writer.replace_original(file.destination, content, f".pre{port.target}")
-        for destination, original in port.copies.items():
-            writer.put(destination, original)
-        for destination, target in port.links.items():
-            writer.link(destination, target)
-    finally:
-        writer.save_records()
-    return writer.problems
+@dataclass(frozen=True)
+class _Output:
+    content: Content
+    # The file whose mode it takes, if it is new. So do its folders.
+    original: Path | None = None
 
 
-def write_atomically(path: Path, content: bytes | Path, mode_of: Path | None = None) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".portkit-{os.urandom(8).hex()}")
-    try:
-        if isinstance(content, Path):
-            shutil.copy(content, partial)
-        else:
-            partial.write_bytes(content)
-        if mode_of:
-            shutil.copymode(mode_of, partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def inputs_of(port: Port) -> list[Path]:
+    return [*(file.source for file in port.files), *port.copies.values()]
 
 
-def _digest(content: bytes | Path) -> str:
-    if isinstance(content, bytes):
-        return hashlib.sha256(content).hexdigest()
-    with content.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def write(port: Port, writer: Writer | None = None) -> list[Diagnostic]:
+    """Writes all the new files that it can, and returns why the rest were not.
+
+    Raises OutputError, with every input as it was, if one would be lost or if not all can be ported in place.
+    """
+    writer, roots = writer or Writer(inputs_of(port)), [real(root) for root in port.roots]
+    outputs, in_place = _outputs_of(port), _ports_in_place(port, roots)
+    problems = _Folders(port.roots, writer).write(outputs)
+    if in_place and problems:
+        raise OutputError(f"{problems[0].message}; no original was changed", problems[0].help)
+    if in_place:
+        replace_originals(in_place, roots, f".pre{port.target}")
+    return problems
 
 
-class _Writer:
-    """Keeps a record in each output folder of what it wrote there, by which it tells its own files from edited ones."""
+def _outputs_of(port: Port) -> dict[Path, _Output]:
+    outputs = {path: _Output(content) for path, content in port.support.items()}
+    for file in port.files:
+        if file.destination != absolute(file.source):
+            outputs[file.destination] = _Output(file.encoding.encode(file.after), absolute(file.source))
+    # A socket or a pipe is not copied.
+    outputs |= {path: _Output(original, original) for path, original in port.copies.items() if original.is_file()}
+    folders = {folder for path in outputs for folder in path.parents}
+    for path, target in port.links.items():
+        if path not in folders and (path.is_symlink() or not path.is_dir()):
+            outputs[path] = _Output(Link(os.path.relpath(real(target.parent) / target.name, real(path.parent))))
+    return outputs
 
-    def __init__(self, roots: tuple[Path, ...], force: bool) -> None:
-        self._force = force
-        self._records = {root: _read_record(root / MANIFEST) for root in roots}
-        self._touched: set[Path] = set()
-        self.problems: list[Diagnostic] = []
 
-    def put(self, path: Path, content: bytes | Path) -> None:
-        root = next((folder for folder in path.parents if folder in self._records), next(iter(self._records)))
-        record, key = self._records[root], os.path.relpath(path, root)
+def _ports_in_place(port: Port, roots: Sequence[Path]) -> dict[Path, bytes]:
+    files = [file for file in port.files if file.destination == absolute(file.source) and file.after != file.before]
+    for file in files:
+        if not is_inside(file.source, roots):
+            message = f"{file.source} leads out of its folder, where --in-place changes nothing"
+            raise OutputError(message, f"name {real(file.source)} itself, or leave it out with --exclude-files")
+    return {real(file.source): file.encoding.encode(file.after) for file in files}
+
+
+class _Folders:
+    def __init__(self, roots: Sequence[Path], writer: Writer) -> None:
+        self._writer, self._records = writer, {root: Record(root) for root in roots}
+        self._problems: list[Diagnostic] = []
+
+    def write(self, outputs: dict[Path, _Output]) -> list[Diagnostic]:
+        due: dict[Path, dict[Path, str]] = {root: {} for root in self._records}
+        done: dict[Path, dict[Path, str]] = {root: {} for root in self._records}
+        for path, output in outputs.items():
+            if output.original:
+                self._writer.check_not_input(path)
+        for path, output in outputs.items():
+            with self._reporting(path):
+                root, digest = self._root_of(path), digest_of(output.content)
+                if not real(path.parent).is_relative_to(real(root)):
+                    raise OutputError(
+                        f"{shown(path)} leads out of the output folder", "move the link that is in the way"
+                    )
+                state = self._records[root].state(path, digest)
+                self._writer.check(path, state)
+                (done if state == "current" else due)[root][path] = digest
+        for root, record in self._records.items():
+            for path in due[root]:
+                if original := outputs[path].original:
+                    with contextlib.suppress(OSError):  # Its file will fail too, and say why.
+                        _make_folders(path, original, root)
+            record.expect(due[root])
+            for path, digest in due[root].items():
+                with self._reporting(path):
+                    replace_file(path, outputs[path].content, outputs[path].original)
+                    done[root][path] = digest
+            record.confirm(done[root])
+        return self._problems
+
+    def _root_of(self, path: Path) -> Path:
+        return next(folder for folder in path.parents if folder in self._records)
+
+    @contextlib.contextmanager
+    def _reporting(self, path: Path) -> Iterator[None]:
         try:
-            if isinstance(content, Path) and not content.is_file():  # A socket or a pipe.
-                return
-            wanted = _digest(content)
-            present = _digest(path) if path.is_file() else None
-            if present not in (None, wanted, record.get(key)) and not self._force:
-                cause = "was edited since portkit wrote it" if key in record else "exists, and portkit did not write it"
-                self._fail(path, f"{shown(path)} {cause}", "pass --force to replace it, or choose another output")
-                return
-            if present != wanted:
-                write_atomically(path, content)
-            if record.get(key) != wanted:
-                record[key] = wanted
-                self._touched.add(root)
-        except OSError as error:
-            self._fail(path, f"cannot write {shown(path)}: {error.strerror}")
-
-    def replace_original(self, path: Path, content: bytes, backup_suffix: str) -> None:
-        real = Path(os.path.realpath(path))
-        names = (f"{real}{backup_suffix}{f'.{count}' if count else ''}" for count in itertools.count())
-        try:
-            write_atomically(Path(next(name for name in names if not os.path.lexists(name))), real)
-            write_atomically(real, content, mode_of=real)
-        except OSError as error:
-            self._fail(path, f"cannot write {shown(path)}: {error.strerror}")
-
-    def link(self, path: Path, target: Path) -> None:
-        try:
-            if not os.path.lexists(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.symlink_to(os.path.relpath(target, path.parent))
-        except OSError as error:
-            self._fail(path, f"cannot link {shown(path)}: {error.strerror}")
-
-    def save_records(self) -> None:
-        for root in self._touched:
-            # Without the record, a later run only asks for --force more often.
-            with contextlib.suppress(OSError):
-                write_atomically(root / MANIFEST, json.dumps(self._records[root], indent=1, sort_keys=True).encode())
-
-    def _fail(self, path: Path, message: str, help: str = "") -> None:
-        place = Location(printable(str(shown(path))), 1)
-        self.problems.append(Diagnostic("error", "output", printable(message), place, help))
+            with writing_to(path):
+                yield
+        except OutputError as error:
+            cause, place = error.diagnostic, Location(printable(str(shown(path))), 1)
+            self._problems.append(Diagnostic("error", cause.code, printable(cause.message), place, cause.help))
 
 
-def _read_record(path: Path) -> dict[str, str]:
-    try:
-        record = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return record if isinstance(record, dict) else {}
+def _make_folders(path: Path, original: Path, root: Path) -> None:
+    """Each is no more open than the one that holds the original."""
+    root.parent.mkdir(parents=True, exist_ok=True)
+    pairs = [(new, old) for new, old in zip(path.parents, original.parents, strict=False) if new.is_relative_to(root)]
+    for folder, like in reversed(pairs):
+        folder.mkdir(like.stat().st_mode & 0o777 | 0o700, parents=True, exist_ok=True)

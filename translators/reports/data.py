@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from portkit.support.diagnostics import Diagnostic
+from portkit.support.paths import shown
 from portkit.support.text import printable
-from portkit.translators.project.loading import shown
 from portkit.translators.result import Assist, Port
 
 

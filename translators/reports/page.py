@@ -10,8 +10,8 @@ from pathlib import Path
 import jinja2
 
 from portkit.support.diagnostics import Diagnostic
+from portkit.support.paths import shown
 from portkit.support.text import printable
-from portkit.translators.project.loading import shown
 from portkit.translators.reports.text import lines_of, summary
 from portkit.translators.result import Port, PortedFile
 

@@ -5,8 +5,8 @@ import io
 from collections import Counter
 
 from portkit.support.evidence import Evidence
+from portkit.support.paths import shown
 from portkit.support.text import printable
-from portkit.translators.project.loading import shown
 from portkit.translators.result import Port, PortedFile
 
 
