@@ -36,7 +36,7 @@ def read_pyproject(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path)) if path.is_file() else {}
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+        raise InputError(f"cannot read {path}: {error}") from None
 
 
 def read_project(path: Path) -> Project:

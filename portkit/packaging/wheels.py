@@ -65,9 +65,7 @@ def build_wheel(
     files = {source: _file_of(project, source) for source in project.specs}
     with tempfile.TemporaryDirectory(prefix="portkit-") as name:
         scratch = Path(name).resolve()
-        plain = build_plain_wheel(project.root, backend, scratch, settings)
-        writer.check(folder / plain.name, _state_of(folder / plain.name))
-        tree = unpack(plain, scratch)
+        tree = unpack(build_plain_wheel(project.root, backend, scratch, settings), scratch)
         site = Path(shutil.copytree(tree, scratch / "site"))
         inside = {file: _place_in_wheel(file, tree) for file in files.values() if file}
         # Each kernel finds the lock that its calls find in the project.
