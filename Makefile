@@ -11,7 +11,7 @@ setup: .venv/.installed
 	touch $@
 
 .venv/.extras: .venv/.installed ci/constraints.txt
-	$(BIN)/pip install --quiet --constraint ci/constraints.txt --editable '.[cuda,hip,sycl,triton,llm,ray,dev]'
+	$(BIN)/pip install --quiet --constraint ci/constraints.txt --editable '.[hip,sycl,triton,llm,ray,dev]'
 	touch $@
 
 toolchains: setup .venv/.extras

@@ -1,9 +1,10 @@
 """What a launch plan needs from a GPU, or from the CPU standing in for one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
+from portkit.profiles.model import Profile
 from portkit.support.evidence import Evidence
 
 
@@ -17,6 +18,20 @@ class Entry:
     threads: int
     # Dynamic shared memory. In SYCL, a non-zero size adds a last parameter: `work_group_memory<char[]>`.
     shared_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A driver's own figures for the profile's fields of these names. None where it gives none."""
+
+    units: int | None = None
+    shared_bytes: int | None = None
+
+    def applied_to(self, profile: Profile) -> Profile:
+        """An architecture comes in cards of many sizes. The name stays, so that a lock still serves."""
+        return replace(
+            profile, units=self.units or profile.units, shared_bytes=self.shared_bytes or profile.shared_bytes
+        )
 
 
 class Function(Protocol):

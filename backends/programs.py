@@ -1,7 +1,6 @@
 """Builds whole CUDA, HIP and SYCL programs, and runs them on a GPU if there is one, else on the CPU."""
 
 import contextlib
-import ctypes
 import os
 import re
 import subprocess
@@ -12,7 +11,8 @@ from pathlib import Path
 from portkit.backends.hip import runtime
 from portkit.backends.hip.executor.program import build_for_cpu
 from portkit.backends.hip.executor.tools import run_tool, scratch_folder
-from portkit.backends.toolchains import cuda, hip, rocm, sycl
+from portkit.backends.toolchains import cuda, hip, nvidia, rocm, sycl
+from portkit.profiles.derived import compiler_arch
 from portkit.support.errors import InputError, LaunchError, UnsupportedError
 from portkit.support.evidence import Evidence
 
@@ -154,14 +154,17 @@ def _build_hip(files: Sequence[Path], arch: str | None, flags: Sequence[str], ex
 
 
 def _build_cuda(files: Sequence[Path], arch: str | None, flags: Sequence[str], executable: Path) -> Program:
-    toolchain, at_hand = cuda.require(), _nvidia_gpu()
-    # Hopper's and Blackwell's own instructions need the suffix, and everything else accepts it.
-    arch = arch or (f"{at_hand}a" if at_hand in ("sm_90", "sm_100") else at_hand) or _ARCHES["cuda"][1]
+    toolchain, at_hand = cuda.require(), nvidia.first_gpu()
+    arch = arch or (at_hand and compiler_arch(at_hand)) or _ARCHES["cuda"][1]
+    runs_here = at_hand is not None and _runs_on(arch, at_hand)
+    if runs_here:  # Otherwise each of its calls would fail, which a program need not notice.
+        advice = "set CUDA_HOME to an older toolkit, or with none of your own run `portkit setup --reinstall cuda`"
+        nvidia.require_driver(toolchain.release, f"a program from {toolchain.nvcc}", advice)
     separate = ["-rdc=true"] if sum(file.suffix == ".cu" for file in files) > 1 else []
     # No -O: nvcc optimises kernels anyway, and an original's host code should behave as in a plain build.
     command = [*toolchain.command(arch), "-std=c++17", *separate, *flags, *map(str, files)]
     run_tool([*command, *_libraries(files, "cu"), "-o", executable], toolchain.env, str(files[0]))
-    evidence = Evidence.DEVICE if at_hand and _runs_on(arch, at_hand) else Evidence.COMPILED
+    evidence = Evidence.DEVICE if runs_here else Evidence.COMPILED
     return Program(executable, "cuda", arch, evidence, toolchain.env)
 
 
@@ -196,13 +199,3 @@ def _runs_on(arch: str, gpu: str) -> bool:
     """Machine code runs on the later chips of its generation, unless its suffix ties it to one."""
     built, present = int(arch[3:].rstrip("af")), int(gpu[3:])
     return built == present if arch.endswith("a") else built // 10 == present // 10 and built <= present
-
-
-def _nvidia_gpu() -> str | None:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
-    major, minor = ctypes.c_int(), ctypes.c_int()
-    failed = driver.cuInit(0) or driver.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), 0)
-    return None if failed else f"sm_{major.value}{minor.value}"

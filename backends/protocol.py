@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
+from portkit.backends.device import Limits
 from portkit.compiler.schedule import Schedule
 from portkit.ir.nodes import Program
 from portkit.ir.variant import Geometry, Variant
-from portkit.profiles.model import Profile
+from portkit.profiles import Profile, choose_profile
 from portkit.support.errors import InputError
 from portkit.support.evidence import Evidence
 
@@ -56,6 +57,9 @@ class Backend(Protocol):
     def detect_arch(self, place: Place) -> str | None:
         """The architecture of the GPU that would run a call there, or None if the CPU would."""
 
+    def detect_limits(self, place: Place) -> Limits:
+        """That GPU's."""
+
     def load(self, job: Job, place: Place) -> Executable: ...
 
 
@@ -64,3 +68,9 @@ def backend(target: str) -> Backend:
         raise InputError(f"there is no target {target!r}", f"choose from {', '.join(TARGETS)}")
     found: Backend = importlib.import_module(f"portkit.backends.{target}.backend").BACKEND
     return found
+
+
+def local_profile(target: str, place: Place) -> Profile:
+    """That of the GPU that would run a call there, with its driver's figures. Else the target's usual one."""
+    chosen = backend(target)
+    return chosen.detect_limits(place).applied_to(choose_profile(target, chosen.detect_arch(place)))

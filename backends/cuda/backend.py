@@ -3,7 +3,7 @@
 from portkit.backends.cpp.backend import CppBackend
 from portkit.backends.cpp.source import Dialect
 from portkit.backends.cuda import device, nvrtc
-from portkit.backends.device import BinaryDevice
+from portkit.backends.device import BinaryDevice, Limits
 from portkit.backends.protocol import Place
 from portkit.support.errors import ToolchainError
 
@@ -29,6 +29,12 @@ class CudaBackend(CppBackend):
             return device.open_device(place.index).arch
         except ToolchainError:
             return None
+
+    def detect_limits(self, place: Place) -> Limits:
+        try:
+            return device.open_device(place.index).limits
+        except ToolchainError:
+            return Limits()
 
 
 BACKEND = CudaBackend()

@@ -10,17 +10,19 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from portkit.backends.cuda import nvrtc
-from portkit.backends.device import Entry, Function
+from portkit.backends.device import Entry, Function, Limits
+from portkit.backends.toolchains import nvidia, packages
 from portkit.compiler.lowering.plan import TensorMap
 from portkit.ir.variant import Geometry
+from portkit.profiles.derived import compiler_arch
 from portkit.support.errors import LaunchError, ToolchainError, UnsupportedError
 from portkit.support.evidence import Evidence
 
 _TENSOR_MAP_BYTES = 128
 _CACHED_TENSOR_MAPS = 256
 _DRIVER_API_VERSION, _LEGACY_STREAM = 12000, 1
-# That of CUDA 13.0, the oldest driver that cuda-bindings 13 works with.
-_OLDEST_PTX = b"9.0"
+# CUDA 12.0 came with PTX 8.0, and 13.0 with 9.0.
+_CUDA_LESS_PTX = 4
 
 
 class _LaunchConfig(ctypes.Structure):
@@ -38,7 +40,7 @@ class _LaunchConfig(ctypes.Structure):
 class CudaDevice:
     def __init__(self, driver: Any, index: int) -> None:
         self._driver = driver
-        device = self._check(driver.cuDeviceGet(index), f"open GPU {index}")
+        device = self._device = self._check(driver.cuDeviceGet(index), f"open GPU {index}")
         self._context = self._check(driver.cuDevicePrimaryCtxRetain(device), f"open GPU {index}")
         self._context_address = int(self._context)
         self._launch, self._read_context = self._bare("cuLaunchKernelEx"), self._bare("cuCtxGetCurrent")
@@ -48,7 +50,13 @@ class CudaDevice:
             return int(self._check(driver.cuDeviceGetAttribute(which, device), "read the GPU's properties"))
 
         major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
-        self.arch = f"sm_{major}{minor}{'a' if major in (9, 10) else ''}"
+        self.arch = compiler_arch(f"sm_{major}{minor}")
+        self.limits = Limits(attribute("MULTIPROCESSOR_COUNT"), attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"))
+
+    @property
+    def name(self) -> str:
+        padded: bytes = self._check(self._driver.cuDeviceGetName(256, self._device), "read the GPU's name")
+        return padded.partition(b"\0")[0].decode()
 
     @property
     def evidence(self) -> Evidence:
@@ -59,16 +67,25 @@ class CudaDevice:
             raise UnsupportedError(
                 f"code for {arch} cannot run on this GPU, which is {self.arch}", "leave out `profile=`"
             )
+        self.require_compiler()
         return self.load_binary(nvrtc.cubin(source, arch), entries)
+
+    def require_compiler(self) -> None:
+        """Fails unless NVRTC is here, and compiles what this GPU and its driver can load."""
+        major, minor = nvrtc.version()
+        nvidia.require_driver(major, f"code from NVRTC {major}.{minor}", packages.advice("cuda12"))
+        nvrtc.require_arch(self.arch)
 
     def load_binary(self, image: bytes, entries: Sequence[Entry]) -> Sequence[Function]:
         """A cubin, or PTX."""
         try:
             module = self.call("load the kernels", "cuModuleLoadData", image + b"\0")
         except LaunchError as error:
+            cuda = nvidia.driver_cuda() or nvidia.OLDEST_CUDA
             if "UNSUPPORTED_PTX_VERSION" not in error.diagnostic.message:
-                raise
-            module = self.call("load the kernels", "cuModuleLoadData", as_oldest_ptx(image) + b"\0")
+                hint = f"; code from a CUDA later than {cuda} needs a later driver" * ("IMAGE" in str(error))
+                raise LaunchError(error.diagnostic.message + hint) from None
+            module = self.call("load the kernels", "cuModuleLoadData", as_ptx_of(cuda, image) + b"\0")
         return [self._function(module, entry) for entry in entries]
 
     def allocate(self, size: int) -> int:
@@ -146,8 +163,6 @@ class CudaDevice:
         """A driver function without the bindings' conversions, which cost as much as a launch does."""
         status, address, _ = self._driver.cuGetProcAddress(name.encode(), _DRIVER_API_VERSION, _LEGACY_STREAM)
         self._check((status,), f"find {name}")
-        if not int(address or 0):
-            raise ToolchainError(f"the NVIDIA driver has no {name}", "install a driver for CUDA 13 or later")
         return ctypes.CFUNCTYPE(ctypes.c_int)(int(address))
 
     def call(self, what: str, function: str, *arguments: Any) -> Any:
@@ -172,9 +187,9 @@ class CudaDevice:
         return result[-1]
 
 
-def as_oldest_ptx(ptx: bytes) -> bytes:
+def as_ptx_of(cuda: int, ptx: bytes) -> bytes:
     """NVRTC stamps PTX with its own version, needed or not. The driver still refuses an instruction that it lacks."""
-    return re.sub(rb"(?m)^\.version .*", b".version " + _OLDEST_PTX, ptx, count=1)
+    return re.sub(rb"(?m)^\.version .*", b".version %d.0" % (cuda - _CUDA_LESS_PTX), ptx, count=1)
 
 
 @functools.cache
@@ -182,7 +197,8 @@ def open_device(index: int = 0) -> CudaDevice:
     try:
         from cuda.bindings import driver
     except ImportError as error:
-        raise ToolchainError("running CUDA needs cuda-bindings", "run `pip install 'cuda-bindings==13.*'`") from error
+        raise ToolchainError("running CUDA needs cuda-bindings", "run `pip install cuda-bindings`") from error
+    nvidia.require_driver(nvidia.OLDEST_CUDA, "running CUDA")
     try:
         problem = status.name if (status := driver.cuInit(0)[0]) else None
     except RuntimeError:

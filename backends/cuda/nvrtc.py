@@ -1,25 +1,50 @@
 """Compiles CUDA kernels in this process. It needs no driver and no headers."""
 
 import functools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from portkit.backends.cache import cached
+from portkit.backends.toolchains import nvidia, packages
 from portkit.support.errors import CompileError, ToolchainError
 
 
 @functools.cache
-def _library() -> tuple[Any, str]:
+def _library() -> Any:
     try:
         from cuda.bindings import nvrtc
 
-        _, major, minor = nvrtc.nvrtcVersion()
+        nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError) as error:
         raise ToolchainError(
             f"compiling CUDA needs cuda-bindings and NVRTC: {error}", "run `portkit setup cuda`"
         ) from error
-    return nvrtc, f"{major}.{minor}"
+    return nvrtc
+
+
+def version() -> tuple[int, int]:
+    _, major, minor = _library().nvrtcVersion()
+    return major, minor
+
+
+def require_arch(arch: str) -> None:
+    known, wanted = _library().nvrtcGetSupportedArchs()[1], int(re.sub(r"\D", "", arch))
+    if wanted not in known:
+        major, minor = version()
+        newer = "upgrade cuda-bindings and NVRTC"
+        advice = (
+            newer
+            if wanted > min(known)
+            else packages.advice("cuda12")
+            if major > nvidia.OLDEST_CUDA
+            else "use a later GPU"
+        )
+        raise ToolchainError(
+            f"NVRTC {major}.{minor} cannot compile for {arch}, only for {', '.join(f'sm_{one}' for one in known)}",
+            advice,
+        )
 
 
 def cubin(source: str, arch: str, include_dirs: Sequence[Path] = (), instance: str = "") -> bytes:
@@ -33,7 +58,8 @@ def ptx(source: str, arch: str) -> bytes:
 
 
 def _compile(source: str, arch: str, kind: str, include_dirs: Sequence[Path] = (), instance: str = "") -> bytes:
-    nvrtc, version = _library()
+    nvrtc = _library()
+    require_arch(arch)
     options = [f"--gpu-architecture={arch}".encode(), b"--std=c++17", b"-DPORTKIT_NO_LAUNCHER"]
     options += [b"-I" + bytes(folder) for folder in include_dirs]
 
@@ -54,4 +80,4 @@ def _compile(source: str, arch: str, kind: str, include_dirs: Sequence[Path] = (
         finally:
             nvrtc.nvrtcDestroyProgram(program)
 
-    return cached("cuda", [version, *options, source + instance], build)
+    return cached("cuda", ["{}.{}".format(*version()), *options, source + instance], build)

@@ -2,7 +2,7 @@
 
 from portkit.backends.cpp.backend import CppBackend
 from portkit.backends.cpp.source import Dialect
-from portkit.backends.device import BinaryDevice, Device
+from portkit.backends.device import BinaryDevice, Device, Limits
 from portkit.backends.hip import device, executor
 from portkit.backends.protocol import Place
 
@@ -23,6 +23,9 @@ class HipBackend(CppBackend):
 
     def detect_arch(self, place: Place) -> str | None:
         return None if place.kind == "cpu" else device.open_device(place.index).arch
+
+    def detect_limits(self, place: Place) -> Limits:
+        return Limits() if place.kind == "cpu" else device.open_device(place.index).limits
 
 
 BACKEND = HipBackend()

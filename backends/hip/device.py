@@ -5,7 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from portkit.backends.device import Entry, Function
+from portkit.backends.device import Entry, Function, Limits
 from portkit.backends.hip import runtime
 from portkit.backends.toolchains import hip as toolchain
 from portkit.support.errors import LaunchError, UnsupportedError
@@ -30,6 +30,7 @@ class HipDevice:
         properties = hip.properties(index)
         self.name: str = properties.name.decode(errors="replace")
         self.arch = properties.arch
+        self.limits = Limits(properties.multiProcessorCount, properties.sharedMemPerBlock)
         # The runtime may read a code object when its kernels are first launched.
         self._images: list[bytes] = []
 

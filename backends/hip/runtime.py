@@ -39,7 +39,11 @@ class Properties(ctypes.Structure):
 
     _fields_ = (
         ("name", c_char * 256),
-        ("", c_char * 904),
+        ("", c_char * 40),
+        ("sharedMemPerBlock", c_size_t),
+        ("", c_char * 84),
+        ("multiProcessorCount", c_int),
+        ("", c_char * 768),
         ("gcnArchName", c_char * 256),
         ("", c_char * 56),
     )

@@ -2,11 +2,11 @@
 
 from portkit.backends.cpp.backend import CppBackend
 from portkit.backends.cpp.source import Dialect
-from portkit.backends.device import BinaryDevice
+from portkit.backends.device import BinaryDevice, Limits
 from portkit.backends.protocol import Place
 from portkit.backends.sycl import device
 from portkit.backends.toolchains import sycl
-from portkit.support.errors import UnsupportedError
+from portkit.support.errors import ToolchainError
 
 
 class SyclBackend(CppBackend):
@@ -20,16 +20,18 @@ class SyclBackend(CppBackend):
         return sycl.require().spirv(source)
 
     def open_binary_device(self, place: Place) -> BinaryDevice:
-        if place.kind != "cpu":
-            raise UnsupportedError(
-                "the sycl target cannot share torch's queue, so it takes host arrays only",
-                "copy them to the host, or call the launcher that `portkit render` writes",
-            )
+        """dpctl cannot share torch's queue, so this target takes host arrays only."""
         return device.open_device()
 
     def detect_arch(self, place: Place) -> str | None:
         """SPIR-V is the same for every Intel chip."""
         return None
+
+    def detect_limits(self, place: Place) -> Limits:
+        try:
+            return device.open_device().limits
+        except ToolchainError:
+            return Limits()
 
 
 BACKEND = SyclBackend()

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from portkit.backends.device import Entry, Function
+from portkit.backends.device import Entry, Function, Limits
 from portkit.backends.toolchains import sycl
 from portkit.support.errors import CompileError, LaunchError, ToolchainError, UnsupportedError
 from portkit.support.evidence import Evidence
@@ -47,6 +47,15 @@ class SyclDevice:
         """dpctl has no aspect for them. They came with the Intel GPUs whose narrowest sub-group is 16."""
         device = self._device
         return bool(device.is_gpu and "Intel" in device.vendor and min(device.sub_group_sizes) == 16)
+
+    @functools.cached_property
+    def limits(self) -> Limits:
+        """None for the CPU, which stands in for a GPU."""
+        if not self._device.is_gpu:
+            return Limits()
+        # SYCL's compute units are the vector engines, several to a core. Only Level Zero says how many.
+        per_core = self._dpctl.utils.intel_device_info(self._device).get("gpu_eu_count_per_subslice")
+        return Limits(self._device.max_compute_units // per_core if per_core else None, self._device.local_mem_size)
 
     def load(self, source: str, arch: str, entries: Sequence[Entry]) -> Sequence[Function]:
         """`arch` plays no part: the driver finishes the SPIR-V for its own chip."""
@@ -147,6 +156,7 @@ def open_device() -> SyclDevice:
             import dpctl
             import dpctl.memory
             import dpctl.program
+            import dpctl.utils
         except ImportError as error:
             raise ToolchainError(f"running SYCL needs dpctl: {error}", _INSTALL) from error
         devices = [

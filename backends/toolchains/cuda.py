@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.backends.cache import cache_root
-from portkit.backends.toolchains import gcc
+from portkit.backends.toolchains import conda, gcc, nvidia
 from portkit.backends.toolchains.compiling import fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
 from portkit.backends.toolchains.packages import pip_install
@@ -16,6 +16,8 @@ from portkit.support.errors import ToolchainError
 
 _TOOLKIT = "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*"
 _WHEEL_NVCC = "cu13/bin/nvcc"
+# CUDA 12's wheels have no nvcc.
+_TOOLKIT_12 = ("cuda-nvcc-impl=12.9",)
 _OWN_TOOLKIT = "install the CUDA toolkit and put nvcc on PATH"
 
 
@@ -28,6 +30,12 @@ class CudaToolchain:
     def identity(self) -> str:
         """For cache keys: changes with the compiler."""
         return fingerprint(self.nvcc)
+
+    @property
+    def release(self) -> int:
+        """The major one."""
+        said = run_step([self.nvcc, "--version"], f"run {self.nvcc}", _OWN_TOOLKIT)
+        return int(said.partition("release ")[2].partition(".")[0])
 
     @property
     def env(self) -> dict[str, str]:
@@ -45,8 +53,8 @@ def find() -> CudaToolchain | None:
     own = next((path for path in _own_compilers() if path.exists()), None)
     if own:
         return CudaToolchain(own)
-    nvcc = _home() / "nvidia" / _WHEEL_NVCC
-    return CudaToolchain(nvcc, unpacked=True) if is_complete(_home()) and nvcc.exists() else None
+    nvcc = _unpacked(_home()) if is_complete(_home()) else None
+    return CudaToolchain(nvcc, unpacked=True) if nvcc else None
 
 
 def require() -> CudaToolchain:
@@ -80,7 +88,14 @@ def _own_compilers() -> Iterator[Path]:
         yield from (Path(folder, _WHEEL_NVCC) for folder in wheels.submodule_search_locations or ())
 
 
+def _unpacked(folder: Path) -> Path | None:
+    return next((path for path in (folder / "nvidia" / _WHEEL_NVCC, folder / "bin/nvcc") if path.exists()), None)
+
+
 def _unpack(folder: Path) -> None:
     log.info("downloading nvcc")
-    pip_install([_TOOLKIT], _OWN_TOOLKIT, target=folder)
-    run_step([folder / "nvidia" / _WHEEL_NVCC, "--version"], "run the unpacked nvcc", _OWN_TOOLKIT)
+    if nvidia.driver_cuda() == 12:
+        conda.create(folder, _TOOLKIT_12, "nvcc 12", _OWN_TOOLKIT)
+    else:
+        pip_install([_TOOLKIT], _OWN_TOOLKIT, target=folder)
+    run_step([_unpacked(folder) or "nvcc", "--version"], "run the unpacked nvcc", _OWN_TOOLKIT)

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from portkit.backends.toolchains import nvidia
 from portkit.backends.toolchains.installing import log, run_step
 from portkit.support.errors import ToolchainError
 
@@ -23,13 +24,24 @@ def version(distribution: str) -> str | None:
 
 def missing(extra: str) -> list[str]:
     """The requirements of `extra` of which no release is installed. One that is installed is never replaced."""
-    requirements = []
-    for line in importlib.metadata.requires("portkit") or ():
-        requirement, _, marker = line.partition(";")
-        name = re.split(r"[^\w.-]", requirement, maxsplit=1)[0]
-        if re.search(rf"extra == ['\"]{extra}['\"]", marker) and not _is_provided(name):
-            requirements.append(requirement.strip())
-    return requirements
+    wanted = _requirements(f"cuda{cuda_release()}" if extra == "cuda" else extra)
+    return [one for one in wanted if not _is_provided(re.split(r"[^\w.-]", one, maxsplit=1)[0])]
+
+
+def advice(extra: str) -> str:
+    return f"run `pip install {shlex.join(_requirements(extra))}`"
+
+
+def cuda_release() -> int:
+    """12 where the driver or what is installed, such as torch's own NVRTC, calls for that. Otherwise 13."""
+    if bindings := version("cuda-bindings"):
+        return int(bindings.partition(".")[0])
+    return 12 if version("nvidia-cuda-nvrtc-cu12") or nvidia.driver_cuda() == 12 else 13
+
+
+def _requirements(extra: str) -> list[str]:
+    lines = (line.partition(";") for line in importlib.metadata.requires("portkit") or ())
+    return [wanted.strip() for wanted, _, marker in lines if re.search(rf"extra == ['\"]{extra}['\"]", marker)]
 
 
 def install_extra(extra: str) -> None:

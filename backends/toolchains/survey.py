@@ -5,6 +5,7 @@ import importlib.util
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from portkit.backends import torch_gpus
 from portkit.backends.toolchains import ascend, cuda, gcc, hip, packages, sycl
 from portkit.support.errors import PortkitError
 from portkit.support.evidence import Evidence
@@ -44,23 +45,15 @@ def _cuda(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
     if not packages.version("cuda-bindings"):
         remedies[:] = ["to compile CUDA, run `portkit setup cuda`"]
         return
-    from cuda.bindings import driver, nvrtc
+    from portkit.backends.cuda import nvrtc
+    from portkit.backends.cuda.device import open_device
 
-    _, major, minor = nvrtc.nvrtcVersion()
-    found.append(f"NVRTC {major}.{minor}")
+    found.append("NVRTC {}.{}".format(*nvrtc.version()))
     yield Evidence.COMPILED
-    try:
-        count = driver.cuDeviceGetCount()[1] if driver.cuInit(0)[0] == 0 else 0
-    except (RuntimeError, OSError):  # There is no driver.
-        count = 0
-    for index in range(count):
-        found.append(driver.cuDeviceGetName(256, driver.cuDeviceGet(index)[1])[1].partition(b"\0")[0].decode())
-    if not count:
-        remedies.append(f"running CUDA needs an NVIDIA GPU with a driver for CUDA {major}")
-    elif driver.cuDriverGetVersion()[1] // 1000 < major:
-        remedies.append(f"this driver is too old to load what NVRTC {major} compiles; update it")
-    else:
-        yield Evidence.DEVICE
+    device = open_device()
+    found.append(f"{device.name} ({device.arch})")
+    device.require_compiler()
+    yield Evidence.DEVICE
 
 
 def _hip(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
@@ -113,11 +106,11 @@ def _triton(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
 
     found += [f"Triton {triton.__version__}", f"torch {torch.__version__}"]
     yield Evidence.CPU
-    if torch.cuda.is_available():
-        found.append(torch.cuda.get_device_name())
+    if kind := torch_gpus.available_kind():
+        found.append(getattr(torch, kind).get_device_name())
         yield Evidence.DEVICE
     else:
-        remedies.append("running on a GPU needs an NVIDIA or AMD GPU, and torch built for it")
+        remedies.append("running on a GPU needs one, and a torch and a Triton that are built for it")
 
 
 def _ascend(found: list[str], remedies: list[str]) -> Iterator[Evidence]:

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from portkit.backends import torch_gpus
 from portkit.backends.cache import cached
+from portkit.backends.device import Limits
 from portkit.backends.protocol import Backend, Executable, Job, Place, Runner
 from portkit.backends.toolchains import ascend
 from portkit.backends.toolchains.compiling import fingerprint
@@ -59,17 +62,10 @@ class TritonBackend:
         raise _too_large(job, needed, job.profile.shared_bytes)
 
     def detect_arch(self, place: Place) -> str | None:
-        if place.kind == "cpu":
-            return None
-        _require_gpu(place)
-        import torch
+        return None if place.kind == "cpu" else torch_gpus.arch(place)
 
-        properties = torch.cuda.get_device_properties(place.index)
-        return (
-            properties.gcnArchName.partition(":")[0]
-            if torch.version.hip
-            else f"sm_{properties.major}{properties.minor}"
-        )
+    def detect_limits(self, place: Place) -> Limits:
+        return Limits() if place.kind == "cpu" else torch_gpus.limits(place)
 
     def kernels(self, job: Job, pressure: int = 0) -> tuple[str, tuple[str, ...]]:
         """A module whose `_run` takes the tensors, sizes and scalars, and the kernels that it launches."""
@@ -84,8 +80,7 @@ class TritonBackend:
         _require_triton()
         if place.kind == "cpu":
             return _Interpreted(job.program, source)
-        _require_gpu(place)
-        return _OnGpu(job, place.index, lambda pressure: self.kernels(job, pressure) if pressure else (source, kernels))
+        return _OnGpu(job, place, lambda pressure: self.kernels(job, pressure) if pressure else (source, kernels))
 
 
 class _Interpreted:
@@ -121,28 +116,32 @@ class _Interpreted:
 
 
 class _OnGpu:
-    def __init__(self, job: Job, index: int, module_at: Callable[[int], tuple[str, tuple[str, ...]]]) -> None:
+    def __init__(self, job: Job, place: Place, module_at: Callable[[int], tuple[str, tuple[str, ...]]]) -> None:
         self._module_at = module_at
-        self._job, self._index, self._names = job, index, _number_names(job.program)
+        self._job, self._place, self._names = job, place, _number_names(job.program)
 
     @property
     def evidence(self) -> Evidence:
         import triton
 
-        return Evidence.CPU if triton.knobs.runtime.interpret else Evidence.DEVICE
+        # Huawei's Triton is older than the knobs.
+        if hasattr(triton, "knobs"):
+            return Evidence.CPU if triton.knobs.runtime.interpret else Evidence.DEVICE
+        return Evidence.CPU if os.environ.get("TRITON_INTERPRET") == "1" else Evidence.DEVICE
 
     def prepare(self, geometries: Sequence[Geometry], sizes: Mapping[str, int | float]) -> Runner:
         import torch
 
         launcher: Any = None
+        gpus, index = getattr(torch, self._place.kind), self._place.index
 
         def run(tensors: Sequence[Any], values: Mapping[str, int | float]) -> None:
             nonlocal launcher
             arguments = (*tensors, *[values[name] for name in self._names])
-            if launcher and torch.cuda.current_device() == self._index:
+            if launcher and gpus.current_device() == index:
                 launcher(*arguments)
                 return
-            with torch.cuda.device(self._index):
+            with gpus.device(index):
                 launcher = launcher or self._fitting_launcher(arguments)
                 launcher(*arguments)
 
@@ -245,14 +244,6 @@ def _require_triton() -> str:
     if not (triton and triton.origin and torch):
         raise ToolchainError("the triton target needs Triton and torch", "run `portkit setup triton`")
     return fingerprint(Path(triton.origin))
-
-
-def _require_gpu(place: Place) -> None:
-    if place.kind != "cuda":
-        raise UnsupportedError(
-            f"portkit cannot run Triton on {place.kind} tensors",
-            "pass CUDA, ROCm or host tensors, or call the file that `portkit render --to triton` writes",
-        )
 
 
 BACKEND: Backend = TritonBackend()

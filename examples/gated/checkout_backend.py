@@ -8,7 +8,7 @@ from pathlib import Path
 def get_requires_for_build_wheel(config_settings=None):
     if importlib.util.find_spec("portkit"):
         return []
-    return [f"portkit[cuda] @ {Path(__file__).resolve().parents[2].as_uri()}"]
+    return [f"portkit[cuda13] @ {Path(__file__).resolve().parents[2].as_uri()}"]
 
 
 get_requires_for_build_sdist = get_requires_for_build_editable = get_requires_for_build_wheel

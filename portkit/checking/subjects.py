@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from portkit.backends import torch_gpus
 from portkit.backends.protocol import Executable, Job, Place, backend
 from portkit.backends.toolchains.survey import survey
 from portkit.checking.buffers import Buffer
@@ -66,7 +67,9 @@ class TargetSubject:
         if arch and profile and profile.arch != local.arch:
             # Code for another chip cannot load on this one, but Triton's interpreter takes any.
             self._place, self._can_run = HOST, self._target == "triton"
-        return profile or local
+        if not self._can_run or (profile and profile != local):
+            return profile or local
+        return backend(self._target).detect_limits(self._place).applied_to(local)
 
     def load(self, job: Job) -> Evidence:
         if not self._can_run:
@@ -125,8 +128,9 @@ def gpu_place(target: str) -> Place:
     if not importlib.util.find_spec("torch"):
         return HOST
     torch = importlib.import_module("torch")
-    if target in ("hip" if torch.version.hip else "cuda", "triton") and torch.cuda.is_available():
-        return Place("cuda", torch.cuda.current_device())
+    kind = torch_gpus.available_kind()
+    if kind and (target == "triton" or (kind, target) == ("cuda", "hip" if torch.version.hip else "cuda")):
+        return Place(kind, getattr(torch, kind).current_device())
     return HOST
 
 

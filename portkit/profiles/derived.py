@@ -10,10 +10,16 @@ from portkit.profiles.model import Defaults, Profile
 
 _KIB = 1024
 # An architecture does not fix the number of units, which only guides how finely work is split.
+# On a real device the driver's figure replaces it.
 _ASSUMED_UNITS = 64
 _DEFAULTS = Defaults(warps=4, tile_elements=2048, hold=8192, dot_tile=(64, 64, 32), dot_warps=4, stages=1)
 # gfx950's fp8 instructions have the names of gfx942's, but read the OCP encodings.
 _AMD_SETS = {"gfx90a": ("mfma",), "gfx950": ("mfma", "mfma-i8")}
+
+
+def compiler_arch(arch: str) -> str:
+    """A driver's name for a chip, as the compiler takes it. Hopper's and Blackwell's own instructions need a suffix."""
+    return f"{arch}a" if re.fullmatch(r"sm_(9|10)\d", arch) else arch
 
 
 @functools.cache
@@ -30,7 +36,7 @@ def _plain(relative: str, arch: str) -> Profile:
         built_in(relative),
         name=arch,
         description=f"any {arch} GPU, on conservative assumptions",
-        arch=arch,
+        arch=compiler_arch(arch),
         units=_ASSUMED_UNITS,
         features=frozenset(),
         instructions=(),

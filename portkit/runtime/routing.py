@@ -8,13 +8,13 @@ import warnings
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from portkit.backends.protocol import Executable, Job, Place, Runner, backend
+from portkit.backends.protocol import Executable, Job, Place, Runner, backend, local_profile
 from portkit.compiler.passes.pipeline import require_tiled_loops
 from portkit.compiler.schedule import Schedule
 from portkit.ir import interpreter
 from portkit.ir.variant import classify
 from portkit.language.spec import Spec
-from portkit.profiles import Profile, choose_profile, require_dtypes, require_target
+from portkit.profiles import Profile, require_dtypes, require_target
 from portkit.runtime.arrays import HOST, place_name
 from portkit.runtime.binding import Call
 from portkit.runtime.locks import lookup
@@ -37,7 +37,7 @@ class Choices:
 
 
 def profile_for(target: str, profile: Profile | None, place: Place) -> Profile:
-    profile = profile or choose_profile(target, backend(target).detect_arch(place))
+    profile = profile or local_profile(target, place)
     require_target(profile, target)
     return profile
 
@@ -147,7 +147,7 @@ def _target(choices: Choices, place: Place) -> str | None:
         return choices.target
     # ROCm's torch calls its GPUs "cuda" too.
     native = "hip" if getattr(sys.modules["torch"].version, "hip", None) else "cuda"
-    native = {"cuda": native, "xpu": "sycl"}.get(place.kind, "triton")
+    native = native if place.kind == "cuda" else "triton"
     if choices.target not in (None, native, "triton"):
         raise Mistake(
             f"the tensors are on {place_name(place)}, which the {choices.target} target cannot reach",

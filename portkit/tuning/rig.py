@@ -6,10 +6,12 @@ import importlib
 import importlib.util
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from portkit.backends import torch_gpus
 from portkit.backends.cpp.backend import CppBackend
+from portkit.backends.device import Limits
 from portkit.backends.protocol import Executable, Job, Place, backend
 from portkit.benchmarking.probes import check_job, make_probe
 from portkit.benchmarking.workers import Failed
@@ -36,6 +38,7 @@ class Gpu:
     target: str
     arch: str
     place: Place
+    limits: Limits = field(default_factory=Limits)
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,8 @@ def find_gpu() -> Gpu | str:
     if not torch.cuda.is_available():
         return "torch finds no GPU"
     place = Place("cuda", torch.cuda.current_device())
-    arch = backend("triton").detect_arch(place)
-    return Gpu(torch.cuda.get_device_name(), "hip" if torch.version.hip else "cuda", str(arch), place)
+    name, target = torch.cuda.get_device_name(), "hip" if torch.version.hip else "cuda"
+    return Gpu(name, target, torch_gpus.arch(place), place, torch_gpus.limits(place))
 
 
 def warm_up(target: str) -> None:

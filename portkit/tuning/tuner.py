@@ -142,6 +142,8 @@ class Tuner:
             target not in (gpu.target, "triton") or choose_profile(target, gpu.arch).arch != profile.arch
         ):
             gpu = f"the GPU here is {gpu.name}"
+        if isinstance(gpu, Gpu) and profile == choose_profile(target, gpu.arch):
+            profile = gpu.limits.applied_to(profile)
         outcome = Outcome(Rig(workload, target, profile, gpu.place if isinstance(gpu, Gpu) else None), path)
         try:
             require_dtypes(profile, outcome.rig.call().program)

@@ -41,7 +41,7 @@ if device := attempt(open_device, 1):
     device.download(x.ctypes.data, address, x.nbytes)
     device.free(address)
     torch.runtime.hipGetDevice(ctypes.byref(current := ctypes.c_int(7)))
-    print(device.name, device.arch, (x - 2**40).tolist(), "current", current.value)
+    print(device.name, device.arch, device.limits, (x - 2**40).tolist(), "current", current.value)
     attempt(device.load, source, "gfx90a", [])
     attempt(device.load, source, "gfx942", [Entry("absent", (), 64)])
     attempt(device.allocate, 2**62)
@@ -74,7 +74,7 @@ def test_launch_reaches_the_runtime(python, tmp_path):
         "upload",
         "gpu 1 grid 5 1 1 block 128 1 1 shared 512 stream 1",
         "download",
-        "Stand-in gfx942 [0.25, 2.25, 4.25] current 0",
+        "Stand-in gfx942 Limits(units=38, shared_bytes=65536) [0.25, 2.25, 4.25] current 0",
         "unsupported code for gfx90a cannot run on Stand-in, which is gfx942",
         "launch HIP could not find the kernel absent: hipErrorNotFound",
         f"launch HIP could not allocate {2**62} bytes: hipErrorOutOfMemory",

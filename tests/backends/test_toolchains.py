@@ -144,9 +144,9 @@ def test_doctor_sees_what_is_installed():
 
 
 def test_only_missing_packages_are_installed(monkeypatch):
-    lines = ["click>=8", 'pytest>=1; extra == "cuda"', 'not-here<2; extra == "cuda"', 'nor-here; extra == "hip"']
+    lines = ["click>=8", 'pytest>=1; extra == "llm"', 'not-here<2; extra == "llm"', 'nor-here; extra == "hip"']
     monkeypatch.setattr(packages.importlib.metadata, "requires", lambda name: lines)
-    assert packages.missing("cuda") == ["not-here<2"]
+    assert packages.missing("llm") == ["not-here<2"]
 
 
 def test_other_suites_come_from_the_systems_own_mirror(monkeypatch):

@@ -10,7 +10,7 @@ from support import amd_standin
 from support.wheels import EXAMPLE, NO_COMPILER, build, clean_environment, run, unzip
 
 from portkit.backends.cache import cache_root
-from portkit.backends.cuda.device import as_oldest_ptx
+from portkit.backends.cuda.device import as_ptx_of
 from portkit.backends.toolchains import conda, cuda, hip
 from portkit.backends.toolchains.installing import install_once
 from portkit.runtime.wheels import manifest
@@ -156,6 +156,6 @@ def test_launches_through_a_stand_in_runtime_give_right_answers(site, rocm, tmp_
 @pytest.mark.parametrize("arch", ["sm_86", "sm_120"])
 def test_its_ptx_assembles_for_other_chips_at_the_oldest_drivers_version(site, arch, tmp_path):
     (shipped,) = site.rglob("gated_norm-bf16-*-exact-*.ptx")
-    (tmp_path / "kernel.ptx").write_bytes(as_oldest_ptx(shipped.read_bytes()))
+    (tmp_path / "kernel.ptx").write_bytes(as_ptx_of(12, shipped.read_bytes()))
     run(cuda.require().nvcc, f"-arch={arch}", "-cubin", "kernel.ptx", cwd=tmp_path)
     assert b"gated_norm_kernel" in (tmp_path / "kernel.cubin").read_bytes()

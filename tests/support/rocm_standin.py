@@ -39,6 +39,7 @@ hipError_t hipSetDevice(int index) { current = index; return hipSuccess; }
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int index) {
   memset(properties, 1, sizeof *properties);
   strcpy(properties->name, "Stand-in");
+  properties->multiProcessorCount = 38, properties->sharedMemPerBlock = 65536;
   sprintf(properties->gcnArchName, "%s:sramecc+:xnack-", arch_of(index));
   return hipSuccess;
 }

@@ -13,6 +13,7 @@ from typing import Any
 from portkit.backends.protocol import Job
 from portkit.compiler.schedule import Schedule
 from portkit.ir.printer import format_program
+from portkit.profiles.derived import compiler_arch
 from portkit.support.atomic import update_file
 from portkit.support.errors import InputError, ScheduleError
 from portkit.support.text import read_text
@@ -54,7 +55,7 @@ def key_of(job: Job, target: str) -> Key:
             oddities += [] if facts.aligned else [f"{tensor.name} unaligned"]
     digest = hashlib.sha256(format_program(job.program).encode()).hexdigest()[:16]
     bucket = {name: sizes.high for name, sizes in job.variant.integers}
-    return Key(digest, _version(), target, job.profile.name, ", ".join(oddities) or "dense", bucket)
+    return Key(digest, _version(), target, compiler_arch(job.profile.name), ", ".join(oddities) or "dense", bucket)
 
 
 @functools.cache
@@ -128,4 +129,7 @@ def records(path: Path) -> list[Any]:
         raise InputError(f"{path} has format {data['format']}, and this portkit reads {FORMAT}", "upgrade portkit")
     if not isinstance(data, dict) or data.get("format") != FORMAT or not isinstance(data.get("entries"), list):
         raise InputError(f"{path} is not a lock: it needs a `format` and a list of `entries`", _REMEDY)
+    for record in data["entries"]:
+        if isinstance(record, dict) and isinstance(record.get("profile"), str):
+            record["profile"] = compiler_arch(record["profile"])  # sm_103 and sm_103a are one chip.
     return list(data["entries"])

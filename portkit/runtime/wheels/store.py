@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from portkit.backends.cpp.hostplan import HostPlan
-from portkit.backends.protocol import Executable, Job, Place, Runner, backend
+from portkit.backends.protocol import Executable, Job, Place, Runner, backend, local_profile
 from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
 from portkit.ir.variant import Geometry
 from portkit.language.spec import Spec
-from portkit.profiles import Profile, choose_profile
+from portkit.profiles import Profile
 from portkit.runtime.locks.lock import schedule_data
 from portkit.runtime.wheels import manifest
 from portkit.runtime.wheels.fingerprint import fingerprint
@@ -181,7 +181,7 @@ def _load(binary: Binary, program: ir.Program, place: Place) -> Executable:
     image, chosen = binary.read(), backend(binary.target)
     if isinstance(binary.plan, HostPlan):
         return cast("CppBackend", chosen).load_binary(binary.plan, image, place)
-    job = Job(program, binary.variant, choose_profile(binary.target, chosen.detect_arch(place)), Schedule())
+    job = Job(program, binary.variant, local_profile(binary.target, place), Schedule())
     return cast("TritonBackend", chosen).load_source(image.decode(), binary.plan, job, place)
 
 
