@@ -1,61 +1,14 @@
-"""What a program's values depend on, and what follows from that for its inputs and its rounding."""
+"""What follows from a program's data flow for its inputs and its rounding."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Iterable
 
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.dataflow import Dataflow, reduced_axis
 from portkit.ir.formulas import Formula, names_in
 
 
-class Flow:
-    def __init__(self, program: ir.Program) -> None:
-        self.program = program
-        statements = [statement for grid in program.grids for statement in ir.walk(grid.body)]
-        self.definitions = {let.result: let.expression for let in statements if isinstance(let, ir.Let)}
-        self.stores = [store for store in statements if isinstance(store, ir.Store)]
-        self.loops = [loop for loop in statements if isinstance(loop, ir.Loop)]
-        self._sources: dict[ir.Value, tuple[ir.Value, ...]] = defaultdict(tuple)
-        self._sources.update({value: ir.operands(node) for value, node in self.definitions.items()})
-        for loop in self.loops:
-            for carry in loop.carries:
-                self._sources[carry.inside] = self._sources[carry.result] = (carry.initial, carry.updated)
-            for index in (loop.index, *self._along(loop.index)):
-                if isinstance(index, ir.Value):
-                    self._sources[index] = (loop.start, loop.stop)
-        for branch in statements:
-            for merge in branch.merges if isinstance(branch, ir.Branch) else ():
-                self._sources[merge.result] = (merge.if_true, merge.if_false, *ir.uses(branch)[:1])
-
-    def _along(self, axis: ir.LoopAxis | ir.Value) -> list[ir.Value]:
-        return [
-            value
-            for value, node in self.definitions.items()
-            if (isinstance(node, ir.Positions) and value.axes[0] == axis)
-            or (isinstance(node, ir.TileEdge) and node.axis == axis)
-        ]
-
-    def ancestors(self, values: Iterable[ir.Value], stop_at: Iterable[ir.Value] = ()) -> set[ir.Value]:
-        """The values and all that they are made from, but for what lies behind `stop_at`."""
-        found, pending, stops = set(), list(values), set(stop_at)
-        while pending:
-            if (value := pending.pop()) not in found:
-                found.add(value)
-                pending += () if value in stops else self._sources[value]
-        return found
-
-    @functools.cached_property
-    def loads(self) -> dict[ir.Value, ir.Load]:
-        return {value: node for value, node in self.definitions.items() if isinstance(node, ir.Load)}
-
-    def tensors_behind(self, *values: ir.Value) -> set[str]:
-        """The tensors whose elements, not just whose indices, the values are made from."""
-        return {self.loads[value].tensor.name for value in self.ancestors(values, self.loads) if value in self.loads}
-
-    def names_behind(self, *values: ir.Value) -> set[str]:
-        nodes = (self.definitions.get(value) for value in self.ancestors(values, self.loads))
-        return {name for node in nodes if isinstance(node, ir.Host) for name in names_in(node.formula)}
-
+class Flow(Dataflow):
     def _on_cycles(self, loops: Iterable[ir.Loop]) -> set[ir.Value]:
         """The values on the way from a carry to its own update."""
         return {
@@ -71,18 +24,14 @@ class Flow:
         return self._on_cycles(self.loops)
 
     @functools.cached_property
-    def _tile_loops(self) -> list[ir.Loop]:
-        return [loop for loop in self.loops if isinstance(loop.index, ir.LoopAxis)]
-
-    @functools.cached_property
     def carried_by_tiles(self) -> set[ir.Value]:
         """Computed once a tile, so that the schedule decides how often they are rounded."""
-        return self._on_cycles(self._tile_loops)
+        return self._on_cycles(self.tile_loops)
 
     @functools.cached_property
     def tile_dependent(self) -> set[ir.Value]:
         """The values that another tile size changes by more than rounding, such as a running maximum."""
-        carries = [carry for loop in self._tile_loops for carry in loop.carries]
+        carries = [carry for loop in self.tile_loops for carry in loop.carries]
         roots = {carry.inside for carry in carries}
         roots |= {value for value, node in self.definitions.items() if isinstance(_tile_axis(node), ir.LoopAxis)}
         finished = [carry.result for carry in carries]
@@ -90,9 +39,10 @@ class Flow:
         return {value for value in self.definitions.keys() - stored if roots & self.ancestors([value], finished)}
 
     @functools.cached_property
-    def scatters(self) -> list[ir.Store]:
-        """The plain stores at indices that come from data, where two elements may race for one place."""
-        return [store for store in self.stores if not store.atomic_add and self.tensors_behind(*store.indices)]
+    def rounds_by_tiles(self) -> bool:
+        """Whether it narrows what a loop has accumulated so far, as a chunked recurrence does its state."""
+        narrowed = (value for value, node in self.definitions.items() if isinstance(node, ir.Cast))
+        return any(x.dtype.is_float and x.dtype != x.dtype.compute and x in self.tile_dependent for x in narrowed)
 
     @property
     def is_deterministic(self) -> bool:
@@ -145,7 +95,7 @@ class Flow:
         """The sizes that one block walks through: whole axes and loops of tiles."""
         axes = (axis for value in self.definitions for axis in value.axes)
         whole = {name for axis in axes if isinstance(axis, ir.WholeAxis) for name in names_in(axis.size)}
-        return whole | self.names_behind(*(loop.stop for loop in self._tile_loops))
+        return whole | self.names_behind(*(loop.stop for loop in self.tile_loops))
 
     @functools.cached_property
     def quadratic_names(self) -> set[str]:
@@ -161,8 +111,4 @@ class Flow:
 
 def _tile_axis(node: ir.Expression) -> ir.Axis | None:
     """The axis whose extent decides the node's value."""
-    if isinstance(node, ir.Reduce | ir.Scan):
-        return node.source.axes[node.dim]
-    if isinstance(node, ir.Dot):
-        return node.left.axes[1]
-    return node.axis if isinstance(node, ir.TileEdge) else None
+    return node.axis if isinstance(node, ir.TileEdge) else reduced_axis(node)

@@ -19,6 +19,8 @@ from portkit.runtime.arrays import dtype_named
 from portkit.support.errors import InputError
 
 _SMALL_TILE = 16
+# Those that schedules give a loop, the likeliest first.
+_LOOP_TILES = (_SMALL_TILE, 32, 64, 128, 256, 8, 4, 2)
 # These may overflow, and an infinity or NaN can reach a result at one tile size and be masked away at another.
 _WILD_VALUES = ("shifted", "large", "huge", "small", "tiny")
 # Of the grids and of the loops: the extremes of how far an infinity or NaN can reach, the cheapest to run first.
@@ -101,11 +103,16 @@ def _holds(bounds: Interval, found: Array) -> Any:
 
 def _wider_bounds(sample: Sample, tensor: ir.Tensor, bounds: Interval, reading: Reading) -> Iterator[Interval]:
     """Allowances for other tile sizes. They take long to work out, and few results need them."""
-    small = sample.expected(replace(reading, loop_tile=_SMALL_TILE)) if sample.recipe.flow.carried_by_tiles else None
-    if isinstance(small, dict):
-        # Small tiles round more often. A result that moves clear of the bounds with the tile is still wrong.
-        other = small[tensor.name].bounds
-        yield select((other.low <= bounds.high) & (bounds.low <= other.high), hull(other, bounds), bounds)
+    flow = sample.recipe.flow
+    for tile in _LOOP_TILES if flow.rounds_by_tiles else (_SMALL_TILE,) * bool(flow.carried_by_tiles):
+        # Other tiles round other numbers. A result that the tile moves by more than its rounding is still wrong.
+        other = sample.expected(replace(reading, loop_tile=tile))
+        unrounded = replace(reading, spans_unrounded=flow.rounds_by_tiles or reading.spans_unrounded)
+        usual, cut = sample.expected(unrounded), sample.expected(replace(unrounded, loop_tile=tile))
+        if isinstance(other, dict) and isinstance(usual, dict) and isinstance(cut, dict):
+            first, second = usual[tensor.name].bounds, cut[tensor.name].bounds
+            agree = (first.low <= second.high) & (second.low <= first.high)
+            yield select(agree, hull(other[tensor.name].bounds, bounds), bounds)
     has_specials = sample.trial.values in ("infinite", "nan")
     if has_specials or (sample.trial.values in _WILD_VALUES and bounds.is_float):
         for tiles in _OTHER_TILES:

@@ -10,6 +10,7 @@ from portkit.checking.sizing import Sizer, Sizes
 from portkit.checking.trials import VALUES, Flavour, Group, Trial
 from portkit.compiler.passes.building import loop_axes
 from portkit.compiler.schedule import Schedule
+from portkit.ir.analysis.hazards import find_hazards
 from portkit.ir.dtypes import DType, bf16, f16, f32, i8
 from portkit.runtime.kernel import Kernel
 from portkit.support.errors import InputError, PortkitError
@@ -84,10 +85,14 @@ def make_plan(kernel: Kernel, pins: Pins, dtypes: Sequence[DType] = (), *, quick
 
 
 def _quick_groups(plan: Plan, case: int, dtypes: Sequence[DType], flags: tuple[str, ...]) -> Iterator[Group]:
-    """Two variants that differ in all they can: ragged as the case has it, and aligned in the next dtype, flipped."""
+    """Two variants that differ in all they can: ragged as the case has it, and aligned in the next dtype, flipped.
+
+    A spec whose result could depend on its tiles gets a third, with small ones.
+    """
     usual = [] if dtypes else usual_dtypes(plan, case)[:2]
     for ragged, aligned in [(dtype, dtype) for dtype in dtypes] or [(usual[0], usual[-1])]:
-        yield from _groups(plan, Flavour(ragged, (), case), ["quick"])
+        could_depend = find_hazards(plan.recipe(Flavour(ragged, (), case)).flow)
+        yield from _groups(plan, Flavour(ragged, (), case), ["quick", "retiled"] if could_depend else ["quick"])
         flipped = list(_groups(plan, Flavour(aligned, flags, case), ["tiled"]))
         yield from flipped or _groups(plan, Flavour(aligned, (), case), ["tiled"])
 
@@ -142,6 +147,9 @@ class _Designer:
             return [Group(kind, flavour, every + trials([sizer.each((1,), 1)], ("normal", "negative")))]
         if kind == "quick":
             return [Group(kind, flavour, trials([usual], ("normal", "large")) + trials([short], ("negative", "nan")))]
+        if kind == "retiled":
+            every = trials([usual, sizer.each((37, 75, 51), 19)], ("normal", "negative"))
+            return [Group(kind, flavour, every, self._schedule(16, warps=1, stages=1))]
         if kind == "tiled":
             return [Group(kind, flavour, trials([sizer.each((144, 272, 80), 48) or powers]), widened_to="fast")]
         if kind == "small":

@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import importlib.util
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +13,9 @@ from portkit.backends.protocol import Executable, Job, Place, backend
 from portkit.backends.toolchains.survey import survey
 from portkit.checking.buffers import Buffer
 from portkit.checking.repeats import Interpreted, Repeats
-from portkit.ir import interpreter
+from portkit.compiler.schedule import Schedule
+from portkit.ir.interpreter import Machine
+from portkit.ir.nodes import Grid
 from portkit.ir.operations import Array
 from portkit.profiles import Profile, choose_profile, load_profile
 from portkit.runtime.arrays import HOST
@@ -34,6 +36,13 @@ class Subject(Protocol):
         """The buffers' memory after a call of the job last loaded. None if tensors cannot be laid out so there."""
 
 
+class _LastBlockFirst(Machine):
+    """The oracle takes blocks in order, so this shows a result that depends on their order."""
+
+    def blocks(self, grid: Grid) -> Iterable[tuple[range, ...]]:
+        return reversed(list(super().blocks(grid)))
+
+
 class InterpreterSubject:
     def open(self, profile: Profile | None) -> Profile:
         """The interpreter needs no profile; this one has every dtype."""
@@ -45,9 +54,8 @@ class InterpreterSubject:
 
     def run(self, buffers: Sequence[Buffer], values: Mapping[str, int | float]) -> list[Array] | None:
         copies = [buffer.holding(buffer.memory) for buffer in buffers]
-        interpreter.run(
-            self._job.program, [copy.view() for copy in copies], values, tile=self._job.schedule.tiles or None
-        )
+        machine = Machine if self._job.schedule == Schedule() else _LastBlockFirst
+        machine(values, False, self._job.schedule.tiles or None).run(self._job.program, [x.view() for x in copies])
         return [copy.memory for copy in copies]
 
 

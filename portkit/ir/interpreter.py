@@ -32,24 +32,7 @@ def run(
     With `exact`, every float is a float64 and casts between floats do not round, though fp8 still saturates.
     The array of a float tensor may then be float64 too, to keep the unrounded result.
     """
-    machine = _Machine(values, exact)
-    parameters = [tensor for tensor in program.tensors if tensor.role != "scratch"]
-    machine.memory = {tensor.name: array for tensor, array in zip(parameters, arrays, strict=True)}
-    statements = [statement for grid in program.grids for statement in ir.walk(grid.body)]
-    added_to = {store.tensor for store in statements if isinstance(store, ir.Store) and store.atomic_add}
-    with np.errstate(all="ignore"):
-        for tensor in program.tensors:
-            if tensor.role == "scratch":
-                # Poisoned, since no target promises what unwritten scratch holds.
-                shape = [max(0, evaluate(size, values)) for size in tensor.shape]
-                poison = math.nan if tensor.dtype.is_float else tensor.dtype.limits[1]
-                machine.memory[tensor.name] = np.full(shape, poison, machine.held_as(tensor.dtype))
-            if tensor in added_to and tensor.role != "inplace":
-                machine.memory[tensor.name][...] = 0
-        for grid in program.grids:
-            machine.tile_sizes = tile if isinstance(tile, Mapping) else {}
-            machine.default_tile = tile if isinstance(tile, int) else _large_tile(grid, values)
-            machine.run_grid(grid)
+    Machine(values, exact, tile).run(program, arrays)
 
 
 def convert(array: Array, dtype: DType) -> Array:
@@ -124,15 +107,16 @@ def _reduce(kind: str, source: Array, dim: int) -> Any:
     return source.min(dim, keepdims=True, initial=math.inf if is_float else np.iinfo(source.dtype).max)
 
 
-class _Machine:
+class Machine:
     """A tile holds only the elements that exist, so a ragged edge is just a shorter array."""
 
-    def __init__(self, values: Mapping[str, int | float], exact: bool) -> None:
-        self.values, self.exact = values, exact
+    def __init__(
+        self, values: Mapping[str, int | float], exact: bool, tile: int | Mapping[str, int] | None = None
+    ) -> None:
+        self.values, self.exact, self.tile = values, exact, tile
         self.memory: dict[str, Array] = {}
         self.tiles: dict[ir.Value, Array] = {}
         self.spans: dict[ir.LoopAxis, range] = {}
-        self.tile_sizes: Mapping[str, int] = {}
         self.default_tile = 1
         self.rules: dict[type, Callable[[Any, ir.Value], Any]] = {
             ir.Host: self.host,
@@ -149,6 +133,24 @@ class _Machine:
             ir.Load: self.load,
         }
 
+    def run(self, program: ir.Program, arrays: Sequence[Array]) -> None:
+        parameters = [tensor for tensor in program.tensors if tensor.role != "scratch"]
+        self.memory = {tensor.name: array for tensor, array in zip(parameters, arrays, strict=True)}
+        statements = [statement for grid in program.grids for statement in ir.walk(grid.body)]
+        added_to = {store.tensor for store in statements if isinstance(store, ir.Store) and store.atomic_add}
+        with np.errstate(all="ignore"):
+            for tensor in program.tensors:
+                if tensor.role == "scratch":
+                    # Poisoned, since no target promises what unwritten scratch holds.
+                    shape = [max(0, evaluate(size, self.values)) for size in tensor.shape]
+                    poison = math.nan if tensor.dtype.is_float else tensor.dtype.limits[1]
+                    self.memory[tensor.name] = np.full(shape, poison, self.held_as(tensor.dtype))
+                if tensor in added_to and tensor.role != "inplace":
+                    self.memory[tensor.name][...] = 0
+            for grid in program.grids:
+                self.default_tile = self.tile if isinstance(self.tile, int) else _large_tile(grid, self.values)
+                self.run_grid(grid)
+
     def held_as(self, dtype: DType) -> np.dtype[Any]:
         return np.dtype(np.float64) if self.exact and dtype.is_float else _NUMPY[dtype]
 
@@ -158,11 +160,14 @@ class _Machine:
     def shape(self, axes: tuple[ir.Axis, ...]) -> tuple[int, ...]:
         return tuple(len(self.span(axis)) for axis in axes)
 
+    def tile_size(self, axis: ir.LoopAxis, length: int) -> int:
+        return self.tile.get(axis.name, self.default_tile) if isinstance(self.tile, Mapping) else self.default_tile
+
     def steps(self, index: ir.LoopAxis | ir.Value, start: int, stop: int, step: int = 1) -> Iterable[range]:
         """What the index covers at each turn of its loop."""
         if isinstance(index, ir.Value):
             return (range(at, at + 1) for at in range(start, stop, step))
-        size = self.tile_sizes.get(index.name, self.default_tile)
+        size = self.tile_size(index, stop - start)
         return (range(at, min(at + size, stop)) for at in range(start, stop, size))
 
     def move(self, index: ir.LoopAxis | ir.Value, span: range) -> None:
@@ -171,13 +176,16 @@ class _Machine:
         else:
             self.spans[index] = span
 
-    def run_grid(self, grid: ir.Grid) -> None:
+    def blocks(self, grid: ir.Grid) -> Iterable[tuple[range, ...]]:
+        """What each of the grid's indices covers in each block, in the order in which they run."""
         extents = [evaluate(extent, self.values) for extent in grid.extents]
         if any(extent <= 0 for extent in extents):
-            return
-        steps = (self.steps(index, 0, extent) for index, extent in zip(grid.indices, extents, strict=True))
-        for cell in itertools.product(*steps):
-            for index, span in zip(grid.indices, cell, strict=True):
+            return ()
+        return itertools.product(*(self.steps(index, 0, n) for index, n in zip(grid.indices, extents, strict=True)))
+
+    def run_grid(self, grid: ir.Grid) -> None:
+        for block in self.blocks(grid):
+            for index, span in zip(grid.indices, block, strict=True):
                 self.move(index, span)
             self.run_body(grid.body)
 

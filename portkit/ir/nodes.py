@@ -4,8 +4,8 @@ Promotion and rank are explicit. The operands of an elementwise operation, and t
 are each a scalar or have the rank of the result, with every axis equal to the result's or UNIT.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from portkit.ir.dtypes import DType
@@ -259,6 +259,19 @@ def operands(expression: Expression) -> tuple[Value, ...]:
         case Load():
             return expression.indices
     return ()
+
+
+def with_operands(expression: Expression, operands: Sequence[Value]) -> Expression:
+    match expression:
+        case Elementwise():
+            return replace(expression, operands=tuple(operands))
+        case Load():
+            return replace(expression, indices=tuple(operands))
+        case Dot():
+            return replace(expression, left=operands[0], right=operands[1], accumulator=operands[2])
+        case Host() | Positions() | TileEdge():
+            return expression
+    return replace(expression, source=operands[0])
 
 
 def uses(statement: Statement) -> tuple[Value, ...]:

@@ -17,7 +17,7 @@ __all__ = [
     "Const", "Tensor", "abs", "arange", "argmax", "atomic_add", "bf16", "bool", "ceil", "clip", "cos", "cumsum",
     "dot", "e4m3", "e4m3fnuz", "e5m2", "each", "erf", "exp", "exp2", "f16", "f32", "f64", "floor", "full",
     "gather", "grid", "i8", "i16", "i32", "i64", "inline", "log", "log2", "max", "maximum", "min",
-    "minimum", "require", "rsqrt", "scratch", "sigmoid", "sin", "sqrt", "sum", "tanh", "tiles",
+    "minimum", "require", "rsqrt", "scatter", "scratch", "sigmoid", "sin", "sqrt", "sum", "tanh", "tiles",
     "u8", "u32", "uniform", "where", "zeros",
 ]  # fmt: skip
 
@@ -121,6 +121,14 @@ def full(*axes: Any, value: Any, dtype: DType | None = None) -> Tile:
 @_intrinsic
 def gather(tensor: Tensor, indices: Any) -> Tile:
     """The elements at integer tiles that broadcast together, one for each axis. Out of range reads 0."""
+
+
+@_intrinsic
+def scatter(tensor: Tensor, indices: Any, value: Tile, *, where: Tile = None, add: Any = False) -> None:
+    """Stores `value` at indices that broadcast together, as `gather` reads them, and only `where` that holds.
+
+    With `add`, it adds atomically, as `atomic_add` does.
+    """
 
 
 @_intrinsic

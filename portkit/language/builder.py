@@ -6,11 +6,12 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, f64, i64
 from portkit.ir.formulas import Formula, apply
+from portkit.language.constants import Constants
 from portkit.language.promotion import common_axes, own_dtype
 from portkit.language.values import SERIAL_MARK, Known, Operand
 from portkit.support.diagnostics import Location
@@ -26,8 +27,17 @@ class Block:
     conditional: bool = True
 
 
+class ConvertingStore(NamedTuple):
+    tensor: ir.Tensor
+    source: Operand
+    location: Location | None
+
+
 class Builder:
-    def __init__(self, default_float: DType, never_negative: set[Formula], taken_names: set[str]) -> None:
+    def __init__(
+        self, constants: Constants, default_float: DType, never_negative: set[Formula], taken_names: set[str]
+    ) -> None:
+        self.constants = constants
         # For floats that have no other float to take their width from.
         self.default_float = default_float
         self.never_negative = never_negative
@@ -44,6 +54,7 @@ class Builder:
         self.untyped_zeros: set[ir.Value] = set()
         self.integer_dots: set[ir.Value] = set()
         self.stores = 0
+        self.converting_stores: list[ConvertingStore] = []
         self._serials = itertools.count()
 
     @contextlib.contextmanager

@@ -64,15 +64,6 @@ def did_you_mean(name: str, candidates: Iterable[str], otherwise: str) -> str:
     return f"did you mean `{close[0]}`?" if close else otherwise
 
 
-def adopt(value: Any) -> Any:
-    """A value from outside the spec, as the frontend holds it."""
-    if isinstance(value, np.number | np.bool_):
-        return value.item()
-    if type(value) in (tuple, list):
-        return tuple(map(adopt, value))
-    return int(value) if isinstance(value, int) and not isinstance(value, bool) else value
-
-
 class Evaluator(abc.ABC):
     """One call of a spec or of an inline function."""
 
@@ -91,6 +82,15 @@ class Evaluator(abc.ABC):
             if error.diagnostic.location is None:
                 raise type(error)(error.diagnostic.message, error.diagnostic.help, self.source.locate(node)) from None
             raise
+
+    def adopt(self, value: Any) -> Any:
+        """A value from outside the spec, as the frontend holds it."""
+        if isinstance(value, np.number | np.bool_):
+            return value.item()
+        value = self.builder.constants.contents(value)
+        if type(value) in (tuple, list):
+            return tuple(map(self.adopt, value))
+        return int(value) if isinstance(value, int) and not isinstance(value, bool) else value
 
     def evaluate(self, node: ast.expr) -> Any:
         with self.at(node):
@@ -146,7 +146,7 @@ class Evaluator(abc.ABC):
                 f"`{name}` is used before it is set", "give it a value first, before any loop that updates it"
             )
         try:
-            return adopt(self.source.look_up(name))
+            return self.adopt(self.builder.constants.name(self.source, name))
         except KeyError:
             help = "define or import it; an axis of the signature is not a variable, so read its size from `.shape`"
             help = f"write `pk.{name}`" if name in api.__all__ else did_you_mean(name, self.variables, help)
@@ -175,8 +175,9 @@ class Evaluator(abc.ABC):
                 "T": lambda: builder.rearrange(builder.value(owner), range(len(shape_of(owner)))[::-1]),
                 **{method: functools.partial(Method, method, owner) for method in ("to", "view", *_REDUCING_METHODS)},
             }
-        elif not is_run_time(owner) and not isinstance(owner, Steps | Cells | Each | Method) and hasattr(owner, name):
-            return adopt(getattr(owner, name))
+        elif not is_run_time(owner) and not isinstance(owner, Steps | Cells | Each | Method):
+            with contextlib.suppress(AttributeError):
+                return self.adopt(builder.constants.attribute(owner, name))
         if name in known:
             return known[name]()
         help = f"it has {', '.join(known)}" if known else did_you_mean(name, dir(owner), "check the name")
@@ -198,7 +199,7 @@ class Evaluator(abc.ABC):
         for part in (subscript.start, subscript.stop, subscript.step) if isinstance(subscript, slice) else (subscript,):
             constant(part, object, f"an index into {describe(owner)}")
         try:
-            return adopt(owner[subscript])
+            return self.adopt(owner[subscript])
         except (LookupError, TypeError, ValueError):
             raise SpecError(f"{describe(owner)} has no item {subscript!r}", "items count from 0") from None
 
@@ -324,7 +325,7 @@ class Evaluator(abc.ABC):
             function, arguments = getattr(api, function.name), [function.receiver, *arguments]
         if isinstance(function, api.Inline):
             bound = _bind(function.source.function, function.source.tree.name, arguments, keywords)
-            return self.call_inline(function, {name: adopt(value) for name, value in bound.arguments.items()})
+            return self.call_inline(function, {name: self.adopt(value) for name, value in bound.arguments.items()})
         if isinstance(function, FunctionType) and function in intrinsics.INTRINSICS:
             bound = _bind(function, f"pk.{function.__name__}", arguments, keywords)
             return intrinsics.INTRINSICS[function](self.builder, *bound.args, **bound.kwargs)
@@ -335,7 +336,7 @@ class Evaluator(abc.ABC):
                 else "remove the parentheses; convert with `.to(dtype)`"
             )
             raise SpecError(f"{describe(function)} cannot be called", help)
-        return adopt(call_python(self.builder, function, arguments, keywords))
+        return self.adopt(call_python(self.builder, function, arguments, keywords))
 
 
 def _bind(function: FunctionType, name: str, arguments: list[Any], keywords: dict[str, Any]) -> inspect.BoundArguments:

@@ -8,9 +8,11 @@ from portkit.ir.dtypes import DType, f32, f64, i64
 from portkit.ir.formulas import Name
 from portkit.language.assembly import assemble, loaded_tensors, stored_tensors
 from portkit.language.builder import Builder
+from portkit.language.output_dtypes import require_lossless_outputs
 from portkit.language.sizes import canonical, substitute
 from portkit.language.spec import Spec
 from portkit.language.statements import Tracer
+from portkit.language.tile_independence import require_tile_independence
 from portkit.language.values import Known
 
 
@@ -37,13 +39,14 @@ def build_program(spec: Spec, dtypes: Mapping[str, DType], constants: Mapping[st
     arguments |= {name: Known(Name(name), float if dtype == f64 else int) for name, dtype in scalars.items()}
     first_float = next((tensor.dtype.compute for tensor in tensors if tensor.dtype.is_float), f32)
     never_negative = {size for tensor in tensors for size in tensor.shape if not isinstance(size, int)}
-    builder = Builder(first_float, {*never_negative, *map(Name, spec.sizes)}, {*arguments, *spec.sizes})
+    builder = Builder(spec.constants, first_float, {*never_negative, *map(Name, spec.sizes)}, {*arguments, *spec.sizes})
     tracer = Tracer(builder, spec.source, arguments)
     tracer.outputs = [tensor.name for tensor in tensors if tensor.role == "output"]
     tracer.run_function()
+    require_lossless_outputs(spec, builder)
     grids = assemble(builder)
     used = {tensor for grid in grids for tensor in loaded_tensors(grid.body) | stored_tensors(grid.body)}
-    return ir.Program(
+    program = ir.Program(
         spec.name,
         (*tensors, *(tensor for tensor in builder.scratch if tensor in used)),
         spec.sizes,
@@ -52,3 +55,5 @@ def build_program(spec: Spec, dtypes: Mapping[str, DType], constants: Mapping[st
         tuple(dict.fromkeys(builder.requirements)),
         tuple(fixed.items()),
     )
+    require_tile_independence(program)
+    return program

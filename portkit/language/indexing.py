@@ -5,13 +5,16 @@ from typing import Any
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import bf16, f16, f32, f64, i32, i64, u32
-from portkit.language.arithmetic import compute
-from portkit.language.builder import Builder
-from portkit.language.promotion import clash, padded
-from portkit.language.sizes import size_formula, whole_axis
+from portkit.ir.formulas import apply
+from portkit.language.arithmetic import compute, select
+from portkit.language.builder import Builder, ConvertingStore
+from portkit.language.promotion import clash, own_dtype, padded
+from portkit.language.sizes import canonical, is_never_negative, size_formula, whole_axis
 from portkit.language.values import (
+    Known,
     Operand,
     TileIndex,
+    constant,
     describe,
     hosted,
     integer,
@@ -36,17 +39,38 @@ def load(builder: Builder, tensor: ir.Tensor, subscript: Any) -> ir.Value:
 
 
 def gather(builder: Builder, tensor: ir.Tensor, subscript: Any) -> ir.Value:
-    items = subscript if isinstance(subscript, tuple) else (subscript,)
-    if len(items) != len(tensor.shape):
-        raise SpecError(
-            f"`{tensor.name}` has {len(tensor.shape)} axes, and pk.gather got {len(items)} indices",
-            "give a tuple with an integer tile or scalar for each axis",
-        )
-    indices, axes = builder.align([_index_value(builder, item) for item in items])
+    indices, axes = builder.align(_paired_indices(builder, tensor, subscript, "gather"))
     return builder.let(ir.Load(tensor, indices), tensor.dtype, axes)
 
 
+def scatter(builder: Builder, tensor: ir.Tensor, subscript: Any, source: Any, *, where: Any, add: Any) -> None:
+    atomic_add = bool(constant(add, int, "`add`"))
+    _require_writable(tensor, atomic_add)
+    indices = _paired_indices(builder, tensor, subscript, "scatter")
+    if where is not None:
+        if not indices:
+            raise SpecError(f"`{tensor.name}` has no axes for `where` to mask", "store under an `if`")
+        # A store out of range is dropped.
+        indices[0] = builder.convert(select(builder, where, indices[0], -1), i64)
+    _emit_store(builder, tensor, *builder.align(indices), operand(source), atomic_add)
+
+
 def store(builder: Builder, tensor: ir.Tensor, subscript: Any, source: Any, *, atomic_add: bool = False) -> None:
+    _require_writable(tensor, atomic_add)
+    _emit_store(builder, tensor, *_outer_indices(builder, tensor, subscript), operand(source), atomic_add)
+
+
+def _paired_indices(builder: Builder, tensor: ir.Tensor, subscript: Any, function: str) -> list[ir.Value]:
+    items = subscript if isinstance(subscript, tuple) else (subscript,)
+    if len(items) != len(tensor.shape):
+        raise SpecError(
+            f"`{tensor.name}` has {len(tensor.shape)} axes, and pk.{function} got {len(items)} indices",
+            "give a tuple with an integer tile or scalar for each axis",
+        )
+    return [_index_value(builder, item) for item in items]
+
+
+def _require_writable(tensor: ir.Tensor, atomic_add: bool) -> None:
     if tensor.role == "input":
         raise SpecError(
             f"`{tensor.name}` is an input, and cannot be written",
@@ -57,8 +81,19 @@ def store(builder: Builder, tensor: ir.Tensor, subscript: Any, source: Any, *, a
             f"pk.atomic_add cannot add to `{tensor.name}`, which is {tensor.dtype}",
             f"pin its dtype in the signature to one of {', '.join(map(str, ATOMIC_DTYPES))}",
         )
-    indices, axes = _outer_indices(builder, tensor, subscript)
-    value = fit(builder, builder.convert(operand(source), tensor.dtype), axes, f"this part of `{tensor.name}`")
+
+
+def _emit_store(
+    builder: Builder,
+    tensor: ir.Tensor,
+    indices: tuple[ir.Value, ...],
+    axes: tuple[ir.Axis, ...],
+    source: Operand,
+    atomic_add: bool,
+) -> None:
+    if own_dtype(source) != tensor.dtype:
+        builder.converting_stores.append(ConvertingStore(tensor, source, builder.location))
+    value = fit(builder, builder.convert(source, tensor.dtype), axes, f"this part of `{tensor.name}`")
     builder.emit(ir.Store(tensor, indices, value, axes, atomic_add, builder.location))
 
 
@@ -148,14 +183,27 @@ def _refuse_ambiguous(items: Sequence[Any]) -> None:
 
 def _index_value(builder: Builder, item: Any) -> ir.Value:
     index = positions_of(builder, item) if isinstance(item, TileIndex) else integer(item, "an index")
+    if _counts_from_the_end(builder, index):
+        raise SpecError(
+            f"the index {describe(index)} is negative, and negative indices do not wrap",
+            "count from the size, as in `x[x.shape[0] - 1]`",
+        )
     return builder.convert(index, i64)
+
+
+def _counts_from_the_end(builder: Builder, index: Operand) -> bool:
+    """As `-1` and `-n` do in NumPy."""
+    if isinstance(index, Known):
+        negated = canonical(apply("-", 0, index.formula))
+        return negated != 0 and is_never_negative(negated, builder.never_negative)
+    return isinstance(index, int) and index < 0
 
 
 def _slice_positions(builder: Builder, item: slice, size: Operand) -> Operand:
     start = integer_scalar(0 if item.start is None else item.start, "a slice's start")
     stop = integer_scalar(size if item.stop is None else item.stop, "a slice's end")
     step = 1 if item.step is None else item.step
-    if type(step) is not int or step < 1 or any(isinstance(edge, int) and edge < 0 for edge in (start, stop)):
+    if type(step) is not int or step < 1 or any(_counts_from_the_end(builder, edge) for edge in (start, stop)):
         raise SpecError(
             "a slice needs a constant positive step, and its negative bounds would not wrap",
             "count from the size, as in `n - 1`, or index with `start + step * pk.arange(count)`",

@@ -256,6 +256,9 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "zeros": _zeros,
     "full": _full,
     "gather": lambda builder, tensor, indices: indexing.gather(builder, _tensor(tensor, "gather"), indices),
+    "scatter": lambda builder, tensor, indices, value, where, add: indexing.scatter(
+        builder, _tensor(tensor, "scatter"), indices, value, where=where, add=add
+    ),
     "atomic_add": lambda builder, tensor, indices, value: indexing.store(
         builder, _tensor(tensor, "atomic_add"), indices, value, atomic_add=True
     ),

@@ -37,16 +37,16 @@ def whole_axis(size: Formula) -> ir.WholeAxis:
 
 
 def at_least_zero(size: Formula, never_negative: Collection[Formula]) -> Formula:
-    """`never_negative` has the formulas that are some tensor's size."""
+    return size if is_never_negative(size, never_negative) else apply("max", size, 0)
 
-    def is_safe(part: Formula) -> bool:
-        if part in never_negative:
-            return True
-        if isinstance(part, Apply):
-            return part.operator != "-" and all(map(is_safe, part.operands))
-        return not isinstance(part, Name) and part >= 0
 
-    return size if is_safe(size) else apply("max", size, 0)
+def is_never_negative(formula: Formula, sizes: Collection[Formula]) -> bool:
+    """`sizes` has the formulas that are some tensor's size."""
+    if formula in sizes:
+        return True
+    if isinstance(formula, Apply):
+        return formula.operator != "-" and all(is_never_negative(part, sizes) for part in formula.operands)
+    return not isinstance(formula, Name) and formula >= 0
 
 
 def _expand(formula: Formula) -> Polynomial:

@@ -21,7 +21,7 @@ class Source:
     # The parsed text, and what to add to its line numbers to get the file's.
     lines: tuple[str, ...]
     line_offset: int
-    # Outside names as they were at decoration, so that every variant of a kernel sees the same values.
+    # Outside names as they were at decoration.
     captured: Mapping[str, Any]
 
     def locate(self, node: ast.expr | ast.stmt | ast.arg) -> Location:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from portkit.ir.dtypes import DType
 from portkit.ir.formulas import Formula, names_in
 from portkit.language import api
+from portkit.language.constants import Constants
 from portkit.language.signature import Entry, parse_signature
 from portkit.language.source import Source, read_source
 from portkit.support.diagnostics import Location
@@ -66,6 +67,7 @@ class Spec:
     # The signature's axis names that are not also parameters, in order of first use.
     sizes: tuple[str, ...]
     source: Source = field(repr=False)
+    constants: Constants = field(repr=False)
 
 
 def parse_spec(function: Callable[..., Any], signature: str) -> Spec:
@@ -80,7 +82,7 @@ def parse_spec(function: Callable[..., Any], signature: str) -> Spec:
     named = dict.fromkeys(name for tensor in tensors for size in tensor.shape for name in names_in(size))
     sizes = tuple(name for name in named if all(scalar.name != name for scalar in scalars))
     doc = inspect.getdoc(source.function) or ""
-    return Spec(source.function.__name__, doc, location, signature, tensors, scalars, sizes, source)
+    return Spec(source.function.__name__, doc, location, signature, tensors, scalars, sizes, source, Constants(source))
 
 
 def _tensors(source: Source, signature: str, kinds: dict[str, ScalarKind]) -> tuple[TensorParameter, ...]:

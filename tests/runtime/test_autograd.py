@@ -101,15 +101,36 @@ def test_a_kernel_with_no_backward_runs_forward_and_refuses_a_gradient():
             assert not times(2)(x).requires_grad
 
 
-def test_a_write_that_cannot_be_recorded_warns():
+def test_an_unrecorded_write_that_no_gradient_depends_on_warns():
     x, by = leaves((3,), (3,))
     wanted, array = (x * by).detach(), np.ones(3)
     with pytest.warns(UserWarning, match="`total` is a leaf that requires grad") as caught:
-        scale_in_place(x[:], by)
+        scale_in_place(x[:], by.detach())
     assert caught[0].filename == __file__
     with pytest.warns(UserWarning, match="`total` is a NumPy array"):
         scale_in_place(array, by)
     assert (x.tolist(), x.is_leaf, array.tolist()) == (wanted.tolist(), True, by.tolist())
+
+
+def view_under_no_grad(tensor):
+    with torch.no_grad():
+        return tensor[:3]
+
+
+@pytest.mark.parametrize("view", [lambda t: t.chunk(2)[0], lambda t: t.view(2, 3).unbind()[1], view_under_no_grad])
+@pytest.mark.parametrize("write", [scale_in_place, scale_in_place.operator, lambda t, x: cube(x, out=t)])
+def test_a_write_that_would_spoil_a_gradient_is_refused_and_changes_nothing(view, write):
+    (w,) = leaves((6,))
+    hidden = w * 1
+    with pytest.raises(pk.CallError, match="autograd cannot record"):
+        write(view(hidden), torch.full((3,), 2.0, dtype=w.dtype))
+    assert hidden.tolist() == w.tolist()
+
+
+def test_a_leaf_cannot_be_updated_from_a_tensor_that_wants_a_gradient():
+    x, by = leaves((3,), (3,))
+    with pytest.raises(pk.CallError, match="`total`, which is a leaf that requires grad"):
+        scale_in_place(x, by)
 
 
 def test_tensors_that_autograd_shuns_still_work():
@@ -119,7 +140,9 @@ def test_tensors_that_autograd_shuns_still_work():
         frozen, buffer = x.clone(), torch.empty_like(x)
     torch.testing.assert_close(gradient(rmsnorm(frozen, w), w), gradient(wanted, w))
     for out, words in [(buffer, "an inference tensor"), (x.new_empty(2, 2, 3).unbind()[0], "together with others")]:
-        with pytest.warns(UserWarning, match=words):
+        with pytest.raises(pk.CallError, match=words):
+            rmsnorm(x, w, out)
+        with torch.inference_mode():
             torch.testing.assert_close(rmsnorm(x, w, out), wanted)
 
 

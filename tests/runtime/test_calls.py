@@ -18,7 +18,7 @@ from portkit.runtime.overlap import overlap, overlaps_itself
 def axpy(x: Tensor, y: Tensor, out: Tensor, *, a: float = 1.0, negate: bool = False):
     for i, j in pk.grid(*x.shape):
         total = a * x[i, j] + y[i, j]
-        out[i, j] = -total if negate else total
+        out[i, j] = (-total if negate else total).to(out.dtype)
 
 
 @pk.kernel("n!, n ->")

@@ -58,19 +58,6 @@ class Writer:
         return self.let(ir.Rearrange(along, order), i64, [ir.UNIT if source is None else axis for source in order])
 
 
-def with_operands(expression: ir.Expression, operands: Sequence[ir.Value]) -> ir.Expression:
-    match expression:
-        case ir.Elementwise():
-            return replace(expression, operands=tuple(operands))
-        case ir.Load():
-            return replace(expression, indices=tuple(operands))
-        case ir.Dot():
-            return replace(expression, left=operands[0], right=operands[1], accumulator=operands[2])
-        case ir.Host() | ir.Positions() | ir.TileEdge():
-            return expression
-    return replace(expression, source=operands[0])
-
-
 def rewrite(
     program: ir.Program,
     rule: Callable[[ir.Let | ir.Store, Writer], bool],

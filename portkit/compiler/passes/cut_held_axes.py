@@ -7,7 +7,7 @@ and registers. Where it reads vectors, memory is the limit and a cut gains nothi
 import math
 from dataclasses import replace
 
-from portkit.compiler.passes.building import JOIN, Writer, with_operands
+from portkit.compiler.passes.building import JOIN, Writer
 from portkit.compiler.passes.choose_tiles import Tiling
 from portkit.compiler.passes.ranges import formula_range, next_power_of_two
 from portkit.compiler.passes.survey import Survey
@@ -86,7 +86,7 @@ class _Cutter:
             return writer.apply("add", writer.let(expression, i64, axes), writer.host(self._head))
         operands = [self._half(operand, part) for operand in ir.operands(expression)]
         name = result.name and result.name + "_tail" * is_tail
-        return writer.let(with_operands(expression, operands), result.dtype, axes, name)
+        return writer.let(ir.with_operands(expression, operands), result.dtype, axes, name)
 
     def _half(self, value: ir.Value, part: ir.Axis) -> ir.Value:
         return self._halves.get((value, part), value)

@@ -7,7 +7,7 @@ without it, and `exp(a - b)` becomes one multiply-add and an `exp2`. Any other f
 import math
 from dataclasses import dataclass, replace
 
-from portkit.compiler.passes.building import Writer, rewrite, with_operands
+from portkit.compiler.passes.building import Writer, rewrite
 from portkit.compiler.passes.survey import Survey
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import boolean, f32
@@ -48,7 +48,7 @@ class _Deferred:
             for value in ir.uses(statement)
         ]
         if isinstance(statement, ir.Let):
-            writer.statements.append(replace(statement, expression=with_operands(statement.expression, used)))
+            writer.statements.append(replace(statement, expression=ir.with_operands(statement.expression, used)))
         else:
             writer.statements.append(replace(statement, value=used[-1]))
         return True

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from portkit.compiler.passes.building import JOIN, FreshNames, Writer, identity, with_operands
+from portkit.compiler.passes.building import JOIN, FreshNames, Writer, identity
 from portkit.compiler.passes.choose_tiles import Tiling
 from portkit.compiler.passes.survey import Survey
 from portkit.ir import nodes as ir
@@ -98,7 +98,7 @@ class _Streamer:
                 return ir.Rearrange(self.chunk(source, within), order)
             case ir.Dot():
                 return self.product(expression, axes, expression.left.axes[1], self.chunk(expression.accumulator, axes))
-        return with_operands(expression, [self.chunk(operand, axes) for operand in ir.operands(expression)])
+        return ir.with_operands(expression, [self.chunk(operand, axes) for operand in ir.operands(expression)])
 
     def product(self, dot: ir.Dot, axes: Axes, inner: ir.Axis, accumulator: ir.Value) -> ir.Dot:
         left, right = self.chunk(dot.left, (axes[0], inner)), self.chunk(dot.right, (inner, axes[1]))

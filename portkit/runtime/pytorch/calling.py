@@ -46,7 +46,7 @@ def _call_in_any_form(callee: Callee, args: tuple[Any, ...], kwargs: dict[str, A
     for array in arrays:
         if array.role != "input":
             if recording.is_wanted(tensors.values()):
-                recording.warn_unrecorded(spec, f"`{array.name}` is a NumPy array")
+                recording.permit_unrecorded(spec, tensors, array.name, "a NumPy array")
             return callee.launch(args, kwargs)
         tensors[array.name] = to_torch(array.name, tensors[array.name])
     if callee.autocast:

@@ -3,10 +3,11 @@
 import itertools
 import sys
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from traceback import walk_stack
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import torch
 from torch.autograd import forward_ad
 
@@ -14,7 +15,7 @@ from portkit.language.spec import Spec
 from portkit.runtime.binding import outputs_of, returned
 from portkit.runtime.callee import Callee
 from portkit.runtime.gradients import FORWARD_CHOICES, Backward
-from portkit.runtime.mistakes import NotPlain
+from portkit.runtime.mistakes import Mistake, NotPlain
 from portkit.runtime.pytorch.arguments import Arguments, UsualForm
 from portkit.support.errors import UnsupportedError
 
@@ -40,8 +41,23 @@ def is_autocast(device: str) -> bool:
     return bool(torch._C._is_autocast_available(device) and torch.is_autocast_enabled(device))
 
 
-def warn_unrecorded(spec: Spec, reason: str) -> None:
-    message = f"no gradient will flow through this call of {spec.name}, which writes to a tensor: {reason}"
+def permit_unrecorded(spec: Spec, tensors: Mapping[str, Any], name: str, obstacle: str) -> None:
+    """For a call whose write to `name` autograd cannot record. Raises unless no gradient can come out wrong.
+
+    That is so where it writes only NumPy arrays, and where it only updates leaves from constants, as an optimiser does.
+    """
+    written = {tensor.name: tensors.get(tensor.name) for tensor in spec.tensors if tensor.role != "input"}
+    wanting = {key for key, tensor in tensors.items() if is_wanted([tensor])}
+    is_update = all(x is not None for x in written.values()) and all(
+        key in written and _is_leaf(written[key]) for key in wanting
+    )
+    if not is_update and not all(isinstance(tensor, np.ndarray) for tensor in written.values()):
+        raise Mistake(
+            f"autograd cannot record {spec.name}'s write to `{name}`, which is {obstacle}, so gradients would be wrong",
+            "write to a new tensor or a .clone(), or, if no gradient is meant to flow, call it under torch.no_grad()",
+            name,
+        )
+    message = f"no gradient will flow through this call of {spec.name}: `{name}` is {obstacle}"
     packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in walk_stack(sys._getframe()))
     ours = sum(1 for _ in itertools.takewhile(lambda package: package in ("portkit", "torch"), packages))
     warnings.warn(f"{message}. If that is meant, make the call under torch.no_grad().", stacklevel=ours + 1)
@@ -57,7 +73,7 @@ def record(callee: Callee, arguments: Arguments, run: Run) -> Any:
         if (tensor := given.get(parameter.name)) is None:
             continue
         if torch.is_grad_enabled() and (obstacle := _why_unwritable(tensor)):
-            warn_unrecorded(spec, f"`{parameter.name}` is {obstacle}")
+            permit_unrecorded(spec, given, parameter.name, obstacle)
             with torch.no_grad():
                 return run(callee, arguments)
         if parameter.role == "output":
@@ -79,12 +95,20 @@ def record_usual(callee: Callee, form: UsualForm, tensors: Sequence[Any], kwargs
     return _Usual.apply(_Call(callee, form.inputs, form.defaults | kwargs, form.outputs, run), *tensors)
 
 
+def _is_leaf(tensor: Any) -> bool:
+    """A leaf that requires grad, or a view of one."""
+    base = tensor._base if tensor._is_view() else tensor
+    return bool(base.requires_grad and base.is_leaf)
+
+
 def _why_unwritable(tensor: Any) -> str | None:
     """What makes autograd refuse to record a write to it."""
     if tensor.is_inference():
         return "an inference tensor"
     if tensor.requires_grad and (tensor._base if tensor._is_view() else tensor).is_leaf:
         return "a leaf that requires grad"
+    if not tensor.is_floating_point():
+        return None
     autograd = torch._C._autograd
     if tensor._is_view() and autograd._get_creation_meta(tensor) != autograd.CreationMeta.DEFAULT:
         return "a view that was made under no_grad, or together with others as by chunk()"

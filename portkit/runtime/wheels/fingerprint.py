@@ -15,6 +15,7 @@ import numpy as np
 
 from portkit.ir.dtypes import DType
 from portkit.language import api
+from portkit.language.constants import Constants
 from portkit.language.source import Source
 from portkit.language.spec import Spec
 
@@ -26,7 +27,7 @@ def fingerprint(spec: Spec) -> str:
     """Comments, docstrings and layout do not change it. Inline functions and constants from outside the spec do."""
     attributes: set[str] = set()
     while True:
-        reader = _Reader(attributes)
+        reader = _Reader(spec.constants, attributes)
         data = [spec.signature, [(scalar.name, scalar.kind) for scalar in spec.scalars], reader.function(spec.source)]
         if reader.attributes_read <= attributes:
             return hashlib.sha256(json.dumps(data).encode()).hexdigest()
@@ -36,8 +37,8 @@ def fingerprint(spec: Spec) -> str:
 class _Reader:
     """Describes source and values as JSON. Any object may be asked for any of `attributes`."""
 
-    def __init__(self, attributes: set[str]) -> None:
-        self._attributes = sorted(attributes)
+    def __init__(self, constants: Constants, attributes: set[str]) -> None:
+        self._constants, self._attributes = constants, sorted(attributes)
         self._functions: list[Source] = []
         self.attributes_read: set[str] = set()
 
@@ -59,9 +60,9 @@ class _Reader:
             node = node.value
         if isinstance(node, ast.Name) and node.id not in source.function.__code__.co_varnames:
             try:
-                value = source.look_up(node.id)
+                value = self._constants.name(source, node.id)
                 for name in path:
-                    value = getattr(value, name)
+                    value = self._constants.attribute(value, name)
             except (AttributeError, KeyError):
                 value = None  # In a branch that is never compiled.
             yield value
@@ -73,6 +74,7 @@ class _Reader:
                     yield from self._outside_values(source, child)
 
     def _value(self, value: Any, depth: int) -> Any:
+        value = self._constants.contents(value)
         if isinstance(value, np.number | np.bool_):
             value = value.item()
         if isinstance(value, DType):
@@ -90,8 +92,9 @@ class _Reader:
             return [self._value(item, depth) for item in value]
         if depth > _DEEPEST_OBJECT:
             return "..."
-        names = (name for name in self._attributes if hasattr(value, name))
-        return [self._own(value, depth + 1), {name: self._value(getattr(value, name), depth + 1) for name in names}]
+        names = (name for name in self._attributes if self._constants.has(value, name))
+        attributes = ((name, self._constants.attribute(value, name)) for name in names)
+        return [self._own(value, depth + 1), {name: self._value(one, depth + 1) for name, one in attributes}]
 
     def _own(self, value: Any, depth: int) -> Any:
         """What an object is, apart from its attributes."""

@@ -53,6 +53,22 @@ def _(rng):
     return {"table": table, "ids": ids, "columns": columns}, expected
 
 
+@pk.kernel("n:i64, n, n 7! -> 7 7:i32")
+def a_scatter_pairs_its_indices(labels, x, marks, confusion):
+    for i in pk.grid(labels.shape[0]):
+        pk.scatter(marks, (i, labels[i]), x[i], where=x[i] > 0)
+        pk.scatter(confusion, (labels[i], i.index % 7), 1, add=True)
+
+
+@rule(a_scatter_pairs_its_indices)
+def _(rng):
+    labels, x, marks = rng.integers(7, size=150), whole(rng, 150), whole(rng, 150, 7)
+    after, confusion = marks.copy(), np.zeros((7, 7))
+    after[np.flatnonzero(x > 0), labels[x > 0]] = x[x > 0]
+    np.add.at(confusion, (labels, np.arange(150) % 7), 1)
+    return {"labels": labels, "x": x, "marks": marks}, {"marks": after, "confusion": confusion}
+
+
 @pk.kernel("m n:i32, m n:f32 -> bins:i32, bins:f32, ():f64")
 def atomics_start_from_zero(x, weights, counts, sums, total, *, bins: int):
     for i, j in pk.grid(*x.shape):
