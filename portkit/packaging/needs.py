@@ -4,22 +4,20 @@ import contextlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
-from portkit.backends.protocol import Job
 from portkit.benchmarking.workloads import Workload, workloads_of
 from portkit.checking.recipes import case_options, dtype_of_option
-from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES, DType, bf16, f16, f32, i32, i64
-from portkit.ir.variant import Geometry, Variant, dense
+from portkit.ir.variant import Geometry, dense
 from portkit.language.spec import Spec
-from portkit.profiles import choose_profile
 from portkit.profiles.tables import suggestion
 from portkit.runtime.binding import program_for
 from portkit.runtime.kernel import Kernel
 from portkit.runtime.locks import lock
+from portkit.runtime.locks.digest import program_digest
 from portkit.runtime.sizes import size_of
 from portkit.support.errors import InputError, PortkitError, SpecError
 
@@ -62,25 +60,17 @@ def tuned_needs(source: str, kernel: Kernel, lock_file: Path, warnings: list[str
     for record in lock.records(lock_file):
         # An entry may be from a spec that has changed since, or from a later portkit.
         with contextlib.suppress(AttributeError, LookupError, PortkitError, TypeError, ValueError):
-            file, _, name = record["kernel"].rpartition(":")
-            is_its_file = not file or PurePosixPath(file).name == Path(spec.location.path).name
-            if is_its_file and name in (spec.name, source.rpartition(":")[2]):
+            if lock.is_for_kernel(record, Path(spec.location.path), (spec.name, source.rpartition(":")[2])):
                 dtypes = tuple(DTYPES[dtype] for dtype in record["dtypes"].split())
                 values = {scalar.name: 1 if scalar.default is None else scalar.default for scalar in spec.scalars}
                 values |= record["bucket"] | record.get("shape", {}) | record["constants"]
                 needs.append(_dense_need(kernel, _program(spec, dtypes, values), values, is_shape=True))
-                if not _is_current(record, needs[-1].program):
+                if record["spec"] != program_digest(needs[-1].program):
                     warnings.append(
-                        f"{lock.NAME} has schedules for another version of {spec.name} or of portkit, so their shapes "
+                        f"{lock.NAME} has schedules for another version of {spec.name}, so their shapes "
                         "get default schedules; run `portkit tune` again"
                     )
     return needs
-
-
-def _is_current(record: Mapping[str, Any], program: ir.Program) -> bool:
-    target = record["target"]
-    key = lock.key_of(Job(program, Variant(), choose_profile(target), Schedule()), target)
-    return (record["spec"], record["compiler"]) == (key.spec, key.compiler)
 
 
 def unstated_needs(source: str, kernel: Kernel, dtypes: Sequence[DType]) -> list[Need]:

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -69,9 +70,9 @@ def narrow_sums(x: Tensor, out: Tensor):
 
 
 @pk.kernel("n -> n")
-def scan_with_no_carry(x: Tensor, out: Tensor):
+def depends_on_late_tiles(x: Tensor, out: Tensor):
     for i in pk.grid(x.shape[0]):
-        out[i] = pk.cumsum(x[i], axis=0)
+        out[i] = x[i] + (i.start > 10)
 
 
 @pytest.mark.parametrize("name", ["layernorm", "cross_entropy", "matmul"])
@@ -94,7 +95,7 @@ def test_a_random_spec_passes(seed):
 
 
 def test_a_spec_that_depends_on_its_tile_fails():
-    failure = check(scan_with_no_carry).failure
+    failure = check(depends_on_late_tiles).failure
     assert "depends on the tile size" in failure.fault.message
 
 
@@ -177,3 +178,24 @@ def test_a_crash_or_a_hang_fails_only_its_own_cell(deed, kind, words):
         assert (fault.kind, words in fault.message) == (kind, True)
         worker._run_seconds = 60
         assert check(quantise, worker).failure is None
+
+
+@pk.kernel("t d, t d -> t d")
+def chunked_recurrence(q, k, out):
+    for j in pk.grid(q.shape[1]):
+        state = pk.zeros(q.shape[1], j)
+        for c in pk.tiles(q.shape[0]):
+            scores = pk.where(c.index[:, None] >= c.index[None, :], q[c, :] @ k[c, :].T, 0.0)
+            out[c, j] = scores.to(q.dtype) @ k[c, j] + q[c, :] @ state.to(q.dtype)
+            state = pk.dot(k[c, :].T, k[c, j], state)
+
+
+@pytest.mark.parametrize("tile", [4, 32, 64])
+def test_a_chunked_recurrence_passes_though_each_tile_size_rounds_other_numbers(tile):
+    class Chunked(InterpreterSubject):
+        def load(self, job):
+            return super().load(replace(job, schedule=pk.Schedule(tiles={"c": tile})))
+
+    subject, plan = Chunked(), make_plan(chunked_recurrence, Pins(), [pk.bf16], quick=True)
+    outcome = CellCheck(plan, subject, subject.open(None)).run(shrink=False)
+    assert (outcome.failure, outcome.evidence) == (None, Evidence.CPU)

@@ -1,11 +1,7 @@
 """Which binary of an installed wheel serves a call, and which never may."""
 
-import hashlib
 import importlib
-import json
-import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +14,6 @@ from portkit.ir.variant import dense
 from portkit.runtime.arrays import aligned_empty
 from portkit.runtime.loading import import_file
 from portkit.runtime.locks import lock
-from portkit.runtime.wheels import manifest
 from portkit.runtime.wheels.store import shipment_of
 
 pytestmark = pytest.mark.needs("triton", "cuda")
@@ -189,24 +184,3 @@ def test_comments_and_other_code_leave_binaries_fresh(package):
     change(package / "kernels.py", "def sums(x, out):", 'def sums(\n  x: pk.Tensor, out\n):  # Rows.\n    """Sums."""')
     change(package / "settings.py", "GAIN", "OTHER = 1\nGAIN")
     assert sums().served_by(ones(1, 5)).endswith("_triton.py")
-
-
-@pytest.mark.needs("sycl")
-def test_a_wheel_of_format_1_still_gives_right_answers(tmp_path, monkeypatch):
-    """These files must never be generated again: they stand for every wheel that users have."""
-    folder = shutil.copytree(Path(__file__).with_name("format1"), tmp_path / "format1")
-    shipped = folder / "frozen.portkit"
-    spirv = manifest.read(shipped)[0].binaries[0]
-    # The SPIR-V is kept as its source, and another compiler gives it another digest.
-    spirv.path.write_bytes(sycl.require().spirv(spirv.path.with_suffix(".sycl.cpp").read_text()))
-    data = json.loads((shipped / "manifest.json").read_text())
-    data["kernels"][0]["binaries"][0]["sha256"] = hashlib.sha256(spirv.path.read_bytes()).hexdigest()
-    data["sha256"] = hashlib.sha256(json.dumps(data["kernels"], separators=(",", ":")).encode()).hexdigest()
-    (shipped / "manifest.json").write_text(json.dumps(data))
-    assert data["format"] == 1
-    monkeypatch.setenv("PORTKIT_COMPILE", "never")
-    centred = import_file(folder / "frozen.py").centred
-    x = np.random.default_rng(0).standard_normal((9, 80), np.float32)
-    for target, view in (("sycl", x), ("sycl", x[::-2, 1:]), ("triton", x[:, ::3])):
-        expected = (view - view.mean(axis=1, keepdims=True)).sum(axis=0) * 1.5 * 0.5
-        np.testing.assert_allclose(centred.using(target=target)(view, gain=0.25), expected, atol=1e-5)

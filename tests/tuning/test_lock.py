@@ -24,7 +24,7 @@ def job_of(kernel, n=8192, dtype=np.float32, step=1):
     return kernel.job(np.ones(n * step, dtype)[::step], np.ones(n, dtype))
 
 
-def save(path, job, schedule=TUNED, tuned=True, name="update"):
+def save(path, job, schedule=TUNED, tuned=True, name="below/spec.py:update"):
     lock.save(path, name, job, lock.Entry(lock.key_of(job, "cuda"), schedule, tuned), {})
 
 
@@ -56,6 +56,7 @@ def change(path, **changes):
     path.write_text(json.dumps(data))
 
 
+@pytest.mark.filterwarnings("error")
 def test_an_entry_serves_calls_like_its_own_and_no_others(kernel):
     assert {job_of(kernel, n).schedule for n in (8192, 4800, 1 << 18)} == {TUNED}
     others = [
@@ -80,9 +81,15 @@ def test_an_entry_outlives_a_comment_but_not_a_change(kernel, path, spec_file):
     spec_file.write_text(f"# A remark.\n{SPEC}")
     assert job_of(kernel_in(spec_file)).schedule == TUNED
     spec_file.write_text(SPEC.replace("* 2", "* 30"))
-    assert job_of(kernel_in(spec_file)).schedule == Schedule()
+    with pytest.warns(UserWarning, match="tuned for another version of the spec"):
+        assert job_of(kernel_in(spec_file)).schedule == Schedule()
     save(path, job_of(kernel_in(spec_file)))
     assert len(lock.read(path)) == 1
+
+
+def test_an_entry_outlives_portkits_version(kernel, path):
+    change(path, compiler="0.0.1")
+    assert job_of(kernel).schedule == TUNED
 
 
 def test_a_projects_lock_holds_library_kernels_too(path, monkeypatch):
@@ -101,7 +108,7 @@ def test_the_model_never_displaces_a_measurement(kernel, path):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"compiler": "0.0.1"},
+        {"spec": "0"},
         {"schedule": {"tiles": {"gone": 64}}},
         {"schedule": {"tiles": {"i": 1 << 40}}},
         {"schedule": {"warps": 3}},
@@ -115,6 +122,8 @@ def test_the_model_never_displaces_a_measurement(kernel, path):
 def test_an_unusable_entry_is_passed_over_and_kept(kernel, path, changes):
     change(path, **changes)
     assert job_of(kernel).schedule == Schedule()
+    with pytest.warns(UserWarning, match="the schedule of update in portkit.lock is passed over"):
+        job_of(kernel)
     save(path, job_of(kernel, 100))
     assert len(json.loads(path.read_text())["entries"]) == 2
 

@@ -1,19 +1,18 @@
 """`portkit.lock`: JSON with one entry a line, so that it diffs and merges well."""
 
 import dataclasses
-import functools
-import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from portkit.backends.protocol import Job
 from portkit.compiler.schedule import Schedule
-from portkit.ir.printer import format_program
+from portkit.ir import nodes as ir
 from portkit.profiles.derived import compiler_arch
+from portkit.runtime.locks.digest import program_digest
 from portkit.support.atomic import update_file
 from portkit.support.errors import InputError, ScheduleError
 from portkit.support.text import read_text
@@ -30,7 +29,6 @@ _REMEDY = "mend it, restore it from version control, or delete it and tune again
 class Key:
     # A digest of the tile IR, which holds the dtypes, the compile-time scalars and every inlined function.
     spec: str
-    compiler: str
     target: str
     profile: str
     layout: str
@@ -53,17 +51,9 @@ def key_of(job: Job, target: str) -> Key:
         if tensor.role != "scratch" and tensor.shape:
             oddities += [] if facts.contiguous == len(tensor.shape) - 1 else [f"{tensor.name} along {facts.contiguous}"]
             oddities += [] if facts.aligned else [f"{tensor.name} unaligned"]
-    digest = hashlib.sha256(format_program(job.program).encode()).hexdigest()[:16]
     bucket = {name: sizes.high for name, sizes in job.variant.integers}
-    return Key(digest, _version(), target, compiler_arch(job.profile.name), ", ".join(oddities) or "dense", bucket)
-
-
-@functools.cache
-def _version() -> str:
-    # It is slow to import, and only calls with a lock come here.
-    from importlib.metadata import version
-
-    return version("portkit")
+    profile = compiler_arch(job.profile.name)
+    return Key(program_digest(job.program), target, profile, ", ".join(oddities) or "dense", bucket)
 
 
 def schedule_data(schedule: Schedule) -> dict[str, Any]:
@@ -79,22 +69,38 @@ def nearest(folder: Path) -> Path | None:
 
 def read(path: Path) -> list[Entry]:
     """The entries that this version understands. The others stay in the file."""
-    entries = []
-    for record in records(path):
-        try:
-            key = Key(**{one.name: record[one.name] for one in dataclasses.fields(Key)})
-            settings = {name: tuple(x) if isinstance(x, list) else x for name, x in record["schedule"].items()}
-            if all(type(size) is int for size in key.bucket.values()):
-                entries.append(Entry(key, Schedule(**settings), record["tuned"] is True))  # type: ignore[arg-type]
-        except (AttributeError, KeyError, TypeError, ScheduleError):
-            continue
-    return entries
+    return [entry for record in records(path) if (entry := entry_of(record))]
+
+
+def entry_of(record: Any) -> Entry | None:
+    try:
+        key = Key(**{one.name: record[one.name] for one in dataclasses.fields(Key)})
+        entry = Entry(key, Schedule(**record["schedule"]), record["tuned"] is True)
+        return entry if all(type(size) is int and size >= 0 for size in key.bucket.values()) else None
+    except (AttributeError, KeyError, TypeError, ScheduleError):
+        return None
+
+
+def is_for_kernel(record: Any, file: Path, names: Collection[str]) -> bool:
+    """Whether a record was made for some version of the kernel that `file` defines under one of `names`."""
+    if not isinstance(record, dict) or not isinstance(record.get("kernel"), str):
+        return False
+    stated, _, name = record["kernel"].rpartition(":")
+    return name in names and (PurePosixPath(stated).name == file.name if stated else file.resolve().parent == LIBRARY)
+
+
+def types_of(program: ir.Program) -> dict[str, Any]:
+    """A record's `dtypes` and `constants`."""
+    dtypes = " ".join(str(tensor.dtype) for tensor in program.tensors if tensor.role != "scratch")
+    return {"dtypes": dtypes, "constants": dict(program.constants)}
 
 
 def save(path: Path, kernel: str, job: Job, entry: Entry, notes: Mapping[str, Any]) -> None:
     """Adds the entry to what the file holds now. The model's choice never replaces a schedule that was timed."""
-    dtypes = " ".join(str(tensor.dtype) for tensor in job.program.tensors if tensor.role != "scratch")
-    record = {"kernel": kernel, "dtypes": dtypes, "constants": dict(job.program.constants), **vars(entry.key)}
+    # It is slow to import, and calls only read.
+    from importlib.metadata import version
+
+    record = {"kernel": kernel, **types_of(job.program), **vars(entry.key), "compiler": version("portkit")}
     record |= {"schedule": schedule_data(entry.schedule), "tuned": entry.tuned, **notes}
 
     def with_record() -> bytes | None:

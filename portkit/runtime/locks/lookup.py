@@ -24,13 +24,18 @@ from portkit.support.evidence import Evidence
 _LARGE = 4096
 # No chip holds such a tile, and a compiler may take for ever to find that out.
 _MOST_TILE_ELEMENTS = 1 << 18
+# As the file has it, and as an entry if this version understands it.
+_Record = tuple[Any, lock.Entry | None]
 
 
 def with_locked_schedule(job: Job, target: str) -> Job:
     if job.schedule != Schedule():
         return job
     for path in _locks(job.program):
-        if entry := _best_entry(_entries(path), job, target):
+        records = _records(path)
+        if not (entry := _best_entry(records, job, target)):
+            _warn_of_unusable(records, job, target)
+        else:
             locked = replace(job, schedule=entry.schedule)
             try:
                 _require_sane_tiles(locked)
@@ -110,7 +115,7 @@ def _locks(program: ir.Program) -> Iterator[Path]:
         yield path
 
 
-def _entries(path: Path) -> Sequence[lock.Entry]:
+def _records(path: Path) -> Sequence[_Record]:
     try:
         status = path.stat()
     except OSError:
@@ -119,16 +124,16 @@ def _entries(path: Path) -> Sequence[lock.Entry]:
 
 
 @functools.lru_cache(16)
-def _read(path: Path, version: object) -> Sequence[lock.Entry]:
+def _read(path: Path, version: object) -> Sequence[_Record]:
     try:
-        return lock.read(path)
+        return [(record, lock.entry_of(record)) for record in lock.records(path)]
     except InputError as error:
         _warn(f"{error.diagnostic.message}; default schedules are used")
         return ()
 
 
-def _best_entry(entries: Sequence[lock.Entry], job: Job, target: str) -> lock.Entry | None:
-    if not entries:
+def _best_entry(records: Sequence[_Record], job: Job, target: str) -> lock.Entry | None:
+    if not (entries := [entry for _, entry in records if entry]):
         return None
     key, whole = lock.key_of(job, target), whole_axis_names(job.program)
     # More of these only makes more cells of the same kind.
@@ -160,6 +165,23 @@ def _best_entry(entries: Sequence[lock.Entry], job: Job, target: str) -> lock.En
     return min(fitting, key=lambda entry: (distance(entry), not entry.tuned), default=None)
 
 
+def _warn_of_unusable(records: Sequence[_Record], job: Job, target: str) -> None:
+    """Of an entry that was meant for calls like this one. One for other sizes or another chip is no surprise."""
+    if not records:
+        return
+    program, key = job.program, lock.key_of(job, target)
+    file = Path(location.path) if (location := program.grids[0].location) else Path()
+    wanted = {**lock.types_of(program), "target": target, "profile": key.profile}
+    for record, entry in records:
+        if not isinstance(record, dict) or any(record.get(name) != value for name, value in wanted.items()):
+            continue
+        is_current = record.get("spec") == key.spec
+        if is_current and entry is None:
+            _warn_passed_over(job, "this portkit cannot read it")
+        elif not is_current and lock.is_for_kernel(record, file, [program.name]):
+            _warn_passed_over(job, "it was tuned for another version of the spec")
+
+
 def _require_sane_tiles(job: Job) -> None:
     tiled = tile_program(job.program, job.variant, job.profile, job.schedule)
     for grid, tiling in zip(tiled.program.grids, tiled.tilings, strict=True):
@@ -169,7 +191,10 @@ def _require_sane_tiles(job: Job) -> None:
 
 
 def _warn_unfit(job: Job, error: Exception) -> None:
-    cause = error.diagnostic.message if isinstance(error, PortkitError) else repr(error)
+    _warn_passed_over(job, error.diagnostic.message if isinstance(error, PortkitError) else repr(error))
+
+
+def _warn_passed_over(job: Job, cause: str) -> None:
     _warn(f"the schedule of {job.program.name} in {lock.NAME} is passed over, as {cause}; run `portkit tune` again")
 
 
