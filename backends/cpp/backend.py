@@ -10,6 +10,7 @@ from portkit.backends.device import BinaryDevice, Device
 from portkit.backends.protocol import Executable, Job, Place
 from portkit.compiler.lowering.lower import lower
 from portkit.compiler.lowering.plan import LaunchPlan
+from portkit.support.nesting import refusing_deep_nesting
 
 
 class CppBackend(ABC):
@@ -33,13 +34,15 @@ class CppBackend(ABC):
 
     def render(self, jobs: Sequence[Job]) -> str:
         names = ["kernel"] if len(jobs) == 1 else ["fast", *(f"fast{n}_" for n in range(2, len(jobs))), "general"]
-        plans = [self._plan(job, name) for job, name in zip(jobs, names, strict=True)]
-        return render_source(self.dialect, jobs, plans, with_launcher=True)
+        with refusing_deep_nesting(jobs[0].program.name):
+            plans = [self._plan(job, name) for job, name in zip(jobs, names, strict=True)]
+            return render_source(self.dialect, jobs, plans, with_launcher=True)
 
     def kernels(self, job: Job) -> tuple[LaunchPlan, str]:
         """The plan, and the source of its kernels alone, which variants that differ in no way that matters share."""
-        plan = self._plan(job, "kernel")
-        return plan, render_source(self.dialect, [job], [plan], with_launcher=False)
+        with refusing_deep_nesting(job.program.name):
+            plan = self._plan(job, "kernel")
+            return plan, render_source(self.dialect, [job], [plan], with_launcher=False)
 
     def compile(self, job: Job) -> bytes:
         return self.compile_source(self.kernels(job)[1], job.profile.arch)

@@ -241,7 +241,25 @@ class _Lowering:
         dtype = node.source.dtype
         source = self.padded(node.source, node.dim, self.full_type(node.source), identity(node.kind, dtype))
         function = f"_{node.kind}" if dtype.is_float and node.kind != "sum" else f"tl.{node.kind}"
-        return Operand(f"{function}({source.text}, axis={node.dim}{_KEEP_DIMS if keep else ''})", dtype)
+        text = f"{function}({source.text}, axis={node.dim}{_KEEP_DIMS if keep else ''})"
+        if dtype.is_float and not keep and self.looks_like_accumulation(node):
+            return Operand(f"{text} + 0.0", dtype, Binding.SUM)
+        return Operand(text, dtype)
+
+    def looks_like_accumulation(self, node: ir.Reduce) -> bool:
+        """Whether it updates a carry, but not as `total += sum(...)` does with a total that nothing else reads.
+
+        Triton's OptimizeThreadLocality takes any such update for that one, and then crashes or reorders it.
+        """
+        definitions, combiner = self.survey.definitions, {"sum": "add", "max": "maximum", "min": "minimum"}[node.kind]
+        for carry in (carry for loop in self.survey.loops.values() for carry in loop.carries):
+            if isinstance(update := definitions.get(carry.updated), ir.Elementwise):
+                views = (view for view in map(definitions.get, update.operands) if isinstance(view, ir.Rearrange))
+                is_plain = carry.inside in update.operands and self.survey.use_counts[carry.inside] == 1
+                if any(definitions.get(view.source) is node for view in views):
+                    is_direct = len(node.source.axes) > 1 and self.survey.use_counts[carry.updated] == 1
+                    return is_direct and not (is_plain and update.operation == combiner)
+        return False
 
     def dot(self, node: ir.Dot) -> Operand:
         total = self.full_type(node.accumulator)

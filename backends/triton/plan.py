@@ -21,6 +21,7 @@ from portkit.ir import nodes as ir
 from portkit.ir.formulas import Formula
 from portkit.ir.variant import ANY_INTEGER
 from portkit.support.errors import ScheduleError
+from portkit.support.nesting import refusing_deep_nesting
 
 _LARGEST_TILE = 1 << 20
 _LONGEST_AXIS = 1 << 62
@@ -69,6 +70,11 @@ def variables_of(program: ir.Program) -> dict[str, str]:
 
 def make_plan(job: Job, suffix: str = "", pressure: int = 0, any_strides: bool = False) -> Plan:
     """With `any_strides`, what the variant says of tensors guides the tile sizes and is not relied on."""
+    with refusing_deep_nesting(job.program.name):
+        return _make_plan(job, suffix, pressure, any_strides)
+
+
+def _make_plan(job: Job, suffix: str, pressure: int, any_strides: bool) -> Plan:
     for_ascend = ascend.is_ascend(job.profile)
     refit = functools.partial(ascend.refit, job, pressure) if for_ascend else None
     tiled = tile_program(

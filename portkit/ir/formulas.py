@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -111,8 +111,15 @@ def evaluate(formula: Formula, values: Mapping[str, Any]) -> Any:
     return formula
 
 
+def parts_of(formula: Formula) -> Iterator[Formula]:
+    """The formula and all that is in it, from left to right."""
+    pending = [formula]
+    while pending:
+        yield (part := pending.pop())
+        if isinstance(part, Apply):
+            pending += reversed(part.operands)
+
+
 def names_in(formula: Formula) -> tuple[str, ...]:
     """In order of first use."""
-    if isinstance(formula, Apply):
-        return tuple(dict.fromkeys(name for operand in formula.operands for name in names_in(operand)))
-    return (formula.name,) if isinstance(formula, Name) else ()
+    return tuple(dict.fromkeys(part.name for part in parts_of(formula) if isinstance(part, Name)))

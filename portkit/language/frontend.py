@@ -14,10 +14,18 @@ from portkit.language.spec import Spec
 from portkit.language.statements import Tracer
 from portkit.language.tile_independence import require_tile_independence
 from portkit.language.values import Known
+from portkit.support.nesting import refusing_deep_nesting
 
 
 def build_program(spec: Spec, dtypes: Mapping[str, DType], constants: Mapping[str, int | bool]) -> ir.Program:
     """`dtypes` has every tensor parameter's; `constants` has the `bool` and `Const[int]` parameters."""
+    with refusing_deep_nesting(spec.name, spec.location):
+        program = _trace(spec, dtypes, constants)
+        require_tile_independence(program)
+    return program
+
+
+def _trace(spec: Spec, dtypes: Mapping[str, DType], constants: Mapping[str, int | bool]) -> ir.Program:
     fixed = {
         scalar.name: (bool if scalar.kind == "bool" else int)(constants[scalar.name])
         for scalar in spec.scalars
@@ -46,7 +54,7 @@ def build_program(spec: Spec, dtypes: Mapping[str, DType], constants: Mapping[st
     require_lossless_outputs(spec, builder)
     grids = assemble(builder)
     used = {tensor for grid in grids for tensor in loaded_tensors(grid.body) | stored_tensors(grid.body)}
-    program = ir.Program(
+    return ir.Program(
         spec.name,
         (*tensors, *(tensor for tensor in builder.scratch if tensor in used)),
         spec.sizes,
@@ -55,5 +63,3 @@ def build_program(spec: Spec, dtypes: Mapping[str, DType], constants: Mapping[st
         tuple(dict.fromkeys(builder.requirements)),
         tuple(fixed.items()),
     )
-    require_tile_independence(program)
-    return program

@@ -1,16 +1,19 @@
 """What a spec's expressions stand for while it is compiled, beside Python constants and the IR's values and tensors."""
 
+import itertools
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, TypeAlias, TypeGuard
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType
-from portkit.ir.formulas import Apply, Formula, Name
+from portkit.ir.formulas import Apply, Formula, Name, parts_of
 from portkit.support.errors import SpecError
 
 # Until names are made unique, a loop axis is its variable's name, this, and a serial number.
 SERIAL_MARK = "#"
+# A formula shares no parts, so each step that uses a scalar twice doubles it.
+_LONGEST_FORMULA = 2000
 
 
 class NeedsConstant(SpecError):
@@ -90,6 +93,11 @@ def is_run_time(value: object) -> bool:
 
 
 def hosted(formula: Formula, kind: type[bool] | type[int] | type[float]) -> Hosted:
+    if sum(1 for _ in itertools.islice(parts_of(formula), _LONGEST_FORMULA + 1)) > _LONGEST_FORMULA:
+        raise SpecError(
+            f"this scalar, written out, has more than {_LONGEST_FORMULA} terms",
+            "work it out in the caller and pass it in, or repeat its steps in a `range` loop",
+        )
     return Known(formula, kind) if isinstance(formula, Name | Apply) else kind(formula)
 
 

@@ -19,6 +19,7 @@ from portkit.runtime.gradients import FORWARD_CHOICES, parse_backward
 from portkit.runtime.mistakes import Mistake
 from portkit.runtime.routing import Choices, Router, make_job
 from portkit.support.errors import PortkitError, SpecError
+from portkit.support.nesting import refusing_deep_nesting
 
 _Inputs = TypeVar("_Inputs", bound=Callable[..., Mapping[str, Any]])
 _Gradient = TypeVar("_Gradient", bound=Callable[..., Any])
@@ -184,7 +185,8 @@ def kernel(signature: str, *, autocast: bool = False) -> Callable[[Callable[...,
 
     def decorate(function: Callable[..., Any]) -> Kernel:
         try:
-            return Kernel(parse_spec(function, signature), Choices(), autocast=autocast)
+            with refusing_deep_nesting(getattr(function, "__name__", "the spec")):
+                return Kernel(parse_spec(function, signature), Choices(), autocast=autocast)
         except SpecError as error:
             raise error.with_traceback(None) from None
 

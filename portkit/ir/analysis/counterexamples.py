@@ -16,7 +16,7 @@ import numpy as np
 
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.dataflow import Dataflow
-from portkit.ir.formulas import Apply, Formula, apply, evaluate, names_in
+from portkit.ir.formulas import Formula, apply, evaluate, names_in, parts_of
 from portkit.ir.interpreter import Machine, convert
 from portkit.ir.operations import Array
 
@@ -244,6 +244,4 @@ def _first_difference(one: Array, other: Array) -> tuple[int, ...] | None:
 
 
 def _literals(formula: Formula) -> list[int]:
-    if isinstance(formula, Apply):
-        return [literal for operand in formula.operands for literal in _literals(operand)]
-    return [formula] if type(formula) is int else []
+    return [part for part in parts_of(formula) if type(part) is int]

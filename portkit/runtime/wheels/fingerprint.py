@@ -18,6 +18,7 @@ from portkit.language import api
 from portkit.language.constants import Constants
 from portkit.language.source import Source
 from portkit.language.spec import Spec
+from portkit.support.nesting import refusing_deep_nesting
 
 _IGNORED_FIELDS = ("ctx", "kind", "type_comment", "annotation")
 _DEEPEST_OBJECT = 6
@@ -25,6 +26,11 @@ _DEEPEST_OBJECT = 6
 
 def fingerprint(spec: Spec) -> str:
     """Comments, docstrings and layout do not change it. Inline functions and constants from outside the spec do."""
+    with refusing_deep_nesting(spec.name, spec.location):
+        return _digest(spec)
+
+
+def _digest(spec: Spec) -> str:
     attributes: set[str] = set()
     while True:
         reader = _Reader(spec.constants, attributes)

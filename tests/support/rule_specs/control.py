@@ -94,6 +94,24 @@ def _(rng):
     return {"x": x}, {"running": x.cumsum(1), "first": x.argmax(1)}
 
 
+@pk.kernel("m n -> m n, m")
+def a_carry_may_be_read_or_subtracted_from(x, running, negated):
+    for i in pk.grid(x.shape[0]):
+        total, rest = pk.zeros(i), pk.zeros(i)
+        for j in pk.tiles(x.shape[1]):
+            running[i, j] = total[:, None] + pk.cumsum(x[i, j], axis=1)
+            total += pk.sum(x[i, j], axis=1)
+        for j in pk.tiles(x.shape[1]):
+            rest -= pk.sum(x[i, j], axis=1)
+        negated[i] = rest
+
+
+@rule(a_carry_may_be_read_or_subtracted_from)
+def _(rng):
+    x = whole(rng, 8, 4096)
+    return {"x": x}, {"running": x.cumsum(1), "negated": -x.sum(1)}
+
+
 @pk.kernel("n:i64 -> n, n, n")
 def ranges_take_any_step(x, down, strided, backward, *, step: int):
     for i in pk.grid(x.shape[0]):
