@@ -48,7 +48,7 @@ class Workload:
         kernel, pins = self.kernel, Pins(self.named_dtypes, self.numbers)
         if self.case is None:
             return RandomRecipe(kernel.spec, Flavour(self.dtype), pins)
-        return CaseRecipe(kernel.spec, kernel.cases[self.case], Flavour(self.dtype), pins)
+        return CaseRecipe(kernel.spec, kernel.cases[self.case], Flavour(self.dtype, sizes=self.sizes), pins)
 
     def call(self) -> Call:
         """Its program and sizes, for dense tensors on the host. Random tensors are not made for it."""

@@ -157,7 +157,8 @@ class Checker:
         plan, check = self._plan(row), wheels.BinaryCheck if self.request.wheel else CellCheck
         if self.request.wheel and column.profile:
             try:
-                plan = wheels.binary_plan(plan, wheels.sound_binaries(plan.kernel, column.target, column.profile))
+                binaries = wheels.sound_binaries(plan.kernel, column.target, column.profile)
+                plan = wheels.binary_plan(plan, binaries, self.request.dtypes)
             except LaunchError as error:
                 return self.request.failure(row, column, error.diagnostic.message)
         only = _replayed(plan, self.request.replay) if self.request.replay else None

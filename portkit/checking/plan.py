@@ -72,9 +72,12 @@ def make_plan(kernel: Kernel, pins: Pins, dtypes: Sequence[DType] = (), *, quick
                 ["exact"],
             )[rank]
             kinds += ["swapped"] * (has_dot and rank < 2 and dtype.bytes < 4)
-            plan.groups += _groups(plan, Flavour(dtype, (), case), [*kinds, "shipped"])
+            plan.groups += _groups(plan, Flavour(dtype, (), case), kinds)
             for flipped in flips[:_MOST_FLAG_CHOICES]:
                 plan.groups += _groups(plan, Flavour(dtype, flipped, case), (["usual", "small"], ["aligned"], [])[rank])
+    for kind, flavour in () if quick else shipped_flavours(plan).items():
+        if not dtypes or flavour.dtype in dtypes:
+            plan.groups += _shipped_groups(plan, kind, flavour)
     if not plan.groups:
         raise InputError(
             f"no sizes and scalars were found that {kernel.spec.name} allows",
@@ -120,6 +123,44 @@ def usual_dtypes(plan: Plan, case: int) -> list[DType]:
     if not found or (plan.kernel.cases and next(iter(found.values())) != next(filter(None, candidates))):
         raise errors[0]
     return list(found.values())
+
+
+def shipped_flavours(plan: Plan) -> dict[str, Flavour]:
+    """The calls that the kernel's cases and its project ship, by the kind of their groups."""
+    found = []
+    for number, case in enumerate(plan.kernel.cases):
+        for shipped in case.ship:
+            dtype = dtype_of_option({**case_options(case), **shipped}.get("dtype")) or f32
+            recipe = plan.recipe(Flavour(dtype, (), number))
+            assert isinstance(recipe, CaseRecipe)
+            others = {name: value for name, value in shipped.items() if not recipe.sizes_of({name: value})}
+            numbers = {name: value for name, value in others.items() if name not in ("dtype", *plan.kernel.spec.sizes)}
+            found.append(Flavour(dtype, (), number, numbers, sizes=recipe.sizes_of(shipped)))
+    kinds = {"shipped": found, "project": list(plan.pins.shipped)}
+    return {f"{kind}{count}": one for kind, flavours in kinds.items() for count, one in enumerate(flavours, 1)}
+
+
+def modest_trials(plan: Plan, flavour: Flavour) -> tuple[Trial, ...]:
+    """For a shipped program that no other group has."""
+    return tuple(trial for group in _groups(plan, flavour, ["shipped"]) for trial in group.trials)
+
+
+def _shipped_groups(plan: Plan, kind: str, flavour: Flavour) -> Iterator[Group]:
+    recipe = plan.recipe(flavour)
+    sizer, program = Sizer(recipe, plan.pins), recipe.flow.program
+    planned = (plan.recipe(group.flavour).flow.program for group in plan.groups)
+    is_new = all((program.tensors, program.constants) != (one.tensors, one.constants) for one in planned)
+    if is_new and (trials := modest_trials(plan, flavour)):
+        yield Group(f"{kind}-small", flavour, trials)
+    wanted = {name: size for name, size in flavour.sizes.items() if name in recipe.variable}
+    sizes, shape = sizer.exactly(wanted), Trial(tuple(wanted.items())).shape
+    if not plan.pins.numbers and not wanted.items() <= dict(sizes or ()).items():
+        spec = plan.kernel.spec
+        raise InputError(f"{spec.name} ships {shape}, which it does not allow", "see its `pk.require`", spec.location)
+    if sizes is None or not sizer.is_affordable(dict(sizes), _SHIPPED_ALLOWANCE):
+        plan.notes.append(f"the shipped sizes {shape} were left out; --shape runs any size")
+    elif (wanted or recipe.case) and plan.sample(flavour, Trial(sizes)):
+        yield Group(kind, flavour, (Trial(sizes),))
 
 
 def _groups(plan: Plan, flavour: Flavour, kinds: Iterable[str]) -> Iterator[Group]:
@@ -172,7 +213,7 @@ class _Designer:
                 )
             ]
         if kind == "shipped":
-            return self._shipped()
+            return [Group(kind, flavour, trials([sizer.each((144, 272, 80), 48), sizer.each((37, 75), 19), short]))]
         if kind == "swapped":
             return [Group(kind, flavour, trials([powers], layouts=("swapped",)))]
         schedule = self._schedule(64, warps=2, stages=3) if kind == "wide" else Schedule()
@@ -212,17 +253,3 @@ class _Designer:
         outer = {axis for shape in shapes for axis in shape[:-2]} - in_dots
         tiles = {axis.name: 2 if axis in outer else tile for axis in loop_axes(flow.program)}
         return Schedule(tiles=tiles, warps=warps, stages=stages, hold=hold)
-
-    def _shipped(self) -> list[Group]:
-        if not isinstance(self._recipe, CaseRecipe) or not self._recipe.case:
-            return []
-        groups, case = [], self._recipe.case
-        for number, options in enumerate(case.ship, 1):
-            if dtype_of_option({**case_options(case), **options}.get("dtype")) not in (None, self._flavour.dtype):
-                continue
-            sizes = self._sizer.exactly(self._recipe.sizes_of(options))
-            if sizes is not None and self._sizer.is_affordable(dict(sizes), _SHIPPED_ALLOWANCE):
-                groups.append(Group(f"shipped{number}", self._flavour, (Trial(sizes),)))
-            else:
-                self._plan.notes.append(f"the shipped sizes {dict(options)} were left out; --shape runs any size")
-        return groups

@@ -1,9 +1,10 @@
 """Makes a trial's arguments: from the author's case, or else at random."""
 
+import contextlib
 import inspect
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -40,6 +41,11 @@ class Pins:
     dtypes: Mapping[str, DType] = field(default_factory=dict)
     numbers: Mapping[str, int | float] = field(default_factory=dict)
     seed: int = 0
+    # The calls that the project ships, beside those of the kernel's cases. Each gets trials of its own.
+    shipped: tuple[Flavour, ...] = ()
+
+    def over(self, flavour: Flavour) -> "Pins":
+        return replace(self, dtypes={**flavour.dtypes, **self.dtypes}, numbers={**flavour.numbers, **self.numbers})
 
 
 class Recipe(Protocol):
@@ -59,6 +65,7 @@ def _generator(seed: int, purpose: str) -> np.random.Generator:
 
 class RandomRecipe:
     def __init__(self, spec: Spec, flavour: Flavour, pins: Pins) -> None:
+        pins = pins.over(flavour)
         self._spec, self._pins = spec, pins
         self.case: Case | None = None
         self.usual = {s.name: _GUESSES[s.kind] if s.default is None else s.default for s in spec.scalars}
@@ -138,6 +145,7 @@ def dtype_of_option(option: Any) -> DType | None:
 
 class CaseRecipe:
     def __init__(self, spec: Spec, case: Case, flavour: Flavour, pins: Pins) -> None:
+        pins = pins.over(flavour)
         self._spec, self._case, self._pins, self._dtype = spec, case, pins, flavour.dtype
         self.case: Case | None = case
         self.gives_torch = False
@@ -147,25 +155,47 @@ class CaseRecipe:
         self._options |= {name: value for name, value in pins.numbers.items() if name in self._options}
         self._scalars = {s.name: pins.numbers[s.name] for s in spec.scalars if s.name in pins.numbers}
         self._option_for: dict[str, str] = {}
+        self.flow, self.usual = self._usual_call(flavour)
         for name in flavour.flipped:
-            self._scalars[name] = not self._bind(self.arguments(Trial(())))[1][name]
+            self._scalars[name] = not self.usual[name]
             self._options |= {name: self._scalars[name]} if name in self._options else {}
+            self.flow, self.usual = self._bind(self.arguments(Trial(())))
         # The scalars that differ from the author's, which a reference must be able to take.
         self.overridden = set(self._scalars)
-        self.flow, self.usual = self._bind(self.arguments(Trial(())))
 
         # An option that is not named after a size is taken for the one that has its value.
         counts = {name: value for name, value in self._options.items() if type(value) is int}
         axes = dict.fromkeys(name for tensor in spec.tensors for size in tensor.shape for name in names_in(size))
         sizes = [name for name in axes if name not in dict(self.flow.program.constants)]
-        self._option_for = {name: name for name in sizes if name in counts}
+        self._option_for |= {name: name for name in sizes if name in counts}
         for option, count in counts.items():
             matching = [name for name in sizes if self.usual[name] == count and name not in self._option_for]
-            if option not in self.usual and matching:
+            if option not in self.usual and option not in self._option_for.values() and matching:
                 self._option_for[matching[0]] = option
         self.variable = [name for name in sizes if name in self._option_for]
         if stuck := [name for name in spec.sizes if name in pins.numbers and name not in self.variable]:
             raise InputError(f"the case of {spec.name} has no option `{stuck[0]}`", f"add `{stuck[0]}=...` to it")
+
+    def _usual_call(self, flavour: Flavour) -> tuple[Flow, dict[str, int | float]]:
+        """At the case's own sizes. If those do not go with the scalars that are set, at shipped ones that do."""
+        try:
+            return self._bind(self.arguments(Trial(())))
+        except PortkitError as error:
+            if not self._pins.numbers:
+                raise
+            refusal = error
+        with contextlib.suppress(PortkitError):
+            authored = CaseRecipe(self._spec, self._case, Flavour(self._dtype), replace(self._pins, numbers={}))
+            self._option_for = authored._option_for
+        for sizes in filter(None, [flavour.sizes, *map(self.sizes_of, self._case.ship)]):
+            options = {self._option_for[name]: size for name, size in sizes.items() if name in self._option_for}
+            self._options |= {name: size for name, size in options.items() if name not in self._pins.numbers}
+            try:
+                return self._bind(self.arguments(Trial(())))
+            except PortkitError as error:
+                if sizes is flavour.sizes:
+                    refusal = error
+        raise refusal
 
     def _bind(self, arguments: Mapping[str, Any]) -> tuple[Flow, dict[str, int | float]]:
         try:

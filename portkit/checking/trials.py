@@ -1,7 +1,8 @@
 """One call that a check makes, and the groups of them that share a compiled variant."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from portkit.compiler.schedule import Schedule
 from portkit.ir.dtypes import DType
@@ -36,6 +37,10 @@ class Flavour:
     flipped: tuple[str, ...] = ()
     # Which of the kernel's cases gives the inputs, if it has any.
     case: int = 0
+    # For a call that is shipped: its scalars and the case's other options, its tensors' own dtypes, and its sizes.
+    numbers: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    dtypes: Mapping[str, DType] = field(default_factory=dict, hash=False)
+    sizes: Mapping[str, int] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Checks the binaries of an installed wheel. Each is run by itself, and nothing is ever compiled in its place."""
 
 import contextlib
+import itertools
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from portkit.backends.protocol import Job, backend
 from portkit.checking.cells import CellCheck
-from portkit.checking.plan import Plan, usual_dtypes
+from portkit.checking.plan import Plan, modest_trials, shipped_flavours, usual_dtypes
 from portkit.checking.sizing import Sizer
 from portkit.checking.subjects import TargetSubject, gpu_place
 from portkit.checking.trials import Flavour, Group, Trial
@@ -81,22 +82,42 @@ class _BinaryJob(Job):
     binary: Binary
 
 
-def binary_plan(plan: Plan, binaries: Sequence[Binary]) -> Plan:
-    """Each binary gets those of the plan's trials that it takes."""
+def binary_plan(plan: Plan, binaries: Sequence[Binary], dtypes: Sequence[DType] = ()) -> Plan:
+    """Each binary gets those of the plan's trials that it takes. `dtypes` are those that the user has chosen."""
     groups: list[Group] = []
     idle = 0
     for number, binary in enumerate(binaries, 1):
-        flavours = dict.fromkeys(group.flavour for group in plan.groups)
         own = [
             _BinaryGroup(f"binary{number}", flavour, trials, binary=binary)
-            for flavour in flavours
-            if _signature(plan, flavour) == (binary.dtypes, binary.constants)
-            and (trials := _trials_for(binary, plan, flavour))
+            for flavour in _flavours_for(binary, binaries, plan, dtypes)
+            if (trials := _trials_for(binary, plan, flavour))
         ]
         groups += own
         idle += not own
     notes = [f"no trial fits {idle} of its {len(binaries)} binaries; --shape, --dtype and --set can choose one"]
     return replace(plan, groups=groups, notes=notes if idle else [] if groups else ["the wheel has no binary of it"])
+
+
+def _flavours_for(binary: Binary, binaries: Sequence[Binary], plan: Plan, wanted: Sequence[DType]) -> list[Flavour]:
+    """Those that lead to its program: the plan's, or else one that is shipped or that the binary itself describes."""
+
+    def fits(flavour: Flavour) -> bool:
+        with contextlib.suppress(PortkitError):
+            return _signature(plan, flavour) == (binary.dtypes, binary.constants)
+        return False
+
+    if planned := list(filter(fits, dict.fromkeys(group.flavour for group in plan.groups))):
+        return planned
+    tensors = zip(plan.kernel.spec.tensors, binary.dtypes, strict=True)
+    dtypes = {tensor.name: dtype for tensor, dtype in tensors if tensor.dtype is None}
+    shape = next((dict(one.shape) for one in binaries if one.shape and one.constants == binary.constants), {})
+    described = (
+        Flavour(dtype, (), case, dict(binary.constants), dtypes, shape)
+        for case in range(len(plan.kernel.cases) or 1)
+        for dtype in dict.fromkeys(binary.dtypes)
+    )
+    candidates = itertools.chain(shipped_flavours(plan).values(), described)
+    return list(itertools.islice((one for one in candidates if (not wanted or one.dtype in wanted) and fits(one)), 1))
 
 
 def _signature(plan: Plan, flavour: Flavour) -> tuple[tuple[DType, ...], object]:
@@ -110,7 +131,7 @@ def _trials_for(binary: Binary, plan: Plan, flavour: Flavour) -> tuple[Trial, ..
         return sample is not None and binary.takes(sample.geometries, sample.call.values)
 
     planned = dict.fromkeys(trial for group in plan.groups if group.flavour == flavour for trial in group.trials)
-    return tuple(filter(fits, planned)) or tuple(
+    return tuple(filter(fits, planned or modest_trials(plan, flavour))) or tuple(
         filter(fits, _smallest(binary, Sizer(plan.recipe(flavour), plan.pins)))
     )
 

@@ -73,16 +73,18 @@ def command(
     from portkit.cli._settings import read_settings
     from portkit.fleet.bundle import bundle_for
     from portkit.fleet.cluster import join
-    from portkit.runtime.loading import find_kernels
+    from portkit.packaging.listed import listed_kernels
+    from portkit.packaging.needs import project_flavours
 
     if address is not None and jobs != 1:
         raise InputError("--jobs does not go with --ray", "a cluster runs a job on each of its accelerators")
     if address is not None and wheel:
         raise InputError("--wheel does not go with --ray", "run it where the wheel is installed")
-    if not sources and not wheel:
-        project = read_project(Path("pyproject.toml"))
-        sources, listed = project.specs, project.profiles
-        profiles = profiles or (() if targets else listed)
+    is_of_project = not sources and not wheel
+    # A trial of a call that [tool.portkit] ships is replayed by the kernel's name.
+    project = read_project(Path("pyproject.toml")) if is_of_project or (replay or "").startswith("project") else None
+    if project and is_of_project:
+        sources, profiles = project.specs, profiles or (() if targets else project.profiles)
     given = {"--dtype": dtypes, "--shape": shapes, "--set": scalars, "--seed": (str(seed),) if seed else ()}
     words = [word for option, texts in given.items() for text in texts for word in (option, text)]
     words += ["--quick"] * quick + (["--wheel", wheel] if wheel else [])
@@ -93,13 +95,14 @@ def command(
     # What the author's Python prints must not land in a JSON report.
     with contextlib.redirect_stdout(sys.stderr), contextlib.ExitStack() as stack:
         shipped = wheel_kernels(wheel) if wheel else {}
-        kernels = {name: kernel for source in sources for name, kernel in find_kernels(source).items()} or shipped
+        kernels = listed_kernels(sources, with_library=is_of_project) or shipped
         columns = shipped_columns(kernels.values(), targets, profiles) if wheel else columns_for(targets, profiles)
         settings = read_settings([kernel.spec for kernel in kernels.values()], dtypes, shapes + scalars)
-        rows = [
-            Row(source, kernel.spec.name, Pins(settings.named_dtypes, settings.numbers(kernel.spec), seed))
-            for source, kernel in kernels.items()
-        ]
+        rows = []
+        for source, kernel in kernels.items():
+            flavours = project_flavours(project, source, kernel) if project else ()
+            pins = Pins(settings.named_dtypes, settings.numbers(kernel.spec), seed, flavours)
+            rows.append(Row(source, kernel.spec.name, pins))
         required = Evidence[(require or "skipped").upper()]
         request = Request(columns, required, timeout, settings.usual_dtypes, quick, replay, wheel, tuple(words))
         if address is not None:

@@ -82,11 +82,11 @@ def table(
 ) -> None:
     """Merge reports of `portkit check --json`, or folders of them, into a table of kernels by profiles."""
     from portkit.checking.matrix import profiles_named
-    from portkit.runtime.loading import find_kernels
+    from portkit.packaging.listed import listed_kernels
     from portkit.workflows.results import read_reports
     from portkit.workflows.table import Table
 
-    kernels = [kernel.spec.name for source in sources for kernel in find_kernels(source).values()]
+    kernels = [kernel.spec.name for kernel in listed_kernels(sources, with_library=False).values()]
     names = [profile.name for profile in profiles_named(profiles).values()]
     _show(Table.merge(*read_reports(reports), kernels, names), output, Writer(reports, force), as_json)
 

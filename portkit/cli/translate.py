@@ -116,6 +116,8 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
         raise click.UsageError("only one of `-o -`, --diff and --json can have standard output")
     if prints and (len(paths) > 1 or paths[0].is_dir()):
         raise click.UsageError("`-o -` prints the port of one file")
+    if not (in_place or output):
+        paths = tuple(path for path in paths if not _is_earlier_output(path, target.name)) or paths
     reports = {kind: path for kind, path in ((SARIF, options["sarif"]), (HTML, options["html"])) if path}
     request = Request(
         paths,
@@ -150,6 +152,14 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
     _save_reports(port, reports, writer)
     _report(port, writes, as_json, options)
     sys.exit(port.exit_status)
+
+
+def _is_earlier_output(path: Path, target: str) -> bool:
+    """The second time, `*.cuh` also names the ports that the first run put beside their originals."""
+    from portkit.translators.project.record import Record
+
+    is_named_so = f".{target}" in path.suffixes or path.name.startswith("portkit_")
+    return is_named_so and Record(path.parent).is_unedited(path)
 
 
 def _listed(values: tuple[str, ...]) -> tuple[str, ...]:

@@ -42,6 +42,7 @@ def command(
     With no SPEC, the `specs` and `profiles` of [tool.portkit] in ./pyproject.toml are tuned. For a chip that is not in
     this machine, the lock gets a model's choice, marked as untuned.
     """
+    from portkit.packaging.listed import listed_kernels
     from portkit.profiles import load_profile
     from portkit.tuning.remote import tune_on_cluster
     from portkit.tuning.tuner import Outcome, lock_for, require_usable, tune_here
@@ -50,8 +51,7 @@ def command(
         raise InputError(f"--seconds is {seconds:g}", "give a positive number")
     if not sources:
         project = read_project(Path("pyproject.toml"))
-        sources, listed = project.specs, project.profiles
-        profiles = profiles or listed
+        sources, profiles = tuple(listed_kernels(project.specs)), profiles or project.profiles
     chips = [load_profile(profile) for profile in profiles]
     workloads = [(one, lock or lock_for(one)) for one in read_workloads(sources, shapes, dtypes, scalars)]
     for workload, path in workloads:

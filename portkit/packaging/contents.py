@@ -7,12 +7,13 @@ from pathlib import Path
 
 from portkit.language.spec import Spec
 from portkit.packaging import needs
+from portkit.packaging.listed import listed_kernels, name_in_module
 from portkit.packaging.needs import Need
 from portkit.packaging.project import Project
 from portkit.packaging.rehearsal import Rehearsal
 from portkit.profiles.tables import suggestion
 from portkit.runtime.kernel import Kernel
-from portkit.runtime.loading import find_kernels, split_source
+from portkit.runtime.loading import named_kernels, split_source
 from portkit.runtime.locks import lock
 from portkit.support.errors import InputError
 
@@ -50,18 +51,21 @@ class Contents:
                 item = self._items[kernel.spec]
                 if not any(need.kernel.choices.schedule == kernel.choices.schedule for need in item.needs):
                     self._add(needs.unstated_needs(item.source, kernel, dtypes))
+        checked = {kernel.spec for kernel in listed_kernels(sources).values()}
+        self._warnings += [
+            f"{spec.name} is shipped, as a backward calls it, but `portkit check` cannot find it; add it to `specs`"
+            for spec in self._items
+            if spec not in checked
+        ]
         return list(self._items.values())
 
     def _listed(self, source: str, sources: Sequence[str]) -> list[Kernel]:
         """For a whole module, also the kernels that it imports, and those that it makes with `using`."""
-        module, name = split_source(source)
-        found = find_kernels(source)
-        kernels = {key.rpartition(":")[2]: kernel for key, kernel in found.items()}
-        if self._is_own(module) and not name:
-            kernels |= {key: x for key, x in vars(sys.modules[module]).items() if isinstance(x, Kernel)}
+        module = split_source(source)[0]
+        kernels = {key.rpartition(":")[2]: kernel for key, kernel in named_kernels(source).items()}
         for key, kernel in kernels.items():
             if kernel.spec not in self._items:
-                own_source = f"{module}:{key}" if self._is_own(module) else _source_of(kernel.spec)
+                own_source = f"{module}:{key}" if self._is_own(module) else _source_of(kernel)
                 host = self._own_file(kernel.spec) or self._package_of([source, *sources])
                 self._items[kernel.spec] = Item(kernel.spec, own_source, host)
         return list(kernels.values())
@@ -84,7 +88,9 @@ class Contents:
             for called in self._called_by_backward(need):
                 spec = called.kernel.spec
                 if spec not in self._items:
-                    self._items[spec] = Item(spec, _source_of(spec), self._own_file(spec) or self._top(item.host))
+                    self._items[spec] = Item(
+                        spec, _source_of(called.kernel), self._own_file(spec) or self._top(item.host)
+                    )
                 self._items[spec].needs.append(called)
 
     def _called_by_backward(self, need: Need) -> list[Need]:
@@ -119,7 +125,6 @@ class Contents:
         return next((package for package in packages if (self._site / package).is_file()), file)
 
 
-def _source_of(spec: Spec) -> str:
-    module = spec.source.function.__module__
-    names = vars(sys.modules[module]).items() if module in sys.modules else ()
-    return next((f"{module}:{name}" for name, x in names if isinstance(x, Kernel) and x.spec is spec), "")
+def _source_of(kernel: Kernel) -> str:
+    name = name_in_module(kernel)
+    return name and f"{kernel.spec.source.function.__module__}:{name}"

@@ -9,10 +9,12 @@ from typing import Any
 
 from portkit.benchmarking.workloads import Workload, workloads_of
 from portkit.checking.recipes import case_options, dtype_of_option
+from portkit.checking.trials import Flavour
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES, DType, bf16, f16, f32, i32, i64
 from portkit.ir.variant import Geometry, dense
 from portkit.language.spec import Spec
+from portkit.packaging.project import Project
 from portkit.profiles.tables import suggestion
 from portkit.runtime.binding import program_for
 from portkit.runtime.kernel import Kernel
@@ -52,6 +54,19 @@ def shipped_needs(source: str, kernel: Kernel, rows: Sequence[Mapping[str, Any]]
     workloads = workloads_of(source, kernel, (), {}, {}) if has_ships else []
     workloads += [_row_workload(source, kernel, row) for row in rows]
     return [_need(kernel, workload) for workload in workloads]
+
+
+def project_flavours(project: Project, source: str, kernel: Kernel) -> tuple[Flavour, ...]:
+    """What [tool.portkit] ships of a kernel, for a check."""
+    names = dict.fromkeys([kernel.spec.name, source.rpartition(":")[2]])
+    workloads = [_row_workload(source, kernel, row) for name in names for row in project.ship.get(name, ())]
+    flavours = [Flavour(one.dtype, numbers=one.numbers, dtypes=one.named_dtypes, sizes=one.sizes) for one in workloads]
+    for dtype in map(parse_dtype, project.dtypes):
+        # As in a build, a dtype is passed over for a kernel that does not take it.
+        with contextlib.suppress(PortkitError):
+            Workload(source, {}, dtype, case=0 if kernel.cases else None).recipe()
+            flavours.append(Flavour(dtype))
+    return tuple(flavours)
 
 
 def tuned_needs(source: str, kernel: Kernel, lock_file: Path, warnings: list[str]) -> list[Need]:

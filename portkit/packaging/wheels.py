@@ -83,7 +83,7 @@ def build_wheel(
         except PortkitError as error:
             raise _at_home(error, site, inside) from None
         wheel = repack(tree, scratch)
-        writer.write({folder / wheel.name: (wheel, _state_of(folder / wheel.name))})
+        writer.write({folder / wheel.name: (wheel, state_of_wheel(folder / wheel.name))})
         return Report(folder / wheel.name, kernels, warnings)
 
 
@@ -145,7 +145,7 @@ def _at_home(error: PortkitError, site: Path, inside: Mapping[Path, Path]) -> Po
     return type(error)(at_home(cause.message), at_home(cause.help), location)
 
 
-def _state_of(wheel: Path) -> State:
+def state_of_wheel(wheel: Path) -> State:
     """A wheel's RECORD has the digest of each of its files, and portkit's wheels hold a manifest."""
     if not wheel.exists():
         return "missing"

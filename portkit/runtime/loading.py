@@ -15,32 +15,41 @@ from portkit.profiles.tables import suggestion
 from portkit.runtime.kernel import Kernel
 from portkit.support.diagnostics import Location
 from portkit.support.errors import InputError, PortkitError
+from portkit.support.text import read_verbatim
 
 
 def find_kernels(source: str) -> dict[str, Kernel]:
     """The kernels of `FILE.py[:NAME]`, `MODULE[:NAME]`, a library kernel's name or `library`.
 
-    Each comes under a source for it alone.
+    Each comes under a source for it alone. Those that a file imports count only if it defines none.
     """
+    module, kernels = _module_and_kernels(source)
+    own = {key: kernel for key, kernel in kernels.items() if module and _is_defined_in(kernel, module)}
+    # An alias, or `kernel.using(...)`, is the same spec again.
+    first_names = {kernel.spec: key for key, kernel in reversed((own or kernels).items())}
+    return {key: kernel for key, kernel in kernels.items() if first_names.get(kernel.spec) == key}
+
+
+def named_kernels(source: str) -> dict[str, Kernel]:
+    """As `find_kernels`, but under every name in a file: imported kernels and aliases too."""
+    return _module_and_kernels(source)[1]
+
+
+def _module_and_kernels(source: str) -> tuple[ModuleType | None, dict[str, Kernel]]:
     path, name = split_source(source)
     if _is_module(path, name):
         module = import_module(path)
     elif path.isidentifier() and not Path(path).is_file():
-        return _from_library(name if path == "library" and name else source)
+        return None, _from_library(name if path == "library" and name else source)
     else:
         module = import_file(Path(path))
 
     kernels = {key: value for key, value in vars(module).items() if isinstance(value, Kernel)}
     if not kernels:
         raise InputError(f"{path} has no kernel", "decorate a top-level function with @pk.kernel(...)")
-    if name:
-        if name not in kernels:
-            raise InputError(f"{path} has no kernel `{name}`", suggestion(name, kernels))
-        return {source: kernels[name]}
-    own = {key: kernel for key, kernel in kernels.items() if _is_defined_in(kernel, Path(str(module.__file__)))}
-    # An alias, or `kernel.using(...)`, is the same spec again.
-    first_names = {kernel.spec: key for key, kernel in reversed((own or kernels).items())}
-    return {f"{path}:{key}": kernel for key, kernel in kernels.items() if first_names.get(kernel.spec) == key}
+    if name and name not in kernels:
+        raise InputError(f"{path} has no kernel `{name}`", suggestion(name, kernels))
+    return module, {f"{path}:{key}": kernel for key, kernel in kernels.items() if name in ("", key)}
 
 
 def imported_files() -> list[Path]:
@@ -102,8 +111,8 @@ def _from_library(name: str) -> dict[str, Kernel]:
     return {name: library[name]}
 
 
-def _is_defined_in(kernel: Kernel, path: Path) -> bool:
-    return Path(kernel.spec.source.function.__code__.co_filename).resolve() == path.resolve()
+def _is_defined_in(kernel: Kernel, module: ModuleType) -> bool:
+    return Path(kernel.spec.source.function.__code__.co_filename).resolve() == Path(str(module.__file__)).resolve()
 
 
 def import_file(path: Path) -> ModuleType:
@@ -111,6 +120,8 @@ def import_file(path: Path) -> ModuleType:
         raise InputError(f"{path} is a folder" if path.is_dir() else f"there is no file {path}", "give SPEC.py[:NAME]")
     if path.suffix in (".cu", ".cuh", ".hip", ".cpp"):
         raise InputError(f"{path} is not a Python spec", "for existing C++, see `portkit translate` and `portkit run`")
+    if (encoding := read_verbatim(path)[1]).is_wide:
+        raise InputError(f"{path} is {encoding.codec} text, which Python cannot import", "save it as UTF-8")
     if packaged := _import_from_package(path.resolve()):
         return packaged
     file = str(path.resolve())

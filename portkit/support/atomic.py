@@ -28,10 +28,13 @@ Content: TypeAlias = bytes | Path | Link
 
 def replace_file(path: Path, content: Content, like: Path | None = None) -> None:
     """A file keeps its mode and owner, and a new one takes those of `like`. A link at `path` is not followed."""
-    update_file(path, lambda: content, like)
+    # Waiting for the disk takes most of a large mirror's time, and a new file that a power cut empties loses nothing.
+    update_file(path, lambda: content, like, syncs=os.path.lexists(path))
 
 
-def update_file(path: Path, change: Callable[[], Content | None], like: Path | None = None) -> None:
+def update_file(
+    path: Path, change: Callable[[], Content | None], like: Path | None = None, *, syncs: bool = True
+) -> None:
     """`change` may read the file, which nobody else replaces meanwhile. If it returns None, the file stays."""
     partial = path.with_name(PARTIAL)
     with writing_to(path):
@@ -45,7 +48,7 @@ def update_file(path: Path, change: Callable[[], Content | None], like: Path | N
                 if isinstance(content, Link):
                     partial.symlink_to(content.target)
                 else:
-                    _fill(partial, content, path if path.is_file() and not path.is_symlink() else like)
+                    _fill(partial, content, path if path.is_file() and not path.is_symlink() else like, syncs)
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
@@ -70,7 +73,7 @@ def _locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _fill(partial: Path, content: bytes | Path, like: Path | None) -> None:
+def _fill(partial: Path, content: bytes | Path, like: Path | None, syncs: bool) -> None:
     # It is private from the start if it may have to be in the end.
     with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if like else 0o666), "wb") as file:
         if isinstance(content, Path):
@@ -87,4 +90,5 @@ def _fill(partial: Path, content: bytes | Path, like: Path | None) -> None:
                     os.fchown(file.fileno(), *owner)
             with contextlib.suppress(PermissionError):
                 os.fchmod(file.fileno(), stat.S_IMODE(status.st_mode))
-        os.fsync(file.fileno())
+        if syncs:
+            os.fsync(file.fileno())

@@ -45,7 +45,7 @@ class Writer:
                 )
                 remedy = "move or delete it" if is_sheltered or self._force is None else "pass --force to replace it"
                 raise OutputError(f"{shown(path)} {cause}", f"{remedy}, or choose another output")
-        folder = next(folder for folder in real(path).parents if os.path.exists(folder))
+        folder = next(folder for folder in _followed(path).absolute().parents if os.path.exists(folder))
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise OutputError(f"cannot write {shown(path)}: {shown(folder)} is not a writable folder")
 
@@ -55,7 +55,7 @@ class Writer:
             self.check(path, state)
         for path, (content, state) in files.items():
             if state != "current":
-                replace_file(real(path) if path.is_symlink() else path, content)
+                replace_file(_followed(path), content)
 
 
 def is_stream(path: Path) -> bool:
@@ -69,6 +69,10 @@ def write_to_stream(path: Path, content: bytes) -> None:
     own = next((descriptor for descriptor in (1, 2) if _identity(descriptor) == _identity(path)), None)
     with writing_to(path), open(own or path, "wb", closefd=own is None) as stream:
         stream.write(content)
+
+
+def _followed(path: Path) -> Path:
+    return real(path) if path.is_symlink() else path
 
 
 def _identity(file: Path | int) -> tuple[int, int] | None:

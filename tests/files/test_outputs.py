@@ -234,3 +234,10 @@ def test_every_reader_goes_by_the_byte_order_mark_and_guesses_nothing(here, name
     Path(name).write_text(text, "utf-16-le")
     result = run(READERS[name])
     assert result.exit_code and "UTF-16 with no byte-order mark" in result.output
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_a_spec_that_python_cannot_read_is_explained(encoding):
+    Path("double.py").write_text(Path("double.py").read_text(), encoding)
+    result = run("render double.py --ir")
+    assert (result.exit_code, "save it as UTF-8" in result.stderr) == (2, True)

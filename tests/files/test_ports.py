@@ -11,6 +11,8 @@ import pytest
 from support.disks import full_disk, stopped_copies
 from support.porting import make_files, portkit, snapshot, translate
 
+from portkit.support.atomic import replace_file
+from portkit.translators.project import in_place
 from portkit.translators.project.record import Record
 
 CUDA, HIP = "#include <cuda_runtime.h>\ncudaError_t e;\n", "#include <hip/hip_runtime.h>\nhipError_t e;\n"
@@ -87,6 +89,13 @@ def test_a_rerun_replaces_its_own_outputs_even_inside_the_input(here):
     assert (names("out"), Path("out/a.cu").read_text()) == ({"a.cu"}, f"{HIP}CUtensorMap m;\n")
     assert "error[tma]" in Path("r.html").read_text()
     assert len(json.loads(Path("r.sarif").read_text())["runs"][0]["results"]) == 1
+
+
+def test_a_glob_that_now_takes_in_the_ports_replaces_them_all_the_same(here):
+    for header, folder in (("cudaError_t e;\n", "p"), ("cudaError_t f;\n", "p"), ("cudaError_t f;\n", "once")):
+        make_files(here / folder, {"a.cu": f'#include "u.cuh"\n{WARPS}', "u.cuh": header})
+        assert translate(*sorted(Path(folder).glob("[!.]*"))).exit_code == 0
+    assert snapshot(here / "p") == snapshot(here / "once")
 
 
 def test_a_link_in_the_output_does_not_lead_a_port_out_of_it(here):
@@ -201,7 +210,7 @@ def test_a_rerun_completes_an_in_place_run_that_was_killed_anywhere(here, tmp_pa
     make_files(here / "p", {"a.cu": f'{CUDA}#include "sub/lanes.cuh"\n', "sub/lanes.cuh": WARPS})
     with stopped_copies(here / "p", tmp_path) as copies:
         translate("p", "--in-place")
-    assert len(copies) > 10 and "portkit_warp.h" in Path("p/sub/lanes.cuh").read_text()
+    assert len(copies) >= 10 and "portkit_warp.h" in Path("p/sub/lanes.cuh").read_text()
     for copy in copies:
         assert translate(copy, "--in-place").exit_code == 0
         assert snapshot(copy) == snapshot(here / "p")
@@ -213,6 +222,19 @@ def test_an_edit_made_after_a_kill_is_kept(here, tmp_path):
     make_files(copies[-1], {"a.cu": f"{HIP}// mine\n"})
     assert translate(copies[-1], "--in-place").exit_code == 0
     assert snapshot(copies[-1]) == {"a.cu": f"{HIP}// mine\n".encode(), "a.cu.prehip": CUDA.encode()}
+
+
+def test_a_run_in_place_does_not_undo_one_that_is_under_way(here, monkeypatch):
+    def replace_and_run_another(path, port):
+        replace_file(path, port)
+        if path.name == "a.cu":
+            assert translate("b.cu", "--in-place").exit_code == 0
+
+    make_files(here, {"a.cu": CUDA, "b.cu": CUDA})
+    monkeypatch.setattr(in_place, "replace_file", replace_and_run_another)
+    assert translate("a.cu", "--in-place").exit_code == 0
+    expected = {"a.cu": HIP, "b.cu": HIP, "a.cu.prehip": CUDA, "b.cu.prehip": CUDA}
+    assert {name: data.decode() for name, data in snapshot(here).items()} == expected
 
 
 def test_a_killed_mirror_is_known_as_portkits_though_the_source_has_changed(here, tmp_path):

@@ -45,6 +45,9 @@ class Record:
             return "current"
         return "stale" if present in written else "edited" if written else "foreign"
 
+    def is_unedited(self, path: Path) -> bool:
+        return bool(written := self._digests(path)) and digest_at(path) in written
+
     def expect(self, digests: Mapping[Path, str]) -> None:
         """Before the files are written, so that each is known as portkit's, old or new, wherever the run stops."""
         self._update({path: sorted({*self._digests(path), digest}) for path, digest in digests.items()})

@@ -14,7 +14,7 @@ from portkit.translators.project.ignores import ignored_in, is_repository
 from portkit.translators.project.in_place import JOURNAL
 from portkit.translators.project.record import RECORD
 
-_BOOKKEEPING = frozenset({".git", ".hg", ".svn", RECORD, JOURNAL, PARTIAL})
+_BOOKKEEPING = frozenset({".git", ".hg", ".svn", RECORD, PARTIAL})
 _MOST_NAMES = 10
 
 
@@ -56,7 +56,8 @@ def walk(root: Path, scope: Scope, is_source: Callable[[Path], bool]) -> Listing
         for entry in entries:
             path = Path(entry.path)
             target = real(path) if entry.is_symlink() else real_folder / entry.name
-            if entry.name in _BOOKKEEPING or target in outputs or _is_dangling(entry):
+            is_bookkeeping = entry.name in _BOOKKEEPING or entry.name.startswith(JOURNAL)
+            if is_bookkeeping or target in outputs or _is_dangling(entry):
                 continue
             if path in ignored:
                 left_out.append(f"{path.relative_to(root)}{'/' * entry.is_dir()}")

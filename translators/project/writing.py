@@ -1,6 +1,7 @@
 """Writes a port's files, inside its output folders and nowhere else."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -71,6 +72,7 @@ class _Folders:
     def __init__(self, roots: Sequence[Path], writer: Writer) -> None:
         self._writer, self._records = writer, {root: Record(root) for root in roots}
         self._problems: list[Diagnostic] = []
+        self._real = functools.cache(real)
 
     def write(self, outputs: dict[Path, _Output]) -> list[Diagnostic]:
         due: dict[Path, dict[Path, str]] = {root: {} for root in self._records}
@@ -81,7 +83,7 @@ class _Folders:
         for path, output in outputs.items():
             with self._reporting(path):
                 root, digest = self._root_of(path), digest_of(output.content)
-                if not real(path.parent).is_relative_to(real(root)):
+                if not self._real(path.parent).is_relative_to(self._real(root)):
                     raise OutputError(
                         f"{shown(path)} leads out of the output folder", "move the link that is in the way"
                     )
@@ -90,7 +92,7 @@ class _Folders:
                 (done if state == "current" else due)[root][path] = digest
         for root, record in self._records.items():
             for path in due[root]:
-                if original := outputs[path].original:
+                if (original := outputs[path].original) and not path.parent.is_dir():
                     with contextlib.suppress(OSError):  # Its file will fail too, and say why.
                         _make_folders(path, original, root)
             record.expect(due[root])
