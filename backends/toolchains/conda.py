@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from portkit.backends.toolchains.installing import run_step
+from portkit.backends.toolchains.packages import install
 from portkit.support.errors import ToolchainError
 
 CHANNEL = "conda-forge"
@@ -13,19 +14,19 @@ CHANNEL = "conda-forge"
 
 def create(prefix: Path, packages: Sequence[str], what: str, help: str) -> None:
     """Fills the empty folder `prefix`. `what` completes "could not install ..."."""
-    if importlib.util.find_spec("rattler"):
-        try:
-            create_with_rattler(prefix, packages)
-        except Exception as error:  # Its errors share no base class.
-            raise ToolchainError(f"could not install {what}: {error}", help) from error
-    elif installer := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
+    installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    has_rattler = importlib.util.find_spec("rattler") is not None
+    if installer and not has_rattler:
         prefix.rmdir()  # These tools insist on making the folder.
         options = ["--yes", "--quiet", "--prefix", str(prefix), "--override-channels", "--channel", CHANNEL]
         run_step([installer, "create", *options, *packages], f"install {what}", help)
-    else:
-        raise ToolchainError(
-            f"downloading {what} needs py-rattler, micromamba, mamba or conda", "run `pip install py-rattler`"
-        )
+        return
+    if not has_rattler:
+        install(["py-rattler>=0.28"], f"downloading {what}")
+    try:
+        create_with_rattler(prefix, packages)
+    except Exception as error:  # Its errors share no base class.
+        raise ToolchainError(f"could not install {what}: {error}", help) from error
 
 
 def create_with_rattler(prefix: Path, packages: Sequence[str]) -> None:

@@ -44,14 +44,13 @@ def _requirements(extra: str) -> list[str]:
     return [wanted.strip() for wanted, _, marker in lines if re.search(rf"extra == ['\"]{extra}['\"]", marker)]
 
 
-def install_extra(extra: str) -> None:
-    """Adds what `extra` lacks to this virtual or conda environment. A system's own Python is left alone."""
-    requirements = missing(extra)
+def install(requirements: Sequence[str], what: str) -> None:
+    """Adds them to this virtual or conda environment, for `what`. A system's own Python is left alone."""
     if not requirements:
         return
     help = f"run `pip install {shlex.join(requirements)}`"
     if sys.prefix == sys.base_prefix and not Path(sys.prefix, "conda-meta").exists():
-        raise ToolchainError(f"{extra} needs Python packages, and this is not a virtual environment", help)
+        raise ToolchainError(f"{what} needs Python packages, and this is not a virtual environment", help)
     log.info("installing %s into %s", ", ".join(requirements), sys.prefix)
     pip_install(requirements, help)
     importlib.invalidate_caches()

@@ -36,7 +36,7 @@ def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
     log.setLevel(logging.INFO)
     try:
         for target in targets:
-            packages.install_extra("triton" if target == "ascend" else target)
+            packages.install(packages.missing("triton" if target == "ascend" else target), target)
             if target in ("cuda", "hip", "sycl"):
                 gcc.install()
             if target in installers:

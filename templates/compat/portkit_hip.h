@@ -68,7 +68,7 @@ PK_DEVICE unsigned threads_in_block() { return blockDim.x * blockDim.y * blockDi
 
 // Each half of a 64-lane wave is one warp.
 PK_DEVICE unsigned lane() { return wave_lane() & 31; }
-PK_DEVICE unsigned ballot(int predicate) { return __ballot(predicate) >> (wave_lane() & 32); }
+PK_DEVICE unsigned ballot(int predicate) { return __builtin_amdgcn_ballot_w64(predicate) >> (wave_lane() & 32); }
 PK_DEVICE int read_word(int word, unsigned lane) {
   return __builtin_amdgcn_ds_bpermute(((wave_lane() & 32) | (lane & 31)) << 2, word);
 }

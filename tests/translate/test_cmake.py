@@ -51,7 +51,7 @@ def unpacked_options(toolchain, root):
     (root / "include").symlink_to(toolchain.include_dirs[0])
     (root / "bin").mkdir()
     [name] = set(
-        re.findall(r"libamdhip64\.so\.\d+\.[\w.-]+", (libraries / "cmake/hip/hip-targets-release.cmake").read_text())
+        re.findall(r"libamdhip64\.so\.\d+\.[\w.-]+", next(libraries.glob("cmake/hip/hip-targets-*")).read_text())
     )
     builder.run([toolchain.clang, "-shared", builder.api, "-o", libraries / name], "the runtime")
     (libraries / "libamdhip64.so").symlink_to(name)
