@@ -11,7 +11,7 @@ from typing import Any
 
 from portkit.backends.cuda import nvrtc
 from portkit.backends.device import Entry, Function, Limits
-from portkit.backends.toolchains import nvidia, packages
+from portkit.backends.toolchains import nvidia
 from portkit.compiler.lowering.plan import TensorMap
 from portkit.ir.variant import Geometry
 from portkit.profiles.derived import compiler_arch
@@ -73,7 +73,7 @@ class CudaDevice:
     def require_compiler(self) -> None:
         """Fails unless NVRTC is here, and compiles what this GPU and its driver can load."""
         major, minor = nvrtc.version()
-        nvidia.require_driver(major, f"code from NVRTC {major}.{minor}", packages.advice("cuda12"))
+        nvidia.require_driver(major, f"code from NVRTC {major}.{minor}", nvidia.USE_CUDA_12)
         nvrtc.require_arch(self.arch)
 
     def load_binary(self, image: bytes, entries: Sequence[Entry]) -> Sequence[Function]:
@@ -81,10 +81,11 @@ class CudaDevice:
         try:
             module = self.call("load the kernels", "cuModuleLoadData", image + b"\0")
         except LaunchError as error:
-            cuda = nvidia.driver_cuda() or nvidia.OLDEST_CUDA
-            if "UNSUPPORTED_PTX_VERSION" not in error.diagnostic.message:
-                hint = f"; code from a CUDA later than {cuda} needs a later driver" * ("IMAGE" in str(error))
-                raise LaunchError(error.diagnostic.message + hint) from None
+            message, cuda = error.diagnostic.message, nvidia.driver_cuda() or nvidia.OLDEST_CUDA
+            if "INVALID_IMAGE" in message:
+                raise LaunchError(f"{message}; code from a CUDA later than {cuda} needs a later driver") from None
+            if "UNSUPPORTED_PTX_VERSION" not in message:
+                raise
             module = self.call("load the kernels", "cuModuleLoadData", as_ptx_of(cuda, image) + b"\0")
         return [self._function(module, entry) for entry in entries]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from portkit.backends.cache import cached
-from portkit.backends.toolchains import nvidia, packages
+from portkit.backends.toolchains import nvidia
 from portkit.support.errors import CompileError, ToolchainError
 
 
@@ -31,20 +31,15 @@ def version() -> tuple[int, int]:
 
 def require_arch(arch: str) -> None:
     known, wanted = _library().nvrtcGetSupportedArchs()[1], int(re.sub(r"\D", "", arch))
-    if wanted not in known:
-        major, minor = version()
-        newer = "upgrade cuda-bindings and NVRTC"
-        advice = (
-            newer
-            if wanted > min(known)
-            else packages.advice("cuda12")
-            if major > nvidia.OLDEST_CUDA
-            else "use a later GPU"
-        )
-        raise ToolchainError(
-            f"NVRTC {major}.{minor} cannot compile for {arch}, only for {', '.join(f'sm_{one}' for one in known)}",
-            advice,
-        )
+    if wanted in known:
+        return
+    major, minor = version()
+    if wanted > min(known):
+        advice = "upgrade cuda-bindings and NVRTC"
+    else:
+        advice = nvidia.USE_CUDA_12 if major > nvidia.OLDEST_CUDA else "use a later GPU"
+    names = ", ".join(f"sm_{one}" for one in known)
+    raise ToolchainError(f"NVRTC {major}.{minor} cannot compile for {arch}, only for {names}", advice)
 
 
 def cubin(source: str, arch: str, include_dirs: Sequence[Path] = (), instance: str = "") -> bytes:

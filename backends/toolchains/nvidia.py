@@ -5,6 +5,7 @@ import ctypes
 from portkit.support.errors import ToolchainError
 
 OLDEST_CUDA = 12
+USE_CUDA_12 = "run `pip install 'cuda-bindings==12.9.*' nvidia-cuda-nvrtc-cu12`"
 # From NVIDIA's table of minor version compatibility.
 _OLDEST_DRIVERS = {12: 525, 13: 580}
 

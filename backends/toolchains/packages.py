@@ -24,12 +24,14 @@ def version(distribution: str) -> str | None:
 
 def missing(extra: str) -> list[str]:
     """The requirements of `extra` of which no release is installed. One that is installed is never replaced."""
-    wanted = _requirements(f"cuda{cuda_release()}" if extra == "cuda" else extra)
-    return [one for one in wanted if not _is_provided(re.split(r"[^\w.-]", one, maxsplit=1)[0])]
-
-
-def advice(extra: str) -> str:
-    return f"run `pip install {shlex.join(_requirements(extra))}`"
+    name = f"cuda{cuda_release()}" if extra == "cuda" else extra
+    requirements = []
+    for line in importlib.metadata.requires("portkit") or ():
+        requirement, _, marker = line.partition(";")
+        distribution = re.split(r"[^\w.-]", requirement, maxsplit=1)[0]
+        if re.search(rf"extra == ['\"]{name}['\"]", marker) and not _is_provided(distribution):
+            requirements.append(requirement.strip())
+    return requirements
 
 
 def cuda_release() -> int:
@@ -37,11 +39,6 @@ def cuda_release() -> int:
     if bindings := version("cuda-bindings"):
         return int(bindings.partition(".")[0])
     return 12 if version("nvidia-cuda-nvrtc-cu12") or nvidia.driver_cuda() == 12 else 13
-
-
-def _requirements(extra: str) -> list[str]:
-    lines = (line.partition(";") for line in importlib.metadata.requires("portkit") or ())
-    return [wanted.strip() for wanted, _, marker in lines if re.search(rf"extra == ['\"]{extra}['\"]", marker)]
 
 
 def install(requirements: Sequence[str], what: str) -> None:
