@@ -17,11 +17,11 @@ from portkit.benchmarking.chart import as_svg
 from portkit.benchmarking.report import as_data, as_markdown, markdown_table
 from portkit.benchmarking.results import OURS, Benchmark, Result
 from portkit.benchmarking.sessions import Session
-from portkit.benchmarking.workers import Failed
 from portkit.benchmarking.workloads import Workload, is_library
 from portkit.ir.dtypes import bf16
 from portkit.runtime.locks import lock
 from portkit.support.errors import PortkitError
+from portkit.support.pool import Failed
 from portkit.tuning.tuner import Tuner
 
 HERE = Path(__file__).resolve().parent

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from portkit.benchmarking.report import markdown_table
 from portkit.benchmarking.results import Benchmark
-from portkit.benchmarking.workers import Failed, Workers
 from portkit.compiler.schedule import Schedule
 from portkit.profiles import load_profile
 from portkit.runtime.locks import lock
+from portkit.support.pool import Failed, Pool
 from portkit.tuning.rig import Rig
 from portkit.tuning.tuner import Tuner
 
@@ -64,7 +64,7 @@ def cases_among(benchmarks: Sequence[Benchmark]) -> list[Case]:
 
 
 def measure(cases: Sequence[Case]) -> Iterator[Tuning]:
-    with Tuner() as tuner, Workers(1) as referee, tempfile.TemporaryDirectory() as folder:
+    with Tuner() as tuner, Pool(1) as referee, tempfile.TemporaryDirectory() as folder:
         for number, case in enumerate(cases):
             [(target, profile)] = tuner.destinations([case.target], ())
             path = Path(folder, f"{number}.lock")

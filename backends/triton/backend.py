@@ -29,6 +29,7 @@ from portkit.ir.variant import Geometry
 from portkit.profiles.model import Profile
 from portkit.support.errors import CompileError, LaunchError, ScheduleError, ToolchainError, UnsupportedError
 from portkit.support.evidence import Evidence
+from portkit.support.workers import summarize
 
 # Tiles are halved up to this often for a kernel that overflows shared memory.
 _MOST_PRESSURE = 4
@@ -162,7 +163,7 @@ class _OnGpu:
             except ValueError as error:
                 raise LaunchError(f"Triton could not launch {self._job.program.name}: {error}") from error
             except Exception as error:
-                message = f"Triton could not compile {self._job.program.name}: {worker.describe(error)}"
+                message = f"Triton could not compile {self._job.program.name}: {summarize(error)}"
                 raise CompileError(message) from error
             else:
                 return module["_run"]

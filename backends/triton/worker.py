@@ -1,9 +1,6 @@
 """The other end of `isolation`: interprets or compiles kernels, in a process of its own."""
 
 import functools
-import os
-import pickle
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -105,26 +102,3 @@ def _replay_operations(interpreter: Any) -> None:
         return known[dtype.name]
 
     interpreter._patch_attr, interpreter._get_np_dtype = patch_to_replay, known_dtype
-
-
-def serve() -> None:
-    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    warnings.simplefilter("ignore")
-    while requests.peek():
-        function, arguments = pickle.load(requests)
-        try:
-            reply = True, function(*arguments)
-        except Exception as error:
-            reply = False, describe(error)
-        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
-        replies.flush()
-    os._exit(0)  # Nothing is left to save, and unloading torch is slow.
-
-
-def describe(error: BaseException) -> str:
-    """Triton wraps the cause in an error for each function that it was in."""
-    cause = error
-    while cause.__cause__:
-        cause = cause.__cause__
-    return f"{type(error).__name__}: {error}" + ("" if cause is error else f"\n{type(cause).__name__}: {cause}")

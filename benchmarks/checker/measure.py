@@ -24,7 +24,7 @@ from portkit import library
 from portkit.backends.protocol import Job, backend
 from portkit.checking.buffers import lay_out
 from portkit.checking.cells import CellCheck
-from portkit.checking.isolation import Crashed, Isolated, TimedOut
+from portkit.checking.isolation import Isolated
 from portkit.checking.plan import Plan, make_plan
 from portkit.checking.recipes import Pins
 from portkit.checking.subjects import Subject, TargetSubject
@@ -38,6 +38,7 @@ from portkit.ir.variant import Range, Variant
 from portkit.profiles import load_profile
 from portkit.runtime.arrays import numpy_dtype
 from portkit.support.errors import LaunchError
+from portkit.support.workers import WorkerError
 
 PROBES = 24
 PROFILE = load_profile("cdna3")
@@ -158,7 +159,7 @@ def execute(worker: Isolated, job: Job, probe: Probe) -> list[Array] | None:
         buffer.view()[...] = array
     try:
         memories = worker.run(buffers, probe.values)
-    except (LaunchError, Crashed, TimedOut):
+    except (LaunchError, WorkerError):
         return None
     return outputs(job.program, [one.holding(memory).view() for one, memory in zip(buffers, memories, strict=True)])
 

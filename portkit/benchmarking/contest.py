@@ -18,7 +18,6 @@ from portkit.benchmarking.results import OURS, Benchmark, Machine, Result, Score
 from portkit.benchmarking.sessions import torch_function
 from portkit.benchmarking.timers import Replay, Timer, open_timer
 from portkit.benchmarking.work import least_work
-from portkit.benchmarking.workers import Failed, failure_of
 from portkit.benchmarking.workloads import is_library
 from portkit.checking.flow import Flow
 from portkit.checking.subjects import INTERPRETER, subject_for
@@ -28,6 +27,7 @@ from portkit.runtime import arrays
 from portkit.runtime.binding import bind
 from portkit.runtime.kernel import Kernel
 from portkit.support.errors import InputError, ToolchainError
+from portkit.support.pool import Failed, failure_of
 
 _CHOOSING_SECONDS = 0.01
 # What this process has made ready and not yet measured.

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from portkit.backends.protocol import Job
 from portkit.benchmarking.work import least_work
-from portkit.benchmarking.workers import Failed
 from portkit.benchmarking.workloads import Workload
 from portkit.checking.judge import judge, reading_for
 from portkit.checking.oracle.machine import Undecidable
@@ -16,6 +15,7 @@ from portkit.ir.formulas import evaluate
 from portkit.ir.variant import classify, whole_axis_names
 from portkit.support.errors import InputError
 from portkit.support.evidence import Evidence
+from portkit.support.pool import Failed
 
 _MOST_ELEMENTS = 1 << 20
 _MOST_FLOPS = 1 << 26

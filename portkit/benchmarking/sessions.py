@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from portkit.benchmarking.results import Benchmark, Machine, Result
-from portkit.benchmarking.workers import Failed, Workers, spare_cores
 from portkit.runtime.loading import import_file
 from portkit.support.errors import InputError, ToolchainError
+from portkit.support.pool import Failed, Pool, spare_cores
 
 _WARMING_SECONDS = 300
 _RUNNING_SECONDS = 300
@@ -42,7 +42,7 @@ class Session:
             raise ToolchainError("benchmarks need torch", "run `pip install torch`")
         self._on_gpu, self._patience = on_gpu, patience
         self._resources = ExitStack()
-        self.timing_worker = self._resources.enter_context(Workers(1))
+        self.timing_worker = self._resources.enter_context(Pool(1))
 
     def __enter__(self) -> Self:
         return self
@@ -55,7 +55,7 @@ class Session:
         workers = min(spare_cores() - 1, len(benchmarks))
         if self._on_gpu and workers >= _FEWEST_TO_WARM:
             loading = self.timing_worker.submit(_WARMING_SECONDS, _contest, "load_libraries")
-            with Workers(workers) as pool:
+            with Pool(workers) as pool:
                 jobs = [pool.submit(_WARMING_SECONDS, _contest, "warm", one, self._on_gpu) for one in benchmarks]
                 for job in (*jobs, loading):
                     job.result()
@@ -78,7 +78,7 @@ class Session:
 
     def run_together(self, benchmarks: Sequence[Benchmark], seconds: float, at_once: int) -> Iterator[Result]:
         """For peers that take long to trace: `at_once` processes get ready side by side, and are then timed in turn."""
-        workers = [self.timing_worker, *(self._resources.enter_context(Workers(1)) for _ in range(at_once - 1))]
+        workers = [self.timing_worker, *(self._resources.enter_context(Pool(1)) for _ in range(at_once - 1))]
         for first in range(0, len(benchmarks), at_once):
             batch = list(zip(benchmarks[first : first + at_once], workers, strict=False))
             jobs = [worker.submit(_WARMING_SECONDS, _contest, "get_ready", one, self._on_gpu) for one, worker in batch]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 from portkit.backends.protocol import Job
 from portkit.checking.buffers import POISONS, Buffer
-from portkit.checking.isolation import Crashed, TimedOut
 from portkit.checking.judge import Fault, judge, pinned_share, reading_for, repeat_fault
 from portkit.checking.oracle.machine import Undecidable
 from portkit.checking.plan import Plan
@@ -25,6 +24,7 @@ from portkit.support.errors import (
     UnsupportedError,
 )
 from portkit.support.evidence import Evidence
+from portkit.support.workers import TimedOut, WorkerError
 
 _SHRINK_SECONDS = 30
 _SHRINK_COMPILES = 2
@@ -156,10 +156,8 @@ class CellCheck:
             raise
         except PortkitError as error:
             return Fault("compile" if isinstance(error, CompileError) else "launch", str(error))
-        except Crashed as error:
-            return Fault("crash", str(error))
-        except TimedOut as error:
-            return Fault("timeout", str(error))
+        except WorkerError as error:
+            return Fault("timeout" if isinstance(error, TimedOut) else "crash", str(error))
 
     def _shrunk(self, failure: Failure) -> Failure:
         if failure.fault.kind in ("compile", "timeout") or self._loaded is None:

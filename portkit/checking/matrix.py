@@ -11,7 +11,7 @@ from portkit.backends.protocol import TARGETS
 from portkit.backends.toolchains import ascend
 from portkit.checking import wheels
 from portkit.checking.cells import CellCheck, Outcome
-from portkit.checking.isolation import Crashed, Isolated, TimedOut
+from portkit.checking.isolation import Isolated
 from portkit.checking.plan import Plan, make_plan
 from portkit.checking.recipes import Pins
 from portkit.checking.subjects import INTERPRETER, subject_for
@@ -23,6 +23,7 @@ from portkit.runtime.loading import find_kernels
 from portkit.runtime.wheels.store import shipment_of
 from portkit.support.errors import InputError, LaunchError, PortkitError, ProfileError
 from portkit.support.evidence import Evidence
+from portkit.support.workers import WorkerError
 
 Status = Literal["passed", "failed", "skipped"]
 
@@ -167,7 +168,7 @@ class Checker:
         show("starting")
         try:
             profile = worker.open(column.profile)
-        except (PortkitError, Crashed, TimedOut) as error:
+        except (PortkitError, WorkerError) as error:
             outcome = Outcome(reason=error.diagnostic.message if isinstance(error, PortkitError) else str(error))
         else:
             column = Column(column.target, profile, column.profile_text)

@@ -65,7 +65,6 @@ def command(
     """
     # The matrices are small, and idle BLAS threads would spin on the cores that the compilers need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from portkit.benchmarking.workers import spare_cores
     from portkit.checking import report, running
     from portkit.checking.matrix import Request, Row, columns_for, shipped_columns
     from portkit.checking.recipes import Pins
@@ -75,6 +74,7 @@ def command(
     from portkit.fleet.cluster import join
     from portkit.packaging.listed import listed_kernels
     from portkit.packaging.needs import project_flavours
+    from portkit.support.pool import spare_cores
 
     if address is not None and jobs != 1:
         raise InputError("--jobs does not go with --ray", "a cluster runs a job on each of its accelerators")

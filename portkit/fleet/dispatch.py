@@ -1,5 +1,6 @@
 """Hands each task to a station that can take it, and to another if that one is lost."""
 
+import pickle
 import queue
 import threading
 from collections import Counter
@@ -7,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from portkit.checking.isolation import dumps, loads
 from portkit.support.errors import PortkitError
 
 _Result = TypeVar("_Result")
@@ -50,9 +50,9 @@ class Station(Protocol):
 
 def answer(request: bytes) -> bytes:
     try:
-        return dumps(loads(request)())
+        return pickle.dumps(pickle.loads(request)())
     except PortkitError as error:
-        return dumps(error)
+        return pickle.dumps(error)
 
 
 def dispatch(
@@ -107,7 +107,7 @@ class _Board(Generic[_Result]):
     def _attempt(self, station: Station, index: int) -> bool:
         task = self._tasks[index]
         try:
-            self.results.put((index, loads(station.run(dumps(task.work)))))
+            self.results.put((index, pickle.loads(station.run(pickle.dumps(task.work)))))
         except Lost as error:
             with self._changed:
                 self._attempts[index] += 1

@@ -1,11 +1,7 @@
 """Builds a project's wheel with its own build backend, and adds the compiled kernels to it."""
 
-import os
-import pickle
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -15,35 +11,13 @@ from typing import Any
 
 from portkit.packaging.plain import Backend, build_plain_wheel, repack, unpack
 from portkit.packaging.project import Project
+from portkit.packaging.worker import KernelReport, Order, fill
 from portkit.runtime.loading import module_name, split_source
 from portkit.runtime.locks import lock
 from portkit.runtime.wheels import manifest
 from portkit.support.errors import CompileError, InputError, PortkitError
 from portkit.support.outputs import State, Writer
-
-
-@dataclass(frozen=True)
-class Order:
-    """What the worker is asked for."""
-
-    project: Project
-    # The project's specs, with modules in place of files.
-    sources: tuple[str, ...]
-    profiles: tuple[str, ...]
-    # Two copies of the plain wheel's files: one to import, and one to add to.
-    site: Path
-    tree: Path
-
-
-@dataclass(frozen=True)
-class KernelReport:
-    kernel: str
-    # The dtypes and compile-time scalars of each program.
-    programs: list[str]
-    shapes: list[dict[str, int]]
-    # How many of each kind, and how many of them have a schedule from the lock.
-    files: dict[str, int]
-    tuned_files: int
+from portkit.support.workers import Worker, WorkerError
 
 
 @dataclass(frozen=True)
@@ -79,7 +53,7 @@ def build_wheel(
         )
         order = Order(project, sources, tuple(profiles or project.shipped_profiles), site, tree)
         try:
-            kernels, warnings = _run_worker(order, scratch / "exchange")
+            kernels, warnings = _run_worker(order, scratch)
         except PortkitError as error:
             raise _at_home(error, site, inside) from None
         wheel = repack(tree, scratch)
@@ -111,23 +85,14 @@ def _place_in_wheel(file: Path, tree: Path) -> Path:
     return max(sorted(copies), key=lambda copy: sum(copy.parts[-n:] == file.parts[-n:] for n in range(len(file.parts))))
 
 
-def _run_worker(order: Order, exchange: Path) -> tuple[list[KernelReport], list[str]]:
-    exchange.write_bytes(pickle.dumps(order))
-    # What the author's Python prints must not land in a JSON report, and its sets must have one order.
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", "portkit.packaging.worker", exchange],
-        cwd=order.project.root,
-        env=os.environ | {"PYTHONHASHSEED": "0"},
-        stdin=subprocess.DEVNULL,
-        stdout=2,
-    )
-    if done.returncode:
-        raise CompileError(f"the process that compiles the kernels ended with status {done.returncode}")
-    answer = pickle.loads(exchange.read_bytes())
-    if isinstance(answer, PortkitError):
-        raise answer
-    kernels, warnings = answer
-    return kernels, warnings
+def _run_worker(order: Order, scratch: Path) -> tuple[list[KernelReport], list[str]]:
+    # The author's sets must have one order, and the compilers' files must go even if the worker is killed.
+    env = {"PYTHONHASHSEED": "0", "TMPDIR": str(scratch)}
+    try:
+        with Worker(env, order.project.root, share_path=False, show_output=True) as worker:
+            return worker.call(fill, order)
+    except WorkerError as error:
+        raise CompileError(f"the kernels could not be compiled: {error}") from None
 
 
 def _at_home(error: PortkitError, site: Path, inside: Mapping[Path, Path]) -> PortkitError:

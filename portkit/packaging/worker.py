@@ -1,16 +1,39 @@
 """The process that imports a wheel's modules, under their real names, and compiles their kernels."""
 
-import pickle
 import sys
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.packaging.binaries import Compiler, destinations_of
 from portkit.packaging.contents import Contents
-from portkit.packaging.wheels import KernelReport, Order
+from portkit.packaging.project import Project
 from portkit.profiles import load_profile
 from portkit.runtime.wheels.manifest import ShippedKernel
-from portkit.support.errors import PortkitError
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the worker is asked for."""
+
+    project: Project
+    # The project's specs, with modules in place of files.
+    sources: tuple[str, ...]
+    profiles: tuple[str, ...]
+    # Two copies of the plain wheel's files: one to import, and one to add to.
+    site: Path
+    tree: Path
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    kernel: str
+    # The dtypes and compile-time scalars of each program.
+    programs: list[str]
+    shapes: list[dict[str, int]]
+    # How many of each kind, and how many of them have a schedule from the lock.
+    files: dict[str, int]
+    tuned_files: int
 
 
 def fill(order: Order) -> tuple[list[KernelReport], list[str]]:
@@ -33,13 +56,3 @@ def _report(kernel: ShippedKernel) -> KernelReport:
         dict(Counter("triton" if path.suffix == ".py" else path.suffix[1:] for path in files)),
         sum("-tuned-" in path.name for path in files),
     )
-
-
-if __name__ == "__main__":
-    exchange = Path(sys.argv[1])
-    answer: object
-    try:
-        answer = fill(pickle.loads(exchange.read_bytes()))
-    except PortkitError as error:
-        answer = error
-    exchange.write_bytes(pickle.dumps(answer))

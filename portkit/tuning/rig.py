@@ -14,7 +14,6 @@ from portkit.backends.cpp.backend import CppBackend
 from portkit.backends.device import Limits
 from portkit.backends.protocol import Executable, Job, Place, backend
 from portkit.benchmarking.probes import check_job, make_probe
-from portkit.benchmarking.workers import Failed
 from portkit.benchmarking.workloads import Workload
 from portkit.checking.judge import reading_for
 from portkit.checking.samples import Sample
@@ -25,6 +24,7 @@ from portkit.profiles import Profile
 from portkit.runtime.arrays import HOST
 from portkit.runtime.binding import Call
 from portkit.support.evidence import Evidence
+from portkit.support.pool import Failed
 from portkit.tuning.resources import spilled_bytes
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from portkit.benchmarking.workers import Failed, Workers
 from portkit.compiler.schedule import Schedule
 from portkit.support.errors import LaunchError, ToolchainError
 from portkit.support.evidence import Evidence
+from portkit.support.pool import Failed, Pool
 from portkit.tuning.rig import Build, Rig
 from portkit.tuning.space import Space
 
@@ -66,7 +66,7 @@ def _spills(build: Build, default: Build) -> bool:
     return (build.spilled_bytes or 0) > (default.spilled_bytes or 0) + _TOLERATED_SPILL_BYTES
 
 
-def model_choice(rig: Rig, workers: Workers, tally: Tally) -> Choice:
+def model_choice(rig: Rig, workers: Pool, tally: Tally) -> Choice:
     """The model's first candidate that compiles well and, where the CPU can run it, passes its check."""
     space = Space(rig.job(Schedule()), rig.target, rig.call().values)
     ranked = [*map(space.schedule, space.ranked[:_MODEL_TRIES]), Schedule()]
@@ -92,8 +92,8 @@ class Search:
     def __init__(
         self,
         rig: Rig,
-        compilers: Workers,
-        timing: Workers,
+        compilers: Pool,
+        timing: Pool,
         tally: Tally,
         save: Callable[[Choice], None],
         least_patience: float = 10,

@@ -8,10 +8,10 @@ import torch
 
 from portkit.benchmarking.agreement import disagreement, poison
 from portkit.benchmarking.timers import Replay, open_timer
-from portkit.benchmarking.workers import Failed
 from portkit.checking.flow import Flow
 from portkit.compiler.schedule import Schedule
 from portkit.runtime import arrays
+from portkit.support.pool import Failed
 from portkit.tuning.rig import Build, Rig
 
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from portkit.benchmarking.workers import Failed, Workers, spare_cores
 from portkit.benchmarking.workloads import Workload, is_library
 from portkit.compiler.schedule import Schedule
 from portkit.profiles import Profile, choose_profile, require_dtypes
 from portkit.runtime.locks import lock
 from portkit.support.errors import InputError, PortkitError
 from portkit.support.evidence import Evidence
+from portkit.support.pool import Failed, Pool, spare_cores
 from portkit.tuning.rig import Gpu, Rig, find_gpu, warm_up
 from portkit.tuning.search import Choice, Search, Tally, model_choice
 
@@ -111,8 +111,8 @@ def pair_up(targets: Sequence[str], profiles: Sequence[Profile]) -> list[tuple[s
 class Tuner:
     def __init__(self) -> None:
         self._resources = ExitStack()
-        self._timing = self._resources.enter_context(Workers(1))
-        self._compilers = self._resources.enter_context(Workers(max(spare_cores() - 1, 1)))
+        self._timing = self._resources.enter_context(Pool(1))
+        self._compilers = self._resources.enter_context(Pool(max(spare_cores() - 1, 1)))
         self._warm_targets: set[str] = set()
 
     def __enter__(self) -> Self:

@@ -67,7 +67,7 @@ rejects("must be", fold, starts, x[:, :9], float_=2.0, shift=0)
 @pk.kernel("rows cols -> rows cols")
 def add(x, out, *, far: int):
     for i, j in pk.grid(*out.shape):
-        out[i, j] = x[i, j] + x[i + far, j] + (far >> 31)
+        out[i, j] = (x[i, j] + x[i + far, j] + (far >> 31)).to(out.dtype)
 
 
 @pk.kernel("n -> n, n")

@@ -1,10 +1,7 @@
 import importlib
 import json
-import operator
-import os
 import runpy
 import sys
-import time
 from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,7 +12,6 @@ from click.testing import CliRunner
 from portkit.benchmarking.probes import make_probe
 from portkit.benchmarking.results import Benchmark, Result, Score
 from portkit.benchmarking.work import least_work
-from portkit.benchmarking.workers import Workers
 from portkit.benchmarking.workloads import Workload
 from portkit.checking.flow import Flow
 from portkit.cli import main
@@ -52,18 +48,6 @@ def suite(monkeypatch):
     yield runpy.run_path(str(BENCHMARKS / "suite.py"))
     sys.modules.pop("launch_cost")
     sys.modules.pop("tuning_quality")
-
-
-def test_workers_outlive_crashes_and_hangs():
-    with Workers(1) as workers:
-        assert workers.submit(60, os.abort).result().kind == "crashed"
-        assert workers.submit(0.5, time.sleep, 600).result().kind == "hung"
-        assert "ZeroDivisionError" in workers.submit(60, operator.truediv, 1, 0).result().message
-        survivor = workers.submit(60, os.getpid).result()
-        abandoned = workers.submit(600, time.sleep, 600)
-    assert abandoned.done()
-    with pytest.raises(ProcessLookupError):
-        os.kill(survivor, 0)
 
 
 ATTENTION = {"b": 4, "h": 32, "s": 4096, "t": 4096, "d": 128}

@@ -5,10 +5,10 @@ import signal
 import time
 from dataclasses import dataclass
 
-from portkit.benchmarking.workers import Failed
 from portkit.checking.subjects import InterpreterSubject
 from portkit.ir import interpreter
 from portkit.support.evidence import Evidence
+from portkit.support.pool import Failed
 from portkit.tuning.rig import Build, Rig
 
 SPEC = """

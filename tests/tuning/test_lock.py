@@ -7,7 +7,6 @@ from click.testing import CliRunner
 from support.tuning import SPEC, Faulty
 
 from portkit import CompileError, InputError, Schedule, ScheduleError
-from portkit.benchmarking.workers import Workers
 from portkit.benchmarking.workloads import Workload
 from portkit.cli import main
 from portkit.ir.dtypes import DTYPES
@@ -15,6 +14,7 @@ from portkit.library import softmax
 from portkit.profiles import load_profile
 from portkit.runtime.loading import find_kernels
 from portkit.runtime.locks import lock, lookup
+from portkit.support.pool import Pool
 from portkit.tuning.rig import Rig
 
 TUNED = Schedule(tiles={"i": 64}, warps=2)
@@ -187,7 +187,7 @@ def test_render_uses_the_lock(kernel, spec_file, tmp_path):
 def test_two_tuners_lose_nothing(kernel, path):
     job = job_of(kernel)
     entries = [lock.Entry(replace(lock.key_of(job, "cuda"), bucket={"n": n}), TUNED, True) for n in range(60)]
-    with Workers(2) as workers:
+    with Pool(2) as workers:
         saves = [workers.submit(120, lock.save, path, "update", job, entry, {}) for entry in entries]
         assert {one.result() for one in saves} == {None}
     assert {entry.key.bucket["n"] for entry in lock.read(path)} == {*range(60), 8192}

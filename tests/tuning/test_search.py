@@ -8,13 +8,13 @@ from support.tuning import SPEC, ScriptedRig, tile_of
 
 from portkit import Schedule
 from portkit.backends.cuda.nvrtc import cubin
-from portkit.benchmarking.workers import Workers
 from portkit.benchmarking.workloads import Workload
 from portkit.cli import main
 from portkit.ir.dtypes import bf16
 from portkit.profiles import load_profile
 from portkit.runtime.arrays import HOST
 from portkit.support.errors import LaunchError
+from portkit.support.pool import Pool
 from portkit.tuning import search
 from portkit.tuning.resources import spilled_bytes
 from portkit.tuning.rig import Rig
@@ -27,7 +27,7 @@ HOPPER = load_profile("hopper")
 
 @pytest.fixture(scope="module")
 def workers():
-    with Workers(1) as compilers, Workers(1) as timing:
+    with Pool(1) as compilers, Pool(1) as timing:
         yield compilers, timing
 
 

@@ -4,7 +4,6 @@ import contextlib
 import os
 import pickle
 import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from portkit.support.errors import LaunchError, PortkitError
+from portkit.support.processes import ProcessGroup
 from portkit.support.text import MEGABYTE
 from portkit.translators.llm.client import SHORTEST_SECRET
 from portkit.translators.llm.options import Limits
@@ -50,12 +50,11 @@ def run_limited(command: Sequence[str | Path], env: Mapping[str, str], limits: L
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         start = time.monotonic()
         try:
-            process = subprocess.Popen(
-                command, env=env, cwd=folder, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0
-            )
+            group = ProcessGroup(command, env=env, cwd=folder, stdout=stdout, stderr=stderr)
         except OSError as error:
             raise LaunchError(f"cannot start {command[0]}: {error}", "TMPDIR must allow running programs") from error
-        try:
+        process = group.process
+        with group:
             while not _has_ended(process):
                 if time.monotonic() - start > limits.seconds:
                     raise OverLimit(f"ran for more than {limits.seconds:g} s")
@@ -63,10 +62,6 @@ def run_limited(command: Sequence[str | Path], env: Mapping[str, str], limits: L
                     raise OverLimit(f"used more than {limits.megabytes} MB of memory")
                 if sum(os.fstat(file.fileno()).st_size for file in (stdout, stderr)) > _MOST_OUTPUT:
                     raise OverLimit("printed without end")
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
         stdout.seek(0)
         stderr.seek(0)
         printed, logged = (file.read().decode(errors="replace") for file in (stdout, stderr))
