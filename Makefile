@@ -31,4 +31,5 @@ test: toolchains
 lint: .venv/.extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python ci/imports.py
 	$(BIN)/python ci/typecheck.py

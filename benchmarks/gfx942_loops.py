@@ -21,7 +21,7 @@ from triton.backends.compiler import GPUTarget
 
 from portkit.backends.protocol import backend
 from portkit.backends.toolchains import hip
-from portkit.benchmarking.handwritten import matmul_tile
+from portkit.benchmarking.peers.handwritten import matmul_tile
 from portkit.library import KERNELS
 
 OURS = "portkit HIP"

@@ -21,7 +21,7 @@ def measure(on_gpu: bool) -> Result:
     calls = {OURS + ("cuda" if on_gpu else "interpreter"): lambda: softmax(x, out)}
     calls[TORCH] = lambda: torch.softmax(x, 1, out=out)
     if on_gpu:
-        from portkit.benchmarking.handwritten import softmax_row
+        from portkit.benchmarking.peers.handwritten import softmax_row
 
         calls[TRITON] = lambda: softmax_row[(4,)](x, out, 128, 128)
     for name, call in calls.items():

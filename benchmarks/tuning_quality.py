@@ -11,8 +11,8 @@ from portkit.compiler.schedule import Schedule
 from portkit.profiles import load_profile
 from portkit.runtime.locks import lock
 from portkit.support.pool import Failed, Pool
-from portkit.tuning.rig import Rig
 from portkit.tuning.tuner import Tuner
+from portkit.tuning.worker import TuningTask
 
 NAME = "tuning from nothing"
 MOST_SECONDS, MOST_SLOWDOWN = 60, 1.03
@@ -57,7 +57,7 @@ def cases_among(benchmarks: Sequence[Benchmark]) -> list[Case]:
     cases = []
     for benchmark in benchmarks:
         for target in (target or profile.targets[0] for target in benchmark.targets):
-            key = lock.key_of(Rig(benchmark.workload, target, profile, None).job(Schedule()), target)
+            key = lock.key_of(TuningTask(benchmark.workload, target, profile, None).job(Schedule()), target)
             if shipped := [entry.schedule for entry in entries if entry.key == key]:
                 cases.append(Case(benchmark, target, shipped + NOT_SHIPPED.get(benchmark.name, [])))
     return cases
@@ -73,7 +73,7 @@ def measure(cases: Sequence[Case]) -> Iterator[Tuning]:
                 yield Tuning(case.name, problem=outcome.reason)
                 continue
             schedules = [Schedule(), outcome.choice.schedule, *case.known]
-            times = referee.submit(PATIENCE_SECONDS, time_in_turn, outcome.rig, schedules).result()
+            times = referee.submit(PATIENCE_SECONDS, time_in_turn, outcome.task, schedules).result()
             failures = [times] if isinstance(times, Failed) else [one for one in times if isinstance(one, Failed)]
             if failures:
                 yield Tuning(case.name, problem=str(failures[0]))
@@ -82,11 +82,11 @@ def measure(cases: Sequence[Case]) -> Iterator[Tuning]:
                 yield Tuning(case.name, outcome.seconds, outcome.tally.counts["timed"], default, tuned, min(known))
 
 
-def time_in_turn(rig: Rig, schedules: Sequence[Schedule]) -> list[float | Failed]:
+def time_in_turn(task: TuningTask, schedules: Sequence[Schedule]) -> list[float | Failed]:
     """The first is the one that the others must agree with."""
-    builds = {schedule: rig.build(schedule) for schedule in schedules}
-    rig.set_baseline(builds[schedules[0]])
-    times = dict(zip(builds, rig.time(list(builds.values()), TIMING_SECONDS), strict=True))
+    builds = {schedule: task.build(schedule) for schedule in schedules}
+    task.set_baseline(builds[schedules[0]])
+    times = dict(zip(builds, task.time(list(builds.values()), TIMING_SECONDS), strict=True))
     return [times[schedule] for schedule in schedules]
 
 

@@ -194,7 +194,8 @@ def _planned_for_ascend(job: Job, any_strides: bool = False) -> tuple[int, bytes
     for pressure in range(_MOST_PRESSURE + 1):
         source, plan = _source(job, pressure, any_strides)
         try:
-            return pressure, b"".join(plan_memory(source, launch, job.profile.arch) for launch in plan.launches)
+            planned = [plan_memory(source, one.name, one.kernel.parameters, job.profile.arch) for one in plan.launches]
+            return pressure, b"".join(planned)
         except ScheduleError as error:
             overflow = error
     raise overflow

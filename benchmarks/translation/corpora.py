@@ -17,9 +17,9 @@ from portkit.translators.hip.draft import Settings
 from portkit.translators.project.compile_commands import Flags
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request, load
-from portkit.translators.project.writing import write
 from portkit.translators.result import Port
 from portkit.translators.targets import TARGETS
+from portkit.translators.writing import write
 
 ARCH = "gfx942"
 WORK = Path(__file__).resolve().parents[2] / "build/translation"

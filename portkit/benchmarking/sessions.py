@@ -3,16 +3,13 @@
 This process never imports torch, and nothing that a benchmark does can end it.
 """
 
-import importlib
 import importlib.util
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any, Self
 
 from portkit.benchmarking.results import Benchmark, Machine, Result
-from portkit.runtime.loading import import_file
-from portkit.support.errors import InputError, ToolchainError
+from portkit.support.errors import ToolchainError
 from portkit.support.pool import Failed, Pool, spare_cores
 
 _WARMING_SECONDS = 300
@@ -21,18 +18,10 @@ _RUNNING_SECONDS = 300
 _FEWEST_TO_WARM = 3
 
 
-def torch_function(source: str) -> Callable[..., Any]:
-    path, _, name = source.rpartition(":")
-    if not path or not name.isidentifier():
-        raise InputError(f"--against {source} names no function", "write --against FILE.py:NAME")
-    function: Callable[..., Any] | None = getattr(import_file(Path(path)), name, None)
-    if not callable(function):
-        raise InputError(f"{path} has no function `{name}`", "it takes the kernel's inputs and scalars by name")
-    return function
+def _in_worker(function: str, *arguments: Any) -> Any:
+    from portkit.benchmarking import worker
 
-
-def _contest(function: str, *arguments: Any) -> Any:
-    return getattr(importlib.import_module("portkit.benchmarking.contest"), function)(*arguments)
+    return getattr(worker, function)(*arguments)
 
 
 class Session:
@@ -54,15 +43,15 @@ class Session:
         """Compiles what the benchmarks need, and then measures the ceilings."""
         workers = min(spare_cores() - 1, len(benchmarks))
         if self._on_gpu and workers >= _FEWEST_TO_WARM:
-            loading = self.timing_worker.submit(_WARMING_SECONDS, _contest, "load_libraries")
+            loading = self.timing_worker.submit(_WARMING_SECONDS, _in_worker, "load_libraries")
             with Pool(workers) as pool:
-                jobs = [pool.submit(_WARMING_SECONDS, _contest, "warm", one, self._on_gpu) for one in benchmarks]
+                jobs = [pool.submit(_WARMING_SECONDS, _in_worker, "warm", one, self._on_gpu) for one in benchmarks]
                 for job in (*jobs, loading):
                     job.result()
         return self.machine()
 
     def machine(self) -> Machine:
-        machine = self.timing_worker.submit(_WARMING_SECONDS, _contest, "describe_machine", self._on_gpu).result()
+        machine = self.timing_worker.submit(_WARMING_SECONDS, _in_worker, "describe_machine", self._on_gpu).result()
         if isinstance(machine, Failed):
             raise machine.error or ToolchainError(f"the device could not be measured: {machine}")
         assert isinstance(machine, Machine)
@@ -72,7 +61,7 @@ class Session:
         """Each contender is timed for about `seconds`."""
         for benchmark in benchmarks:
             result = self.timing_worker.submit(
-                self._patience, _contest, "run", benchmark, self._on_gpu, seconds
+                self._patience, _in_worker, "run", benchmark, self._on_gpu, seconds
             ).result()
             yield _result_of(benchmark, result)
 
@@ -81,9 +70,11 @@ class Session:
         workers = [self.timing_worker, *(self._resources.enter_context(Pool(1)) for _ in range(at_once - 1))]
         for first in range(0, len(benchmarks), at_once):
             batch = list(zip(benchmarks[first : first + at_once], workers, strict=False))
-            jobs = [worker.submit(_WARMING_SECONDS, _contest, "get_ready", one, self._on_gpu) for one, worker in batch]
+            jobs = [
+                worker.submit(_WARMING_SECONDS, _in_worker, "get_ready", one, self._on_gpu) for one, worker in batch
+            ]
             for (benchmark, worker), failed in zip(batch, [job.result() for job in jobs], strict=True):
-                result = failed or worker.submit(self._patience, _contest, "measure", self._on_gpu, seconds).result()
+                result = failed or worker.submit(self._patience, _in_worker, "measure", self._on_gpu, seconds).result()
                 yield _result_of(benchmark, result)
 
 

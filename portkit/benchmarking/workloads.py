@@ -2,8 +2,9 @@
 
 import functools
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from portkit.checking.recipes import CaseRecipe, Pins, RandomRecipe, Recipe, cas
 from portkit.checking.trials import Flavour, Trial
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES, DType, f32
+from portkit.loading.sources import find_kernels, import_file
 from portkit.runtime import arrays
 from portkit.runtime.binding import Call, bind, check_requirements
 from portkit.runtime.kernel import Kernel
-from portkit.runtime.loading import find_kernels
 from portkit.runtime.sizes import size_of
 from portkit.support.errors import InputError
 
@@ -78,8 +79,20 @@ class Workload:
             if tensor.role != "output"
         }
         made = tensors | {scalar.name: call.values[scalar.name] for scalar in self.kernel.spec.scalars}
-        peers = importlib.import_module("portkit.benchmarking.peers").LIBRARY if is_library(self.kernel) else {}
-        return made | peers[name].structure(**made) if (name := self.kernel.spec.name) in peers else made
+        from portkit.benchmarking.peers import LIBRARY  # It imports torch.
+
+        peers = LIBRARY.get(self.kernel.spec.name) if is_library(self.kernel) else None
+        return {**made, **peers.structure(**made)} if peers else made
+
+
+def torch_function(source: str) -> Callable[..., Any]:
+    path, _, name = source.rpartition(":")
+    if not path or not name.isidentifier():
+        raise InputError(f"--against {source} names no function", "write --against FILE.py:NAME")
+    function: Callable[..., Any] | None = getattr(import_file(Path(path)), name, None)
+    if not callable(function):
+        raise InputError(f"{path} has no function `{name}`", "it takes the kernel's inputs and scalars by name")
+    return function
 
 
 def is_library(kernel: Kernel) -> bool:

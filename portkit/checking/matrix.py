@@ -17,9 +17,9 @@ from portkit.checking.recipes import Pins
 from portkit.checking.subjects import INTERPRETER, subject_for
 from portkit.checking.trials import Group, Trial, read_replay, replay_text
 from portkit.ir.dtypes import DType
+from portkit.loading.sources import find_kernels
 from portkit.profiles import Profile, built_in_names, load_profile
 from portkit.runtime.kernel import Kernel
-from portkit.runtime.loading import find_kernels
 from portkit.runtime.wheels.store import shipment_of
 from portkit.support.errors import InputError, LaunchError, PortkitError, ProfileError
 from portkit.support.evidence import Evidence

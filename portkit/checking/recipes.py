@@ -19,10 +19,10 @@ from portkit.ir.interpreter import convert
 from portkit.ir.operations import Array
 from portkit.ir.variant import classify
 from portkit.language.spec import Spec
+from portkit.loading.sources import failure_in
 from portkit.runtime import arrays
 from portkit.runtime.binding import bind, check_requirements
 from portkit.runtime.kernel import Case
-from portkit.runtime.loading import failure_in
 from portkit.runtime.mistakes import Mistake
 from portkit.runtime.sizes import size_of
 from portkit.runtime.standins import typed_program

@@ -11,8 +11,8 @@ import numpy as np
 from portkit.checking.recipes import CaseRecipe
 from portkit.checking.samples import Sample
 from portkit.ir.operations import Array
+from portkit.loading.sources import failure_in
 from portkit.runtime import arrays
-from portkit.runtime.loading import failure_in
 from portkit.support.errors import InputError
 
 

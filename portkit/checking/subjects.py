@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from portkit.backends import torch_gpus
+from portkit.backends.availability import availability
 from portkit.backends.protocol import Executable, Job, Place, backend
-from portkit.backends.toolchains.survey import survey
 from portkit.checking.buffers import Buffer
 from portkit.checking.repeats import Interpreted, Repeats
 from portkit.compiler.schedule import Schedule
@@ -65,7 +65,7 @@ class TargetSubject:
         self._kernel, self._repeats = "", Repeats()
 
     def open(self, profile: Profile | None) -> Profile:
-        status = survey(self._target)
+        status = availability(self._target)
         if status.evidence == Evidence.SKIPPED:
             raise ToolchainError("; ".join(status.remedies))
         self._place = gpu_place(self._target) if status.evidence == Evidence.DEVICE else HOST

@@ -15,10 +15,10 @@ from portkit.checking.sizing import Sizer
 from portkit.checking.subjects import TargetSubject, gpu_place
 from portkit.checking.trials import Flavour, Group, Trial
 from portkit.ir.dtypes import DType
+from portkit.loading.installed import installed_kernels
 from portkit.profiles import Profile, choose_profile
 from portkit.runtime.arrays import HOST
 from portkit.runtime.kernel import Kernel
-from portkit.runtime.wheels.installed import installed_kernels
 from portkit.runtime.wheels.manifest import Binary
 from portkit.runtime.wheels.store import Shipment, shipment_of
 from portkit.support.errors import InputError, LaunchError, PortkitError, ToolchainError

@@ -2,7 +2,6 @@
 
 import importlib
 import itertools
-import json
 import pkgutil
 import sys
 from dataclasses import asdict
@@ -10,13 +9,8 @@ from typing import Any
 
 import click
 
+from portkit.cli._json import print_json
 from portkit.support.errors import PortkitError
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON on standard output.")
-
-
-def print_json(report: object) -> None:
-    click.echo(json.dumps(report, indent=2))
 
 
 class _Commands(click.Group):

@@ -33,7 +33,7 @@ def read_workloads(
     from portkit.benchmarking.workloads import workloads_of
     from portkit.checking.recipes import case_options
     from portkit.cli._settings import read_settings
-    from portkit.runtime.loading import find_kernels
+    from portkit.loading.sources import find_kernels
 
     kernels = {name: kernel for source in sources for name, kernel in find_kernels(source).items()}
     specs = [kernel.spec for kernel in kernels.values()]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from portkit.cli import json_option, print_json
+from portkit.cli._json import json_option, print_json
 from portkit.cli._reports import CHART, ReportPath
 from portkit.cli._workloads import read_workloads, workload_options
 from portkit.support.errors import InputError
@@ -39,7 +39,8 @@ def command(
     from portkit.benchmarking.chart import as_svg
     from portkit.benchmarking.report import as_data, as_markdown
     from portkit.benchmarking.results import Benchmark
-    from portkit.benchmarking.sessions import Session, torch_function
+    from portkit.benchmarking.sessions import Session
+    from portkit.benchmarking.workloads import torch_function
 
     workloads = read_workloads(sources, shapes, dtypes, scalars)
     for workload in workloads:

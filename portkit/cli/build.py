@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from portkit.cli import json_option, print_json
+from portkit.cli._json import json_option, print_json
 from portkit.support.errors import InputError
 from portkit.support.outputs import Writer
 

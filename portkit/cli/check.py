@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from portkit.cli import json_option, print_json
+from portkit.cli._json import json_option, print_json
 from portkit.cli._reports import JUNIT, ReportPath
 from portkit.packaging.project import read_project
 from portkit.support.errors import InputError

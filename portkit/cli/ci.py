@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from portkit.cli import json_option, print_json
+from portkit.cli._json import json_option, print_json
 from portkit.cli._reports import ReportPath
 from portkit.support.errors import InputError
 from portkit.support.outputs import Writer

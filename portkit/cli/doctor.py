@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import click
 
-from portkit.cli import json_option, print_json
+from portkit.cli._json import json_option, print_json
 from portkit.support.evidence import Evidence
 
 TARGETS = ("cuda", "hip", "sycl", "triton", "ascend")
@@ -30,10 +30,10 @@ def command(targets: tuple[str, ...], require: str | None, as_json: bool) -> Non
 
 def report(targets: Sequence[str], as_json: bool) -> Evidence:
     """Prints the state of `targets`, and returns the weakest."""
+    from portkit.backends.availability import availability
     from portkit.backends.cache import cache_root
-    from portkit.backends.toolchains.survey import survey
 
-    statuses = [survey(target) for target in dict.fromkeys(targets)]
+    statuses = [availability(target) for target in dict.fromkeys(targets)]
     if as_json:
         entries = {
             status.target: {"evidence": status.evidence.name.lower(), "found": status.found, "help": status.remedies}

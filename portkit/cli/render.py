@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from portkit.cli import json_option, print_json
+from portkit.cli._json import json_option, print_json
 from portkit.support.errors import InputError
 from portkit.support.outputs import Writer
 from portkit.support.seals import has_same_seal, sealed, sealed_state
@@ -53,8 +53,8 @@ def command(
     from portkit.cli._settings import read_settings
     from portkit.compiler.schedule import Schedule
     from portkit.ir.printer import format_program
+    from portkit.loading.sources import find_kernels, imported_files
     from portkit.profiles import choose_profile, load_profile, require_dtypes, require_target
-    from portkit.runtime.loading import find_kernels, imported_files
     from portkit.runtime.locks import lookup
     from portkit.runtime.standins import fast_variant, general_variant
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import click
 
-from portkit.cli import json_option, print_json
+from portkit.cli._json import json_option, print_json
 from portkit.support.errors import InputError
 
 _SIGNALS = {128 + number: number.name for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)}

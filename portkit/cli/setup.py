@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from portkit.cli import json_option
+from portkit.cli._json import json_option
 from portkit.cli.doctor import TARGETS, report
 from portkit.support.evidence import Evidence
 

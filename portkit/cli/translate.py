@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from portkit.cli import json_option, print_json
+from portkit.cli._json import json_option, print_json
 from portkit.cli._llm import chosen_llm, llm_options
 from portkit.cli._reports import HTML, SARIF, Format, ReportPath
 from portkit.support.errors import InputError, OutputError
@@ -99,7 +99,7 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
     from portkit.translators.project.layout import Placement
     from portkit.translators.project.loading import Request
     from portkit.translators.project.walk import Scope
-    from portkit.translators.project.writing import write
+    from portkit.translators.writing import write
 
     target = TARGETS[options["target"]]
     if output and str(output).startswith("="):  # hipify-perl's -o=FILE
@@ -140,9 +140,10 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
     if target.lifts and options["check"] is not False:
         port = target.check(port, options["arch"], is_required=bool(options["check"]))
     if llm:
+        from portkit.translators.llm.assist import assisted
         from portkit.translators.llm.job import Job
 
-        port = Job(target, request, placement, settings, llm).assist(port)
+        port = assisted(Job(target, request, placement, settings, llm), port)
     if writes:
         port = replace(port, problems=(*port.problems, *write(port, writer)))
     if options["check"] and not target.lifts:
@@ -191,7 +192,7 @@ def _writer_for(
 ) -> Writer:
     """Raises OutputError, before anything is written, if a report has no place."""
     from portkit.translators.project.record import RECORD
-    from portkit.translators.project.writing import inputs_of
+    from portkit.translators.writing import inputs_of
 
     given = [*paths, *filter(None, [options["compile_commands"], options["expect"]])]
     # `-o *.cu` and `--html *` make an output of a file that was meant as an input.

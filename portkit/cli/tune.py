@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from portkit.cli import json_option, print_json
+from portkit.cli._json import json_option, print_json
 from portkit.cli._reports import ReportPath
 from portkit.cli._workloads import read_workloads, workload_options
 from portkit.cli.check import ray_option

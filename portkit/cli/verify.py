@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from portkit.cli import json_option, print_json
+from portkit.cli._json import json_option, print_json
 from portkit.cli.run import WithArguments
 from portkit.cli.translate import source_options
 from portkit.translators.targets import TARGETS
@@ -52,7 +52,7 @@ def command(
     from portkit.translators.project.compile_commands import Flags
     from portkit.translators.project.layout import Placement
     from portkit.translators.project.loading import Request
-    from portkit.translators.project.writing import write
+    from portkit.translators.writing import write
 
     chosen, flags, run = TARGETS[target], Flags(include_dirs, defines), verify.Run(arguments, timeout)
     if chosen.lifts and (expect or arguments):

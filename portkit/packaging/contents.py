@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from portkit.language.spec import Spec
+from portkit.loading.sources import named_kernels, split_source
 from portkit.packaging import needs
 from portkit.packaging.listed import listed_kernels, name_in_module
 from portkit.packaging.needs import Need
@@ -13,7 +14,6 @@ from portkit.packaging.project import Project
 from portkit.packaging.rehearsal import Rehearsal
 from portkit.profiles.tables import suggestion
 from portkit.runtime.kernel import Kernel
-from portkit.runtime.loading import named_kernels, split_source
 from portkit.runtime.locks import lock
 from portkit.support.errors import InputError
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 
+from portkit.loading.sources import find_kernels, named_kernels
 from portkit.runtime.kernel import Kernel
-from portkit.runtime.loading import find_kernels, named_kernels
 from portkit.support.paths import shown
 
 

@@ -14,7 +14,8 @@ from portkit.ir.dtypes import DType
 from portkit.packaging.needs import Need
 from portkit.runtime.arrays import aligned_empty, numpy_dtype
 from portkit.runtime.binding import Call
-from portkit.runtime.kernel import KERNELS_BY_TOKEN
+from portkit.runtime.kernel import Kernel
+from portkit.runtime.kernel_base import KERNELS_BY_TOKEN
 from portkit.runtime.routing import Router
 
 
@@ -54,7 +55,7 @@ class Rehearsal:
         self._calls.clear()
         for wanted in [inputs, *([name] for name in inputs if backward.takes_needs)]:
             backward(gradients, values, frozenset(wanted))
-        kernels = {(kernel.spec, kernel.choices): kernel for kernel in KERNELS_BY_TOKEN.values()}
+        kernels = {(one.spec, one.choices): one for one in KERNELS_BY_TOKEN.values() if isinstance(one, Kernel)}
         return [
             Need(kernels[router.spec, router.choices], call.program, tuple(call.geometries), call.values, need.is_shape)
             for router, call in self._calls

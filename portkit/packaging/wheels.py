@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from portkit.loading.sources import module_name, split_source
 from portkit.packaging.plain import Backend, build_plain_wheel, repack, unpack
 from portkit.packaging.project import Project
 from portkit.packaging.worker import KernelReport, Order, fill
-from portkit.runtime.loading import module_name, split_source
 from portkit.runtime.locks import lock
 from portkit.runtime.wheels import manifest
 from portkit.support.errors import CompileError, InputError, PortkitError

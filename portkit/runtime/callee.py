@@ -1,12 +1,10 @@
 """Sends a call straight to its kernel, unless torch has to see it or an array has to be imported first."""
 
-import functools
-import importlib
 import itertools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from portkit.language.spec import Spec
 from portkit.runtime import dlpack
@@ -14,6 +12,7 @@ from portkit.runtime.gradients import Backward
 from portkit.runtime.mistakes import NotPlain
 from portkit.runtime.routing import Choices
 
+TorchCall: TypeAlias = Callable[["Callee", tuple[Any, ...], dict[str, Any]], Any]
 _SERIALS = itertools.count()
 
 
@@ -25,6 +24,8 @@ class Callee:
     choices: Choices
     # Runs it on plain arrays, unseen by torch.
     launch: Callable[[tuple[Any, ...], dict[str, Any]], Any]
+    # Gives the function that makes a call which torch has to see. Asking for it imports torch.
+    through_torch: Callable[[], TorchCall]
     backward: Backward | None
     autocast: bool
     # Tells it from every other in this process. torch.compile guards on it, and would make an integer symbolic.
@@ -49,12 +50,7 @@ class Callee:
                 pass
         if torch is None:
             return dlpack.call(self.spec, self.call, args, kwargs)
-        return _through_torch()(self, args, kwargs)
-
-
-@functools.cache
-def _through_torch() -> Any:
-    return importlib.import_module("portkit.runtime.pytorch.calling").call
+        return self.through_torch()(self, args, kwargs)
 
 
 def is_intercepted(torch: Any) -> bool:

@@ -1,7 +1,6 @@
 """`@pk.kernel`, and the callable that it makes."""
 
 import functools
-import importlib
 import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -13,9 +12,10 @@ from portkit.compiler.schedule import Schedule
 from portkit.language.spec import Spec, parse_spec
 from portkit.profiles import ProfileLike, load_profile, require_target
 from portkit.runtime.binding import bind
-from portkit.runtime.callee import Callee
+from portkit.runtime.callee import Callee, TorchCall
 from portkit.runtime.dispatch import Dispatcher
 from portkit.runtime.gradients import FORWARD_CHOICES, parse_backward
+from portkit.runtime.kernel_base import KERNELS_BY_TOKEN, KernelBase
 from portkit.runtime.mistakes import Mistake
 from portkit.runtime.routing import Choices, Router, make_job
 from portkit.support.errors import PortkitError, SpecError
@@ -24,8 +24,6 @@ from portkit.support.nesting import refusing_deep_nesting
 _Inputs = TypeVar("_Inputs", bound=Callable[..., Mapping[str, Any]])
 _Gradient = TypeVar("_Gradient", bound=Callable[..., Any])
 _MAX_CHOICES = 256
-# A graph of torch.compile's can hold a string, but not a kernel.
-KERNELS_BY_TOKEN: "weakref.WeakValueDictionary[str, Kernel]" = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Case:
     vary_values: bool = True
 
 
-class Kernel:
+class Kernel(KernelBase):
     """A spec that can be called on NumPy arrays, torch tensors and other DLPack arrays."""
 
     def __init__(self, spec: Spec, choices: Choices, origin: "Kernel | None" = None, *, autocast: bool = False) -> None:
@@ -53,7 +51,7 @@ class Kernel:
         self._family: weakref.WeakSet[Kernel] = origin._family if origin else weakref.WeakSet()
         self._family.add(self)
         backward, autocast = (origin.callee.backward, origin.callee.autocast) if origin else (None, autocast)
-        self._become(Callee(spec, choices, Dispatcher(spec, choices).call, backward, autocast))
+        self._become(Callee(spec, choices, Dispatcher(spec, choices).call, _through_torch, backward, autocast))
         self._with_choices: Callable[[Choices], Kernel] = (
             origin._with_choices
             if origin
@@ -87,12 +85,16 @@ class Kernel:
     @property
     def operator(self) -> Any:
         """The `torch.library` operator that takes the inputs by position and returns new outputs."""
-        return importlib.import_module("portkit.runtime.pytorch.operators").operator(self.callee, into=False)
+        from portkit.runtime.pytorch.operators import operator
+
+        return operator(self.callee, into=False)
 
     @property
     def operator_into(self) -> Any:
         """The `torch.library` operator that takes the outputs too, writes to them and returns nothing."""
-        return importlib.import_module("portkit.runtime.pytorch.operators").operator(self.callee, into=True)
+        from portkit.runtime.pytorch.operators import operator
+
+        return operator(self.callee, into=True)
 
     def job(self, /, *args: Any, **kwargs: Any) -> Job:
         """What this call would hand to its target's compiler. Nothing is compiled or run."""
@@ -175,6 +177,13 @@ class Kernel:
         if isinstance(error, Mistake):
             return error.at(sys._getframe(2), [tensor.name for tensor in self.spec.tensors])
         return error.with_traceback(None)
+
+
+@functools.cache
+def _through_torch() -> TorchCall:
+    from portkit.runtime.pytorch.calling import call
+
+    return call
 
 
 def kernel(signature: str, *, autocast: bool = False) -> Callable[[Callable[..., Any]], Kernel]:

@@ -13,8 +13,8 @@ from portkit.fleet.dispatch import Task, Unfinished, dispatch
 from portkit.profiles import Profile
 from portkit.runtime.locks import lock
 from portkit.support.errors import InputError
-from portkit.tuning.rig import Rig
 from portkit.tuning.tuner import Outcome, Tuner, pair_up, save_choice
+from portkit.tuning.worker import TuningTask
 
 
 def tune_on_cluster(
@@ -32,7 +32,7 @@ def tune_on_cluster(
         asked, tasks = [], []
         for target, profile in pair_up(targets, profiles or cluster.profiles):
             for workload, path in workloads:
-                blank = Outcome(Rig(workload, target, profile, None), path, reason=cluster.lack(profile))
+                blank = Outcome(TuningTask(workload, target, profile, None), path, reason=cluster.lack(profile))
                 if blank.reason:
                     yield blank
                     continue
@@ -45,7 +45,7 @@ def tune_on_cluster(
             if isinstance(result, Unfinished):
                 yield replace(asked[index], reason=result.reason)
                 continue
-            outcome = replace(result, rig=asked[index].rig, path=asked[index].path)
+            outcome = replace(result, task=asked[index].task, path=asked[index].path)
             if outcome.choice and not outcome.kept:
                 save_choice(outcome, outcome.device, outcome.choice)
             yield outcome

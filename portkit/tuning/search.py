@@ -14,8 +14,9 @@ from portkit.compiler.schedule import Schedule
 from portkit.support.errors import LaunchError, ToolchainError
 from portkit.support.evidence import Evidence
 from portkit.support.pool import Failed, Pool
-from portkit.tuning.rig import Build, Rig
+from portkit.tuning.builds import Build
 from portkit.tuning.space import Space
+from portkit.tuning.worker import TuningTask
 
 _Result = TypeVar("_Result")
 _SETUP_SECONDS = 600
@@ -56,9 +57,9 @@ class Tally:
         self.faults += [] if failure.kind == "unfit" else [(schedule, failure)]
 
 
-def _required(result: _Result | Failed, rig: Rig) -> _Result:
+def _required(result: _Result | Failed, task: TuningTask) -> _Result:
     if isinstance(result, Failed):
-        raise result.error or LaunchError(f"the default schedule of {rig.workload.label} failed, {result}")
+        raise result.error or LaunchError(f"the default schedule of {task.workload.label} failed, {result}")
     return result
 
 
@@ -66,24 +67,24 @@ def _spills(build: Build, default: Build) -> bool:
     return (build.spilled_bytes or 0) > (default.spilled_bytes or 0) + _TOLERATED_SPILL_BYTES
 
 
-def model_choice(rig: Rig, workers: Pool, tally: Tally) -> Choice:
+def model_choice(task: TuningTask, workers: Pool, tally: Tally) -> Choice:
     """The model's first candidate that compiles well and, where the CPU can run it, passes its check."""
-    space = Space(rig.job(Schedule()), rig.target, rig.call().values)
+    space = Space(task.job(Schedule()), task.target, task.call().values)
     ranked = [*map(space.schedule, space.ranked[:_MODEL_TRIES]), Schedule()]
-    default = workers.submit(_SETUP_SECONDS, rig.build, Schedule()).result()
+    default = workers.submit(_SETUP_SECONDS, task.build, Schedule()).result()
     if isinstance(default, Failed) and isinstance(default.error, ToolchainError):
         return Choice(ranked[0], Evidence.SKIPPED)
-    default = _required(default, rig)
+    default = _required(default, task)
     for schedule in dict.fromkeys(ranked[: ranked.index(Schedule())]):
-        build = workers.submit(_SETUP_SECONDS, rig.build, schedule).result()
+        build = workers.submit(_SETUP_SECONDS, task.build, schedule).result()
         if isinstance(build, Build) and _spills(build, default):
             tally.counts["spills"] += 1
             continue
-        verdict = build if isinstance(build, Failed) else workers.submit(_SETUP_SECONDS, rig.verify, schedule).result()
+        verdict = build if isinstance(build, Failed) else workers.submit(_SETUP_SECONDS, task.verify, schedule).result()
         if not isinstance(verdict, Failed):
             return Choice(schedule, verdict)
         tally.add(schedule, verdict)
-    return Choice(Schedule(), _required(workers.submit(_SETUP_SECONDS, rig.verify, Schedule()).result(), rig))
+    return Choice(Schedule(), _required(workers.submit(_SETUP_SECONDS, task.verify, Schedule()).result(), task))
 
 
 class Search:
@@ -91,16 +92,16 @@ class Search:
 
     def __init__(
         self,
-        rig: Rig,
+        task: TuningTask,
         compilers: Pool,
         timing: Pool,
         tally: Tally,
         save: Callable[[Choice], None],
         least_patience: float = 10,
     ) -> None:
-        self._rig, self._compilers, self._timing, self._tally, self._save = rig, compilers, timing, tally, save
+        self._task, self._compilers, self._timing, self._tally, self._save = task, compilers, timing, tally, save
         self._patience = least_patience
-        self._space = Space(rig.job(Schedule()), rig.target, rig.call().values)
+        self._space = Space(task.job(Schedule()), task.target, task.call().values)
         self._seen = {Schedule()}
         self._identities: set[object] = set()
         self._pending: dict[Future[Build | Failed], Schedule] = {}
@@ -111,12 +112,12 @@ class Search:
 
     def run(self, seconds: float, incumbent: Schedule | None = None) -> Choice:
         self._deadline = time.monotonic() + seconds
-        preparing = self._timing.submit(_SETUP_SECONDS, self._rig.prepare)
-        default = self._compilers.submit(_SETUP_SECONDS, self._rig.build, Schedule())
+        preparing = self._timing.submit(_SETUP_SECONDS, self._task.prepare)
+        default = self._compilers.submit(_SETUP_SECONDS, self._task.build, Schedule())
         proposals = self._proposals(incumbent)
         self._submit(proposals, self._compilers.count - 1)
-        _required(preparing.result(), self._rig)
-        self._start(_required(default.result(), self._rig))
+        _required(preparing.result(), self._task)
+        self._start(_required(default.result(), self._task))
 
         saved = time.monotonic()
         # However small the budget, there is a first round.
@@ -152,12 +153,12 @@ class Search:
     def _start(self, default: Build) -> None:
         """The default schedule is the baseline of every comparison at full size, so the oracle judges it first."""
         started, self._builds[Schedule()] = time.monotonic(), default
-        evidence = _required(self._timing.submit(_SETUP_SECONDS, self._rig.verify, Schedule()).result(), self._rig)
+        evidence = _required(self._timing.submit(_SETUP_SECONDS, self._task.verify, Schedule()).result(), self._task)
         self._restore_baseline()
         times = _required(
-            self._timing.submit(_SETUP_SECONDS, self._rig.time, [default], _TRIAL_SECONDS).result(), self._rig
+            self._timing.submit(_SETUP_SECONDS, self._task.time, [default], _TRIAL_SECONDS).result(), self._task
         )
-        self._times[Schedule()] = microseconds = _required(times[0], self._rig)
+        self._times[Schedule()] = microseconds = _required(times[0], self._task)
         self._patience += _PATIENCE * (time.monotonic() - started)
         self._choice = Choice(Schedule(), evidence, microseconds, microseconds)
         self._tally.counts["timed"] += 1
@@ -182,7 +183,7 @@ class Search:
             if schedule not in self._seen:
                 self._seen.add(schedule)
                 limit = max(self._deadline - time.monotonic(), 0) + self._patience
-                future = self._compilers.submit(limit, self._rig.build, schedule)
+                future = self._compilers.submit(limit, self._task.build, schedule)
                 self._pending[future] = schedule
                 future.add_done_callback(functools.partial(self._note_compile, time.monotonic()))
 
@@ -202,7 +203,7 @@ class Search:
 
     def _time(self, schedules: list[Schedule], seconds: float) -> dict[Schedule, float]:
         """Of those that are right."""
-        results = self._ask(len(schedules), self._rig.time, [self._builds[one] for one in schedules], seconds)
+        results = self._ask(len(schedules), self._task.time, [self._builds[one] for one in schedules], seconds)
         if isinstance(results, Failed) and len(schedules) > 1:
             # One of them fails now and then. Alone, each may show which.
             return {one: spent for each in schedules for one, spent in self._time([each], seconds).items()}
@@ -215,7 +216,7 @@ class Search:
 
     def _reject(self, schedule: Schedule, failure: Failed) -> None:
         if schedule == Schedule():
-            _required(failure, self._rig)
+            _required(failure, self._task)
         self._times.pop(schedule, None)
         self._tally.add(schedule, failure)
         # It may have taken the process with it, or written over the baseline's results.
@@ -231,7 +232,7 @@ class Search:
         for challenger in sorted(times, key=times.__getitem__):
             if times[challenger] >= times[champion] * _MARGIN:
                 break
-            verdict = self._ask(2, self._rig.verify, challenger)
+            verdict = self._ask(2, self._task.verify, challenger)
             if not isinstance(verdict, Failed):
                 self._choice = Choice(challenger, verdict)
                 break
@@ -254,5 +255,5 @@ class Search:
     def _restore_baseline(self) -> None:
         if not self._has_baseline:
             baseline = self._builds[Schedule()]
-            _required(self._timing.submit(_SETUP_SECONDS, self._rig.set_baseline, baseline).result(), self._rig)
+            _required(self._timing.submit(_SETUP_SECONDS, self._task.set_baseline, baseline).result(), self._task)
             self._has_baseline = True

@@ -16,15 +16,15 @@ from portkit.runtime.locks import lock
 from portkit.support.errors import InputError, PortkitError
 from portkit.support.evidence import Evidence
 from portkit.support.pool import Failed, Pool, spare_cores
-from portkit.tuning.rig import Gpu, Rig, find_gpu, warm_up
 from portkit.tuning.search import Choice, Search, Tally, model_choice
+from portkit.tuning.worker import Gpu, TuningTask, find_gpu, warm_up
 
 _STARTING_SECONDS = 300
 
 
 @dataclass
 class Outcome:
-    rig: Rig
+    task: TuningTask
     path: Path
     choice: Choice | None = None
     # Why nothing was timed, or why there is no choice.
@@ -41,12 +41,12 @@ class Outcome:
         return self.kept or bool(self.choice and self.choice.microseconds)
 
     def as_data(self) -> dict[str, Any]:
-        rig, choice = self.rig, self.choice
+        task, choice = self.task, self.choice
         faults = [{"schedule": lock.schedule_data(one), "fault": str(fault)} for one, fault in self.tally.faults]
         return {
-            "workload": rig.workload.label,
-            "target": rig.target,
-            "profile": rig.profile.name,
+            "workload": task.workload.label,
+            "target": task.target,
+            "profile": task.profile.name,
             "lock": str(self.path),
             "schedule": choice and lock.schedule_data(choice.schedule),
             "tuned": self.is_tuned,
@@ -60,7 +60,7 @@ class Outcome:
         }
 
     def __str__(self) -> str:
-        title, choice = f"{self.rig.workload.label} on {self.rig.target}/{self.rig.profile.name}", self.choice
+        title, choice = f"{self.task.workload.label} on {self.task.target}/{self.task.profile.name}", self.choice
         if choice is None:
             return f"{title}: failed: {self.reason}"
         if self.kept:
@@ -144,9 +144,9 @@ class Tuner:
             gpu = f"the GPU here is {gpu.name}"
         if isinstance(gpu, Gpu) and profile == choose_profile(target, gpu.arch):
             profile = gpu.limits.applied_to(profile)
-        outcome = Outcome(Rig(workload, target, profile, gpu.place if isinstance(gpu, Gpu) else None), path)
+        outcome = Outcome(TuningTask(workload, target, profile, gpu.place if isinstance(gpu, Gpu) else None), path)
         try:
-            require_dtypes(profile, outcome.rig.call().program)
+            require_dtypes(profile, outcome.task.call().program)
             if isinstance(gpu, Gpu):
                 self._warm(target)
                 self.search(outcome, gpu.name, seconds)
@@ -161,7 +161,7 @@ class Tuner:
 
     def search(self, outcome: Outcome, device: str, seconds: float, **options: float) -> None:
         save, incumbent = functools.partial(save_choice, outcome, device), _incumbent(outcome)
-        search = Search(outcome.rig, self._compilers, self._timing, outcome.tally, save, **options)
+        search = Search(outcome.task, self._compilers, self._timing, outcome.tally, save, **options)
         search.run(seconds, incumbent.schedule if incumbent else None)
 
     def _guess(self, outcome: Outcome, reason: str) -> None:
@@ -169,7 +169,7 @@ class Tuner:
         if (incumbent := _incumbent(outcome)) and incumbent.tuned:
             outcome.choice, outcome.kept = Choice(incumbent.schedule, Evidence.SKIPPED), True
         else:
-            save_choice(outcome, None, model_choice(outcome.rig, self._timing, outcome.tally))
+            save_choice(outcome, None, model_choice(outcome.task, self._timing, outcome.tally))
 
     def _warm(self, target: str) -> None:
         if target not in self._warm_targets:
@@ -190,13 +190,13 @@ def tune_here(
 
 
 def _incumbent(outcome: Outcome) -> lock.Entry | None:
-    key = lock.key_of(outcome.rig.job(Schedule()), outcome.rig.target)
+    key = lock.key_of(outcome.task.job(Schedule()), outcome.task.target)
     return next((entry for entry in lock.read(outcome.path) if entry.key == key), None)
 
 
 def save_choice(outcome: Outcome, device: str | None, choice: Choice) -> None:
-    rig, workload = outcome.rig, outcome.rig.workload
-    job, kernel = rig.job(choice.schedule), workload.kernel.spec.name
+    task, workload = outcome.task, outcome.task.workload
+    job, kernel = task.job(choice.schedule), workload.kernel.spec.name
     if not is_library(workload.kernel):
         file = Path(os.path.relpath(_file_of(workload), outcome.path.resolve().parent))
         kernel = f"{file.as_posix()}:{workload.source.rpartition(':')[2]}"
@@ -204,5 +204,7 @@ def save_choice(outcome: Outcome, device: str | None, choice: Choice) -> None:
     if choice.microseconds and choice.default_microseconds:
         times = {"microseconds": choice.microseconds, "default_microseconds": choice.default_microseconds}
         notes |= {"device": device} | {name: round(spent, 2) for name, spent in times.items()}
-    lock.save(outcome.path, kernel, job, lock.Entry(lock.key_of(job, rig.target), choice.schedule, bool(device)), notes)
+    lock.save(
+        outcome.path, kernel, job, lock.Entry(lock.key_of(job, task.target), choice.schedule, bool(device)), notes
+    )
     outcome.choice, outcome.device = choice, device

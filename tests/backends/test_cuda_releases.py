@@ -52,7 +52,7 @@ int cuGetProcAddress_v2(const char* name, void** function, int version, long fla
 REPORTING = """
 from portkit.backends.cuda import device, nvrtc
 from portkit.backends.protocol import Place, local_profile
-from portkit.backends.toolchains.survey import survey
+from portkit.backends.availability import availability
 from portkit.support.errors import PortkitError
 nvrtc.version = lambda: (13, 0)
 def attempt(action):
@@ -84,7 +84,7 @@ def on(tmp_path_factory):
 )
 def test_an_old_driver_is_told_what_is_needed(on, driver, needed, has_alternative):
     calling = "attempt(lambda: device.open_device().load('', 'sm_80', []))"
-    called, doctor = on(driver, 80, f"[{calling}, survey('cuda').remedies[-1]]")
+    called, doctor = on(driver, 80, f"[{calling}, availability('cuda').remedies[-1]]")
     assert needed in called and doctor == called
     assert ("nvidia-cuda-nvrtc-cu12" in called) == has_alternative
 

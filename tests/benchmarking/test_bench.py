@@ -132,20 +132,20 @@ def test_a_wrong_kernel_gets_no_time_and_stops_nothing(tmp_path):
 
 @pytest.mark.needs("torch")
 def test_every_kernel_of_the_suite_agrees_with_its_peer(suite):
-    contest = importlib.import_module("portkit.benchmarking.contest")
+    worker = importlib.import_module("portkit.benchmarking.worker")
     cases = list(suite["benchmarks"]())
     assert len(cases) == 21 + 2 + 6 + 4
     for case in {case.workload.source: case for case in cases}.values():
-        result = contest.run(suite["in_miniature"](case), False, 0)
+        result = worker.run(suite["in_miniature"](case), False, 0)
         assert [score.problem for score in result.scores] == [None, None], case.name
 
 
 @pytest.mark.needs("torch")
 def test_every_workload_agrees_with_its_peer():
-    contest = importlib.import_module("portkit.benchmarking.contest")
+    worker = importlib.import_module("portkit.benchmarking.worker")
     script = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "workloads.py"))
     for workload in map(script["in_miniature"], script["WORKLOADS"]):
-        result = contest.run(Benchmark(workload.source, workload), False, 0)
+        result = worker.run(Benchmark(workload.source, workload), False, 0)
         assert [score.problem for score in result.scores] == [None, None], workload.source
 
 
@@ -184,7 +184,7 @@ def test_tuning_must_come_close_in_time(suite, last, met):
 
 @pytest.mark.gpu
 def test_on_the_gpu():
-    contest = importlib.import_module("portkit.benchmarking.contest")
+    worker = importlib.import_module("portkit.benchmarking.worker")
     workload = Workload("matmul", {"m": 512, "n": 256, "k": 384}, bf16)
-    result = contest.run(Benchmark("matmul", workload, (None, "triton")), True, 0.01)
+    result = worker.run(Benchmark("matmul", workload, (None, "triton")), True, 0.01)
     assert [score.problem for score in result.scores] == [None] * 4

@@ -91,7 +91,7 @@ def test_pip_installs_a_hatchling_project_with_its_data_and_metadata(tmp_path):
     run(*PIP, "install", *OFFLINE, "--target", site, write_project(tmp_path / "project", files))
     assert (site / "tiny" / "table.csv").read_text() == "1,2" and (site / "bin" / "tiny").exists()
     assert "hatchling" in (site / "tiny-1.2.dist-info" / "WHEEL").read_text()
-    script = "from portkit.runtime.wheels.installed import installed_kernels; print(*installed_kernels('tiny'))"
+    script = "from portkit.loading.installed import installed_kernels; print(*installed_kernels('tiny'))"
     assert run(sys.executable, "-c", script, env={"PYTHONPATH": str(site)}).stdout == "tiny.ops.kernels:twice\n"
 
 

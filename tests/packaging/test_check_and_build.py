@@ -16,9 +16,9 @@ from portkit.checking.trials import Flavour
 from portkit.checking.wheels import binary_plan
 from portkit.cli._workloads import read_workloads
 from portkit.ir.dtypes import f32
+from portkit.loading.sources import find_kernels
 from portkit.packaging.listed import listed_kernels
 from portkit.packaging.wheels import state_of_wheel
-from portkit.runtime.loading import find_kernels
 from portkit.runtime.wheels import manifest
 from portkit.support.errors import InputError
 

@@ -11,8 +11,8 @@ from portkit.compiler.lowering.plan import TensorMap
 from portkit.compiler.schedule import Schedule
 from portkit.ir.dtypes import bf16
 from portkit.library import matmul
+from portkit.loading.sources import find_kernels, import_file
 from portkit.profiles import load_profile
-from portkit.runtime.loading import find_kernels, import_file
 from portkit.runtime.standins import fast_variant, typed_program
 from portkit.runtime.wheels.fingerprint import fingerprint
 from portkit.runtime.wheels.plans import plan_data, read_plan

@@ -11,8 +11,8 @@ import portkit as pk
 from portkit.backends.protocol import Place, backend
 from portkit.backends.toolchains import sycl
 from portkit.ir.variant import dense
+from portkit.loading.sources import import_file
 from portkit.runtime.arrays import aligned_empty
-from portkit.runtime.loading import import_file
 from portkit.runtime.locks import lock
 from portkit.runtime.wheels.store import shipment_of
 

@@ -1,4 +1,4 @@
-"""A rig whose candidates run in the interpreter, and misbehave as a test asks."""
+"""A task whose candidates run in the interpreter, and misbehave as a test asks."""
 
 import os
 import signal
@@ -9,7 +9,8 @@ from portkit.checking.subjects import InterpreterSubject
 from portkit.ir import interpreter
 from portkit.support.evidence import Evidence
 from portkit.support.pool import Failed
-from portkit.tuning.rig import Build, Rig
+from portkit.tuning.builds import Build
+from portkit.tuning.worker import TuningTask
 
 SPEC = """
 import portkit as pk
@@ -66,7 +67,7 @@ class ImpreciseSubject(InterpreterSubject):
 
 
 @dataclass(frozen=True)
-class ScriptedRig(Rig):
+class ScriptedTask(TuningTask):
     """Smaller tiles are made out to be faster, and `faults` says by tile size what goes wrong."""
 
     faults: tuple = ()

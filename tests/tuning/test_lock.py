@@ -11,11 +11,11 @@ from portkit.benchmarking.workloads import Workload
 from portkit.cli import main
 from portkit.ir.dtypes import DTYPES
 from portkit.library import softmax
+from portkit.loading.sources import find_kernels
 from portkit.profiles import load_profile
-from portkit.runtime.loading import find_kernels
 from portkit.runtime.locks import lock, lookup
 from portkit.support.pool import Pool
-from portkit.tuning.rig import Rig
+from portkit.tuning.worker import TuningTask
 
 TUNED = Schedule(tiles={"i": 64}, warps=2)
 
@@ -212,6 +212,6 @@ def test_the_librarys_lock_is_not_stale():
         pytest.skip("the library has no lock")
     for record in json.loads(path.read_text())["entries"]:
         workload = Workload(record["kernel"], record["shape"], DTYPES[record["dtypes"].split()[0]], record["constants"])
-        job = Rig(workload, record["target"], load_profile(record["profile"]), None).job(Schedule())
+        job = TuningTask(workload, record["target"], load_profile(record["profile"]), None).job(Schedule())
         assert vars(lock.key_of(job, record["target"])).items() <= record.items(), f"tune {workload.label} again"
         assert lock.schedule_data(lookup.with_locked_schedule(job, record["target"]).schedule) == record["schedule"]

@@ -4,7 +4,7 @@ import operator
 
 import pytest
 from click.testing import CliRunner
-from support.tuning import SPEC, ScriptedRig, tile_of
+from support.tuning import SPEC, ScriptedTask, tile_of
 
 from portkit import Schedule
 from portkit.backends.cuda.nvrtc import cubin
@@ -17,10 +17,10 @@ from portkit.support.errors import LaunchError
 from portkit.support.pool import Pool
 from portkit.tuning import search
 from portkit.tuning.resources import spilled_bytes
-from portkit.tuning.rig import Rig
 from portkit.tuning.search import Search, Tally
 from portkit.tuning.space import Space
 from portkit.tuning.tuner import Tuner
+from portkit.tuning.worker import TuningTask
 
 HOPPER = load_profile("hopper")
 
@@ -37,8 +37,8 @@ def run_search(tmp_path, workers):
 
     def run(faults, save=lambda choice: None, incumbent=None):
         workload = Workload(f"{tmp_path / 'spec.py'}:update", {"n": 512})
-        rig, tally = ScriptedRig(workload, "cuda", HOPPER, HOST, tuple(faults.items())), Tally()
-        choice = Search(rig, *workers, tally, save, least_patience=20).run(600, incumbent)
+        task, tally = ScriptedTask(workload, "cuda", HOPPER, HOST, tuple(faults.items())), Tally()
+        choice = Search(task, *workers, tally, save, least_patience=20).run(600, incumbent)
         return choice, {tile_of(schedule): failure.kind for schedule, failure in tally.faults}, tally
 
     return run
@@ -71,8 +71,8 @@ class TestSearch:
 
 
 def space_of(source, target="cuda", **sizes):
-    rig = Rig(Workload(source, sizes, bf16), target, HOPPER, None)
-    return Space(rig.job(Schedule()), target, rig.call().values)
+    task = TuningTask(Workload(source, sizes, bf16), target, HOPPER, None)
+    return Space(task.job(Schedule()), target, task.call().values)
 
 
 def test_a_products_candidates_fit_the_chip():

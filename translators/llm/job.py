@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 
 from portkit.profiles import Profile, choose_profile
 from portkit.translators.hip.draft import Settings
-from portkit.translators.llm.client import Client
 from portkit.translators.llm.limited import without_secrets
 from portkit.translators.llm.options import Limits, Options
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request
-from portkit.translators.result import Port
 from portkit.translators.targets import Target
 
 _COMPILER_LIMITS = Limits(seconds=900, megabytes=8192)
@@ -23,19 +21,6 @@ class Job:
     placement: Placement
     settings: Settings
     options: Options
-
-    def assist(self, port: Port) -> Port:
-        """`port`, which the rules made, with the answers that proved themselves, and a report on each question."""
-        client = Client(self.options.endpoint)
-        if not port.count("error"):
-            return port
-        if self.target.lifts:
-            from portkit.translators.llm.kernels import lift_refused
-
-            return lift_refused(self, client, port)
-        from portkit.translators.llm.rewriting import rewrite_refused
-
-        return rewrite_refused(self, client, port)
 
     @property
     def profile(self) -> Profile:

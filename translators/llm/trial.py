@@ -23,8 +23,8 @@ from portkit.translators.llm.limited import Ended, OverLimit, call_limited, run_
 from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Project
-from portkit.translators.project.writing import write
 from portkit.translators.result import Port
+from portkit.translators.writing import write
 
 # New bodies for some functions, with their braces.
 Bodies = Mapping[Excerpt, str]

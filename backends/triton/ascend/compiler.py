@@ -9,7 +9,7 @@ from pathlib import Path
 
 from portkit.backends.cache import cached
 from portkit.backends.toolchains import ascend
-from portkit.backends.triton.plan import Launch
+from portkit.backends.triton.arguments import Parameter
 from portkit.support.errors import CompileError, ScheduleError
 
 _OPTIONS = tuple(
@@ -21,20 +21,20 @@ _OVERFLOW = re.compile(r"\b(\w+) overflow, requires (\d+) bits while (\d+) bits"
 _SECONDS = 240
 
 
-def plan_memory(source: str, launch: Launch, arch: str) -> bytes:
+def plan_memory(source: str, name: str, parameters: Sequence[Parameter], arch: str) -> bytes:
     """The kernel as HIVM, each buffer at its address. Raises ScheduleError if they do not fit."""
-    toolchain, parameters = ascend.require(), launch.kernel.parameters
+    toolchain = ascend.require()
     signature = {one.name: one.type for one in parameters if one.type != "constexpr"}
     constants = {one.name: int(one.argument) for one in parameters if one.type == "constexpr"}
-    description = json.dumps([arch, launch.name, signature, constants])
+    description = json.dumps([arch, name, signature, constants])
 
     def build() -> bytes:
-        with tempfile.TemporaryDirectory() as name:
-            folder, script = Path(name), Path(__file__).with_name("to_linalg.py")
+        with tempfile.TemporaryDirectory() as scratch:
+            folder, script = Path(scratch), Path(__file__).with_name("to_linalg.py")
             (folder / "kernel.py").write_text(source, "utf-8")
             lowered = _run([toolchain.python, "-ISB", script, toolchain.packages, "kernel.py", description], folder)
             if lowered.returncode:
-                raise CompileError(f"Huawei's Triton could not lower {launch.name}:\n{_gist(lowered)}")
+                raise CompileError(f"Huawei's Triton could not lower {name}:\n{_gist(lowered)}")
             (folder / "kernel.mlir").write_text(lowered.stdout, "utf-8")
             words = ["kernel.mlir", f"--target={arch}", *_OPTIONS, "--save-temps=temps", "-o", "kernel"]
             # Without CANN it fails in its last step, whatever came before.
@@ -43,12 +43,12 @@ def plan_memory(source: str, launch: Launch, arch: str) -> bytes:
                 return (folder / "temps" / _PLANNED).read_bytes()
         if overflow := _OVERFLOW.search(planned.stderr):
             return overflow[0].encode()
-        raise CompileError(f"Huawei's compiler rejected {launch.name} for {arch}:\n{_gist(planned)}")
+        raise CompileError(f"Huawei's compiler rejected {name} for {arch}:\n{_gist(planned)}")
 
     result = cached("ascend", [toolchain.identity, *_OPTIONS, description, source], build)
     if overflow := _OVERFLOW.match(result.decode(errors="replace")):
         needed, limit = (int(bits) // 8 for bits in overflow.groups()[1:])
-        message = f"{launch.name} needs {needed} bytes of the buffer {overflow[1].upper()}, and {arch} has {limit}"
+        message = f"{name} needs {needed} bytes of the buffer {overflow[1].upper()}, and {arch} has {limit}"
         raise ScheduleError(message, "choose smaller tiles")
     return result
 

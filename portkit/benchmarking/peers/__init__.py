@@ -1,7 +1,6 @@
 """What a torch user would call in place of each kernel."""
 
 import functools
-import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -41,9 +40,9 @@ def contenders_of(peers: Peers, arguments: Mapping[str, Any], *, on_gpu: bool, w
         for name, ways in peers.ways.items()
     ]
     if with_triton and peers.function in (memory_bound.softmax, products.matmul):
-        calls = importlib.import_module("portkit.benchmarking.handwritten").KERNELS[peers.function.__name__](
-            **arguments
-        )
+        from portkit.benchmarking.peers.handwritten import KERNELS  # It imports Triton.
+
+        calls = KERNELS[peers.function.__name__](**arguments)
         found += [Contender(HANDWRITTEN, tuple(calls))] if calls else []
     return found
 

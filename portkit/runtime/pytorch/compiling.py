@@ -4,19 +4,20 @@ It imports this module, and so runs the decorators, when it first meets a kernel
 """
 
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from portkit.compiler.schedule import Schedule
-from portkit.runtime.kernel import KERNELS_BY_TOKEN, Kernel
+from portkit.runtime.kernel_base import KERNELS_BY_TOKEN, KernelBase
 
+_Kernel = TypeVar("_Kernel", bound=KernelBase)
 # What `using` gave while it was traced, by token. The frontend can guard on an attribute, but not on a call's result.
 _CHOSEN = SimpleNamespace()
 
 
-def call(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(kernel: KernelBase, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     values = (*args, *kwargs.values())
     if any(isinstance(value, np.ndarray) for value in values) or not any(isinstance(v, torch.Tensor) for v in values):
         return _call_outside_graph(kernel, args, kwargs)
@@ -24,10 +25,10 @@ def call(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return _call_in_graph(kernel.callee.token, args, kwargs)
 
 
-def using(kernel: Kernel, target: str | None, profile: Any, schedule: Schedule | None) -> Kernel:
+def using(kernel: _Kernel, target: str | None, profile: Any, schedule: Schedule | None) -> _Kernel:
     tiles = None if schedule is None else tuple(schedule.tiles.items())
     counts = () if schedule is None else tuple(schedule._counts().items())
-    chosen: Kernel = getattr(_CHOSEN, _choose(kernel.callee.token, target, profile, tiles, counts))
+    chosen: _Kernel = getattr(_CHOSEN, _choose(kernel.callee.token, target, profile, tiles, counts))
     return chosen
 
 
@@ -39,7 +40,7 @@ def _call_in_graph(token: str, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 
 @torch.compiler.disable(reason="a portkit kernel joins a graph only if it is given torch tensors and Python scalars")  # type: ignore[untyped-decorator]
-def _call_outside_graph(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call_outside_graph(kernel: KernelBase, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return kernel(*args, **kwargs)
 
 

@@ -10,7 +10,7 @@ from portkit.ir.dtypes import DType
 from portkit.language.api import Inline
 from portkit.language.source import Source, read_source
 from portkit.runtime.callee import Callee
-from portkit.runtime.kernel import Kernel
+from portkit.runtime.kernel_base import KernelBase
 from portkit.support.errors import SpecError
 
 _DIGEST_LENGTH = 10
@@ -34,7 +34,7 @@ def _facts(value: object, seen: set[object]) -> Iterator[str]:
         seen.add(value)
     parts: list[object] = []
     match value:
-        case Kernel():
+        case KernelBase():
             parts = [value.callee]
         case Callee(spec=spec, choices=choices, backward=backward):
             schedule = choices.schedule

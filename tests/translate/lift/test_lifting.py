@@ -9,7 +9,7 @@ import pytest
 from support.porting import make_files, portkit, snapshot
 from support.random_row_kernels import source_of
 
-from portkit.runtime.loading import import_file
+from portkit.loading.sources import import_file
 from portkit.support.evidence import Evidence
 from portkit.translators.lift import check
 from portkit.translators.lift.checking import on_gpu

@@ -14,7 +14,7 @@ from portkit.translators.lift.checking.trials import MARGIN_BYTES, Trial
 from portkit.translators.porting.draft import Settings
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request
-from portkit.translators.project.writing import write
+from portkit.translators.writing import write
 
 _SECONDS = 120
 

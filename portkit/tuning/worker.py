@@ -25,10 +25,11 @@ from portkit.runtime.arrays import HOST
 from portkit.runtime.binding import Call
 from portkit.support.evidence import Evidence
 from portkit.support.pool import Failed
+from portkit.tuning.builds import Build
 from portkit.tuning.resources import spilled_bytes
 
 if TYPE_CHECKING:
-    from portkit.tuning.track import Track
+    from portkit.tuning.timer import CandidateTimer
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,6 @@ class Gpu:
     arch: str
     place: Place
     limits: Limits = field(default_factory=Limits)
-
-
-@dataclass(frozen=True)
-class Build:
-    schedule: Schedule
-    # Of the binary, where one is to be had.
-    digest: bytes | None = None
-    spilled_bytes: int | None = None
-    # The pickled plan and source, which spare the timing process from lowering the job again.
-    lowered: bytes | None = None
 
 
 def find_gpu() -> Gpu | str:
@@ -72,8 +63,8 @@ def warm_up(target: str) -> None:
 
 
 @dataclass(frozen=True)
-class Rig:
-    """One workload on one target. Its methods run in workers, which keep what they made for the last rig."""
+class TuningTask:
+    """One workload on one target. Its methods run in workers, which keep what they made for the last task."""
 
     workload: Workload
     target: str
@@ -91,7 +82,9 @@ class Rig:
         job, chosen = self.job(schedule), backend(self.target)
         if self.target == "triton" and self.place not in (None, HOST):
             # Only a launch fills the cache that Triton's own launcher reads.
-            importlib.import_module("portkit.tuning.track").launch_on_zeros(self, Build(schedule))
+            from portkit.tuning.timer import launch_on_zeros
+
+            launch_on_zeros(self.call(), self.load(Build(schedule)))
             return Build(schedule)
         lowered = None
         if isinstance(chosen, CppBackend):
@@ -114,7 +107,7 @@ class Rig:
 
     def prepare(self) -> None:
         """Does what needs no candidate, while the first ones compile."""
-        _state(self).track.settle()
+        _state(self).timer.settle()
         probe = _state(self).probe
         probe.expected(reading_for(probe))
 
@@ -122,38 +115,38 @@ class Rig:
         return check_job(self.job(schedule), _state(self).probe, self.subject())
 
     def set_baseline(self, build: Build) -> None:
-        _state(self).track.set_baseline(build)
+        _state(self).timer.set_baseline(build)
 
     def time(self, builds: Sequence[Build], seconds: float) -> list[float | Failed]:
         """Microseconds, for those that agree with the baseline."""
-        return _state(self).track.time(builds, seconds)
+        return _state(self).timer.time(builds, seconds)
 
 
 class _State:
-    def __init__(self, rig: Rig) -> None:
-        self.rig, self.call = rig, rig.workload.call()
+    def __init__(self, task: TuningTask) -> None:
+        self.task, self.call = task, task.workload.call()
         variant = classify(self.call.program, self.call.geometries, self.call.values)
-        self.job = Job(self.call.program, variant, rig.profile, Schedule())
+        self.job = Job(self.call.program, variant, task.profile, Schedule())
 
     @functools.cached_property
     def probe(self) -> Sample:
-        return make_probe(self.rig.workload)
+        return make_probe(self.task.workload)
 
     @functools.cached_property
-    def track(self) -> "Track":
+    def timer(self) -> "CandidateTimer":
         # It imports torch, which the model's choice does without.
-        from portkit.tuning.track import Track
+        from portkit.tuning.timer import CandidateTimer
 
-        return Track(self.rig)
+        return CandidateTimer(self.task.workload, self.call, self.task.place == HOST, self.task.load)
 
 
 _last: list[_State] = []
 
 
-def _state(rig: Rig) -> _State:
-    if not _last or _last[0].rig != rig:
+def _state(task: TuningTask) -> _State:
+    if not _last or _last[0].task != task:
         _last.clear()
-        _last.append(_State(rig))
+        _last.append(_State(task))
     return _last[0]
 
 

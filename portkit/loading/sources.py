@@ -73,7 +73,7 @@ def _is_module(path: str, name: str) -> bool:
     """Files and the library come first."""
     if not all(part.isidentifier() for part in path.split(".")) or path.endswith(".py") or Path(path).is_file():
         return False
-    if path == "library" or (not name and path in importlib.import_module("portkit.library").KERNELS):
+    if path == "library" or (not name and path in _library()):
         return False
     top = path.partition(".")[0]
     found = importlib.util.find_spec(top) if top not in sys.modules else sys.modules[top].__spec__
@@ -102,8 +102,14 @@ def failure_in(error: BaseException, what: str, path: str) -> InputError:
     return InputError(f"{what} raised {type(error).__name__}: {error}", location=location)
 
 
+def _library() -> Mapping[str, Kernel]:
+    from portkit.library import KERNELS  # Parsing every spec takes time.
+
+    return KERNELS
+
+
 def _from_library(name: str) -> dict[str, Kernel]:
-    library: Mapping[str, Kernel] = importlib.import_module("portkit.library").KERNELS
+    library = _library()
     if name == "library":
         return dict(library)
     if name not in library:

@@ -1,28 +1,31 @@
 """Where candidates run at full size: on scratch tensors, which are laid out afresh for each."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
+from portkit.backends.protocol import Executable
 from portkit.benchmarking.agreement import disagreement, poison
 from portkit.benchmarking.timers import Replay, open_timer
+from portkit.benchmarking.workloads import Workload
 from portkit.checking.flow import Flow
 from portkit.compiler.schedule import Schedule
 from portkit.runtime import arrays
+from portkit.runtime.binding import Call
 from portkit.support.pool import Failed
-from portkit.tuning.rig import Build, Rig
+from portkit.tuning.builds import Build
 
 
-class Track:
-    def __init__(self, rig: Rig) -> None:
-        self._rig, self._timer = rig, open_timer(rig.place != arrays.HOST)
-        self._flow = Flow(rig.call().program)
-        self._inputs = rig.workload.arguments(self._timer.device)
-        self._tensors = _zeros(rig, self._timer.device)
+class CandidateTimer:
+    def __init__(self, workload: Workload, call: Call, on_host: bool, load: Callable[[Build], Executable]) -> None:
+        self._call, self._load, self._timer = call, load, open_timer(not on_host)
+        self._flow = Flow(call.program)
+        self._inputs = workload.arguments(self._timer.device)
+        self._tensors = _zeros(call, self._timer.device)
         self._written = {
-            one.name: self._tensors[one.name] for one in rig.workload.kernel.spec.tensors if one.role != "input"
+            one.name: self._tensors[one.name] for one in workload.kernel.spec.tensors if one.role != "input"
         }
         self._expected: dict[str, Any] = {}
         self._replays: dict[Schedule, Replay] = {}
@@ -49,7 +52,8 @@ class Track:
     def _run(self, build: Build) -> None:
         if build.schedule not in self._replays:
             self._reset()
-            self._replays[build.schedule] = self._timer.capture(_launcher(self._rig, build, self._tensors))[0]
+            launch = _launcher(self._call, self._load(build), self._tensors)
+            self._replays[build.schedule] = self._timer.capture(launch)[0]
         self._reset()
         self._replays[build.schedule]()
 
@@ -58,21 +62,21 @@ class Track:
             tensor.copy_(self._inputs[name]) if name in self._inputs else poison(tensor)
 
 
-def launch_on_zeros(rig: Rig, build: Build) -> None:
-    _launcher(rig, build, _zeros(rig, "cuda"))()
+def launch_on_zeros(call: Call, executable: Executable) -> None:
+    _launcher(call, executable, _zeros(call, "cuda"))()
     torch.cuda.synchronize()
 
 
-def _zeros(rig: Rig, device: str) -> dict[str, Any]:
-    call = rig.call()
+def _zeros(call: Call, device: str) -> dict[str, Any]:
     return {
         tensor.name: torch.zeros(operand.shape, dtype=getattr(torch, operand.dtype.array_name), device=device)
         for tensor, operand in zip(call.program.tensors, call.operands, strict=False)
     }
 
 
-def _launcher(rig: Rig, build: Build, tensors: dict[str, Any]) -> Replay:
-    call, passed = rig.call(), list(tensors.values())
-    if rig.place == arrays.HOST:
-        passed = [arrays.host_array(tensor, arrays.describe(name, tensor)) for name, tensor in tensors.items()]
-    return functools.partial(rig.load(build).prepare(call.geometries, call.values), passed, call.values)
+def _launcher(call: Call, executable: Executable, tensors: dict[str, Any]) -> Replay:
+    passed = [
+        arrays.host_array(tensor, arrays.describe(name, tensor)) if tensor.is_cpu else tensor
+        for name, tensor in tensors.items()
+    ]
+    return functools.partial(executable.prepare(call.geometries, call.values), passed, call.values)

@@ -20,7 +20,7 @@ class Status:
     remedies: tuple[str, ...]
 
 
-def survey(target: str) -> Status:
+def availability(target: str) -> Status:
     found: list[str] = []
     remedies: list[str] = []
     evidence = Evidence.SKIPPED

@@ -15,10 +15,9 @@ from portkit.benchmarking.peers.attention import CUDNN, FLASH
 from portkit.benchmarking.peers.kinds import BLAS, EAGER, Call, Peers, plain
 from portkit.benchmarking.probes import check_job, make_probe
 from portkit.benchmarking.results import OURS, Benchmark, Machine, Result, Score
-from portkit.benchmarking.sessions import torch_function
 from portkit.benchmarking.timers import Replay, Timer, open_timer
 from portkit.benchmarking.work import least_work
-from portkit.benchmarking.workloads import is_library
+from portkit.benchmarking.workloads import is_library, torch_function
 from portkit.checking.flow import Flow
 from portkit.checking.subjects import INTERPRETER, subject_for
 from portkit.compiler.schedule import Schedule
@@ -31,7 +30,7 @@ from portkit.support.pool import Failed, failure_of
 
 _CHOOSING_SECONDS = 0.01
 # What this process has made ready and not yet measured.
-_READY: list["_Contest"] = []
+_READY: list["_Comparison"] = []
 
 
 class _Wrong(Exception):
@@ -65,7 +64,7 @@ def load_libraries() -> None:
 def warm(benchmark: Benchmark, on_gpu: bool) -> None:
     """Fills the compilers' caches. Whatever fails here fails again, and is reported, when it is timed."""
     timer = open_timer(on_gpu)
-    for contender in _Contest(benchmark, timer).contenders:
+    for contender in _Comparison(benchmark, timer).contenders:
         for call in () if contender.name in (EAGER, BLAS, FLASH, CUDNN) else contender.calls:
             with contextlib.suppress(Exception):
                 call()
@@ -74,9 +73,9 @@ def warm(benchmark: Benchmark, on_gpu: bool) -> None:
 
 def get_ready(benchmark: Benchmark, on_gpu: bool) -> None:
     """Compiles, captures and checks the contenders, and keeps them for `measure`. The GPU may be busy meanwhile."""
-    contest = _Contest(benchmark, open_timer(on_gpu))
-    contest.capture()
-    _READY[:] = [contest]
+    comparison = _Comparison(benchmark, open_timer(on_gpu))
+    comparison.capture()
+    _READY[:] = [comparison]
     open_timer(on_gpu).release()
 
 
@@ -91,7 +90,7 @@ def run(benchmark: Benchmark, on_gpu: bool, seconds: float) -> Result:
     return measure(on_gpu, seconds)
 
 
-class _Contest:
+class _Comparison:
     def __init__(self, benchmark: Benchmark, timer: Timer) -> None:
         self._benchmark, self._timer, self._on_gpu = benchmark, timer, timer.device != "cpu"
         kernel = benchmark.workload.kernel

@@ -3,8 +3,8 @@
 from importlib import metadata
 from pathlib import Path
 
+from portkit.loading.sources import find_kernels, import_module, module_name
 from portkit.runtime.kernel import Kernel
-from portkit.runtime.loading import find_kernels, import_module, module_name
 from portkit.runtime.wheels import manifest
 from portkit.support.errors import InputError
 

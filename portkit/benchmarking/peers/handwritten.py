@@ -5,10 +5,13 @@ Each function gives one call for each configuration, and the fastest of them is 
 """
 
 import functools
+from collections.abc import Callable
 
 import torch
 import triton
 import triton.language as tl
+
+from portkit.benchmarking.peers.kinds import Call
 
 _LONGEST_HELD_ROW = 1 << 16
 # Tile rows, columns and depth, warps, stages.
@@ -78,4 +81,4 @@ def matmul(a, b):
     return [functools.partial(run, *tile) for tile in (_SKINNY_TILES if m <= 32 else _LARGE_TILES) if is_covered]
 
 
-KERNELS = {"softmax": softmax, "matmul": matmul}
+KERNELS: dict[str, Callable[..., list[Call]]] = {"softmax": softmax, "matmul": matmul}
