@@ -1,4 +1,4 @@
-"""Two fused products, written as a user would, each beside the same thing in torch."""
+"""Two fused matmuls, written as a user would, each beside the same thing in torch."""
 
 import math
 

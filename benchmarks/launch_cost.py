@@ -7,7 +7,7 @@ from portkit.benchmarking.results import OURS, Result, Score
 
 NAME = "cost of a cached call"
 TORCH, TRITON = "torch operator", "Triton launch"
-# Other work on the host comes in bursts. Turns of a millisecond, over seconds, spread those over every contender.
+# Other work on the host comes in bursts. Rounds of a millisecond, over seconds, spread those over every contender.
 ROUNDS, CALLS = 1000, 100
 
 

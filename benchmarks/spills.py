@@ -17,7 +17,7 @@ from portkit.compiler.schedule import Schedule
 from portkit.ir.dtypes import bf16
 from portkit.library import KERNELS
 from portkit.profiles import load_profile
-from portkit.runtime.standins import fast_variant
+from portkit.runtime.default_variants import fast_variant
 
 
 def on_amd(job: Job) -> tuple[int, set[str]]:

@@ -27,7 +27,7 @@ from portkit.tuning.tuner import Tuner
 HERE = Path(__file__).resolve().parent
 ROWS = ((16384, 4096), (32768, 1024), (4096, 32768), (8192, 5003))
 # m, n, k.
-PRODUCTS = ((4096,) * 3, (8192,) * 3, (2048, 14336, 4096), (1024,) * 3, (16, 14336, 4096), (4095, 4097, 4099))
+MATMULS = ((4096,) * 3, (8192,) * 3, (2048, 14336, 4096), (1024,) * 3, (16, 14336, 4096), (4095, 4097, 4099))
 FUSED = (("matmul_bias_gelu", (4096, 4096, 4096)), ("gate_up_swiglu", (2048, 14336, 4096)))
 MEMORY_BOUND = "^(softmax|rmsnorm|layernorm|add_rmsnorm|swiglu|cross_entropy) "
 TORCH = ("torch eager", "torch.compile")
@@ -80,7 +80,7 @@ def benchmarks():
     for kernel, sizes in FUSED:
         source = f"{HERE / 'fused_matmuls.py'}:{kernel}"
         yield case(source, dict(zip("mnk", sizes, strict=True)), against=f"{source}_in_torch")
-    for sizes in PRODUCTS:
+    for sizes in MATMULS:
         yield case("matmul", dict(zip("mnk", sizes, strict=True)))
     for depth in (128, 64):
         for causal in (False, True):
@@ -182,7 +182,7 @@ def tune(chosen, seconds, targets):
 @click.option("--only", metavar="PATTERN", default="", help="A regular expression for the names of the cases to run.")
 @click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), default="build/suite", metavar="DIR")
 @click.option("--seconds", default=0.1, show_default=True, help="How long each contender is timed.")
-@click.option("--cpu", is_flag=True, help="Rehearse in miniature on the CPU.")
+@click.option("--cpu", is_flag=True, help="A dry run in miniature on the CPU.")
 @click.option(
     "--tune", "budget", type=float, metavar="SECONDS", help="Tune each case this long, in place of timing it."
 )

@@ -1,7 +1,7 @@
 """Checks every library kernel on every built-in profile, and writes the table in docs/support.md.
 
-Each cell is saved as it ends, and a later run takes up what is missing or failed. Reports from other machines can be
-copied into the folder. A cell that has no report keeps what the page says.
+Each case is saved as it ends, and a later run takes up what is missing or failed. Reports from other machines can be
+copied into the folder. A case that has no report keeps what the page says.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from support_page import with_recorded
 from portkit.checking import report, running
 from portkit.checking.matrix import Column, Request, Row, columns_for, profiles_named
 from portkit.checking.recipes import Pins
-from portkit.fleet.local import local_stations
+from portkit.fleet.local import local_slots
 from portkit.library import KERNELS
 from portkit.support.evidence import Evidence
 from portkit.support.outputs import Writer
@@ -29,7 +29,7 @@ Place = tuple[str, Column]
 
 
 def check(wanted: Iterable[Place], request: Request, options: argparse.Namespace) -> list[Place]:
-    """Returns the cells that were skipped."""
+    """Returns the cases that were skipped."""
 
     def path(name: str, column: Column) -> Path:
         suffix = ".device" * options.device + ".quick" * request.quick
@@ -41,11 +41,11 @@ def check(wanted: Iterable[Place], request: Request, options: argparse.Namespace
     due = [place for place in wanted if options.again or not has_passed(path(*place))]
     places = {index: (Row(name, name, Pins()), column, None) for index, (name, column) in enumerate(due)}
     skipped = []
-    with local_stations(options.jobs) as stations:
-        for index, cell in running.check_on(stations, places, request, say):
-            path(*due[index]).write_text(json.dumps(report.as_json([cell], request)))
-            say(f"{cell.kernel} on {report.column_name(cell)}: {report.verdict(cell)}, {cell.seconds:.0f} s")
-            skipped += [due[index]] * (cell.status == "skipped")
+    with local_slots(options.jobs) as slots:
+        for index, case in running.check_on(slots, places, request, say):
+            path(*due[index]).write_text(json.dumps(report.as_json([case], request)))
+            say(f"{case.kernel} on {report.column_name(case)}: {report.verdict(case)}, {case.seconds:.0f} s")
+            skipped += [due[index]] * (case.status == "skipped")
     return skipped
 
 
@@ -68,8 +68,8 @@ def main() -> None:
     parser.add_argument("--profile", action="append", default=[])
     parser.add_argument("--target", action="append", default=[])
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--device", action="store_true", help="require that each cell runs on a device")
-    parser.add_argument("--again", action="store_true", help="also check the cells that have passed")
+    parser.add_argument("--device", action="store_true", help="require that each case runs on a device")
+    parser.add_argument("--again", action="store_true", help="also check the cases that have passed")
     parser.add_argument("--jobs", "-j", type=int, default=1)
     parser.add_argument("--results", type=Path, default=ROOT / "build/support")
     parser.add_argument("--page", type=Path, default=ROOT / "docs/support.md")

@@ -1,4 +1,4 @@
-"""Reads the table of docs/support.md back, so that a run of a few cells leaves the others as they are."""
+"""Reads the table of docs/support.md back, so that a run of a few cases leaves the others as they are."""
 
 import html
 import re

@@ -64,7 +64,7 @@ def cases_among(benchmarks: Sequence[Benchmark]) -> list[Case]:
 
 
 def measure(cases: Sequence[Case]) -> Iterator[Tuning]:
-    with Tuner() as tuner, Pool(1) as referee, tempfile.TemporaryDirectory() as folder:
+    with Tuner() as tuner, Pool(1) as timing, tempfile.TemporaryDirectory() as folder:
         for number, case in enumerate(cases):
             [(target, profile)] = tuner.destinations([case.target], ())
             path = Path(folder, f"{number}.lock")
@@ -73,7 +73,7 @@ def measure(cases: Sequence[Case]) -> Iterator[Tuning]:
                 yield Tuning(case.name, problem=outcome.reason)
                 continue
             schedules = [Schedule(), outcome.choice.schedule, *case.known]
-            times = referee.submit(PATIENCE_SECONDS, time_in_turn, outcome.task, schedules).result()
+            times = timing.submit(PATIENCE_SECONDS, time_in_turn, outcome.task, schedules).result()
             failures = [times] if isinstance(times, Failed) else [one for one in times if isinstance(one, Failed)]
             if failures:
                 yield Tuning(case.name, problem=str(failures[0]))

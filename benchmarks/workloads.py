@@ -100,7 +100,7 @@ def run(workloads, targets, folder, seconds, at_once, on_gpu):
 @click.option(
     "--at-once", type=click.IntRange(1), default=4, show_default=True, help="Kernels made ready side by side."
 )
-@click.option("--cpu", is_flag=True, help="Rehearse in miniature on the CPU.")
+@click.option("--cpu", is_flag=True, help="A dry run in miniature on the CPU.")
 def main(only, targets, output, seconds, at_once, cpu):
     try:
         chosen = [workload for workload in WORKLOADS if re.search(only, workload.source)]

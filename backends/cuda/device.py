@@ -117,7 +117,7 @@ class CudaDevice:
 
         @functools.lru_cache(_CACHED_TENSOR_MAPS)
         def describe(address: int) -> bytes:
-            what = f"describe `{tensor_map.tensor.name}` to the copy engine"
+            what = f"describe `{tensor_map.tensor.name}` to TMA"
             encoded = self.call(what, "cuTensorMapEncodeTiled", element, len(axes), address, *after_address)
             return ctypes.string_at(encoded.getPtr(), _TENSOR_MAP_BYTES)
 

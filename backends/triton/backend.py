@@ -155,9 +155,9 @@ class _OnGpu:
         for pressure in range(_MOST_PRESSURE + 1):
             source, kernels = self._module_at(pressure)
             module = vars(import_source(source))
-            rehearsals = {name: _Rehearsal(module[name]) for name in kernels}
+            compilers = {name: _CompileOnly(module[name]) for name in kernels}
             try:
-                FunctionType(module["_run"].__code__, module | rehearsals)(*arguments)
+                FunctionType(module["_run"].__code__, module | compilers)(*arguments)
             except OutOfResources as error:
                 overflow = _too_large(self._job, error.required, error.limit, error.name)
             except ValueError as error:
@@ -170,18 +170,18 @@ class _OnGpu:
         raise overflow
 
 
-class _Rehearsal:
+class _CompileOnly:
     """Stands in for a kernel: compiles and loads it for the arguments of a launch, and launches nothing."""
 
     def __init__(self, kernel: Any) -> None:
         self._kernel = kernel
 
     def __getitem__(self, grid: tuple[int, ...]) -> Any:
-        def rehearse(*arguments: Any, **options: Any) -> None:
+        def compile_only(*arguments: Any, **options: Any) -> None:
             if compiled := self._kernel.run(*arguments, grid=grid, warmup=True, **options):
                 compiled[(*grid, 1, 1)]
 
-        return rehearse
+        return compile_only
 
 
 def _source(job: Job, pressure: int, any_strides: bool = False) -> tuple[str, Plan]:

@@ -23,7 +23,7 @@ import numpy as np
 from portkit import library
 from portkit.backends.protocol import Job, backend
 from portkit.checking.buffers import lay_out
-from portkit.checking.cells import CellCheck
+from portkit.checking.case_check import CaseCheck
 from portkit.checking.isolation import Isolated
 from portkit.checking.plan import Plan, make_plan
 from portkit.checking.recipes import Pins
@@ -123,7 +123,7 @@ def doubles_the_error(
 
 
 def is_rejected(plan: Plan, groups: Sequence[Group], subject: Subject) -> bool:
-    outcome = CellCheck(replace(plan, groups=list(groups)), subject, PROFILE).run(shrink=False)
+    outcome = CaseCheck(replace(plan, groups=list(groups)), subject, PROFILE).run(shrink=False)
     assert outcome.failure or outcome.trials, outcome.reason
     assert not outcome.failure or outcome.failure.fault.kind != "compile", outcome.failure
     return outcome.failure is not None
@@ -176,7 +176,7 @@ def in_hip(plans: Sequence[Plan], count: int, rejected: list[str]) -> Iterator[R
     sites: dict[str, list[tuple[Plan, Group, Job, faults.Fault]]] = {"mask": [], "barrier": []}
     for plan in plans:
         for group in (group for group in plan.groups if group.kind in ("usual", "small", "strided", "aligned")):
-            job = CellCheck(plan, TargetSubject("hip"), PROFILE).job(group)
+            job = CaseCheck(plan, TargetSubject("hip"), PROFILE).job(group)
             for fault in faults.hip_faults(backend("hip").kernels(job)[1], job.program.sizes):
                 sites[fault.kind].append((plan, group, job, fault))
     chosen = [site for found in sites.values() for site in random.Random(0).sample(found, min(count // 2, len(found)))]

@@ -29,7 +29,7 @@ def make_probe(workload: Workload) -> Sample:
     variant, whole = classify(program, (), call.values), whole_axis_names(program)
     width = min(tensor.dtype.bytes for tensor in program.tensors)
 
-    # A batch is the first to go, and a loop of tiles keeps several turns for as long as it can.
+    # A batch is the first to go, and a loop of tiles keeps several iterations for as long as it can.
     weights = dict.fromkeys(recipe.flow.serial_names, 0.25) | dict.fromkeys(recipe.flow.each_names, 256)
 
     def smaller(sizes: Mapping[str, int]) -> Iterator[dict[str, int]]:

@@ -33,7 +33,7 @@ class Timer(ABC):
     description: str
     evidence: Evidence
     _copied_bytes: int
-    _product_size: int
+    _matmul_size: int
 
     @abstractmethod
     def capture(self, call: Callable[[], Any]) -> tuple[Replay, Any]:
@@ -68,10 +68,10 @@ class Timer(ABC):
 
     @functools.cache  # noqa: B019
     def flops_per_second(self, dtype: DType) -> float | None:
-        """Of a large product in the vendor's library, for the dtypes that `torch.matmul` takes."""
+        """Of a large matmul in the vendor's library, for the dtypes that `torch.matmul` takes."""
         if not dtype.is_float or dtype.bytes < 2:
             return None
-        size = self._product_size * 2 // dtype.bytes
+        size = self._matmul_size * 2 // dtype.bytes
         a, b, out = torch.randn(3, size, size, device=self.device, dtype=getattr(torch, dtype.array_name))
         return 2e6 * float(size) ** 3 / self._alone(functools.partial(torch.matmul, a, b, out=out))
 
@@ -83,7 +83,7 @@ class GpuTimer(Timer):
     """Graph replays between device events, with the L2 cache flushed before each."""
 
     evidence = Evidence.DEVICE
-    _copied_bytes, _product_size = 1 << 30, 8192
+    _copied_bytes, _matmul_size = 1 << 30, 8192
 
     def __init__(self) -> None:
         self.device = f"cuda:{torch.cuda.current_device()}"
@@ -128,7 +128,7 @@ class HostTimer(Timer):
     """The wall clock. Its figures say nothing about any GPU."""
 
     device, description, evidence = "cpu", "the CPU", Evidence.CPU
-    _copied_bytes, _product_size = 1 << 24, 128
+    _copied_bytes, _matmul_size = 1 << 24, 128
 
     def capture(self, call: Callable[[], Any]) -> tuple[Replay, Any]:
         return call, call()

@@ -39,7 +39,7 @@ class _Wrong(Exception):
 
 def describe_machine(on_gpu: bool) -> Machine:
     if on_gpu and not torch.cuda.is_available():
-        raise ToolchainError("torch finds no GPU to time on", "`--cpu` rehearses the benchmark on the CPU")
+        raise ToolchainError("torch finds no GPU to time on", "`--cpu` does a dry run of the benchmark on the CPU")
     timer, versions = open_timer(on_gpu), {}
     for package in ("portkit", "torch", "triton"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):

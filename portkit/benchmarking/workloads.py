@@ -112,9 +112,9 @@ def workloads_of(
     workloads = []
     for case, request in requests:
         usual = {} if case is None else case_options(kernel.cases[case])
-        spelled = request.pop("dtype", usual.get("dtype", "f32"))
-        if not (shipped_dtype := dtype_of_option(spelled)):
-            raise InputError(f"{kernel.spec.name} ships the dtype {spelled!r}", f"choose from {', '.join(DTYPES)}")
+        given = request.pop("dtype", usual.get("dtype", "f32"))
+        if not (shipped_dtype := dtype_of_option(given)):
+            raise InputError(f"{kernel.spec.name} ships the dtype {given!r}", f"choose from {', '.join(DTYPES)}")
         for dtype in dtypes or [shipped_dtype]:
             workload = _complete(Workload(source, {}, dtype, request, named, case))
             workloads += [] if workload in workloads else [workload]

@@ -99,7 +99,7 @@ class Flow(Dataflow):
 
     @functools.cached_property
     def quadratic_names(self) -> set[str]:
-        """The sizes that a grid tiles and that each of its cells loops over again, as in self-attention."""
+        """The sizes that a grid tiles and that each of its programs loops over again, as in self-attention."""
         found: set[str] = set()
         for grid in self.program.grids:
             stops = [loop.stop for loop in ir.walk(grid.body) if isinstance(loop, ir.Loop)]

@@ -1,4 +1,4 @@
-"""The cells of a check, each a kernel on a target and profile, and the verdict on each."""
+"""The cases of a check, each a kernel on a target and profile, and the verdict on each."""
 
 import functools
 import shlex
@@ -10,7 +10,7 @@ from typing import Literal
 from portkit.backends.protocol import TARGETS
 from portkit.backends.toolchains import ascend
 from portkit.checking import wheels
-from portkit.checking.cells import CellCheck, Outcome
+from portkit.checking.case_check import CaseCheck, Outcome
 from portkit.checking.isolation import Isolated
 from portkit.checking.plan import Plan, make_plan
 from portkit.checking.recipes import Pins
@@ -49,7 +49,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Cell:
+class CaseResult:
     source: str
     kernel: str
     target: str
@@ -75,7 +75,7 @@ class Request:
     # The command-line words that shaped the plans, which a reproducing command repeats.
     words: tuple[str, ...] = ()
 
-    def cell(self, row: Row, column: Column, outcome: Outcome, seconds: float = 0) -> Cell:
+    def result(self, row: Row, column: Column, outcome: Outcome, seconds: float = 0) -> CaseResult:
         profile = column.profile.name if column.profile and column.target != INTERPRETER else ""
         status, message = self._verdict(outcome, column.target)
         reproduce = ""
@@ -84,11 +84,11 @@ class Request:
             replay = replay_text(outcome.failure.group, outcome.failure.trial)
             words = [row.source, "--target", column.target, *chosen, *self.words, "--replay", replay]
             reproduce = shlex.join(["portkit", "check", *words])
-        return Cell(row.source, row.kernel, column.target, profile, status, outcome, seconds, message, reproduce)
+        return CaseResult(row.source, row.kernel, column.target, profile, status, outcome, seconds, message, reproduce)
 
-    def failure(self, row: Row, column: Column, message: str) -> Cell:
-        """For a cell that no trial reached."""
-        return replace(self.cell(row, column, Outcome()), status="failed", message=message)
+    def failure(self, row: Row, column: Column, message: str) -> CaseResult:
+        """For a case that no trial reached."""
+        return replace(self.result(row, column, Outcome()), status="failed", message=message)
 
     def _verdict(self, outcome: Outcome, target: str) -> tuple[Status, str]:
         if outcome.failure:
@@ -142,7 +142,7 @@ def shipped_columns(kernels: Collection[Kernel], targets: Sequence[str], texts: 
 
 
 class Checker:
-    """Checks cells one at a time. One worker for each target serves every kernel, and a row's cells share a plan."""
+    """Checks cases one at a time. One worker for each target serves every kernel, and a row's cases share a plan."""
 
     def __init__(self, request: Request, progress: Callable[[str], None] = lambda _: None) -> None:
         self.request, self._progress = request, progress
@@ -154,8 +154,8 @@ class Checker:
         for worker in self._workers.values():
             worker.close()
 
-    def check(self, row: Row, column: Column) -> Cell:
-        plan, check = self._plan(row), wheels.BinaryCheck if self.request.wheel else CellCheck
+    def check(self, row: Row, column: Column) -> CaseResult:
+        plan, check = self._plan(row), wheels.BinaryCheck if self.request.wheel else CaseCheck
         if self.request.wheel and column.profile:
             try:
                 binaries = wheels.sound_binaries(plan.kernel, column.target, column.profile)
@@ -175,7 +175,7 @@ class Checker:
             outcome = check(plan, worker, profile, show).run(only)
             if profile.vendor == "huawei" and not self.request.wheel and not ascend.find():
                 outcome.notes.append("Huawei's compiler has not seen it; run `portkit setup ascend`")
-        return self.request.cell(row, column, outcome, time.monotonic() - started)
+        return self.request.result(row, column, outcome, time.monotonic() - started)
 
     def _plan(self, row: Row) -> Plan:
         if self._planned is None or self._planned[0] != row:

@@ -22,14 +22,14 @@ from portkit.language.spec import Spec
 from portkit.loading.sources import failure_in
 from portkit.runtime import arrays
 from portkit.runtime.binding import bind, check_requirements
+from portkit.runtime.default_variants import typed_program
 from portkit.runtime.kernel import Case
 from portkit.runtime.mistakes import Mistake
 from portkit.runtime.sizes import size_of
-from portkit.runtime.standins import typed_program
 from portkit.support.errors import InputError, PortkitError
 
 _GUESSES = {"float": 0.375, "int": 3, "const": 0, "bool": False}
-# The most turns that a trial gives a loop over single indices.
+# The most iterations that a trial gives a loop over single indices.
 LONGEST_RANGE = 65
 _CONSTANT_GUESSES = (4, 3, 2, 1, 8, 16, 32, 64, 128)
 
@@ -139,7 +139,7 @@ def case_options(case: Case) -> dict[str, Any]:
 
 
 def dtype_of_option(option: Any) -> DType | None:
-    """However a case spells it: "f32", pk.f32, np.float32 or torch.float32."""
+    """However a case gives it: "f32", pk.f32, np.float32 or torch.float32."""
     return arrays.dtype_named(getattr(option, "__name__", str(option)).removeprefix("torch."))
 
 
@@ -151,7 +151,7 @@ class CaseRecipe:
         self.gives_torch = False
         self._options = case_options(case)
         if "dtype" in self._options:
-            self._options["dtype"] = _spelled_like(self._options["dtype"], flavour.dtype)
+            self._options["dtype"] = _in_form_of(self._options["dtype"], flavour.dtype)
         self._options |= {name: value for name, value in pins.numbers.items() if name in self._options}
         self._scalars = {s.name: pins.numbers[s.name] for s in spec.scalars if s.name in pins.numbers}
         self._option_for: dict[str, str] = {}
@@ -241,7 +241,7 @@ class CaseRecipe:
         return values.varied(array, kind, dtype, _generator(self._pins.seed, name))
 
 
-def _spelled_like(default: Any, dtype: DType) -> Any:
+def _in_form_of(default: Any, dtype: DType) -> Any:
     if isinstance(default, DType):
         return dtype
     if isinstance(default, str):

@@ -1,4 +1,4 @@
-"""Results that one cell of a check passes on to another, where both would interpret the same code on the same bytes."""
+"""Results that one case of a check passes on to another, where both would interpret the same code on the same bytes."""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence

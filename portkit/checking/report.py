@@ -1,4 +1,4 @@
-"""A check's cells as text, JSON and JUnit XML."""
+"""A check's cases as text, JSON and JUnit XML."""
 
 import re
 import textwrap
@@ -7,76 +7,76 @@ from collections.abc import Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from portkit.checking.matrix import Cell, Request
+from portkit.checking.matrix import CaseResult, Request
 
 FORMAT = 1
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def has_passed(cells: Sequence[Cell]) -> bool:
+def has_passed(cases: Sequence[CaseResult]) -> bool:
     """A kernel that was skipped everywhere has not."""
-    passed = {cell.source for cell in cells if cell.status == "passed"}
-    return all(cell.status != "failed" and cell.source in passed for cell in cells)
+    passed = {case.source for case in cases if case.status == "passed"}
+    return all(case.status != "failed" and case.source in passed for case in cases)
 
 
-def column_name(cell: Cell) -> str:
-    return f"{cell.target}/{cell.profile}" if cell.profile else cell.target
+def column_name(case: CaseResult) -> str:
+    return f"{case.target}/{case.profile}" if case.profile else case.target
 
 
-def verdict(cell: Cell) -> str:
-    if cell.status == "failed":
-        return f"FAILED ({cell.outcome.failure.fault.kind if cell.outcome.failure else cell.outcome.evidence})"
-    return str(cell.outcome.evidence)
+def verdict(case: CaseResult) -> str:
+    if case.status == "failed":
+        return f"FAILED ({case.outcome.failure.fault.kind if case.outcome.failure else case.outcome.evidence})"
+    return str(case.outcome.evidence)
 
 
-def details(cell: Cell) -> str:
-    lines = [cell.message]
-    if failure := cell.outcome.failure:
+def details(case: CaseResult) -> str:
+    lines = [case.message]
+    if failure := case.outcome.failure:
         group, trial = failure.group, failure.trial
         facts = [group.flavour.dtype.name, trial.shape, f"{trial.values} values", f"{trial.layout} tensors"]
-        lines += [f"with {', '.join(filter(None, facts))}; {cell.outcome.evidence}", f"reproduce: {cell.reproduce}"]
+        lines += [f"with {', '.join(filter(None, facts))}; {case.outcome.evidence}", f"reproduce: {case.reproduce}"]
     return "\n".join(lines)
 
 
-def as_text(cells: Sequence[Cell]) -> str:
-    rows: dict[str, list[Cell]] = {}
-    for cell in cells:
-        rows.setdefault(cell.source, []).append(cell)
+def as_text(cases: Sequence[CaseResult]) -> str:
+    rows: dict[str, list[CaseResult]] = {}
+    for case in cases:
+        rows.setdefault(case.source, []).append(case)
     table = [["kernel", *map(column_name, next(iter(rows.values())))]]
     table += [[row[0].kernel, *map(verdict, row)] for row in rows.values()]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     blocks = ["\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]
 
-    remarks = [f"skipped: {column_name(cell)}: {cell.message}" for cell in cells if cell.status == "skipped"]
-    remarks += [f"note: {cell.kernel}: {note}" for cell in cells for note in cell.outcome.notes]
+    remarks = [f"skipped: {column_name(case)}: {case.message}" for case in cases if case.status == "skipped"]
+    remarks += [f"note: {case.kernel}: {note}" for case in cases for note in case.outcome.notes]
     blocks += ["\n".join(dict.fromkeys(remarks))] if remarks else []
-    for cell in cells:
-        if cell.status == "failed":
-            blocks.append(f"{cell.kernel} on {column_name(cell)} failed:\n{textwrap.indent(details(cell), '  ')}")
-    counts = Counter(cell.status for cell in cells)
+    for case in cases:
+        if case.status == "failed":
+            blocks.append(f"{case.kernel} on {column_name(case)} failed:\n{textwrap.indent(details(case), '  ')}")
+    counts = Counter(case.status for case in cases)
     summary = f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped"
-    unchecked = "; a kernel that is skipped everywhere does not pass" * (not counts["failed"] and not has_passed(cells))
-    return "\n\n".join([*blocks, f"{summary}, in {sum(cell.outcome.trials for cell in cells)} trials{unchecked}"])
+    unchecked = "; a kernel that is skipped everywhere does not pass" * (not counts["failed"] and not has_passed(cases))
+    return "\n\n".join([*blocks, f"{summary}, in {sum(case.outcome.trials for case in cases)} trials{unchecked}"])
 
 
-def as_json(cells: Sequence[Cell], request: Request) -> dict[str, Any]:
-    head = {"format": FORMAT, "passed": has_passed(cells), "quick": request.quick, "wheel": request.wheel}
-    return head | {"cells": [_cell_json(cell) for cell in cells]}
+def as_json(cases: Sequence[CaseResult], request: Request) -> dict[str, Any]:
+    head = {"format": FORMAT, "passed": has_passed(cases), "quick": request.quick, "wheel": request.wheel}
+    return head | {"cells": [_case_json(case) for case in cases]}
 
 
-def _cell_json(cell: Cell) -> dict[str, Any]:
-    outcome, failure = cell.outcome, cell.outcome.failure
+def _case_json(case: CaseResult) -> dict[str, Any]:
+    outcome, failure = case.outcome, case.outcome.failure
     return {
-        "kernel": cell.kernel,
-        "source": cell.source,
-        "target": cell.target,
-        "profile": cell.profile or None,
-        "status": cell.status,
+        "kernel": case.kernel,
+        "source": case.source,
+        "target": case.target,
+        "profile": case.profile or None,
+        "status": case.status,
         "evidence": outcome.evidence.name.lower(),
-        "message": cell.message,
+        "message": case.message,
         "trials": outcome.trials,
         "variants": outcome.variants,
-        "seconds": round(cell.seconds, 2),
+        "seconds": round(case.seconds, 2),
         "notes": outcome.notes,
         "failure": failure
         and {
@@ -85,25 +85,27 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
             "sizes": dict(failure.trial.sizes),
             "values": failure.trial.values,
             "layout": failure.trial.layout,
-            "reproduce": cell.reproduce,
+            "reproduce": case.reproduce,
         },
     }
 
 
-def as_junit(cells: Sequence[Cell]) -> bytes:
-    counts = Counter(cell.status for cell in cells)
-    totals = {"tests": str(len(cells)), "failures": str(counts["failed"]), "skipped": str(counts["skipped"])}
+def as_junit(cases: Sequence[CaseResult]) -> bytes:
+    counts = Counter(case.status for case in cases)
+    totals = {"tests": str(len(cases)), "failures": str(counts["failed"]), "skipped": str(counts["skipped"])}
     root = ElementTree.Element("testsuites", totals)
-    seconds = f"{sum(cell.seconds for cell in cells):.2f}"
+    seconds = f"{sum(case.seconds for case in cases):.2f}"
     suite = ElementTree.SubElement(root, "testsuite", totals, name="portkit check", errors="0", time=seconds)
-    for cell in cells:
-        case = ElementTree.SubElement(suite, "testcase", classname=cell.source, name=column_name(cell))
-        case.set("time", f"{cell.seconds:.2f}")
-        if cell.status != "passed":
-            text = _NOT_XML.sub("", details(cell))
-            tag = "failure" if cell.status == "failed" else "skipped"
-            ElementTree.SubElement(case, tag, message=text.partition("\n")[0]).text = text
-        ElementTree.SubElement(case, "system-out").text = "\n".join([str(cell.outcome.evidence), *cell.outcome.notes])
+    for case in cases:
+        element = ElementTree.SubElement(suite, "testcase", classname=case.source, name=column_name(case))
+        element.set("time", f"{case.seconds:.2f}")
+        if case.status != "passed":
+            text = _NOT_XML.sub("", details(case))
+            tag = "failure" if case.status == "failed" else "skipped"
+            ElementTree.SubElement(element, tag, message=text.partition("\n")[0]).text = text
+        ElementTree.SubElement(element, "system-out").text = "\n".join(
+            [str(case.outcome.evidence), *case.outcome.notes]
+        )
     ElementTree.indent(root)
     document: bytes = ElementTree.tostring(root, "utf-8", xml_declaration=True)
     return document

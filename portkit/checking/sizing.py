@@ -15,7 +15,7 @@ _MOST_ELEMENTS = 1 << 17
 _MOST_WORK = 1 << 19
 _MOST_DOT_WORK = 1 << 23
 # Of scalar indices, each of which the interpreters take in Python.
-_MOST_TURNS = 200
+_MOST_ITERATIONS = 200
 _LONGEST_DOT_DEPTH = 128
 _USUAL_RANGE = 13
 _MOST_TRIES = 5000
@@ -80,7 +80,7 @@ class Sizer:
         flow, known = self._recipe.flow, self._recipe.usual | dict(sizes)
         elements = max(math.prod(size_of(size, known) for size in tensor.shape) for tensor in flow.program.tensors)
         work = math.prod(max(int(known[name]), 1) for name in self.names)
-        cells = (
+        programs = (
             math.prod(
                 size_of(size, known)
                 for index, size in zip(grid.indices, grid.extents, strict=True)
@@ -88,8 +88,14 @@ class Sizer:
             )
             for grid in flow.program.grids
         )
-        turns = max(cells, default=1) * max((int(known[name]) for name in self._ranges & sizes.keys()), default=1)
-        budgets = (elements, _MOST_ELEMENTS), (work, _MOST_DOT_WORK if flow.dots else _MOST_WORK), (turns, _MOST_TURNS)
+        iterations = max(programs, default=1) * max(
+            (int(known[name]) for name in self._ranges & sizes.keys()), default=1
+        )
+        budgets = (
+            (elements, _MOST_ELEMENTS),
+            (work, _MOST_DOT_WORK if flow.dots else _MOST_WORK),
+            (iterations, _MOST_ITERATIONS),
+        )
         return all(cost <= budget * allowance for cost, budget in budgets)
 
     def allowed(self, sizes: Mapping[str, int]) -> Sizes | None:

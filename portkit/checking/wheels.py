@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from portkit.backends.protocol import Job, backend
-from portkit.checking.cells import CellCheck
+from portkit.checking.case_check import CaseCheck
 from portkit.checking.plan import Plan, modest_trials, shipped_flavours, usual_dtypes
 from portkit.checking.sizing import Sizer
 from portkit.checking.subjects import TargetSubject, gpu_place
@@ -144,7 +144,7 @@ def _smallest(binary: Binary, sizer: Sizer) -> Iterator[Trial]:
             yield Trial(sizes)
 
 
-class BinaryCheck(CellCheck):
+class BinaryCheck(CaseCheck):
     def job(self, group: Group, extra: Sequence[Trial] = ()) -> Job:
         assert isinstance(group, _BinaryGroup)
         program = self._plan.recipe(group.flavour).flow.program

@@ -30,7 +30,7 @@ class ReportPath(click.Path):
 @dataclass(frozen=True)
 class Format:
     suffixes: tuple[str, ...]
-    # How the seal is spelled, on the second line.
+    # How the seal is written, on the second line.
     comment: str
     # How the reports of portkit 0.1 begin. They have no seal.
     opening: str

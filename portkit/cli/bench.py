@@ -19,7 +19,7 @@ _SECONDS_EACH = 0.25
 @workload_options
 @click.option("--against", metavar="FILE.py:NAME", help="A torch function that does the same, to time beside it.")
 @click.option("--chart", type=ReportPath(), metavar="FILE.svg", help="Draw a chart too.")
-@click.option("--cpu", is_flag=True, help="Rehearse on the CPU. Its times say nothing about any GPU.")
+@click.option("--cpu", is_flag=True, help="A dry run on the CPU. Its times say nothing about any GPU.")
 @json_option
 def command(
     sources: tuple[str, ...],

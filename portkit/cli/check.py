@@ -31,8 +31,8 @@ ray_option = click.option(
 @click.option("--dtype", "dtypes", multiple=True, metavar="[TENSOR=]D", help="[default: f32, bf16 and f16]")
 @click.option("--shape", "shapes", multiple=True, metavar="m=4096,k=512", help="Fix these sizes in every trial.")
 @click.option("--set", "scalars", multiple=True, metavar="NAME=VALUE", help="Fix a scalar.")
-@click.option("--quick", is_flag=True, help="Two variants and five trials for each cell.")
-@click.option("--jobs", "-j", type=click.IntRange(0), default=1, help="Cells at a time; 0 for one on each core.")
+@click.option("--quick", is_flag=True, help="Two variants and five trials for each test case.")
+@click.option("--jobs", "-j", type=click.IntRange(0), default=1, help="Test cases at a time; 0 for one on each core.")
 @ray_option
 @click.option("--wheel", metavar="FILE|NAME", help="Check the binaries of this installed wheel, and compile nothing.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Of the random inputs.")
@@ -113,15 +113,15 @@ def command(
             coming = running.check_in_parallel(rows, request, jobs or spare_cores(), print)
         else:
             coming = running.check_in_turn(rows, request, stack.enter_context(_progress()))
-        for index, cell in stack.enter_context(contextlib.closing(coming)):
-            placed.append((index, cell))
-            place = f"[{len(placed)}/{len(rows) * len(request.columns)}] {cell.kernel} on {report.column_name(cell)}"
-            print(f"{place}: {report.verdict(cell)}, {cell.seconds:.1f} s")
-    cells = [cell for _, cell in sorted(placed, key=lambda one: one[0])]
+        for index, case in stack.enter_context(contextlib.closing(coming)):
+            placed.append((index, case))
+            place = f"[{len(placed)}/{len(rows) * len(request.columns)}] {case.kernel} on {report.column_name(case)}"
+            print(f"{place}: {report.verdict(case)}, {case.seconds:.1f} s")
+    cases = [case for _, case in sorted(placed, key=lambda one: one[0])]
     if junit:
-        JUNIT.write(Writer(), junit, report.as_junit(cells).decode())
-    print_json(report.as_json(cells, request)) if as_json else click.echo(report.as_text(cells))
-    sys.exit(0 if report.has_passed(cells) else 1)
+        JUNIT.write(Writer(), junit, report.as_junit(cases).decode())
+    print_json(report.as_json(cases, request)) if as_json else click.echo(report.as_text(cases))
+    sys.exit(0 if report.has_passed(cases) else 1)
 
 
 @contextlib.contextmanager

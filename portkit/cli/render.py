@@ -55,8 +55,8 @@ def command(
     from portkit.ir.printer import format_program
     from portkit.loading.sources import find_kernels, imported_files
     from portkit.profiles import choose_profile, load_profile, require_dtypes, require_target
+    from portkit.runtime.default_variants import fast_variant, general_variant
     from portkit.runtime.locks import lookup
-    from portkit.runtime.standins import fast_variant, general_variant
 
     specs = list(dict.fromkeys(kernel.spec for source in sources for kernel in find_kernels(source).values()))
     settings = read_settings(specs, dtypes, shapes + scalars)
@@ -98,7 +98,7 @@ def command(
 
 
 def _program(spec: "Spec", settings: "Settings") -> "Program":
-    from portkit.runtime.standins import typed_program
+    from portkit.runtime.default_variants import typed_program
 
     if len(settings.usual_dtypes) > 1:
         raise InputError("a rendered file has one dtype", "give --dtype D once, or --dtype TENSOR=D for each tensor")

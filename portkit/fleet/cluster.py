@@ -1,4 +1,4 @@
-"""Stations on a Ray cluster that someone else has started: one for each accelerator, or else for each CPU."""
+"""Slots on a Ray cluster that someone else has started: one for each accelerator, or else for each CPU."""
 
 import contextlib
 import importlib
@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from portkit.fleet.bundle import Bundle
-from portkit.fleet.dispatch import Lost, Station, answer
+from portkit.fleet.dispatch import Lost, Slot, answer
 from portkit.profiles import Profile, load_profile
 from portkit.support.errors import InputError, ProfileError, ToolchainError
 
@@ -63,7 +63,7 @@ class _Guest:
         self._scratch.cleanup()
 
 
-class _Slot:
+class _RaySlot:
     def __init__(
         self, ray: Any, node: Mapping[str, Any], resource: str, bundle: Bundle, say: Callable[[str], None]
     ) -> None:
@@ -103,17 +103,17 @@ class _Slot:
 
 class Cluster:
     def __init__(self, ray: Any, bundle: Bundle, say: Callable[[str], None]) -> None:
-        self._ray, self._slots = ray, list[_Slot]()
+        self._ray, self._slots = ray, list[_RaySlot]()
         nodes = [node for node in ray.nodes() if node["Alive"]]
         for node in nodes:
             resource = next((name for name in ("GPU", "NPU") if node["Resources"].get(name, 0) >= 1), "CPU")
             self._slots += [
-                _Slot(ray, node, resource, bundle, say) for _ in range(int(node["Resources"].get(resource, 0)))
+                _RaySlot(ray, node, resource, bundle, say) for _ in range(int(node["Resources"].get(resource, 0)))
             ]
         self.profiles = list({profile.arch: profile for node in nodes for profile in _profiles_of(node)}.values())
 
     @property
-    def stations(self) -> Sequence[Station]:
+    def slots(self) -> Sequence[Slot]:
         return self._slots
 
     def lack(self, profile: Profile) -> str:

@@ -1,9 +1,9 @@
-"""Stations that are processes of this machine."""
+"""Slots that are processes of this machine."""
 
 import contextlib
 from collections.abc import Iterator
 
-from portkit.fleet.dispatch import Lost, Station, answer
+from portkit.fleet.dispatch import Lost, Slot, answer
 from portkit.support.pool import ONE_THREAD, failure_of
 from portkit.support.workers import Worker, WorkerError
 
@@ -25,7 +25,7 @@ class _Process:
 
 
 @contextlib.contextmanager
-def local_stations(count: int) -> Iterator[list[Station]]:
+def local_slots(count: int) -> Iterator[list[Slot]]:
     with contextlib.ExitStack() as stack:
         workers = [stack.enter_context(Worker(ONE_THREAD)) for _ in range(count)]
         yield [_Process(f"process {number}", worker) for number, worker in enumerate(workers, 1)]

@@ -80,11 +80,13 @@ def truth(builder: Builder, value: Operand) -> Operand:
 
 
 def select(builder: Builder, condition: Any, if_true: Any, if_false: Any) -> Operand:
-    chosen, arms = truth(builder, operand(condition)), [operand(if_true), operand(if_false)]
-    if isinstance(chosen, bool) and not any(isinstance(arm, ir.Value) for arm in arms):
-        return compute(builder, "mul", arms[not chosen], 1.0) if float in map(kind_of, arms) else arms[not chosen]
-    dtype = selection_dtype(arms, builder.default_float)
-    values = [builder.convert(chosen, boolean), *(builder.convert(arm, dtype) for arm in arms)]
+    chosen, options = truth(builder, operand(condition)), [operand(if_true), operand(if_false)]
+    if isinstance(chosen, bool) and not any(isinstance(option, ir.Value) for option in options):
+        return (
+            compute(builder, "mul", options[not chosen], 1.0) if float in map(kind_of, options) else options[not chosen]
+        )
+    dtype = selection_dtype(options, builder.default_float)
+    values = [builder.convert(chosen, boolean), *(builder.convert(option, dtype) for option in options)]
     return elementwise(builder, "where", dtype, *values)
 
 

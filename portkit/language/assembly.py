@@ -14,26 +14,27 @@ Body = tuple[ir.Statement, ...]
 
 
 def assemble(builder: Builder) -> tuple[ir.Grid, ...]:
-    """Code outside the grids runs once, in a cell of its own. Later grids compute its values again, or load them."""
+    """Code outside the grids runs once, in a grid of its own. Later grids compute its values again, or load them."""
     items: list[ir.Statement | ir.Grid] = builder.blocks.pop().statements
     declared = set(builder.scratch)
     grids: list[ir.Grid] = []
     prelude: list[ir.Statement] = []
-    cell: list[ir.Statement] = []
+    outside: list[ir.Statement] = []
     for position, item in enumerate([*items, ir.Grid((), (), ())]):
         if isinstance(item, ir.Grid):
-            location = cell[-1].location if cell else None
-            grids.append(ir.Grid((ir.Value(i64, (), "cell"),), (1,), tuple(cell), location))
+            location = outside[-1].location if outside else None
+            # The index's name is part of the digests in users' locks.
+            grids.append(ir.Grid((ir.Value(i64, (), "cell"),), (1,), tuple(outside), location))
             grids.append(dataclasses.replace(item, body=(*prelude, *item.body)))
-            cell = list(prelude)
+            outside = list(prelude)
         elif _can_repeat(item, items[position:]):
-            cell.append(item)
+            outside.append(item)
             prelude.append(item)
         else:
-            cell.append(item)
+            outside.append(item)
             for result in _results(item):
                 saving, loading = _spill(builder, result)
-                cell += saving
+                outside += saving
                 prelude += loading
     kept: list[ir.Grid] = []
     unread = set(builder.scratch) - declared
@@ -56,7 +57,7 @@ def stored_tensors(body: Body) -> set[ir.Tensor]:
 
 
 def _can_repeat(statement: ir.Statement, from_here: Sequence[ir.Statement | ir.Grid]) -> bool:
-    """Whether every later cell would cheaply get the same values from it."""
+    """Whether every later program would cheaply get the same values from it."""
     for part in ir.walk((statement,)):
         costly = isinstance(part, ir.Let) and isinstance(part.expression, ir.Reduce | ir.Scan | ir.Dot)
         if costly or isinstance(part, ir.Store | ir.Loop):

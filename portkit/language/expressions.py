@@ -22,8 +22,8 @@ from portkit.language.builder import Builder
 from portkit.language.python_functions import call_python, items_of, shape_of
 from portkit.language.source import Source
 from portkit.language.values import (
-    Cells,
     Each,
+    GridRange,
     Method,
     NeedsConstant,
     Operand,
@@ -175,7 +175,7 @@ class Evaluator(abc.ABC):
                 "T": lambda: builder.rearrange(builder.value(owner), range(len(shape_of(owner)))[::-1]),
                 **{method: functools.partial(Method, method, owner) for method in ("to", "view", *_REDUCING_METHODS)},
             }
-        elif not is_run_time(owner) and not isinstance(owner, Steps | Cells | Each | Method):
+        elif not is_run_time(owner) and not isinstance(owner, Steps | GridRange | Each | Method):
             with contextlib.suppress(AttributeError):
                 return self.adopt(builder.constants.attribute(owner, name))
         if name in known:

@@ -16,12 +16,12 @@ from portkit.language.values import (
     TileIndex,
     constant,
     describe,
+    format_axes,
+    format_axis,
     hosted,
     integer,
     integer_scalar,
     operand,
-    spell_axes,
-    spell_axis,
 )
 from portkit.support.errors import SpecError
 
@@ -102,9 +102,9 @@ def fit(builder: Builder, value: ir.Value, axes: tuple[ir.Axis, ...], place: str
     rank = max(len(axes), len(value.axes))
     for given, wanted in zip(padded(value.axes, rank), padded(axes, rank), strict=True):
         if given not in (wanted, ir.UNIT):
-            reason = f"it has no place for `{spell_axis(given)}`" if wanted == ir.UNIT else clash(given, wanted)
+            reason = f"it has no place for `{format_axis(given)}`" if wanted == ir.UNIT else clash(given, wanted)
             raise SpecError(
-                f"a tile over {spell_axes(value.axes)} does not fit {place}, over {spell_axes(axes)}: {reason}",
+                f"a tile over {format_axes(value.axes)} does not fit {place}, over {format_axes(axes)}: {reason}",
                 "axes line up from the right; reduce an extra one, add one with `[:, None]`, or swap with `.T`",
             )
     if len(value.axes) > len(axes):
@@ -116,7 +116,7 @@ def reshape(builder: Builder, tile: ir.Value, subscript: Any) -> ir.Value:
     """`tile[:, None]` and the like."""
     order: list[int | None] = []
     dims = iter(range(len(tile.axes)))
-    for item in _spell_out(subscript, len(tile.axes), describe(tile)):
+    for item in _expand_subscript(subscript, len(tile.axes), describe(tile)):
         dim = None if item is None else next(dims)
         if dim is None or item == _WHOLE:
             order.append(dim)
@@ -128,7 +128,7 @@ def reshape(builder: Builder, tile: ir.Value, subscript: Any) -> ir.Value:
     return builder.rearrange(tile, order)
 
 
-def _spell_out(subscript: Any, rank: int, what: str) -> list[Any]:
+def _expand_subscript(subscript: Any, rank: int, what: str) -> list[Any]:
     """With `:` for each axis that `...` stands for or that is left out."""
     items = list(subscript) if isinstance(subscript, tuple) else [subscript]
     gaps = [at for at, item in enumerate(items) if item is Ellipsis]
@@ -149,7 +149,7 @@ def _outer_indices(
     builder: Builder, tensor: ir.Tensor, subscript: Any
 ) -> tuple[tuple[ir.Value, ...], tuple[ir.Axis, ...]]:
     """Each index brings its own axes to the result, as with `numpy.ix_`."""
-    items, sizes = _spell_out(subscript, len(tensor.shape), f"`{tensor.name}`"), iter(tensor.shape)
+    items, sizes = _expand_subscript(subscript, len(tensor.shape), f"`{tensor.name}`"), iter(tensor.shape)
     _refuse_ambiguous(items)
     placed: list[tuple[ir.Value, int]] = []
     axes: tuple[ir.Axis, ...] = ()

@@ -13,19 +13,19 @@ from portkit.language.builder import Builder
 from portkit.language.promotion import clash, common_dtype
 from portkit.language.sizes import at_least_zero, size_formula, whole_axis
 from portkit.language.values import (
-    Cells,
     Each,
+    GridRange,
     Operand,
     Steps,
     TileIndex,
     TileLength,
     constant,
     describe,
+    format_axes,
     formula_of,
     integer,
     integer_scalar,
     operand,
-    spell_axes,
 )
 from portkit.support.errors import SpecError
 
@@ -67,12 +67,12 @@ def _tensor(value: Any, function: str) -> ir.Tensor:
     return value
 
 
-def _grid(builder: Builder, *sizes: Any) -> Cells:
+def _grid(builder: Builder, *sizes: Any) -> GridRange:
     if not sizes:
         raise SpecError("pk.grid needs at least one size", "code outside any grid runs once")
     if any(isinstance(size, tuple) for size in sizes):
         raise SpecError("pk.grid takes each size as its own argument", "unpack the tuple: `pk.grid(*x.shape)`")
-    return Cells(
+    return GridRange(
         tuple(
             Steps(0, size.size)
             if isinstance(size, Each)
@@ -151,7 +151,7 @@ def _dims(tile: ir.Value, axis: Any) -> list[int]:
         return list(range(rank))
     given = axis if isinstance(axis, tuple) else (axis,)
     if any(isinstance(dim, TileIndex) for dim in given):
-        raise SpecError("`axis` is a number, not a tile index", f"count from 0 in {spell_axes(tile.axes)}")
+        raise SpecError("`axis` is a number, not a tile index", f"count from 0 in {format_axes(tile.axes)}")
     for dim in given:
         if not -rank <= constant(dim, int, "`axis`") < rank:
             raise SpecError(f"{describe(tile)} has no axis {dim}", "count from 0; a scalar index drops its axis")
@@ -207,7 +207,7 @@ def _dot_operands(builder: Builder, a: Any, b: Any) -> tuple[ir.Value, ir.Value]
         left, right = builder.convert(left, f32), builder.convert(right, f32)
     if left.axes[-1] != right.axes[0]:
         raise SpecError(
-            f"pk.dot cannot contract {spell_axes(left.axes)} with {spell_axes(right.axes)}: "
+            f"pk.dot cannot contract {format_axes(left.axes)} with {format_axes(right.axes)}: "
             + clash(left.axes[-1], right.axes[0]),
             "the last axis of the first operand must be the first axis of the second; swap axes with `.T`",
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, f64, i32, i64, u32
-from portkit.language.values import Known, Operand, kind_of, spell_axes, spell_axis
+from portkit.language.values import Known, Operand, format_axes, format_axis, kind_of
 from portkit.support.errors import SpecError
 
 
@@ -72,7 +72,7 @@ def common_axes(*shapes: tuple[ir.Axis, ...]) -> tuple[ir.Axis, ...]:
         for first, second in pairs:
             if first != second and ir.UNIT not in (first, second):
                 raise SpecError(
-                    f"tiles over {spell_axes(result)} and {spell_axes(shape)} do not combine: {clash(first, second)}",
+                    f"tiles over {format_axes(result)} and {format_axes(shape)} do not combine: {clash(first, second)}",
                     "axes line up from the right; add one with `[:, None]`, swap with `.T`, or index both alike",
                 )
         result = tuple(second if first == ir.UNIT else first for first, second in pairs)
@@ -81,7 +81,7 @@ def common_axes(*shapes: tuple[ir.Axis, ...]) -> tuple[ir.Axis, ...]:
 
 def clash(first: ir.Axis, second: ir.Axis) -> str:
     """Why two axes are not one."""
-    names = f"`{spell_axis(first)}` and `{spell_axis(second)}`"
+    names = f"`{format_axis(first)}` and `{format_axis(second)}`"
     if isinstance(first, ir.LoopAxis) and isinstance(second, ir.LoopAxis):
         return f"{names} are tiles of different loops"
     if isinstance(first, ir.WholeAxis) and isinstance(second, ir.WholeAxis):

@@ -109,7 +109,7 @@ def _range(builder: Builder, *bounds: Any) -> Steps:
     )
 
 
-def turns(builder: Builder, steps: Steps) -> Operand:
+def trip_count(builder: Builder, steps: Steps) -> Operand:
     """How many numbers a range has; zero or less for none."""
     behind = compute(builder, "floordiv", compute(builder, "sub", steps.start, steps.stop), steps.step)
     return compute(builder, "neg", behind)
@@ -118,7 +118,7 @@ def turns(builder: Builder, steps: Steps) -> Operand:
 def _reversed(builder: Builder, steps: Steps) -> Steps:
     last = compute(builder, "sub", steps.stop, 1)
     if steps.step != 1:
-        reach = compute(builder, "mul", compute(builder, "sub", turns(builder, steps), 1), steps.step)
+        reach = compute(builder, "mul", compute(builder, "sub", trip_count(builder, steps), 1), steps.step)
         last = compute(builder, "add", steps.start, reach)
     return Steps(last, compute(builder, "sub", steps.start, steps.step), compute(builder, "neg", steps.step))
 

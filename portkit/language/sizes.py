@@ -1,4 +1,4 @@
-"""One spelling for each size, so that `2 * h // 2`, `h + 0` and `h` are the same axis."""
+"""One canonical form for each size, so that `2 * h // 2`, `h + 0` and `h` are the same axis."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -13,7 +13,7 @@ Polynomial = dict[tuple[Formula, ...], int]
 
 
 def canonical(formula: Formula) -> Formula:
-    return _spell(_expand(formula))
+    return _to_formula(_expand(formula))
 
 
 def substitute(formula: Formula, constants: Mapping[str, int]) -> Formula:
@@ -69,7 +69,7 @@ def _expand(formula: Formula) -> Polynomial:
 
 
 def _expand_quotient_or_bound(operator: str, left: Polynomial, right: Polynomial) -> Polynomial:
-    first, second = _spell(left), _spell(right)
+    first, second = _to_formula(left), _to_formula(right)
     if operator in ("min", "max"):
         if first == second:
             return left
@@ -82,7 +82,7 @@ def _expand_quotient_or_bound(operator: str, left: Polynomial, right: Polynomial
     return {(): folded} if isinstance(folded, int) else {(folded,): 1}
 
 
-def _spell(polynomial: Polynomial) -> Formula:
+def _to_formula(polynomial: Polynomial) -> Formula:
     result: Formula = 0
     for term, count in sorted(polynomial.items(), key=lambda item: (item[1] < 0, not item[0], list(map(str, item[0])))):
         if count:

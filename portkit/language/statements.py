@@ -12,11 +12,11 @@ from portkit.language import api, indexing, variables
 from portkit.language.arithmetic import compute
 from portkit.language.builder import Block
 from portkit.language.expressions import Evaluator
-from portkit.language.python_functions import constant_range, items_of, turns
+from portkit.language.python_functions import constant_range, items_of, trip_count
 from portkit.language.sizes import at_least_zero, size_formula
 from portkit.language.values import (
-    Cells,
     Each,
+    GridRange,
     Known,
     NeedsConstant,
     Operand,
@@ -31,7 +31,7 @@ from portkit.support.errors import SpecError
 # The variable that holds a function's result; no Python name is empty.
 _RESULT = ""
 _DEEPEST_CALL = 24
-# A grid whose size is loaded has this many cells along its first such axis, and along each later one.
+# A grid whose size is loaded has this many programs along its first such axis, and along each later one.
 _CHUNKS = (256, 8)
 _CHUNK_GRANULE = 128
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
@@ -73,7 +73,7 @@ class Tracer(Evaluator):
             self.builder.location, self.builder.target = self.source.locate(node), ""
             with self.at(node):
                 if isinstance(node, ast.If) and _may_leave(node):
-                    # What follows runs only in the arms that do not leave.
+                    # What follows runs only in the branches that do not leave.
                     return self.run_if(node, block[position + 1 :])
                 if isinstance(node, ast.Return):
                     return self.run_return(node)
@@ -160,14 +160,14 @@ class Tracer(Evaluator):
             return
         condition, before = builder.value(holds), self.variables
         blocks, outcomes = (Block(), Block()), []
-        for block, arm in zip(blocks, (node.body, node.orelse), strict=True):
+        for block, branch in zip(blocks, (node.body, node.orelse), strict=True):
             self.variables = dict(before)
             with builder.inside(block):
-                self.run_block(arm + rest)
+                self.run_block(branch + rest)
             outcomes.append(self.variables)
         self.variables, builder.location, merges = {}, location, []
         for name in outcomes[0] | outcomes[1]:
-            missing = Unavailable(f"`{name}` is set in only one arm of an `if`", "give it a value before the `if`")
+            missing = Unavailable(f"`{name}` is set in only one branch of an `if`", "give it a value before the `if`")
             if_true, if_false = (outcome.get(name, missing) for outcome in outcomes)
             self.variables[name] = variables.merged(builder, name, if_true, if_false)
             for result, first, second in variables.changes(self.variables[name], if_true, if_false):
@@ -184,10 +184,10 @@ class Tracer(Evaluator):
         if node.orelse:
             raise SpecError("`for ... else` is not part of the spec language", "put the code after the loop")
         if returns := [inner for inner in ast.walk(node) if isinstance(inner, ast.Return)]:
-            help = "skip the rest of a turn with `continue`, and return after the loop"
+            help = "skip the rest of an iteration with `continue`, and return after the loop"
             raise SpecError("`return` cannot be inside a loop", help, self.source.locate(returns[0]))
         over = self.evaluate(node.iter)
-        if isinstance(over, Cells):
+        if isinstance(over, GridRange):
             with self.at(node.iter):
                 self.run_grid(node, over)
         elif isinstance(over, Steps):
@@ -233,7 +233,7 @@ class Tracer(Evaluator):
         (name,) = self.index_names(node.target, 1)
         index, variable = self.new_index(name, steps)
         start, stop, step = (
-            (steps.start, steps.stop, steps.step) if isinstance(steps.step, int) else (0, turns(builder, steps), 1)
+            (steps.start, steps.stop, steps.step) if isinstance(steps.step, int) else (0, trip_count(builder, steps), 1)
         )
         bounds = builder.convert(start, i64), builder.convert(stop, i64)
         assigned = _assigned_names(node.body)
@@ -263,22 +263,24 @@ class Tracer(Evaluator):
         self.variables |= _ended([name], "the index of a loop that has ended", "use it inside its loop")
         self.variables |= {each: variables.replaced(joined, results) for each, joined in inside.items()}
 
-    def run_grid(self, node: ast.For, cells: Cells) -> None:
+    def run_grid(self, node: ast.For, grid: GridRange) -> None:
         builder, location, before = self.builder, self.builder.location, self.variables
         if len(builder.blocks) > 1:
             raise NeedsConstant(
                 "pk.grid belongs at a spec's top level, outside every loop and run-time `if`",
                 "give one grid several sizes, as in `pk.grid(m, n)`, and loop inside it with pk.tiles or range",
             )
-        names = self.index_names(node.target, len(cells.dimensions))
+        names = self.index_names(node.target, len(grid.dimensions))
         assigned = _assigned_names(node.body)
-        apart = "a grid's cells are independent; use a new name, or combine them with pk.atomic_add or pk.scratch"
-        self.variables = before | _ended([each for each in assigned if each in before], "changed by every cell", apart)
+        apart = "a grid's programs are independent; use a new name, or combine them with pk.atomic_add or pk.scratch"
+        self.variables = before | _ended(
+            [each for each in assigned if each in before], "changed by every program", apart
+        )
         indices: list[ir.LoopAxis | ir.Value] = []
         extents: list[Formula] = []
         chunks: list[tuple[ir.LoopAxis | ir.Value, ir.Value, ir.Value]] = []
         with builder.inside(Block(conditional=False)) as outer:
-            for name, steps in zip(names, cells.dimensions, strict=True):
+            for name, steps in zip(names, grid.dimensions, strict=True):
                 index, self.variables[name] = self.new_index(name, steps)
                 if isinstance(steps.stop, ir.Value):
                     chunk, count = ir.Value(i64, (), f"{name}_chunk"), _CHUNKS[bool(chunks)]
@@ -295,11 +297,11 @@ class Tracer(Evaluator):
             body = (ir.Loop(index, start, stop, body, location=location),)
         builder.emit(ir.Grid(tuple(indices), tuple(extents), (*outer.statements, *body), location))
         self.variables = before | _ended(
-            [*assigned, *names], "local to each cell of a grid", "pass it on through pk.scratch"
+            [*assigned, *names], "local to each program of a grid", "pass it on through pk.scratch"
         )
 
     def chunk_bounds(self, steps: Steps, chunk: ir.Value, count: int) -> tuple[ir.Value, ir.Value]:
-        """The part of a loaded size that one of `count` cells loops over."""
+        """The part of a loaded size that one of `count` programs loops over."""
         builder, granule = self.builder, _CHUNK_GRANULE if steps.tiled else 1
         size = compute(builder, "maximum", builder.convert(steps.stop, i64), 0)
         granules = compute(builder, "floordiv", compute(builder, "add", size, count * granule - 1), count * granule)

@@ -14,7 +14,7 @@ _COMBINED = {
     "min": "low = pk.minimum(low, pk.min(...))",
 }
 _PARTIAL = "`pk.{subject}` covers only one tile of `{axis}`, and its result is not combined over the tiles"
-# What is wrong, and the right spelling.
+# What is wrong, and what to write instead.
 _EXPLANATIONS = {
     Kind.OUTER_STORE: (
         "two indices of this store come from the loop `{axis}`, so it writes every pair of them within a tile",

@@ -62,7 +62,7 @@ class Each:
 
 
 @dataclass(frozen=True)
-class Cells:
+class GridRange:
     """`pk.grid(...)`."""
 
     dimensions: tuple[Steps, ...]
@@ -117,12 +117,12 @@ def axes_of(value: Operand) -> tuple[ir.Axis, ...]:
     return value.axes if isinstance(value, ir.Value) else ()
 
 
-def spell_axis(axis: ir.Axis) -> str:
+def format_axis(axis: ir.Axis) -> str:
     return axis.name.partition(SERIAL_MARK)[0] if isinstance(axis, ir.LoopAxis) else str(axis.size)
 
 
-def spell_axes(axes: tuple[ir.Axis, ...]) -> str:
-    return f"[{', '.join(map(spell_axis, axes))}]"
+def format_axes(axes: tuple[ir.Axis, ...]) -> str:
+    return f"[{', '.join(map(format_axis, axes))}]"
 
 
 def describe(value: Any) -> str:
@@ -131,16 +131,16 @@ def describe(value: Any) -> str:
         case ir.Value(axes=()):
             return f"a scalar of {value.dtype}"
         case ir.Value():
-            return f"a tile of {value.dtype}{spell_axes(value.axes)}"
+            return f"a tile of {value.dtype}{format_axes(value.axes)}"
         case Known():
             return f"the {value.kind.__name__} `{value.formula}`"
         case ir.Tensor():
             return f"the tensor `{value.name}`"
         case TileIndex():
-            return f"the tile index `{spell_axis(value.axis)}`"
+            return f"the tile index `{format_axis(value.axis)}`"
         case TileLength():
-            return f"the length of the tile `{spell_axis(value.axis)}`"
-        case Steps() | Each() | Cells():
+            return f"the length of the tile `{format_axis(value.axis)}`"
+        case Steps() | Each() | GridRange():
             return "a loop's range"
         case Method():
             return f"the method `{value.name}`"
@@ -163,7 +163,7 @@ def operand(value: Any) -> Operand:
     if isinstance(value, ir.Tensor):
         help = f"load a tile by indexing it, as in `{value.name}[{', '.join(':' * len(value.shape)) or '()'}]`"
     elif isinstance(value, TileIndex | TileLength):
-        name = spell_axis(value.axis)
+        name = format_axis(value.axis)
         help = f"`{name}.index` is its positions, and `{name}.start` and `{name}.stop` are its edges"
     elif isinstance(value, Method):
         help = "call it"

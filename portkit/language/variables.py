@@ -6,7 +6,7 @@ from typing import Any
 from portkit.ir import nodes as ir
 from portkit.language.builder import Builder
 from portkit.language.promotion import common_axes, selection_dtype
-from portkit.language.values import Known, Operand, TileIndex, Unavailable, axes_of, describe, is_operand, spell_axis
+from portkit.language.values import Known, Operand, TileIndex, Unavailable, axes_of, describe, format_axis, is_operand
 from portkit.support.errors import SpecError
 
 
@@ -23,7 +23,7 @@ def is_same(first: Any, second: Any) -> bool:
 
 
 def merged(builder: Builder, name: str, if_true: Any, if_false: Any) -> Any:
-    """What the variable is after a branch: new values wherever the arms differ."""
+    """What the variable is after an `if`: new values wherever the branches differ."""
     if is_same(if_true, if_false):
         return if_true
     if unavailable := _first_unavailable(if_true, if_false):
@@ -32,8 +32,8 @@ def merged(builder: Builder, name: str, if_true: Any, if_false: Any) -> Any:
         items = tuple(merged(builder, name, *pair) for pair in zip(if_true, if_false, strict=True))
         return _first_unavailable(*items) or items
     return _holding_both(builder, name, if_true, if_false) or Unavailable(
-        f"{_subject(name)} is {describe(if_true)} after one arm of an `if`, and {describe(if_false)} after the other",
-        "give it tiles over the same axes in both arms",
+        f"{_subject(name)} is {describe(if_true)} in one branch of an `if`, and {describe(if_false)} in the other",
+        "give it tiles over the same axes in both branches",
     )
 
 
@@ -49,7 +49,7 @@ def carried(builder: Builder, name: str, index: object, initial: Any, inside: An
     change = f"`{name}` is {describe(initial)} before the loop, and {describe(updated)} at the end of its body"
     if isinstance(updated, ir.Value) and isinstance(index, ir.LoopAxis) and index in updated.axes:
         return Unavailable(
-            change, f"the tile `{spell_axis(index)}` ends with each turn; reduce along it with pk.sum or pk.max"
+            change, f"the tile `{format_axis(index)}` ends with each iteration; reduce along it with pk.sum or pk.max"
         )
     # Zeros that an i8 dot accumulates into are i32.
     adapts = isinstance(inside, ir.Value) and inside in builder.untyped_zeros and isinstance(updated, ir.Value)

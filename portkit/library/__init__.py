@@ -1,4 +1,7 @@
-"""Ready-made kernels. Each is an ordinary spec, with inputs to check it on and a float64 NumPy reference."""
+"""Ready-made kernels. Each is an ordinary spec, with inputs to check it on and a float64 NumPy reference.
+
+Wheels record the module that defines each kernel, so a kernel must stay in its module.
+"""
 
 from portkit.library.activations import (
     cross_entropy,

@@ -1,4 +1,4 @@
-"""Products of 8-bit and 4-bit operands, and the quantisation that makes them.
+"""Matmuls of 8-bit and 4-bit operands, and the quantisation that makes them.
 
 Weights are `n k`, as a linear layer keeps them, which is also the order that 8-bit matrix instructions read.
 """

@@ -8,10 +8,10 @@ from pathlib import Path
 from portkit.language.spec import Spec
 from portkit.loading.sources import named_kernels, split_source
 from portkit.packaging import needs
+from portkit.packaging.backward_tracing import BackwardTracer
 from portkit.packaging.listed import listed_kernels, name_in_module
 from portkit.packaging.needs import Need
 from portkit.packaging.project import Project
-from portkit.packaging.rehearsal import Rehearsal
 from portkit.profiles.tables import suggestion
 from portkit.runtime.kernel import Kernel
 from portkit.runtime.locks import lock
@@ -34,7 +34,7 @@ class Contents:
     def __init__(self, project: Project, site: Path, warnings: list[str]) -> None:
         self._project, self._site, self._warnings = project, site, warnings
         self._items: dict[Spec, Item] = {}
-        self._rehearsal = Rehearsal()
+        self._tracer = BackwardTracer()
 
     def gather(self, sources: Sequence[str]) -> list[Item]:
         listed = list(dict.fromkeys(kernel for source in sources for kernel in self._listed(source, sources)))
@@ -42,7 +42,7 @@ class Contents:
         for name in sorted(self._project.ship.keys() - set(names)):
             raise InputError(f"[tool.portkit.ship] names `{name}`, which is not in `specs`", suggestion(name, names))
         dtypes = [needs.parse_dtype(name) for name in self._project.dtypes]
-        with self._rehearsal.running():
+        with self._tracer.running():
             for kernel in listed:
                 stated = self._stated(kernel)
                 self._add([*stated, *(other for need in stated for other in needs.in_dtypes(need, dtypes))])
@@ -95,10 +95,10 @@ class Contents:
 
     def _called_by_backward(self, need: Need) -> list[Need]:
         try:
-            return self._rehearsal.backward_needs(need)
+            return self._tracer.backward_needs(need)
         except Exception as error:
             self._warnings.append(
-                f"the backward of {need.program.name} could not be rehearsed, so only those of its kernels that are in "
+                f"the backward of {need.program.name} could not be traced, so only those of its kernels that are in "
                 f"`specs` are shipped; it may need torch here. It raised {type(error).__name__}: {error}"
             )
             return []

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from portkit.ir import nodes as ir
 from portkit.ir.variant import Range, TensorFacts, Variant, classify, whole_axis_names
 from portkit.packaging.needs import Need
-from portkit.runtime.standins import fast_variant, general_variant
+from portkit.runtime.default_variants import fast_variant, general_variant
 from portkit.runtime.wheels.manifest import storable
 
 # Its indices fit 32 bits.

@@ -11,7 +11,7 @@ from portkit.ir.layouts import Layout
 class MatrixInstruction:
     """`accumulator[m, n] += left[m, k] @ right[k, n]`, issued by a group of warps together."""
 
-    # The template that spells it: "mma", "wgmma", "mfma" or "joint_matrix".
+    # The template that emits it: "mma", "wgmma", "mfma" or "joint_matrix".
     family: str
     # The vendor's name, which the template pastes in. "{n}" stands for the columns in use.
     name: str

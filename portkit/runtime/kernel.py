@@ -189,7 +189,7 @@ def _through_torch() -> TorchCall:
 def kernel(signature: str, *, autocast: bool = False) -> Callable[[Callable[..., Any]], Kernel]:
     """Makes a kernel of a spec. `signature` names each tensor's axes, as in "m k, k n -> m n".
 
-    With `autocast`, torch.autocast narrows its float inputs, as it does those of torch's own products.
+    With `autocast`, torch.autocast narrows its float inputs, as it does those of torch's own matmuls.
     """
 
     def decorate(function: Callable[..., Any]) -> Kernel:

@@ -27,7 +27,7 @@ _SIZES = (1, 2, 3, 5, 7, 8, 13, 16, 17, 24, 31, 32, 33, 48, 64, 70)
 _LONG_SIZES = (0, 100, 257, 521, 1030, 2500)
 _ALIGNED_SIZES = (8, 16, 16, 32, 32, 48, 64, 64, 96)
 _LONG_ALIGNED_SIZES = (128, 160, 256, 768, 2048)
-_MOST_TURNS = 100
+_MOST_ITERATIONS = 100
 MOST_WORK = 150_000
 
 
@@ -116,9 +116,9 @@ class Draft:
         return self.tile_loops[-1]
 
     def scalar_loop(self, size: str, prefix: str) -> Dimension:
-        """Over `size`, unless that makes too many turns for an interpreter."""
-        turns = self.count((*self.scalar_indices, Dimension(size)))
-        return Dimension(size if turns <= _MOST_TURNS else "few", self.name(prefix))
+        """Over `size`, unless that makes too many iterations for an interpreter."""
+        iterations = self.count((*self.scalar_indices, Dimension(size)))
+        return Dimension(size if iterations <= _MOST_ITERATIONS else "few", self.name(prefix))
 
     @contextlib.contextmanager
     def repeated(self, *dimensions: Dimension) -> Iterator[None]:

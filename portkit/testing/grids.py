@@ -1,4 +1,4 @@
-"""Random grids, and the stores that end them. No two cells touch one element, except atomically."""
+"""Random grids, and the stores that end them. No two programs touch one element, except atomically."""
 
 import contextlib
 from dataclasses import replace
@@ -188,16 +188,16 @@ class _Grid:
             draft.write(f"{total} += pk.sum({term.code}, axis=-1)")
 
     def through_memory(self) -> None:
-        """Each turn of a loop reads what the last one stored."""
-        draft, turn = self.draft, self.draft.scalar_loop("few", "t")
+        """Each iteration of a loop reads what the last one stored."""
+        draft, iteration = self.draft, self.draft.scalar_loop("few", "t")
         tensor = draft.data(
             ("few", *(place.size for place in self.places())), "exact", "inplace", draft.pick("f32", "f16")
         )
         here, mirrored = [place.index for place in self.places()], self.mirrored()
-        with draft.block(f"for {turn.index} in range(few)", turn):
+        with draft.block(f"for {iteration.index} in range(few)", iteration):
             step = self.terms.tile(self.axes, "exact", self.depth - 1)
-            earlier = tensor.name + subscript([f"{turn.index} - {draft.pick(0, 1)}", *draft.pick(here, mirrored)])
-            draft.write(f"{tensor.name}{subscript([turn.index, *here])} = ({earlier} + {step.code}) % 13")
+            earlier = tensor.name + subscript([f"{iteration.index} - {draft.pick(0, 1)}", *draft.pick(here, mirrored)])
+            draft.write(f"{tensor.name}{subscript([iteration.index, *here])} = ({earlier} + {step.code}) % 13")
 
     def mirrored(self) -> list[str]:
         return [
@@ -205,7 +205,7 @@ class _Grid:
         ]
 
     def write_then_read(self) -> None:
-        """A cell reads back, in another order, what it stored."""
+        """A program reads back, in another order, what it stored."""
         term = self.terms.tile(self.axes, self.draft.pick("exact", "int"), self.depth)
         tensor = self.store(term, "output")
         self.store(self.terms.assign(replace(term, code=tensor.name + subscript(self.mirrored()))), "output")

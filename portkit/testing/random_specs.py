@@ -120,12 +120,12 @@ def define(source: str, name: str) -> Kernel:
 def _schedule(draft: Draft, program: ir.Program) -> Schedule:
     if draft.chance(0.3):
         return Schedule()
-    live, tiles, turns = loop_axes(program), {}, 1
+    live, tiles, iterations = loop_axes(program), {}, 1
     for loop in draft.random.sample(draft.tile_loops, len(draft.tile_loops)):
         tile = draft.pick(1, 2, 4, 8, 16, 16, 32, 64)
         more = -(-draft.count((loop,)) // tile)
-        if ir.LoopAxis(loop.index) in live and turns * more <= _MOST_TILES and draft.chance(0.8):
-            tiles[loop.index], turns = tile, turns * more
+        if ir.LoopAxis(loop.index) in live and iterations * more <= _MOST_TILES and draft.chance(0.8):
+            tiles[loop.index], iterations = tile, iterations * more
     hold = draft.pick(None, None, 16, 32) if max(draft.sizes.values()) < 300 else draft.pick(None, None, 256)
     warps, stages = draft.pick(None, 1, 2, 4), draft.pick(None, None, 1, 2, 3)
     cluster, split = draft.pick(None, 2, 4), draft.pick(None, 3)

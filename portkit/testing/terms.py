@@ -210,15 +210,15 @@ class Terms:
 
     def branch(self, axes: Dimensions, kind: Kind, depth: int) -> Term:
         draft = self.draft
-        name, condition, arms = draft.name("v"), self.tile((), "bool", min(depth, 1)), []
+        name, condition, branches = draft.name("v"), self.tile((), "bool", min(depth, 1)), []
         for header, make in (
             (f"if {condition.code}", self.tile),
             ("else", self.tile if draft.chance(0.7) else self.scalar),
         ):
             with draft.block(header):
-                arms.append(make(axes, kind, depth))
-                draft.write(f"{name} = {arms[-1].code}")
-        return Term(name, kind, max(arm.bound for arm in arms), max(arm.error for arm in arms))
+                branches.append(make(axes, kind, depth))
+                draft.write(f"{name} = {branches[-1].code}")
+        return Term(name, kind, max(branch.bound for branch in branches), max(branch.error for branch in branches))
 
     def scalar(self, axes: Dimensions, kind: Kind, depth: int) -> Term:
         return self.tile((), kind, 0)
@@ -237,25 +237,27 @@ class Terms:
     def recurrence(self, axes: Dimensions, kind: Kind, depth: int) -> Term:
         draft = self.draft
         initial = self.tile(axes, kind, 0)
-        first, second, turn = draft.name("v"), draft.name("v"), draft.scalar_loop(draft.size(8), "t")
-        turns = draft.sizes[turn.size] + 3
+        first, second, iteration = draft.name("v"), draft.name("v"), draft.scalar_loop(draft.size(8), "t")
+        iterations = draft.sizes[iteration.size] + 3
         draft.write(f"{first}, {second} = {initial.code}, {draft.pick('1', initial.code)}")
-        steps = draft.pick(self.bounds(turn.size), f"0, {turn.size}, 3", f"{turn.size} - 1, -1, -2")
-        with draft.block(f"for {turn.index} in range({steps})", turn):
+        steps = draft.pick(self.bounds(iteration.size), f"0, {iteration.size}, 3", f"{iteration.size} - 1, -1, -2")
+        with draft.block(f"for {iteration.index} in range({steps})", iteration):
             step = self.part(axes, kind, depth)
             update = {"int": f"{second} * 3", "real": f"{second} * 0.5"}.get(kind, second)
             # The swap needs both carries updated at once.
             draft.write(f"{first}, {second} = {update} + {step.code}, {first}")
-        turns = 2 if kind == "real" else turns
-        return self.rounded(first, kind, initial.bound + 1 + turns * step.bound, initial.error + turns * step.error, 4)
+        iterations = 2 if kind == "real" else iterations
+        return self.rounded(
+            first, kind, initial.bound + 1 + iterations * step.bound, initial.error + iterations * step.error, 4
+        )
 
     def feedback(self, axes: Dimensions, kind: Kind, depth: int) -> Term:
         """A loop whose carried variable goes through whatever moves data between threads."""
-        draft, turn = self.draft, self.draft.scalar_loop("few", "t")
+        draft, iteration = self.draft, self.draft.scalar_loop("few", "t")
         wrap = "({}) % 13 - 6" if kind == "exact" else "{}"
         carried = self.assign(Term(wrap.format(self.tile(axes, kind, 0).code), kind, 6))
         name = carried.code
-        with draft.block(f"for {turn.index} in range(few)", turn):
+        with draft.block(f"for {iteration.index} in range(few)", iteration):
             draft.variables.append((carried, axes))
             moved = [name, f"{name}.T" if axes == axes[::-1] else name]
             for at, axis in enumerate(axes):

@@ -41,7 +41,7 @@ def tune_on_cluster(
                 work = functools.partial(_tune_there, sent, target, profile, held, seconds)
                 asked.append(blank)
                 tasks.append(Task(f"{workload.label} on {target}/{profile.name}", work, profile.arch))
-        for index, result in dispatch(tasks, cluster.stations, say):
+        for index, result in dispatch(tasks, cluster.slots, say):
             if isinstance(result, Unfinished):
                 yield replace(asked[index], reason=result.reason)
                 continue
@@ -53,7 +53,7 @@ def tune_on_cluster(
 
 @functools.cache
 def _tuner() -> Tuner:
-    """Its processes end with the station's."""
+    """Its processes end with the slot's."""
     return Tuner()
 
 

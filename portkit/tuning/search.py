@@ -22,7 +22,7 @@ _Result = TypeVar("_Result")
 _SETUP_SECONDS = 600
 _TRIAL_SECONDS, _FINAL_SECONDS = 0.005, 0.04
 _FINALISTS = 4
-# A challenger must be this much faster, so that noise does not change the lock.
+# A candidate must be this much faster than the choice so far, so that noise does not change the lock.
 _MARGIN = 0.995
 _SAVE_EVERY_SECONDS = 5
 _JUDGING_SECONDS = 0.5
@@ -123,13 +123,13 @@ class Search:
         # However small the budget, there is a first round.
         self._submit(proposals, max(self._compilers.count, _FINALISTS))
         if not self._pending:
-            self._crown()
+            self._choose()
         while self._pending:
             for future in self._finished():
                 self._try(self._pending.pop(future), future.result())
                 self._go_on(proposals)
             if time.monotonic() - saved > _SAVE_EVERY_SECONDS or not self._pending:
-                self._crown()
+                self._choose()
                 saved = time.monotonic()
                 # The fastest may have changed, and with it the neighbours that are worth a try.
                 self._go_on(proposals)
@@ -222,21 +222,21 @@ class Search:
         # It may have taken the process with it, or written over the baseline's results.
         self._has_baseline = False
 
-    def _crown(self) -> None:
+    def _choose(self) -> None:
         """Times the fastest few in turn, and has the oracle judge one that would take the lead."""
-        champion = self._choice.schedule
+        current = self._choice.schedule
         fastest = sorted(self._times, key=self._times.__getitem__)[:_FINALISTS]
-        times = self._time(list(dict.fromkeys([Schedule(), champion, *fastest])), _FINAL_SECONDS)
-        if champion not in times:
-            self._choice, champion = replace(self._choice, schedule=Schedule()), Schedule()
-        for challenger in sorted(times, key=times.__getitem__):
-            if times[challenger] >= times[champion] * _MARGIN:
+        times = self._time(list(dict.fromkeys([Schedule(), current, *fastest])), _FINAL_SECONDS)
+        if current not in times:
+            self._choice, current = replace(self._choice, schedule=Schedule()), Schedule()
+        for candidate in sorted(times, key=times.__getitem__):
+            if times[candidate] >= times[current] * _MARGIN:
                 break
-            verdict = self._ask(2, self._task.verify, challenger)
+            verdict = self._ask(2, self._task.verify, candidate)
             if not isinstance(verdict, Failed):
-                self._choice = Choice(challenger, verdict)
+                self._choice = Choice(candidate, verdict)
                 break
-            self._reject(challenger, verdict)
+            self._reject(candidate, verdict)
         microseconds = times[self._choice.schedule]
         self._choice = replace(self._choice, microseconds=microseconds, default_microseconds=times[Schedule()])
         self._save(self._choice)
@@ -244,7 +244,7 @@ class Search:
         if any(one not in times and spent < microseconds * _MARGIN for one, spent in self._times.items()) and any(
             one not in self._times for one in fastest
         ):
-            self._crown()
+            self._choose()
 
     def _ask(self, patience: int, function: Callable[..., _Result], *arguments: Any) -> _Result | Failed:
         self._restore_baseline()

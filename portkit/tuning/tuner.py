@@ -72,11 +72,11 @@ class Outcome:
         else:
             verdict = f"untuned, the model's choice, as {self.reason}"
         evidence = "" if self.kept else f" ({choice.evidence})"
-        faults = (f"  rejected {_spelled(schedule)}, {fault}" for schedule, fault in self.tally.faults)
-        return "\n".join([f"{title}: {verdict}", f"  {_spelled(choice.schedule)}{evidence}", *faults])
+        faults = (f"  rejected {_formatted(schedule)}, {fault}" for schedule, fault in self.tally.faults)
+        return "\n".join([f"{title}: {verdict}", f"  {_formatted(choice.schedule)}{evidence}", *faults])
 
 
-def _spelled(schedule: Schedule) -> str:
+def _formatted(schedule: Schedule) -> str:
     return f"Schedule({', '.join(f'{name}={value}' for name, value in lock.schedule_data(schedule).items())})"
 
 

@@ -14,7 +14,7 @@ from portkit.workflows.jobs import Job
 
 @dataclass(frozen=True)
 class Result:
-    """One cell of one report."""
+    """One case of one report."""
 
     kernel: str
     profile: str
@@ -44,21 +44,21 @@ def read_report(path: Path) -> list[Result]:
             raise InputError(f"{path.name} holds an error: {report['error']['message']}")
         if report.get("format", FORMAT) > FORMAT:
             raise InputError(f"{path.name} has format {report['format']}, and this portkit reads {FORMAT}")
-        sources = {cell["source"]: cell["kernel"] for cell in report["cells"]}
+        sources = {case["source"]: case["kernel"] for case in report["cells"]}
         names = list(sources.values())
         return [
             Result(
-                kernel=str(cell["kernel"] if names.count(cell["kernel"]) == 1 else cell["source"]),
-                profile=str(cell["profile"] or ""),
-                target=str(cell["target"]),
-                status={name: name for name in ("passed", "failed", "skipped")}[cell["status"]],
-                evidence=Evidence[cell["evidence"].upper()],
-                message=str(cell["message"]),
-                reproduce=str(cell["failure"]["reproduce"]) if cell["failure"] else "",
+                kernel=str(case["kernel"] if names.count(case["kernel"]) == 1 else case["source"]),
+                profile=str(case["profile"] or ""),
+                target=str(case["target"]),
+                status={name: name for name in ("passed", "failed", "skipped")}[case["status"]],
+                evidence=Evidence[case["evidence"].upper()],
+                message=str(case["message"]),
+                reproduce=str(case["failure"]["reproduce"]) if case["failure"] else "",
                 is_quick=bool(report.get("quick")),
                 is_of_wheel=bool(report.get("wheel")),
             )
-            for cell in report["cells"]
+            for case in report["cells"]
         ]
     except (ValueError, TypeError, KeyError, RecursionError, AttributeError):
         raise InputError(f"{path.name} is not a whole report of `portkit check --json`") from None

@@ -43,8 +43,8 @@ class Table:
         return bool(passed) and passed == set(self.kernels) and not has_failure and not self.gaps
 
     def as_data(self) -> dict[str, Any]:
-        cells = [vars(one) | {"evidence": one.evidence.name.lower()} for one in self.results]
-        return {"passed": self.has_passed, "cells": cells, "gaps": list(map(vars, self.gaps))}
+        cases = [vars(one) | {"evidence": one.evidence.name.lower()} for one in self.results]
+        return {"passed": self.has_passed, "cells": cases, "gaps": list(map(vars, self.gaps))}
 
     def as_markdown(self) -> str:
         rows = [["kernel", *map(_plain, self.profiles)], ["---"] * (1 + len(self.profiles))]

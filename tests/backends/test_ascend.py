@@ -80,7 +80,7 @@ def test_large_integers_round_once_without_f64():
     np.testing.assert_array_equal(on_ascend(narrowed)(x).astype(np.float64), expected)
 
 
-def test_a_program_for_each_core_covers_every_cell():
+def test_a_program_for_each_core_covers_the_grid():
     x = np.random.default_rng(0).standard_normal((131, 9)).astype(np.float32)
     kernel = on_ascend(softmax, pk.Schedule(tiles={"r": 1}))
     np.testing.assert_allclose(kernel(x), np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)
@@ -134,8 +134,8 @@ def test_f64_arithmetic_on_scalars_is_an_error_at_its_line():
 def test_a_check_says_when_the_compiler_is_missing(tmp_path, monkeypatch):
     monkeypatch.setenv("PORTKIT_CACHE_DIR", str(tmp_path))
     words = ["check", "swiglu", "--profile", "ascend", "--quick", "--dtype", "f32", "--json"]
-    (cell,) = json.loads(CliRunner().invoke(main, words).stdout)["cells"]
-    assert (cell["evidence"], cell["notes"]) == (
+    (case,) = json.loads(CliRunner().invoke(main, words).stdout)["cells"]
+    assert (case["evidence"], case["notes"]) == (
         "cpu",
         ["Huawei's compiler has not seen it; run `portkit setup ascend`"],
     )

@@ -1,4 +1,4 @@
-"""What reaches the CUDA driver, seen by a stand-in for it."""
+"""What reaches the CUDA driver, seen by a fake one."""
 
 import ctypes
 import gc
@@ -16,7 +16,7 @@ _LOADING = ("cuModuleLoadData", "cuModuleGetFunction", "cuFuncSetAttribute")
 _OURS = 1
 
 
-def stand_in(launch, current=_OURS):
+def fake_driver(launch, current=_OURS):
     """`launch` gets the addresses that cuLaunchKernelEx does."""
 
     def read_context(context):
@@ -35,7 +35,7 @@ def stand_in(launch, current=_OURS):
 
 def test_a_launchs_parameters_outlive_the_loading_of_its_kernel():
     launches = []
-    _, launch = stand_in(lambda *addresses: launches.append(addresses) or 0)
+    _, launch = fake_driver(lambda *addresses: launches.append(addresses) or 0)
     gc.collect()
     # These would take the place of a table that had been freed.
     others = [(ctypes.c_void_p * 3)() for _ in range(10_000)]
@@ -53,7 +53,7 @@ def test_a_launchs_parameters_outlive_the_loading_of_its_kernel():
 @pytest.mark.parametrize(("current", "switches"), [(_OURS, 0), (2, 1), (None, 1)])
 def test_a_launch_is_in_its_own_context_and_leaves_the_threads(current, switches):
     seen = []
-    driver, launch = stand_in(
+    driver, launch = fake_driver(
         lambda *_: seen.append((driver.cuCtxPushCurrent.call_count, driver.cuCtxPopCurrent.call_count)) or 0, current
     )
     launch(1, (0, 0, 0), 0)
@@ -61,7 +61,7 @@ def test_a_launch_is_in_its_own_context_and_leaves_the_threads(current, switches
 
 
 def test_a_refused_launch_names_the_error_and_the_kernel():
-    driver, launch = stand_in(lambda *_: 701)
+    driver, launch = fake_driver(lambda *_: 701)
     driver.CUresult.return_value.name = "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"
     with pytest.raises(LaunchError, match=r"OUT_OF_RESOURCES \(kernel\)"):
         launch(1, (0, 0, 0), 0)

@@ -1,4 +1,4 @@
-"""Drivers and GPUs of other ages, seen through cuda-bindings and a stand-in for libcuda."""
+"""Drivers and GPUs of other ages, seen through cuda-bindings and a fake libcuda."""
 
 import json
 import os
@@ -24,7 +24,7 @@ DRIVER = r"""
 int cuInit(unsigned flags) { return 0; }
 int cuDriverGetVersion(int* version) { *version = SETTING("DRIVER"); return 0; }
 int cuDeviceGet(int* device, int index) { *device = index; return 0; }
-int cuDeviceGetName(char* name, int size, int device) { strcpy(name, "Stand-in"); return 0; }
+int cuDeviceGetName(char* name, int size, int device) { strcpy(name, "Fake GPU"); return 0; }
 int cuDevicePrimaryCtxRetain(void** context, int device) { *context = (void*)1; return 0; }
 int cuCtxGetCurrent(void** context) { *context = (void*)1; return 0; }
 int cuLaunchKernelEx() { return 0; }

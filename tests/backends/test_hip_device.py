@@ -1,4 +1,4 @@
-"""What reaches AMD's runtime, and which copy of it, seen by stand-ins."""
+"""What reaches AMD's runtime, and which copy of it, seen by fakes."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.rocm_standin import BUNDLED, FROM_PIP, put_rocm_from_pip, put_runtime, put_torch
+from support.fake_rocm import BUNDLED, FROM_PIP, put_rocm_from_pip, put_runtime, put_torch
 
 from portkit.backends.toolchains import hip
 
@@ -74,8 +74,8 @@ def test_launch_reaches_the_runtime(python, tmp_path):
         "upload",
         "gpu 1 grid 5 1 1 block 128 1 1 shared 512 stream 1",
         "download",
-        "Stand-in gfx942 Limits(units=38, shared_bytes=65536) [0.25, 2.25, 4.25] current 0",
-        "unsupported code for gfx90a cannot run on Stand-in, which is gfx942",
+        "Fake GPU gfx942 Limits(units=38, shared_bytes=65536) [0.25, 2.25, 4.25] current 0",
+        "unsupported code for gfx90a cannot run on Fake GPU, which is gfx942",
         "launch HIP could not find the kernel absent: hipErrorNotFound",
         f"launch HIP could not allocate {2**62} bytes: hipErrorOutOfMemory",
         "left for torch 0",
@@ -114,7 +114,7 @@ def test_doctor_says_that_kernels_need_torchs_rocm_build(python, tmp_path):
     (tmp_path / "torch").mkdir()
     (tmp_path / "torch/__init__.py").write_text("class version: hip = None")
     status, report = doctor()
-    assert (status, report["evidence"], report["found"][-1]) == (1, "cpu", "Stand-in (gfx942)")
+    assert (status, report["evidence"], report["found"][-1]) == (1, "cpu", "Fake GPU (gfx942)")
     assert "torch's ROCm build" in report["help"][0]
     put_torch(tmp_path)
     status, report = doctor()

@@ -80,7 +80,7 @@ def swap_turns(x, first, second, *, turns: int):
 
 
 @pk.kernel("m k, k n -> m n:f64")
-def wide_product(a, b, out):
+def wide_matmul(a, b, out):
     for i, j in pk.grid(*out.shape):
         out[i, j] = pk.dot(a[i, :], b[:, j]) + pk.dot(a[i, :].to(pk.f64), b[:, j].to(pk.f64))
 
@@ -153,8 +153,8 @@ def test_library_compiles_for_the_chip(name, profile):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.float64])
-def test_other_products_compile(dtype):
-    assert compiled(wide_product, np.zeros((20, 9), dtype), np.zeros((9, 30), dtype)).startswith(b"\x7fELF")
+def test_other_matmuls_compile(dtype):
+    assert compiled(wide_matmul, np.zeros((20, 9), dtype), np.zeros((9, 30), dtype)).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("seed", seeds(6))

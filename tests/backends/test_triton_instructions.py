@@ -1,4 +1,4 @@
-"""Triton's products reach each NVIDIA chip's matrix units, as a disassembler reads the cubin."""
+"""Triton's matmuls reach each NVIDIA chip's matrix units, as a disassembler reads the cubin."""
 
 import ml_dtypes
 import numpy as np
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.needs("triton")
         ("hopper", ml_dtypes.float8_e4m3fn, "QGMMA"),
     ],
 )
-def test_a_product_uses_the_chips_own_instruction(tmp_path, profile, dtype, instruction):
+def test_a_matmul_uses_the_chips_own_instruction(tmp_path, profile, dtype, instruction):
     a, scale = np.zeros((2048, 2048), dtype), np.zeros(2048, np.float32)
     kernel, arguments = (scaled_matmul, (a, a, scale, scale)) if a.itemsize == 1 else (matmul, (a, a))
     job = kernel.using(target="triton", profile=profile).job(*arguments)

@@ -5,7 +5,7 @@ import pytest
 
 import portkit as pk
 from portkit import Tensor
-from portkit.checking.cells import CellCheck
+from portkit.checking.case_check import CaseCheck
 from portkit.checking.plan import make_plan
 from portkit.checking.recipes import Pins
 from portkit.checking.subjects import InterpreterSubject
@@ -55,7 +55,7 @@ def check(function, signature, inputs, **options):
     kernel = pk.kernel(signature)(function)
     kernel.case(**options)(inputs)
     plan = make_plan(kernel, Pins())
-    outcome = CellCheck(plan, InterpreterSubject(), load_profile("cdna3")).run(shrink=False)
+    outcome = CaseCheck(plan, InterpreterSubject(), load_profile("cdna3")).run(shrink=False)
     assert outcome.evidence == Evidence.CPU
     return plan, outcome.failure
 

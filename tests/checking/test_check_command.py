@@ -63,8 +63,8 @@ def check(*words):
 
 def test_wrong_specs_fail_against_their_reference_and_the_rest_go_on(specs):
     status, report = check("specs.py", "--target", "interpreter", "--seed", "5", "--junit", "out/report.xml")
-    cells = {cell["kernel"]: cell for cell in report["cells"]}
-    kinds = {name: cell["failure"] and cell["failure"]["kind"] for name, cell in cells.items()}
+    cases = {case["kernel"]: case for case in report["cells"]}
+    kinds = {name: case["failure"] and case["failure"]["kind"] for name, case in cases.items()}
     assert (status, report["passed"]) == (1, False)
     assert kinds == {
         "right": None,
@@ -73,15 +73,15 @@ def test_wrong_specs_fail_against_their_reference_and_the_rest_go_on(specs):
         "short": "unwritten",
         "overflowing": "reference",
     }
-    assert cells["shifted"]["failure"]["sizes"] == {"rows": 1, "cols": 1}
-    assert "rounds an accumulator" in cells["narrow"]["message"]
-    assert cells["overflowing"]["failure"]["values"] == "large"
+    assert cases["shifted"]["failure"]["sizes"] == {"rows": 1, "cols": 1}
+    assert "rounds an accumulator" in cases["narrow"]["message"]
+    assert cases["overflowing"]["failure"]["values"] == "large"
 
     suite = ElementTree.parse("out/report.xml").find("testsuite")
     assert (suite.get("tests"), len(suite.findall("testcase/failure"))) == ("5", 4)
 
-    status, again = check(*shlex.split(cells["shifted"]["failure"]["reproduce"])[2:])
-    assert (status, again["cells"][0]["message"]) == (1, cells["shifted"]["message"])
+    status, again = check(*shlex.split(cases["shifted"]["failure"]["reproduce"])[2:])
+    assert (status, again["cells"][0]["message"]) == (1, cases["shifted"]["message"])
 
 
 def test_weaker_evidence_than_required_fails(specs):
@@ -94,8 +94,8 @@ def test_weaker_evidence_than_required_fails(specs):
 @pytest.mark.needs("triton")
 def test_a_run_that_skips_everything_does_not_pass():
     status, report = check("swiglu", "--profile", "ascend", "--dtype", "f64")
-    (cell,) = report["cells"]
-    assert (status, cell["status"], "ascend lacks" in cell["message"]) == (1, "skipped", True)
+    (case,) = report["cells"]
+    assert (status, case["status"], "ascend lacks" in case["message"]) == (1, "skipped", True)
 
 
 def test_specs_come_from_pyproject(specs):

@@ -6,7 +6,7 @@ import portkit as pk
 from portkit import Tensor
 from portkit.backends.triton.isolation import INTERPRETER
 from portkit.checking.buffers import POISONS, lay_out
-from portkit.checking.cells import CellCheck
+from portkit.checking.case_check import CaseCheck
 from portkit.checking.plan import make_plan
 from portkit.checking.recipes import Pins
 from portkit.checking.repeats import Repeats
@@ -58,7 +58,7 @@ def test_profiles_share_the_runs_of_the_same_code(monkeypatch):
 
     def runs_for(name):
         runs.clear()
-        outcome = CellCheck(plan, subject, subject.open(load_profile(name))).run()
+        outcome = CaseCheck(plan, subject, subject.open(load_profile(name))).run()
         assert outcome.evidence == Evidence.CPU and outcome.trials and not outcome.failure
         return len(runs)
 

@@ -126,8 +126,8 @@ BUG(read_after_atomics) {
     __syncthreads();
     atomicAdd(&count, one); x[TID] = count;  // read_after_atomics
 }
-BUG(barrier_in_one_arm) {
-    if (TID < 16 * one) __syncthreads();  // barrier_in_one_arm
+BUG(barrier_in_one_branch) {
+    if (TID < 16 * one) __syncthreads();  // barrier_in_one_branch
     x[TID] = 1;
 }
 BUG(barrier_for_one_wave) {
@@ -202,7 +202,7 @@ BUGS = [
     ("race_on_bytes", "shared-memory race", None),
     ("atomic_before_barrier", "shared-memory race", None),
     ("read_after_atomics", "shared-memory race", None),
-    ("barrier_in_one_arm", "divergent barrier", 0),
+    ("barrier_in_one_branch", "divergent barrier", 0),
     ("barrier_for_one_wave", "divergent barrier", 0),
     ("barrier_then_barrier", "divergent barrier", None),
     ("barrier_in_uneven_loop", "divergent barrier", None),

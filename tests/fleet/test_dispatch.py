@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from portkit.cli import main
 from portkit.fleet.dispatch import Lost, Task, Unfinished, answer, dispatch
-from portkit.fleet.local import local_stations
+from portkit.fleet.local import local_slots
 from portkit.profiles import load_profile
 from portkit.support.errors import InputError
 
@@ -33,7 +33,7 @@ class Sound:
         pass
 
 
-def test_tasks_that_no_station_is_left_for_are_reported():
+def test_tasks_that_no_slot_is_left_for_are_reported():
     tasks = [Task("", functools.partial(pow, 2, n), arch) for n, arch in enumerate(["gfx942", "sm_90a", "pvc", None])]
     results = dict(dispatch(tasks, [Doomed(), Sound()], print))
     assert results == {
@@ -46,8 +46,8 @@ def test_tasks_that_no_station_is_left_for_are_reported():
 
 def test_a_task_that_kills_its_workers_is_given_up_and_the_rest_go_on():
     tasks = [Task("fatal", functools.partial(os._exit, 7)), Task("sound", functools.partial(pow, 2, 5))]
-    with local_stations(1) as stations:
-        results = dict(dispatch(tasks, stations, print))
+    with local_slots(1) as slots:
+        results = dict(dispatch(tasks, slots, print))
     assert results == {0: Unfinished("its worker was lost 3 times: its process ended with status 7"), 1: 32}
 
 
@@ -58,10 +58,10 @@ def test_an_error_for_the_user_comes_back_as_itself():
 
 
 def test_parallel_jobs_give_the_report_of_one():
-    def cells(jobs):
+    def cases(jobs):
         words = ["check", "softmax", "swiglu", "matmul", "--target", "interpreter", "--quick", "-j", jobs, "--json"]
         report = json.loads(CliRunner().invoke(main, words).stdout)
         assert report["passed"] and report["quick"]
-        return [cell | {"seconds": 0} for cell in report["cells"]]
+        return [case | {"seconds": 0} for case in report["cells"]]
 
-    assert cells("2") == cells("1")
+    assert cases("2") == cases("1")

@@ -128,7 +128,7 @@ if not note_visit():
     assert "will be run again" in progress
     assert not any(file.startswith(str(project)) for _, file in visits(project))
     assert status == 1
-    assert [(cell["kernel"], cell["profile"], cell["status"]) for cell in report["cells"][:4]] == [
+    assert [(case["kernel"], case["profile"], case["status"]) for case in report["cells"][:4]] == [
         ("total", None, "passed"),
         ("total", "hopper", "passed"),
         ("total", "cdna3", "skipped"),

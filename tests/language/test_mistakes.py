@@ -31,11 +31,11 @@ def spec(x, y, ids, out, *, alpha: float, count: int):
     m, n = x.shape
 {top}
     for i, j in pk.grid(m, n):
-{cell}
+{grid}
 """
 
 # The code, with the span that the carets must cover between « and », and a part of the message.
-IN_A_CELL = [
+IN_A_GRID = [
     ("out[i, j] = «x[i, j] + x[j, i]»", "tiles of different loops"),
     ("out[i, j] = «x[i, :] + y[:]»", "sizes `n` and `k`"),
     ("out[i, j] = «x[i, j] + x[i, :]»", "a loop's tile and the other a whole axis"),
@@ -102,10 +102,10 @@ IN_A_CELL = [
     ("«pk.exp(x[i, j])»", "not used"),
     ("«print(x[i, j])»", "cannot call `print`"),
     ("«total» += 1", "before it is set"),
-    ("«m» += 1", "every cell"),
+    ("«m» += 1", "every program"),
     ("if «x[i, j] > 0»:\n    pass", "must be a scalar"),
-    ("if alpha > 0:\n    v = 1\nout[i, j] = «v»", "only one arm"),
-    ("v = x[i, 0]\nif alpha > 0:\n    v = x[0, j]\nout[i, j] = «v»", "after one arm"),
+    ("if alpha > 0:\n    v = 1\nout[i, j] = «v»", "only one branch"),
+    ("v = x[i, 0]\nif alpha > 0:\n    v = x[0, j]\nout[i, j] = «v»", "in one branch"),
     ("for k in range(count):\n    v = 1\nout[i, j] = «v»", "only inside a loop"),
     ("for k in pk.tiles(n):\n    pass\nout[i, j] = x[i, «k»]", "has ended"),
     ("v = 0\nfor k in pk.tiles(n):\n    v = «v» + x[i, k]", "before the loop"),
@@ -130,7 +130,7 @@ AT_THE_TOP = [
     ("if count > 0:\n    for r in «pk.grid(m)»:\n        pass", "top level"),
     ("for r in «pk.grid(x.shape)»:\n    pass", "own argument"),
     ("for «r» in pk.grid(m, n):\n    pass", "2 indices"),
-    ("for r in pk.grid(m):\n    v = x[r, 0]\nout[0, 0] = «v»", "each cell"),
+    ("for r in pk.grid(m):\n    v = x[r, 0]\nout[0, 0] = «v»", "each program"),
     ("work = pk.scratch(4, pk.i8)\n«pk.atomic_add(work, 0, 1)»", "cannot add"),
     ("«return x[0, 0]»", "returns nothing"),
 ]
@@ -152,8 +152,8 @@ DECLARATIONS = [
 ]
 
 
-def in_template(top="", cell="pass"):
-    return TEMPLATE.format(top=textwrap.indent(top, " " * 4), cell=textwrap.indent(cell, " " * 8))
+def in_template(top="", grid="pass"):
+    return TEMPLATE.format(top=textwrap.indent(top, " " * 4), grid=textwrap.indent(grid, " " * 8))
 
 
 def assert_refused(marked, message):
@@ -169,9 +169,9 @@ def assert_refused(marked, message):
     assert (place.line, f"{place.text[:start]}«{place.text[start:stop]}»{place.text[stop:]}") == (number, line)
 
 
-@pytest.mark.parametrize(("code", "message"), IN_A_CELL)
-def test_a_mistake_in_a_cell(code, message):
-    assert_refused(in_template(cell=code), message)
+@pytest.mark.parametrize(("code", "message"), IN_A_GRID)
+def test_a_mistake_in_a_grid(code, message):
+    assert_refused(in_template(grid=code), message)
 
 
 @pytest.mark.parametrize(("code", "message"), AT_THE_TOP)
@@ -189,7 +189,7 @@ def test_a_mistake_in_the_declaration(code, message):
     [("mismatched(x[i, j], x[i, j])", "a.T + b", "do not combine"), ("endless(1)", "endless(x)", "without end")],
 )
 def test_a_mistake_in_an_inline_function_is_shown_there(call, culprit, message):
-    source = in_template(cell=f"out[i, j] = {call}")
+    source = in_template(grid=f"out[i, j] = {call}")
     assert_refused(source.replace(f"return {culprit}", f"return «{culprit}»"), message)
 
 

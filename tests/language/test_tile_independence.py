@@ -1,4 +1,4 @@
-"""A spec whose result depends on its tiles is refused at the line marked `# !`. Its right spellings compile."""
+"""A spec whose result depends on its tiles is refused at the line marked `# !`. Its right forms compile."""
 
 import re
 import textwrap
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import portkit as pk
-from portkit.checking.cells import CellCheck
+from portkit.checking.case_check import CaseCheck
 from portkit.checking.plan import make_plan
 from portkit.checking.recipes import Pins
 from portkit.checking.subjects import InterpreterSubject
@@ -230,18 +230,18 @@ def test_a_mistake_is_refused_at_its_line(name):
 
 
 @pytest.mark.parametrize("name", VALID)
-def test_a_right_spelling_compiles(name):
+def test_a_right_form_compiles(name):
     assert program_of(kernel_of(*VALID[name])).grids
 
 
-def test_the_error_for_a_paired_store_gives_its_spelling():
+def test_the_error_for_a_paired_store_gives_its_form():
     with pytest.raises(pk.SpecError, match=r"paired store, write `pk.scatter\(out, "):
         program_of(kernel_of(*MISTAKES["a one-hot store"]))
 
 
 def fails_quick_check(kernel):
     subject = InterpreterSubject()
-    return bool(CellCheck(make_plan(kernel, Pins(), quick=True), subject, subject.open(None)).run(shrink=False).failure)
+    return bool(CaseCheck(make_plan(kernel, Pins(), quick=True), subject, subject.open(None)).run(shrink=False).failure)
 
 
 @pytest.mark.parametrize(
@@ -257,7 +257,7 @@ def test_a_quick_check_decides_what_the_analysis_cannot(spec):
     assert fails_quick_check(kernel)
 
 
-# Each turns a right spelling of the random specs into a mistake that people make.
+# Each turns a right form of the random specs into a mistake that people make.
 INJECTIONS = [
     (r"= v\d+\[\.\.\., None\] \+ pk\.cumsum", "= pk.cumsum"),
     (r"\+= (pk\.(sum|dot)\()", r"= \1"),

@@ -92,9 +92,9 @@ def built(tmp_path_factory):
 def test_check_lists_the_kernels_that_build_ships(built, monkeypatch):
     root, report, _ = built
     monkeypatch.chdir(root)
-    cells = json.loads(portkit("check", "--quick", "--target", "interpreter", "--json").stdout)["cells"]
+    cases = json.loads(portkit("check", "--quick", "--target", "interpreter", "--json").stdout)["cells"]
     shipped = {kernel["kernel"].rpartition(":")[2] for kernel in report["kernels"]}
-    assert {cell["kernel"] for cell in cells} == shipped == {"twice", "twice_backward", "grouped"}
+    assert {case["kernel"] for case in cases} == shipped == {"twice", "twice_backward", "grouped"}
     assert report["warnings"] == []
 
 
@@ -125,8 +125,8 @@ def test_check_finds_what_is_wrong_only_with_the_projects_scalars(tmp_path, monk
     monkeypatch.chdir(project(tmp_path, "wrong", wrong_at=7))
     Path("pyproject.toml").write_text(Path("pyproject.toml").read_text().replace("__init__", "groups"))
     report = portkit("check", "--target", "interpreter", "--dtype", "f32", "--json")
-    (cell,) = json.loads(report.stdout)["cells"]
-    again = portkit(*cell["failure"]["reproduce"].split()[1:])
+    (case,) = json.loads(report.stdout)["cells"]
+    again = portkit(*case["failure"]["reproduce"].split()[1:])
     assert (report.exit_code, again.exit_code, "by the reference" in again.stdout) == (1, 1, True)
 
 

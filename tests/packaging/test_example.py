@@ -6,7 +6,7 @@ import struct
 import sys
 
 import pytest
-from support import amd_standin
+from support import fake_amd_gpu
 from support.wheels import EXAMPLE, NO_COMPILER, build, clean_environment, run, unzip
 
 from portkit.backends.cache import cache_root
@@ -40,7 +40,7 @@ WITH_NO_DEVICE = """
 import sys
 from dataclasses import replace
 import numpy as np
-from support.amd_standin import *
+from support.fake_amd_gpu import *
 from gated import gated_norm
 from portkit.backends.hip import runtime
 from portkit.backends.hip.device import HipDevice
@@ -116,7 +116,7 @@ def test_each_code_objects_metadata_agrees_with_its_plan(site, rocm):
     paths = [str(one.path) for one in binaries]
     # In a process of its own, since it brings another LLVM.
     script = (
-        "import ctypes, json, sys; from support.amd_standin import metadata; library = ctypes.CDLL(sys.argv[1]);"
+        "import ctypes, json, sys; from support.fake_amd_gpu import metadata; library = ctypes.CDLL(sys.argv[1]);"
         "print(json.dumps([metadata(library, open(path, 'rb').read()) for path in sys.argv[2:]]))"
     )
     done = run(sys.executable, "-c", script, rocm / "lib/libamd_comgr.so", *paths, env=with_runtime(rocm, site))
@@ -129,7 +129,7 @@ def test_each_code_objects_metadata_agrees_with_its_plan(site, rocm):
             ours = [
                 ("global_buffer" if code == "P" else "by_value", struct.calcsize(code)) for code in entry.parameters
             ]
-            assert [(one[".value_kind"], one[".size"]) for one in amd_standin.explicit_arguments(kernel)] == ours
+            assert [(one[".value_kind"], one[".size"]) for one in fake_amd_gpu.explicit_arguments(kernel)] == ours
             assert entry.threads == kernel[".max_flat_workgroup_size"] and kernel[".wavefront_size"] == 64
             assert entry.shared_bytes + kernel[".group_segment_fixed_size"] <= 64 * 1024
 
@@ -141,15 +141,15 @@ def test_amds_runtime_is_reached_and_finds_no_device(site, rocm):
     assert len(lines) == 3 and all(line.endswith("hipErrorNoDevice") for line in lines)
 
 
-def test_launches_through_a_stand_in_runtime_give_right_answers(site, rocm, tmp_path):
+def test_launches_through_a_fake_runtime_give_right_answers(site, rocm, tmp_path):
     (tmp_path / "lib").mkdir()
-    (tmp_path / "runtime.cpp").write_text(amd_standin.RUNTIME)
+    (tmp_path / "runtime.cpp").write_text(fake_amd_gpu.RUNTIME)
     options = ["-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", f"-I{hip.require().include_dirs[0]}"]
     run("g++", *options, "runtime.cpp", "-o", "lib/libamdhip64.so", cwd=tmp_path)
     libraries = tmp_path / "lib/libamdhip64.so", rocm / "lib/libamd_comgr.so"
     # ROCM_PATH has no compiler, so the executor goes on to portkit's own.
     env = with_runtime(tmp_path, site) | {"PORTKIT_COMPILE": "never", "PORTKIT_TRACE": "1"}
-    served = run(sys.executable, "-m", "support.amd_standin", *libraries, env=env).stderr.splitlines()
+    served = run(sys.executable, "-m", "support.fake_amd_gpu", *libraries, env=env).stderr.splitlines()
     assert [line.rpartition("-cdna3-")[2].split("-")[0] for line in served] == ["typical", "general"]
 
 

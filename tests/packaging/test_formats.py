@@ -13,7 +13,7 @@ from portkit.ir.dtypes import bf16
 from portkit.library import matmul
 from portkit.loading.sources import find_kernels, import_file
 from portkit.profiles import load_profile
-from portkit.runtime.standins import fast_variant, typed_program
+from portkit.runtime.default_variants import fast_variant, typed_program
 from portkit.runtime.wheels.fingerprint import fingerprint
 from portkit.runtime.wheels.plans import plan_data, read_plan
 from portkit.support.errors import InputError
@@ -104,7 +104,7 @@ def test_a_plan_has_no_field_that_format_1_would_drop():
     assert {kind: " ".join(field.name for field in fields(kind)) for kind in stored} == stored
 
 
-def test_format_1_spells_a_tensor_map_so():
+def test_format_1_writes_a_tensor_map_so():
     launch = {"name": "k", "blocks": 1, "threads": 32, "shared_bytes": 0}
     tensor = {"name": "a", "dtype": "bf16", "shape": ["m", "k"], "role": "input"}
     launch["arguments"] = [["tensor_map", 0, [1, 0], [64, 128], 128]]

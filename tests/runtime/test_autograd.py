@@ -192,7 +192,7 @@ def test_the_backward_runs_on_the_forwards_target(monkeypatch):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("backend", [None, "aot_eager"])
-def test_autocast_narrows_products_and_nothing_else(backend, device):
+def test_autocast_narrows_matmuls_and_nothing_else(backend, device):
     def function(x, w, weight, product=matmul):
         with torch.autocast(device, torch.bfloat16):
             normed = rmsnorm(x, w)

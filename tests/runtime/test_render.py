@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from portkit.cli import main
 from portkit.ir.variant import Range
 from portkit.library import attention, softmax
-from portkit.runtime.standins import fast_variant, general_variant, typed_program
+from portkit.runtime.default_variants import fast_variant, general_variant, typed_program
 
 SPECS = """
 import portkit as pk

@@ -12,7 +12,7 @@ TARGETS = ["cuda", "triton"]
 
 
 def step(x, w, weight, norm=rmsnorm, product=matmul):
-    """Its backward has a workspace, and its product takes tensor maps on Hopper."""
+    """Its backward has a workspace, and its matmul takes tensor maps on Hopper."""
     inputs = [tensor.detach().requires_grad_() for tensor in (x, w, weight)]
     y = product(norm(*inputs[:2], eps=1e-3), inputs[2])
     return y.detach(), *torch.autograd.grad(y, inputs, y.detach())

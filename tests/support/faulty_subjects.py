@@ -1,4 +1,4 @@
-"""Stand-ins for targets that go wrong."""
+"""Fake targets that go wrong."""
 
 from dataclasses import replace
 

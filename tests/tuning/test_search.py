@@ -75,7 +75,7 @@ def space_of(source, target="cuda", **sizes):
     return Space(task.job(Schedule()), target, task.call().values)
 
 
-def test_a_products_candidates_fit_the_chip():
+def test_a_matmuls_candidates_fit_the_chip():
     space = space_of("matmul", m=4096, n=4096, k=4096)
     schedules = [one for one in map(space.schedule, space.ranked) if one != Schedule()]
     assert len(schedules) > 30

@@ -21,7 +21,7 @@ def rewritten(page, *reported):
     return with_section(page, table.as_markdown())
 
 
-def test_the_page_has_every_kernel_and_survives_a_run_of_no_cells():
+def test_the_page_has_every_kernel_and_survives_a_run_of_no_cases():
     page = (ROOT / "docs/support.md").read_text()
     table = Table.merge(with_recorded([], page), [])
     assert table.kernels == tuple(KERNELS)
@@ -33,7 +33,7 @@ def test_failures_and_skips_keep_their_reasons():
     assert rewritten(page) == page
 
 
-def test_reports_replace_only_their_own_cells():
+def test_reports_replace_only_their_own_cases():
     page = rewritten("", QUICK, FAILED, SKIPPED)
     whole, mended = replace(QUICK, is_quick=False), replace(FAILED, status="passed")
     assert rewritten(page, whole, mended) == rewritten("", whole, mended, SKIPPED)

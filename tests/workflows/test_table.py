@@ -12,9 +12,9 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def report(path, *cells):
+def report(path, *cases):
     keys = ("kernel", "target", "profile", "status", "evidence", "message")
-    rows = [dict(zip(keys, cell, strict=True)) | {"source": cell[0], "failure": None} for cell in cells]
+    rows = [dict(zip(keys, case, strict=True)) | {"source": case[0], "failure": None} for case in cases]
     Path(path).write_text(json.dumps({"cells": rows}))
 
 

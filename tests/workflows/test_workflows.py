@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 from click.testing import CliRunner
-from support.rocm_standin import put_torch
+from support.fake_rocm import put_torch
 
 from portkit.backends.cache import cache_root
 from portkit.backends.toolchains.conda import create
@@ -237,7 +237,7 @@ def test_an_amd_runners_job_gets_the_torch_of_the_environment_that_it_activates(
     ci()
     steps = yaml.safe_load(GITHUB.read_text())["jobs"]["device-cdna3"]["steps"]
     for script in (step["run"] for step in steps if "run" in step and "if" not in step):
-        # As GitHub runs a step. The stand-in has no tensors, so the checks themselves are left out.
+        # As GitHub runs a step. The fake torch has no tensors, so the checks themselves are left out.
         script = "\n".join(line for line in script.splitlines() if "portkit check" not in line and "*.whl" not in line)
         done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], env=machine, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr

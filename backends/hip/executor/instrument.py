@@ -293,8 +293,8 @@ class _Instrumenter:
             return self._bulk_access(kind, *call.arguments[:3])
         if call.callee in _LAUNCH_DATA:
             self._origins[str(instruction.result)] = _Origin(str(instruction.result), "256")
-        spelled = intrinsics.spell(call, self._site() if kind is Kind.WAVE else 0)
-        return [f"{instruction.result} = {spelled}" if instruction.result else spelled]
+        emitted = intrinsics.emit(call, self._site() if kind is Kind.WAVE else 0)
+        return [f"{instruction.result} = {emitted}" if instruction.result else emitted]
 
     def _bulk_access(self, kind: Kind, target: Value, source: Value, count: Value) -> list[str]:
         size = next(self._names)

@@ -45,7 +45,7 @@ class Intrinsics:
             self._bound[call.callee] = self._bind(call)
         return self._bound[call.callee][0]
 
-    def spell(self, call: Call, site: int = 0) -> str:
+    def emit(self, call: Call, site: int = 0) -> str:
         """The call instruction that takes the place of `call`."""
         kind, symbol = self._bound[call.callee]
         types = [argument.type for argument in call.arguments]

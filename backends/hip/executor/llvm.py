@@ -253,7 +253,7 @@ def extent_of(type: str) -> str:
 
 
 def mangled(type: str) -> str:
-    """How `type` is spelled in the name of an intrinsic."""
+    """How `type` is written in the name of an intrinsic."""
     count, element = re.fullmatch(r"(?:<(\d+) x )?(.*?)>?", type).groups()  # type: ignore[union-attr]
     short = {"half": "f16", "bfloat": "bf16", "float": "f32", "double": "f64"}.get(element, element)
     return f"v{count}{short}" if count else str(short)

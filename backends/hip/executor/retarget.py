@@ -62,10 +62,10 @@ def retarget(
     by_name = {kernel.kernel: kernel for kernel in resources}
     meeting = _those_with(functions, context.meets)
     lines.append(Tables().write(arch, context.sites, functions, meeting, by_name, variables, shared))
-    return _GPU_ONLY.sub(_host_spelling(module, shared), "\n".join(lines))
+    return _GPU_ONLY.sub(_host_replacement(module, shared), "\n".join(lines))
 
 
-def _host_spelling(module: llvm.Module, shared: Sequence[llvm.Global]) -> Callable[[re.Match[str]], str]:
+def _host_replacement(module: llvm.Module, shared: Sequence[llvm.Global]) -> Callable[[re.Match[str]], str]:
     # The module's own names get a prefix, or a device function called `sinf` would capture LLVM's calls to libm.
     own = [*(function.name for function in module.functions), *(each.name for each in module.globals)]
     names = {f"@{name}": '@"device.{}"'.format(name.strip('"')) for name in own}

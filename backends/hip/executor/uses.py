@@ -74,8 +74,8 @@ class Uses:
             sources = (self._labels.get(label, 0) for value, label in _INCOMING.findall(user.operands) if value == name)
             return [Use(source, len(self._blocks[source].instructions) - 1) for source in sources]
         if user.opcode == "select":
-            test, *arms = split(user.operands)
-            chosen = [parse_value(arm).text == name for arm in arms]
+            test, *options = split(user.operands)
+            chosen = [parse_value(option).text == name for option in options]
             if (
                 (condition := re.fullmatch(rf"(?:[a-z]+ )*i1 (%{NAME})", test))
                 and condition[1] != name

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from portkit.benchmarking.peers import attention, memory_bound, products
+from portkit.benchmarking.peers import attention, matmuls, memory_bound
 from portkit.benchmarking.peers.kinds import EAGER, HANDWRITTEN, Call, Peers, Way
 
-LIBRARY: dict[str, Peers] = {**memory_bound.PEERS, **products.PEERS, **attention.PEERS}
+LIBRARY: dict[str, Peers] = {**memory_bound.PEERS, **matmuls.PEERS, **attention.PEERS}
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def contenders_of(peers: Peers, arguments: Mapping[str, Any], *, on_gpu: bool, w
         Contender(name, tuple(_when_needed(way, arguments) for way in ways), not peers.is_random)
         for name, ways in peers.ways.items()
     ]
-    if with_triton and peers.function in (memory_bound.softmax, products.matmul):
+    if with_triton and peers.function in (memory_bound.softmax, matmuls.matmul):
         from portkit.benchmarking.peers.handwritten import KERNELS  # It imports Triton.
 
         calls = KERNELS[peers.function.__name__](**arguments)

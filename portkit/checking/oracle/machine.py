@@ -178,9 +178,9 @@ class _Machine:
     def _spread(self, tile: Interval, axes: Sequence[ir.Axis]) -> Interval:
         return tile.map(lambda end: np.broadcast_to(end, self._shape(axes)))
 
-    def _enter(self, index: ir.LoopAxis | ir.Value, turns: range, at: int) -> None:
+    def _enter(self, index: ir.LoopAxis | ir.Value, iterations: range, at: int) -> None:
         if isinstance(index, ir.LoopAxis):
-            self.spans[index] = range(at, min(at + turns.step, turns.stop))
+            self.spans[index] = range(at, min(at + iterations.step, iterations.stop))
         else:
             self.tiles[index] = point(np.int64(at))
 
@@ -200,9 +200,9 @@ class _Machine:
             for index, extent in zip(grid.indices, grid.extents, strict=True)
         ]
         self._spend(math.prod(map(len, axes)) * len(grid.body))
-        for cell in itertools.product(*axes) if all(axes) else ():
-            for index, turns, at in zip(grid.indices, axes, cell, strict=True):
-                self._enter(index, turns, at)
+        for corner in itertools.product(*axes) if all(axes) else ():
+            for index, iterations, at in zip(grid.indices, axes, corner, strict=True):
+                self._enter(index, iterations, at)
             self._run(grid.body)
         for memory in self.memory.values():
             memory.round_additions()
@@ -226,11 +226,11 @@ class _Machine:
 
     def _loop(self, loop: ir.Loop) -> None:
         step = self.reading.loop_tile if isinstance(loop.index, ir.LoopAxis) else loop.step
-        turns = range(self._decide(loop.start), self._decide(loop.stop), step)
-        self._spend(len(turns[: _MOST_STATEMENTS + 1]) * (len(loop.body) + 1))
+        iterations = range(self._decide(loop.start), self._decide(loop.stop), step)
+        self._spend(len(iterations[: _MOST_STATEMENTS + 1]) * (len(loop.body) + 1))
         state = [self.tiles[carry.initial] for carry in loop.carries]
-        for at in turns:
-            self._enter(loop.index, turns, at)
+        for at in iterations:
+            self._enter(loop.index, iterations, at)
             for carry, tile in zip(loop.carries, state, strict=True):
                 self.tiles[carry.inside] = tile
             self._run(loop.body)

@@ -11,7 +11,7 @@ from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType
 from portkit.ir.operations import Array
 
-# A tf32 product may truncate both operands to 10 bits.
+# A tf32 matmul may truncate both operands to 10 bits.
 _TF32_ERROR = 2.0**-9
 # Hopper's fp8 instructions keep about 14 bits between the additions into f32.
 _FP8_ERROR = 2.0**-9

@@ -1,6 +1,6 @@
-"""The digest by which a lock knows a program: a hash of its tile IR, spelled as lock format 1 spells it.
+"""The digest by which a lock knows a program: a hash of its tile IR, printed as lock format 1 prints it.
 
-The IR's own printer may change. This spelling may not, since every lock that users have holds its digests.
+The IR's own printer may change. This one may not, since every lock that users have holds its digests.
 """
 
 import hashlib
@@ -20,9 +20,9 @@ def program_digest(program: ir.Program) -> str:
     lines = [described(tensor) for tensor in program.tensors if tensor.role == "scratch"]
     lines += [f"require {requirement.condition}" for requirement in program.requirements]
     for grid in program.grids:
-        speller = _Speller()
-        bounds = (f"{speller.names(index)} < {size}" for index, size in zip(grid.indices, grid.extents, strict=True))
-        lines += [f"grid {', '.join(bounds)}:", *speller.body(grid.body)]
+        printer = _Printer()
+        bounds = (f"{printer.names(index)} < {size}" for index, size in zip(grid.indices, grid.extents, strict=True))
+        lines += [f"grid {', '.join(bounds)}:", *printer.body(grid.body)]
     text = "\n  ".join([f"program {program.name}({', '.join(parameters)}):", *lines])
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -32,7 +32,7 @@ def _axes(axes: tuple[ir.Axis, ...]) -> str:
     return f"[{', '.join(names)}]" if axes else ""
 
 
-class _Speller:
+class _Printer:
     def __init__(self) -> None:
         self._names: dict[ir.Value, str] = {}
         self._counts: Counter[str] = Counter()

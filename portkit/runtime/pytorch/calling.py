@@ -68,7 +68,7 @@ def _run(callee: Callee, arguments: Arguments) -> Any:
 
 
 def _autocast(spec: Spec, tensors: dict[str, Any]) -> None:
-    """As for torch's own products, f64 stays, and so does everything in a call that is given its output."""
+    """As for torch's own matmuls, f64 stays, and so does everything in a call that is given its output."""
     if any(tensor.role == "output" and tensor.name in tensors for tensor in spec.tensors):
         return
     for parameter in spec.tensors:

@@ -115,6 +115,6 @@ def _tensor_schema(index: int, tensor: TensorParameter) -> str:
 
 
 def _scalar_schema(scalar: ScalarParameter) -> str:
-    # A schema cannot spell an infinity or NaN.
+    # A schema cannot express an infinity or NaN.
     default = f"={scalar.default!r}" if scalar.default is not None and math.isfinite(scalar.default) else ""
     return f"{_SCHEMA_TYPES[scalar.kind]} {ascii_name(scalar.name)}{default}"

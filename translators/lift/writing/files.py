@@ -8,8 +8,8 @@ from portkit.backends.triton.modules import import_source
 from portkit.compiler.schedule import Schedule
 from portkit.ir.nodes import Program
 from portkit.profiles import choose_profile
+from portkit.runtime.default_variants import fast_variant, general_variant, typed_program
 from portkit.runtime.kernel import Kernel
-from portkit.runtime.standins import fast_variant, general_variant, typed_program
 from portkit.translators.lift.writing.helpers import helpers_for, names_in
 
 

@@ -1,4 +1,4 @@
-// The stand-in for libamdhip64. Work is done when it is queued, unless its stream is being captured.
+// The replacement for libamdhip64. Work is done when it is queued, unless its stream is being captured.
 #pragma once
 #include <hip/hip_runtime_api.h>
 

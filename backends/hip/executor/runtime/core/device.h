@@ -1,4 +1,4 @@
-// What the core offers to Python and to the stand-in for libamdhip64.
+// What the core offers to Python and to the replacement for libamdhip64.
 #pragma once
 #include <cstdarg>
 #include <cstdio>

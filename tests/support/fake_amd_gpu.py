@@ -1,6 +1,6 @@
 """Calls the example's kernels as if on an AMD GPU. Run as a script, with the installed wheel on the path.
 
-portkit calls a stand-in for libamdhip64, which calls back to here. AMD's code object manager reads each image that
+portkit calls a fake libamdhip64, which calls back to here. AMD's code object manager reads each image that
 is loaded, a launch's arguments are unpacked as its metadata says, and the CPU executor runs the source that compiles
 to that very image. So all is real but the runtime and the GPU.
 """
@@ -32,7 +32,7 @@ int (*on_launch)(void*, unsigned, unsigned, unsigned, void*, void**);
 hipError_t hipGetDeviceCount(int* count) { *count = 1; return hipSuccess; }
 hipError_t hipGetDevice(int* index) { *index = 0; return hipSuccess; }
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int) {
-  strcpy(properties->name, "Stand-in");
+  strcpy(properties->name, "Fake GPU");
   strcpy(properties->gcnArchName, "gfx942:sramecc+:xnack-");
   return hipSuccess;
 }
@@ -88,7 +88,7 @@ def explicit_arguments(kernel):
     return [one for one in kernel[".args"] if not one[".value_kind"].startswith("hidden")]
 
 
-class StandIn:
+class FakeGpu:
     def __init__(self, runtime, comgr):
         self.comgr, self.cpu, self.objects, self.source = comgr, executor.open_device("gfx942"), [None], None
         pointer, count = ctypes.c_void_p, ctypes.c_uint
@@ -153,7 +153,7 @@ if __name__ == "__main__":
     from gated import kernels, reference
 
     pretend_rocm_torch()
-    gpu, rng = StandIn(*map(ctypes.CDLL, sys.argv[1:])), np.random.default_rng(0)
+    gpu, rng = FakeGpu(*map(ctypes.CDLL, sys.argv[1:])), np.random.default_rng(0)
     for name, matrices, shape in (("gated_norm", 2, (5, 64)), ("gated_norm_backward", 3, (7, 301))):
         arrays = [rng.standard_normal(one, np.float32) for one in (*[shape] * matrices, shape[1:])]
         expected = getattr(reference, name)(*(one.astype(np.float64) for one in arrays))

@@ -1,4 +1,4 @@
-"""Stand-ins for the HIP runtime and for torch's ROCm build, laid out as the real ones are installed."""
+"""A fake HIP runtime and a fake ROCm build of torch, laid out as the real ones are installed."""
 
 import os
 
@@ -38,7 +38,7 @@ hipError_t hipGetDevice(int* index) { *index = current; return hipSuccess; }
 hipError_t hipSetDevice(int index) { current = index; return hipSuccess; }
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int index) {
   memset(properties, 1, sizeof *properties);
-  strcpy(properties->name, "Stand-in");
+  strcpy(properties->name, "Fake GPU");
   properties->multiProcessorCount = 38, properties->sharedMemPerBlock = 65536;
   sprintf(properties->gcnArchName, "%s:sramecc+:xnack-", arch_of(index));
   return hipSuccess;
@@ -95,9 +95,9 @@ def put_runtime(path):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(
         cached(
-            "stand-ins",
+            "fakes",
             [toolchain.identity, *command, _RUNTIME],
-            lambda: compile_source(command, _RUNTIME, "runtime.cpp", os.environ, "the stand-in"),
+            lambda: compile_source(command, _RUNTIME, "runtime.cpp", os.environ, "the fake runtime"),
         )
     )
     return path

@@ -1,4 +1,4 @@
-"""Peers of the library's matrix products."""
+"""Peers of the library's matmuls."""
 
 import functools
 import itertools

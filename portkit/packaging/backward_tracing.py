@@ -19,7 +19,7 @@ from portkit.runtime.kernel_base import KERNELS_BY_TOKEN
 from portkit.runtime.routing import Router
 
 
-class Rehearsal:
+class BackwardTracer:
     def __init__(self) -> None:
         self._calls: list[tuple[Router, Call]] = []
 

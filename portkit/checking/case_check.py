@@ -14,7 +14,7 @@ from portkit.checking.subjects import Subject
 from portkit.checking.trials import Group, Trial
 from portkit.compiler.schedule import Schedule
 from portkit.profiles import Profile, require_dtypes
-from portkit.runtime.standins import fast_variant, general_variant
+from portkit.runtime.default_variants import fast_variant, general_variant
 from portkit.support.errors import (
     CompileError,
     InputError,
@@ -48,7 +48,7 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
 
 
-class CellCheck:
+class CaseCheck:
     def __init__(
         self, plan: Plan, subject: Subject, profile: Profile, progress: Callable[[str], None] = lambda _: None
     ) -> None:

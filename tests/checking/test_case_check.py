@@ -12,7 +12,7 @@ from support.faulty_subjects import Misbehaving, Spoiled
 
 import portkit as pk
 from portkit import Tensor
-from portkit.checking.cells import CellCheck
+from portkit.checking.case_check import CaseCheck
 from portkit.checking.isolation import Isolated
 from portkit.checking.plan import make_plan
 from portkit.checking.recipes import Pins
@@ -25,7 +25,7 @@ from portkit.testing.random_specs import generate
 
 
 def check(kernel, subject=None, dtypes=(f32,)):
-    return CellCheck(make_plan(kernel, Pins(), dtypes), subject or InterpreterSubject(), load_profile("cdna3")).run()
+    return CaseCheck(make_plan(kernel, Pins(), dtypes), subject or InterpreterSubject(), load_profile("cdna3")).run()
 
 
 @pk.kernel("rows cols -> rows cols")
@@ -169,12 +169,12 @@ def test_a_fault_is_caught_and_shrunk(spoil, kind, facts):
         ((time.sleep, 600), "timeout", "no result"),
     ],
 )
-def test_a_crash_or_a_hang_fails_only_its_own_cell(deed, kind, words):
+def test_a_crash_or_a_hang_fails_only_its_own_case(deed, kind, words):
     profile = load_profile("cdna3")
     with closing(Isolated(Misbehaving("centre", *deed), 60)) as worker:
         worker.open(profile)
         worker._run_seconds = 1 if kind == "timeout" else 60
-        fault = CellCheck(make_plan(centre, Pins(), [f32]), worker, profile).run(shrink=False).failure.fault
+        fault = CaseCheck(make_plan(centre, Pins(), [f32]), worker, profile).run(shrink=False).failure.fault
         assert (fault.kind, words in fault.message) == (kind, True)
         worker._run_seconds = 60
         assert check(quantise, worker).failure is None
@@ -197,5 +197,5 @@ def test_a_chunked_recurrence_passes_though_each_tile_size_rounds_other_numbers(
             return super().load(replace(job, schedule=pk.Schedule(tiles={"c": tile})))
 
     subject, plan = Chunked(), make_plan(chunked_recurrence, Pins(), [pk.bf16], quick=True)
-    outcome = CellCheck(plan, subject, subject.open(None)).run(shrink=False)
+    outcome = CaseCheck(plan, subject, subject.open(None)).run(shrink=False)
     assert (outcome.failure, outcome.evidence) == (None, Evidence.CPU)
