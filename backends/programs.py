@@ -15,11 +15,13 @@ from portkit.backends.toolchains import cuda, hip, nvidia, rocm, sycl
 from portkit.profiles.derived import compiler_arch
 from portkit.support.errors import InputError, LaunchError, UnsupportedError
 from portkit.support.evidence import Evidence
+from portkit.support.text import read_code
 
 PathLike = str | os.PathLike[str]
 
 _SUFFIXES = {".hip": "hip", ".hip.cpp": "hip", ".sycl.cpp": "sycl", ".cu": "cuda"}
 _ARCHES = {"hip": (r"gfx(9[0-9a-f]{2}|1\d{3})", "gfx942"), "cuda": (r"sm_\d+[af]?", "sm_90")}
+_COMPILED = (".o", ".a", ".so")
 _LIBRARIES = ("blas", "rand", "fft", "sparse", "solver")
 # What the CPU executor prints when a running program asks for something that it does not know.
 _REFUSAL = re.compile(r"error\[unsupported\]: (.*)")
@@ -191,7 +193,8 @@ def _with_c_compiled(files: Sequence[Path], c_command: Sequence[str], env: Mappi
 
 def _libraries(files: Sequence[Path], prefix: str) -> list[str]:
     """The vendor's libraries whose headers the files include."""
-    included = "\n".join(re.findall(r"#\s*include.*", "\n".join(file.read_text(errors="replace") for file in files)))
+    texts = (read_code(file) for file in files if file.suffix not in _COMPILED)
+    included = "\n".join(re.findall(r"#\s*include.*", "\n".join(texts)))
     return [f"-l{prefix}{name}" for name in _LIBRARIES if re.search(rf"\b{prefix}{name}(?!_kernel)", included, re.I)]
 
 

@@ -56,6 +56,11 @@ def read_verbatim(path: Path, size_limit: int = SIZE_LIMIT) -> tuple[str, Encodi
     return _read(path, size_limit)
 
 
+def read_code(path: Path) -> str:
+    """For source that a compiler will read too, in any encoding and of any size. Its lines end in `\\n`."""
+    return with_plain_newlines(_read(path)[0])
+
+
 def _read(path: Path, size_limit: int | None = None) -> tuple[str, Encoding]:
     try:
         if size_limit is not None:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from portkit.support.text import read_code
+
 RUNTIME_HEADER = "#include <hip/hip_runtime.h>\n"
 _OPENING = re.compile(r'(?:\s|//(?:\\\n|[^\n])*|/\*.*?\*/|#pragma once\b)*+#include (<[^>\n]+>|"[^"\n]+")', re.DOTALL)
 _DEEPEST = 8
@@ -20,7 +22,7 @@ def system_headers(source: str) -> str:
 def opens_with_runtime(file: Path, include_dirs: Sequence[Path]) -> bool:
     """Whether hip_runtime.h comes first in the file, or in the local header that does."""
     for _ in range(_DEEPEST):
-        match = _OPENING.match(file.read_text(errors="replace"))
+        match = _OPENING.match(read_code(file))
         if not match:
             break
         candidates = (folder / match[1][1:-1] for folder in [file.parent] * (match[1][0] == '"') + [*include_dirs])
