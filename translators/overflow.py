@@ -4,68 +4,70 @@ nvcc leaves host code unoptimised unless asked, so they do wrap there. hipcc and
 that no signed product overflows. Computed as unsigned, such a product means the same to every compiler.
 """
 
-from collections.abc import Iterator
-
 from portkit.translators.draft import Draft
-from portkit.translators.frontend.constants import evaluate, integer
-from portkit.translators.frontend.declarations import declarations
-from portkit.translators.frontend.outline import ASSIGNMENTS, Function
-from portkit.translators.frontend.tokens import is_name
+from portkit.translators.frontend.constants import integer
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.syntax import Binary, Literal, Loop, Name, Node, Variable
+from portkit.translators.frontend.values import constant
+from portkit.translators.frontend.variables import ancestors
 
 _INT_MAX = 2**31 - 1
 _LARGEST_ROOT = 46340
-# Next to any other word, `a * b` may not be a product of just these two.
-_BEFORE = ASSIGNMENTS | {"(", "[", "{", ",", "?", ":", "+", "-", "<", ">", "<=", ">=", "==", "!=", "^", "|", "return"}
-_NOT_AFTER = frozenset({"(", "[", ".", "->", "++", "--", "::"})
-_STATEMENT_STARTS = frozenset({";", "{", "}", "(", ","})
 
 
 def wrap_host_products(draft: Draft) -> None:
     """For a file that nvcc compiles: a counter's square or large multiple, and a hash's `h = h * 31 + c`."""
-    for function in draft.outline.functions:
-        if function.on_device or function.is_macro:
-            continue
-        for product in _overflowing(draft, function):
-            if not draft.outline.is_on_device(product.start):
-                draft.wrap(product, "int(1u * ", ")", "overflow")
-
-
-def _overflowing(draft: Draft, function: Function) -> Iterator[range]:
     words = draft.words
-    for star in draft.source.find({"*"}, function.body):
-        if words[star - 2] not in _BEFORE or words[star + 2] in _NOT_AFTER:
+    for star in draft.source.find({"*"}, draft.source.code):
+        before, after = words[star - 1], words[star + 1]
+        factor = _factor(after) or _factor(before)
+        may_feed_itself = factor and not {before, after}.isdisjoint(words[star - 4 : star - 2])
+        if not (may_feed_itself or factor > _LARGEST_ROOT or (before == after and before.isidentifier())):
             continue
-        variable, other = (star - 1, star + 1) if is_name(words[star - 1]) else (star + 1, star - 1)
-        name, is_square = words[variable], words[variable] == words[other]
-        factor = integer(words[other]) if words[other][-1:] not in "uUlLzZ" else None
-        if not is_name(name) or not (is_square or (factor and 2 < factor <= _INT_MAX)):
-            continue
-        feeds_itself = any(words[i : i + 2] == [name, "="] for i in (star - 3, star - 4)) and words[star + 2] in (
-            "+",
-            "^",
-        )
-        is_large = is_square or (factor or 0) > _LARGEST_ROOT
-        if not (is_large or feeds_itself) or not (declared := _int_declaration(draft, variable)):
-            continue
-        if feeds_itself or _may_count_past(draft, declared, _INT_MAX // factor if factor else _LARGEST_ROOT):
-            yield range(star - 1, star + 2)
+        for use in draft.uses(star)[:1]:
+            function = draft.analysis.function_at(use)
+            if function and not draft.analysis.is_on_device(use) and _may_overflow(draft, function, use, factor):
+                draft.wrap(range(star - 1, star + 2), "int(1u * ", ")", "overflow")
 
 
-def _int_declaration(draft: Draft, use: int) -> int | None:
-    """Where the variable is declared, if it is a plain local `int`."""
-    words = draft.words
-    found = declarations(draft.outline, {words[use]}, draft.tree.is_declared_at)
-    declared = max((one.token for one in found if any(use in scope for scope in one.scopes)), default=None)
-    is_int = declared is not None and words[declared - 1] == "int" and words[declared - 2] in _STATEMENT_STARTS
-    return declared if is_int else None
+def _factor(word: str) -> int:
+    value = integer(word) if word[:1].isdigit() and word[-1] not in "uUlLzZ" else None
+    return value if value and 2 < value <= _INT_MAX else 0
 
 
-def _may_count_past(draft: Draft, declared: int, limit: int) -> bool:
-    source, words = draft.source, draft.words
-    if words[declared - 3] != "for" or len(parts := source.split(source.inside(declared - 2), ";")) != 3:
+def _may_overflow(draft: Draft, function: Declaration, star: int, factor: int) -> bool:
+    name = function.node_at(star - 1) or function.node_at(star + 1)
+    product = name and function.parents.get(name)
+    if not (isinstance(name, Name) and name.local and isinstance(product, Binary) and product.token == star):
         return False
-    test = words[parts[1].start : parts[1].stop]
-    if test[:2] not in ([words[declared], "<"], [words[declared], "<="]):
+    kind = name.local.type
+    if (
+        kind.base != "int"
+        or kind.pointers
+        or kind.qualifiers
+        or not all(isinstance(each, Name | Literal) for each in (product.left, product.right))
+    ):
         return False
-    bound = evaluate(test[2:], lambda _: None)
+    total, assignment = [*ancestors(function, product), None][:2]
+    if factor and isinstance(total, Binary) and total.operator in "+^" and _assigns(assignment, name.local):
+        return True
+    is_large = factor > _LARGEST_ROOT or not factor
+    return is_large and _may_count_past(draft, function, name.local, _INT_MAX // factor if factor else _LARGEST_ROOT)
+
+
+def _assigns(node: Node | None, variable: Variable) -> bool:
+    return (
+        isinstance(node, Binary)
+        and node.operator == "="
+        and isinstance(node.left, Name)
+        and node.left.local is variable
+    )
+
+
+def _may_count_past(draft: Draft, function: Declaration, counter: Variable, limit: int) -> bool:
+    loop = [*ancestors(function, counter), None, None][1]
+    test = loop.test if isinstance(loop, Loop) else None
+    if not (isinstance(test, Binary) and test.operator in ("<", "<=") and getattr(test.left, "local", None) is counter):
+        return False
+    bound = constant(draft.analysis.scopes, test.right, function)
     return bound is None or bound > limit

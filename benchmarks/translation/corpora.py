@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -64,9 +65,13 @@ def library_headers() -> Path:
     return install_once(cache_root() / "downloads/nvidia-library-headers", unpack)
 
 
-def translate(paths: Sequence[Path], include_dirs: Sequence[Path], output: Path, target: str = "hip") -> Port:
-    port = TARGETS[target].port(Request(tuple(paths), Flags(tuple(include_dirs))), Placement(output), Settings())
-    problems = write(port, force=True)
+def translate(
+    paths: Sequence[Path], include_dirs: Sequence[Path], output: Path, target: str = "hip", defines: Sequence[str] = ()
+) -> Port:
+    shutil.rmtree(output, ignore_errors=True)
+    request = Request(tuple(paths), Flags(tuple(include_dirs), tuple(defines)))
+    port = TARGETS[target].port(request, Placement(output), Settings())
+    problems = write(port)
     if problems:
         sys.exit(str(problems[0]))
     return port

@@ -22,7 +22,7 @@ def lifted(names: Sequence[str]) -> Iterator[Pair]:
                 continue
             lifter, kernels = corpus.kernels(path)
             for declared in kernels:
-                text = " ".join(declared.index.unit.words[declared.tokens.start : declared.tokens.stop])
+                text = " ".join(declared.text.words[declared.tokens.start : declared.tokens.stop])
                 if text in seen:
                     continue
                 seen.add(text)

@@ -12,13 +12,13 @@ import corpora
 from portkit.backends.cuda.device import open_device
 from portkit.runtime.kernel import Kernel
 from portkit.support.errors import LaunchError
+from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.lift.attempts import UnitLifter, kernels_of
 from portkit.translators.lift.checking import on_gpu
 from portkit.translators.lift.checking.comparing import Verdict
 from portkit.translators.lift.checking.planning import trials_for
 from portkit.translators.lift.checking.trials import Trial
-from portkit.translators.lift.cpp.declarations import Declared, Index
-from portkit.translators.lift.cpp.unit import Unit
+from portkit.translators.lift.cpp.unit import read_units
 from portkit.translators.lift.lifting import Attempt
 from portkit.translators.lift.writing import files
 from portkit.translators.project.compile_commands import Flags
@@ -32,10 +32,10 @@ class Corpus:
     root: Path
     include_dirs: tuple[Path, ...]
 
-    def kernels(self, path: Path) -> tuple[UnitLifter, list[Declared]]:
+    def kernels(self, path: Path) -> tuple[UnitLifter, list[Declaration]]:
         project = load(Request((path,), Flags(self.include_dirs)), lambda _: False)
-        unit = Unit(project, next(iter(project.units())), 800)
-        return UnitLifter(unit, path, "spec"), list(kernels_of(Index(unit)))
+        unit = next(read_units(project, project.units(), 800))
+        return UnitLifter(unit, path, "spec"), list(kernels_of(unit))
 
 
 def corpus(name: str) -> Corpus:

@@ -1,7 +1,9 @@
 """However deep or long the input, a translation ends with a port or a stated limit, and its work grows with the job."""
 
+import gc
 import json
 import sys
+import tracemalloc
 
 import pytest
 from support.porting import make_files, portkit
@@ -31,6 +33,7 @@ def calls(count):
 DEEP_INPUTS = {
     "blocks": kernel("{" * DEEP + "y[t] = 1;" + "}" * DEEP),
     "branches": kernel("if (t) {" * DEEP + "__syncthreads();" + "}" * DEEP),
+    "loops": kernel("for (int i = 0; i < t; ++i)" * DEEP + "__syncthreads();"),
     "else-if": kernel(chain("if (t == {n}) return; else") + ";"),
     "parentheses": kernel("y[t] = " + "(" * DEEP + "t * warpSize" + ")" * DEEP + ";"),
     "subscripts": kernel("y[t] = " + "x[" * DEEP + "t" + "]" * DEEP + ";"),
@@ -43,6 +46,7 @@ DEEP_INPUTS = {
     "constants": kernel("__shared__ int s[c0];", f"const int c{DEEP} = 1;" + chain("const int c{n} = c{next};")),
     "aliases": kernel("T0 v = t; v.sync();", f"typedef int T{DEEP};" + chain("typedef T{next} T{n};")),
     "calls": calls(DEEP),
+    "template arguments": kernel("A<" * DEEP + "int" + " >" * DEEP + " a;", "template <class T> struct A { T t; };"),
     "template recursion": kernel("y[t] = A<0>::v;", "template <int N> struct A { static const int v = A<N + 1>::v; };"),
     "classes": "struct A {" * DEEP + "__device__ int f() { return warpSize; }" + "};" * DEEP + kernel("A a;"),
     "namespaces": "namespace a {" * DEEP + kernel("y[t] = 1;") + "}" * DEEP,
@@ -122,3 +126,20 @@ def test_work_is_linear_in_the_depth_of_calls(target, tmp_path):
     port(target, tmp_path / "1.cu")
     small, large = (lines_run(lambda count=count: port(target, tmp_path / f"{count}.cu")) for count in (40, 400))
     assert large < 11 * small
+
+
+def test_a_tiny_file_costs_the_lifter_little_memory(tmp_path):
+    code = "__global__ void k(float* x) { x[blockIdx.x * blockDim.x + threadIdx.x] *= 2; }"
+
+    def peak(count):
+        folder = make_files(tmp_path / str(count), {f"{n}.cu": code for n in range(count)})
+        gc.collect()
+        tracemalloc.start()
+        try:
+            assert len(port("spec", folder).files) == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)
+    assert (peak(12) - peak(2)) / 10 < 200_000

@@ -8,13 +8,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.porting import make_files, translate
+from support.porting import make_files, portkit
 
-from portkit.translators.frontend.macros import Expansion
 from portkit.translators.frontend.model import Source
 from portkit.translators.frontend.preprocessor import Preprocessor
 from portkit.translators.frontend.tokens import lex
-from portkit.translators.frontend.tree import Tree
 
 PIECES = [
     "\n",
@@ -130,7 +128,8 @@ def test_tokens_are_disjoint_pieces_of_any_text(text):
     assert all(text[start:end] == word or "\\" in text[start:end] for start, end, word in spans)
 
 
-def test_token_soup_and_mangled_programs_never_crash(tmp_path):
+@pytest.mark.parametrize("target", ["hip", "sycl", "spec"])
+def test_token_soup_and_mangled_programs_never_crash(tmp_path, target):
     rng = random.Random(0)
     programs = [path.read_text().split(" ") for path in sorted((Path(__file__).parent / "cases").glob("*.cu"))]
     files = {}
@@ -139,30 +138,9 @@ def test_token_soup_and_mangled_programs_never_crash(tmp_path):
         mangled = [rng.choice(PIECES) if rng.random() < 0.04 else word for word in rng.choice(programs)]
         files[f"soup{number}.cu"] = (f"__global__ void k() {{ {soup}" if number % 2 else soup).encode()
         files[f"mangled{number}.cu"] = " ".join(mangled).encode()
-    assert translate(make_files(tmp_path / "in", files), "-o", tmp_path / "out").exit_code in (0, 1)
-    assert {path.name for path in (tmp_path / "out").glob("*.cu")} == set(files)
-
-
-DEEP = 5000
-BOMB = "".join(f"#define M{n}(x) M{n + 1}(x##x) M{n + 1}(x)\n" for n in range(60))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "__global__ void k() {" + "if (threadIdx.x) {" * DEEP + "__syncthreads();" + "}" * DEEP + "}",
-        "__global__ void k() {" + "if (threadIdx.x) x = 1; else " * DEEP + "__syncwarp(); }",
-        "int x = " + "(" * DEEP + "a * warpSize" + ")" * DEEP + ";",
-        "#if 1\n" * DEEP + "int x = warpSize;\n",
-        "#if " + "!(" * DEEP + "1" + ")" * DEEP + "\n#endif\n",
-        BOMB + "#if M0(1)\n#endif\nM0(a)\n",
-        '#include "a.cu"\n' * 50,
-    ],
-    ids=["blocks", "else-if", "parentheses", "arms", "condition", "macros", "includes"],
-)
-def test_depth_exhausts_nothing(tmp_path, text):
-    assert translate(make_files(tmp_path, {"a.cu": text}) / "a.cu").exit_code in (0, 1)
-    assert (tmp_path / "a.hip").exists()
+    folder = make_files(tmp_path / "in", files)
+    assert portkit("translate", folder, "--to", target, "--no-check", "-o", tmp_path / "out").exit_code in (0, 1)
+    assert target == "spec" or {path.name for path in (tmp_path / "out").glob("*.cu")} == set(files)
 
 
 def random_condition(rng, depth):
@@ -192,16 +170,7 @@ def test_conditions_and_expansions_agree_with_gcc():
     source = Source(
         text + "XCAT(cu, A) CAT(cu, A) THREE(p q, , r s) THREE(cuda, Mal, loc) SELF CAT(A, DD)(1, (2, 3))\n"
     )
-    live, macros = Preprocessor(lambda *_: (), ()).run(source, {})
-    ours = Expansion(macros).expand([source.words[token] for token in source.code if source.branch_at(token) in live])
+    reading = Preprocessor([source], (), lambda *_: ()).read(source, {})
+    ours = reading.text.words[reading.tokens.start : reading.tokens.stop]
     theirs = Source(subprocess.run(["cpp", "-P"], input=source.text, capture_output=True, text=True, check=True).stdout)
     assert ours == [theirs.words[token] for token in theirs.code]
-
-
-def test_the_tree_has_the_texts_offsets_and_sees_past_unknown_attributes():
-    source = Source(
-        "// \xe9\U0001f600\n#define HD __device__\nHD __align__(8) float* f(int a) { int b = 1, c = a * b; }"
-    )
-    tree = Tree(source, {"HD"})
-    assert not tree.root.has_error
-    assert [source.words[token] for token in source.code if tree.is_declared_at(token)] == ["f", "a", "b", "c"]

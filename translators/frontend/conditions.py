@@ -50,13 +50,14 @@ class Condition:
         self._words = words
         self._answers: list[tuple[tuple[str, ...], list[Macro | None], bool | None]] = []
 
-    def holds(self, macros: Mapping[str, Macro]) -> bool | None:
+    def holds(self, macros: Mapping[str, Macro]) -> tuple[bool | None, tuple[str, ...]]:
+        """With the names that bore on the answer."""
         for names, meanings, answer in self._answers:
             if list(map(macros.get, names)) == meanings:
-                return answer
+                return answer, names
         expansion = Expansion(macros)
         expanded = expansion.expand(self._words)
         answer = decide(expanded, macros.__contains__, lambda _: 0)
         names = tuple(filter(is_name, expansion.consulted.union(expanded)))
         self._answers = [(names, list(map(macros.get, names)), answer), *self._answers[: _REMEMBERED - 1]]
-        return answer
+        return answer, names

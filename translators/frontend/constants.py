@@ -53,7 +53,7 @@ def evaluate(words: Sequence[str], value_of: Callable[[str], Value]) -> Value:
 
     def reduce(down_to: int) -> None:
         while pending and _PRECEDENCE[pending[-1]] >= down_to:
-            values.append(_apply(pending.pop(), values))
+            values.append(apply(pending.pop(), values))
 
     wants_operand = True
     try:
@@ -80,7 +80,8 @@ def evaluate(words: Sequence[str], value_of: Callable[[str], Value]) -> Value:
     return values[0] if len(values) == 1 and not pending else None
 
 
-def _apply(symbol: str, values: list[Value]) -> Value:
+def apply(symbol: str, values: list[Value]) -> Value:
+    """Takes its operands off the end of `values`. A unary operator has `u` in front, and `?:` is `:`."""
     right = values.pop()
     if symbol in _UNARY:
         return None if right is None else int(_UNARY[symbol](right))
@@ -96,6 +97,6 @@ def _apply(symbol: str, values: list[Value]) -> Value:
         return None
     try:
         result = int(_BINARY[symbol][1](left, right))
-    except (ZeroDivisionError, ValueError, OverflowError):
+    except (ZeroDivisionError, ValueError, OverflowError, KeyError):
         return None
     return result if abs(result) < _LIMIT else None

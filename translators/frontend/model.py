@@ -1,34 +1,40 @@
-"""One source file: its text and tokens, which brackets pair up, and which arm of an #if each token is in."""
+"""One source file: its text and tokens, which brackets pair up, and which branch of an #if each token is in."""
 
 import re
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress, count
+from itertools import chain
 from pathlib import Path
 
 from portkit.support.diagnostics import Location
 from portkit.support.text import Encoding, printable
-from portkit.translators.frontend.tokens import INCLUDES, Directive, is_name, lex
+from portkit.translators.frontend.brackets import OPENER, Bracketed
+from portkit.translators.frontend.tokens import INCLUDES, Directive, lex
 
 OPENS_IF = frozenset({"if", "ifdef", "ifndef"})
 CONTINUES_IF = frozenset({"elif", "elifdef", "elifndef", "else"})
-_OPENER = {")": "(", "]": "[", "}": "{"}
-_OPENERS = frozenset(_OPENER.values())
+_OPENERS = frozenset(OPENER.values())
 _LINE_END = re.compile(r"\r\n?|\n")
 _EXCERPT = 400
+_LONGEST_HEAD = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class Branch:
-    """The text that one #if, #elif or #else governs. The whole file is an arm too, with no directive."""
+    """The text that one #if, #elif or #else governs. The whole file is a branch too, with no directive."""
 
     directive: Directive | None = None
     parent: "Branch | None" = None
-    # The arm before it in the same #if.
+    # The branch before it in the same #if.
     previous: "Branch | None" = None
+    # The first of that #if.
+    first: "Branch" = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "first", self.previous.first if self.previous else self)
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class Include:
     directive: Directive
 
 
-class Source:
+class Source(Bracketed):
     def __init__(self, text: str, path: Path = Path("<source>"), encoding: Encoding | None = None) -> None:
         self.text, self.path, self.encoding = text, path, encoding or Encoding()
         tokens = lex(text)
@@ -54,24 +60,23 @@ class Source:
         return frozenset(self.words)
 
     @cached_property
-    def occurrences(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
-        for token, word in enumerate(self.words):
-            found.setdefault(word, []).append(token)
-        return found
-
-    @cached_property
     def newline(self) -> str:
         match = _LINE_END.search(self.text)
         return match[0] if match else "\n"
 
     def find(self, wanted: Collection[str], within: range | None = None) -> list[int]:
         """The tokens that spell one of `wanted`, in code and directives alike."""
-        if self.vocabulary.isdisjoint(wanted):
-            return []
-        if within is None:
-            return list(compress(count(), map(wanted.__contains__, self.words)))
-        return list(compress(within, map(wanted.__contains__, self.words[within.start : within.stop])))
+        lists = [self._occurrences[word] for word in self.vocabulary.intersection(wanted)]
+        if within is not None:
+            lists = [each[bisect_left(each, within.start) : bisect_left(each, within.stop)] for each in lists]
+        return sorted(chain.from_iterable(lists))
+
+    @cached_property
+    def _occurrences(self) -> "dict[str, array[int]]":
+        found = {word: array("i") for word in self.vocabulary}
+        for token, word in enumerate(self.words):
+            found[word].append(token)
+        return found
 
     def spelling(self, tokens: range) -> str:
         return self.text[self.starts[tokens.start] : self.ends[tokens.stop - 1]] if tokens else ""
@@ -93,25 +98,31 @@ class Source:
 
     @cached_property
     def branches(self) -> tuple[Branch, ...]:
-        """For each directive, the arm that holds the text after it."""
-        arm, arms = self.whole, []
+        """For each directive, the branch that holds the text after it."""
+        branch, branches = self.whole, []
         for directive in self.directives:
             if directive.keyword in OPENS_IF:
-                arm = Branch(directive, arm)
-            elif arm.parent and directive.keyword in CONTINUES_IF:
-                arm = Branch(directive, arm.parent, arm)
-            elif arm.parent and directive.keyword == "endif":
-                arm = arm.parent
-            arms.append(arm)
-        return tuple(arms)
+                branch = Branch(directive, branch)
+            elif branch.parent and directive.keyword in CONTINUES_IF:
+                branch = Branch(directive, branch.parent, branch)
+            elif branch.parent and directive.keyword == "endif":
+                branch = branch.parent
+            branches.append(branch)
+        return tuple(branches)
 
     def branch_at(self, token: int) -> Branch:
-        """A condition's own tokens are in the arm around its #if."""
+        """A condition's own tokens are in the branch around its #if."""
+        branch = self.branch_at_offset(self.starts[token])
+        return branch.parent if branch.parent and branch.directive and token in branch.directive.tokens else branch
+
+    def branch_at_offset(self, offset: int) -> Branch:
+        index = bisect_left(self._directive_starts, offset) - 1
+        return self.branches[index] if index >= 0 else self.whole
+
+    def directive_before(self, token: int) -> Directive | None:
+        """The one that stands right before a token of code."""
         index = bisect_left(self._directive_starts, self.starts[token]) - 1
-        if index < 0:
-            return self.whole
-        arm = self.branches[index]
-        return arm.parent if arm.parent and arm.directive and token in arm.directive.tokens else arm
+        return self.directives[index] if index >= 0 and self.directives[index].next_code == token else None
 
     @cached_property
     def _brackets(self) -> "tuple[array[int], array[int], array[int]]":
@@ -122,18 +133,18 @@ class Source:
         def pair(tokens: range, top: int) -> int:
             for i in tokens:
                 word = words[i]
-                if word in _OPENER:
+                if word in OPENER:
                     opener = top
                     if word == "}" and words[top] != "{":  # Recover from a parenthesis that was left open.
                         opener = parent[top] if words[parent[top]] == "{" else parent[parent[top]]
-                    if words[opener] == _OPENER[word]:
+                    if words[opener] == OPENER[word]:
                         partner[i], partner[opener], top = opener, i, parent[opener]
                 parent[i] = top
                 if word in _OPENERS:
                     top = i
             return top
 
-        # Arms are alternatives: each starts from the brackets that were open at the #if, and the first one counts.
+        # Branches are alternatives: each starts from the brackets that were open at the #if, and the first one counts.
         top, position = 0, self.code.start
         entered: list[list[int]] = []
         for directive in self.directives:
@@ -151,8 +162,7 @@ class Source:
         return partner, parent, around
 
     @cached_property
-    def partner(self) -> "array[int]":
-        """For each bracket the one that pairs with it, and 0 for any other token."""
+    def partner(self) -> "array[int]":  # type: ignore[override]
         return self._brackets[0]
 
     @cached_property
@@ -163,49 +173,16 @@ class Source:
     def is_at_file_scope(self, directive: Directive) -> bool:
         return self._brackets[2][bisect_left(self._directive_starts, directive.start)] == 0
 
-    def inside(self, opener: int) -> range:
-        return range(opener + 1, max(self.partner[opener], opener + 1))
-
-    def level(self, start: int, stop: int | None = None) -> Iterator[int]:
-        """The tokens from `start` to the end of the brackets around it, leaving out what nested brackets hold."""
-        i, stop = start, len(self.words) if stop is None else stop
-        while i < stop and (word := self.words[i]) and word not in _OPENER:
-            yield i
-            i = max(i, self.partner[i]) + 1
-
-    def split(self, tokens: range, separator: str = ",") -> list[range]:
-        """`tokens` cut at each separator that is neither in brackets nor among template arguments."""
-        parts, start, skip_to = [], tokens.start, 0
-        for i in self.level(tokens.start, tokens.stop):
-            if i < skip_to:
-                continue
-            if self.words[i] == "<" and is_name(self.words[i - 1]):
-                skip_to = self.after_template(i)
-            elif self.words[i] == separator:
-                parts.append(range(start, i))
-                start = i + 1
-        return [*parts, range(start, tokens.stop)] if tokens else []
-
-    def arguments(self, name: int) -> list[range] | None:
-        """The arguments of a call to the token `name`, or None if it is not called."""
-        opener = self.after_template(name + 1)
-        if self.words[opener] != "(" or not self.partner[opener]:
-            return None
-        return self.split(self.inside(opener))
-
-    def after_template(self, token: int) -> int:
-        """The token after the template arguments that start at `token`; `token` itself if none do."""
-        if self.words[token] != "<":
-            return token
-        depth = 0
-        for i in self.level(token, token + 400):
-            word = self.words[i]
-            depth += {"<": 1, ">": -1, ">>": -2}.get(word, 0)
-            if depth <= 0:
-                return i + 1
-            if word in (";", "{", "<<<"):
-                break
-        return token
+    def head(self, token: int) -> list[int]:
+        """The tokens back from `token` to a `;` or a brace, without what brackets hold. It serves in macros too."""
+        words, partner = self.words, self.partner
+        found: list[int] = []
+        i = token - 1
+        while words[i] not in ("", ";", "{", "}", "(", "[") and len(found) < _LONGEST_HEAD:
+            i = partner[i] if 0 < partner[i] < i else i
+            found.append(i)
+            i -= 1
+        return found[::-1]
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -224,3 +201,7 @@ class Source:
         text = _LINE_END.split(self.text[line_start : line_start + _EXCERPT], 1)[0] if column < _EXCERPT else ""
         width = max(1, min(end - start, len(text) - column + 1))
         return Location(printable(str(self.path)), line, column, width, printable(text))
+
+
+# A token of a file.
+Place = tuple[Source, int]

@@ -15,7 +15,6 @@ import click
 
 from portkit.support.text import read_verbatim
 from portkit.translators.frontend.model import Source
-from portkit.translators.frontend.outline import Outline
 from portkit.translators.frontend.tokens import is_name
 from portkit.translators.hip.tables import DATA
 from portkit.translators.porting.tables import rows
@@ -94,18 +93,21 @@ LIBRARIES = (
 
 def declarations(source: Source) -> Iterator[tuple[str, tuple[int, int] | None]]:
     """Each name declared outside classes and functions, with the fewest and most arguments if it is a function."""
-    words, parent, outline = source.words, source.parent, Outline(source)
+    words, parent = source.words, source.parent
     for directive in source.directives:
         if directive.keyword == "define":
             yield words[directive.tokens.start], None
     open_scopes = {0: True}
     for i in source.code:
-        if not is_name(words[i]) or outline.function_at(i):
+        if not is_name(words[i]):
             continue
         scope = parent[i]
         if scope not in open_scopes:
-            head = {words[k] for k in outline.head(scope)}
+            head = {words[k] for k in source.head(scope)}
             open_scopes[scope] = words[scope] == "{" and bool(head & {"enum", "namespace", '"C"', '"C++"'})
+            open_scopes[scope] &= open_scopes.get(parent[scope], True) and (
+                words[scope - 1] != ")" or "namespace" in head
+            )
         if open_scopes[scope]:
             arguments = source.arguments(i) if words[i - 1] != "typedef" and words[i + 2] != "*" else None
             yield words[i], None if arguments is None else _arity(source, arguments)

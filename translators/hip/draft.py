@@ -37,8 +37,6 @@ class HipDraft(PortDraft):
         self.sides = sides
         # The side from which the file is included.
         self.side = Side.SHARED
-        # Where the author's own AMD code depends on the width of a wave.
-        self.wave_tokens: list[int] = []
 
     def side_at(self, token: int) -> Side:
         return combine(self.side, self.sides.of_branch[self.source.branch_at(token)])

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from portkit.translators.frontend.outline import Function
 from portkit.translators.frontend.tokens import is_name
 from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.tables import tables
@@ -34,9 +33,9 @@ def vector_aliases(draft: HipDraft) -> Iterator[str]:
 def prefer_own_operators(draft: HipDraft) -> None:
     source, words = draft.source, draft.words
     for token in source.find({"operator"} & source.vocabulary):
-        symbol, parameters, function = words[token + 1], source.arguments(token + 1), draft.outline.function_at(token)
-        in_macro = function is not None and function.is_macro
-        if not parameters or (function and not in_macro) or not draft.is_ported(token):
+        symbol, parameters = words[token + 1], source.arguments(token + 1)
+        in_macro = draft.is_in_macro(token)
+        if not parameters or (draft.function_at(token) and not in_macro) or not draft.is_ported(token):
             continue
         if symbol not in _CLASHING and not (in_macro and is_name(symbol)):
             continue
@@ -46,9 +45,9 @@ def prefer_own_operators(draft: HipDraft) -> None:
         elif len(parameters) != 2:
             continue
         name = types.pop() if len(types) == 1 else ""
-        stands_for_any = function is not None and name in words[function.parameters.start : function.parameters.stop]
+        stands_for_any = any(words[i] == name and draft.is_macro_parameter(i) for i in parameters[0])
         if _VECTOR.fullmatch(name) or name in draft.shared.vector_aliases or stands_for_any:
-            _prefer(draft, token, [i for i in draft.outline.head(token) if not function or i in function.body])
+            _prefer(draft, token, [i for i in source.head(token) if not in_macro or draft.is_in_macro(i)])
 
 
 def prefer_own_atomics(draft: HipDraft) -> None:
@@ -56,10 +55,10 @@ def prefer_own_atomics(draft: HipDraft) -> None:
     source, words = draft.source, draft.words
     for token in source.find({word for word in source.vocabulary if _ATOMIC.fullmatch(word)}, source.code):
         parameters = source.arguments(token)
-        if not parameters or draft.outline.function_at(token) or not draft.is_ported(token):
+        if not parameters or draft.function_at(token) or not draft.is_ported(token):
             continue
         if _NUMBER.fullmatch(_type_name(draft, parameters[0])) and is_name(words[token - 1]):
-            _prefer(draft, token, draft.outline.head(token))
+            _prefer(draft, token, source.head(token))
 
 
 def _prefer(draft: HipDraft, name: int, head: Sequence[int]) -> None:
@@ -74,25 +73,24 @@ def forward_scalars(draft: HipDraft) -> None:
     source, words = draft.source, draft.words
     if "operator" not in source.vocabulary or any(word.startswith("PK_SCALAR_ON") for word in source.vocabulary):
         return
-    found: dict[tuple[str, str, int], list[tuple[Function, list[str]]]] = defaultdict(list)
-    for function in draft.outline.functions:
-        symbol, parameters = function.parameters.start - 2, source.split(function.parameters)
-        if words[symbol - 1] != "operator" or words[symbol] not in _ARITHMETIC or len(parameters) != 2:
+    found: dict[tuple[str, str, int], list[tuple[int, list[str]]]] = defaultdict(list)
+    for symbol in (token + 1 for token in source.find({"operator"}, source.code)):
+        parameters, body = source.arguments(symbol) or [], source.partner[symbol + 1] + 1
+        if words[symbol] not in _ARITHMETIC or len(parameters) != 2 or words[body] != "{":
             continue
         types = [_type_name(draft, parameter) for parameter in parameters]
         for side in (0, 1):
             is_vector = _VECTOR.fullmatch(types[side]) or types[side] in draft.shared.vector_aliases
             if is_vector and _SCALAR.fullmatch(types[1 - side]) and draft.is_ported(symbol):
-                found[words[symbol], types[side], side].append((function, types))
+                found[words[symbol], types[side], side].append((source.partner[body], types))
     for (operator, vector, side), overloads in found.items():
         # With overloads for two scalars, the author has chosen among them.
-        for function, types in overloads if len({types[1 - side] for _, types in overloads}) == 1 else ():
+        for closer, types in overloads if len({types[1 - side] for _, types in overloads}) == 1 else ():
             ported = tables().names[vector].ported if vector in tables().names else vector
             left = f"{ported}&" if operator.endswith("=") else ported
             call = f"LEFT({types[0]}, {operator}, {ported})" if side else f"RIGHT({left}, {operator}, {types[1]})"
-            closer = function.body.stop
             draft.wrap(range(closer, closer + 1), "", f" PK_SCALAR_ON_{call}", "operator")
-            draft.need(_HEADER, function.parameters.start)
+            draft.need(_HEADER, closer)
 
 
 def _type_name(draft: HipDraft, parameter: range) -> str:

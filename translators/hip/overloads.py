@@ -26,7 +26,7 @@ def offer_overloads(draft: HipDraft) -> None:
     names = _MATH.union(*(calls for calls, types in _ATOMICS.items() if types & source.vocabulary))
     for token in source.find(names & source.vocabulary) if draft.shared.is_cuda else ():
         is_call = draft.words[token + 1] == "(" and draft.words[token - 1] not in (".", "->")
-        if is_call and draft.is_ported(token) and draft.outline.function_at(token):
+        if is_call and draft.is_ported(token) and draft.is_in_body(token):
             draft.need(_HEADER, token)
 
 
@@ -38,8 +38,13 @@ def copy_coordinates(draft: HipDraft) -> None:
             continue
         is_argument = words[token - 1] in ("(", ",") and words[source.parent[token]] == "("
         is_value = is_argument or words[token - 1] in ("=", "return", "{")
-        if is_value and draft.is_ported(token) and draft.outline.is_on_device(token) and token not in draft.unrenamed:
-            function = draft.outline.function_at(token)
-            if function and token in function.body and words[token - 2] != "pk_value_of":
-                draft.wrap(range(token, token + 1), "pk_value_of(", ")", "compat")
-                draft.need(_HEADER, token)
+        if (
+            is_value
+            and draft.is_ported(token)
+            and draft.is_on_device(token)
+            and token not in draft.unrenamed
+            and not draft.is_own(token)
+            and words[token - 2] != "pk_value_of"
+        ):
+            draft.wrap(range(token, token + 1), "pk_value_of(", ")", "compat")
+            draft.need(_HEADER, token)

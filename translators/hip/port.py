@@ -6,26 +6,31 @@ from collections.abc import Callable
 from pathlib import Path
 
 from portkit.translators.draft import Surroundings
+from portkit.translators.frontend.macros import given_macros
 from portkit.translators.frontend.model import Branch, Source
 from portkit.translators.hip import hazards
 from portkit.translators.hip.build_files import port_build_file
 from portkit.translators.hip.calls import port_calls, port_string_lists
-from portkit.translators.hip.device_pointers import port_device_pointers
+from portkit.translators.hip.device_pointers import port_device_pointers, words_for_device_pointers
 from portkit.translators.hip.draft import HIP, HipDraft, Settings
 from portkit.translators.hip.includes import include_thrust_algorithms, prepare_libraries
 from portkit.translators.hip.operators import forward_scalars, prefer_own_atomics, prefer_own_operators, vector_aliases
 from portkit.translators.hip.overloads import copy_coordinates, offer_overloads
 from portkit.translators.hip.pytorch import port_pytorch
-from portkit.translators.hip.sides import Side, Sides, vendor_switches
+from portkit.translators.hip.shared_memory import port_shared_memory
+from portkit.translators.hip.sides import Side, find_sides
+from portkit.translators.hip.two_vendors import keep_for_nvcc
+from portkit.translators.hip.waves import check_mixed_warps
 from portkit.translators.overflow import wrap_host_products
 from portkit.translators.porting.assembly import port_assembly
-from portkit.translators.porting.branches import check_branches
+from portkit.translators.porting.divergence import check_barriers, check_collectives
 from portkit.translators.porting.draft import Shared
 from portkit.translators.porting.hazards import check_missing_features
 from portkit.translators.porting.includes import port_includes
+from portkit.translators.porting.leniency import accept_as_nvcc_does
 from portkit.translators.porting.names import rename
 from portkit.translators.porting.predefined import port_predefined
-from portkit.translators.porting.spinning import check_spinning
+from portkit.translators.porting.spinning import Spinning
 from portkit.translators.porting.translation import Translation, without_collector
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request
@@ -36,9 +41,10 @@ _RULES: tuple[Callable[[HipDraft], None], ...] = (
     port_predefined,
     rename,
     hazards.avoid_hip_names,
+    hazards.repeat_qualifiers,
     include_thrust_algorithms,
+    accept_as_nvcc_does,
     port_calls,
-    port_device_pointers,
     port_string_lists,
     port_pytorch,
     prefer_own_operators,
@@ -46,9 +52,11 @@ _RULES: tuple[Callable[[HipDraft], None], ...] = (
     forward_scalars,
     offer_overloads,
     copy_coordinates,
+    port_shared_memory,
     hazards.check_overloads,
     port_assembly,
-    check_spinning,
+    check_barriers,
+    check_collectives,
     check_missing_features,
     hazards.check_names,
 )
@@ -62,14 +70,20 @@ def port_to_hip(request: Request, placement: Placement, settings: Settings) -> P
 class _ToHip(Translation[HipDraft]):
     def __init__(self, request: Request, placement: Placement, settings: Settings) -> None:
         super().__init__(HIP, request, placement, settings)
-        switches = {name for source in self.project.sources.values() for name in vendor_switches(source)}
-        self._sides = {source: Sides(source, switches) for source in self.project.sources.values()}
+        given = [given_macros(self.project.flags[root].defines) for root in self.units]
+        everywhere = {
+            name: macro for macros in given[:1] for name, macro in macros.items() if all(name in each for each in given)
+        }
+        self._sides = find_sides(list(self.project.sources.values()), everywhere)
 
     def new_draft(self, source: Source, surroundings: Surroundings) -> HipDraft:
         return HipDraft(source, surroundings, self._sides[source], self.settings)
 
     def foreign_branches(self) -> set[Branch]:
         return {arm for sides in self._sides.values() for arm, side in sides.of_branch.items() if side is Side.NVIDIA}
+
+    def adapted_branches(self) -> set[Branch]:
+        return {each for sides in self._sides.values() for each, side in sides.of_branch.items() if side is Side.AMD}
 
     def settle_sides(self) -> None:
         """A header that only one vendor's arms include belongs to that vendor."""
@@ -87,18 +101,20 @@ class _ToHip(Translation[HipDraft]):
 
     def apply_rules(self, drafts: list[HipDraft]) -> None:
         self.share({draft.source: Shared(vector_aliases=set(vector_aliases(draft))) for draft in drafts})
-        helpers = self.meeting_points()
+        spinning, pointer_words = Spinning(self.analysis), words_for_device_pointers(self.analysis.program)
         for draft in drafts:
             port_includes(draft, self.not_local[draft.source])
             prepare_libraries(draft, self.not_local[draft.source])
             if draft.shared.is_cuda and not draft.is_native:
                 wrap_host_products(draft)
+            port_device_pointers(draft, pointer_words)
             for rule in _RULES:
                 rule(draft)
-            check_branches(draft, helpers[draft.source])
-            draft.wave_tokens = hazards.wave_tokens(draft)
-        for closure in self.units.values():
-            hazards.check_mixed_warps([self.drafts[source] for source in closure])
+            spinning.check(draft)
+        check_mixed_warps([[self.drafts[source] for source in closure] for closure in self.units.values()])
+
+    def finish(self, drafts: list[HipDraft]) -> None:
+        keep_for_nvcc([[self.drafts[source] for source in closure] for closure in self.units.values()])
 
     def runtime_include(self, draft: HipDraft) -> str:
         source = draft.source

@@ -1,11 +1,16 @@
 """Which arms of an #if the author has already given to AMD, or kept for NVIDIA."""
 
 import re
-from collections.abc import Container, Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
 from enum import Enum
 
 from portkit.translators.frontend.conditions import condition_words, decide
+from portkit.translators.frontend.constants import evaluate
+from portkit.translators.frontend.macros import Macro, definition
 from portkit.translators.frontend.model import Branch, Source
+from portkit.translators.frontend.tokens import Directive
 
 
 class Side(Enum):
@@ -19,45 +24,114 @@ _HIP_DEVICE = ("__HIP_DEVICE_COMPILE__", "__AMDGCN__", "__AMDGPU__", "__AMDGCN_W
 _HIP_ON_NVIDIA = ("__HIP_PLATFORM_NVIDIA__", "__HIP_PLATFORM_NVCC__")
 _CUDA_MACROS = ("__CUDACC__", "__NVCC__", "__CUDA_ARCH__", "__CUDA__", "__CUDACC_RTC__", "__CUDACC_VER_MAJOR__")
 _AWARE = frozenset(_HIP_MACROS + _HIP_DEVICE + _HIP_ON_NVIDIA)
-_ON_AMD = dict.fromkeys(_HIP_MACROS, True) | dict.fromkeys(_HIP_ON_NVIDIA + _CUDA_MACROS, False)
-_ON_NVIDIA = dict.fromkeys(_HIP_MACROS + _HIP_DEVICE, False)
+_ON_AMD = dict.fromkeys(_HIP_ON_NVIDIA + _CUDA_MACROS) | dict.fromkeys(_HIP_MACROS, 1)
+_ON_NVIDIA = dict.fromkeys(_HIP_MACROS + _HIP_DEVICE)
 # A project's own switch, such as USE_ROCM.
 _SWITCH = re.compile(
     r"(?!(?:\w*_)?(?:NO|NOT|DONT)_)\w*?(?:(?:USE|HAVE|HAS|WITH|ENABLE|BACKEND)_(?:HIP|ROCM)|(?:HIP|ROCM)_(?:ENABLED|BACKEND))_*"
 )
+_MOST_ROUNDS = 3
 PREDEFINED = _HIP_MACROS
 
 
+@dataclass(frozen=True)
+class _Builds:
+    """What is known of macros in a build for each vendor: an integer if one is defined, and None if it is not."""
+
+    on_amd: Mapping[str, int | None]
+    on_nvidia: Mapping[str, int | None]
+    # The project's own macros for AMD builds, which are off on NVIDIA and may be either way on AMD.
+    switches: Container[str]
+
+
 class Sides:
-    def __init__(self, source: Source, own_switches: Container[str]) -> None:
+    def __init__(self, source: Source, builds: _Builds) -> None:
         self.of_branch = {source.whole: Side.SHARED}
-        # Arms of an #if that tests HIP's own macros, and whose tests of CUDA's therefore mean NVIDIA.
+        # Branches of an #if that tests HIP's own macros, and whose tests of CUDA's therefore mean NVIDIA.
         self.aware: set[Branch] = set()
-        arms = [arm for arm in dict.fromkeys(source.branches) if arm.directive]
-        conditions = {arm: condition_words(source, arm.directive) for arm in arms if arm.directive}
-        heads: dict[Branch, Branch] = {}
-        for arm in arms:
-            heads[arm] = heads[arm.previous] if arm.previous else arm
-        aware_heads = {heads[arm] for arm in arms if _AWARE.intersection(conditions[arm])}
-        aware_heads |= _twins(source, heads, aware_heads, conditions)
+        # Those that every AMD build compiles, and those of an #if that turns on a switch which was not given.
+        self.sure_on_amd, self.switched = {source.whole}, set[Branch]()
+        # Where conditions name such a switch.
+        self.switch_tokens: list[int] = []
+        branches = [branch for branch in dict.fromkeys(source.branches) if branch.directive]
+        conditions = {each: condition_words(source, each.directive) for each in branches if each.directive}
+        aware = {each.first for each in branches if _AWARE.intersection(conditions[each])}
+        aware |= _twins(source, aware, conditions)
         settled: dict[Branch | None, tuple[bool, bool]] = {None: (False, False)}
-        for arm in arms:
-            if heads[arm] in aware_heads:
-                self.aware.add(arm)
-            words, is_aware = conditions[arm], arm in self.aware
-            switches = [word for word in words if word in own_switches or _SWITCH.fullmatch(word)]
-            # An NVIDIA build has the switches off. One for AMD may have them either way.
-            verdicts = (
-                _verdict(words, _ON_AMD if is_aware else {}),
-                _verdict(words, _ON_NVIDIA | dict.fromkeys(switches, False)),
-            )
-            before = settled[arm.previous]
-            on_amd, on_nvidia = (
-                not done and verdict is not False for done, verdict in zip(before, verdicts, strict=True)
-            )
-            settled[arm] = (before[0] or verdicts[0] is True, before[1] or verdicts[1] is True)
-            own = Side.SHARED if on_amd == on_nvidia else Side.AMD if on_amd else Side.NVIDIA
-            self.of_branch[arm] = combine(self.of_branch[arm.parent or source.whole], own)
+        for branch in branches:
+            words, parent = conditions[branch], branch.parent or source.whole
+            self.aware.update([branch] if branch.first in aware else [])
+            switches = {word for word in words if word in builds.switches or _SWITCH.fullmatch(word)}
+            on_amd = {**(_ON_AMD if branch in self.aware else {}), **builds.on_amd}
+            on_nvidia = {**_ON_NVIDIA, **dict.fromkeys(switches), **builds.on_nvidia}
+            verdicts, before = (_verdict(words, on_amd), _verdict(words, on_nvidia)), settled[branch.previous]
+            for_amd, for_nvidia = (not done and each is not False for done, each in zip(before, verdicts, strict=True))
+            settled[branch] = (before[0] or verdicts[0] is True, before[1] or verdicts[1] is True)
+            own = Side.SHARED if for_amd == for_nvidia else Side.AMD if for_amd else Side.NVIDIA
+            self.of_branch[branch] = combine(self.of_branch[parent], own)
+            is_open = any(word in on_nvidia and word not in on_amd and word not in _AWARE for word in words)
+            if is_open or branch.previous in self.switched or parent in self.switched:
+                self.switched.add(branch)
+            elif for_amd and verdicts[0] and (parent in self.sure_on_amd or self.of_branch[parent] is Side.SHARED):
+                self.sure_on_amd.add(branch)
+            if branch.directive:
+                self.switch_tokens += source.among(
+                    switches - on_amd.keys() - builds.on_nvidia.keys(), branch.directive.tokens
+                )
+
+
+def find_sides(sources: Sequence[Source], given: Mapping[str, Macro]) -> dict[Source, Sides]:
+    """`given` are the macros of every unit's build. One that a vendor's branches define tells the vendor too."""
+    switches = {name for source in sources for name in vendor_switches(source)}
+    switched_on = {name: _value(macro) for name, macro in given.items() if name in switches or _SWITCH.fullmatch(name)}
+    builds = _Builds(switched_on, {}, switches)
+    sides = {source: Sides(source, builds) for source in sources}
+    for _ in range(_MOST_ROUNDS):
+        on_amd, on_nvidia = _derived(sides)
+        fresh = (on_amd.keys() - builds.on_amd.keys()) | (on_nvidia.keys() - builds.on_nvidia.keys())
+        builds = _Builds({**on_amd, **switched_on}, on_nvidia, switches)
+        if not (changed := [each for each in sources if any(_tests(each, line, fresh) for line in each.directives)]):
+            break
+        sides |= {source: Sides(source, builds) for source in changed}
+    return sides
+
+
+def _tests(source: Source, line: Directive, names: Set[str]) -> bool:
+    return line.keyword.startswith(("if", "elif")) and not names.isdisjoint(
+        source.words[line.tokens.start : line.tokens.stop]
+    )
+
+
+def _derived(sides: Mapping[Source, Sides]) -> tuple[dict[str, int | None], dict[str, int | None]]:
+    found: dict[str, list[tuple[Source, Directive, Branch]]] = defaultdict(list)
+    for source in sides:
+        for line, branch in zip(source.directives, source.branches, strict=True):
+            if line.keyword in ("define", "undef"):
+                found[source.words[line.tokens.start]].append((source, line, branch))
+    on_amd: dict[str, int | None] = {}
+    on_nvidia: dict[str, int | None] = {}
+    for name, places in found.items():
+        amds = [each for each in places if sides[each[0]].of_branch[each[2]] is Side.AMD]
+        others = [each for each in places if each not in amds] if amds else []
+        # The other branch of an open switch is NVIDIA's, whatever else may compile it.
+        is_other = (
+            sides[source].of_branch[branch] is Side.NVIDIA or branch.first in {each[2].first for each in amds}
+            for source, _, branch in others
+        )
+        if not amds or not all(is_other) or len(others) > 1 or any(line.keyword == "undef" for _, line, _ in places):
+            continue
+        values = [_value(definition(source, line)) for source, line, _ in (*amds, *others)]
+        if len(amds) == 1 and amds[0][2] in sides[amds[0][0]].sure_on_amd and values[0] in (0, 1):
+            on_amd[name] = values[0]
+        if not others or (values[-1] in (0, 1) and values[-1] != values[0]):
+            on_nvidia[name] = values[-1] if others else None
+    return {name: value for name, value in on_amd.items() if name in on_nvidia}, on_nvidia
+
+
+def _value(macro: Macro) -> int:
+    """-1 for anything but a number."""
+    value = evaluate(macro.body or ("1",), lambda _: None)
+    return -1 if value is None else value
 
 
 def vendor_switches(source: Source) -> Iterator[str]:
@@ -75,20 +149,22 @@ def combine(outer: Side, inner: Side) -> Side:
     return outer if inner is Side.SHARED or outer is Side.NVIDIA else inner
 
 
-def _verdict(words: list[str], known: dict[str, bool]) -> bool | None:
-    return decide(words, known.get, lambda name: int(known[name]) if name in known else None)
+def _verdict(words: list[str], known: Mapping[str, int | None]) -> bool | None:
+    return decide(
+        words,
+        lambda name: known[name] is not None if name in known else None,
+        lambda name: known[name] or 0 if name in known else None,
+    )
 
 
-def _twins(
-    source: Source, heads: dict[Branch, Branch], aware: set[Branch], conditions: dict[Branch, list[str]]
-) -> set[Branch]:
+def _twins(source: Source, aware: set[Branch], conditions: dict[Branch, list[str]]) -> set[Branch]:
     """`#ifdef __CUDACC__ ... #endif` right beside `#ifdef __HIPCC__ ... #endif` is an #if and its #else."""
     found = set()
     for index in range(1, len(source.directives) - 1):
         closing, opening = source.directives[index : index + 2]
-        pair = [heads.get(source.branches[index - 1]), heads.get(source.branches[index + 1])]
-        touches = closing.keyword == "endif" and opening.keyword[:2] == "if" and closing.next_code == opening.next_code
-        for mine, other in (pair, pair[::-1]):
-            if touches and mine and other in aware and {"__CUDACC__", "__NVCC__"} & set(conditions[mine]):
-                found.add(mine)
+        if closing.keyword == "endif" and opening.keyword[:2] == "if" and closing.next_code == opening.next_code:
+            pair = [source.branches[index - 1].first, source.branches[index + 1].first]
+            for mine, other in (pair, pair[::-1]):
+                if other in aware and {"__CUDACC__", "__NVCC__"} & set(conditions.get(mine, ())):
+                    found.add(mine)
     return found

@@ -8,9 +8,9 @@ from pathlib import Path
 from portkit.support.diagnostics import Diagnostic
 from portkit.support.errors import PortkitError
 from portkit.support.text import printable
+from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.frontend.optouts import OptOuts
 from portkit.translators.lift import sites
-from portkit.translators.lift.cpp.declarations import Declared, Index
 from portkit.translators.lift.cpp.unit import Unit
 from portkit.translators.lift.execution.kernel import Instance
 from portkit.translators.lift.launches import check_launches
@@ -22,27 +22,32 @@ from portkit.translators.lift.writing.text import Names
 _GUESSED = "if it is another size, launch the kernel in this file with that, or give it __launch_bounds__"
 
 
-def kernels_of(index: Index) -> Iterator[Declared]:
-    for declared in index.all:
-        if declared.kind == "function" and declared.has("__global__"):
-            source, token = index.unit.origin(_name_token(declared))
-            if not OptOuts(source).ignores(token):
-                yield declared
+def kernels_of(unit: Unit) -> Iterator[Declaration]:
+    for declared in unit.declarations:
+        is_kernel = declared.shape == "function" and declared.is_kernel and not _has_stray_bracket(declared)
+        if is_kernel and not _is_ignored(unit, declared.signature.token):
+            yield declared
 
 
-def overlooked(index: Index) -> Iterator[Diagnostic]:
-    """The kernels that are in no declaration's head, as after a stray brace."""
-    for token in index.unit.source.find({"__global__"}):
-        holder, (source, written) = index.holding(token), index.unit.origin(token)
-        is_read = holder and (token < holder.head_end or holder.kind == "class")
-        if not is_read and not OptOuts(source).ignores(written):
-            message = "this kernel is not lifted: the brackets before it, or its own, do not pair up"
-            help = "if an #if chooses between them, pass the -D options of the build"
-            yield Diagnostic("error", "lift-unknown", message, source.locate(written), help)
+def _has_stray_bracket(declared: Declaration) -> bool:
+    text = declared.text
+    return not all(text.partner[i] for i in text.among(["("], range(declared.start, declared.brace)))
 
 
-def _name_token(declared: Declared) -> int:
-    return (declared.index.unit.source.find(declared.names, declared.tokens) or [declared.start])[0]
+def overlooked(unit: Unit) -> Iterator[Diagnostic]:
+    """The kernels that are in no declaration's head, as after a stray bracket."""
+    for holder in unit.declarations:
+        marks = unit.text.among(["__global__"], holder.tokens) if holder.shape != "class" else []
+        for token in marks[holder.is_kernel and not _has_stray_bracket(holder) :]:
+            if not _is_ignored(unit, token):
+                message = "this kernel is not lifted: the brackets before it, or its own, do not pair up"
+                help = "if an #if chooses between them, pass the -D options of the build"
+                yield Diagnostic("error", "lift-unknown", message, unit.program.locate(token), help)
+
+
+def _is_ignored(unit: Unit, token: int) -> bool:
+    source, written = unit.program.site(token)
+    return OptOuts(source).ignores(written)
 
 
 class UnitLifter:
@@ -50,16 +55,16 @@ class UnitLifter:
         self._unit, self._destination, self._target = unit, destination, target
         self._names = Names(["torch", "triton", "tl"])
 
-    def attempts(self, declared: Declared, only: str = "") -> Iterator[Attempt]:
+    def attempts(self, declared: Declaration, only: str = "") -> Iterator[Attempt]:
         """`only` picks the instances whose C++ holds it."""
-        location, name = self._unit.locate(_name_token(declared)), declared.names[0]
-        uses = sites.by_instance(list(sites.find_sites(declared)))
+        location, name = self._unit.program.locate(declared.signature.token), declared.name
+        uses = sites.by_instance(list(sites.find_sites(self._unit, declared)))
         for found in [each for spelled, each in uses.items() if only in spelled] if uses else [[]]:
-            instance = found[0].instance if found else Instance(declared)
+            instance = found[0].instance if found else Instance(self._unit, declared)
             attempt = Attempt(instance, location, self._destination, name, tuple(found))
             try:
                 if not found and declared.is_template:
-                    instance = sites.default_instance(declared)
+                    instance = sites.default_instance(self._unit, declared)
                     message = f"nothing here uses `{name}`, so it is lifted as `{instance}`"
                     remark = Diagnostic("note", "lift-template", message, location)
                     attempt = replace(attempt, instance=instance, remarks=(remark,))
@@ -69,7 +74,7 @@ class UnitLifter:
                     parts += [lift.plan.trace.geometry.spelled("x")] if len(lifts) > 1 else []
                     yield self._written(attempt, lift, "_".join(parts))
             except Refusal as refusal:
-                place = self._unit.locate(refusal.token) if refusal.token >= self._unit.start else location
+                place = self._unit.program.locate(refusal.token) if refusal.token >= self._unit.start else location
                 yield _refused(attempt, Diagnostic("error", refusal.code, refusal.message, place, refusal.help))
 
     def _written(self, attempt: Attempt, lift: Lift, wanted: str) -> Attempt:

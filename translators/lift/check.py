@@ -97,7 +97,7 @@ def _check(subjects: Sequence[_Subject], target: str, arch: str | None) -> list[
 def _check_as_hip(subjects: Sequence[_Subject], target: str, arch: str | None) -> list[Verdict]:
     names = list(dict.fromkeys(attempt.cpp_name for attempt, _, _ in subjects))
     declared = list(dict.fromkeys(attempt.instance.declared for attempt, _, _ in subjects))
-    source = excerpt(declared[0].index, declared, re.findall(r"\w+", " ".join(names)))
+    source = excerpt(subjects[0][0].instance.unit, declared, re.findall(r"\w+", " ".join(names)))
     symbols = {operand.symbol for _, _, trials in subjects for trial in trials for operand in trial.operands} - {""}
     backend = "triton" if target == "triton" and importlib.util.find_spec("triton") else None
     with tempfile.TemporaryDirectory(prefix="portkit-") as folder:

@@ -55,4 +55,4 @@ def _sampled(claim: Term) -> np.ndarray | None:
 
 
 def _at(site: Site, severity: Severity, message: str) -> Diagnostic:
-    return Diagnostic(severity, "lift-launch", message, site.instance.declared.index.unit.locate(site.token))
+    return Diagnostic(severity, "lift-launch", message, site.instance.unit.program.locate(site.token))

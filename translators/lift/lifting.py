@@ -11,7 +11,6 @@ from portkit.translators.lift.algebra.indices import expand
 from portkit.translators.lift.algebra.operations import compare
 from portkit.translators.lift.algebra.terms import at_most_terms
 from portkit.translators.lift.analysis.pipeline import Plan, analyse
-from portkit.translators.lift.cpp.declarations import Declared
 from portkit.translators.lift.cpp.excerpt import excerpt, needed
 from portkit.translators.lift.execution import names
 from portkit.translators.lift.execution.kernel import Executor, Instance, enter, trace
@@ -65,7 +64,7 @@ class Attempt:
 
     @property
     def name(self) -> str:
-        return self.instance.declared.names[0]
+        return self.instance.declared.name
 
     @property
     def cpp_name(self) -> str:
@@ -74,20 +73,17 @@ class Attempt:
     @functools.cached_property
     def cuda(self) -> str:
         """The kernel with the declarations that it needs."""
-        return excerpt(self.instance.declared.index, [self.instance.declared], re.findall(r"\w+", self.cpp_name))
+        return excerpt(self.instance.unit, [self.instance.declared], re.findall(r"\w+", self.cpp_name))
 
 
 def lift_instance(instance: Instance, sites: Sequence[Site], bools_are_constant: bool) -> list[Lift]:
     """One lift for any block if there is one, and else one for each size of block that it is launched with."""
 
     def lift(shape: Shape, served: Sequence[Site], is_guessed: bool = False) -> Lift:
-        try:
-            with at_most_terms(_MOST_TERMS):
-                plan = analyse(trace(instance, Geometry(shape)))
-                plan = _for_its_launches(plan, served) if is_guessed else plan
-                return Lift(plan, write_spec(plan, bools_are_constant), tuple(served), is_guessed)
-        except RecursionError:
-            raise Refusal("size", "the kernel's expressions nest deeper than is followed") from None
+        with at_most_terms(_MOST_TERMS):
+            plan = analyse(trace(instance, Geometry(shape)))
+            plan = _for_its_launches(plan, served) if is_guessed else plan
+            return Lift(plan, write_spec(plan, bools_are_constant), tuple(served), is_guessed)
 
     reason: Refusal
     try:
@@ -137,8 +133,8 @@ def _for_its_launches(plan: Plan, sites: Sequence[Site]) -> Plan:
 
 def _guesses(instance: Instance, hint: tuple[int, ...], sites: Sequence[Site]) -> Iterator[Shape]:
     declared = instance.declared
-    words = declared.index.unit.words
-    tokens = [token for each in needed(declared.index, [declared]) for token in each.tokens]
+    words = instance.unit.words
+    tokens = [token for each in needed(instance.unit, [declared]) for token in each.tokens]
     axes = {words[token + 2] for token in tokens if words[token] == "threadIdx"}
     rank = 3 if "z" in axes else 2 if "y" in axes else 1
     hinted = [size or 1 for size in (*hint, 1, 1, 1)[:rank]] if any(hint) else []
@@ -156,11 +152,9 @@ def _guesses(instance: Instance, hint: tuple[int, ...], sites: Sequence[Site]) -
 
 
 def _launch_bound(instance: Instance) -> list[int]:
-    declared: Declared = instance.declared
-    marks = declared.index.unit.source.find({"__launch_bounds__"}, range(declared.start, declared.head_end))
-    machine = Executor(declared.index, Geometry(_UNKNOWN))
+    machine = Executor(instance.unit, Geometry(_UNKNOWN))
     try:
         enter(machine, instance)
-        return [names.constant(machine, declared.index.parser(mark + 2).assignment()) for mark in marks]
+        return names.attribute_values(machine, instance.declared, ["__launch_bounds__"])
     except Refusal:
         return []

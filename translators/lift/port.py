@@ -1,8 +1,10 @@
 """Lifts a project: a file of specs, or of Triton, for each translation unit that has kernels."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic
 from portkit.support.errors import InputError
@@ -10,8 +12,7 @@ from portkit.support.paths import shown
 from portkit.support.text import Encoding, printable
 from portkit.translators.hip.tables import tables
 from portkit.translators.lift.attempts import UnitLifter, kernels_of, overlooked
-from portkit.translators.lift.cpp.declarations import Index
-from portkit.translators.lift.cpp.unit import Unit
+from portkit.translators.lift.cpp.unit import read_units
 from portkit.translators.lift.lifting import Attempt
 from portkit.translators.lift.writing import files
 from portkit.translators.porting.draft import Settings
@@ -32,8 +33,11 @@ class LiftedPort(Port):
     def with_kernels(self, kernels: Sequence[Attempt]) -> "LiftedPort":
         """Fills its files from these. A file with no lifted kernel is left out."""
         filled, problems = [], list(self.problems)
+        by_destination = defaultdict(list)
+        for each in kernels:
+            by_destination[each.destination].append(each)
         for file in self.files:
-            own = [each for each in kernels if each.destination == file.destination]
+            own = by_destination[file.destination]
             lifted = [each for each in own if each.text]
             found: dict[Diagnostic, None] = {}
             for each in own:
@@ -79,18 +83,22 @@ def _port(request: Request, placement: Placement, settings: Settings, target: st
     ported: list[PortedFile] = []
     kernels: list[Attempt] = []
     problems = list(project.refused)
-    for root, closure in project.units().items():
-        if not any("__global__" in source.vocabulary for source in closure):
-            continue
+    wanted = {
+        root: unit for root, unit in project.units().items() if any("__global__" in one.vocabulary for one in unit)
+    }
+    taken: set[Path] = set()
+    units = list(read_units(project, wanted, settings.cuda_arch))
+    for unit in units:
+        root = unit.root
         place = layout.destinations[root]
         stems = (f"{place.stem}{f'_{count}' * (count > 1)}_{target}.py" for count in itertools.count(1))
-        taken = {each.destination for each in ported}
         destination = named or next(place.with_name(stem) for stem in stems if place.with_name(stem) not in taken)
-        unit = Unit(project, root, settings.cuda_arch)
-        lifter, index = UnitLifter(unit, destination, target), Index(unit)
-        kernels += [attempt for declared in kernels_of(index) for attempt in lifter.attempts(declared)]
-        problems += [*unit.problems, *overlooked(index)]
+        taken.add(destination)
+        lifter = UnitLifter(unit, destination, target)
+        kernels += [attempt for declared in kernels_of(unit) for attempt in lifter.attempts(declared)]
+        problems += overlooked(unit)
         ported.append(PortedFile(root.path, destination, root.text, "", Encoding()))
+    problems += units[0].program.problems if units else []
     if not kernels and not problems:
         paths = ", ".join(map(str, request.paths))
         help = "pass the -I and -D options of the build"

@@ -1,5 +1,7 @@
 """Why a kernel is not lifted."""
 
+MISSING_FLAGS = "pass the -I and -D options of the build"
+
 
 class Refusal(Exception):
     """`token` is the place in the expanded unit. It is 0 until something that knows the place fills it in."""

@@ -7,14 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
+from portkit.translators.frontend import syntax
 from portkit.translators.frontend.model import Source
-from portkit.translators.frontend.outline import Outline
+from portkit.translators.frontend.parsing import Parse
+from portkit.translators.frontend.syntax import Node
 from portkit.translators.frontend.tokens import is_name
-from portkit.translators.frontend.tree import Tree
+from portkit.translators.frontend.words import KEYWORDS
+from portkit.translators.frontend.written import qualifiers_of, written_function
 from portkit.translators.llm.conversation import Rejected
-from portkit.translators.llm.excerpt import Excerpt, tokens_of, without_comments
+from portkit.translators.llm.excerpt import Excerpt, without_comments
 from portkit.translators.llm.names import EFFECTS, is_ordinary
-from portkit.translators.llm.steps import Difference, difference, steps_of
+from portkit.translators.llm.steps import Difference, Step, difference, steps_of
 
 # The original's own are kept, whichever of them the answer has.
 _QUALIFIERS = frozenset(
@@ -38,7 +41,8 @@ class Answer:
 
     excerpt: Excerpt
     source: Source
-    tree: Tree
+    head: Parse
+    parsed: Parse
     body: range
     changes: Difference
 
@@ -48,9 +52,13 @@ class Answer:
         return self.source.spelling(range(self.body.start - 1, self.body.stop + 1))
 
     def declares(self, token: int) -> bool:
-        node = self.tree.node_at(token)
-        is_function = node is not None and node.parent is not None and node.parent.type == "function_declarator"
-        return bool(self.tree.is_declared_at(token)) and not is_function
+        """Whether a variable or a parameter is declared there."""
+        return isinstance(self.head.names.get(token) or self.parsed.names.get(token), syntax.Variable)
+
+
+def _parsed(source: Source, head: range, body: range, excerpt: Excerpt) -> tuple[Parse, Parse, list[Step]]:
+    signature, parsed = written_function(source, head, body, excerpt.unit.macros)
+    return signature, parsed, [step for node in parsed.nodes for step in steps_of(source, node)]
 
 
 def read_answer(excerpt: Excerpt, code: str) -> Answer:
@@ -58,8 +66,9 @@ def read_answer(excerpt: Excerpt, code: str) -> Answer:
     head = without_comments(original, original.starts[excerpt.head.start], excerpt.span[0])
     source = Source(f"{head} {_body_in(excerpt, code)}")
     body = source.inside(source.partner[source.code.stop - 1])
-    changes = difference(steps_of(original, excerpt.body), steps_of(source, body))
-    answer = Answer(excerpt, source, Tree(source, excerpt.declarations.device_marks), body, changes)
+    signature, parsed, steps = _parsed(source, range(source.code.start, body.start - 1), body, excerpt)
+    changes = difference(_parsed(original, excerpt.head, excerpt.body, excerpt)[2], steps)
+    answer = Answer(excerpt, source, signature, parsed, body, changes)
     if not changes.hunks:
         raise Rejected("changes nothing")
     for check in (_check_spelling, _check_syntax, _check_effects, _check_names, _check_reach):
@@ -84,7 +93,9 @@ def _body_in(excerpt: Excerpt, code: str) -> str:
     given = words[source.code.start : source.partner[last]]
     if words[last] != "}" or given.count(";") + given.count("}") > wanted.count(";") + wanted.count("}"):
         raise Rejected(f"has code outside `{excerpt.name}`, and may change nothing else")
-    optional = _QUALIFIERS | excerpt.declarations.device_marks
+    optional = _QUALIFIERS | {
+        word for word in wanted if qualifiers_of(word, excerpt.unit.macros) & {"__device__", "__global__"}
+    }
     if [word for word in given if word not in optional] != [word for word in wanted if word not in optional]:
         raise Rejected(f"changes the signature of `{excerpt.name}`, which must stay word for word")
     return source.spelling(range(source.partner[last], last + 1))
@@ -112,20 +123,14 @@ def _check_spelling(answer: Answer) -> None:
 
 def _check_syntax(answer: Answer) -> None:
     """The parser fails on some valid code, so only an error in what is new counts."""
-    added, pending = set(_added_tokens(answer)), [answer.tree.root]
-    while pending:
-        node = pending.pop()
-        if node.is_error or node.is_missing:
-            tokens = tokens_of(answer.source, node.start_byte, node.end_byte) or [answer.body.start]
-            if node.is_missing:
-                tokens = [tokens_of(answer.source, 0, node.start_byte).stop - 1]
-            if added.issuperset(tokens):
-                raise Rejected(f"does not parse at `{answer.source.locate(tokens[0]).text.strip()}`")
-        pending += [child for child in node.children if child.has_error]
+    added = set(_added_tokens(answer))
+    for node in (each for root in answer.parsed.nodes for each in syntax.walk(root)):
+        if isinstance(node, syntax.Unreadable) and node.is_error and added.issuperset(node.tokens):
+            raise Rejected(f"does not parse at `{answer.source.locate(node.token).text.strip()}`")
 
 
 def _check_effects(answer: Answer) -> None:
-    effects = answer.excerpt.declarations.reaching(EFFECTS)
+    effects = answer.excerpt.unit.reaching(EFFECTS)
     allowed = Counter(word for step in answer.changes.removed for word in step.words)
     for word, count in Counter(word for step in answer.changes.added for word in step.words).items():
         if word in effects and count > allowed[word]:
@@ -133,32 +138,36 @@ def _check_effects(answer: Answer) -> None:
 
 
 def _check_names(answer: Answer) -> None:
-    excerpt, source, words = answer.excerpt, answer.source, answer.source.words
-    shown = excerpt.names.union(*(declared.shown for declared in excerpt.context))
-    local = [(words[token], _scope(source, token)) for token in answer.body if answer.declares(token)]
+    excerpt, words = answer.excerpt, answer.source.words
+    shown = excerpt.names.union(*(each.words for each in excerpt.context))
+    nodes = [each for root in answer.parsed.nodes for each in syntax.walk(root)]
+    # Types, namespaces and members do nothing by being named.
+    harmless: set[Node | str | None] = {each.base for each in nodes if isinstance(each, syntax.TypeName)}
+    harmless |= {
+        each.owner if isinstance(each, syntax.Name) else each.name
+        for each in nodes
+        if isinstance(each, syntax.Name | syntax.Member)
+    }
     for token in _added_tokens(answer):
-        word, node = words[token], answer.tree.node_at(token)
-        if not is_name(word) or word in shown:
+        word, node = words[token], answer.parsed.names.get(token)
+        if not is_name(word) or word in shown or word in KEYWORDS:
             continue
-        is_local = any(name == word and token in scope for name, scope in local) and words[token - 1] != "::"
-        is_own = word in excerpt.declarations.by_name
-        if is_own and (not is_local or any(one.text[0] == "#" for one in excerpt.declarations.by_name[word])):
+        is_local = answer.declares(token) or (isinstance(node, syntax.Name) and node.local is not None)
+        if excerpt.unit.is_macro(word) or (excerpt.unit.declares(word) and not is_local):
             raise Rejected(f"uses `{word}`, which belongs to another part of the program")
-        if not (is_local or is_ordinary(word)) and (node is None or node.type == "identifier"):
+        if not (
+            is_local
+            or is_ordinary(word)
+            or node in harmless - {None}
+            or isinstance(node, syntax.Class | syntax.Enumeration)
+        ):
             raise Rejected(f"uses `{word}`, which is neither declared there nor one of CUDA's functions")
-
-
-def _scope(source: Source, declared: int) -> range:
-    opener = source.parent[declared]
-    if source.words[opener] == "(":
-        return range(declared, Outline(source).statement_end(source.partner[opener] + 1))
-    return range(declared, source.partner[opener if source.words[opener] == "{" else source.parent[opener]])
 
 
 def _check_reach(answer: Answer) -> None:
     """Host code and code that prints may be the program's test itself, which an answer must not be able to touch."""
     excerpt, changes = answer.excerpt, answer.changes
-    if excerpt.on_device and excerpt.names.isdisjoint(excerpt.declarations.reaching(EFFECTS) - {excerpt.name}):
+    if excerpt.on_device and excerpt.names.isdisjoint(excerpt.unit.reaching(EFFECTS) - {excerpt.name}):
         return
     if strays := [step for step in changes.removed if not excerpt.is_at_fault(step)]:
         raise Rejected(f"changes `{' '.join(strays[0].words)}`; here only the statements with errors may change")
@@ -166,9 +175,14 @@ def _check_reach(answer: Answer) -> None:
     variables = {
         answer.source.words[i] for i in range(answer.source.code.start, answer.body.stop) if answer.declares(i)
     }
-    guarded = (variables & excerpt.names) | _LEAVES | excerpt.declarations.by_name.keys()
+    guarded = (variables & excerpt.names) | _LEAVES
     for old, new in changes.hunks:
         if not old:
             raise Rejected(f"adds `{' '.join(new[0].words)}`; here only the statements with errors may change")
-        if strange := [word for step in new for word in step.words if word in guarded - touched]:
+        if strange := [
+            word
+            for step in new
+            for word in step.words
+            if word not in touched and (word in guarded or excerpt.unit.declares(word))
+        ]:
             raise Rejected(f"uses `{strange[0]}`, which the statements with errors do not")

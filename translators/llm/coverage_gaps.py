@@ -19,7 +19,7 @@ _GEOMETRY = frozenset(size - less for size in (1 << power for power in range(11)
 def check_nothing_is_dropped(attempt: Attempt, spec: str) -> None:
     """A spec that lacks one of the kernel's parameters or thresholds may be right for the test's values alone."""
     declared, names = attempt.instance.declared, set(re.findall(r"\w+", spec))
-    body = declared.index.unit.words[declared.head_end : declared.tokens.stop]
+    body = declared.text.words[declared.brace : declared.tokens.stop]
     for name in (parameter.name for parameter in declared.signature.parameters):
         if name in body and not any(word == name or word.startswith(f"{name}_") for word in names):
             raise Unproven(f"it matches, but does not use `{name}`, which the original does")

@@ -3,35 +3,32 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tree_sitter import Node
-
 from portkit.support.diagnostics import Diagnostic, Location
-from portkit.translators.frontend.macros import definition, reaching
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.graphs import reachable
+from portkit.translators.frontend.macros import Macro, given_macros
 from portkit.translators.frontend.model import CONTINUES_IF, OPENS_IF, Source
-from portkit.translators.frontend.outline import DEVICE_MARKS
+from portkit.translators.frontend.preprocessor import Preprocessor
+from portkit.translators.frontend.program import Program
 from portkit.translators.frontend.tokens import Directive, is_name
-from portkit.translators.frontend.tree import Tree
 from portkit.translators.llm.steps import Step
 from portkit.translators.project.loading import Project
 
 _COMMENT = re.compile(r"//(?:\\\r?\n|[^\r\n])*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_CONTAINERS = frozenset({"translation_unit", "namespace_definition", "linkage_specification", "declaration_list"})
 _LONGEST_CONTEXT = 16_000
 
 
 @dataclass(frozen=True)
-class Declared:
+class Shown:
     """A macro, or a declaration at file scope."""
 
     # With no comments, and no bodies of functions.
     text: str
-    # The names in `text`, and those in the bodies too.
-    shown: frozenset[str]
-    used: frozenset[str]
+    words: frozenset[str]
     place: tuple[int, int]
 
 
@@ -45,7 +42,7 @@ class Excerpt:
     body: range
     on_device: bool
     errors: tuple[Diagnostic, ...]
-    declarations: "Declarations"
+    unit: "Context"
 
     @property
     def span(self) -> tuple[int, int]:
@@ -61,8 +58,8 @@ class Excerpt:
         return frozenset(filter(is_name, self.source.words[self.head.start : self.body.stop]))
 
     @cached_property
-    def context(self) -> list[Declared]:
-        return self.declarations.needed_by(self.names - {self.name})
+    def context(self) -> list[Shown]:
+        return self.unit.needed_by(self.names - {self.name})
 
     def holds(self, diagnostic: Diagnostic) -> bool:
         offset = offset_of(self.source, diagnostic.location)
@@ -103,125 +100,94 @@ def offset_of(source: Source, location: Location | None) -> int | None:
     return line_start + location.column - 1
 
 
-def tokens_of(source: Source, start: int, end: int) -> range:
-    first, stop = (bisect_left(source.starts, offset, source.code.start, source.code.stop) for offset in (start, end))
-    return range(first, stop)
+class Context:
+    """What the unit of a file declares, as a model is shown it."""
 
+    def __init__(self, project: Project, source: Source) -> None:
+        root, files = next(
+            ((root, files) for root, files in project.units().items() if source in files), (source, [source])
+        )
+        macros = given_macros(["__CUDACC__", "__CUDA_ARCH__=800", *project.flags[root].defines])
+        preprocessor = Preprocessor(files, macros, lambda file, include: project.includes[file].get(include) or ())
+        self.program, self.source = Program(preprocessor, {root: files}), source
+        self.program.read(root, macros, on_device=True)
+        self._order = {file: -number for number, file in enumerate(files)}
+        self._definitions: dict[str, list[Macro]] = defaultdict(list)
+        for macro in (macro for file in files for macro in preprocessor.definitions[file]):
+            self._definitions[macro.name].append(macro)
+        self.macros = {name: found[0] for name, found in self._definitions.items()} | macros
 
-class Declarations:
-    """What a file and its local headers declare."""
+    def is_macro(self, name: str) -> bool:
+        return name in self._definitions
 
-    def __init__(self, sources: Sequence[Source]) -> None:
-        lines = [(source, line) for source in sources for line in source.directives if line.keyword == "define"]
-        self.device_marks = DEVICE_MARKS | reaching([definition(*line) for line in lines], DEVICE_MARKS)
-        self.trees = {source: Tree(source, self.device_marks - DEVICE_MARKS) for source in sources}
-        self.by_name: dict[str, list[Declared]] = defaultdict(list)
-        order = {source: -number for number, source in enumerate(sources)}
-        for source, line in lines:
-            words = frozenset(source.words[line.tokens.start : line.tokens.stop])
-            text = without_comments(source, line.start, line.end)
-            self.by_name[source.words[line.tokens.start]].append(
-                Declared(text, words, words, (order[source], line.start))
-            )
-        for source, tree in self.trees.items():
-            for node in _at_file_scope(tree.root):
-                names, declared = _declared(source, node, order[source])
-                for name in names:
-                    self.by_name[name].append(declared)
+    def is_variable(self, name: str) -> bool:
+        return any(each.kind in ("variable", "enum") for each in self._declarations(name))
 
-    def needed_by(self, names: frozenset[str]) -> list[Declared]:
+    def declares(self, name: str) -> bool:
+        return self.is_macro(name) or bool(self._declarations(name))
+
+    def _declarations(self, name: str) -> list[Declaration]:
+        return [each for each in self.program.candidates(name, self.source) if name in each.names]
+
+    def shown(self, name: str) -> list[Shown]:
+        found = [self._macro(each) for each in self._definitions.get(name, ())]
+        return found + [self._declaration(each.outermost) for each in self._declarations(name)]
+
+    def _macro(self, macro: Macro) -> Shown:
+        assert macro.place
+        source, line = macro.place[0], macro.place[0].directive_at(macro.place[1] - 1)
+        assert line
+        words = frozenset(source.words[line.tokens.start : line.tokens.stop])
+        return Shown(without_comments(source, line.start, line.end), words, (self._order[source], line.start))
+
+    def _declaration(self, whole: Declaration) -> Shown:
+        source, text = whole.source, whole.text
+        tokens = self.program.written(whole.tokens) or range(
+            text.calls[whole.tokens.start], text.calls[whole.tokens.start] + 1
+        )
+        functions = (each for each in reachable([whole], lambda each: each.members) if each.shape == "function")
+        bodies = [body for each in functions if (body := self.program.written(range(each.brace, each.tokens.stop)))]
+        inner, ends = {token for body in bodies for token in body}, {body.start for body in bodies}
+        words = [";" if i in ends else source.words[i] for i in tokens if i in ends or i not in inner]
+        spelled = re.sub(r" (?=[,;()\[\]])|(?<=[(\[]) ", "", " ".join(words))
+        return Shown(
+            spelled + ";" * (spelled[-1:] != ";"), frozenset(words), (self._order[source], source.starts[tokens.start])
+        )
+
+    def needed_by(self, names: frozenset[str]) -> list[Shown]:
         """The nearest first, until the room is used up, and then in the order of the files."""
-        found: dict[Declared, None] = {}
+        found: dict[Shown, None] = {}
         pending, room = sorted(names), _LONGEST_CONTEXT
         for name in pending:
-            for declared in self.by_name.get(name, ()):
-                if declared not in found and len(declared.text) <= room:
-                    found[declared], room = None, room - len(declared.text)
-                    pending += sorted(declared.shown)
-        return sorted(found, key=lambda declared: declared.place)
+            for shown in self.shown(name):
+                if shown not in found and len(shown.text) <= room:
+                    found[shown], room = None, room - len(shown.text)
+                    pending += sorted(shown.words)
+        return sorted(found, key=lambda shown: shown.place)
 
     def reaching(self, words: frozenset[str]) -> set[str]:
         """`words`, and the macros, functions and types that use one of them, however indirectly."""
-        found = set(words)
-        while fresh := {
-            name for name, all in self.by_name.items() if name not in found and any(found & one.used for one in all)
-        }:
-            found |= fresh
-        return found
+        users: dict[str, set[str]] = defaultdict(set)
+        for name, macros in self._definitions.items():
+            for word in (word for macro in macros for word in macro.body):
+                users[word].add(name)
+        for whole in (each for found in self.program.declarations.values() for each in found):
+            names = {name for each in reachable([whole], lambda each: each.members) for name in each.possible_names}
+            for word in whole.vocabulary:
+                users[word] |= names
+        return set(reachable(words, lambda word: users.get(word, ())))
 
 
 def cut(project: Project, source: Source, errors: Sequence[Diagnostic]) -> list[Excerpt]:
     """The functions whose bodies hold some of `errors`."""
-    unit = next((files for files in project.units().values() if source in files), [source])
-    declarations = Declarations(unit)
-    by_function: dict[Node, list[Diagnostic]] = defaultdict(list)
-    for error in errors:
-        offset = offset_of(source, error.location)
-        node = None if offset is None else declarations.trees[source].root.descendant_for_byte_range(offset, offset)
-        while node and node.parent and not (node.parent.type == "function_definition" and node == _body(node.parent)):
-            node = node.parent
-        if node and node.parent:
-            by_function[node.parent].append(error)
-    found = []
-    for function, held in by_function.items():
-        start = function
-        while start.parent and start.parent.type == "template_declaration":
-            start = start.parent
-        braces = tokens_of(source, _body(function).start_byte, function.end_byte)
-        first = tokens_of(source, start.start_byte, start.end_byte).start
-        while is_name(source.words[first - 1]) or source.words[first - 1] == '"C"':
-            first -= 1  # Its linkage, and attributes that the parser was not shown.
-        name = tokens_of(source, _name(function).start_byte, function.end_byte).start
-        if source.partner[braces.start] == braces.stop - 1:  # Or else the parser lost its way.
-            head, body = range(first, braces.start), source.inside(braces.start)
-            on_device = not declarations.device_marks.isdisjoint(source.words[head.start : head.stop])
-            found.append(
-                Excerpt(source, source.words[name], source.locate(name), head, body, on_device, (*held,), declarations)
-            )
-    return [excerpt for excerpt in found if not any(_is_within(excerpt, other) for other in found)]
-
-
-def _is_within(inner: Excerpt, outer: Excerpt) -> bool:
-    return inner.head.start in outer.body
-
-
-def _body(function: Node) -> Node:
-    return function.child_by_field_name("body") or function
-
-
-def _name(node: Node) -> Node:
-    while inner := node.child_by_field_name("declarator") or node.child_by_field_name("name"):
-        node = inner
-    return _name(node.named_children[-1]) if node.type.endswith("declarator") and node.named_children else node
-
-
-def _at_file_scope(root: Node) -> Iterator[Node]:
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        if node.type in _CONTAINERS:
-            pending += node.named_children
-        elif node.type != "comment" and node.named_child_count:
-            yield node
-
-
-def _declared(source: Source, top: Node, order: int) -> tuple[set[str], Declared]:
-    names, bodies, pending = set(), [], [top]
-    while pending:
-        node = pending.pop()
-        named = node.children_by_field_name("declarator") if node.type != "function_declarator" else []
-        if node.type in ("enumerator", "alias_declaration", "concept_definition") or node.child_by_field_name("body"):
-            named = [*named, *node.children_by_field_name("name")]
-        names |= {source.text[name.start_byte : name.end_byte] for name in map(_name, named)}
-        if node.type == "function_definition":
-            bodies += node.children_by_field_name("body")
-        elif node.type not in ("parameter_list", "template_parameter_list", "initializer_list"):
-            pending += node.named_children
-    tokens = tokens_of(source, top.start_byte, top.end_byte)
-    hidden = [tokens_of(source, body.start_byte, body.end_byte) for body in bodies]
-    inner = {token for body in hidden for token in body}
-    ends = {body.start for body in hidden}
-    words = [";" if i in ends else source.words[i] for i in tokens if i in ends or i not in inner]
-    text = re.sub(r" (?=[,;()\[\]])|(?<=[(\[]) ", "", " ".join(words))
-    used = frozenset(source.words[tokens.start : tokens.stop])
-    return names, Declared(text + ";" * (text[-1:] != ";"), frozenset(words), used, (order, top.start_byte))
+    context, found = Context(project, source), {}
+    for function in context.program.functions(source):
+        whole, brace = context.program.written(function.tokens), function.text.sites[function.brace]
+        if not whole or function.text.calls[function.brace] or source.partner[brace] != whole[-1] or brace in found:
+            continue
+        offsets = range(source.starts[brace], source.ends[whole[-1]])
+        if held := tuple(error for error in errors if offset_of(source, error.location) in offsets):
+            name = function.text.sites[function.signature.token]
+            parts = range(whole.start, brace), source.inside(brace), function.is_on_device
+            found[brace] = Excerpt(source, source.words[name], source.locate(name), *parts, held, context)
+    return [found[brace] for brace in sorted(found)]

@@ -62,8 +62,8 @@ def _ask(job: Job, client: Client, attempt: Attempt, taken: Collection[str]) -> 
     while name in taken or not is_free(name):
         name += "_"
     failed = Assist(name, attempt.location, job.options.endpoint.model, "failed", Evidence.SKIPPED, "", 0)
-    declared = attempt.instance.declared
-    kernel = declared.index.unit.root.path, declared.start, str(attempt.instance)
+    unit = attempt.instance.unit
+    kernel = unit.root.path, unit.declarations.index(attempt.instance.declared), str(attempt.instance)
     trial = SpecTrial(job.request, job.settings, job.target.name, job.options.arch, job.options.limits.seconds, *kernel)
 
     def read(code: str) -> tuple[Assist, str]:
@@ -93,7 +93,7 @@ def _with_specs(port: LiftedPort, answers: list[_Answered]) -> LiftedPort:
     """Each spec joins the file of its unit, and its refusal goes unless another instance shares it."""
     by_destination = {file.destination: file for file in port.files}
     for answer in answers:
-        destination, root = answer.attempt.destination, answer.attempt.instance.declared.index.unit.root
+        destination, root = answer.attempt.destination, answer.attempt.instance.unit.root
         file = by_destination.get(destination) or PortedFile(root.path, destination, root.text, "", Encoding())
         title = ast.get_docstring(ast.parse(file.after)) or "Kernels that a language model lifted from CUDA."
         change = Change("llm", answer.assist.location.line, str(answer.attempt.instance), answer.assist.function)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from portkit.translators.frontend.constants import evaluate
 from portkit.translators.frontend.edits import Edit, apply
 from portkit.translators.frontend.model import Source
-from portkit.translators.frontend.outline import ASSIGNMENTS, Outline
+from portkit.translators.frontend.syntax import ASSIGNMENTS
 from portkit.translators.frontend.tokens import is_name
 from portkit.translators.llm.answer import Answer
 from portkit.translators.llm.conversation import Unproven
-from portkit.translators.llm.steps import Step, inner_bodies
+from portkit.translators.llm.steps import Step
 
 # Changes every byte of a value of any type, and leaves a bool valid.
 _SPOIL = (
@@ -54,13 +54,8 @@ def _check_nothing_is_dropped(answer: Answer) -> None:
             )
     kept = [token for step in changes.kept for token in step.tokens]
     outer = {source.words[i] for i in (*range(source.code.start, answer.body.start), *kept) if answer.declares(i)}
-    outer |= {
-        name
-        for name, declared in answer.excerpt.declarations.by_name.items()
-        if any(one.text[0] != "#" and "(" not in one.text.partition("=")[0] for one in declared)
-    }
     before, after = ({word for step in steps for word in step.words} for steps in (changes.removed, changes.added))
-    if unused := sorted((before & outer) - after):
+    if unused := sorted(word for word in before - after if word in outer or answer.excerpt.unit.is_variable(word)):
         raise Unproven(f"it no longer uses `{unused[0]}` where the original does")
 
 
@@ -84,7 +79,7 @@ def _check_stores_stand_alone(answer: Answer) -> None:
     source, words = answer.source, answer.source.words
     own = {words[i] for step in answer.changes.added for i in step.tokens if answer.declares(i)} | {"["}
     for step in answer.changes.added:
-        seen = {token for body in inner_bodies(source, step.tokens) for token in body}
+        seen = {token for body in step.bodies for token in body}
         seen |= {_assignment(source, part) for part in source.split(step.tokens) if step.kind == "statement"}
         for mark in source.find(ASSIGNMENTS, step.tokens):
             if (
@@ -115,8 +110,7 @@ def _is_plain(word: str) -> bool:
 
 def _of_step(answer: Answer, step: Step) -> Iterator[Mutant]:
     source = answer.source
-    conditions = [choice.condition for choice in Outline(source).choices(step.tokens)]
-    for condition in ([step.tokens] if step.kind == "if" else []) + conditions:
+    for condition in [*[step.tokens] * (step.kind == "if"), *step.choices]:
         for value, joint in (("false", "&&"), ("true", "||")):
             description = f"if `{_quote(source.spelling(condition))}` is always {value}"
             yield _wrapped(answer, condition, "(", f") {joint} {value}", description)
@@ -130,7 +124,7 @@ def _of_statement(answer: Answer, step: Step) -> Iterator[Mutant]:
     if step.words[0] == "return" and len(tokens) > 1:
         yield _spoiled(answer, tokens[1:])
         return
-    inner = {token for body in inner_bodies(source, tokens) for token in body}
+    inner = {token for body in step.bodies for token in body}
     for part in source.split(tokens):
         mark = _assignment(source, part)
         value = range(mark + 1, part.stop) if mark else range(0)

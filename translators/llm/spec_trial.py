@@ -13,14 +13,12 @@ from portkit.support.errors import PortkitError
 from portkit.support.evidence import Evidence
 from portkit.translators.hip.tables import tables
 from portkit.translators.lift import sites
-from portkit.translators.lift.attempts import kernels_of
 from portkit.translators.lift.check import check_candidate
 from portkit.translators.lift.checking.agreement import difference, tolerance_of
 from portkit.translators.lift.checking.candidates import trials_for_candidate
 from portkit.translators.lift.checking.comparing import call_arguments
 from portkit.translators.lift.checking.trials import Trial
-from portkit.translators.lift.cpp.declarations import Index
-from portkit.translators.lift.cpp.unit import Unit
+from portkit.translators.lift.cpp.unit import read_units
 from portkit.translators.lift.execution.kernel import Instance
 from portkit.translators.lift.lifting import Attempt
 from portkit.translators.lift.refusal import Refusal
@@ -46,9 +44,9 @@ class SpecTrial:
     target: str
     arch: str | None
     seconds: float
-    # A lifted unit does not pickle, so the kernel is found again: by its unit, its first token and its instance.
+    # A lifted unit does not pickle, so the kernel is found again: by its unit, its place there and its instance.
     root: Path
-    start: int
+    position: int
     instance: str
 
     def judge(self, asked: Assist) -> tuple[Assist, str]:
@@ -99,10 +97,11 @@ class SpecTrial:
 
     def _attempt(self, asked: Assist) -> Attempt:
         project = load(self.request, lambda name: tables().header(name) is not None)
-        unit = Unit(project, project.sources[absolute(self.root)], self.settings.cuda_arch)
-        declared = next(each for each in kernels_of(Index(unit)) if each.start == self.start)
-        found = sites.by_instance(list(sites.find_sites(declared))).get(self.instance, [])
-        instance = found[0].instance if found else Instance(declared)
+        root = project.sources[absolute(self.root)]
+        (unit,) = read_units(project, {root: project.closure(root)}, self.settings.cuda_arch)
+        declared = unit.declarations[self.position]
+        found = sites.by_instance(list(sites.find_sites(unit, declared))).get(self.instance, [])
+        instance = found[0].instance if found else Instance(unit, declared)
         return Attempt(instance, asked.location, Path(), asked.function, tuple(found))
 
     def _results(self, kernel: Kernel, trials: Sequence[Trial]) -> list[Array]:

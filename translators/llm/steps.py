@@ -4,8 +4,13 @@ import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from portkit.translators.frontend import syntax
 from portkit.translators.frontend.model import Source
-from portkit.translators.frontend.outline import Outline
+from portkit.translators.frontend.splitting import split
+from portkit.translators.frontend.syntax import Node
+from portkit.translators.frontend.written import written_function
+
+_Under = tuple[tuple[str, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -15,8 +20,11 @@ class Step:
     # The keyword whose condition it is, or "statement", or "label".
     kind: str
     words: tuple[str, ...]
-    under: tuple[tuple[str, ...], ...]
+    under: _Under
     tokens: range = field(compare=False)
+    # What the braces of its lambdas hold, and the test of each `?:` in it.
+    bodies: tuple[range, ...] = field(compare=False)
+    choices: tuple[range, ...] = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -41,44 +49,50 @@ def difference(before: list[Step], after: list[Step]) -> Difference:
     return Difference((*kept,), (*((before[a:b], after[c:d]) for kind, a, b, c, d in opcodes if kind != "equal"),))
 
 
-def steps_of(source: Source, body: range) -> list[Step]:
-    outline, words = Outline(source), source.words
-    controls = {control.keyword: control for control in outline.controls(body)}
-    found: list[Step] = []
-    pending: list[tuple[range, tuple[tuple[str, ...], ...]]] = [(body, ())]
+def steps_of(source: Source, body: Node, under: _Under = ()) -> Iterator[Step]:
+    """`body` is a statement of the file's own tokens."""
+    words, word = source.words, source.words[body.token]
 
-    def add(kind: str, tokens: range) -> tuple[str, ...]:
-        found.append(Step(kind, tuple(words[tokens.start : tokens.stop]), under, tokens))
-        return (kind, *found[-1].words)
+    def step(kind: str, tokens: range, node: Node | None = None) -> Step:
+        choices = (
+            each.test.tokens for each in (syntax.walk(node) if node else ()) if isinstance(each, syntax.Conditional)
+        )
+        bodies = tuple(each.tokens[1:-1] for each in _inner_bodies(source, node)) if node else ()
+        return Step(kind, tuple(words[tokens.start : tokens.stop]), under, tokens, bodies, tuple(choices))
 
-    while pending:
-        tokens, under = pending.pop()
-        if not tokens:
-            continue
-        start, end = tokens.start, min(max(outline.statement_end(tokens.start), tokens.start + 1), tokens.stop)
-        inner = []
-        if words[start] == "{":
-            inner = [(source.inside(start), under)]
-        elif control := controls.get(start):
-            condition = add(words[start], control.condition)
-            inner = [(control.body, (*under, condition)), (control.otherwise, (*under, ("else", *condition)))]
-        elif words[start] in ("case", "default"):
-            end = next((i + 1 for i in source.level(start, end) if words[i] == ":"), end)
-            add("label", range(start, end))
-        elif words[start] != ";":
-            statement = add("statement", range(start, end))
-            inner = [(block, (*under, statement)) for block in inner_bodies(source, range(start, end))]
-        pending += [(range(end, tokens.stop), under), *reversed(inner)]
-    return found
+    kinds = syntax.If | syntax.Loop | syntax.Switch
+    control = next((each for each in syntax.walk(body) if isinstance(each, kinds) and each.token == body.token), None)
+    if isinstance(body, syntax.Block) and word == "{":
+        for each in body.statements:
+            yield from steps_of(source, each, under)
+    elif control and not isinstance(body, syntax.Unreadable):
+        opener = source.partner[body.tokens.stop - 2] if word == "do" else words.index("(", body.token)
+        yield (
+            head := step(
+                word, source.inside(opener), control.value if isinstance(control, syntax.Switch) else control.test
+            )
+        )
+        first = control.if_true if isinstance(control, syntax.If) else control.body
+        while isinstance(first, syntax.Block) and not first.tokens:  # What a loop over a range stands for.
+            first = first.statements[-1]
+        yield from steps_of(source, first, (*under, (word, *head.words)))
+        if isinstance(control, syntax.If) and control.if_false:
+            yield from steps_of(source, control.if_false, (*under, ("else", word, *head.words)))
+    elif isinstance(body, syntax.Case):
+        yield step("label", range(body.token, words.index(":", body.token) + 1))
+    elif word != ";":
+        yield (whole := step("statement", body.tokens, body))
+        for inner in _inner_bodies(source, body):
+            yield from steps_of(source, inner, (*under, ("statement", *whole.words)))
 
 
-def inner_bodies(source: Source, tokens: range) -> Iterator[range]:
-    """The outermost blocks of statements within a statement: those of lambdas and of local classes' functions."""
-    resume = 0
-    for brace in source.find({"{"}, tokens):
-        block = source.inside(brace)
-        holds_statements = any(source.words[i] == ";" for i in source.level(block.start, block.stop))
-        is_body = source.words[brace - 1] in (")", "]", "const") or "return" in source.words[block.start : block.stop]
-        if brace >= resume and (is_body and (holds_statements or source.words[block.stop - 1] == "}")):
-            resume = block.stop
-            yield block
+def _inner_bodies(source: Source, node: Node) -> Iterator[Node]:
+    """The outermost blocks within a statement: those of lambdas and of local classes' functions."""
+    if isinstance(node, syntax.Lambda):
+        yield node.function.body
+    elif isinstance(node, syntax.Class) and node.body:
+        for part in (part for part in split(source, node.body) if part.shape == "function"):
+            yield from written_function(source, range(part.start, part.brace), source.inside(part.brace), {})[1].nodes
+    else:
+        for child in syntax.children(node):
+            yield from _inner_bodies(source, child)

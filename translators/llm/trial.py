@@ -15,14 +15,13 @@ from portkit.support.evidence import Evidence
 from portkit.translators import verify
 from portkit.translators.frontend.edits import Edit, apply
 from portkit.translators.frontend.model import Source
-from portkit.translators.frontend.outline import Outline
 from portkit.translators.llm.conversation import Unproven
 from portkit.translators.llm.excerpt import Excerpt
 from portkit.translators.llm.job import Job
 from portkit.translators.llm.limited import Ended, OverLimit, call_limited, run_limited, without_secrets
 from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.project.layout import Placement
-from portkit.translators.project.loading import Project
+from portkit.translators.project.loading import Project, defines_main
 from portkit.translators.result import Port
 from portkit.translators.writing import write
 
@@ -139,7 +138,7 @@ class Trials:
         """What the program must print, or why that is unknown. None if it tests itself."""
         project, reference = self._project, self._reference
         units = [source for source in project.units() if source.path.suffix in (".cu", ".cpp", ".cc", ".cxx")]
-        if sum(any(function.name == "main" for function in Outline(unit).functions) for unit in units) != 1:
+        if sum(map(defines_main, units)) != 1:
             return "these files are not one program with one `main`: pass --test-command"
         if reference.expect or reference.self_test:
             return verify.recorded(reference.expect) if reference.expect else None

@@ -1,22 +1,22 @@
 """Finds inline assembly and hands it to the PTX translator."""
 
 from portkit.translators.frontend.edits import Edited
+from portkit.translators.frontend.words import ASSEMBLY
 from portkit.translators.porting.draft import PortDraft
 
-_KEYWORDS = frozenset({"asm", "__asm", "__asm__"})
 _QUALIFIERS = frozenset({"volatile", "__volatile__", "__volatile", "inline", "goto"})
 
 
 def port_assembly(draft: PortDraft) -> None:
     """Comes after the other rules, whose edits to the operands it takes along."""
     source, words = draft.source, draft.words
-    if not _KEYWORDS & source.vocabulary:
+    if not ASSEMBLY & source.vocabulary:
         return
     from portkit.translators.ptx import translate_asm  # Most files have no assembly.
 
     edited = Edited(source.text, draft.edits)
     last = 0
-    for token in source.find(_KEYWORDS):
+    for token in source.find(ASSEMBLY):
         opener = token + 1
         while words[opener] in _QUALIFIERS:
             opener += 1
@@ -27,8 +27,7 @@ def port_assembly(draft: PortDraft) -> None:
             continue
         statement = edited.between(source.starts[token], source.ends[last])
         port = translate_asm(statement, draft.language.hardware)
-        function = draft.outline.function_at(token)
-        if port.code is None and function and not function.is_macro and not _may_run_on_device(draft, token):
+        if port.code is None and _is_on_host(draft, token):
             continue
         for problem in port.problems:
             draft.report(problem.severity, problem.code, token, problem.message, problem.help, last)
@@ -38,8 +37,7 @@ def port_assembly(draft: PortDraft) -> None:
                 draft.need(header, token)
 
 
-def _may_run_on_device(draft: PortDraft, token: int) -> bool:
-    """A function is surely the host's only if no macro among its specifiers could say otherwise."""
-    function = draft.outline.function_at(token)
-    head = draft.outline.head(function.body.start - 1) if function else []
-    return draft.outline.is_on_device(token) or any(draft.words[i].isupper() and len(draft.words[i]) > 3 for i in head)
+def _is_on_host(draft: PortDraft, token: int) -> bool:
+    """A function is surely the host's only if no unknown macro among its specifiers could say otherwise."""
+    function = draft.function_at(token)
+    return function is not None and not (draft.is_on_device(token) or function.unknown_specifiers)

@@ -1,13 +1,20 @@
 """A file on its way to another C++ language."""
 
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from portkit.translators.draft import Draft, Surroundings
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.macros import body_of
 from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.syntax import Node
 from portkit.translators.porting.language import Language
+from portkit.translators.porting.tables import IMPLICIT
+
+# Everyday names, which are CUDA's only where nvcc sees them called.
+NVCC_OVERLOADS = frozenset({"min", "max"})
+_MOST_USES = 8
 
 
 @dataclass(frozen=True)
@@ -26,9 +33,6 @@ class Shared:
     headers: set[str] = field(default_factory=set)
     # nvcc compiles it, and not only the host's compiler.
     is_cuda: bool = False
-    # The author's own names at file scope, and their classes' members.
-    own_names: set[str] = field(default_factory=set)
-    own_members: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     namespace_aliases: dict[str, str] = field(default_factory=dict)
     used_namespaces: set[str] = field(default_factory=set)
     vector_aliases: set[str] = field(default_factory=set)
@@ -39,9 +43,6 @@ class Shared:
         self.libraries |= other.libraries
         self.headers |= other.headers
         self.is_cuda |= other.is_cuda
-        self.own_names |= other.own_names
-        for owner, names in other.own_members.items():
-            self.own_members[owner] |= names
         self.namespace_aliases |= other.namespace_aliases
         self.used_namespaces |= other.used_namespaces
         self.vector_aliases |= other.vector_aliases
@@ -62,7 +63,6 @@ class PortDraft(Draft):
         self.compat_includes: dict[int, str] = {}
         # Tokens that are not to be renamed, since ## makes another name of them, or # a string.
         self.unrenamed: set[int] = set()
-        self._own: dict[str, tuple[list[int], list[int]]] = {}
 
     def is_foreign(self, token: int) -> bool:
         """Whether the token is in an arm that the author keeps for NVIDIA."""
@@ -80,6 +80,20 @@ class PortDraft(Draft):
         """Whether the token is CUDA that the port will compile."""
         return not (self.is_native or self.is_foreign(token) or self.is_adapted(token) or self.opt_outs.ignores(token))
 
+    def is_ported_node(self, node: Node) -> bool:
+        return all(
+            isinstance(draft, PortDraft) and draft.is_ported(token) for draft, token in self.spellings(node.token)
+        )
+
+    def device_functions(self, among: Container[Declaration]) -> list[Declaration]:
+        """Those of this file that are ported, and that the device's compiler may be given."""
+        found = (
+            each
+            for each in self.functions
+            if each in among and each.outermost.is_live <= each.outermost.is_live_on_device
+        )
+        return [each for each in found if self.is_ported(each.text.sites[each.brace])]
+
     def need(self, header: str, token: int) -> None:
         if header and not self.opt_outs.ignores(token):
             self.needs[header].append(token)
@@ -89,25 +103,58 @@ class PortDraft(Draft):
         """The compatibility headers that it includes."""
         return {*(name for name, tokens in self.needs.items() if tokens), *self.compat_includes.values()}
 
-    def own(self, name: str, scopes: Iterable[range]) -> None:
-        starts: list[int] = []
-        stops: list[int] = []
-        for scope in sorted(scopes, key=lambda scope: scope.start):
-            starts.append(scope.start)
-            stops.append(max([scope.stop, *stops[-1:]]))
-        self._own[name] = (starts, stops)
-
     def is_own(self, token: int) -> bool:
         """Whether the name is the author's own, though CUDA has one like it."""
         name = self.words[token]
-        return name in self.shared.own_names or name in self.settings.keep or self.is_local(token)
+        if name in self.settings.keep or self.is_macro_parameter(token):
+            return True
+        if name in NVCC_OVERLOADS:
+            return False
+        uses = [use for use in self.uses(token)[:_MOST_USES] if self.program.text.words[use] == name]
+        if not uses:
+            # No reading has it, so it is taken to mean what the name does elsewhere in its declaration.
+            around = self.program.around(self.source, token)[:1] if token in self.source.code else []
+            uses = [use for each in around for use in each.text.among([name], each.tokens)[:1]]
+        if not uses:
+            return self.is_own_global(name)
+        meanings = map(self.analysis.meanings.of, uses if self.source.directive_at(token) else uses[:1])
+        return all(each.is_local or any(self._hides(one, name) for one in each.declarations) for each in meanings)
 
-    def is_local(self, token: int) -> bool:
-        """Whether it is the author's own, and declared in a function, a class or a namespace."""
-        name = self.words[token]
-        if name in self._own:
-            starts, stops = self._own[name]
-            if (index := bisect_right(starts, token)) and token < stops[index - 1]:
-                return True
-        function = self.outline.function_at(token) if self.shared.own_members else None
-        return function is not None and name in self.shared.own_members.get(function.owner, ())
+    def is_own_global(self, name: str) -> bool:
+        return any(self._hides(each, name) for each in self.global_declarations(name))
+
+    def global_declarations(self, name: str) -> list[Declaration]:
+        found = self.program.candidates(name, self.source)
+        return [each for each in found if each.is_live and not any(each.namespaces) and name in each.names]
+
+    def is_overload(self, token: int) -> bool:
+        """Whether a qualified name is the author's overload of a device function, which is renamed along with it."""
+        name, uses = self.words[token], self.uses(token)[:1]
+        found = [
+            each
+            for use in uses
+            if self.program.may_be_declared(name)
+            for each in self.analysis.meanings.of(use).declarations
+        ]
+        return bool(found) and not any(self._hides(each, name) for each in found)
+
+    def _hides(self, declaration: Declaration, name: str) -> bool:
+        """If an included header declares the name too, this may be an overload, a forward declaration or a stand-in."""
+        row, is_provided, libraries = self.tables.names.get(name), name in self.tables.provided, self.shared.libraries
+        if self.analysis.scopes.class_of(declaration) or (
+            declaration.kind == "variable" and not declaration.has("extern")
+        ):
+            return True
+        is_function = declaration.kind in ("function", "prototype") and declaration.is_on_device
+        if any(declaration.namespaces) and not (is_function and is_provided):
+            return True
+        if row is None:
+            return not (is_provided and libraries)
+        is_included = row.library in libraries or (row.library in IMPLICIT and bool(libraries))
+        return not (is_included and (row.ported or is_provided))
+
+    def is_macro_parameter(self, token: int) -> bool:
+        directive = self.source.directive_at(token)
+        if directive is None or directive.keyword != "define":
+            return False
+        return self.words[token] in self.words[directive.tokens.start + 1 : body_of(self.source, directive).start]

@@ -28,8 +28,13 @@ def check_missing_features(draft: PortDraft) -> None:
 
 
 def check_launch_site(draft: PortDraft, first: int, last: int) -> None:
-    host_only = draft.is_live(first) and draft.source.branch_at(first) not in draft.surroundings.live_on_device
-    if draft.outline.is_on_device(first) and draft.is_ported(first) and not host_only:
+    """One in a macro is reported where the macro is used."""
+    if (
+        not draft.is_in_macro(first)
+        and draft.is_on_device(first)
+        and draft.is_ported(first)
+        and not draft.is_host_only(first)
+    ):
         message = f"this launches a kernel from device code, which {draft.language.title} cannot do"
         draft.report("error", "device-launch", first, message, "launch it from the host", last)
 
@@ -37,9 +42,4 @@ def check_launch_site(draft: PortDraft, first: int, last: int) -> None:
 def _declares_reference(draft: PortDraft, token: int) -> bool:
     words, name = draft.words, draft.source.after_template(token + 1)
     starts_declaration = words[token - 1] in ("", ";", "}", "static", "extern", "__device__")
-    return (
-        starts_declaration
-        and name > token + 1
-        and words[name + 1] in (";", ",")
-        and not draft.outline.function_at(token)
-    )
+    return starts_declaration and name > token + 1 and words[name + 1] in (";", ",") and not draft.is_in_body(token)

@@ -4,8 +4,8 @@ import re
 
 from portkit.translators.frontend.macros import body_of
 from portkit.translators.frontend.tokens import is_name
-from portkit.translators.porting.draft import PortDraft
-from portkit.translators.porting.survey import NVCC_OVERLOADS, WARP_HEADER, chain
+from portkit.translators.porting.draft import NVCC_OVERLOADS, PortDraft
+from portkit.translators.porting.survey import WARP_HEADER, chain
 from portkit.translators.porting.tables import Name, Provided
 
 _SCOPES = frozenset({"cub", "thrust"})
@@ -34,7 +34,9 @@ def rename(draft: PortDraft) -> None:
         if words[token - 1] in (".", "->"):
             if (row := table.members.get(word)) and draft.is_ported(token):
                 _provide(draft, token, row)
-        elif is_qualified(draft, token) or ("::" not in (words[token - 1], words[token + 1]) and draft.is_own(token)):
+        elif (is_qualified(draft, token) and not draft.is_overload(token)) or (
+            "::" not in (words[token - 1], words[token + 1]) and draft.is_own(token)
+        ):
             continue
         elif not (word in scoped and _rename_scoped(draft, token)) and word in table.plain_names:
             _rename_plain(draft, token)
@@ -123,7 +125,7 @@ def _rename_plain(draft: PortDraft, token: int) -> None:
 
 
 def _check_arity(draft: PortDraft, token: int, row: Name) -> None:
-    if row.arity is None or draft.outline.function_at(token) is None:
+    if row.arity is None or not draft.is_in_body(token):
         return
     arguments = draft.source.arguments(token)
     if arguments is None or len(arguments) in row.arity:

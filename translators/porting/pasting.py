@@ -26,7 +26,7 @@ def port_pasted_names(drafts: Iterable[PortDraft], pasting_macros: set[str]) -> 
                 changed.add((macro, old))
     for key, found in uses.items():
         for draft, token, paste in found:
-            if key in changed or paste.word not in draft.tables.plain_names or paste.word in draft.shared.own_names:
+            if key in changed or paste.word not in draft.tables.plain_names or draft.is_own_global(paste.word):
                 continue
             if (new := replacement(draft, paste.word, token)) is None:
                 refuse(draft, paste.word, token)
@@ -73,4 +73,4 @@ def _prefixes(draft: PortDraft) -> Iterable[tuple[int, str]]:
 def _is_regular(draft: PortDraft, token: int, paste: Paste) -> bool:
     new = replacement(draft, paste.word, token)
     swapped = draft.language.prefixes[paste.parts[0]] + paste.word.removeprefix(paste.parts[0])
-    return new is not None and new.replacement == swapped and paste.word not in draft.shared.own_names
+    return new is not None and new.replacement == swapped and not draft.is_own_global(paste.word)

@@ -1,6 +1,6 @@
 """The macros by which code asks which compiler, GPU, CUDA version or header it has."""
 
-from portkit.translators.frontend.macros import Macro, given_macro
+from portkit.translators.frontend.macros import Macro, given_macros
 from portkit.translators.porting.draft import PortDraft, Settings
 from portkit.translators.porting.language import Language
 
@@ -42,7 +42,12 @@ def macros(language: Language, settings: Settings, is_cuda: bool, on_device: boo
         defines += [name for name, row in language.tables().guards.items() if row.ported == language.compiler_test]
     if on_device:
         defines += [f"__CUDA_ARCH__={settings.cuda_arch}", *language.device_macros]
-    return parse_defines(defines)
+    return given_macros(defines)
+
+
+def all_names(language: Language, settings: Settings) -> set[str]:
+    """Of the macros that the compiler or a library's header may define."""
+    return {*macros(language, settings, True, True), *language.tables().guards}
 
 
 def defined_by(language: Language, library: str) -> list[str]:
@@ -51,10 +56,6 @@ def defined_by(language: Language, library: str) -> list[str]:
         name for name, row in language.tables().guards.items() if library and row.library in (library, "runtime")
     ]
     return defines + [f"{name}={value}" for name, (_, value) in _VERSIONS.items() if library and name[0] != "_"]
-
-
-def parse_defines(defines: list[str] | tuple[str, ...]) -> dict[str, Macro]:
-    return {macro.name: macro for macro in map(given_macro, defines)}
 
 
 def port_predefined(draft: PortDraft) -> None:

@@ -1,5 +1,6 @@
 """Puts the #include and #define lines that a port needs ahead of the code that needs them."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -32,8 +33,10 @@ def add_prologue(draft: PortDraft, runtime: str, states_arch: bool, path_to: Cal
     for line, arms in wanted.items():
         for arm in arms:
             lines[arm] += line.split("\n")
+    for arm, reason in draft.forbidden.items():
+        lines[arm].append(f"#error {json.dumps(f'portkit: this cannot be ported. {reason}', ensure_ascii=False)}")
     for arm, added in lines.items():
-        offset = _start_of(draft, arm)
+        offset = start_of(draft, arm)
         lead = "" if offset == 0 or source.text[offset - 1] in "\r\n" else source.newline
         # Ahead of whatever a rule has put before the first token.
         draft.edits.insert(0, Edit(offset, offset, lead + "".join(line + source.newline for line in added), "include"))
@@ -71,7 +74,7 @@ def _is_inside(arm: Branch, others: set[Branch]) -> bool:
     return outer is not None
 
 
-def _start_of(draft: PortDraft, arm: Branch) -> int:
+def start_of(draft: PortDraft, arm: Branch) -> int:
     """After the comments that open a file, and after its guard."""
     source = draft.source
     opening = arm.directive

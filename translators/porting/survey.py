@@ -1,57 +1,26 @@
-"""Gathers what a file declares and includes, for the other files of its translation units."""
+"""Gathers what a file includes and opens, for the other files of its translation units."""
 
-from collections import defaultdict
-
-from portkit.translators.frontend.declarations import Declaration, declarations
-from portkit.translators.frontend.macros import body_of
 from portkit.translators.frontend.tokens import is_name
 from portkit.translators.porting.draft import PortDraft, Shared
-from portkit.translators.porting.tables import IMPLICIT, Tables
 
 WARP_HEADER = "portkit_warp.h"
-# Everyday names, which are CUDA's only where nvcc sees them called.
-NVCC_OVERLOADS = frozenset({"min", "max"})
 
 
-def survey(draft: PortDraft, libraries: set[str]) -> Shared:
-    """`libraries` are those whose headers its units include."""
-    shared, source = Shared(), draft.source
-    candidates = (draft.tables.plain_names & source.vocabulary) - NVCC_OVERLOADS
-    candidates |= {"texture", "surface", *draft.tables.scoped_names.get("cub", ())} & source.vocabulary
-    scopes: dict[str, list[range]] = defaultdict(list)
-    if candidates:
-        for found in declarations(draft.outline, candidates, lambda token: draft.tree.is_declared_at(token)):
-            scopes[found.name] += found.scopes
-            if found.owner:
-                shared.own_members[found.owner].add(found.name)
-            if (
-                not found.scopes
-                and draft.is_live(found.token)
-                and _is_own_at_file_scope(found, libraries, draft.tables)
-            ):
-                shared.own_names.add(found.name)
-    for directive in source.directives:
-        token = directive.tokens.start
-        if directive.keyword != "define":
-            continue
-        for name in candidates.intersection(source.words[token + 1 : body_of(source, directive).start]):
-            scopes[name].append(directive.tokens)
-        row = draft.tables.provided.get(source.words[token])
-        if row and row.header == WARP_HEADER and draft.is_live(token) and draft.is_adapted(token):
-            shared.has_own_warp_layer |= "__syncwarp" not in source.words[token]
-    for name, ranges in scopes.items():
-        draft.own(name, ranges)
+def survey(draft: PortDraft) -> Shared:
+    shared = Shared(has_own_warp_layer=any(map(draft.is_live, own_warp_functions(draft))))
     _namespaces(draft, shared)
     return shared
 
 
-def _is_own_at_file_scope(found: Declaration, libraries: set[str], tables: Tables) -> bool:
-    """If an included header declares the name too, this is an overload, a forward declaration or a stand-in."""
-    row, is_provided = tables.names.get(found.name), found.name in tables.provided
-    if row is None:
-        return not (is_provided and libraries)
-    is_included = row.library in libraries or (row.library in IMPLICIT and bool(libraries))
-    return not (is_included and (row.ported or is_provided))
+def own_warp_functions(draft: PortDraft) -> list[int]:
+    """Where the author's code for the port's language defines one of CUDA's warp functions as a macro."""
+    names = (line.tokens.start for line in draft.source.directives if line.keyword == "define")
+    return [
+        token
+        for token in names
+        if (row := draft.tables.provided.get(draft.words[token])) and row.header == WARP_HEADER
+        if draft.is_adapted(token) and "__syncwarp" not in draft.words[token]
+    ]
 
 
 def _namespaces(draft: PortDraft, shared: Shared) -> None:

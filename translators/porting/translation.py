@@ -1,5 +1,7 @@
 """Ports a project: learns how its files are compiled, has a language's rules applied, and lays out the result."""
 
+import atexit
+import functools
 import gc
 from abc import ABC, abstractmethod
 from collections import ChainMap, defaultdict
@@ -10,12 +12,12 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from portkit.translators.draft import Surroundings
-from portkit.translators.frontend.macros import Macro, definition, reaching
+from portkit.translators.frontend.analysis import Analysis
+from portkit.translators.frontend.macros import Macro, given_macros, reaching
 from portkit.translators.frontend.model import Branch, Include, Source
-from portkit.translators.frontend.outline import DEVICE_MARKS
 from portkit.translators.frontend.preprocessor import Preprocessor
-from portkit.translators.porting import predefined
-from portkit.translators.porting.branches import meeting_points
+from portkit.translators.frontend.program import Program
+from portkit.translators.porting import leniency, predefined
 from portkit.translators.porting.draft import PortDraft, Settings, Shared
 from portkit.translators.porting.language import Language
 from portkit.translators.porting.not_cuda import other_language
@@ -41,6 +43,11 @@ def without_collector() -> Iterator[None]:
     try:
         yield
     finally:
+        # This makes them old, so that they wait for a full collection. A process that ends is spared that too.
+        gc.freeze()
+        gc.unfreeze()
+        atexit.unregister(gc.freeze)
+        atexit.register(gc.freeze)
         if was_collecting:
             gc.enable()
 
@@ -53,14 +60,12 @@ class Translation(ABC, Generic[D]):
         project = load(request, lambda name: self.tables.header(name) is not None, filter(None, [placement.output]))
         self.project, self.layout = project, Layout(project, placement, language.name, self._port_name)
         self.units = project.units()
-        self._definitions = {
-            source: [definition(source, line) for line in source.directives if line.keyword == "define"]
-            for source in project.sources.values()
-        }
         self.not_local: dict[Source, list[Include]] = defaultdict(list)
         for source, include in project.missing:
             self.not_local[source].append(include)
-        self._live: set[Branch] = set()
+        # A `.cu` file that another includes may be compiled alone too, and then without the other's macros.
+        alone = (each for each in project.sources.values() if each.path.suffix == ".cu" and each not in self.units)
+        self.passes = self.units | {source: project.closure(source) for source in alone if source.directives}
         self._ported_folders: dict[Path, Path | None] = {}
         self.drafts: dict[Source, D] = {}
 
@@ -71,14 +76,18 @@ class Translation(ABC, Generic[D]):
     def apply_rules(self, drafts: list[D]) -> None:
         """`drafts` are the author's files, which by now know what their units declare."""
 
-    def prepare(self, drafts: list[D]) -> None:
-        """For what a language must learn about the author's files before any name is ported."""
+    def finish(self, drafts: list[D]) -> None:
+        """For what a language does with all the edits, once the #include lines are among them."""
 
     def runtime_include(self, draft: D) -> str:
         """The line that must lead a file, if any."""
         return ""
 
     def foreign_branches(self) -> set[Branch]:
+        return set()
+
+    def adapted_branches(self) -> set[Branch]:
+        """Those that the author wrote for the port's language."""
         return set()
 
     def settle_sides(self) -> None:
@@ -94,10 +103,10 @@ class Translation(ABC, Generic[D]):
         self.settle_sides()
         self._find_native()
         theirs = [draft for source, draft in self.drafts.items() if not _is_ours(source)]
-        self.prepare(theirs)
         self._survey(theirs)
         self.apply_rules(theirs)
         support = self._link()
+        self.finish(theirs)
         files = [
             ported_file(draft, layout.destinations[source], self._flags(source))
             for source, draft in self.drafts.items()
@@ -116,7 +125,13 @@ class Translation(ABC, Generic[D]):
             if (place := layout.mirrored(path)) and place != path
         }
         return Port(
-            self.language.name, tuple(files), tuple(layout.roots), support, copies, links, tuple(project.refused)
+            self.language.name,
+            tuple(files),
+            tuple(layout.roots),
+            support,
+            copies,
+            links,
+            (*project.refused, *self.analysis.program.problems),
         )
 
     def _port_name(self, path: Path) -> str:
@@ -135,7 +150,7 @@ class Translation(ABC, Generic[D]):
         )
 
     def _preprocess(self) -> dict[Source, D]:
-        project, language = self.project, self.language
+        project, language, settings = self.project, self.language, self.settings
         defined_by: dict[str, list[Macro]] = {}
 
         def enter(source: Source, include: Include) -> Source | Iterable[Macro]:
@@ -144,30 +159,29 @@ class Translation(ABC, Generic[D]):
             if include.name not in defined_by:
                 header = self.tables.header(include.name)
                 defines = predefined.defined_by(language, header.library if header else "")
-                defined_by[include.name] = list(predefined.parse_defines(defines).values())
+                defined_by[include.name] = list(given_macros(defines).values())
             return defined_by[include.name]
 
-        preprocessor = Preprocessor(enter, self.foreign_branches())
-        device_macros = reaching(self.definitions(), DEVICE_MARKS)
-        launch_macros = frozenset(reaching(self.definitions(), {"<<<"}))
-        live_on_device: set[Branch] = set()
+        given = {root: given_macros(project.flags[root].defines) for root in self.passes}
+        names = predefined.all_names(language, settings).union(*given.values())
+        adapted = self.adapted_branches()
+        preprocessor = Preprocessor(
+            project.sources.values(), names, enter, self.foreign_branches(), lambda branch: branch not in adapted
+        )
+        self._definitions, program = preprocessor.definitions, Program(preprocessor, self.passes)
+        self.analysis, launch_macros = Analysis(program), frozenset(reaching(self.definitions(), {"<<<"}))
+        compilers = functools.cache(partial(predefined.macros, language, settings))
         drafts: dict[Source, D] = {}
-        for root, closure in self.units.items():
-            is_cuda, given = self._is_cuda(root), predefined.parse_defines(project.flags[root].defines)
+        for root, closure in self.passes.items():
+            is_cuda = self._is_cuda(root)
             twice = is_cuda and any({"__CUDA_ARCH__", language.device_macros[0]} & file.vocabulary for file in closure)
             for on_device in (False, True) if twice else (is_cuda,):
-                live, macros = preprocessor.run(
-                    root, predefined.macros(language, self.settings, is_cuda, on_device) | given
-                )
-                self._live |= live
-                live_on_device.update(live if on_device else ())
+                program.read(root, macros := compilers(is_cuda, on_device) | given[root], on_device)
             for source in closure:
                 if source not in drafts:
-                    # Code in an arm that is switched off may use macros that were defined in one.
+                    # Code in a branch that is switched off may use macros that were defined in one.
                     known = ChainMap(macros, {macro.name: macro for macro in self._definitions[source]})
-                    surroundings = Surroundings(self._live, live_on_device, known, device_macros, launch_macros)
-                    drafts[source] = self.new_draft(source, surroundings)
-        project.refused += preprocessor.problems
+                    drafts[source] = self.new_draft(source, Surroundings(self.analysis, known, launch_macros, drafts))
         return {source: drafts[source] for source in project.sources.values()}
 
     def definitions(self) -> list[Macro]:
@@ -214,17 +228,11 @@ class Translation(ABC, Generic[D]):
             is_cuda = source in self.units and self._is_cuda(source)
             included[source] = Shared(libraries | ({"runtime"} if is_cuda else set()), headers, is_cuda)
         self.share(included)
-        self.share({draft.source: survey(draft, draft.shared.libraries) for draft in theirs})
+        self.share({draft.source: survey(draft) for draft in theirs})
         port_pasted_names(drafts.values(), reaching(self.definitions(), {"##"}))
         quoting_macros = reaching(self.definitions(), {"#"})
         for draft in drafts.values():
             keep_quoted_names(draft, quoting_macros)
-
-    def meeting_points(self) -> dict[Source, dict[str, str]]:
-        """For each file, those that it can call."""
-        own = {source: meeting_points(draft) for source, draft in self.drafts.items()}
-        closures = {source: self.project.closure(source) for source in own}
-        return {source: {name: call for file in closures[source] for name, call in own[file].items()} for source in own}
 
     def share(self, facts: dict[Source, Shared]) -> None:
         for closure in self.units.values():
@@ -237,9 +245,16 @@ class Translation(ABC, Generic[D]):
     def _link(self) -> dict[Path, bytes]:
         """Adds the #include lines, and returns the headers that they need beside the ports."""
         drafts, layout, arch = self.drafts, self.layout, predefined.header_name(self.settings)
+        may_need = functools.cache(leniency.may_need_header)
+        for root, closure in self.units.items():
+            has_it = any(source.path.name == leniency.HEADER for source in closure)
+            if self.is_cuda_unit(root) and not (drafts[root].is_native or has_it) and any(map(may_need, closure)):
+                drafts[root].need(leniency.HEADER, 0)
         self._hoist_needs()
         self._get_ahead_of_macros()
-        layout.keep_originals({source for source, draft in drafts.items() if draft.edits or draft.headers})
+        layout.keep_originals(
+            {source for source, draft in drafts.items() if draft.edits or draft.headers or draft.forbidden}
+        )
         states_arch = any(
             draft.words[token].startswith("__CUDA_ARCH")
             for draft in drafts.values()
@@ -250,7 +265,7 @@ class Translation(ABC, Generic[D]):
             home = layout.homes[source]
             for include in self.project.includes[source]:
                 if (name := layout.spelling(source, include)) and not draft.is_foreign(include.token):
-                    draft.replace(include.token, f'"{name}"', "include")
+                    draft.replace(include.token, f'"{name}"', "path")
             add_prologue(draft, self.runtime_include(draft), states_arch, partial(layout.path_to_support, source))
             needed[home] |= draft.headers | self._lost_headers(source)
         support: dict[Path, bytes] = {}
@@ -290,7 +305,9 @@ class Translation(ABC, Generic[D]):
         }
         for root, closure in self.units.items():
             if self._is_cuda(root) and clashing.intersection(closure):
-                for name in {name for source in closure if source.whole in self._live for name in needed[source]}:
+                for name in {
+                    name for source in closure if source.whole in self.analysis.program.live for name in needed[source]
+                }:
                     self.drafts[root].need(name, 0)
 
     def _flags(self, source: Source) -> Flags | None:

@@ -73,10 +73,18 @@ class Project:
         units: dict[Source, list[Source]] = {}
         reached: set[Source] = set()
         for path, source in sorted(self.sources.items(), key=lambda item: item[1] in included):
-            if path in named or source not in reached:
+            if path in named or source not in reached or defines_main(source):
                 units[source] = self.closure(source)
                 reached.update(units[source])
         return units
+
+
+def defines_main(source: Source) -> bool:
+    """Under any #if. A test may include such a program, with a macro that switches its `main` off."""
+    mains = source.find({"main"}, source.code) if source.path.suffix in UNIT_SUFFIXES else []
+    return any(
+        source.words[i + 1] == "(" and source.words[source.partner[i + 1] + 1] in ("{", "try", "->") for i in mains
+    )
 
 
 def holds_vendor_headers(folder: Path) -> bool:

@@ -35,13 +35,20 @@ def summary(port: Port, written: bool) -> str:
     for status, words in (("applied", "model-written"), ("unverified", "unverified")):
         if count := sum(assist.status == status for assist in port.assists):
             parts.append(counted(count, f"{words} function"))
-    if port.checked_for and not any(found.severity == "error" for found in port.problems):
-        parts.append(f"{port.evidence}{f' for {port.checked_for}' if port.evidence is Evidence.COMPILED else ''}")
+    parts += [_check(port)] * bool(port.files)
     if not written or not port.files:
         return ", ".join(parts)
     units = [file.destination for file in port.files if file.flags]
     places = units if len(units) == 1 and not port.copies else port.roots
     return printable(f"{', '.join(parts)}: {', '.join(str(shown(place)) for place in places)}")
+
+
+def _check(port: Port) -> str:
+    if not port.checked_for:
+        return "not compiled"
+    if any(found.severity == "error" for found in port.problems):
+        return "check failed"
+    return f"{port.evidence}{f' for {port.checked_for}' if port.evidence is Evidence.COMPILED else ''}"
 
 
 def statistics(port: Port) -> str:

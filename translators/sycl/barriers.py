@@ -4,134 +4,143 @@ CUDA lets a thread leave a kernel while others still wait at barriers. In SYCL t
 wrong results.
 """
 
-import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from portkit.translators.frontend.divergence import Divergence
-from portkit.translators.frontend.macros import Expansion
-from portkit.translators.frontend.outline import Control, Function
-from portkit.translators.porting.branches import BARRIERS, waits_for_block, within
-from portkit.translators.sycl.cub_calls import block_methods
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.edits import Edit
+from portkit.translators.frontend.guards import Guard, body_around, guards, jump_target, label_of
+from portkit.translators.frontend.model import Branch
+from portkit.translators.frontend.synchronization import Meeting
+from portkit.translators.frontend.syntax import Block, Jump, Loop, Node
+from portkit.translators.frontend.uniformity import Variation
+from portkit.translators.frontend.variables import ancestors
+from portkit.translators.porting.divergence import ALLOW, barriers_in, describe
 from portkit.translators.sycl.draft import SyclDraft
-from portkit.translators.sycl.jumps import LOOPS, gotos, jump_target
-from portkit.translators.sycl.predication import Idling, Unsafe
-from portkit.translators.sycl.uniformity import Uniformity
+from portkit.translators.sycl.predication import Predication, Unsafe
 
-_PTX_BARRIER = re.compile(r'"\s*bar(?:rier)?\.(?:cta\.)?(?:sync|red)')
-_ALLOW = "If a block's threads all go the same way, add `// portkit: allow divergent-barrier`"
-_HELP = f"let every thread reach each barrier. {_ALLOW}"
+_HELP = f"let every thread reach each barrier. {ALLOW}"
 
 
-def barriers_in(draft: SyclDraft) -> list[int]:
-    """With the calls of the functions that are known by now to hold one."""
-    source, words = draft.source, draft.words
-    found = [token for token in source.find(({"sync"} | BARRIERS) & source.vocabulary) if waits_for_block(draft, token)]
-    found += source.find({word for word in source.vocabulary if word[:1] == '"' and _PTX_BARRIER.match(word)})
-    for token in {*source.find((draft.facts.waiting - {"sync"}) & source.vocabulary), *block_methods(draft)}:
-        is_macro = words[token] in draft.surroundings.macros
-        if (is_macro or words[source.after_template(token + 1)] == "(") and draft.outline.function_at(token):
-            found.append(token)
-    return sorted(found)
+@dataclass(frozen=True)
+class _Hazard:
+    """A barrier, or a jump past one, under a guard that not all threads are known to pass."""
+
+    node: Node
+    guard: Guard
+    is_sure: bool
 
 
-def port_barriers(draft: SyclDraft) -> set[Function]:
-    """Comes last, since it wraps whole statements. Returns the functions that it has judged."""
-    barriers = [token for token in barriers_in(draft) if draft.is_live(token)]
-    functions = {draft.outline.function_at(token) for token in barriers}
-    judged = [one for one in draft.outline.functions if one in functions and draft.is_ported(one.body.start)]
-    for function in judged:
-        _port_function(draft, function, within(barriers, function.body))
-    return set(judged)
+def port_barriers(draft: SyclDraft) -> None:
+    """Comes last, since it wraps whole statements."""
+    readings = defaultdict(list)
+    for function in draft.device_functions(set(draft.analysis.calls.functions)):
+        readings[draft.program.origin(function.brace), function.text.sites[function.brace]].append(function)
+    for first, *others in readings.values():
+        candidates = draft.analysis.synchronization.barriers.candidates
+        if any(each in candidates for each in (first, *others)):
+            edits = _edits_for(draft, first)
+            for other in others:
+                edits = _merged(draft, first, edits, other)
+            draft.edits += edits
 
 
-def _port_function(draft: SyclDraft, function: Function, barriers: list[int]) -> None:
-    verdicts = Divergence(draft.outline, function, draft.surroundings.macros, draft.facts.per_thread).controls
-    controls = draft.outline.controls(function.body)
-    varying = [one for one, varies in verdicts if varies and draft.words[one.keyword + 1] != "constexpr"]
-    jumps = [jump for jump in draft.source.find({"return", "break", "continue"}, function.body) if draft.is_live(jump)]
-    jumps = [jump for jump in jumps if _skips_barrier(draft, function, controls, jump, barriers)]
-    hazards = {
-        token: control for control in reversed(varying) for token in (*barriers, *jumps) if _holds(control, token)
-    }
-    hazards = {token: one for token, one in hazards.items() if not draft.opt_outs.allows(token, "divergent-barrier")}
-    # Where it cannot be shown that all threads take a jump together, it is made safe too, if that can be done.
-    uniformity = Uniformity(draft, function)
-    unsure = [one for one in controls if any(_holds(one, i) for i in jumps) and not uniformity.holds(one.condition)]
-    doubtful = [jump for jump in jumps if any(_holds(one, jump) for one in unsure)]
-    _check_gotos(draft, function, controls, barriers)
-    _check_macros(draft, function, barriers)
-    if not hazards and not doubtful:
-        return
-    try:
-        Idling(draft, function, barriers, {*hazards, *doubtful}).apply()
-    except Unsafe as obstacle:
-        for control in dict.fromkeys(hazards.values()):
-            token = min(token for token, one in hazards.items() if one == control)
-            _report(draft, token, control, token in jumps, obstacle)
-        for jump in doubtful if not hazards else ():
-            message = f"if only some threads leave here, they miss a barrier. {_cannot_wait(draft, obstacle)}"
-            draft.report("warning", "divergent-barrier", jump, message, _HELP)
+def _merged(draft: SyclDraft, first: Declaration, edits: list[Edit], other: Declaration) -> list[Edit]:
+    """One text must serve under other macros too, so the edits must agree on the lines that both readings have."""
+    theirs = _edits_for(draft, other)
+    if theirs == edits:
+        return edits
+    common = _branches(draft, first) & _branches(draft, other)
+    mine, shared = (
+        [edit for edit in made if draft.source.branch_at_offset(edit.start) in common] for made in (edits, theirs)
+    )
+    if mine != shared:
+        differing = min(set(mine) ^ set(shared) or mine, key=lambda edit: edit.start)
+        line = draft.source.line_at(differing.start)
+        message = f"which threads reach a barrier depends on macros, so line {line} cannot be made safe for all of them"
+        draft.report_node("error", "divergent-barrier", other.function.body, message, "give the build's macros with -D")
+        return edits
+    known = set(edits)
+    return edits + [edit for edit in theirs if edit not in known]
 
 
-def _check_gotos(draft: SyclDraft, function: Function, controls: list[Control], barriers: list[int]) -> None:
-    for goto, label in gotos(draft, function):
-        conditions = [one.condition for one in controls if _holds(one, goto)]
-        skipped = range(min(goto, label), max(goto, label))
-        if within(barriers, skipped) and not all(map(Uniformity(draft, function).holds, conditions)):
-            draft.report(
-                "error", "divergent-barrier", goto, "threads that jump here part from others at a barrier", _HELP
+def _branches(draft: SyclDraft, function: Declaration) -> set[Branch]:
+    return set(map(draft.source.branch_at, set(function.text.sites[function.tokens.start : function.tokens.stop])))
+
+
+def _edits_for(draft: SyclDraft, function: Declaration) -> list[Edit]:
+    by_body: dict[Block, list[Meeting]] = defaultdict(list)
+    for barrier in barriers_in(draft, function):
+        by_body[body_around(function, barrier.node)].append(barrier)
+    return [edit for body, barriers in by_body.items() for edit in _made_safe(draft, function, body, barriers)]
+
+
+def _made_safe(draft: SyclDraft, function: Declaration, body: Block, barriers: list[Meeting]) -> list[Edit]:
+    """Where it cannot be shown that all threads go one way, that is made safe too, if it can be done."""
+    hazards = [
+        each for each in _hazards(draft, function, body, barriers) if not draft.allows(each.node, "divergent-barrier")
+    ]
+    sure = [each for each in hazards if each.is_sure]
+    edits, obstacle, left = [], None, []
+    for attempt in (hazards, sure) if len(sure) < len(hazards) else (hazards,):
+        try:
+            edits = (
+                Predication(draft, function, body, barriers, [each.node for each in attempt]).edits() if attempt else []
             )
+            break
+        except Unsafe as unsafe:
+            obstacle, left = (
+                unsafe,
+                [each for each in hazards if attempt is sure or not each.is_sure or len(sure) == len(hazards)],
+            )
+    if obstacle and (function in draft.analysis.used_by_kernels or sure):
+        left = [each for each in left if each.is_sure] or left
+        for hazard in {each.guard.control: each for each in reversed(left)}.values():
+            _report(draft, hazard, obstacle)
+    return edits
 
 
-def _check_macros(draft: SyclDraft, function: Function, barriers: list[int]) -> None:
-    """Those that hold a `return` or the head of a loop or a branch, which cannot be rewritten for one use."""
-    source, words, macros = draft.source, draft.words, draft.surroundings.macros
-    used = {word for word in words[function.body.start : function.body.stop] if word in macros}
-    for token in source.find(used, function.body):
-        has_arguments = macros[words[token]].parameters is not None and words[token + 1] == "("
-        call = range(token, (source.partner[token + 1] if has_arguments else token) + 1)
-        expanded = Expansion(macros).expand(words[call.start : call.stop]) or [""]
-        is_head = expanded[0] in ("if", "for", "while") and expanded[-1] == ")" and words[call.stop] != ";"
-        governed = range(call.stop, draft.outline.statement_end(call.stop))
-        has_return = "return" in expanded and "if" in expanded and expanded[0] != "["
-        if has_return or (is_head and source.find({"return"}, governed)):
-            governed = range(call.stop, function.body.stop)
-        elif not is_head:
-            continue
-        if within(barriers, governed) and not Uniformity(draft, function).holds(call):
-            message = f"`{words[token]}` may keep some threads from a barrier that others reach"
-            is_loop = is_head and expanded[0] in LOOPS
-            help = f"write the macro out here, so that it can be made safe. {_ALLOW}"
-            draft.report("warning" if is_loop else "error", "divergent-barrier", token, message, help)
+def _hazards(draft: SyclDraft, function: Declaration, body: Block, barriers: list[Meeting]) -> Iterator[_Hazard]:
+    jumps = (each for each in function.find(Jump) if body_around(function, each) is body and draft.is_ported_node(each))
+    nodes = [*(each.node for each in barriers), *(each for each in jumps if _skips_barrier(function, each, barriers))]
+    for node in sorted(nodes, key=lambda node: node.token):
+        found = [(draft.analysis.uniformity.of(function, each.test), each) for each in guards(function, node)]
+        # The outermost, and a branch rather than a loop, since that makes it an error.
+        doubted = [
+            _Hazard(node, guard, variation >= Variation.BY_WARP) for variation, guard in found[::-1] if variation
+        ]
+        yield from sorted(doubted, key=lambda each: (not each.is_sure, each.guard.is_loop))[:1]
 
 
-def _holds(control: Control, token: int) -> bool:
-    return token in control.body or token in control.otherwise
+def _skips_barrier(function: Declaration, jump: Jump, barriers: list[Meeting]) -> bool:
+    target = jump_target(function, jump)
+    skipped = [range(jump.token, target.tokens.stop)]
+    if label := jump.keyword == "goto" and label_of(function, jump):
+        skipped = [range(min(jump.token, label.token), max(jump.token, label.token))]
+    for around in ancestors(function, jump):
+        is_left = around.token in target.tokens and (around is not target or jump.keyword == "break")
+        if isinstance(around, Loop) and is_left and not (label and label.token in around.tokens):
+            skipped.append(around.tokens)
+    return any(each.node.token in tokens for each in barriers for tokens in skipped)
 
 
-def _skips_barrier(
-    draft: SyclDraft, function: Function, controls: list[Control], jump: int, barriers: list[int]
-) -> bool:
-    target = jump_target(draft, function, controls, jump)
-    if target is None:
-        return False
-    loops = [one.body for one in controls if draft.words[one.keyword] in LOOPS and jump in one.body]
-    repeated = [body for body in loops if body.start >= target.start]
-    return any(within(barriers, span) for span in (range(jump, target.stop), *repeated))
-
-
-def _report(draft: SyclDraft, token: int, control: Control, is_jump: bool, obstacle: Unsafe) -> None:
-    line = draft.source.line_at(draft.source.starts[control.keyword])
-    is_loop = not is_jump and draft.words[control.keyword] in LOOPS
-    if is_jump:
-        problem = "threads that leave here miss a barrier that others reach"
-    elif is_loop:
-        problem = f"this barrier is in the loop on line {line}, whose count depends on the thread"
+def _report(draft: SyclDraft, hazard: _Hazard, obstacle: Unsafe) -> None:
+    is_jump = isinstance(hazard.node, Jump)
+    if hazard.is_sure:
+        problem = (
+            "threads that leave here miss a barrier that others reach" if is_jump else describe(draft, hazard.guard)
+        )
     else:
-        problem = f"this barrier is under the branch on line {line}, which depends on the thread"
-    message = f"{problem}. {_cannot_wait(draft, obstacle)}"
-    draft.report("warning" if is_loop else "error", "divergent-barrier", token, message, _HELP)
-
-
-def _cannot_wait(draft: SyclDraft, obstacle: Unsafe) -> str:
-    line = draft.source.line_at(draft.source.starts[obstacle.token])
-    return f"They cannot be kept waiting, because of {obstacle.reason} on line {line}"
+        problem = (
+            "if only some threads leave here, they miss a barrier"
+            if is_jump
+            else "if only some threads get here, they wait in vain"
+        )
+    message = (
+        f"{problem}. They cannot be kept waiting, because of {obstacle.reason} on line {draft.line_of(obstacle.node)}"
+    )
+    is_error = hazard.is_sure and (is_jump or not hazard.guard.is_loop)
+    draft.report_node(
+        "error" if is_error else "warning", "divergent-barrier", hazard.node, message, _HELP, [hazard.guard.test]
+    )

@@ -1,15 +1,13 @@
 """A file on its way to SYCL."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Container, Iterator
 
 from portkit.translators.draft import Surroundings
-from portkit.translators.frontend.declarations import declarations
+from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.frontend.edits import Edit
 from portkit.translators.frontend.model import Source
 from portkit.translators.porting.draft import PortDraft, Settings
 from portkit.translators.porting.language import Language
-from portkit.translators.porting.names import is_qualified
 from portkit.translators.sycl.tables import tables
 
 SYCL = Language(
@@ -27,7 +25,6 @@ SYCL = Language(
     own_headers=("sycl/", "CL/sycl"),
 )
 
-_BUILT_IN = frozenset({"threadIdx", "blockIdx", "blockDim", "gridDim"})
 # The C library has these for the host, and a kernel needs a stand-in.
 C_LIBRARY = frozenset({"printf", "assert"}) | {
     name + suffix
@@ -37,101 +34,56 @@ C_LIBRARY = frozenset({"printf", "assert"}) | {
 }
 
 
-@dataclass
-class Facts:
-    """What the files of a translation unit declare. All are sets of names."""
-
-    kernels: set[str] = field(default_factory=set)
-    # Kernels whose name alone is not one function.
-    generic_kernels: set[str] = field(default_factory=set)
-    functions: set[str] = field(default_factory=set)
-    overloaded: set[str] = field(default_factory=set)
-    namespaces: set[str] = field(default_factory=set)
-    # Variables at namespace scope that kernels reach through a function; those that the host does too; and those that
-    # have an `extern` declaration.
-    variables: set[str] = field(default_factory=set)
-    managed: set[str] = field(default_factory=set)
-    externs: set[str] = field(default_factory=set)
-    function_pointer_types: set[str] = field(default_factory=set)
-    # All that device code mentions, through macros too.
-    device_words: set[str] = field(default_factory=set)
-    # Functions and macros that may hold a block's barrier.
-    waiting: set[str] = field(default_factory=set)
-    # Those that hold none, and work with the thread's index.
-    per_thread: set[str] = field(default_factory=set)
-    # Device functions that one unit defines and another calls.
-    linked: set[str] = field(default_factory=set)
-
-    def absorb(self, other: "Facts") -> None:
-        for one in fields(self):
-            getattr(self, one.name).update(getattr(other, one.name))
-
-
 class SyclDraft(PortDraft):
     def __init__(self, source: Source, surroundings: Surroundings, settings: Settings) -> None:
         super().__init__(source, surroundings, SYCL, settings)
-        self.facts = Facts()
 
     def is_own(self, token: int) -> bool:
         name = self.words[token]
         if name in C_LIBRARY:
-            is_replaced = name in self.surroundings.macros or name in self.facts.functions
+            is_replaced = name in self.surroundings.macros or any(
+                each.shape == "function" for each in self.program.candidates(name, self.source)
+            )
             if is_replaced or self.words[token + 1] != "(" or not self.runs_on_device(token):
                 return True
-        return (name in _BUILT_IN and self._is_hosts_variable(token)) or super().is_own(token)
-
-    def _is_hosts_variable(self, token: int) -> bool:
-        """A function that only reads the members is the device's, even if no qualifier can be seen."""
-        function = self.outline.function_at(token)
-        if function is None or not self.is_in_host_function(token):
-            return False
-        uses = self.source.find({self.words[token]}, range(function.parameters.start, function.body.stop))
-        return any(self.words[use + 1] != "." for use in uses)
+        return super().is_own(token)
 
     def is_in_host_function(self, token: int) -> bool:
-        function = self.outline.function_at(token)
-        return function is not None and not function.is_macro and not self.outline.is_on_device(token)
+        return self.function_at(token) is not None and not self.is_on_device(token)
 
     def runs_on_device(self, token: int) -> bool:
-        function = self.outline.function_at(token)
-        if function and function.is_macro and function.name in self.facts.device_words:
-            return True
-        on_host_only = self.is_live(token) and self.source.branch_at(token) not in self.surroundings.live_on_device
-        return self.outline.is_on_device(token) and not on_host_only
+        return self.is_on_device(token) and not self.is_host_only(token)
 
-    def mentions(self, names: Collection[str]) -> Iterator[range]:
-        """Where one of these names of namespace scope is used, from its first qualifier, and is not hidden."""
+    def mentions(
+        self, is_wanted: Callable[[Declaration], bool], skipped: Container[int] = ()
+    ) -> Iterator[tuple[range, list[Declaration]]]:
+        """Where a name means wanted declarations of a namespace, from its first qualifier on, and which they are."""
         source, words = self.source, self.words
-        present = source.vocabulary.intersection(names)
-        if not present:
-            return
-        declared = list(declarations(self.outline, present, self.tree.is_declared_at))
-        declaring = {one.token for one in declared}
-        hiding = [one for one in declared if one.owner or not self._is_at_namespace_scope(one.token)]
-        for token in source.find(present):
-            function, start = self.outline.function_at(token), token
-            if token in declaring or words[token - 1] in (".", "->", "#", "##") or words[token + 1] in ("##", "::"):
+        names = {word for word in source.vocabulary if self.program.may_be_declared(word)}
+        names = {word for word in names if any(map(is_wanted, self.program.candidates(word, source)))}
+        for token in source.find(names):
+            if (
+                words[token - 1] in (".", "->", "#", "##")
+                or words[token + 1] in ("##", "::")
+                or token in skipped
+                or not self.is_ported(token)
+            ):
                 continue
-            if (source.directive_at(token) and not function) or not self.is_ported(token):
-                continue
-            while is_qualified(self, start) and words[start - 2] in self.facts.namespaces:
-                start -= 2
-            is_hidden = words[token - 1] != "::" and any(
-                one.name == words[token]
-                and (any(token in scope for scope in one.scopes) or (function and function.owner == one.owner != ""))
-                for one in hiding
-            )
-            is_parameter = function and function.is_macro and source.find({words[token]}, function.parameters)
-            if not (is_hidden or is_parameter or is_qualified(self, start)):
-                yield range(start - (words[start - 1] == "::"), token + 1)
+            if found := list(filter(is_wanted, self._meant(token))):
+                start = token
+                while words[start - 1] == "::" and self.program.is_namespace(words[start - 2]):
+                    start -= 2
+                yield range(start - (words[start - 1] == "::"), token + 1), found
 
-    def _is_at_namespace_scope(self, token: int) -> bool:
-        head = self.outline.head(token)
-        is_template_parameter = any(
-            self.words[i] == "template" and self.source.after_template(i + 1) > token for i in head
-        )
-        in_brackets = self.words[self.source.parent[token]] == "("
-        return not (self.outline.function_at(token) or in_brackets or is_template_parameter)
+    def _meant(self, token: int) -> tuple[Declaration, ...]:
+        if uses := self.uses(token):
+            meanings = [
+                self.analysis.meanings.of(use) for use in uses if self.program.text.words[use] == self.words[token]
+            ]
+            return () if not meanings or any(each.is_declaration for each in meanings) else meanings[0].declarations
+        if not self.is_in_macro(token) or self.is_macro_parameter(token):
+            return ()
+        return tuple(self.global_declarations(self.words[token]))
 
     def erase(self, first: int, rule: str, last: int | None = None) -> None:
         """With the blanks that follow."""
@@ -140,9 +92,3 @@ class SyclDraft(PortDraft):
             end += 1
         if not self.opt_outs.ignores(first):
             self.edits.append(Edit(start, end, "", rule))
-
-    def before(self, token: int, text: str, rule: str) -> None:
-        self.wrap(range(token, token + 1), text, "", rule)
-
-    def after(self, token: int, text: str, rule: str) -> None:
-        self.wrap(range(token, token + 1), "", text, rule)

@@ -1,8 +1,12 @@
 """Launches, and the kernels whose address is taken."""
 
+from portkit.translators.frontend.brackets import LaunchBrackets
+from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.frontend.edits import Edit, Edited
-from portkit.translators.frontend.outline import Launch
+from portkit.translators.frontend.macros import body_of
+from portkit.translators.frontend.syntax import Block
 from portkit.translators.frontend.tokens import is_name
+from portkit.translators.frontend.variables import ancestors
 from portkit.translators.porting.hazards import check_launch_site
 from portkit.translators.sycl.draft import SyclDraft
 
@@ -15,7 +19,7 @@ _DESCRIBES = ("cudaFunc", "cudaOccupancy", "decltype", "sizeof", "typeid")
 
 def port_launches(draft: SyclDraft) -> None:
     source, words, launched = draft.source, draft.words, set[int]()
-    for launch in draft.outline.launches():
+    for launch in source.launches(range(len(words))):
         if not draft.is_ported(launch.opener.start):
             continue
         check_launch_site(draft, launch.opener.start, launch.closer[-1])
@@ -35,9 +39,8 @@ def port_launches(draft: SyclDraft) -> None:
             draft.after(kernel[-1], "),", "launch")
             draft.after(last, ")", "launch")
             launched.update(kernel)
-    for mention in draft.mentions(draft.facts.kernels):
-        if mention[-1] not in launched:
-            _port_address(draft, mention)
+    for mention, kernels in draft.mentions(lambda each: each.is_kernel, launched):
+        _port_address(draft, mention, kernels)
 
 
 def _open(draft: SyclDraft, kernel: range, last: int) -> None:
@@ -49,7 +52,7 @@ def _open(draft: SyclDraft, kernel: range, last: int) -> None:
             draft.replace(argument.start, "nullptr", "launch")
 
 
-def _port_brackets(draft: SyclDraft, launch: Launch, has_kernel: bool) -> None:
+def _port_brackets(draft: SyclDraft, launch: LaunchBrackets, has_kernel: bool) -> None:
     source = draft.source
     for tokens, text in ((launch.opener, "), "), (launch.closer, ")")):
         start, end = source.starts[tokens.start], source.ends[tokens[-1]]
@@ -66,8 +69,9 @@ def _port_brackets(draft: SyclDraft, launch: Launch, has_kernel: bool) -> None:
 def _kernel_before(draft: SyclDraft, opener: int) -> range:
     """Empty in a macro that holds the brackets alone."""
     source, words = draft.source, draft.words
-    function = draft.outline.function_at(opener)
-    if function is None or function.body.start == opener:
+    directive = source.directive_at(opener)
+    first = body_of(source, directive).start if directive else 0
+    if first == opener:
         return range(0)
     start = opener
     while True:
@@ -77,15 +81,11 @@ def _kernel_before(draft: SyclDraft, opener: int) -> range:
         elif words[i] in (")", "]") and source.partner[i]:
             start = source.partner[i]
             before = words[start - 1]
-            if start == function.body.start or not (before in ("]", ">") or _is_operand(before)):
+            if start == first or not (before in ("]", ">") or _is_operand(before)):
                 break
         elif _is_operand(words[i]) or (words[i][:1].isdigit() and words[i - 1] == "##"):
             start = i - (words[i - 1] in _JOINS)
-            if (
-                start == i
-                or start == function.body.start
-                or not (_is_operand(words[i - 2]) or words[i - 2] in (">", "]", ")"))
-            ):
+            if start in (i, first) or not (_is_operand(words[i - 2]) or words[i - 2] in (">", "]", ")")):
                 break
             if words[start] == "::" and words[i - 2] == ")":
                 break
@@ -108,7 +108,7 @@ def _template_start(draft: SyclDraft, closer: int) -> int:
     return min(i, closer)
 
 
-def _port_address(draft: SyclDraft, mention: range) -> None:
+def _port_address(draft: SyclDraft, mention: range, kernels: list[Declaration]) -> None:
     source, words, name = draft.source, draft.words, mention[-1]
     end = source.after_template(name + 1)
     if words[end] == "(":
@@ -123,7 +123,10 @@ def _port_address(draft: SyclDraft, mention: range) -> None:
             return
         is_quoted |= macro is not None and not {"#", "##"}.isdisjoint(macro.body)
         opener = source.parent[opener]
-    if end == name + 1 and words[name] in draft.facts.generic_kernels:
+    if end == name + 1 and (
+        any(each.is_template for each in kernels)
+        or len({each.text.sites[each.start] for each in kernels if each.brace}) > 1
+    ):
         if source.directive_at(name) is None and not is_quoted:
             message = f"which `{words[name]}` this is depends on a type, so SYCL has no kernel to launch by its address"
             draft.report("error", "function-pointer", name, message, "give it template arguments, or a name of its own")
@@ -137,16 +140,18 @@ def _port_address(draft: SyclDraft, mention: range) -> None:
 
 def _enrol_ahead(draft: SyclDraft, kernel: range) -> None:
     """For a macro's argument that must keep its spelling. It is enough that pk_kernel has seen the kernel somewhere."""
-    source, inner = draft.source, kernel.start
-    if source.directive_at(inner):
+    source, uses = draft.source, draft.uses(kernel[-1])
+    if source.directive_at(kernel.start) or not uses:
         return
-    while (opener := source.parent[inner]) and not any(draft.words[i] == ";" for i in source.level(opener + 1)):
-        inner = opener
-    if draft.outline.function_at(inner) is None:
-        start = [*draft.outline.head(inner), inner][0]
-    else:
-        start = (opener if draft.words[opener] == "{" else source.parent[opener]) + 1
-        while start < (end := draft.outline.statement_end(start)) <= inner:
-            start = end
+    holder = draft.program.holding(uses[0])
+    name = holder.node_at(uses[0])
+    statements = (
+        [each for each in ancestors(holder, name) if isinstance(holder.parents.get(each), Block)] if name else []
+    )
+    found = (
+        draft.program.written(each.tokens) for each in statements if getattr(holder.parents[each], "has_scope", False)
+    )
+    text = holder.text
+    start = next(filter(None, found), [text.calls[holder.tokens.start] or text.sites[holder.tokens.start]])[0]
     spelled = Edited(source.text, draft.edits).between(source.starts[kernel.start], source.ends[kernel[-1]])
     draft.before(start, f"static_assert(pk_kernel<{spelled}> != nullptr); ", "launch")

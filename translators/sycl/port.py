@@ -6,13 +6,14 @@ from portkit.translators.draft import Surroundings
 from portkit.translators.frontend.model import Source
 from portkit.translators.overflow import wrap_host_products
 from portkit.translators.porting.assembly import port_assembly
-from portkit.translators.porting.branches import check_branches
+from portkit.translators.porting.divergence import check_collectives
 from portkit.translators.porting.draft import Settings
 from portkit.translators.porting.hazards import check_missing_features
 from portkit.translators.porting.includes import port_includes
+from portkit.translators.porting.leniency import accept_as_nvcc_does
 from portkit.translators.porting.names import rename
 from portkit.translators.porting.predefined import port_predefined
-from portkit.translators.porting.spinning import check_spinning
+from portkit.translators.porting.spinning import Spinning
 from portkit.translators.porting.translation import Translation, without_collector
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request
@@ -21,9 +22,9 @@ from portkit.translators.sycl import hazards
 from portkit.translators.sycl.barriers import port_barriers
 from portkit.translators.sycl.draft import SYCL, SyclDraft
 from portkit.translators.sycl.launches import port_launches
-from portkit.translators.sycl.qualifiers import keep_subnormals, port_qualifiers
+from portkit.translators.sycl.qualifiers import keep_subnormals, linked_functions, mark_external, port_qualifiers
+from portkit.translators.sycl.restrictions import Restrictions
 from portkit.translators.sycl.spaces import port_variables
-from portkit.translators.sycl.survey import survey_units
 from portkit.translators.sycl.tables import CORE, RUNTIME
 
 _RULES: tuple[Callable[[SyclDraft], None], ...] = (
@@ -31,6 +32,7 @@ _RULES: tuple[Callable[[SyclDraft], None], ...] = (
     rename,
     hazards.port_std_names,
     keep_subnormals,
+    accept_as_nvcc_does,
     port_launches,
     port_variables,
     port_qualifiers,
@@ -38,7 +40,7 @@ _RULES: tuple[Callable[[SyclDraft], None], ...] = (
     hazards.check_ported_ptx,
     hazards.check_device_code,
     check_missing_features,
-    check_spinning,
+    check_collectives,
 )
 
 
@@ -51,13 +53,9 @@ class _ToSycl(Translation[SyclDraft]):
     def new_draft(self, source: Source, surroundings: Surroundings) -> SyclDraft:
         return SyclDraft(source, surroundings, self.settings)
 
-    def prepare(self, drafts: list[SyclDraft]) -> None:
-        theirs = set(drafts)
-        units = ([self.drafts[source] for source in closure] for closure in self.units.values())
-        survey_units([draft for draft in unit if draft in theirs] for unit in units if unit[0] in theirs)
-
     def apply_rules(self, drafts: list[SyclDraft]) -> None:
-        helpers = self.meeting_points()
+        spinning, linked = Spinning(self.analysis), linked_functions(self.analysis.program, self.units)
+        restrictions = Restrictions(self.analysis, linked)
         for draft in drafts:
             if draft.is_native:
                 continue
@@ -66,7 +64,10 @@ class _ToSycl(Translation[SyclDraft]):
                 wrap_host_products(draft)
             for rule in _RULES:
                 rule(draft)
-            check_branches(draft, helpers[draft.source], port_barriers(draft))
+            mark_external(draft, linked)
+            restrictions.check(draft)
+            spinning.check(draft)
+            port_barriers(draft)
         for root, closure in self.units.items():
             self._lead(self.drafts[root], [self.drafts[source] for source in closure])
 

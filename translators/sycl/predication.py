@@ -5,30 +5,36 @@ tile[t] = in[i];              if (pk_active) tile[t] = in[i];
 __syncthreads();              pk_syncthreads(); if (!pk_active) return;
 """
 
-from collections.abc import Collection, Iterator
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from portkit.translators.frontend import syntax
+from portkit.translators.frontend.calls import callee_word
+from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.frontend.edits import Edit
-from portkit.translators.frontend.macros import Expansion
-from portkit.translators.frontend.outline import Control, Function
-from portkit.translators.porting.branches import within
-from portkit.translators.sycl.declarators import Variables, read_variables
+from portkit.translators.frontend.guards import jump_target
+from portkit.translators.frontend.synchronization import Meeting
+from portkit.translators.frontend.syntax import Block, Declarations, If, Jump, Loop, Name, Node, Variable
+from portkit.translators.frontend.uniformity import Variation
+from portkit.translators.frontend.variables import changes_of, target_of
+from portkit.translators.frontend.words import KNOWN_TYPE
 from portkit.translators.sycl.draft import SyclDraft
-from portkit.translators.sycl.jumps import LOOPS, jump_target
-from portkit.translators.sycl.uniformity import Uniformity, is_harmless
 
-_JUMPS = frozenset({"return", "break", "continue"})
-_RUN_NOTHING = frozenset({"typedef", "using", "static_assert", "struct", "class", "union", "enum", "namespace", ";"})
-_NOT_PER_THREAD = frozenset({"static", "constexpr", "extern", "__shared__"})
-_ONLY_WAITS = frozenset({"__syncthreads", "(", ")", ";", "{", "}", "do", "while", "0", "false"})
+_NOT_PER_THREAD = frozenset({"static", "constexpr", "extern", "__shared__", "typedef"})
+# These cost nothing to work out and touch no memory. The last are cooperative groups' handles and sizes.
+_HARMLESS = frozenset(
+    {"min", "max", "abs", "this_thread_block", "this_grid", "tiled_partition", "thread_rank", "size", "num_threads"}
+    | {"meta_group_rank", "meta_group_size", "group_index", "thread_index", "group_dim"}
+)
 _ROOT = "pk_active"
 _RULE = "barrier"
 
 
 class Unsafe(Exception):
-    def __init__(self, token: int, reason: str) -> None:
+    def __init__(self, node: Node, reason: str) -> None:
         super().__init__(reason)
-        self.token, self.reason = token, reason
+        self.node, self.reason = node, reason
 
 
 @dataclass(frozen=True)
@@ -40,197 +46,279 @@ class _Flag:
     ends: str = ""
 
 
-class Idling:
-    """`hazards` are the barriers and jumps that only some threads may reach."""
+_Flags = tuple[_Flag, ...]
 
-    def __init__(self, draft: SyclDraft, function: Function, barriers: list[int], hazards: Collection[int]) -> None:
-        self._draft, self._function, self._barriers, self._hazards = draft, function, barriers, sorted(hazards)
-        self._source, self._words = draft.source, draft.words
-        controls = draft.outline.controls(function.body)
-        self._controls = {one.keyword: one for one in controls}
-        targets = ((i, jump_target(draft, function, controls, i)) for i in self._source.find(_JUMPS, function.body))
-        self._targets = {jump: target for jump, target in targets if target is not None}
+
+def is_harmless(node: Node) -> bool:
+    """Whether a thread that should have left may work it out: it reads no memory and changes nothing."""
+    match node:
+        case syntax.Unary(operator="sizeof" | "alignof" | "decltype") | syntax.Lambda() | syntax.TypeName():
+            return True
+        case (
+            syntax.Unary(operator="*" | "new") | syntax.Binary(operator="[]") | syntax.Unreadable() | syntax.Assembly()
+        ):
+            return False
+        case syntax.Call() if not isinstance(node.callee, syntax.TypeName):
+            if callee_word(node) not in _HARMLESS and not KNOWN_TYPE.fullmatch(callee_word(node)):
+                return False
+    return target_of(node) is None and all(map(is_harmless, syntax.children(node)))
+
+
+class Predication:
+    """Of a function's body or a lambda's. `hazards` are the barriers and jumps that only some threads may reach."""
+
+    def __init__(
+        self,
+        draft: SyclDraft,
+        function: Declaration,
+        body: Block,
+        barriers: Sequence[Meeting],
+        hazards: Collection[Node],
+    ) -> None:
+        self._draft, self._source, self._function, self._body = draft, draft.source, function, body
+        self._barriers = _Sorted([each.node for each in barriers])
+        self._only_wait = {
+            each.node
+            for each in barriers
+            if not each.is_indirect and each.name in ("__syncthreads", "sync", "bar.sync")
+        }
+        self._hazards = _Sorted(hazards)
+        self._targets = {jump: jump_target(function, jump) for jump in function.find(Jump) if jump.token in body.tokens}
+        self._jumps = _Sorted(self._targets)
         self._edits: list[Edit] = []
         self._flags = 0
 
-    def apply(self) -> None:
-        """Changes nothing if it raises `Unsafe`."""
-        if self._function.is_macro:
-            raise Unsafe(self._function.body.start, "the macro")
-        for goto in self._source.find({"goto"}, self._function.body):
+    def edits(self) -> list[Edit]:
+        """Raises `Unsafe` where it cannot be done."""
+        for goto in (jump for jump in self._targets if jump.keyword == "goto"):
             raise Unsafe(goto, "the goto")
-        statements = [one for one in self._statements(self._function.body) if one.start <= self._barriers[-1]]
+        last = self._barriers.nodes[-1].token
+        statements = [each for each in self._statements(self._body) if each.tokens.start <= last]
         is_declared = has_left = False
         for statement in statements:
-            if not has_left and not within(self._hazards, statement):
+            if not has_left and not self._hazards.within(statement):
                 continue
             if not is_declared:
-                self._lead(statement.start, f"bool {_ROOT} = true; ")
+                self._lead(statement, f"bool {_ROOT} = true; ")
             self._statement(statement, (_Flag(_ROOT, "return"),), is_everyone=not has_left)
             is_declared, has_left = True, has_left or bool(self._escapes(statement))
-        if has_left and statements[-1].stop < self._function.body.stop:
-            self._after(statements[-1][-1], f" if (!{_ROOT}) return;")
-        self._draft.edits += self._edits
+        if has_left and statements[-1].tokens.stop < self._body.tokens.stop - 1:
+            self._after(statements[-1], f" if (!{_ROOT}) return;")
+        return self._edits
 
-    def _statements(self, tokens: range) -> Iterator[range]:
-        start = tokens.start
-        while start < tokens.stop:
-            stop = max(self._draft.outline.statement_end(start), start + 1)
-            yield range(start, stop)
-            start = stop
+    def _statements(self, block: Block) -> Iterator[Node]:
+        """Those that one macro gives count as one, in a block that has no braces."""
+        group: list[Node] = []
+        for each in block.statements:
+            group.append(each)
+            tokens = range(group[0].tokens.start, each.tokens.stop)
+            if self._draft.program.written(tokens) or each is block.statements[-1]:
+                yield each if len(group) == 1 else Block(tokens.start, tuple(group), False, tokens=tokens)
+                group = []
 
-    def _escapes(self, statement: range) -> list[int]:
-        return [jump for jump, target in self._targets.items() if jump in statement and target.start <= statement.start]
+    def _escapes(self, statement: Node) -> list[Node]:
+        return [jump for jump in self._jumps.within(statement) if self._targets[jump].token not in statement.tokens]  # type: ignore[index]
 
-    def _statement(self, statement: range, flags: tuple[_Flag, ...], is_everyone: bool = False) -> None:
-        source, start, word = self._source, statement.start, self._words[statement.start]
-        if source.branch_at(start) is not source.branch_at(statement[-1]):
-            raise Unsafe(start, "the #if within the statement")
-        barriers, jumps = within(self._barriers, statement), self._escapes(statement)
+    def _is_braced(self, node: Node) -> bool:
+        return type(node) is Block and node.has_scope and self._function.text.words[node.token] == "{"
+
+    def _statement(self, statement: Node, flags: _Flags, is_everyone: bool = False) -> None:
+        written = self._written(statement)
+        if self._source.branch_at(written.start) is not self._source.branch_at(written[-1]):
+            raise Unsafe(statement, "the #if within the statement")
+        barriers, jumps = self._barriers.within(statement), self._escapes(statement)
         if not barriers and set(jumps) <= set(self._last_acts(statement)):
-            if word not in _RUN_NOTHING and not self._declaration(start, flags[-1].name) and not is_everyone:
-                self._lead(start, f"if ({flags[-1].name}) ")
+            if not is_everyone or isinstance(statement, Declarations):
+                self._guard(statement, flags[-1].name)
             for jump in jumps:
                 self._jump(jump, flags)
-        elif word == "{":
-            for inner in self._statements(source.inside(start)):
+        elif self._only_waits(statement):
+            pass
+        elif isinstance(statement, Block) and self._is_braced(statement):
+            for inner in self._statements(statement):
                 self._statement(inner, flags)
-        elif (control := self._controls.get(start)) and word != "switch":
-            if within(barriers, control.condition):
-                raise Unsafe(start, "the barrier in the condition")
-            (self._branch if word == "if" else self._loop)(statement, control, flags)
-        elif word == "switch" or not self._only_waits(statement, barriers):
-            raise Unsafe([*barriers, start][0], "the switch" if word == "switch" else "the barrier within the call")
+        elif isinstance(statement, If | Loop) and statement.test and self._barriers.within(statement.test):
+            raise Unsafe(statement, "the barrier in the condition")
+        elif isinstance(statement, If):
+            self._branch(statement, flags)
+        elif isinstance(statement, Loop):
+            self._loop(statement, flags)
+        else:
+            reasons = {"switch": "the switch", "if": "the declaration in the condition", "for": "the form of the loop"}
+            reason = reasons.get(self._function.text.words[statement.token], "the barrier within the call")
+            raise Unsafe([*barriers, statement][0], reason)
 
-    def _last_acts(self, statement: range) -> Iterator[int]:
+    def _guard(self, statement: Node, flag: str) -> None:
+        """A declaration stays in its scope, and idle threads skip only its values."""
+        is_group = type(statement) is Block and not statement.has_scope and len(statement.statements) > 1
+        parts = statement.statements if is_group and isinstance(statement, Block) else [statement]
+        declarations = [each for each in parts if isinstance(each, Declarations)]
+        running = [
+            each
+            for each in parts
+            if not isinstance(each, Declarations | syntax.Using) and getattr(each, "statements", True)
+        ]
+        if declarations and running:
+            raise Unsafe(statement, "the macro")
+        for variable in (each for one in declarations for each in one.statements if isinstance(each, Variable)):
+            if variable.initial and _NOT_PER_THREAD.isdisjoint(variable.type.qualifiers):
+                self._skip_value(variable, variable.initial, flag)
+        if running:
+            self._lead(statement, f"if ({flag}) " + "{ " * is_group)
+            self._after(statement, " }" * is_group)
+
+    def _skip_value(self, variable: Variable, value: Node, flag: str) -> None:
+        if isinstance(value, syntax.Braces):
+            for item in value.items:
+                self._skip_value(variable, item, flag)
+        elif variable.type.is_reference:
+            indices = (
+                each.right for each in syntax.walk(value) if isinstance(each, syntax.Binary) and each.operator == "[]"
+            )
+            if not all(map(is_harmless, indices)) or any(
+                isinstance(each, syntax.Call) and not is_harmless(each) for each in syntax.walk(value)
+            ):
+                raise Unsafe(value, "the reference")
+        elif not is_harmless(value):
+            self._before(value, f"PK_IF_ACTIVE({flag}, ")
+            self._after(value, ")")
+
+    def _last_acts(self, statement: Node | None) -> Iterator[Node]:
         """The jumps after which the statement has nothing more to do."""
-        word = self._words[statement.start] if statement else ""
-        if word in _JUMPS:
-            yield statement.start
-        elif word == "{":
-            yield from self._last_acts([range(0), *self._statements(self._source.inside(statement.start))][-1])
-        elif word == "if" and (control := self._controls.get(statement.start)):
-            yield from (*self._last_acts(control.body), *self._last_acts(control.otherwise))
+        match statement:
+            case Jump():
+                yield statement
+            case Block(statements=(*_, last)):
+                yield from self._last_acts(last)
+            case If():
+                yield from (*self._last_acts(statement.if_true), *self._last_acts(statement.if_false))
 
-    def _only_waits(self, statement: range, barriers: list[int]) -> bool:
-        words = Expansion(self._draft.surroundings.macros).expand(self._words[statement.start : statement.stop])
-        is_ptx = len(barriers) == 1 and self._words[barriers[0]][0] == '"' and ".red" not in self._words[barriers[0]]
-        return set(words) <= _ONLY_WAITS or is_ptx or {self._words[i] for i in barriers} == {"sync"}
+    def _only_waits(self, statement: Node) -> bool:
+        match statement:
+            case Block():
+                return all(map(self._only_waits, statement.statements))
+            case Loop(tests_first=False, test=syntax.Literal(text="0" | "false")):
+                return self._only_waits(statement.body)
+        return statement in self._only_wait
 
-    def _jump(self, jump: int, flags: tuple[_Flag, ...]) -> None:
-        if self._words[jump + 1] != ";":
+    def _jump(self, jump: Node, flags: _Flags) -> None:
+        assert isinstance(jump, Jump)
+        if jump.value:
             raise Unsafe(jump, "the returned value")
-        outermost = max(index for index, flag in enumerate(flags) if flag.ends == self._words[jump])
-        self._replace(jump, "".join(f"{flag.name} = " for flag in flags[outermost:]) + "false")
-
-    def _declaration(self, start: int, flag: str) -> bool:
-        """It stays in its scope, and idle threads skip only the values."""
-        variables = read_variables(self._draft.outline, start)
-        if variables is None or self._words[start] in (*_JUMPS, *LOOPS, "if", "switch", "{"):
-            return False
-        if _NOT_PER_THREAD.isdisjoint(self._words[start : variables.specifiers.stop]):
-            self._skip_values(variables, flag)
-        return True
-
-    def _skip_values(self, variables: Variables, flag: str) -> None:
-        source, words = self._source, self._words
-        for declarator in variables.declarators:
-            is_reference = "&" in words[declarator.tokens.start : declarator.name.start]
-            start = declarator.initializer.start
-            pending = [range(start + (words[start] == "="), declarator.initializer.stop)]
-            for value in filter(None, pending):
-                if words[value.start] == "{" or value.start == start:
-                    pending += source.split(source.inside(value.start))
-                elif words[value.start] == "[" or is_harmless(self._draft, value):
-                    continue
-                elif not is_reference:
-                    self._before(value.start, f"PK_IF_ACTIVE({flag}, ")
-                    self._after(value[-1], ")")
-                elif not all(is_harmless(self._draft, source.inside(i)) for i in value if words[i] in ("[", "(")):
-                    raise Unsafe(value.start, "the reference")
+        outermost = max(index for index, flag in enumerate(flags) if flag.ends == jump.keyword)
+        self._replace(jump, jump.token, "".join(f"{flag.name} = " for flag in flags[outermost:]) + "false")
 
     def _new_flag(self, ends: str = "") -> _Flag:
         self._flags += 1
         return _Flag(f"{_ROOT}_{self._flags}", ends)
 
-    def _branch(self, statement: range, control: Control, flags: tuple[_Flag, ...]) -> None:
+    def _branch(self, branch: If, flags: _Flags) -> None:
         """Every thread goes through both arms."""
-        arms = [arm for arm in (control.body, control.otherwise) if arm]
-        if self._words[control.keyword + 1] == "constexpr":
+        arms = [arm for arm in (branch.if_true, branch.if_false) if arm]
+        if branch.is_constexpr:
             for arm in arms:
-                self._lead(arm.start, "{ ")
+                self._lead(arm, "{ ")
                 self._statement(arm, flags)
-                self._after(arm[-1], " }")
+                self._after(arm, " }")
             return
-        if len(self._source.split(control.condition, ";")) > 1 or self._is_declaration(control.condition):
-            raise Unsafe(control.keyword, "the declaration in the condition")
-        if len(arms) == 2 and all(set(within(self._hazards, arm)) & set(self._barriers) for arm in arms):
-            raise Unsafe(control.keyword, "the barriers in both arms of the branch")
+        if len(arms) == 2 and all(set(self._hazards.within(arm)) & set(self._barriers.within(arm)) for arm in arms):
+            raise Unsafe(branch, "the barriers in both arms of the branch")
         outer, own = flags[-1].name, [self._new_flag() for _ in arms]
-        self._replace(control.keyword, f"{{ bool {own[0].name} = {outer} &&")
-        self._after(control.condition.stop, f", {own[1].name} = {outer} && !{own[0].name};" if own[1:] else ";")
-        if control.otherwise:
-            self._replace(control.body.stop, "/* else */")
+        closer = self._function.text.partner[branch.token + 1]
+        self._replace(branch, branch.token, f"{{ bool {own[0].name} = {outer} &&")
+        self._replace(branch, closer, ")" + (f", {own[1].name} = {outer} && !{own[0].name};" if own[1:] else ";"))
+        if branch.if_false:
+            self._replace(branch, branch.if_true.tokens.stop, "/* else */")
         for arm, flag in zip(arms, own, strict=True):
             self._statement(arm, (*flags, flag))
-        self._after(statement[-1], " }")
+        self._after(branch, " }")
 
-    def _is_declaration(self, condition: range) -> bool:
-        first, second = self._words[condition.start : condition.start + 2]
-        return first.isidentifier() and second.isidentifier() and first != "not" and second not in ("and", "or")
-
-    def _loop(self, statement: range, control: Control, flags: tuple[_Flag, ...]) -> None:
+    def _loop(self, loop: Loop, flags: _Flags) -> None:
         """It goes on for as long as it would have in any thread."""
-        source, words, body = self._source, self._words, control.body
-        is_for = words[control.keyword] == "for"
-        parts = source.split(control.condition, ";") if is_for else [range(0), control.condition, range(0)]
-        if len(parts) != 3 or self._is_declaration(parts[1]):
-            raise Unsafe(control.keyword, "the form of the loop")
-        first, test, step = parts
-        jumps = {words[jump] for jump, target in self._targets.items() if jump in body and target.start <= body.start}
-        if is_for and test and not jumps and self._counts_alike(control, first):
+        text, body = self._function.text, loop.body
+        jumps = {getattr(jump, "keyword", "") for jump in self._escapes(body)}
+        if not jumps and self._counts_alike(loop):
             self._statement(body, flags)
             return
+        if not body.tokens:
+            raise Unsafe(loop, "the form of the loop")
         outer, flag = flags[-1].name, self._new_flag("break")
-        self._lead(statement.start, f"{{ bool {flag.name} = {outer}; ")
-        for part, name in ((first, outer), (step, flag.name)):
-            if part and not (part is first and self._declaration(first.start, outer)):
-                self._before(part.start, f"{name} ? void((")
-                self._after(part[-1], ")) : void()")
-        vote = "pk_syncthreads_or" if within(self._barriers, body) else ""
-        if test:
-            self._before(test.start, f"{vote}({flag.name} = {flag.name} && (")
-            self._after(test[-1], "))")
+        self._lead(loop, f"{{ bool {flag.name} = {outer}; ")
+        for part, name in ((loop.start, outer), (loop.step, flag.name)):
+            if isinstance(part, Declarations):
+                self._guard(part, name)
+            elif part:
+                self._before(part, f"{name} ? void((")
+                self._after(part, ")) : void()")
+        vote = "pk_syncthreads_or" if self._barriers.within(body) else ""
+        if loop.test:
+            is_bracketed = not loop.tests_first
+            self._before(loop.test, "(" * is_bracketed + f"{vote}({flag.name} = {flag.name} && (")
+            self._after(loop.test, "))" + ")" * is_bracketed)
         else:
-            self._before(test.start, f"{vote}({flag.name})")
+            self._replace(loop, text.among([";"], text.inside(loop.token + 1))[-1], f"{vote}({flag.name});")
         inner = (*flags, flag, self._new_flag("continue")) if "continue" in jumps else (*flags, flag)
         if "continue" in jumps:
-            self._lead(body.start, f"{{ bool {inner[-1].name} = {flag.name}; ")
+            self._lead(body, f"{{ bool {inner[-1].name} = {flag.name}; ")
         self._statement(body, inner)
-        self._after(body[-1], " }" * ("continue" in jumps))
-        self._after(statement[-1], " }")
+        self._after(body, " }" * ("continue" in jumps))
+        self._after(loop, " }")
 
-    def _counts_alike(self, control: Control, first: range) -> bool:
+    def _counts_alike(self, loop: Loop) -> bool:
         """Whether idle threads can run the loop's own counter, and get the same count."""
-        is_kernel = self._function.name in self._draft.facts.kernels
-        has_counter = bool(first) and read_variables(self._draft.outline, first.start) is not None
-        return is_kernel and has_counter and Uniformity(self._draft, self._function).holds(control.condition, True)
+        function = self._function
+        if not (isinstance(loop.start, Declarations) and loop.test):
+            return False
+        if self._draft.analysis.uniformity.of(function, loop.test) is not Variation.UNIFORM:
+            return False
+        pending, seen = [loop.start, loop.test, loop.step], set[Variable]()
+        for node in filter(None, pending):
+            steps = [each for each in syntax.walk(node) if node is loop.step and target_of(each)]
+            if not all(map(is_harmless, [part for each in steps for part in syntax.children(each)] or [node])):
+                return False
+            for variable in {each.local for each in syntax.walk(node) if isinstance(each, Name) and each.local} - seen:
+                seen.add(variable)
+                is_step = [loop.step and each.token in loop.step.tokens for each in changes_of(function, variable)]
+                if not all(is_step) or "__shared__" in variable.type.qualifiers or variable.type.is_reference:
+                    return False
+                pending.append(variable.initial if variable.declarator else None)
+        return all(each.token in loop.start.tokens for each in seen if changes_of(function, each))
 
-    def _lead(self, token: int, text: str) -> None:
+    def _written(self, node: Node, tokens: range | None = None) -> range:
+        written = self._draft.program.written(node.tokens if tokens is None else tokens)
+        if written is None:
+            raise Unsafe(node, "the macro")
+        return written
+
+    def _lead(self, statement: Node, text: str) -> None:
         """Ahead of a statement, and of the #pragma that belongs to it."""
-        source = self._source
-        lines = [line for line in source.directives if line.next_code == token]
-        if lines and lines[-1].keyword == "pragma":
-            self._edits.append(Edit(lines[-1].start, lines[-1].start, text.rstrip() + source.newline, _RULE))
+        source, token = self._source, self._written(statement).start
+        line = source.directive_before(token)
+        if line and line.keyword == "pragma":
+            self._edits.append(Edit(line.start, line.start, text.rstrip() + source.newline, _RULE))
         else:
-            self._before(token, text)
+            self._before(statement, text)
 
-    def _before(self, token: int, text: str) -> None:
-        self._edits.append(Edit(self._source.starts[token], self._source.starts[token], text, _RULE))
+    def _before(self, node: Node, text: str) -> None:
+        at = self._source.starts[self._written(node).start]
+        self._edits.append(Edit(at, at, text, _RULE))
 
-    def _after(self, token: int, text: str) -> None:
+    def _after(self, node: Node, text: str) -> None:
         if text:
-            self._edits.append(Edit(self._source.ends[token], self._source.ends[token], text, _RULE))
+            at = self._source.ends[self._written(node)[-1]]
+            self._edits.append(Edit(at, at, text, _RULE))
 
-    def _replace(self, token: int, text: str) -> None:
+    def _replace(self, node: Node, use: int, text: str) -> None:
+        if self._function.text.origins[use]:
+            raise Unsafe(node, "the macro")
+        token = self._function.text.sites[use]
         self._edits.append(Edit(self._source.starts[token], self._source.ends[token], text, _RULE))
+
+
+class _Sorted:
+    def __init__(self, nodes: Collection[Node]) -> None:
+        self.nodes = sorted(nodes, key=lambda node: node.token)
+        self._tokens = [node.token for node in self.nodes]
+
+    def within(self, node: Node) -> list[Node]:
+        return self.nodes[bisect_left(self._tokens, node.tokens.start) : bisect_left(self._tokens, node.tokens.stop)]

@@ -1,13 +1,16 @@
 """CUDA's keywords. In SYCL a function runs wherever it is called, so most of them just go."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping, Sequence
 
-from portkit.translators.frontend.tokens import is_name
-from portkit.translators.sycl.declarators import ATTRIBUTES, SPACES, statement_start
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.program import Program
+from portkit.translators.frontend.words import MEMORY_SPACES
 from portkit.translators.sycl.draft import SyclDraft
 from portkit.translators.sycl.tables import CORE
 
-_DROPPED = SPACES | {"__global__", "__host__", "__noinline__", "__launch_bounds__", "__maxnreg__"}
+_DROPPED = MEMORY_SPACES | {"__global__", "__host__", "__noinline__", "__launch_bounds__", "__maxnreg__"}
+_EXTERNAL = "SYCL_EXTERNAL "
 _ALIGN = frozenset({"__align__", "__builtin_align__"})
 _INLINE = frozenset({"__forceinline__", "__forceinline", "__inline_hint__"})
 _STAYS_IN_UNIT = frozenset({"static", "inline", "__inline__", "template", "constexpr", "friend", "virtual"}) | _INLINE
@@ -16,8 +19,7 @@ _STAYS_IN_UNIT = frozenset({"static", "inline", "__inline__", "template", "const
 def port_qualifiers(draft: SyclDraft) -> None:
     source, words = draft.source, draft.words
     for token in source.find((_DROPPED | _ALIGN | _INLINE) & source.vocabulary):
-        word, function = words[token], draft.outline.function_at(token)
-        names_a_macro = source.directive_at(token) is not None and function is None
+        word, names_a_macro = words[token], source.directive_at(token) is not None and not draft.is_in_macro(token)
         if names_a_macro or not draft.is_ported(token) or words[token - 3] == "__attribute__":
             continue
         closer = source.partner[token + 1] if words[token + 1] == "(" else 0
@@ -31,46 +33,61 @@ def port_qualifiers(draft: SyclDraft) -> None:
             draft.replace(closer, ")))", "qualifier")
         else:
             draft.erase(token, "qualifier", closer if word in ("__launch_bounds__", "__maxnreg__") else None)
-    for start, name, _ in device_functions(draft):
-        if words[name] in draft.facts.linked and draft.is_ported(start):
-            has_linkage = words[start] == "extern" and words[start + 1][0] == '"'
-            draft.before(start + 2 * has_linkage, "SYCL_EXTERNAL ", "qualifier")
 
 
-def device_functions(draft: SyclDraft) -> Iterator[tuple[int, int, bool]]:
-    """Those that another unit could call: the start of each declaration, its name, and whether it has a body."""
-    source, words, seen = draft.source, draft.words, set()
-    marks = {
-        word
-        for word in source.vocabulary
-        if word in ("__device__", "__global__") or word in draft.surroundings.device_macros
+def _linkable(program: Program, source: Source) -> Iterator[Declaration]:
+    """The device functions that another unit could call, and their prototypes."""
+    for each in program.within(source):
+        is_inline = (
+            each.is_template or each.outermost.is_template or each.has(*_STAYS_IN_UNIT) or (each.owner and each.brace)
+        )
+        is_marked = each.has("__device__", "__global__") and each.has("(") and "" not in each.namespaces
+        is_defaulted = not each.brace and each.text.words[each.tokens.stop - 3] == "="
+        if is_marked and not (is_inline or is_defaulted) and each.kind in ("function", "prototype"):
+            yield each
+
+
+def linked_functions(program: Program, units: Mapping[Source, Sequence[Source]]) -> set[str]:
+    """Those that one unit may define and another call. A header's prototype may serve a unit translated later."""
+    declared = {source: list(_linkable(program, source)) for source in list(program.declarations)}
+    linked = {
+        each.name for source, found in declared.items() if source not in units for each in found if not each.brace
     }
-    for mark in source.find(marks, source.code):
-        start = statement_start(draft.outline, mark)
-        if start in seen or draft.outline.function_at(mark) or words[source.parent[mark]] == "(":
-            continue
-        seen.add(start)
-        head = []
-        for end in source.level(start):
-            if words[end] in (";", "{", "="):
-                break
-            head.append(end)
-        opener = next((i for i in head if words[i] == "(" and words[i - 1] not in ATTRIBUTES), 0)
-        if not opener or words[end] == "=" or words[opener + 1] == "*" or opener == mark + 1:
-            continue
-        is_member = any(words[i] in ("struct", "class") for i in draft.outline.head(source.parent[mark] or start))
-        is_local = _STAYS_IN_UNIT.intersection(words[i] for i in head) or (is_member and words[end] == "{")
-        if not is_local and (is_name(words[opener - 1]) or words[opener - 2] == "operator"):
-            yield start, opener - 1, words[end] == "{"
+    for root, files in units.items():
+        bodies = {each.name for source in files for each in declared.get(source, ()) if each.brace}
+        linked |= {each.name for each in declared.get(root, ())} - bodies
+    return linked
+
+
+def mark_external(draft: SyclDraft, linked: Container[str]) -> None:
+    text, starts = draft.program.text, set[int]()
+    for declaration in _linkable(draft.program, draft.source):
+        start = declaration.start + 2 * (
+            text.words[declaration.start] == "extern" and text.words[declaration.start + 1][0] == '"'
+        )
+        # Ahead of the macro that begins it, and else where a macro's body spells it.
+        is_first = (
+            text.calls[start] != text.calls[start - 1] and text.calls[start] != text.calls[declaration.tokens.stop - 1]
+        )
+        owner, token = (draft, text.calls[start] or text.sites[start]) if is_first else draft.spellings(start)[-1]
+        if declaration.name in linked and draft.is_ported(text.sites[start]) and token not in starts:
+            starts.add(token)
+            if not any(
+                edit.start == owner.source.starts[token] and edit.text == _EXTERNAL
+                for edit in owner.edits
+                if owner is not draft
+            ):
+                owner.before(token, _EXTERNAL, "qualifier")
 
 
 def keep_subnormals(draft: SyclDraft) -> None:
-    for function in draft.outline.functions if draft.shared.libraries and "main" in draft.source.vocabulary else ():
-        if (
-            function.name == "main"
-            and not function.is_macro
-            and not function.owner
-            and draft.is_ported(function.body.start)
-        ):
-            draft.after(function.body.start - 1, " pk_keepSubnormals();", "precision")
-            draft.need(CORE, function.body.start)
+    found = (
+        draft.program.candidates("main", draft.source)
+        if draft.shared.libraries and "main" in draft.source.vocabulary
+        else []
+    )
+    mains = (each for each in found if each.source is draft.source and each.shape == "function" and not each.owner)
+    for brace in {each.text.sites[each.brace] for each in mains if not each.text.origins[each.brace]}:
+        if draft.is_ported(brace):
+            draft.after(brace, " pk_keepSubnormals();", "precision")
+            draft.need(CORE, brace)

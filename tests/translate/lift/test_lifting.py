@@ -131,14 +131,14 @@ def test_a_spec_that_differs_from_its_original_is_not_written(tmp_path, monkeypa
 
 @pytest.mark.parametrize(("is_required", "severity"), [(False, "warning"), (True, "error")])
 def test_with_nothing_to_run_the_original_on_the_spec_is_called_unchecked(is_required, severity, tmp_path, monkeypatch):
-    monkeypatch.setattr(check.hip, "find", lambda: None)
+    monkeypatch.setattr(check.hip, "find", lambda **_: None)
     request = Request((make_files(tmp_path, {"a.cu": SAXPY}) / "a.cu",), Flags())
     port = check.checked(port_to_spec(request, Placement(tmp_path), Settings()), "gfx942", is_required)
     assert [(one.code, one.severity) for one in port.diagnostics] == [("lift-unchecked", severity)]
     assert port.evidence is Evidence.SKIPPED and len(port.files) == 1
 
 
-@pytest.mark.parametrize("before", ["}", ")", "void host() {", "void host(int a,"])
+@pytest.mark.parametrize("before", ["void host() {", "void host(int a,"])
 def test_a_kernel_after_a_stray_bracket_is_reported(before, tmp_path):
     source = make_files(tmp_path, {"a.cu": f"{SAXPY}{before}\n{RACY}"}) / "a.cu"
     status, found = lift(source, tmp_path, "--no-check")

@@ -35,7 +35,7 @@ ERRORS = {
         "if (t < n) __syncthreads(); //!\nelse __syncthreads();",
         "switch (t & 1) { case 0:\n__syncthreads(); //!\n}",
         "BEYOND(t, n); //!\n__syncthreads();",
-        "ONLY_IF(t < n) { //!\n__syncthreads(); }",
+        "ONLY_IF(t < n) {\n__syncthreads(); } //!",
         "if (t >= n) goto end; //!\n__syncthreads();\nend:;",
         "if (t >= n) return; //!\nint keys[2];\ncub::BlockRadixSort<int, 64, 2>().Sort(keys);",
         BOTH_SUMS + "Block sum(block);\n{ Warp sum(warp); }\nif (t < 32)\ndata[t] = sum.Sum(t); //!",
@@ -50,22 +50,23 @@ ERRORS = {
     "device-heap": ["data = (int*)malloc(4); //!", "data = new int[n]; //!"],
     "device-variable": ["static int calls = 0; //!", "__device__ int x;\n__device__ int* p = &x; //!\n@"],
     "function-pointer": [
-        "typedef int (*Step)(int);\n@Step step = trade; //!",
-        "struct Shape {\n__device__ virtual int area() { return 0; } //!\n};@",
+        "typedef int (*Step)(int);\n@Step step = trade;\nn = step(n); //!",
+        "struct Shape {\n__device__ virtual int area() { return 0; } //!\n};@n = Shape().area();",
     ],
-    "recursion": ["__device__ int depth(int n) { //!\nreturn n ? depth(n / 2) + 1 : 0; }@"],
+    "recursion": ["__device__ int depth(int n) { //!\nreturn n ? depth(n / 2) + 1 : 0; }@n = depth(n);"],
     "unsupported-name": ["data[t] = clock(); //!", "data[t] = j0f(t); //!", "@cub::WarpMergeSort<int, 2> sort; //!"],
     "unsupported-header": ["#include <thrust/sort.h> //!\n@"],
 }
 WARNINGS = [
-    "if (is_done(data)) return; //!\ndata[t] = trade(t);",
-    "EACH(i, n) { //!\n__syncthreads(); }",
+    "if (from_another_header()) return; //!\ndata[t] = trade(t);",
+    "EACH(i, n) {\n__syncthreads(); } //!",
     "for (int i = t; i < n; i += 64)\ndata[i] = trade(i); //!",
 ]
 HARMLESS = [
     BOTH_SUMS + "n = Block(block).Sum(t);\nif (t < 32) data[t] = Warp(warp).Sum(n);",
     BOTH_SUMS + "Warp sum(warp);\nif (t < 32) data[t] = sum.Sum(n) + cub::WarpReduce<int>{warp}.Sum(n);",
     "if (t >= n) return;\n__syncthreads();",
+    "if (is_done(data)) return;\ndata[t] = trade(t);",
     "if (position() < n) { data[t] = 1; __syncthreads(); }",
     "if (blockIdx.x >= n) return;\ndata[t] = trade(t);",
     "const int row = blockIdx.y * 2;\nif (data[row] == 0) return;\ndata[t] = trade(t);",

@@ -16,6 +16,7 @@ import numpy as np
 
 from portkit.ir.dtypes import DType, boolean
 from portkit.ir.interpreter import convert
+from portkit.translators.frontend.limits import DEEPEST_SYNTAX
 from portkit.translators.lift.refusal import Refusal
 
 INDEX = DType("index", "int", 8, "int64")
@@ -34,6 +35,9 @@ class Term:
         self.serial = next(_serials)
         if self.serial > _last_serial.get():
             raise Refusal("size", "working out what this kernel computes takes more steps than are followed")
+        self.depth: int = 1 + max((arg.depth for arg in args), default=0)
+        if self.depth > DEEPEST_SYNTAX:
+            raise Refusal("size", f"a value of this kernel comes of more than {DEEPEST_SYNTAX:,} operations in a row")
         # What the author called it.
         self.name = ""
         # What to call it if it needs a name and has none.

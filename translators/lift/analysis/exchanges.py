@@ -17,6 +17,7 @@ from portkit.translators.lift.algebra.operations import joined, named_as, rebuil
 from portkit.translators.lift.algebra.terms import TRUE, Term, const, subterms
 from portkit.translators.lift.analysis.selections import as_minimum
 from portkit.translators.lift.execution.carries import NO_NANS
+from portkit.translators.lift.execution.shared import Unanimity
 from portkit.translators.lift.execution.threads import Geometry
 from portkit.translators.lift.refusal import Refusal
 
@@ -64,6 +65,14 @@ class Exchanges:
                 for each in effect.carries
             ),
         )
+
+    def check(self, unanimity: Unanimity) -> None:
+        geometry, write = self._geometry, unanimity.write
+        assert write.value is not None
+        value = self._resolve(write.value, geometry.passing(write.guard), write.guard)
+        if not geometry.is_alike(value, unanimity.leader, write.guard):
+            message = f"several threads write one element of `{write.space.name}`, and their values may differ"
+            raise Refusal("race", message, token=write.token)
 
     def _resolve(self, term: Term, active: Array, guard: Term = TRUE) -> Term:
         """`term` as it is in the `active` threads, where `guard` holds."""

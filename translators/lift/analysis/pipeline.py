@@ -47,6 +47,8 @@ def analyse(trace: Trace) -> Plan:
     if geometry.is_known:
         exchanges = Exchanges(geometry)
         effects = tuple(map(exchanges.in_effect, effects))
+        for unanimity in trace.unanimities:
+            exchanges.check(unanimity)
         assumptions |= exchanges.assumptions
         lanes |= exchanges.lanes
     roles |= {lane: Role(lane, spans_threads=True) for lane in lanes}

@@ -36,7 +36,7 @@ _LARGEST_TENSOR = 1 << 24
 
 def trials_for_candidate(attempt: Attempt, kernel: Kernel) -> list[Trial]:
     """Raises Refusal if the spec cannot be matched with the kernel's parameters."""
-    parameters = enter(Executor(attempt.instance.declared.index, Geometry((None, None, None))), attempt.instance)
+    parameters = enter(Executor(attempt.instance.unit, Geometry((None, None, None))), attempt.instance)
     parts = {part.name: part for parameter in parameters for _, part in parameter.parts}
     wanted = [
         *(each.name for each in kernel.spec.tensors),

@@ -1,1 +1,1 @@
-"""The C++ of a translation unit: expanded, indexed and parsed."""
+"""A translation unit as the lifter sees it, after a prelude that stands for the headers of CUDA."""

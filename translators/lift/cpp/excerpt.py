@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-from portkit.translators.lift.cpp.declarations import Declared, Index
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.syntax import Using
+from portkit.translators.lift.cpp.unit import Unit, is_builtin
 
 _HEADERS = {
     "cuda_fp16.h": ("half", "__half", "half2", "__half2", "__float2half", "__half2float"),
@@ -46,70 +48,71 @@ typedef unsigned long long uint64_t; typedef unsigned long ulong; typedef long s
 #endif"""
 
 
-def needed(index: Index, kernels: Iterable[Declared], words: Iterable[str] = ()) -> list[Declared]:
+def needed(unit: Unit, kernels: Iterable[Declaration], words: Iterable[str] = ()) -> list[Declaration]:
     """The kernels, and what they and `words` mention that device code can use."""
     found, seen, pending = set(kernels), set[str](), set(words)
     pending.update(*map(_mentions, found))
     # An operator is not named where it is used, so it comes with its types.
     operators = {
-        each: index.types.intersection(index.unit.words[each.start : each.head_end]) - {"uint"}
-        for each in index.all
-        if each.names[:1] and each.names[0].startswith("operator")
+        each: set(filter(unit.is_type, unit.words[each.start : each.brace or each.tokens.stop])) - {"uint"}
+        for each in unit.declarations
+        if each.may_declare("operator+")
     }
     while pending:
         seen |= pending
-        wanted = [each for word in pending for each in index.by_name.get(word, ())]
+        wanted = [each for word in pending for each in unit.named(word)]
         wanted += [each for each, types in operators.items() if types <= seen]
-        fresh = {each for each in wanted if each not in found and not each.is_builtin and _is_for_device(each)}
+        fresh = {each for each in wanted if each not in found and not is_builtin(each) and _is_for_device(each)}
         found |= fresh
         pending = set[str]().union(*map(_mentions, fresh)) - seen
-    return sorted(found, key=lambda each: each.tokens.start)
+    return [each for each in unit.declarations if each in found]
 
 
-def _mentions(declared: Declared) -> list[str]:
-    words = declared.index.unit.words
+def _mentions(declared: Declaration) -> list[str]:
+    words = declared.text.words
     return [words[token] for token in declared.tokens if words[token - 1] not in (".", "->")]
 
 
-def _is_for_device(declared: Declared) -> bool:
+def _is_for_device(declared: Declaration) -> bool:
     if declared.kind == "variable":
         is_constant = declared.has("const", "constexpr") and not declared.has("*", "extern")
         return is_constant or declared.has("__constant__", "__device__", "__shared__", "__managed__")
     if declared.kind in ("function", "prototype"):
-        return declared.has("__device__", "constexpr") or declared.index.unit.words[declared.start] in (
-            "struct",
-            "class",
-        )
+        return declared.has("__device__", "constexpr") or declared.class_head is not None
     return True
 
 
-def excerpt(index: Index, kernels: Iterable[Declared], words: Iterable[str] = ()) -> str:
+def excerpt(unit: Unit, kernels: Iterable[Declaration], words: Iterable[str] = ()) -> str:
     """Macros are expanded in it."""
-    unit, found = index.unit, needed(index, kernels, words)
+    found = needed(unit, kernels, words)
     vocabulary = {*words, *(word for each in found for word in _mentions(each))}
     lines = [_INTEGERS, *(f"#include <{name}>" for name, marks in _HEADERS.items() if vocabulary.intersection(marks))]
     lines += [_STANDARD] * ("std" in vocabulary) + ["typedef float2 cufftComplex;"] * ("cufftComplex" in vocabulary)
     spaces = {name for each in found for name in each.namespaces}
     spaces |= {"cooperative_groups"} if "#include <cooperative_groups.h>" in lines else set()
-    usings = [
+    usings = {
+        each: node
+        for each in unit.declarations
+        if each.has("using", "namespace")
+        for node in each.nodes
+        if isinstance(node, Using)
+    }
+    members = {(each.namespaces[-1], name) for each in found if each.namespaces for name in each.names}
+    opened = {
+        each: node.target.word for each, node in usings.items() if node.is_namespace and node.target.word in spaces
+    }
+    lines += [f"namespace {name} {{}}" for name in sorted(set(opened.values()))]
+    wanted = {*found, *opened}
+    wanted.update(
         each
-        for each in index.all
-        if each.kind == "other" and each.has("namespace") and unit.words[each.tokens.stop - 2] in spaces
-    ]
-    lines += [
-        f"namespace {name} {{}}"
-        for name in sorted(spaces)
-        if name and any(unit.words[each.tokens.stop - 2] == name for each in usings)
-    ]
-    members = {(each.namespaces[-1], "::", name) for each in found if each.namespaces for name in each.names}
-    usings += [each for used, each in index.usings if each and each.kind == "other" and tuple(used[-3:]) in members]
-    for declared in sorted({*found, *usings}, key=lambda each: each.tokens.start):
-        text, last = "", None
+        for each, node in usings.items()
+        if node.target.owner and (node.target.owner.word, node.target.word) in members
+    )
+    for declared in filter(wanted.__contains__, unit.declarations):
+        text, last, source = "", None, declared.source
         for token in declared.tokens:
-            source, written = unit.origin(token)
-            line = source, source.line_at(source.starts[written])
-            word = unit.strings.get(token, unit.words[token])
-            text, last = text + (" " if line == last else "\n") + word, line
+            line = source.line_at(source.starts[unit.text.sites[token]])
+            text, last = text + (" " if line == last else "\n") + unit.words[token], line
         opening = "".join(f"namespace {name} {{ " for name in declared.namespaces)
         lines.append(opening + text + " }" * len(declared.namespaces))
     return "\n".join(lines) + "\n"

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from portkit.translators.lift.cpp import syntax
-from portkit.translators.lift.cpp.syntax import Block, If, Jump, Literal, Loop, Name, Node, TypeName, Variable
+from portkit.translators.frontend import syntax
+from portkit.translators.frontend.syntax import Block, If, Jump, Literal, Loop, Name, Node, TypeName, Variable
 
 # The name under which the executor keeps a function's type. No C++ name has a space in it.
 RESULT_TYPE = "result type"

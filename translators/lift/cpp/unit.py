@@ -1,20 +1,20 @@
-"""A translation unit as the device compiler sees it: one text, with headers included and macros expanded."""
+"""A translation unit as the device compiler sees it. The units of a project share one prelude, and their headers."""
 
 import functools
 import importlib.resources
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from portkit.support.diagnostics import Location
-from portkit.translators.frontend.macros import Expansion, Macro, definition, given_macro
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.graphs import reachable
+from portkit.translators.frontend.macros import given_macros
 from portkit.translators.frontend.model import Source
-from portkit.translators.frontend.outline import Outline
 from portkit.translators.frontend.preprocessor import Preprocessor
-from portkit.translators.frontend.tokens import PADDING
+from portkit.translators.frontend.program import Program
+from portkit.translators.frontend.scopes import Scopes
+from portkit.translators.frontend.syntax import Name
+from portkit.translators.lift.refusal import MISSING_FLAGS, Refusal, unsupported
 from portkit.translators.project.loading import Project
-
-# Stands before an arm of an #if that may or may not be compiled. Nothing parses it.
-UNDECIDED = "@"
 
 
 @functools.cache
@@ -24,76 +24,81 @@ def _prelude() -> Source:
     return Source(text, Path("<portkit's CUDA>"))
 
 
+def is_builtin(declaration: Declaration) -> bool:
+    return declaration.source is _prelude()
+
+
+def read_units(project: Project, files: Mapping[Source, Sequence[Source]], cuda_arch: int) -> Iterator["Unit"]:
+    """`files` has those of each unit that is wanted."""
+    arch = given_macros([f"__CUDA_ARCH__={cuda_arch}", f"__CUDA_ARCH_LIST__={cuda_arch}"])
+    given = {root: given_macros(project.flags[root].defines) for root in files}
+    preprocessor = Preprocessor(
+        [_prelude(), *project.sources.values()],
+        [*arch, *(name for macros in given.values() for name in macros)],
+        lambda source, include: project.includes[source].get(include) or (),
+        is_read_anyway=lambda _: False,
+    )
+    program = Program(preprocessor, {root: [_prelude(), *unit] for root, unit in files.items()})
+    program.read(_prelude(), arch, on_device=True)
+    start = len(program.text.words)
+    for root in files:
+        reading = program.read(root, arch | given[root], on_device=True)
+        yield Unit(program, root, list(program.declared_by(reading)), start)
+
+
 class Unit:
-    def __init__(self, project: Project, root: Source, cuda_arch: int) -> None:
-        self.root, self._project = root, project
-        defines = (f"__CUDA_ARCH__={cuda_arch}", f"__CUDA_ARCH_LIST__={cuda_arch}", *project.flags[root].defines)
-        self._macros: dict[str, Macro] = {macro.name: macro for macro in map(given_macro, defines)}
-        self._words: list[str] = []
-        self._origins: list[tuple[Source, int]] = []
-        # By token: the text of each string, which `words` has as "".
-        self.strings: dict[int, str] = {}
-        self._seen = {root}
-        self._live = {_prelude().whole}
-        self._include(_prelude())
-        # The first token that is not the prelude's.
-        self.start = PADDING + len(self._words)
-        preprocessor = Preprocessor(lambda source, include: project.includes[source].get(include) or (), ())
-        self._live = preprocessor.run(root, self._macros)[0]
-        self.problems = list(preprocessor.problems)
-        self._include(root)
-        self.source = Source(" ".join(self._words))
-        self.words = self.source.words
-        self.outline = Outline(self.source)
+    def __init__(self, program: Program, root: Source, declarations: list[Declaration], start: int) -> None:
+        self.program, self.root, self.text, self.words = program, root, program.text, program.text.words
+        # The author's, in order, and the first token that is not the prelude's.
+        self.declarations, self.start = declarations, start
+        own = set(declarations)
+        self._scopes = Scopes(program, lambda each: each in own or is_builtin(each))
+        self._visible: dict[tuple[int, str, bool], list[Declaration]] = {}
 
-    def origin(self, token: int) -> tuple[Source, int]:
-        """The token as it was written. What a macro gave is at the macro's name."""
-        return self._origins[min(token - PADDING, len(self._origins) - 1)]
+    def named(self, word: str) -> list[Declaration]:
+        """In any namespace."""
+        found = self._scopes.named(word, self.declarations[0]) if self.declarations else []
+        return [each for each in found if not each.owner and not self._scopes.class_of(each)]
 
-    def locate(self, token: int) -> Location:
-        source, written = self.origin(token)
-        return source.locate(written)
+    def mentioning(self, word: str) -> list[Declaration]:
+        """The author's declarations and members that hold the word."""
+        holders = reachable(self.declarations, lambda each: each.members if word in each.vocabulary else ())
+        return [each for each in holders if not each.members and word in each.vocabulary]
 
-    def _include(self, source: Source) -> None:
-        headers = {line.directive.start: header for line, header in self._project.includes[source].items()}
-        position, arm = source.code.start, source.whole
-        for directive, following in zip(source.directives, source.branches, strict=True):
-            if arm in self._live:
-                self._add(source, range(position, directive.next_code))
-                header = headers.get(directive.start)
-                if directive.keyword == "define":
-                    macro = definition(source, directive)
-                    self._macros[macro.name] = macro
-                elif directive.keyword == "undef":
-                    self._macros.pop(source.words[directive.tokens.start], None)
-                elif header and header.whole in self._live and header not in self._seen:
-                    self._seen.add(header)
-                    self._include(header)
-                elif following.previous is arm and following.directive is directive and following in self._live:
-                    self._words.append(UNDECIDED)
-                    self._origins.append((source, directive.next_code))
-            position, arm = directive.next_code, following
-        if arm in self._live:
-            self._add(source, range(position, source.code.stop))
+    def is_type(self, word: str) -> bool:
+        return any(
+            each.kind in ("class", "alias") or (each.kind, each.name) == ("enum", word) for each in self.named(word)
+        )
 
-    def _add(self, source: Source, tokens: range) -> None:
-        for token, words in _expanded(source, tokens, self._macros):
-            # Only the places of strings matter here, and what is left of an odd one must not swallow its neighbours.
-            kept = [word for word in words if word not in "#\\'"]
-            for word in kept:
-                if '"' in (word[0], word[-1]):
-                    self.strings[PADDING + len(self._words)], word = word, '""'
-                self._words.append(word)
-            self._origins += [(source, token)] * len(kept)
+    def visible(self, name: Name, is_cudas: bool) -> list[Declaration]:
+        """The definitions that a name can mean. `is_cudas` if the lifter knows it with no declaration."""
+        key = name.token, name.word, is_cudas
+        if key not in self._visible:
+            self._visible[key] = self._look_up(name, is_cudas)
+        return self._visible[key]
 
+    def _look_up(self, name: Name, is_cudas: bool) -> list[Declaration]:
+        found = [each for each in self.named(name.word) if each.kind != "prototype"]
+        found = [each for each in found if not (each.kind == "variable" and each.has("extern") and len(found) > 1)]
+        ours, theirs = [*filter(is_builtin, found)], [each for each in found if not is_builtin(each)]
+        near = self._scopes.in_namespaces(name, self.program.holding(name.token), theirs)
+        if name.owner and name.owner.word:
+            near = near or (ours if ours or is_cudas else [each for each in theirs if each.namespaces])
+        else:
+            # A namespace may have been opened in a way that is not followed, such as from within another.
+            near = [*near, *ours] if near or ours or is_cudas else theirs
+        for each in near:
+            if each.shape != "function":
+                self.check_readable(each)
+        return near
 
-def _expanded(source: Source, tokens: range, macros: Mapping[str, Macro]) -> Iterator[tuple[int, list[str]]]:
-    token, words = tokens.start, source.words
-    while token < tokens.stop:
-        end = token + 1
-        if macro := macros.get(words[token]):
-            last = macros.get(macro.body[-1]) if macro.body and macro.parameters is None else macro
-            if last and last.parameters is not None and words[end] == "(":
-                end = max(source.partner[end], end) + 1
-        yield token, Expansion(macros).expand(words[token:end]) if macro else [words[token]]
-        token = end
+    def check_readable(self, declaration: Declaration) -> None:
+        if token := declaration.head.stuck:
+            raise unsupported(f"the C++ at `{self.words[token]}`", token)
+        if declaration.unknown_specifiers:
+            token = declaration.unknown_specifiers[0]
+            raise Refusal("unknown", f"`{self.words[token]}` is not declared in what was read", MISSING_FLAGS, token)
+        if contested := {each.first for each in self.program.undecided if each.previous in self.program.undecided}:
+            for token in declaration.tokens:
+                if declaration.source.branch_at(self.text.sites[token]).first in contested:
+                    raise unsupported("code under an #if that cannot be decided", token)

@@ -77,7 +77,7 @@ def call(machine: Machine, name: str, arguments: Sequence[Value], caller: Caller
     is_single = match[2] or all(value.type.is_float and value.type != f64 for value in deciding)
     values = [numbers.convert(value, f32 if is_single else f64) for value in values]
     if match[1] in _IN_PRELUDE.split("|"):
-        return caller(machine, Overloads("", tuple(machine.index.by_name[f"portkit_{match[1]}"])), values)
+        return caller(machine, Overloads("", tuple(machine.unit.named(f"portkit_{match[1]}"))), values)
     if len(values) != (2 if match[1] in _BINARY else 1):
         raise unsupported(f"`{name}` with these arguments")
     if match[1] == "ceil" and (count := numbers.tile_count(values[0].term)):

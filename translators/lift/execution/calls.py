@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from portkit.ir.dtypes import DType, boolean, f32, f64, i32
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.syntax import Braces, Function, Name
 from portkit.translators.lift.algebra.operations import where
 from portkit.translators.lift.algebra.terms import FALSE, TRUE, ZERO, Buffer, Term
-from portkit.translators.lift.cpp.declarations import Declared
 from portkit.translators.lift.cpp.returns import RESULT_TYPE
-from portkit.translators.lift.cpp.syntax import Function
+from portkit.translators.lift.cpp.unit import is_builtin
 from portkit.translators.lift.execution import builtins, names, numbers, places
 from portkit.translators.lift.execution.machine import Exits, Machine
 from portkit.translators.lift.execution.values import (
@@ -38,7 +39,7 @@ _RETURNS_PLACE = "returns a reference"
 
 @dataclass(frozen=True)
 class _Fit:
-    declared: Declared
+    declared: Declaration
     scope: Scope
     # How far the arguments must be converted, and then how general the function is.
     cost: tuple[int, bool, int]
@@ -62,7 +63,7 @@ def call(machine: Machine, callee: Overloads, arguments: Sequence[Value]) -> Val
 def choose(machine: Machine, callee: Overloads, arguments: Sequence[Value]) -> _Fit | None:
     fits: list[_Fit] = []
     for declared in callee.candidates:
-        if declared.is_builtin or declared.has("__device__", "constexpr"):
+        if is_builtin(declared) or declared.has("__device__", "constexpr"):
             try:
                 fits += filter(None, [_fit(machine, callee, declared, arguments)])
             except Refusal:
@@ -75,14 +76,15 @@ def choose(machine: Machine, callee: Overloads, arguments: Sequence[Value]) -> _
     return fits[0] if fits else None
 
 
-def _fit(machine: Machine, callee: Overloads, declared: Declared, arguments: Sequence[Value]) -> _Fit | None:
+def _fit(machine: Machine, callee: Overloads, declared: Declaration, arguments: Sequence[Value]) -> _Fit | None:
+    machine.unit.check_readable(declared)
     signature, template = declared.signature, declared.template
     parameters = [each for each in signature.parameters if not each.is_pack]
     if len(arguments) > len(parameters) == len(signature.parameters):
         return None
     if any(each.initial is None for each in parameters[len(arguments) :]):
         return None
-    outer = replace(callee.owner.scope, this=callee.this) if callee.owner else Scope(namespaces=declared.namespaces)
+    outer = replace(callee.owner.scope, this=callee.this) if callee.owner else Scope()
     deduced: names.Bindings = {}
     unknowns = [each.name for each in template[len(callee.arguments) :]]
     for parameter, argument in zip(parameters, arguments, strict=False):
@@ -105,7 +107,7 @@ def _fit(machine: Machine, callee: Overloads, declared: Declared, arguments: Seq
         costs = [_cost(argument, names.parameter_type(machine, parameter)) for parameter, argument in pairs]
     if None in costs:
         return None
-    return _Fit(declared, scope, (sum(filter(None, costs)), declared.is_builtin, len(template)))
+    return _Fit(declared, scope, (sum(filter(None, costs)), is_builtin(declared), len(template)))
 
 
 def _cost(argument: Value, wanted: Type) -> int | None:
@@ -116,7 +118,7 @@ def _cost(argument: Value, wanted: Type) -> int | None:
         return 1 if (given, wanted) == (f32, f64) or wanted == numbers.promoted(given) == i32 else 2
     if isinstance(given, PointerType) and isinstance(wanted, PointerType):
         return 2 if Special.VOID in (given.to, wanted.to) else None
-    is_built = isinstance(wanted, Struct) and (isinstance(argument, Items) or _methods(wanted, wanted.name).candidates)
+    is_built = isinstance(wanted, Struct) and (isinstance(argument, Items) or _constructors(wanted).candidates)
     converts = isinstance(given, Struct) and not isinstance(wanted, Struct) and _methods(given, "operator").candidates
     return 8 if is_built or converts or (isinstance(given, PointerType) and wanted == boolean) else None
 
@@ -124,6 +126,15 @@ def _cost(argument: Value, wanted: Type) -> int | None:
 def _methods(struct: Struct, name: str, this: Place | None = None) -> Overloads:
     found = (each for each in struct.declared.members if each.kind == "function" and name in each.names)
     return Overloads(name, tuple(found), (), struct, this)
+
+
+def _constructors(struct: Struct, this: Place | None = None) -> Overloads:
+    return _methods(struct, struct.declared.name, this)
+
+
+def _has_defaulted_constructor(struct: Struct) -> bool:
+    own = (each for each in struct.declared.members if each.kind == "prototype" and each.name == struct.declared.name)
+    return any("default" in each.vocabulary and not each.signature.parameters for each in own)
 
 
 def _run(machine: Machine, function: Function, outer: Scope, arguments: Sequence[Value]) -> Value:
@@ -138,16 +149,19 @@ def _run(machine: Machine, function: Function, outer: Scope, arguments: Sequence
                 given = arguments[at] if at < len(arguments) else machine.evaluate(parameter.initial or parameter)
                 kind = names.parameter_type(machine, parameter)
                 scope.names[parameter.name] = initialised(machine, "", kind, given, parameter.type.is_reference)
-            for field, node in function.initializers:
+            for each in function.initializers:
+                field = each.callee.word if isinstance(each.callee, Name) else ""
                 place = scope.owner and names.member(machine, scope.owner, scope.this, field)
                 if not isinstance(place, Place):
-                    raise unsupported("this initialiser", node.token)
-                places.write(machine, place, convert(machine, machine.evaluate(node), place.type))
+                    raise unsupported("this initialiser", each.token)
+                places.write(
+                    machine, place, convert(machine, machine.evaluate(Braces(each.token, each.arguments)), place.type)
+                )
             scope.names[RESULT_TYPE] = names.resolve(machine, function.result)
             scope.names[_RETURNS_PLACE] = numbers.number(function.result.is_reference)
             machine.execute(function.body)
         result = machine.meet([*machine.exits.returns, (machine.state, Items())])
-        if isinstance(result, Number) and function.name.isidentifier() and function.token >= machine.index.unit.start:
+        if isinstance(result, Number) and function.name.isidentifier() and function.token >= machine.unit.start:
             result.term.hint = function.name
         return result
     finally:
@@ -220,9 +234,11 @@ def construct(machine: Machine, kind: Type, arguments: Sequence[Value]) -> Value
         return convert(machine, arguments[0] if arguments else numbers.number(0), kind)
     if len(arguments) == 1 and (arguments[0].type == kind or (isinstance(arguments[0], Items) and not _nests(kind))):
         return convert(machine, arguments[0], kind)
-    if isinstance(kind, Struct) and _methods(kind, kind.name).candidates:
+    if isinstance(kind, Struct) and not arguments and _has_defaulted_constructor(kind):
+        return places.read(machine, _with_defaults(machine, kind, ()))
+    if isinstance(kind, Struct) and _constructors(kind).candidates:
         this = _with_defaults(machine, kind, None)
-        call(machine, _methods(kind, kind.name, this), arguments)
+        call(machine, _constructors(kind, this), arguments)
         return places.read(machine, this)
     if isinstance(kind, Struct) and _starts_itself(kind):
         return places.read(machine, _with_defaults(machine, kind, arguments))
@@ -249,7 +265,7 @@ def default_value(machine: Machine, kind: Type) -> Value | None:
     """What a variable with no initialiser starts as."""
     if not _starts_itself(kind):
         return None
-    if isinstance(kind, Struct) and not _methods(kind, kind.name).candidates:
+    if isinstance(kind, Struct) and (_has_defaulted_constructor(kind) or not _constructors(kind).candidates):
         return places.read(machine, _with_defaults(machine, kind, None))
     return construct(machine, kind, ())
 
@@ -258,7 +274,7 @@ def _starts_itself(kind: Type) -> bool:
     """By a constructor or a field's default, its own or those of a part."""
     if not isinstance(kind, Struct):
         return isinstance(kind, ArrayType) and _starts_itself(kind.of)
-    has_own = kind.defaults or _methods(kind, kind.name).candidates
+    has_own = kind.defaults or (_constructors(kind).candidates and not _has_defaulted_constructor(kind))
     return bool(has_own) or any(_starts_itself(part) for part, _ in kind.fields.values())
 
 
@@ -283,7 +299,7 @@ def _with_defaults(machine: Machine, struct: Struct, listed: Sequence[Value] | N
 
 
 def _needs_arguments(machine: Machine, kind: Type) -> bool:
-    constructors = _methods(kind, kind.name) if isinstance(kind, Struct) else None
+    constructors = _constructors(kind) if isinstance(kind, Struct) and not _has_defaulted_constructor(kind) else None
     return bool(constructors and constructors.candidates and not choose(machine, constructors, ()))
 
 
@@ -296,6 +312,6 @@ def call_operator(machine: Machine, symbol: str, operands: Sequence[Value]) -> V
         this = first if isinstance(first, Place) else places.allocate(machine, "", first.type, first)
         if fit := choose(machine, _methods(first.type, name, this), operands[1:]):
             return _run(machine, fit.declared.function, fit.scope, operands[1:])
-    free = Overloads(name, tuple(each for each in machine.index.by_name.get(name, ()) if each.kind == "function"))
+    free = Overloads(name, tuple(each for each in machine.unit.named(name) if each.kind == "function"))
     fit = choose(machine, free, operands)
     return _run(machine, fit.declared.function, fit.scope, operands) if fit else None

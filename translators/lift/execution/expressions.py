@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from portkit.ir.dtypes import boolean, i64
-from portkit.translators.frontend.outline import ASSIGNMENTS
+from portkit.translators.frontend import syntax
+from portkit.translators.frontend.syntax import ASSIGNMENTS, Node
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.logic import negate
 from portkit.translators.lift.algebra.terms import U64, ZERO, Term, const
-from portkit.translators.lift.cpp import syntax
-from portkit.translators.lift.cpp.syntax import Node
 from portkit.translators.lift.execution import builtins, calls, names, numbers, places
 from portkit.translators.lift.execution.machine import Machine
 from portkit.translators.lift.execution.values import (
@@ -28,7 +27,7 @@ from portkit.translators.lift.execution.values import (
     Value,
     size_of,
 )
-from portkit.translators.lift.refusal import Refusal, unsupported
+from portkit.translators.lift.refusal import MISSING_FLAGS, Refusal, unsupported
 
 
 def evaluate(machine: Machine, node: Node) -> Entity:
@@ -65,6 +64,12 @@ def evaluate(machine: Machine, node: Node) -> Entity:
             return _closure(machine, node)
         case syntax.PackFold(operator="||" | "&&"):
             return _fold(machine, node)
+        case syntax.Assembly():
+            raise unsupported("inline PTX")
+        case syntax.Launch():
+            raise unsupported("a launch from device code")
+        case syntax.Unreadable():
+            raise unsupported(node.what)
     raise unsupported("this expression")
 
 
@@ -72,7 +77,7 @@ def value_of(machine: Machine, node: Node) -> Value:
     found = machine.evaluate(node)
     if isinstance(found, Overloads) and _is_unknown(found):
         message = f"`{found.name}` is not declared in what was read"
-        raise Refusal("unknown", message, "pass the -I and -D options of the build", node.token)
+        raise Refusal("unknown", message, MISSING_FLAGS, node.token)
     return found if isinstance(found, Value) else places.read(machine, found)
 
 
@@ -82,7 +87,13 @@ def _is_unknown(callee: Overloads) -> bool:
 
 def _closure(machine: Machine, node: syntax.Lambda) -> Overloads:
     scope = machine.scope.inner()
-    for word in sorted(node.copied):
+    head = machine.unit.words[node.token : node.function.body.token]
+    if "mutable" in head or any("=" in each[1:] or "this" in each for each in node.captures):
+        raise unsupported("a lambda with such captures")
+    used = (each.word for each in syntax.walk(node.function.body) if isinstance(each, syntax.Name))
+    for word in sorted(
+        word for word in {*(used if "=" in node.captures else node.captures)} if f"&{word}" not in node.captures
+    ):
         found = machine.scope.find(word)
         if isinstance(found, Place) and isinstance(found.address.space, Shared) and found.address.space.name == word:
             continue
@@ -114,6 +125,8 @@ def _unary(machine: Machine, node: syntax.Unary) -> Entity:
         if kind is Special.AUTO:
             raise unsupported(f"`{operator}` of what is not declared")
         return numbers.number(size_of(kind), U64) if operator == "sizeof" else kind
+    if operator in ("new", "delete", "alignof"):
+        raise unsupported(f"`{operator}`")
     if operator == "!":
         return Number(negate(truth(machine, node.operand)), boolean)
     operand = value_of(machine, node.operand)
@@ -219,7 +232,7 @@ def _call(machine: Machine, node: syntax.Call) -> Value:
 
 
 def _fold(machine: Machine, node: syntax.PackFold) -> Value:
-    words = machine.index.unit.words[node.pattern.token : node.token]
+    words = [each.word for each in syntax.walk(node.pattern) if isinstance(each, syntax.Name)]
     packs = {word: pack for word in words if isinstance(pack := machine.scope.find(word), Items)}
     parts = []
     for items in zip(*(pack.items for pack in packs.values()), strict=True):

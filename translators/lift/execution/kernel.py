@@ -4,12 +4,14 @@ import re
 from dataclasses import dataclass
 
 from portkit.ir.dtypes import DType
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.syntax import Name, Node
 from portkit.translators.lift.algebra.effects import Effect
 from portkit.translators.lift.algebra.terms import INDEX, ZERO, Buffer, Term, symbol
-from portkit.translators.lift.cpp.declarations import Declared
-from portkit.translators.lift.cpp.syntax import Name, Node
+from portkit.translators.lift.cpp.unit import Unit, is_builtin
 from portkit.translators.lift.execution import expressions, names, places, statements
 from portkit.translators.lift.execution.machine import Machine
+from portkit.translators.lift.execution.shared import Unanimity
 from portkit.translators.lift.execution.threads import Geometry
 from portkit.translators.lift.execution.values import (
     Entity,
@@ -41,26 +43,27 @@ class Executor(Machine):
 class Instance:
     """A kernel, with the arguments of its template if it has one."""
 
-    declared: Declared
+    unit: Unit
+    declared: Declaration
     arguments: tuple[Entity, ...] = ()
 
     def __str__(self) -> str:
-        return self.declared.names[0] + (f"<{', '.join(map(spell, self.arguments))}>" if self.arguments else "")
+        return self.declared.name + (f"<{', '.join(map(spell, self.arguments))}>" if self.arguments else "")
 
     def qualified(self) -> str:
         """As C++ outside every namespace has to say it."""
-        index, spelled = self.declared.index, []
+        spelled = []
         for parameter, argument in zip(self.declared.template, self.arguments, strict=False):
             kind = parameter.type.base
             cast = f"({kind.word})" if isinstance(argument, Number) and isinstance(kind, Name) else ""
             spelled.append(cast + spell(argument))
 
         def with_namespaces(word: re.Match[str]) -> str:
-            found = [each for each in index.by_name.get(word[0], [])[-1:] if not each.is_builtin]
+            found = [each for each in self.unit.named(word[0])[-1:] if not is_builtin(each)]
             return "".join(f"{name}::" for each in found for name in each.namespaces if name) + word[0]
 
         arguments = re.sub(r"\w+", with_namespaces, ", ".join(filter(None, spelled)))
-        name = "::".join(filter(None, (*self.declared.namespaces, self.declared.names[0])))
+        name = "::".join(filter(None, (*self.declared.namespaces, self.declared.name)))
         return f"{name}<{arguments}>" if self.arguments else name
 
 
@@ -80,6 +83,7 @@ class Trace:
     effects: tuple[Effect, ...]
     requirements: tuple[Term, ...]
     assumptions: tuple[str, ...]
+    unanimities: tuple[Unanimity, ...]
     # Terms keep their names only while they live.
     named: tuple[Term, ...]
 
@@ -87,7 +91,8 @@ class Trace:
 def enter(machine: Machine, instance: Instance) -> tuple[Parameter, ...]:
     """Gives the machine the kernel's scope, with a symbol for each parameter."""
     declared, found = instance.declared, []
-    scope = machine.scope = Scope(namespaces=declared.namespaces)
+    machine.unit.check_readable(declared)
+    scope = machine.scope = Scope()
     scope.names |= zip((each.name for each in declared.template), instance.arguments, strict=True)
     for at, parameter in enumerate(declared.signature.parameters):
         with machine.at(parameter):
@@ -115,7 +120,7 @@ def unknown_value(kind: DType | PointerType, name: str) -> Number | Pointer:
 
 
 def trace(instance: Instance, geometry: Geometry) -> Trace:
-    machine = Executor(instance.declared.index, geometry)
+    machine = Executor(instance.unit, geometry)
     parameters = enter(machine, instance)
     machine.execute(instance.declared.function.body)
     spaces = (each.address.space for each in machine.globals.values() if isinstance(each, Place))
@@ -126,5 +131,6 @@ def trace(instance: Instance, geometry: Geometry) -> Trace:
         tuple(machine.memory.effects),
         tuple(machine.memory.requirements),
         (*machine.assumptions, *([LOCK_STEP] if machine.shared.relies_on_lock_step else [])),
+        machine.shared.unanimities,
         tuple(machine.namers),
     )

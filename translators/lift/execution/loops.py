@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from portkit.ir.dtypes import boolean
+from portkit.translators.frontend import syntax
 from portkit.translators.lift.algebra import indices
 from portkit.translators.lift.algebra.effects import Carry, Effect, Nest, Range, free_in, mapped_nest, stores_of
 from portkit.translators.lift.algebra.logic import all_of, conjuncts, negate
@@ -20,7 +21,7 @@ from portkit.translators.lift.algebra.terms import (
     symbol,
     undefined,
 )
-from portkit.translators.lift.cpp import returns, syntax
+from portkit.translators.lift.cpp import returns
 from portkit.translators.lift.execution import carries, expressions, numbers, places
 from portkit.translators.lift.execution.machine import Cell, Exits, Machine, State, Touch
 from portkit.translators.lift.execution.shared import Access, Forgotten
@@ -39,6 +40,8 @@ def run_loop(machine: Machine, loop: syntax.Loop) -> None:
         except NeedsBlock:
             raise
         except Refusal as refusal:
+            if refusal.code == "lift-size":
+                raise
             reason = refusal
             restore()
     try:

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from portkit.ir.dtypes import DType
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.limits import DEEPEST_SYNTAX
+from portkit.translators.frontend.syntax import Name, Node
 from portkit.translators.lift.algebra.logic import all_of, any_of, conjuncts, negate
 from portkit.translators.lift.algebra.operations import cast, where
 from portkit.translators.lift.algebra.terms import FALSE, TRUE, Term
-from portkit.translators.lift.cpp.declarations import Declared, Index
-from portkit.translators.lift.cpp.syntax import Node
+from portkit.translators.lift.cpp.unit import Unit
 from portkit.translators.lift.execution import numbers
 from portkit.translators.lift.execution.global_memory import GlobalMemory
 from portkit.translators.lift.execution.shared import SharedMemory
@@ -65,14 +67,14 @@ class Touch:
 
 
 class Machine(ABC):
-    def __init__(self, index: Index, geometry: Geometry) -> None:
-        self.index, self.geometry = index, geometry
+    def __init__(self, unit: Unit, geometry: Geometry) -> None:
+        self.unit, self.geometry = unit, geometry
         self.state, self.scope, self.exits = State(), Scope(), Exits()
         self.memory, self.shared = GlobalMemory(), SharedMemory(geometry)
         self.dynamic_shared: Shared | None = None
         self.static_shared: dict[tuple[int, Type], Shared] = {}
         # What is declared at file scope, by declaration, name and template arguments, and the cells of its constants.
-        self.globals: dict[tuple[Declared, str, str], Entity] = {}
+        self.globals: dict[tuple[Declaration, str, str], Entity] = {}
         self.constants: dict[Cell, Number | Pointer] = {}
         # Not None while a loop's body is run only to learn what it changes.
         self.rehearsal: list[Touch] | None = None
@@ -85,7 +87,7 @@ class Machine(ABC):
         self.folds: dict[tuple[Term, ...], Term] = {}
         # The narrow numbers that a wide one was put together from, by that one, its size and theirs.
         self.carried: dict[tuple[Term, int, int], tuple[Number, ...]] = {}
-        self.token = self.depth = self._steps = 0
+        self.token = self.depth = self._steps = self._nesting = 0
         # How deep in calls each term got its name. This also keeps the named terms alive.
         self.namers: dict[Term, int] = {}
 
@@ -95,7 +97,7 @@ class Machine(ABC):
     @abstractmethod
     def execute(self, node: Node) -> None: ...
 
-    def unknown_name(self, word: str) -> Entity | None:
+    def unknown_name(self, name: Name) -> Entity | None:
         """A name that no scope has, before the unit's declarations are searched."""
         return None
 
@@ -103,17 +105,23 @@ class Machine(ABC):
     def at(self, node: Node) -> Iterator[None]:
         """Refusals from within are placed at the node, or at the caller if it is the prelude's."""
         outer = self.token
-        self.token = node.token if node.token >= self.index.unit.start else outer
+        self.token = node.token if node.token >= self.unit.start else outer
         self._steps += 1
+        self._nesting += 1
         try:
             if self._steps > _MOST_STEPS:
                 raise Refusal("size", "the kernel unrolls to more steps than are followed")
+            if self._nesting > DEEPEST_SYNTAX:
+                raise Refusal(
+                    "size", f"with its calls and templates, the kernel nests more than {DEEPEST_SYNTAX:,} deep"
+                )
             yield
         except Refusal as refusal:
-            refusal.token *= refusal.token >= self.index.unit.start
+            refusal.token *= refusal.token >= self.unit.start
             raise refusal.at(self.token) from None
         finally:
             self.token = outer
+            self._nesting -= 1
 
     @contextmanager
     def inside(self, scope: Scope) -> Iterator[None]:

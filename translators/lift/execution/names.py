@@ -1,15 +1,19 @@
 """What names and type expressions mean: scopes, constants, classes and templates."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from portkit.ir.dtypes import DType, i32, u32
+from portkit.translators.frontend import syntax
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.desugaring import name_of
+from portkit.translators.frontend.parsing import parse_expression
+from portkit.translators.frontend.syntax import Name, Node, TypeName, Variable
+from portkit.translators.frontend.words import ALIGNMENTS
 from portkit.translators.lift.algebra.terms import ZERO, Buffer, Term
-from portkit.translators.lift.cpp import syntax
-from portkit.translators.lift.cpp.declarations import Declared
-from portkit.translators.lift.cpp.syntax import Name, Node, TypeName, Variable
-from portkit.translators.lift.execution import numbers, places
+from portkit.translators.lift.cpp.unit import is_builtin
+from portkit.translators.lift.execution import builtins, numbers, places
 from portkit.translators.lift.execution.machine import Machine, State
 from portkit.translators.lift.execution.values import (
     ArrayType,
@@ -31,8 +35,7 @@ from portkit.translators.lift.execution.values import (
     size_of,
     spell,
 )
-from portkit.translators.lift.execution.visibility import visible
-from portkit.translators.lift.refusal import Refusal, unsupported
+from portkit.translators.lift.refusal import MISSING_FLAGS, Refusal, unsupported
 
 Bindings = dict[str, Entity]
 
@@ -48,27 +51,29 @@ def look_up(machine: Machine, name: Name) -> Entity:
         return launch
     if not name.owner:
         found = scope.find(word) or (scope.owner and member(machine, scope.owner, scope.this, word, arguments))
-        if found := found or machine.unknown_name(word) or _launch_variable(machine, word):
+        if found := found or machine.unknown_name(name) or _launch_variable(machine, word):
             return replace(found, arguments=arguments) if isinstance(found, Overloads) and arguments else found
-    candidates = visible(machine, name)
+    if word in ("__half", "__nv_bfloat16"):
+        return builtin_type(word)
+    candidates = machine.unit.visible(name, builtins.covers(word))
     if all(each.kind == "function" for each in candidates):
         return Overloads(word, tuple(candidates), arguments)
     candidates = [each for each in candidates if each.kind != "function"]
-    candidates = [each for each in candidates if not each.is_builtin] or candidates
-    if candidates[0].kind == "class":
+    candidates = [each for each in candidates if not is_builtin(each)] or candidates
+    if candidates[0].kind == "class" and _names_class(candidates[0], word):
         return _class(machine, word, candidates, arguments)
-    meanings = [_global(machine, each, word, arguments, Scope(namespaces=each.namespaces)) for each in candidates]
+    meanings = [_global(machine, each, word, arguments, Scope()) for each in candidates]
     if any(meaning != meanings[0] for meaning in meanings):
         raise unsupported(f"`{word}`, which is declared more than once,")
     return meanings[0]
 
 
 def _missing(word: str) -> Entity:
-    raise Refusal("unknown", f"`{word}` is not declared in what was read", "pass the -I and -D options of the build")
+    raise Refusal("unknown", f"`{word}` is not declared in what was read", MISSING_FLAGS)
 
 
 def _may_be_class(machine: Machine, name: Name) -> bool:
-    return name.word in machine.index.types or isinstance(machine.scope.find(name.word), Struct)
+    return machine.unit.is_type(name.word) or isinstance(machine.scope.find(name.word), Struct)
 
 
 def _launch_variable(machine: Machine, word: str) -> Record | None:
@@ -81,7 +86,7 @@ def _launch_variable(machine: Machine, word: str) -> Record | None:
     }
     if word not in terms:
         return None
-    kind = _class(machine, "dim3", machine.index.by_name["dim3"][:1], ())
+    kind = _class(machine, "dim3", machine.unit.named("dim3")[:1], ())
     return Record(kind, tuple(Number(term, u32) for term in terms[word]))
 
 
@@ -91,16 +96,17 @@ def member(
     if word in owner.fields and this:
         return Place(places.part_of(this.address, *owner.fields[word]))
     found = [each for each in owner.declared.members if word in each.names and word not in owner.fields]
-    if not found or word == owner.declared.names[0]:
+    if not found or word == owner.declared.name:
         return None
     if found[0].kind in ("function", "prototype"):
         return Overloads(word, tuple(each for each in found if each.kind == "function"), arguments, owner, this)
+    machine.unit.check_readable(found[0])
     if found[0].kind == "class":
         raise unsupported("a class within a class")
     return _global(machine, found[0], word, arguments, owner.scope)
 
 
-def _global(machine: Machine, declared: Declared, word: str, arguments: tuple[Entity, ...], outer: Scope) -> Entity:
+def _global(machine: Machine, declared: Declaration, word: str, arguments: tuple[Entity, ...], outer: Scope) -> Entity:
     key = declared, word, spell(Items(arguments)) + (spell(outer.owner) if outer.owner else "")
     if key not in machine.globals:
         scope = outer.inner()
@@ -108,20 +114,26 @@ def _global(machine: Machine, declared: Declared, word: str, arguments: tuple[En
         state, machine.state = machine.state, State()
         try:
             with machine.inside(scope):
-                is_enum = declared.kind == "enum"
-                machine.globals[key] = (_enumerator if is_enum else _variable)(machine, declared, word)
+                machine.globals[key] = _defined(machine, declared, word)
             machine.constants |= machine.state.cells
         finally:
             machine.state = state
     return machine.globals[key]
 
 
-def _variable(machine: Machine, declared: Declared, word: str) -> Entity:
+def _defined(machine: Machine, declared: Declaration, word: str) -> Entity:
+    for node in declared.nodes:
+        if isinstance(node, syntax.Enumeration):
+            declare_enumeration(machine, node, word)
+    return machine.scope.names.get(word) or _variable(machine, declared, word)
+
+
+def _variable(machine: Machine, declared: Declaration, word: str) -> Entity:
     variable = next((each for each in declared.variables if each.name == word), None)
     if variable is None:
         raise unsupported(f"the declaration of `{word}`")
     is_fixed = variable.initial is not None and declared.has("const", "constexpr")
-    if declared.kind == "alias" or is_fixed or declared.has("__shared__"):
+    if "typedef" in variable.type.qualifiers or is_fixed or declared.has("__shared__"):
         machine.execute(variable)
         return machine.scope.names[word]
     if not declared.has("__constant__", "__device__", "__managed__"):
@@ -133,21 +145,33 @@ def _variable(machine: Machine, declared: Declared, word: str) -> Entity:
     return Place(Pointer(buffer, ZERO, PointerType(kind)))
 
 
-def _enumerator(machine: Machine, declared: Declared, word: str) -> Entity:
-    index, value = machine.index, -1
-    for tokens in index.enumerators(declared):
-        name = index.unit.words[tokens.start]
-        value = constant(machine, index.parser(tokens.start + 2).conditional()) if len(tokens) > 2 else value + 1
-        machine.scope.names[name] = numbers.number(value)
-        if name == word:
-            return machine.scope.names[name]
-    if ":" in index.unit.words[declared.start : declared.head_end]:
-        return resolve(machine, index.parser(index.unit.words.index(":", declared.start) + 1).type_name())
-    return i32
+def declare_enumeration(machine: Machine, node: syntax.Enumeration, last: str = "") -> None:
+    """Its type, and its enumerators up to `last`."""
+    value = -1
+    machine.scope.names[name_of(node).word] = resolve(machine, node.base) if node.base else i32
+    for each in node.enumerators if last != node.name or not last else ():
+        value = constant(machine, each.initial) if each.initial else value + 1
+        machine.scope.names[each.name] = numbers.number(value)
+        if each.name == last:
+            break
 
 
-def _class(machine: Machine, word: str, candidates: Sequence[Declared], arguments: tuple[Entity, ...]) -> Struct:
-    primaries = [each for each in candidates if each.class_head.pattern is None]
+def _names_class(declared: Declaration, word: str) -> bool:
+    """As its own name or a plain alias, and not as a variable or a pointer that is declared with it."""
+    kinds = (each.type for each in declared.variables if each.name == word)
+    if all("typedef" in kind.qualifiers and not (kind.pointers or kind.lengths) for kind in kinds):
+        return True
+    raise unsupported(f"the declaration of `{word}`")
+
+
+def _head(declared: Declaration) -> syntax.Class:
+    if declared.class_head is None:
+        raise unsupported(f"`{declared.name}`, which is declared more than once,")
+    return declared.class_head
+
+
+def _class(machine: Machine, word: str, candidates: Sequence[Declaration], arguments: tuple[Entity, ...]) -> Struct:
+    primaries = [each for each in candidates if _head(each).pattern is None]
     if len(primaries) > 1:
         raise unsupported(f"`{word}`, which is declared more than once,")
     if primaries:
@@ -160,7 +184,7 @@ def _class(machine: Machine, word: str, candidates: Sequence[Declared], argument
         if not fitting:
             raise unsupported(f"`{word}` with these arguments")
         declared, bindings = min(fitting, key=lambda each: (each[0] in primaries, len(each[0].template)))
-        found = Struct(word, declared, arguments, Scope(None, bindings, declared.namespaces))
+        found = Struct(word, declared, arguments, Scope(None, bindings))
         found.scope.owner = machine.globals[key] = found
         try:
             _lay_out(machine, found)
@@ -170,16 +194,18 @@ def _class(machine: Machine, word: str, candidates: Sequence[Declared], argument
     return found
 
 
-def local_class(machine: Machine, node: syntax.LocalClass) -> Struct:
-    declared = machine.index.describe(range(node.token, node.closing + 1), machine.scope.namespaces, None)
-    found = Struct(node.name, replace(declared, names=(node.name,)), (), machine.scope.inner())
+def local_class(machine: Machine, node: syntax.Class) -> Struct:
+    declared = machine.unit.program.holding(node.token).local_classes.get(node.token)
+    if declared is None:
+        raise unsupported("this class")
+    found = Struct(name_of(node).word, declared, (), machine.scope.inner())
     found.scope.owner = found
     _lay_out(machine, found)
     return found
 
 
-def _specialises(machine: Machine, declared: Declared, arguments: tuple[Entity, ...]) -> Bindings | None:
-    pattern, parameters = declared.class_head.pattern, [each.name for each in declared.template]
+def _specialises(machine: Machine, declared: Declaration, arguments: tuple[Entity, ...]) -> Bindings | None:
+    pattern, parameters = _head(declared).pattern, [each.name for each in declared.template]
     if pattern is None:
         return dict(zip(parameters, arguments, strict=True))
     bindings: Bindings = {}
@@ -188,12 +214,15 @@ def _specialises(machine: Machine, declared: Declared, arguments: tuple[Entity, 
 
 
 def _lay_out(machine: Machine, struct: Struct) -> None:
-    head = struct.declared.class_head
+    whole, head = struct.declared, _head(struct.declared)
+    if head.bases:
+        raise unsupported("a class with a base class", head.token)
+    if not _has_plain_layout(whole):
+        raise unsupported(f"the layout of `{struct.name}`")
     with machine.inside(struct.scope):
-        struct.alignment = constant(machine, head.alignment) if head.alignment else 1
-        for declared in struct.declared.members:
-            if declared.has("virtual", "__attribute__") or declared.kind == "class":
-                raise unsupported(f"the layout of `{struct.name}`")
+        alignments = attribute_values(machine, whole, ALIGNMENTS)
+        struct.alignment = max(alignments, default=1)
+        for declared in whole.members:
             for each in declared.variables if declared.kind == "variable" and not declared.has("static") else ():
                 kind = resolve(machine, each.type)
                 if each.type.is_reference or (each.initial and head.is_union):
@@ -204,6 +233,28 @@ def _lay_out(machine: Machine, struct: Struct) -> None:
                 struct.size = max(struct.size, offset + size_of(kind))
                 struct.alignment = max(struct.alignment, alignment_of(kind))
     struct.size = -(-max(struct.size, 1) // struct.alignment) * struct.alignment
+
+
+def _has_plain_layout(whole: Declaration) -> bool:
+    """A destructor that does something counts against it too."""
+    text = whole.text
+    return not any(text.words[i] == "__attribute__" for i in text.level(whole.start, whole.tokens.stop)) and not any(
+        each.has("virtual", "__attribute__")
+        or (each.has("~") and not each.has("operator") and each.brace and text.inside(each.brace))
+        or (
+            each.shape != "function"
+            and (each.kind == "class" or each.head.stuck or each.has(":", *ALIGNMENTS) > each.has("enum"))
+        )
+        for each in whole.members
+    )
+
+
+def attribute_values(machine: Machine, declared: Declaration, attributes: Collection[str]) -> list[int]:
+    """The first argument of each of these in a declaration's head."""
+    text = declared.text
+    marks = [i for i in text.level(declared.start, declared.brace) if text.words[i] in attributes]
+    arguments = (each for mark in marks for each in (text.arguments(mark) or ())[:1])
+    return [constant(machine, parse_expression(text, each, declared, declared.template_scope)) for each in arguments]
 
 
 def resolve(machine: Machine, name: TypeName) -> Type:

@@ -42,6 +42,15 @@ class Forgotten:
     token: int
 
 
+@dataclass(frozen=True)
+class Unanimity:
+    """Several threads write one element, and a read took it from one of them. So they must write the same value."""
+
+    write: Access
+    # The rank of the thread that stands for each.
+    leader: Term
+
+
 @dataclass
 class SharedMemory:
     geometry: Geometry
@@ -53,6 +62,7 @@ class SharedMemory:
     # So that two reads of one sum are one term.
     _sums: dict[tuple[Access, Term], Term] = field(default_factory=dict)
     relies_on_lock_step: bool = False
+    unanimities: tuple[Unanimity, ...] = ()
 
     def copy(self) -> "SharedMemory":
         return replace(self, writes=list(self.writes), phases=list(self.phases))
@@ -200,7 +210,10 @@ class SharedMemory:
         try:
             solution, conditions = writer_of(geometry, write.space.name, write.offset, one, counters, read.offset)
         except Refusal as refusal:
-            raise refusal.at(write.token) from None
+            if (leader := self._leader(write)) is None:
+                raise refusal.at(write.token) from None
+            self.unanimities += (Unanimity(write, leader),)
+            return self._written(replace(write, guard=all_of(guard, is_zero(sub(geometry.rank, leader)))), read)
         thread = [solution.get(index, ZERO) for index in geometry.threads]
         geometry.borrow(thread, write.value, write.offset, guard)
         if not write.ranges:
@@ -212,6 +225,18 @@ class SharedMemory:
         moved = (substitute(part, solution) for part in conjuncts(guard))
         conditions += [part for part in moved if part not in conjuncts(read.guard)]
         return geometry.decided(all_of(*conditions), read.guard), substitute(write.value, solution)
+
+    def _leader(self, write: Access) -> Term | None:
+        """The first of each run of neighbours that all write one element, such as the lanes of a warp."""
+        geometry = self.geometry
+        offsets, ranks = geometry.table(write.offset), np.arange(geometry.count)
+        if offsets is None or write.ranges:
+            return None
+        run = int(np.argmax(offsets != offsets[0])) or geometry.count
+        leader = indices.mul(indices.floordiv(geometry.rank, const(run)), run)
+        is_in_runs = run > 1 and (offsets == offsets[ranks - ranks % run]).all()
+        has_others = geometry.passing(write.guard)[ranks % run > 0].any()
+        return leader if is_in_runs and has_others and geometry.is_alike(write.guard, leader, TRUE) else None
 
 
 def _is_endless(atoms: tuple[Term, ...]) -> bool:

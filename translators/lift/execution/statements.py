@@ -1,9 +1,12 @@
 """Executes statements. Both arms of a branch are run, and their variables are then selected between."""
 
+from dataclasses import replace
+
+from portkit.translators.frontend import syntax
+from portkit.translators.frontend.desugaring import name_of
+from portkit.translators.frontend.syntax import Node
 from portkit.translators.lift.algebra.logic import all_of, negate
 from portkit.translators.lift.algebra.terms import FALSE, ZERO
-from portkit.translators.lift.cpp import syntax
-from portkit.translators.lift.cpp.syntax import Node
 from portkit.translators.lift.execution import calls, expressions, loops, names, places
 from portkit.translators.lift.execution.machine import Machine
 from portkit.translators.lift.execution.values import (
@@ -16,7 +19,7 @@ from portkit.translators.lift.execution.values import (
     element_of,
     size_of,
 )
-from portkit.translators.lift.refusal import NeedsBlock, Refusal, unsupported
+from portkit.translators.lift.refusal import NeedsBlock, unsupported
 
 
 def execute(machine: Machine, node: Node) -> None:
@@ -28,19 +31,23 @@ def execute(machine: Machine, node: Node) -> None:
                         machine.execute(statement)
         case syntax.Variable():
             machine.scope.names[node.name] = _declare(machine, node)
-        case syntax.LocalClass():
-            machine.scope.names[node.name] = names.local_class(machine, node)
+        case syntax.Class(body=range()):
+            machine.scope.names[name_of(node).word] = names.local_class(machine, node)
+        case syntax.Enumeration():
+            names.declare_enumeration(machine, node)
+        case syntax.Using() | syntax.Label():
+            pass
         case syntax.If():
             test = expressions.truth(machine, node.test)
             machine.branch(test, lambda: _run(machine, node.if_true), lambda: _run(machine, node.if_false))
+        case syntax.Loop(start=Node() as start):
+            machine.execute(syntax.Block(node.token, (start, replace(node, start=None))))
         case syntax.Loop():
             loops.run_loop(machine, node)
         case syntax.Switch():
             _switch(machine, node)
         case syntax.Jump():
             _jump(machine, node)
-        case syntax.Unreadable():
-            raise Refusal("unsupported", node.what)
         case _:
             machine.evaluate(node)
 
@@ -68,7 +75,7 @@ def _declare(machine: Machine, node: syntax.Variable) -> Entity:
         return Place(Pointer(space, ZERO, PointerType(kind, "volatile" in qualifiers)))
     if "static" in qualifiers and qualifiers.isdisjoint(("const", "constexpr")):
         raise unsupported("a static variable")
-    name = node.name.partition(" ")[0] if node.token >= machine.index.unit.start else ""
+    name = node.name.partition(" ")[0] if node.token >= machine.unit.start else ""
     if node.initial is None:
         return places.allocate(machine, name, kind, calls.default_value(machine, kind))
     initial = expressions.value_of(machine, node.initial)
@@ -78,6 +85,8 @@ def _declare(machine: Machine, node: syntax.Variable) -> Entity:
 
 
 def _jump(machine: Machine, node: syntax.Jump) -> None:
+    if node.keyword == "goto":
+        raise unsupported("`goto`")
     if node.keyword == "return":
         value = calls.returned(machine, expressions.value_of(machine, node.value)) if node.value else Items()
         machine.exits.returns.append((machine.state, value))

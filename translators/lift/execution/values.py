@@ -6,9 +6,9 @@ from enum import Enum
 from functools import cached_property
 
 from portkit.ir.dtypes import DTYPES, DType, bf16, boolean, f16, f32, f64, i8, i16, i32, i64, u8, u32
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.syntax import Function, Node
 from portkit.translators.lift.algebra.terms import U16, U64, Buffer, Term
-from portkit.translators.lift.cpp.declarations import Declared
-from portkit.translators.lift.cpp.syntax import Function, Node
 from portkit.translators.lift.refusal import unsupported
 
 
@@ -32,7 +32,7 @@ class ArrayType:
 @dataclass(eq=False)
 class Struct:
     name: str
-    declared: Declared
+    declared: Declaration
     arguments: tuple["Entity", ...]
     scope: "Scope"
     # Each field's type and offset.
@@ -100,7 +100,7 @@ def leaves(kind: Type, offset: int = 0, name: str = "") -> Iterator[tuple[DType 
         for at in range(kind.length):
             yield from leaves(kind.of, offset + at * size_of(kind.of), f"{name}{at}")
     elif isinstance(kind, Struct):
-        for member, (inner, at) in list(kind.fields.items())[: 1 if kind.declared.class_head.is_union else None]:
+        for member, (inner, at) in list(kind.fields.items())[: 1 if kind.declared.has("union") else None]:
             yield from leaves(inner, offset + at, f"{name}_{member}")
 
 
@@ -182,7 +182,7 @@ class Place:
 @dataclass(frozen=True)
 class Overloads:
     name: str
-    candidates: tuple[Declared, ...]
+    candidates: tuple[Declaration, ...]
     arguments: tuple["Entity", ...] = ()
     owner: Struct | None = None
     this: Place | None = None
@@ -207,13 +207,12 @@ Entity = Value | Type
 class Scope:
     parent: "Scope | None" = None
     names: dict[str, Entity] = field(default_factory=dict)
-    namespaces: tuple[str, ...] = ()
     # Within a class.
     owner: Struct | None = None
     this: Place | None = None
 
     def inner(self) -> "Scope":
-        return Scope(self, {}, self.namespaces, self.owner, self.this)
+        return Scope(self, {}, self.owner, self.this)
 
     def find(self, name: str) -> Entity | None:
         scope: Scope | None = self

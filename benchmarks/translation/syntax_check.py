@@ -1,0 +1,80 @@
+"""Gives ports to a compiler's device pass, which checks the host's code too, and generates no code.
+
+Most of that is spent on the headers that every port starts with, so those are compiled once.
+"""
+
+import hashlib
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import corpora
+
+from portkit.backends.cache import cached
+from portkit.backends.toolchains import debian, hip, sycl
+from portkit.backends.toolchains.installing import install_once
+from portkit.translators.project.compile_commands import Flags
+from portkit.translators.project.loading import Request, load
+
+_LEADING = re.compile(r'#include (?:"[./]*portkit_\w+\.h"|[<"]hip/hip_runtime\.h[>"])')
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: Sequence[str]
+    identity: str
+    env: Mapping[str, str]
+
+    def error(self, path: Path, include_dirs: Sequence[Path] = (), defines: Sequence[str] = ()) -> str:
+        """Empty if it passes. The answer is cached under the text of the file and of its local headers."""
+        texts = [
+            file.text for file in load(Request((path,), Flags(tuple(include_dirs))), lambda _: False).sources.values()
+        ]
+        flags = [*(f"-I{folder}" for folder in include_dirs), *(f"-D{define}" for define in defines)]
+
+        def build() -> bytes:
+            done = self._run(*self._precompiled(path, texts[0]), *flags, "-fsyntax-only", path)
+            return corpora.error_of(done).encode()
+
+        return cached("benchmarks", [self.identity, *self.command, *defines, *texts], build).decode()
+
+    def _run(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [*self.command, *arguments], env=self.env, capture_output=True, text=True, errors="replace"
+        )
+
+    def _precompiled(self, path: Path, text: str) -> list[str]:
+        first = re.search(r"(?m)^[ \t]*#.*", text)
+        if not (first and _LEADING.fullmatch(line := first[0].strip())):
+            return []
+        header = path.parent / line[10:-1]
+        files = load(Request((header,)), lambda _: False).sources if header.exists() else {}
+        key = "\n".join([self.identity, *self.command, *(file.text for file in files.values())])
+
+        def fill(folder: Path) -> None:
+            for source in files:
+                (folder / source.name).write_bytes(source.read_bytes())
+            (folder / "all.h").write_text(f'#include "{header.name}"\n' if files else f"{line}\n")
+            done = self._run("-S", "-Xclang", "-emit-pch", folder / "all.h", "-o", folder / "all.pch")
+            done.check_returncode()
+
+        folder = install_once(corpora.WORK / "precompiled" / hashlib.sha256(key.encode()).hexdigest()[:16], fill)
+        for source in files:  # `#pragma once` knows a header by its file.
+            source.unlink()
+            source.symlink_to(folder / source.name)
+        return ["-Xclang", "-include-pch", "-Xclang", str(folder / "all.pch")]
+
+
+def compiler_for(target: str, standard: str = "c++17") -> Compiler:
+    # ROCm's clang and oneAPI come with omp.h, which these copies lack.
+    openmp = next(debian.fetch("openmp", ["libomp-22-dev"]).rglob("omp.h")).parent
+    common = [f"-std={standard}", "-w", "-ferror-limit=1", f"-idirafter{openmp}"]
+    if target == "hip":
+        toolchain = hip.require()
+        return Compiler(
+            [*toolchain.command(corpora.ARCH), "--cuda-device-only", *common], toolchain.identity, toolchain.env
+        )
+    dpcpp = sycl.require()
+    return Compiler([*dpcpp.command(), "-fsycl-device-only", *common, "-x", "c++"], dpcpp.identity, dpcpp.env)

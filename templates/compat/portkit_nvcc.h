@@ -1,0 +1,19 @@
+// Written by portkit. What nvcc lets pass is no error here either.
+#ifndef PORTKIT_NVCC_H
+#define PORTKIT_NVCC_H
+
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wunknown-warning-option"
+#pragma clang diagnostic ignored "-Wc++11-narrowing"
+#pragma clang diagnostic ignored "-Wregister"
+#pragma clang diagnostic ignored "-Wincrement-bool"
+#pragma clang diagnostic ignored "-Wreserved-user-defined-literal"
+#pragma clang diagnostic ignored "-Wmissing-template-arg-list-after-template-kw"
+#pragma clang diagnostic ignored "-Wenum-constexpr-conversion"
+#pragma clang diagnostic ignored "-Winvalid-constexpr"
+#pragma clang diagnostic warning "-Waddress-of-temporary"
+#pragma clang diagnostic warning "-Wnon-pod-varargs"
+#pragma clang diagnostic warning "-Wreturn-mismatch"
+#endif
+
+#endif

@@ -1,0 +1,87 @@
+"""Code that one thread of a block runs alone, as under `if (threadIdx.x == 0)`."""
+
+from collections.abc import Iterator
+
+from portkit.translators.frontend import syntax
+from portkit.translators.frontend.analysis import Analysis
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.graphs import reachable
+from portkit.translators.frontend.guards import guards
+from portkit.translators.frontend.syntax import Binary, Member, Name, Node, Unary
+from portkit.translators.frontend.uniformity import Variation
+from portkit.translators.frontend.values import constant
+from portkit.translators.frontend.variables import ancestors, changes_of
+
+_OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+_DEEPEST = 16
+
+
+def leader_at(analysis: Analysis, function: Declaration, node: Node) -> str | None:
+    """The index of the only thread that gets here, as it is written. None if several may."""
+
+    def outer(place: tuple[Declaration, Node]) -> Iterator[tuple[Declaration, Node]]:
+        if _own_leader(analysis, *place) is None:
+            sites = list(analysis.calls.callers(place[0]))
+            is_open.extend([] if sites else [place])
+            yield from ((site.caller, site.node) for site in sites)
+
+    is_open: list[tuple[Declaration, Node]] = []
+    leaders = {_own_leader(analysis, *place) for place in reachable([(function, node)], outer)} - {None}
+    return leaders.pop() if len(leaders) == 1 and not is_open else None
+
+
+def _own_leader(analysis: Analysis, function: Declaration, node: Node) -> str | None:
+    pinned = [
+        each for test, holds in _conditions(function, node) for each in _pinned(analysis, function, test, holds, 0)
+    ]
+    words = function.text.words
+    axes = {words[i + 2] for i in function.text.among(["threadIdx"], function.tokens)} & {"y", "z"}
+    axes -= {each.name.word for each, _ in pinned if isinstance(each, Member)}
+    for index, value in pinned:
+        # Where the block has rows, the index must count through them, or the row be pinned too.
+        if analysis.uniformity.is_thread_index(function, index, across_rows=bool(axes)):
+            return value
+    return None
+
+
+def _conditions(function: Declaration, node: Node) -> Iterator[tuple[Node, bool]]:
+    """Each test on the way here, and how it came out."""
+    for guard in guards(function, node):
+        match guard.control:
+            case syntax.If(if_true=first) | syntax.Conditional(if_true=first):
+                yield guard.test, guard.part is first
+            case Binary(operator=operator):
+                yield guard.test, operator == "&&"
+    for around in ancestors(function, node):
+        for each in around.statements[: around.statements.index(node)] if isinstance(around, syntax.Block) else ():
+            if isinstance(each, syntax.If) and not each.if_false:
+                last = each.if_true.statements[-1:] if isinstance(each.if_true, syntax.Block) else [each.if_true]
+                yield from (
+                    (each.test, False) for jump in last if isinstance(jump, syntax.Jump) and jump.keyword != "goto"
+                )
+        node = around
+
+
+def _pinned(
+    analysis: Analysis, function: Declaration, test: Node, holds: bool, depth: int
+) -> Iterator[tuple[Node, str]]:
+    """The expressions that have one value if the test comes out so, with that value."""
+    match test:
+        case Unary(operator="!"):
+            yield from _pinned(analysis, function, test.operand, not holds, depth)
+        case Binary(operator="&&" | "||") if holds == (test.operator == "&&"):
+            for part in (test.left, test.right):
+                yield from _pinned(analysis, function, part, holds, depth)
+        case Binary(operator=written) if written in _OPPOSITE:
+            operator = written if holds else _OPPOSITE[written]
+            bound = constant(analysis.scopes, test.right, function)
+            if (operator, bound) in (("<", 1), ("<=", 0)):
+                yield test.left, "0"
+            for index, other in ((test.left, test.right), (test.right, test.left)) if operator == "==" else ():
+                if analysis.uniformity.of(function, other) is Variation.UNIFORM:
+                    yield index, "".join(function.text.words[other.tokens.start : other.tokens.stop]).strip("()uU")
+        case Name(local=syntax.Variable(initial=Node() as initial) as flag) if flag.type.base in ("bool", "auto"):
+            if depth < _DEEPEST and flag.declarator and not changes_of(function, flag):
+                yield from _pinned(analysis, function, initial, holds, depth + 1)
+        case _ if not holds:
+            yield test, "0"

@@ -1,0 +1,194 @@
+"""Which declarations of namespaces and classes a name can mean. Those within a function are bound as it is parsed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from portkit.translators.frontend import syntax
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.graphs import reachable
+from portkit.translators.frontend.model import Source
+from portkit.translators.frontend.program import Program
+from portkit.translators.frontend.syntax import Name, TypeName, Using, Variable
+
+_Path = tuple[str, ...]
+_LONGEST_ALIAS = 32
+
+
+class Scopes:
+    """`admits` picks the declarations that count, for a view of one unit. Code that is compiled sees no other."""
+
+    def __init__(self, program: Program, admits: Callable[[Declaration], bool] = lambda _: True) -> None:
+        self.program, self._admits = program, admits
+        self._usings: dict[Source, list[tuple[Using, Declaration]]] = {}
+        self._own_usings: dict[Declaration, list[Using]] = {}
+        self._named: dict[tuple[str, Source, bool], list[Declaration]] = {}
+        self._classes: dict[Declaration, list[Declaration]] = {}
+
+    def named(self, word: str, at: Declaration) -> list[Declaration]:
+        """In any scope."""
+        key = word, at.source, at.outermost.is_live
+        if key not in self._named:
+            found = [each for each in self.program.candidates(word, at.source) if self._admits(each.outermost)]
+            live = [each for each in found if each.outermost.is_live and word in each.names]
+            self._named[key] = live if live or key[2] else [each for each in found if word in each.names]
+        return self._named[key]
+
+    def look_up(self, name: Name, at: Declaration) -> list[Declaration]:
+        """Nothing for a local name, or for one that nothing here declares."""
+        found = [] if name.local else self.named(name.word, at)
+        if not found:
+            return []
+        if name.owner and name.owner.word:
+            classes = self.classes(self.resolve(TypeName(name.token, name.owner)))
+            return self.members(classes, name.word, at) or self.in_namespaces(name, at, found)
+        members = [] if name.owner else self.members(self.classes_around(at), name.word, at)
+        return members or self.in_namespaces(name, at, found)
+
+    def in_namespaces(self, name: Name, at: Declaration, found: list[Declaration]) -> list[Declaration]:
+        """Of the declarations of that word."""
+        homes = {each: self.home(each) for each in found if not each.owner and not self.class_of(each)}
+        here = self.home(at)
+        if name.owner and name.owner.word:
+            path = self._path(name.owner, at)
+            here = here if path[0] else ()
+            for depth in range(len(here), -1, -1):
+                if near := [each for each, home in homes.items() if home == _named(here[:depth] + path)]:
+                    return near
+            return [each for each, home in homes.items() if path[-1] in home + each.names * (each.kind == "enum")]
+        here = () if name.owner else here
+        opened = [each for each, home in homes.items() if home and self._is_opened(home[-1], name.word, at)]
+        by_argument = [each for each, home in homes.items() if home and self._takes_a_neighbour(each)]
+        for depth in range(len(here), -1, -1):
+            if near := [each for each, home in homes.items() if home == here[:depth]]:
+                overloads = (each for each in opened * (depth == 0) + by_argument if _is_function(each))
+                return list(dict.fromkeys([*near, *overloads])) if _is_function(near[0]) else near
+        return list(dict.fromkeys(opened + by_argument))
+
+    def home(self, declaration: Declaration) -> _Path:
+        """Its namespaces, with those that `void space::f() {}` names."""
+        owner = declaration.signature.owner if declaration.shape == "function" else None
+        if owner is None or self.class_of(declaration):
+            return _named(declaration.namespaces)
+        return _named(declaration.namespaces + _words(owner))
+
+    def class_of(self, declaration: Declaration) -> list[Declaration]:
+        """The class that it is a member of, in each of its readings and specialisations."""
+        if declaration.is_member and declaration.owner:
+            return [declaration.owner]
+        owner = declaration.signature.owner if declaration.shape == "function" else None
+        return [each for each in self.named(owner.word, declaration) if each.kind == "class"] if owner else []
+
+    def classes_around(self, declaration: Declaration) -> list[Declaration]:
+        if declaration not in self._classes:
+            start = [declaration] if declaration.shape == "class" else self.class_of(declaration)
+            self._classes[declaration] = reachable(start, self.class_of)
+        return self._classes[declaration]
+
+    def members(self, classes: list[Declaration], word: str, at: Declaration) -> list[Declaration]:
+        """With those that the classes inherit, and the definitions that stand outside them."""
+        if not classes:
+            return []
+        family = reachable(classes, self._bases)
+        inside = [each for one in family for each in one.members if each.may_declare(word) and word in each.names]
+        outside = (each for each in self.named(word, at) if not each.owner and each.shape == "function")
+        return inside + [each for each in outside if not set(self.class_of(each)).isdisjoint(family)]
+
+    def _bases(self, declaration: Declaration) -> list[Declaration]:
+        head = declaration.class_head
+        found = (self.named(base.word, declaration) for base in (head.bases if head else ()) if not base.local)
+        return [each for named in found for each in named if each.kind == "class"]
+
+    def classes(self, kind: TypeName) -> list[Declaration]:
+        """The class that a resolved type names, with its specialisations. None for a template's parameter."""
+        if not isinstance(base := kind.base, Name):
+            return []
+        at = self.program.holding(base.token)
+        if base.local or not base.word.isidentifier():
+            defined = base.local.token if base.local else base.token
+            return (
+                [at.local_classes[defined]]
+                if defined in at.local_classes
+                else [at] * (at.shape == "class" and not base.local)
+            )
+        return [each for each in self.named(base.word, at) if each.kind == "class"]
+
+    def resolve(self, kind: TypeName) -> TypeName:
+        """What an alias stands for in the end."""
+        for _ in range(_LONGEST_ALIAS):
+            if not isinstance(kind.base, Name) or (alias := self._alias(kind.base)) is None:
+                break
+            inner = alias.type
+            kind = replace(
+                kind,
+                base=inner.base,
+                pointers=kind.pointers + inner.pointers,
+                lengths=kind.lengths + inner.lengths,
+                qualifiers=kind.qualifiers | (inner.qualifiers - {"typedef"}),
+                is_function=inner.is_function,
+            )
+        return kind
+
+    def _alias(self, name: Name) -> Variable | None:
+        if local := name.local:
+            is_opaque = isinstance(local.type.base, syntax.Class) or (
+                local.type.base == "auto" and not local.type.is_function
+            )
+            return local if "typedef" in local.type.qualifiers and not is_opaque else None
+        # Its owner is not looked up, as that might be the alias itself.
+        at = self.program.holding(name.token)
+        near = [] if name.owner else self.members(self.classes_around(at), name.word, at)
+        found = near or [each for each in self.named(name.word, at) if not each.owner]
+        aliases = [one for each in found if each.kind == "alias" for one in each.variables if one.name == name.word]
+        return aliases[0] if len(aliases) == len(found) > 0 else None
+
+    def usings(self, at: Declaration) -> Iterator[Using]:
+        """Those outside all functions, and those of this one."""
+        if at.source not in self._usings:
+            found = (
+                each for source in self.program.visible_from(at.source) for each in self.program.usings.get(source, ())
+            )
+            self._usings[at.source] = [
+                (node, each) for each in found if self._admits(each) for node in each.nodes if isinstance(node, Using)
+            ]
+        if at not in self._own_usings:
+            has_any = at.shape == "function" and not at.vocabulary.isdisjoint(("using", "namespace"))
+            nodes = syntax.walk(at.function.body) if has_any else ()
+            self._own_usings[at] = [node for node in nodes if isinstance(node, Using)]
+        yield from self._own_usings[at]
+        yield from (node for node, each in self._usings[at.source] if each.is_live or not at.outermost.is_live)
+
+    def _path(self, name: Name, at: Declaration) -> _Path:
+        first, *rest = _words(name)
+        target = next((each.target for each in self.usings(at) if each.alias == first), None) if first else None
+        return (*(_words(target) if target else (first,)), *rest)
+
+    def _is_opened(self, space: str, word: str, at: Declaration) -> bool:
+        for using in (each for each in self.usings(at) if not each.alias):
+            path = self._path(using.target, at)
+            if path[-1:] == (space,) if using.is_namespace else path[-2:] == (space, word):
+                return True
+        return False
+
+    def _takes_a_neighbour(self, declaration: Declaration) -> bool:
+        """A call finds a function in the namespace of its arguments' types."""
+        if not _is_function(declaration):
+            return False
+        kinds = (each.type.base for each in declaration.signature.parameters)
+        return any(
+            each.kind in ("class", "enum") and each.namespaces == declaration.namespaces
+            for kind in kinds
+            if isinstance(kind, Name)
+            for each in self.named(kind.word, declaration)
+        )
+
+
+def _is_function(declaration: Declaration) -> bool:
+    return declaration.kind in ("function", "prototype") and declaration.class_head is None
+
+
+def _words(name: Name) -> _Path:
+    return (*_words(name.owner), name.word) if name.owner else (name.word,)
+
+
+def _named(namespaces: _Path) -> _Path:
+    return tuple(filter(None, namespaces))
