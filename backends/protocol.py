@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from portkit.backends.device import Limits
+from portkit.compiler.options import Options
 from portkit.compiler.schedule import Schedule
 from portkit.ir.nodes import Program
 from portkit.ir.variant import Geometry, Variant
 from portkit.profiles import Profile, choose_profile
+from portkit.profiles.capabilities import capabilities_of
 from portkit.support.errors import InputError
 from portkit.support.evidence import Evidence
 
@@ -27,6 +29,9 @@ class Job:
     variant: Variant
     profile: Profile
     schedule: Schedule
+
+    def options(self, target: str) -> Options:
+        return Options(self.variant, self.profile, capabilities_of(target, self.profile), self.schedule)
 
 
 @dataclass(frozen=True)

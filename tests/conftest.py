@@ -4,6 +4,9 @@ import os
 
 import pytest
 
+# Every kernel that a test compiles is verified after each pass, and its synchronisation is simulated.
+os.environ.setdefault("PORTKIT_VERIFY", "1")
+
 PACKAGES = {"cuda": "cuda.bindings", "ray": "ray", "torch": "torch", "triton": "triton"}
 
 

@@ -1,1 +1,1 @@
-"""What CUDA, HIP and SYCL share: emitting the scheduled IR as C++, and running its launch plan."""
+"""What CUDA, HIP and SYCL share: emitting the thread IR as C++, and running its launch plan."""

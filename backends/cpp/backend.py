@@ -8,8 +8,8 @@ from portkit.backends.cpp.hostplan import HostPlan, host_plan
 from portkit.backends.cpp.source import Dialect, render_source
 from portkit.backends.device import BinaryDevice, Device
 from portkit.backends.protocol import Executable, Job, Place
-from portkit.compiler.lowering.lower import lower
-from portkit.compiler.lowering.plan import LaunchPlan
+from portkit.compiler.pipeline import lower
+from portkit.compiler.thread.launches import LaunchPlan
 from portkit.support.nesting import refusing_deep_nesting
 
 
@@ -17,8 +17,6 @@ class CppBackend(ABC):
     dialect: Dialect
     suffix: str
     binary_suffix: str
-    # Tiles have no odd repeat count and no shifted origin.
-    powers_of_two = False
 
     @abstractmethod
     def compile_source(self, source: str, arch: str) -> bytes: ...
@@ -59,4 +57,4 @@ class CppBackend(ABC):
         return PlanExecutable(plan, device, device.load_binary(image, plan.entries), place)
 
     def _plan(self, job: Job, suffix: str) -> LaunchPlan:
-        return lower(job.program, job.variant, job.profile, job.schedule, suffix, powers_of_two=self.powers_of_two)
+        return lower(job.program, job.options(self.dialect.name), suffix)

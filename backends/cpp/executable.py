@@ -12,8 +12,8 @@ import numpy as np
 from portkit.backends.cpp.hostplan import HostLaunch, HostPlan
 from portkit.backends.device import Device, Function
 from portkit.backends.protocol import Place, Runner
-from portkit.compiler.lowering.cells import MOST_BLOCKS
-from portkit.compiler.lowering.plan import Number, Pointer, Stride, TensorMap
+from portkit.compiler.symbolic.arguments import Number, Pointer, Stride, TensorMap
+from portkit.compiler.symbolic.program_ids import MOST_BLOCKS
 from portkit.ir.formulas import Formula, Name, evaluate, names_in
 from portkit.ir.variant import VECTOR_BYTES, Geometry, byte_span, dense
 from portkit.support.errors import CallError, UnsupportedError

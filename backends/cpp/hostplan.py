@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from portkit.backends.device import Entry
-from portkit.compiler.lowering.plan import Argument, LaunchPlan, Number, Stride, TensorMap, allocated_shape
+from portkit.compiler.symbolic.arguments import Argument, Number, Stride, TensorMap, allocated_shape
+from portkit.compiler.thread.launches import LaunchPlan
 from portkit.ir import dtypes
 from portkit.ir.formulas import Formula
 from portkit.ir.nodes import Tensor

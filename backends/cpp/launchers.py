@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from portkit.backends.cpp.printer import host_formula, host_type_name
-from portkit.compiler.lowering.code import Code
-from portkit.compiler.lowering.plan import allocated_shape
+from portkit.compiler.symbolic.arguments import allocated_shape
+from portkit.compiler.symbolic.names import Names
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
 from portkit.ir.formulas import Formula, Name, apply, product
@@ -23,13 +23,13 @@ class Launcher:
     """It takes dense row-major tensors, then the signature's sizes, then the run-time scalars."""
 
     def __init__(self, program: ir.Program) -> None:
-        self._program, self._code = program, Code()
+        self._program, self._new_name = program, Names()
         for name in _OWN_NAMES:
-            self._code.name(name)
+            self._new_name(name)
         self.tensors = [tensor for tensor in program.tensors if tensor.role != "scratch"]
         numbers = [*((name, i64) for name in program.sizes), *program.scalars]
-        self._pointers = {tensor.name: self._code.name(tensor.name) for tensor in self.tensors}
-        self._numbers = {name: self._code.name(name) for name, _ in numbers}
+        self._pointers = {tensor.name: self._new_name(tensor.name) for tensor in self.tensors}
+        self._numbers = {name: self._new_name(name) for name, _ in numbers}
         self.parameters = [
             *(
                 HostParameter(
@@ -42,14 +42,22 @@ class Launcher:
 
     def pointer(self, tensor: ir.Tensor) -> str:
         if tensor.name not in self._pointers:
-            self._pointers[tensor.name] = self._code.name(tensor.name)
+            self._pointers[tensor.name] = self._new_name(tensor.name)
         return self._pointers[tensor.name]
 
     def formula(self, formula: Formula) -> str:
         return host_formula(formula, self._numbers)
 
     def stride(self, tensor: ir.Tensor, axis: int, unit: int = 1) -> str:
-        return self.formula(apply("*", product(allocated_shape(tensor)[axis + 1 :]), unit))
+        shape = allocated_shape(tensor)
+        if tensor.role == "scratch" and shape:
+            shape = (*shape[:-1], Name(_row_key(tensor)))
+        return self.formula(apply("*", product(shape[axis + 1 :]), unit))
+
+    def padded_row(self, workspace: ir.Tensor) -> tuple[str, str]:
+        """A variable for the length of its rows, which `stride` then uses, and its value."""
+        name = self._numbers[_row_key(workspace)] = self._new_name(f"{workspace.name}_row")
+        return name, self.formula(allocated_shape(workspace)[-1])
 
     def bytes(self, tensor: ir.Tensor) -> str:
         return self.stride(tensor, -1, tensor.dtype.bytes)
@@ -81,6 +89,10 @@ class Launcher:
             if assumed.small:
                 facts.append(apply("<", product(tensor.shape), 1 << 31))
         return [*(self.formula(fact) for fact in dict.fromkeys(facts) if fact is not True), *aligned]
+
+
+def _row_key(workspace: ir.Tensor) -> str:
+    return f"row of {workspace.name}"
 
 
 def _divides(divisor: int, size: Formula) -> Formula:

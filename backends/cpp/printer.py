@@ -1,11 +1,11 @@
-"""Spells expressions and host formulas as C++."""
+"""Emits expressions and host formulas as C++."""
 
 import math
 
 import numpy as np
 
-from portkit.compiler.lowering.expressions import Address, Const, Element, Expr, Op, Var
-from portkit.compiler.lowering.products import MatrixCall
+from portkit.compiler.symbolic.expressions import Address, Const, Element, Expr, Op, Var
+from portkit.compiler.thread.mma import MatrixCall
 from portkit.ir import dtypes
 from portkit.ir.dtypes import DType, boolean, f32
 from portkit.ir.formulas import Apply, Formula, Name
@@ -74,13 +74,13 @@ class Printer:
         self.matrix_calls: dict[str, MatrixCall] = {}
 
     def __call__(self, value: Expr) -> str:
-        return self._spell(value)[0]
+        return self._emit(value)[0]
 
     def _within(self, value: Expr, loosest: int) -> str:
-        text, binding = self._spell(value)
+        text, binding = self._emit(value)
         return text if binding <= loosest else f"({text})"
 
-    def _spell(self, value: Expr) -> tuple[str, int]:
+    def _emit(self, value: Expr) -> tuple[str, int]:
         match value:
             case Var():
                 return value.name, _ATOM
@@ -120,8 +120,8 @@ class Printer:
             one, parameters = form.instruction, parameters[1:]
             name = f"{one.family}_{one.m}x{form.n}x{one.k}_{one.operand}{'' if form.left_in_registers else '_shared'}"
             self.matrix_calls[name] = form
-        spelled = (type_name(one) if isinstance(one, DType) else str(one).lower() for one in parameters)
-        return f"pk::{name}<{', '.join(spelled)}>" if parameters else f"pk::{name}"
+        texts = (type_name(one) if isinstance(one, DType) else str(one).lower() for one in parameters)
+        return f"pk::{name}<{', '.join(texts)}>" if parameters else f"pk::{name}"
 
 
 def _literal(constant: Const) -> str:
@@ -146,7 +146,7 @@ def _literal(constant: Const) -> str:
 def host_formula(formula: Formula, names: dict[str, str]) -> str:
     """For a launcher, in which integers are `long long` and floats `double`."""
 
-    def spell(part: Formula, nested: bool = True) -> str:
+    def emit(part: Formula, nested: bool = True) -> str:
         if isinstance(part, Name):
             return names[part.name]
         if isinstance(part, float) and not math.isfinite(part):
@@ -155,8 +155,8 @@ def host_formula(formula: Formula, names: dict[str, str]) -> str:
             return str(part).lower()
         if part.operator in _HOST_FUNCTIONS or part.operator in ("pow", "sqrt", "exp", "log"):
             function = _HOST_FUNCTIONS.get(part.operator, f"std::{part.operator}")
-            return f"{function}({', '.join(spell(operand, nested=False) for operand in part.operands)})"
-        text = f" {_HOST_OPERATORS.get(part.operator, part.operator)} ".join(map(spell, part.operands))
+            return f"{function}({', '.join(emit(operand, nested=False) for operand in part.operands)})"
+        text = f" {_HOST_OPERATORS.get(part.operator, part.operator)} ".join(map(emit, part.operands))
         return f"({text})" if nested else text
 
-    return spell(formula, nested=False)
+    return emit(formula, nested=False)

@@ -11,10 +11,11 @@ import jinja2
 from portkit.backends.cpp.launchers import Launcher
 from portkit.backends.cpp.printer import Printer, type_name
 from portkit.backends.protocol import Job
-from portkit.compiler.lowering.code import identifier
-from portkit.compiler.lowering.plan import LaunchPlan
+from portkit.compiler.symbolic.names import identifier
+from portkit.compiler.thread.launches import LaunchPlan
 from portkit.ir.nodes import Program
 from portkit.support.templating import template_environment
+from portkit.support.wrapping import wrap_cpp
 
 _PORTABLE_HELPERS = ("cpp/numbers.j2", "cpp/narrow_floats.j2", "cpp/memory.j2")
 
@@ -53,7 +54,7 @@ def _helper_macros(dialect: Dialect) -> dict[str, Any]:
 def render_source(dialect: Dialect, jobs: Sequence[Job], plans: Sequence[LaunchPlan], *, with_launcher: bool) -> str:
     environment, printer, program = _environment(dialect), Printer(dialect.math_namespace), jobs[0].program
     kernel = environment.get_template("cpp/kernel.j2")
-    kernels = [kernel.render(launch=launch, spell=printer) for plan in plans for launch in plan.launches]
+    kernels = [kernel.render(launch=launch, emit=printer) for plan in plans for launch in plan.launches]
     launcher = ""
     if with_launcher:
         variants = [(job.variant, plan) for job, plan in zip(jobs, plans, strict=True)]
@@ -61,9 +62,8 @@ def render_source(dialect: Dialect, jobs: Sequence[Job], plans: Sequence[LaunchP
             name=_exported_name(program), launcher=Launcher(program), variants=variants
         )
     helpers = _helpers(dialect, printer, re.findall(r"\bpk::(\w+)", "".join([*kernels, launcher])))
-    return environment.get_template("cpp/file.j2").render(
-        program=program, profile=jobs[0].profile, helpers=helpers, kernels=kernels, launcher=launcher
-    )
+    parts = {"helpers": helpers, "kernels": kernels, "launcher": launcher}
+    return wrap_cpp(environment.get_template("cpp/file.j2").render(parts, program=program, profile=jobs[0].profile))
 
 
 def render_companions(dialect: Dialect, job: Job, file: str, *, with_cmake: bool) -> dict[str, str]:

@@ -12,7 +12,7 @@ from typing import Any
 from portkit.backends.cuda import nvrtc
 from portkit.backends.device import Entry, Function, Limits
 from portkit.backends.toolchains import nvidia
-from portkit.compiler.lowering.plan import TensorMap
+from portkit.compiler.symbolic.arguments import TensorMap
 from portkit.ir.variant import Geometry
 from portkit.profiles.derived import compiler_arch
 from portkit.support.errors import LaunchError, ToolchainError, UnsupportedError

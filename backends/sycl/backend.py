@@ -13,8 +13,6 @@ class SyclBackend(CppBackend):
     dialect = Dialect("sycl", "inline", "sycl", ("sycl/helpers.j2",))
     suffix = ".sycl.cpp"
     binary_suffix = ".spv"
-    # Long runs of masked elements in few threads take the CPU runtime minutes to compile.
-    powers_of_two = True
 
     def compile_source(self, source: str, arch: str) -> bytes:
         return sycl.require().spirv(source)

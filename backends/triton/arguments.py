@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from portkit.backends.triton.casts import cast
 from portkit.backends.triton.lines import Body
 from portkit.backends.triton.operands import Binding, Operand, fits, integer_type, is_fp8, literal, type_name, typed
-from portkit.compiler.passes.ranges import FORMULA_OPERATIONS, exactly, formula_range
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, i32, i64
 from portkit.ir.formulas import Apply, Formula, Name, names_in
+from portkit.ir.ranges import FORMULA_OPERATIONS, exactly, formula_range
 from portkit.ir.variant import ANY_INTEGER, Variant
 
 _IN_MATH = ("pow", "sqrt", "exp", "log")
@@ -97,9 +97,9 @@ class Arguments:
         self._parameters[name] = Parameter(name, "constexpr", str(size))
         return Operand(name, i32, known=exactly(size), bare=True, simple=True)
 
-    def cells(self) -> str:
-        name = self._body.names("cells")
-        self._parameters[name] = Parameter(name, "i32", "_cells")
+    def tile_count(self) -> str:
+        name = self._body.names("tile_count")
+        self._parameters[name] = Parameter(name, "i32", "_tile_count")
         return name
 
     def host(self, formula: Formula, dtype: DType, label: str = "") -> Operand:

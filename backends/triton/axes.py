@@ -8,12 +8,12 @@ from portkit.backends.triton.arguments import Arguments
 from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body
 from portkit.backends.triton.operands import Binding, Operand, fits, literal, tuple_text, typed
-from portkit.compiler.passes.choose_tiles import Tiling
-from portkit.compiler.passes.ranges import exactly
-from portkit.compiler.passes.survey import Survey
+from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.dtypes import i32, i64
 from portkit.ir.formulas import names_in
+from portkit.ir.ranges import exactly
 from portkit.ir.variant import Range
 
 _ONE = literal(1, i32)
@@ -39,8 +39,8 @@ def subscript(operand: Operand, order: Sequence[int | None]) -> Operand:
 
 
 class Axes:
-    def __init__(self, body: Body, arguments: Arguments, survey: Survey, tiling: Tiling) -> None:
-        self._body, self._arguments, self._survey, self._sizes = body, arguments, survey, tiling.sizes
+    def __init__(self, body: Body, arguments: Arguments, def_use: DefUse, tiling: Tiling) -> None:
+        self._body, self._arguments, self._def_use, self._sizes = body, arguments, def_use, tiling.sizes
         self._blocks: dict[ir.Axis, Operand] = {ir.UNIT: _ONE}
         self._tiles: dict[ir.Axis, Tile] = {}
 
@@ -72,39 +72,39 @@ class Axes:
 
     @contextmanager
     def within_grid(self, grid: ir.Grid, in_turns: bool) -> Iterator[dict[ir.Value, Operand]]:
-        """Gives the scalar indices. A program has one cell, or with `in_turns` loops over its share of them."""
+        """Gives the scalar indices. A program has one tile, or with `in_turns` loops over its share of them."""
         extents = [self._arguments.host(extent, i64) for extent in grid.extents]
         if not in_turns:
             yield self._enter_cell(grid, extents, "tl.program_id(0)")
             return
-        turn, cells = self._body.names("turn"), self._arguments.cells()
-        with self._body.block(f"for {turn} in range(tl.program_id(0), {cells}, tl.num_programs(0)):"):
+        turn, tile_count = self._body.names("turn"), self._arguments.tile_count()
+        with self._body.block(f"for {turn} in range(tl.program_id(0), {tile_count}, tl.num_programs(0)):"):
             yield self._enter_cell(grid, extents, f"tl.full((), {turn}, tl.int32)")
 
     def _enter_cell(self, grid: ir.Grid, extents: Sequence[Operand], number: str) -> dict[ir.Value, Operand]:
-        """Splits the cell's number among the indices, the last varying fastest."""
+        """Splits the tile's number among the indices, the last varying fastest."""
         narrow = all(self._is_narrow(index, _ONE, extent) for index, extent in zip(grid.indices, extents, strict=True))
         dtype = i32 if narrow else i64
-        cell = typed(Operand(number, i32), dtype)
-        if self._survey.dots and [type(index) for index in grid.indices[-2:]] == [ir.LoopAxis] * 2:
+        tile_id = typed(Operand(number, i32), dtype)
+        if self._def_use.dots and [type(index) for index in grid.indices[-2:]] == [ir.LoopAxis] * 2:
             steps = [self._step(index) for index in grid.indices[-2:]]
             counts = (f"tl.cdiv({extent.text}, {step.text})" for extent, step in zip(extents[-2:], steps, strict=True))
             height = max(_BAND_ELEMENTS // steps[0].bounds.high, 1)
-            cell = Operand(f"_in_bands({cell.text}, {', '.join(counts)}, {height})", dtype)
-        cell = self._body.bind(cell, "cell") if len(extents) > 1 else cell
+            tile_id = Operand(f"_in_bands({tile_id.text}, {', '.join(counts)}, {height})", dtype)
+        tile_id = self._body.bind(tile_id, "tile_id") if len(extents) > 1 else tile_id
         scalars = {}
         for place in reversed(range(len(extents))):
             index, extent = grid.indices[place], extents[place]
             step = self._step(index)
             count = extent.text if step.bounds.high == 1 else f"tl.cdiv({extent.text}, {step.text})"
-            text = f"{cell.text} % {count}" if place else cell.text
+            text = f"{tile_id.text} % {count}" if place else tile_id.text
             if step.bounds.high > 1:
                 text += f" * {step.text}"
             size = step.bounds.high
             at = Operand(text, dtype, known=Range(0, max(extent.bounds.high - 1, 0) // size * size, size))
-            at = replace(self._body.bind(at, _counter(index)), below=frozenset(self._survey.ceilings(index)))
+            at = replace(self._body.bind(at, _counter(index)), below=frozenset(self._def_use.ceilings(index)))
             if place:
-                self._body.add(f"{cell.text} // {count}", cell.text)
+                self._body.add(f"{tile_id.text} // {count}", tile_id.text)
             if isinstance(index, ir.Value):
                 scalars[index] = at
             else:
@@ -128,7 +128,7 @@ class Axes:
             known=Range(low, max(low, high), divisor),
             bare=True,
             simple=True,
-            below=frozenset(self._survey.ceilings(loop.index)),
+            below=frozenset(self._def_use.ceilings(loop.index)),
         )
         return f"for {name} in {call}:", counter
 
@@ -152,7 +152,7 @@ class Axes:
             positions = apply("add", i64, start, positions)
             # Only a tile that ends at the greatest i64 could wrap.
             positions = replace(positions, known=positions.known or Range(start.bounds.low, i64.limits[1]))
-        positions = replace(positions, below=frozenset(self._survey.ceilings(axis)))
+        positions = replace(positions, below=frozenset(self._def_use.ceilings(axis)))
         positions = self._body.bind(positions, f"{label}_index" if is_whole else label, first=is_whole)
         exists = None
         if ragged:

@@ -19,7 +19,7 @@ from portkit.backends.toolchains import ascend
 from portkit.backends.toolchains.compiling import fingerprint
 from portkit.backends.triton import worker
 from portkit.backends.triton.ascend.compiler import plan_memory
-from portkit.backends.triton.ascend.tiles import is_ascend
+from portkit.backends.triton.ascend.cores import is_ascend
 from portkit.backends.triton.isolation import COMPILER, INTERPRETER
 from portkit.backends.triton.modules import import_source
 from portkit.backends.triton.plan import Launch, Plan, make_plan

@@ -1,4 +1,4 @@
-"""Spells casts, which round to nearest even and saturate, where Triton's own truncate and wrap."""
+"""Emits casts, which round to nearest even and saturate, where Triton's own truncate and wrap."""
 
 from dataclasses import replace
 

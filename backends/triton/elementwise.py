@@ -1,11 +1,11 @@
-"""Spells the elementwise operations. A name that starts with `_` is a helper in templates/triton/helpers.py.j2."""
+"""Emits the elementwise operations. A name that starts with `_` is a helper in templates/triton/helpers.py.j2."""
 
 from collections.abc import Sequence
 
 from portkit.backends.triton.operands import Binding, Operand, fits, literal, typed
-from portkit.compiler.passes.ranges import combine, union
 from portkit.ir.dtypes import DType, f32, f64, i32, i64, u32
 from portkit.ir.operations import OPERATIONS
+from portkit.ir.ranges import combine, union
 from portkit.ir.variant import Range
 
 _INFIX = {

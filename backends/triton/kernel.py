@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from portkit.backends.triton.arguments import Arguments, Parameter
-from portkit.backends.triton.ascend.tiles import is_ascend
+from portkit.backends.triton.ascend.cores import is_ascend
 from portkit.backends.triton.axes import Axes, subscript
 from portkit.backends.triton.casts import bitcast, cast
 from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body, Line, Names
 from portkit.backends.triton.memory import Memory
 from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, repeatable, tuple_text, type_name, typed
-from portkit.compiler.passes.building import identity
-from portkit.compiler.passes.choose_tiles import Tiling
-from portkit.compiler.passes.survey import Survey
+from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.building import identity
 from portkit.ir.dtypes import bf16, f16, f32, f64, i8, i64
 from portkit.ir.variant import Variant
 from portkit.profiles.model import Profile
@@ -44,22 +44,22 @@ def lower_grid(
     return _Lowering(grid, tiling, variant, variables, wide, profile).lower()
 
 
-def _inlinable(body: Sequence[ir.Statement], last: Sequence[ir.Value], survey: Survey) -> Iterator[ir.Value]:
+def _inlinable(body: Sequence[ir.Statement], last: Sequence[ir.Value], def_use: DefUse) -> Iterator[ir.Value]:
     """Temporaries whose one use comes before any store or control flow does. `last` are used at the body's end."""
     pending: set[ir.Value] = set()
     for statement in body:
         if isinstance(statement, ir.Loop):
             yield from pending & {statement.start, statement.stop, *(carry.initial for carry in statement.carries)}
-            yield from _inlinable(statement.body, [carry.updated for carry in statement.carries], survey)
+            yield from _inlinable(statement.body, [carry.updated for carry in statement.carries], def_use)
         elif isinstance(statement, ir.Branch):
             yield from pending & {statement.condition}
-            yield from _inlinable(statement.if_true, [merge.if_true for merge in statement.merges], survey)
-            yield from _inlinable(statement.if_false, [merge.if_false for merge in statement.merges], survey)
+            yield from _inlinable(statement.if_true, [merge.if_true for merge in statement.merges], def_use)
+            yield from _inlinable(statement.if_false, [merge.if_false for merge in statement.merges], def_use)
         else:
             yield from pending.intersection(ir.uses(statement))
         if not isinstance(statement, ir.Let):
             pending.clear()
-        elif survey.use_counts[statement.result] == 1 and not statement.result.name:
+        elif def_use.use_counts[statement.result] == 1 and not statement.result.name:
             pending.add(statement.result)
     yield from pending.intersection(last)
 
@@ -75,14 +75,14 @@ class _Lowering:
         profile: Profile,
     ) -> None:
         self.profile, self.for_ascend = profile, is_ascend(profile)
-        self.grid, self.tiling, self.survey = grid, tiling, Survey(grid)
+        self.grid, self.tiling, self.def_use = grid, tiling, DefUse(grid)
         self.body = Body(Names(variables.values()))
         self.arguments = Arguments(self.body, variant, variables, f64 if f64 in profile.dtypes else f32)
-        self.axes = Axes(self.body, self.arguments, self.survey, tiling)
-        self.memory = Memory(self.body, self.arguments, self.axes, self.survey, variant, wide)
-        self.inlined = set(_inlinable(grid.body, (), self.survey))
-        tests = (branch.condition for branch in self.survey.statements if isinstance(branch, ir.Branch))
-        self.conditions = {value for value in tests if self.survey.use_counts[value] == 1}
+        self.axes = Axes(self.body, self.arguments, self.def_use, tiling)
+        self.memory = Memory(self.body, self.arguments, self.axes, self.def_use, variant, wide)
+        self.inlined = set(_inlinable(grid.body, (), self.def_use))
+        tests = (branch.condition for branch in self.def_use.statements if isinstance(branch, ir.Branch))
+        self.conditions = {value for value in tests if self.def_use.use_counts[value] == 1}
         self.values: dict[ir.Value, Operand] = {}
 
     def lower(self) -> Kernel:
@@ -105,7 +105,7 @@ class _Lowering:
                     longest = _LONGEST_INLINED + len(_KEEP_DIMS) * isinstance(expression, ir.Reduce)
                     if not (operand.simple or (result in self.inlined and len(operand.text) <= longest)):
                         operand = self.body.bind(operand, result.name or _describe(expression))
-                        if self.survey.use_counts[result] == 1:
+                        if self.def_use.use_counts[result] == 1:
                             spare.add(result)
                     self.values[result] = operand
                 case ir.Store():
@@ -157,11 +157,11 @@ class _Lowering:
 
     def expression(self, node: ir.Expression, result: ir.Value) -> Operand:
         operands = [self.values[operand] for operand in ir.operands(node)]
-        operand = self.spell(node, result, operands)
+        operand = self.emit(node, result, operands)
         is_test = operand.binding == Binding.COMPARISON and not result.axes
         return repeatable(operand) if is_test and result not in self.conditions else operand
 
-    def spell(self, node: ir.Expression, result: ir.Value, operands: Sequence[Operand]) -> Operand:
+    def emit(self, node: ir.Expression, result: ir.Value, operands: Sequence[Operand]) -> Operand:
         match node:
             case ir.Host():
                 return self.arguments.host(node.formula, result.dtype, result.name)
@@ -171,7 +171,7 @@ class _Lowering:
                 return self.axes.edge(node)
             case ir.Elementwise("div", (_, divisor)) if result.dtype == f32 and divisor.axes != result.axes:
                 arguments = ", ".join(typed(one, f32).text for one in operands)
-                return Operand(f"_divide_by_shared({arguments}, {result not in self.survey.only_narrowed})", f32)
+                return Operand(f"_divide_by_shared({arguments}, {result not in self.def_use.only_narrowed})", f32)
             case ir.Elementwise():
                 return apply(node.operation, node.operands[-1].dtype, *operands)
             case ir.Cast():
@@ -212,8 +212,8 @@ class _Lowering:
         source, dims = self.values[node.source], list(range(len(node.source.axes)))
         if not dims:
             return self.broadcast(source, (), result.axes)
-        origin = self.survey.definitions.get(node.source)
-        # If the reduction has no variable, it was not emitted and can be spelled anew.
+        origin = self.def_use.definitions.get(node.source)
+        # If the reduction has no variable, it was not emitted and can be written anew.
         if isinstance(origin, ir.Reduce) and origin.dim not in node.order and not source.simple:
             source = self.reduce(origin, keep=False)
             dims.remove(origin.dim)
@@ -251,13 +251,13 @@ class _Lowering:
 
         Triton's OptimizeThreadLocality takes any such update for that one, and then crashes or reorders it.
         """
-        definitions, combiner = self.survey.definitions, {"sum": "add", "max": "maximum", "min": "minimum"}[node.kind]
-        for carry in (carry for loop in self.survey.loops.values() for carry in loop.carries):
+        definitions, combiner = self.def_use.definitions, {"sum": "add", "max": "maximum", "min": "minimum"}[node.kind]
+        for carry in (carry for loop in self.def_use.loops.values() for carry in loop.carries):
             if isinstance(update := definitions.get(carry.updated), ir.Elementwise):
                 views = (view for view in map(definitions.get, update.operands) if isinstance(view, ir.Rearrange))
-                is_plain = carry.inside in update.operands and self.survey.use_counts[carry.inside] == 1
+                is_plain = carry.inside in update.operands and self.def_use.use_counts[carry.inside] == 1
                 if any(definitions.get(view.source) is node for view in views):
-                    is_direct = len(node.source.axes) > 1 and self.survey.use_counts[carry.updated] == 1
+                    is_direct = len(node.source.axes) > 1 and self.def_use.use_counts[carry.updated] == 1
                     return is_direct and not (is_plain and update.operation == combiner)
         return False
 
@@ -275,7 +275,7 @@ class _Lowering:
         left, right = sides
         if native:
             return Operand(f"_{left.dtype}_dot({left.text}, {right.text}, {total.text})", total.dtype)
-        # Huawei's compiler crashes on some products of vectors.
+        # Huawei's compiler crashes on some matmuls of vectors.
         is_thin = self.for_ascend and ir.UNIT in node.accumulator.axes
         if is_thin or self.tiling.sizes[node.left.axes[1]] < _DOT_DEPTHS.get(left.dtype, i64.limits[1]):
             left, right = (typed(cast(side, total.dtype), total.dtype) for side in sides)
@@ -293,17 +293,19 @@ class _Lowering:
         return is_fp8(dot.left.dtype) and has_instruction and self.tiling.sizes[dot.left.axes[1]] >= _DOT_DEPTHS[i8]
 
     def only_feeds_fp8_dot(self, value: ir.Value) -> bool:
-        sides = (side for dot in self.survey.dots.values() if self.is_native_fp8(dot) for side in (dot.left, dot.right))
-        uses = self.survey.use_counts
-        return any(self.survey.untransposed(side)[0] is value and uses[side] == uses[value] == 1 for side in sides)
+        sides = (
+            side for dot in self.def_use.dots.values() if self.is_native_fp8(dot) for side in (dot.left, dot.right)
+        )
+        uses = self.def_use.use_counts
+        return any(self.def_use.untransposed(side)[0] is value and uses[side] == uses[value] == 1 for side in sides)
 
     def loads_behind(self, value: ir.Value) -> list[ir.Value]:
-        return [one for one in self.survey.sources(value) if isinstance(self.survey.definitions.get(one), ir.Load)]
+        return [one for one in self.def_use.sources(value) if isinstance(self.def_use.definitions.get(one), ir.Load)]
 
     def tile_name(self, value: ir.Value) -> str:
-        while not value.name and isinstance(node := self.survey.definitions.get(value), ir.Rearrange | ir.Cast):
+        while not value.name and isinstance(node := self.def_use.definitions.get(value), ir.Rearrange | ir.Cast):
             value = node.source
-        return f"{value.name}_tile" if value.name else _describe(self.survey.definitions.get(value))
+        return f"{value.name}_tile" if value.name else _describe(self.def_use.definitions.get(value))
 
 
 def _describe(node: ir.Expression | None) -> str:

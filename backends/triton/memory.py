@@ -1,4 +1,4 @@
-"""Spells loads and stores: their addresses, their masks and the barriers that keep them in order."""
+"""Emits loads and stores: their addresses, their masks and the barriers that keep them in order."""
 
 import functools
 from collections.abc import Sequence
@@ -9,10 +9,10 @@ from portkit.backends.triton.casts import cast
 from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body
 from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, repeatable, typed
-from portkit.compiler.passes.ranges import formula_range, next_power_of_two
-from portkit.compiler.passes.survey import Survey
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.dtypes import boolean, f16, i32, i64
+from portkit.ir.ranges import formula_range, next_power_of_two
 from portkit.ir.variant import Range, TensorFacts, Variant
 
 _LONGEST_CALL = 80
@@ -33,9 +33,15 @@ def widened_tensors(program: ir.Program) -> frozenset[ir.Tensor]:
 
 class Memory:
     def __init__(
-        self, body: Body, arguments: Arguments, axes: Axes, survey: Survey, variant: Variant, wide: frozenset[ir.Tensor]
+        self,
+        body: Body,
+        arguments: Arguments,
+        axes: Axes,
+        def_use: DefUse,
+        variant: Variant,
+        wide: frozenset[ir.Tensor],
     ) -> None:
-        self._body, self._arguments, self._axes, self._survey = body, arguments, axes, survey
+        self._body, self._arguments, self._axes, self._def_use = body, arguments, axes, def_use
         self._variant, self._wide = variant, wide
 
     def load(self, load: ir.Load, indices: Sequence[Operand], axes: Sequence[ir.Axis], as_fp8: bool) -> Operand:
@@ -61,8 +67,8 @@ class Memory:
 
     def count(self, store: ir.Store, indices: Sequence[Operand], shape: Sequence[int]) -> bool:
         """Counts a scatter of ones within the tile first. Writes nothing, and returns False, if that would not pay."""
-        is_scatter = len(indices) == len(store.axes) == 1 and not self._survey.as_slice(store.indices[0])
-        adds_one = store.atomic_add and self._survey.definitions.get(store.value) == ir.Host(1)
+        is_scatter = len(indices) == len(store.axes) == 1 and not self._def_use.as_slice(store.indices[0])
+        adds_one = store.atomic_add and self._def_use.definitions.get(store.value) == ir.Host(1)
         if not (is_scatter and adds_one and store.tensor.dtype.is_integer) or self.needs_barriers(store):
             return False
         bins = max(next_power_of_two(formula_range(store.tensor.shape[0], self._variant).high), _FEWEST_BINS)
@@ -79,15 +85,15 @@ class Memory:
         return True
 
     def needs_barriers(self, store: ir.Store) -> bool:
-        """Whether another of the cell's accesses may touch the same element, perhaps from another thread."""
-        others = [access for access, _ in self._survey.accesses() if self._survey.may_meet(access, store)]
+        """Whether another of the program's accesses may touch the same element, perhaps from another thread."""
+        others = [access for access, _ in self._def_use.accesses() if self._def_use.may_meet(access, store)]
         if all(isinstance(access, ir.Store) and access.atomic_add for access in others):
             return False
-        around = [loop for loop in self._survey.loops.values() if any(store is one for one in ir.walk(loop.body))]
+        around = [loop for loop in self._def_use.loops.values() if any(store is one for one in ir.walk(loop.body))]
         return len(others) > 1 or not all(self._moves_with(store, loop) for loop in around)
 
     def _moves_with(self, store: ir.Store, loop: ir.Loop) -> bool:
-        slices = filter(None, map(self._survey.as_slice, store.indices))
+        slices = filter(None, map(self._def_use.as_slice, store.indices))
         return loop.index in (*store.indices, *(store.axes[along.dim] for along in slices if not along.shifted))
 
     def _locate(

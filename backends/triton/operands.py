@@ -6,9 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from portkit.compiler.passes.ranges import exactly
 from portkit.ir.dtypes import DType, boolean, f32, f64, i32, i64
 from portkit.ir.formulas import Formula
+from portkit.ir.ranges import exactly
 from portkit.ir.variant import Range
 
 _SMALLEST_NORMAL_F32 = 2.0**-126

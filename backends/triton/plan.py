@@ -1,6 +1,5 @@
 """The launches, buffers and conditions that make up one job."""
 
-import functools
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -8,17 +7,17 @@ from dataclasses import dataclass, replace
 
 from portkit.backends.protocol import Job
 from portkit.backends.triton.arguments import python, tensor_key
-from portkit.backends.triton.ascend import tiles as ascend
+from portkit.backends.triton.ascend import cores as ascend
 from portkit.backends.triton.kernel import Kernel, lower_grid
 from portkit.backends.triton.lines import Names
 from portkit.backends.triton.memory import widened_tensors
 from portkit.backends.triton.operands import tuple_text
-from portkit.compiler.passes.choose_tiles import Tiling
-from portkit.compiler.passes.pipeline import tile_program
-from portkit.compiler.passes.ranges import formula_range
-from portkit.compiler.passes.survey import Survey
+from portkit.compiler.pipeline import tile_program
+from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.formulas import Formula
+from portkit.ir.ranges import formula_range
 from portkit.ir.variant import ANY_INTEGER
 from portkit.support.errors import ScheduleError
 from portkit.support.nesting import refusing_deep_nesting
@@ -32,10 +31,10 @@ class Launch:
     name: str
     kernel: Kernel
     # Python for the number of programs.
-    cells: str
+    tile_count: str
     warps: int
     stages: int
-    # If set, no more programs than this are launched, and each takes cells in turn.
+    # If set, no more programs than this are launched, and each takes tiles in turn.
     cores: int | None = None
 
 
@@ -63,9 +62,9 @@ def variables_of(program: ir.Program) -> dict[str, str]:
     tensors = [tensor.name for tensor in program.tensors if tensor.role != "scratch"]
     scalars = [name for name, _ in program.scalars]
     # A size that shares a tensor's name is the one renamed, since callers pass tensors and scalars by name.
-    spelled = {tensor_key(name): names(name) for name in tensors} | {name: names(name) for name in scalars}
-    spelled |= {name: names(name) for name in program.sizes}
-    return {key: spelled[key] for key in (*map(tensor_key, tensors), *program.sizes, *scalars)}
+    names_by_key = {tensor_key(name): names(name) for name in tensors} | {name: names(name) for name in scalars}
+    names_by_key |= {name: names(name) for name in program.sizes}
+    return {key: names_by_key[key] for key in (*map(tensor_key, tensors), *program.sizes, *scalars)}
 
 
 def make_plan(job: Job, suffix: str = "", pressure: int = 0, any_strides: bool = False) -> Plan:
@@ -76,10 +75,7 @@ def make_plan(job: Job, suffix: str = "", pressure: int = 0, any_strides: bool =
 
 def _make_plan(job: Job, suffix: str, pressure: int, any_strides: bool) -> Plan:
     for_ascend = ascend.is_ascend(job.profile)
-    refit = functools.partial(ascend.refit, job, pressure) if for_ascend else None
-    tiled = tile_program(
-        job.program, job.variant, job.profile, job.schedule, powers_of_two=True, pressure=pressure, refit=refit
-    )
+    tiled = tile_program(job.program, replace(job.options("triton"), pressure=pressure))
     if any_strides:
         job = replace(job, variant=replace(job.variant, tensors=()))
     program, variables = tiled.program, variables_of(job.program)
@@ -136,7 +132,7 @@ def _length(size: Formula, job: Job, variables: Mapping[str, str]) -> str:
 
 
 def _check_tiles(grid: ir.Grid, tiling: Tiling) -> None:
-    for let in Survey(grid).lets:
+    for let in DefUse(grid).lets:
         shape = tiling.shape(let.result.axes)
         if math.prod(shape) > _LARGEST_TILE:
             raise ScheduleError(
@@ -148,14 +144,14 @@ def _check_tiles(grid: ir.Grid, tiling: Tiling) -> None:
 
 def _stages(grid: ir.Grid, tiling: Tiling, shared_bytes: int) -> int:
     """As many as fit. A `dot` operand that is loaded in a loop takes shared memory in every stage, the others once."""
-    survey = Survey(grid)
-    in_loops = {let.result for loop in survey.loops.values() for let in ir.walk(loop.body) if isinstance(let, ir.Let)}
+    def_use = DefUse(grid)
+    in_loops = {let.result for loop in def_use.loops.values() for let in ir.walk(loop.body) if isinstance(let, ir.Let)}
     staged = once = 0
-    for operand in {operand for dot in survey.dots.values() for operand in (dot.left, dot.right)}:
-        sources = survey.sources(operand)
-        loads = [value for value in sources & in_loops if isinstance(survey.definitions[value], ir.Load)]
+    for operand in {operand for dot in def_use.dots.values() for operand in (dot.left, dot.right)}:
+        sources = def_use.sources(operand)
+        loads = [value for value in sources & in_loops if isinstance(def_use.definitions[value], ir.Load)]
         size = math.prod(tiling.shape(operand.axes)) * operand.dtype.bytes
-        if loads and not sources & survey.dots.keys():
+        if loads and not sources & def_use.dots.keys():
             sizes = (math.prod(tiling.shape(value.axes)) * value.dtype.bytes for value in loads)
             staged += max(size, sum(sizes))
         else:

@@ -9,13 +9,14 @@ import jinja2
 
 from portkit.backends.protocol import Job
 from portkit.backends.triton.arguments import python, tensor_key
-from portkit.backends.triton.ascend.tiles import is_ascend
+from portkit.backends.triton.ascend.cores import is_ascend
 from portkit.backends.triton.lines import Names
 from portkit.backends.triton.operands import tuple_text
 from portkit.backends.triton.plan import Plan, variables_of
 from portkit.ir import nodes as ir
 from portkit.ir.formulas import Apply, Formula, Name, apply, names_in
 from portkit.support.templating import template_environment
+from portkit.support.wrapping import wrap_python
 
 _HELPER_CALL = re.compile(r"(?<![\w.])_(\w+)\b")
 _INVERSES = {"+": "-", "-": "+", "*": "//", "//": "*"}
@@ -65,7 +66,7 @@ def render(jobs: Sequence[Job], plans: Sequence[Plan]) -> str:
         requirements=[python(requirement.condition, variables) for requirement in program.requirements],
     )
     helpers = _helpers(code, for_ascend)
-    return templates.get_template("module.py.j2").render(
+    module = templates.get_template("module.py.j2").render(
         program=program,
         profile=jobs[0].profile,
         is_ascend=for_ascend,
@@ -73,6 +74,7 @@ def render(jobs: Sequence[Job], plans: Sequence[Plan]) -> str:
         code=code,
         everything="".join(helpers) + code,
     )
+    return wrap_python(module)
 
 
 @functools.cache

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from portkit.backends.protocol import Job, backend
 from portkit.checking.buffers import Buffer
 from portkit.checking.subjects import InterpreterSubject, TargetSubject
-from portkit.compiler.passes.building import Writer
 from portkit.ir import interpreter
 from portkit.ir import nodes as ir
+from portkit.ir.building import Writer
 from portkit.ir.dtypes import DType, bf16, f16, f32
 from portkit.ir.operations import OPERATIONS, Array
 from portkit.runtime.arrays import HOST

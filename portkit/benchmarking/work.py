@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from portkit.compiler.passes.survey import Survey
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.formulas import evaluate
 
 # For a loop whose bounds come from data.
@@ -29,10 +29,10 @@ class Work:
 
 def count(grid: ir.Grid, values: Mapping[str, int | float], tiles: Mapping[ir.Axis, int]) -> Work:
     """An axis that is not in `tiles` is taken whole, which gives the least work that any schedule can do."""
-    survey, work, sizes = Survey(grid), Work(), dict(tiles)
+    def_use, work, sizes = DefUse(grid), Work(), dict(tiles)
 
     def length(index: ir.Axis | ir.Value) -> int:
-        lengths = (max(int(evaluate(size, values)), 0) for size in survey.ceilings(index))
+        lengths = (max(int(evaluate(size, values)), 0) for size in def_use.ceilings(index))
         return min(lengths, default=_ASSUMED_LENGTH)
 
     def turns(index: ir.Axis | ir.Value, step: int = 1) -> int:
@@ -48,11 +48,13 @@ def count(grid: ir.Grid, values: Mapping[str, int | float], tiles: Mapping[ir.Ax
             match statement:
                 case ir.Loop(index, start, stop, step=step):
                     # A bound that moves with an outer tile, as a causal mask's does, leaves a triangle.
-                    behind = (survey.definitions.get(one) for one in survey.sources(start) | survey.sources(stop))
+                    behind = (def_use.definitions.get(one) for one in def_use.sources(start) | def_use.sources(stop))
                     share = 0.5 if any(isinstance(node, ir.TileEdge) for node in behind) else 1
                     # A loop that is split among a fixed number of blocks.
                     splits = zip(grid.indices, grid.extents, strict=True)
-                    share /= math.prod(n for at, n in splits if isinstance(n, int) and at in survey.sources(start)) or 1
+                    share /= (
+                        math.prod(n for at, n in splits if isinstance(n, int) and at in def_use.sources(start)) or 1
+                    )
                     visit(statement.body, times * turns(index, step) * share)
                 case ir.Branch():
                     visit(statement.if_true + statement.if_false, times / 2)

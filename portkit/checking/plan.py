@@ -8,9 +8,9 @@ from portkit.checking.recipes import CaseRecipe, Pins, RandomRecipe, Recipe, cas
 from portkit.checking.samples import Sample, make_sample
 from portkit.checking.sizing import Sizer, Sizes
 from portkit.checking.trials import VALUES, Flavour, Group, Trial
-from portkit.compiler.passes.building import loop_axes
 from portkit.compiler.schedule import Schedule
 from portkit.ir.analysis.hazards import find_hazards
+from portkit.ir.building import loop_axes
 from portkit.ir.dtypes import DType, bf16, f16, f32, i8
 from portkit.runtime.kernel import Kernel
 from portkit.support.errors import InputError, PortkitError

@@ -13,9 +13,9 @@ from portkit.checking.oracle.intervals import point
 from portkit.checking.oracle.machine import Expected, Reading, Undecidable, expect
 from portkit.checking.recipes import Recipe
 from portkit.checking.trials import Trial
-from portkit.compiler.passes.building import loop_axes
 from portkit.ir import interpreter
 from portkit.ir import nodes as ir
+from portkit.ir.building import loop_axes
 from portkit.ir.operations import Array
 from portkit.ir.variant import Geometry, Range, TensorFacts, Variant, classify
 from portkit.language.spec import Spec

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @click.option("--cmake", is_flag=True, help="Also write the header, and CMake files that make a library.")
 @click.option("--force", is_flag=True, help="Replace files that were edited, or that portkit did not write.")
 @click.option("--ir", "show_ir", is_flag=True, help="Print the tile IR, and write no file.")
+@click.option("--after", metavar="PASS", help="Print the IR as that pass leaves it for the target, or `all` of them.")
 @json_option
 def command(
     sources: tuple[str, ...],
@@ -41,6 +42,7 @@ def command(
     cmake: bool,
     force: bool,
     show_ir: bool,
+    after: str | None,
     as_json: bool,
 ) -> None:
     """Write each kernel as one source file, launcher included.
@@ -51,6 +53,7 @@ def command(
     from portkit.backends.cpp.source import render_companions
     from portkit.backends.protocol import Job, backend
     from portkit.cli._settings import read_settings
+    from portkit.compiler.pipeline import traced
     from portkit.compiler.schedule import Schedule
     from portkit.ir.printer import format_program
     from portkit.loading.sources import find_kernels, imported_files
@@ -61,9 +64,8 @@ def command(
     specs = list(dict.fromkeys(kernel.spec for source in sources for kernel in find_kernels(source).values()))
     settings = read_settings(specs, dtypes, shapes + scalars)
     programs = {spec: _program(spec, settings) for spec in specs}
-    if show_ir:
-        listings = [{"kernel": program.name, "ir": format_program(program)} for program in programs.values()]
-        print_json({"kernels": listings}) if as_json else click.echo("\n\n".join(one["ir"] for one in listings))
+    if show_ir and not after:
+        _print_ir({program.name: format_program(program) for program in programs.values()}, as_json)
         return
     if target is None:
         raise InputError("no target was given", "add --to cuda, --to hip, --to sycl or --to triton")
@@ -75,6 +77,7 @@ def command(
 
     files: dict[Path, tuple[str, str]] = {}
     companions: dict[Path, str] = {}
+    listings: dict[str, str] = {}
     for spec, program in programs.items():
         require_dtypes(chip, program)
         sizes = {name: value for name, value in settings.numbers(spec).items() if isinstance(value, int)}
@@ -82,6 +85,10 @@ def command(
             Job(program, variant, chip, Schedule())
             for variant in (fast_variant(program, sizes), general_variant(program))
         ]
+        if after:
+            options = lookup.with_locked_schedule(jobs[0], target).options(target)
+            listings[program.name] = traced(program, options).listing(after)
+            continue
         path = folder / chosen.file_name(program.name)
         if path in files:
             raise InputError(f"two kernels are named {program.name}", "render them one at a time, to separate folders")
@@ -89,12 +96,22 @@ def command(
         if (header or cmake) and isinstance(chosen, CppBackend):
             texts = render_companions(chosen.dialect, jobs[0], path.name, with_cmake=cmake)
             companions |= {folder / name: text for name, text in texts.items()}
+    if after:
+        _print_ir(listings, as_json)
+        return
     _write({path: text for path, (_, text) in files.items()} | companions, Writer(imported_files(), force), force)
     if as_json:
         written = [{"kernel": name, "file": str(path)} for path, (name, _) in files.items()]
         print_json({"target": target, "profile": chip.name, "kernels": written, "also": list(map(str, companions))})
     else:
         click.echo("\n".join(map(str, files | companions)))
+
+
+def _print_ir(listings: dict[str, str], as_json: bool) -> None:
+    if as_json:
+        print_json({"kernels": [{"kernel": name, "ir": text} for name, text in listings.items()]})
+    else:
+        click.echo("\n\n".join(listings.values()))
 
 
 def _program(spec: "Spec", settings: "Settings") -> "Program":

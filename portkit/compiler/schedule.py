@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from types import MappingProxyType
 
+from portkit.ir.building import loop_axes
+from portkit.ir.nodes import Program
 from portkit.support.errors import ScheduleError
 
 
@@ -28,7 +30,7 @@ class Schedule:
     cluster: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8)})
     # Among how many blocks a loop that only adds things up is split. 1 for none.
     split: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8, 32)})
-    # On Hopper, how many boxes of a product's tile each warp may have leaving through the copy engine. None by default.
+    # On Hopper, how many boxes of a matmul's tile each warp may have leaving through TMA. None by default.
     store_stages: int | None = field(default=None, metadata={"tune": (None, 2)})
 
     def __post_init__(self) -> None:
@@ -41,6 +43,13 @@ class Schedule:
             if count is not None:
                 least = 0 if name == "prefetch" else 1
                 _check_count(f"`{name}`", count, least=least, power_of_two=name in ("warps", "cluster"))
+
+    def require_loops_of(self, program: Program) -> None:
+        names = [axis.name for axis in loop_axes(program)]
+        for name in self.tiles:
+            if name not in names:
+                advice = f"its tiled loops are {', '.join(names)}" if names else "it has no tiled loop"
+                raise ScheduleError(f"the schedule sizes `{name}`, which is not a tiled loop of {program.name}", advice)
 
     def _counts(self) -> dict[str, int | None]:
         return {one.name: getattr(self, one.name) for one in fields(self) if one.name != "tiles"}

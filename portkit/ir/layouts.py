@@ -18,6 +18,7 @@ class Digit:
 
 
 REPLICATED = Digit(None)
+WORD_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,15 @@ class Layout:
         registers = tuple(digit for digit in moved(self.registers) if digit != REPLICATED)
         return Layout(registers, moved(self.lanes), moved(self.warps))
 
+    def without_dim(self, dim: int) -> "Layout":
+        """After a reduction along `dim`: the threads along it hold copies."""
+        highest = max((digit.dim or 0 for digit in self.registers + self.threads), default=0)
+        return self.renamed([None if other == dim else other for other in range(highest + 1)])
+
+    def without_digit(self, digit: Digit) -> "Layout":
+        lanes, warps = (tuple(REPLICATED if one == digit else one for one in bits) for bits in (self.lanes, self.warps))
+        return Layout(tuple(one for one in self.registers if one != digit), lanes, warps)
+
     def running_along(self, dim: int) -> "Layout":
         """The same elements in each thread, with its neighbours along `dim` in consecutive registers."""
         run: list[Digit] = []
@@ -70,13 +80,13 @@ class Layout:
         return replace(self, registers=(*run, *(digit for digit in self.registers if digit not in run)))
 
     def __str__(self) -> str:
-        def spell(digits: tuple[Digit, ...]) -> str:
+        def emit(digits: tuple[Digit, ...]) -> str:
             return " ".join(
                 "*" if d.dim is None else f"{d.dim}:{d.stride}" + (f"x{d.count}" if d.count != 2 else "")
                 for d in digits
             )
 
-        return f"registers[{spell(self.registers)}] lanes[{spell(self.lanes)}] warps[{spell(self.warps)}]"
+        return f"registers[{emit(self.registers)}] lanes[{emit(self.lanes)}] warps[{emit(self.warps)}]"
 
 
 def digits(dim: int, stride: int, extent: int) -> tuple[Digit, ...]:
@@ -88,6 +98,20 @@ def digits(dim: int, stride: int, extent: int) -> tuple[Digit, ...]:
     if stride < extent:
         found.append(Digit(dim, stride, extent // stride))
     return tuple(found)
+
+
+def lane_trades(old: Layout, new: Layout, item_bytes: int) -> list[tuple[int, Digit, Digit]] | None:
+    """The lane bits that shuffles must trade for register digits, each with its digit before and after.
+
+    None if the layouts differ in more than that, or if the elements of a word would have to part.
+    """
+    per_word = WORD_BYTES // item_bytes
+    word = old.registers[: per_word.bit_length() - 1]
+    if per_word < 1 or old.warps != new.warps or any(digit.count != 2 for digit in word):
+        return None
+    trades = [(bit, a, b) for bit, (a, b) in enumerate(zip(old.lanes, new.lanes, strict=True)) if a != b]
+    movable = old.registers[len(word) :]
+    return trades if all(before != REPLICATED and after in movable for _, before, after in trades) else None
 
 
 def blocked(shape: Sequence[int], fastest: int, run: int, lanes: int, warps: int) -> Layout:

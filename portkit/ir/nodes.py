@@ -160,7 +160,7 @@ class Let:
 class Store:
     """Writes, or atomically adds, the existing and in-range elements over `axes`, which the indices span.
 
-    `value` has the tensor's dtype. A cell's accesses take effect in program order.
+    `value` has the tensor's dtype. A program's accesses take effect in program order.
     """
 
     tensor: Tensor
@@ -217,7 +217,7 @@ Statement: TypeAlias = Let | Store | Loop | Branch
 
 @dataclass(frozen=True)
 class Grid:
-    """Independent cells, one launch. Each index is tiled (an axis) or scalar. The body uses no outside value."""
+    """Independent programs, one launch. Each index is tiled (an axis) or scalar. The body uses no outside value."""
 
     indices: tuple[LoopAxis | Value, ...]
     extents: tuple[Formula, ...]

@@ -13,7 +13,7 @@ def format_program(program: ir.Program) -> str:
     lines += [f"  {tensor.name}: {_tensor_type(tensor)}" for tensor in program.tensors if tensor.role == "scratch"]
     lines += [f"  require {requirement.condition}" for requirement in program.requirements]
     for grid in program.grids:
-        lines += _indented(_Printer().grid(grid))
+        lines += _indented(Printer().grid(grid))
     return "\n".join(lines)
 
 
@@ -33,7 +33,7 @@ def _indented(lines: list[str]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-class _Printer:
+class Printer:
     def __init__(self) -> None:
         self.names: dict[ir.Value, str] = {}
         self.counts: Counter[str] = Counter()
@@ -79,10 +79,13 @@ class _Printer:
             for merge in statement.merges
         ]
 
-    def loop(self, loop: ir.Loop) -> list[str]:
+    def loop_head(self, loop: ir.Loop) -> str:
         kind = "tiles" if isinstance(loop.index, ir.LoopAxis) else "range"
         bounds = self.list_of((loop.start, loop.stop)) + (f", {loop.step}" if loop.step != 1 else "")
-        lines = [f"for {self.index(loop.index)} in {kind}({bounds}):"]
+        return f"{self.index(loop.index)} in {kind}({bounds})"
+
+    def loop(self, loop: ir.Loop) -> list[str]:
+        lines = [f"for {self.loop_head(loop)}:"]
         lines += [f"  {self.typed(carry.inside)} = carry {self.name(carry.initial)}" for carry in loop.carries]
         lines += self.body(loop.body)
         lines += [f"  next {self.name(carry.inside)} = {self.name(carry.updated)}" for carry in loop.carries]

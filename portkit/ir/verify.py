@@ -15,8 +15,9 @@ class InvalidProgram(AssertionError):
     pass
 
 
-def verify(program: ir.Program) -> None:
-    verifier = _Verifier(program)
+def verify(program: ir.Program, *, grids_may_share: bool = False) -> None:
+    """The grids that a pass has made out of one may define the same values."""
+    verifier = _Verifier(program, grids_may_share)
     try:
         verifier.check_program()
     except InvalidProgram as error:
@@ -42,8 +43,8 @@ def _check_fit(values: Iterable[ir.Value], axes: tuple[ir.Axis, ...], *, spannin
 
 
 class _Verifier:
-    def __init__(self, program: ir.Program) -> None:
-        self.program = program
+    def __init__(self, program: ir.Program, grids_may_share: bool) -> None:
+        self.program, self.grids_may_share = program, grids_may_share
         self.host_names = {*program.sizes, *(name for name, _ in program.scalars)}
         self.defined: Scope = set()
         self.place = "the top"
@@ -56,6 +57,8 @@ class _Verifier:
         for grid in self.program.grids:
             _check(len(grid.indices) == len(grid.extents), "a grid needs one extent for each index")
             self.check_formulas(grid.extents)
+            if self.grids_may_share:
+                self.defined.clear()
             scope: Scope = set()
             for index in grid.indices:
                 self.define_index(index, scope)

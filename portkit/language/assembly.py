@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from portkit.ir import nodes as ir
+from portkit.ir.dead_values import without_dead_values
 from portkit.ir.dtypes import i64
 from portkit.language.builder import Block, Builder, unique_name
 from portkit.language.sizes import at_least_zero
@@ -39,7 +40,7 @@ def assemble(builder: Builder) -> tuple[ir.Grid, ...]:
     kept: list[ir.Grid] = []
     unread = set(builder.scratch) - declared
     for grid in reversed(grids):
-        body = _without_dead_values(tuple(part for part in grid.body if getattr(part, "tensor", None) not in unread))
+        body = without_dead_values(tuple(part for part in grid.body if getattr(part, "tensor", None) not in unread))
         unread -= loaded_tensors(body)
         if body:
             kept.insert(0, dataclasses.replace(grid, body=body))
@@ -97,58 +98,6 @@ def _whole_indices(builder: Builder, axes: tuple[ir.Axis, ...], dims: range) -> 
     orders = ([0 if other == dim else None for other in dims] for dim in dims)
     indices = tuple(builder.rearrange(builder.positions(axis), order) for axis, order in zip(axes, orders, strict=True))
     return indices or (builder.value(0),)
-
-
-def _without_dead_values(body: Body) -> Body:
-    needs: dict[ir.Value, tuple[ir.Value, ...]] = {}
-    pending: list[ir.Value] = []
-
-    def visit(statements: Body, controls: tuple[ir.Value, ...]) -> None:
-        for statement in statements:
-            match statement:
-                case ir.Let():
-                    needs[statement.result] = ir.uses(statement)
-                case ir.Store():
-                    pending.extend(ir.uses(statement) + controls)
-                case ir.Loop():
-                    bounds = (statement.start, statement.stop)
-                    for carry in statement.carries:
-                        needs[carry.inside] = (carry.initial, carry.updated, *bounds)
-                        needs[carry.result] = (carry.inside,)
-                    visit(statement.body, controls + bounds)
-                case ir.Branch():
-                    for merge in statement.merges:
-                        needs[merge.result] = (merge.if_true, merge.if_false, statement.condition)
-                    visit(statement.if_true + statement.if_false, (*controls, statement.condition))
-
-    visit(body, ())
-    live: set[ir.Value] = set()
-    while pending:
-        if (value := pending.pop()) not in live:
-            live.add(value)
-            pending += needs.get(value, ())
-    return _only(body, live)
-
-
-def _only(body: Body, live: set[ir.Value]) -> Body:
-    kept: list[ir.Statement] = []
-    for statement in body:
-        match statement:
-            case ir.Loop():
-                inner, carries = (
-                    _only(statement.body, live),
-                    [each for each in statement.carries if each.inside in live],
-                )
-                if inner or carries:
-                    kept.append(dataclasses.replace(statement, body=inner, carries=tuple(carries)))
-            case ir.Branch():
-                if_true, if_false = _only(statement.if_true, live), _only(statement.if_false, live)
-                merges = tuple(merge for merge in statement.merges if merge.result in live)
-                if if_true or if_false or merges:
-                    kept.append(dataclasses.replace(statement, if_true=if_true, if_false=if_false, merges=merges))
-            case _ if isinstance(statement, ir.Store) or statement.result in live:
-                kept.append(statement)
-    return tuple(kept)
 
 
 def _renamed(grid: ir.Grid, names: dict[ir.Value, str], axis_names: set[str]) -> ir.Grid:

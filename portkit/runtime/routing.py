@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from portkit.backends.protocol import Executable, Job, Place, Runner, backend, local_profile
-from portkit.compiler.passes.pipeline import require_tiled_loops
 from portkit.compiler.schedule import Schedule
 from portkit.ir import interpreter
 from portkit.ir.variant import classify
@@ -79,7 +78,7 @@ class Router:
     def _resolve(self, call: Call) -> tuple[Executable | None, str]:
         program, target = call.program, _target(self.choices, call.place)
         if target is None:
-            require_tiled_loops(program, self.choices.schedule)
+            self.choices.schedule.require_loops_of(program)
             if self.choices.profile:
                 require_dtypes(self.choices.profile, program)
             return None, "the interpreter"

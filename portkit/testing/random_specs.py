@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from portkit.compiler.passes.building import loop_axes
 from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
+from portkit.ir.building import loop_axes
 from portkit.ir.interpreter import convert
 from portkit.ir.operations import Array
 from portkit.language.frontend import build_program

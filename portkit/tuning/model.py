@@ -4,10 +4,9 @@ import math
 from collections.abc import Mapping
 
 from portkit.benchmarking.work import count, least_bytes
-from portkit.compiler.passes.choose_tiles import Tiling
-from portkit.compiler.passes.pipeline import TiledProgram
-from portkit.compiler.passes.survey import Survey
+from portkit.compiler.planning.tiling import TiledProgram, Tiling
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
 from portkit.profiles import Profile
 
 # What profiles do not say is about the same on every recent GPU, once it is counted by the lane or the unit.
@@ -29,20 +28,20 @@ def estimate(tiled: TiledProgram, values: Mapping[str, int | float], profile: Pr
 
 
 def _grid_time(grid: ir.Grid, tiling: Tiling, values: Mapping[str, int | float], profile: Profile) -> float:
-    survey, work, threads = Survey(grid), count(grid, values, tiling.sizes), tiling.warps * profile.lanes
+    def_use, work, threads = DefUse(grid), count(grid, values, tiling.sizes), tiling.warps * profile.lanes
 
     def elements(value: ir.Value) -> int:
         return math.prod(tiling.shape(value.axes))
 
-    accumulators = [value for value, dot in survey.dots.items() if dot.accumulator not in survey.dots]
-    largest = max(map(elements, survey.definitions), default=1)
+    accumulators = [value for value, dot in def_use.dots.items() if dot.accumulator not in def_use.dots]
+    largest = max(map(elements, def_use.definitions), default=1)
     registers = _BASE_REGISTERS + (sum(map(elements, accumulators)) or largest) / threads
-    looped = {let.result for loop in survey.loops.values() for let in ir.walk(loop.body) if isinstance(let, ir.Let)}
-    operands = {one for dot in survey.dots.values() for one in (dot.left, dot.right)}
+    looped = {let.result for loop in def_use.loops.values() for let in ir.walk(loop.body) if isinstance(let, ir.Let)}
+    operands = {one for dot in def_use.dots.values() for one in (dot.left, dot.right)}
     shared = sum(
         elements(one) * one.dtype.bytes * (tiling.stages if one in looped else 1)
         for one in operands
-        if not survey.sources(one) & survey.dots.keys()
+        if not def_use.sources(one) & def_use.dots.keys()
     )
     by_registers = _REGISTERS_PER_LANE * profile.lanes / (registers * threads)
     if shared > profile.shared_bytes or registers > 8 * max(profile.lanes, 32) or by_registers < 1:
@@ -55,7 +54,7 @@ def _grid_time(grid: ir.Grid, tiling: Tiling, values: Mapping[str, int | float],
     resident = int(min(by_registers, by_shared, _THREADS_PER_UNIT / threads, _BLOCKS_PER_UNIT, per_unit))
     busy = work.cells / (per_unit * profile.units)
     loaded, stored = work.loaded.total(), work.stored.total()
-    in_flight = resident * max(loaded, stored, 1) / work.steps * (max(tiling.stages - 1, 0.5) if survey.dots else 1)
+    in_flight = resident * max(loaded, stored, 1) / work.steps * (max(tiling.stages - 1, 0.5) if def_use.dots else 1)
     bandwidth = (profile.memory_tb_per_s or _ASSUMED_TB_PER_S) * 1e6 * min(in_flight / _SATURATING_BYTES, 1) ** 0.5
     times = [
         max(least_bytes(work, values), (loaded + stored) / _CACHE_OVER_MEMORY) / bandwidth,

@@ -6,16 +6,17 @@ import heapq
 import math
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from portkit.backends.protocol import Job, backend
-from portkit.compiler.passes.choose_tiles import Tiling
-from portkit.compiler.passes.pipeline import TiledProgram, tile_program
-from portkit.compiler.passes.ranges import next_power_of_two
-from portkit.compiler.passes.survey import Survey
+from portkit.compiler.pipeline import tile_program
+from portkit.compiler.planning.tiling import TiledProgram, Tiling
 from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.formulas import evaluate
+from portkit.ir.ranges import next_power_of_two
 from portkit.runtime.locks.lock import schedule_data
 from portkit.support.errors import ScheduleError
 from portkit.tuning.model import estimate
@@ -123,8 +124,7 @@ class Space:
         return self._facts[point]
 
     def _tiled(self, schedule: Schedule) -> TiledProgram:
-        job = self._job
-        return tile_program(job.program, job.variant, job.profile, schedule, powers_of_two=self._target == "triton")
+        return tile_program(self._job.program, replace(self._job, schedule=schedule).options(self._target))
 
     def _identity(self, tiled: TiledProgram, schedule: Schedule) -> object:
         others = {name: x for name, x in schedule_data(schedule).items() if name not in (*_SIZING, *_COPIED)}
@@ -136,21 +136,21 @@ class Space:
     def _add_knobs(self, default: TiledProgram) -> None:
         # The grid that ends a split sum has the same loops as the one before it, and follows no schedule.
         profile, usual = self._job.profile, ChainMap(*(dict(tiling.sizes) for tiling in default.tilings))
-        surveys = [Survey(grid) for grid in self._job.program.grids]
+        def_uses = [DefUse(grid) for grid in self._job.program.grids]
         longest_whole = 0
-        for survey in surveys:
-            in_dots = {axis for dot in survey.dots.values() for axis in dot.left.axes + dot.right.axes}
-            for axis in (*survey.grid.indices, *survey.loops):
+        for def_use in def_uses:
+            in_dots = {axis for dot in def_use.dots.values() for axis in dot.left.axes + dot.right.axes}
+            for axis in (*def_use.grid.indices, *def_use.loops):
                 if isinstance(axis, ir.LoopAxis) and axis in usual:
                     low, high = _DOT_TILES if axis in in_dots else (1, _LONGEST_TILE)
-                    length = min([high, *(int(evaluate(size, self._values)) for size in survey.ceilings(axis))])
+                    length = min([high, *(int(evaluate(size, self._values)) for size in def_use.ceilings(axis))])
                     self._add("tiles", axis.name, _powers(low, next_power_of_two(length)), usual[axis])
-            whole = {axis for value in survey.definitions for axis in value.axes if isinstance(axis, ir.WholeAxis)}
+            whole = {axis for value in def_use.definitions for axis in value.axes if isinstance(axis, ir.WholeAxis)}
             longest_whole = max([longest_whole, *(int(evaluate(axis.size, self._values)) for axis in whole - in_dots)])
 
         warps = max((tiling.warps for tiling in default.tilings), default=1)
         self._add("warps", "", _powers(1, profile.max_threads // profile.lanes), warps)
-        if any(survey.dots and survey.loops for survey in surveys):
+        if any(def_use.dots and def_use.loops for def_use in def_uses):
             stages = max(tiling.stages for tiling in default.tilings)
             self._add("stages", "", range(1, max(_MOST_STAGES, stages) + 1), stages)
         if longest_whole > _CHUNKS[0]:

@@ -89,7 +89,7 @@ def test_a_program_for_each_core_covers_the_grid():
         source, names = backend("triton").kernels(job)
         launches = re.search(rf"{names[0]}\[(.*)\]", source)[1]
         grid = re.search(r"def _grid.*?\n\n", source, re.DOTALL)[0]
-        exec(grid, scope := {"_cells": 10**6})
+        exec(grid, scope := {"_tile_count": 10**6})
         return eval(launches, scope)
 
     assert programs(kernel.job(x)) == (48,)
@@ -121,8 +121,12 @@ def test_tiles_that_overflow_a_buffer_are_an_error():
 
 @pytest.mark.parametrize("dtype", [np.float64, np.uint32, ml_dtypes.float8_e4m3fn])
 def test_a_dtype_that_it_lacks_is_an_error(dtype):
+    @pk.kernel("n -> n")
+    def copy(x: pk.Tensor, out: pk.Tensor):
+        out[:] = x[:]
+
     with pytest.raises(pk.UnsupportedError, match="which ascend lacks"):
-        on_ascend(softmax)(np.ones((2, 2), dtype))
+        on_ascend(copy)(np.ones(2, dtype))
 
 
 def test_f64_arithmetic_on_scalars_is_an_error_at_its_line():

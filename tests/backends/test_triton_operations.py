@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from portkit.backends.protocol import Job, Place, backend
-from portkit.compiler.passes.building import Writer
 from portkit.compiler.schedule import Schedule
 from portkit.ir import interpreter
 from portkit.ir import nodes as ir
+from portkit.ir.building import Writer
 from portkit.ir.dtypes import DTYPES, boolean, f32, f64, i32, i64, u32
 from portkit.ir.formulas import Name
 from portkit.ir.operations import OPERATIONS

@@ -6,7 +6,7 @@ import pytest
 from support.library_cases import check_library_kernel, library_arguments
 
 import portkit as pk
-from portkit.compiler.passes.building import loop_axes
+from portkit.ir.building import loop_axes
 from portkit.library import KERNELS, cross_entropy, gumbel_sample
 from portkit.runtime.binding import bind
 

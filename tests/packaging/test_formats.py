@@ -7,8 +7,8 @@ import pytest
 
 from portkit.backends.cpp.hostplan import HostLaunch, HostPlan, host_plan
 from portkit.backends.protocol import Job, backend
-from portkit.compiler.lowering.plan import TensorMap
 from portkit.compiler.schedule import Schedule
+from portkit.compiler.symbolic.arguments import TensorMap
 from portkit.ir.dtypes import bf16
 from portkit.library import matmul
 from portkit.loading.sources import find_kernels, import_file

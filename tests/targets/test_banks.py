@@ -1,20 +1,20 @@
-"""A model of gfx942's LDS, run on the addresses that the lowered kernels compute, and the order of cells over its dies.
+"""A model of gfx942's LDS, run on the addresses that kernels compute, and the order of programs over its dies.
 
 LDS has 32 banks of 4 bytes. A wave's access is served in phases, and lanes of one phase conflict if they want
 different words of one bank. The phases are those that the Composable Kernel documentation lists.
 """
 
 import operator
-from dataclasses import replace
+import re
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 from portkit.backends.protocol import backend
-from portkit.compiler.lowering import staging
-from portkit.compiler.lowering import statements as st
-from portkit.compiler.lowering.expressions import Address, Const, Element, Op, Var
+from portkit.compiler.block import copies
+from portkit.compiler.symbolic.expressions import Address, Const, Element, Op, Var
+from portkit.compiler.thread import statements as st
 from portkit.library import KERNELS
 
 WIDE_READ_PHASES = [
@@ -38,12 +38,14 @@ def evaluate(expression, names):
 
 
 def accesses(body, names, offsets):
-    """(is it a read, its bytes, each thread's address) for every access to the operands' rings."""
+    """(is it a read, its bytes, each thread's address) for every access to the operands' stages."""
     for statement in body:
         match statement:
             case st.For(variable, Const(value=start), Const(value=stop), unroll=True):
                 for number in range(start, stop):
                     yield from accesses(statement.body, names | {variable.name: number}, offsets)
+            case st.Declare(Var(name=name), value) if value and re.search("^thread$|stage", name):
+                names = names | {name: evaluate(value, names)}
             case st.For() | st.If():
                 yield from accesses(statement.body, names, offsets)
             case st.Do(Op(name="load_vector" | "store_vector", operands=places, parameters=(count,))):
@@ -79,10 +81,10 @@ def launch_of(name, *arrays, **scalars):
     return launch
 
 
-def survey(launch):
+def read_widths_and_cycles(launch):
     assert launch.shared_bytes <= 65536
-    offsets = {buffer.array.name: offset for buffer, offset in launch.buffers if buffer.array.name.endswith("_ring")}
-    found = list(accesses(launch.body, {"thread": np.arange(launch.threads), "slot": 1}, offsets))
+    offsets = {one.array.name: one.offset for one in launch.buffers if one.array.name.endswith("_stages")}
+    found = list(accesses(launch.body, {"thread_index": np.arange(launch.threads)}, offsets))
     return {width for is_read, width, _ in found if is_read}, max(cycles(*access) for access in found)
 
 
@@ -94,23 +96,22 @@ def matmul(dtype, orders, size=4096):
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.float8_e4m3fnuz])
 def test_matmul_reads_16_bytes_a_lane_and_has_no_conflict(dtype, orders, size):
-    assert survey(matmul(dtype, orders, size)) == ({16}, 1)
+    assert read_widths_and_cycles(matmul(dtype, orders, size)) == ({16}, 1)
 
 
 @pytest.mark.parametrize("depth", [64, 96, 128])
 def test_attention_reads_16_bytes_a_lane_and_has_no_conflict(depth):
     arrays = [np.empty((4, 32, 4096, depth), ml_dtypes.bfloat16)] * 3
-    assert survey(launch_of("attention", *arrays, scale=0.1, causal=True)) == ({16}, 1)
+    assert read_widths_and_cycles(launch_of("attention", *arrays, scale=0.1, causal=True)) == ({16}, 1)
 
 
 def test_the_model_sees_the_conflicts_of_an_unswizzled_tile(monkeypatch):
-    new_tile = staging.new_tile
-    monkeypatch.setattr(staging, "new_tile", lambda *arguments: replace(new_tile(*arguments), swizzle=()))
-    assert survey(matmul(np.float16, "CF"))[1] == 4
+    monkeypatch.setattr(copies, "choose_swizzle", lambda *_: ())
+    assert read_widths_and_cycles(matmul(np.float16, "CF"))[1] == 4
 
 
 @pytest.mark.parametrize(("m", "n"), [(8192, 8192), (5000, 7000), (300, 200)])
-def test_every_cell_is_visited_once_and_a_die_gets_neighbours(m, n):
+def test_every_tile_is_visited_once_and_a_die_gets_neighbours(m, n):
     launch = launch_of("matmul", np.empty((m, 64), np.float16), np.empty((64, n), np.float16))
     rows, columns = (int(part.split()[-1]) for part in launch.summary.split(",")[:2])
     blocks = -(-m // rows) * -(-n // columns)

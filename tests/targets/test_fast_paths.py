@@ -5,15 +5,15 @@ from dataclasses import replace
 import ml_dtypes
 import numpy as np
 import pytest
-from support import product_specs as specs
+from support import matmul_specs as specs
 from support.library_cases import check_library_kernel
-from support.product_specs import check_product, name_of
+from support.matmul_specs import check_matmul, name_of
 from support.targets import on, runner_for
 
 import portkit as pk
 from portkit.backends.protocol import backend
 from portkit.backends.toolchains import hip
-from portkit.compiler.lowering import statements
+from portkit.compiler.thread import statements
 from portkit.library import KERNELS
 from portkit.profiles import load_profile
 
@@ -32,13 +32,13 @@ def on_gpu(request):
 @pytest.mark.parametrize("kernel", ARRANGEMENTS, ids=name_of)
 @pytest.mark.parametrize("sizes", [(200, 328, 96), (2304, 2560, 128), (16, 512, 256)], ids=str)
 def test_arrangements_on_the_gpu(on_gpu, kernel, sizes):
-    check_product(on_gpu(kernel), kernel, *sizes)
+    check_matmul(on_gpu(kernel), kernel, *sizes)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("kernel", [specs.chained, specs.chained_transposed, specs.nested], ids=name_of)
 def test_two_warp_groups(on_gpu, kernel):
-    check_product(on_gpu(kernel, tiles={"i": 128, "j": 128}, warps=8), kernel, 768, 1024, 128)
+    check_matmul(on_gpu(kernel, tiles={"i": 128, "j": 128}, warps=8), kernel, 768, 1024, 128)
 
 
 @pytest.mark.gpu
@@ -53,13 +53,13 @@ def test_two_warp_groups(on_gpu, kernel):
     ],
 )
 def test_operand_orders_and_schedules(on_gpu, orders, schedule):
-    check_product(on_gpu(specs.plain, **schedule), specs.plain, 520, 776, 648, np.float16, orders)
+    check_matmul(on_gpu(specs.plain, **schedule), specs.plain, 520, 776, 648, np.float16, orders)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("orders", ["CC", "FF"])
 def test_misaligned_operands_are_repacked(on_gpu, orders):
-    check_product(on_gpu(specs.plain), specs.plain, 1023, 1025, 1027, orders=orders)
+    check_matmul(on_gpu(specs.plain), specs.plain, 1023, 1025, 1027, orders=orders)
 
 
 @pytest.mark.gpu
@@ -68,20 +68,20 @@ def test_misaligned_operands_are_repacked(on_gpu, orders):
 @pytest.mark.parametrize("dtype", [np.int8, *FP8], ids=name_of)
 def test_eight_bit_operands(on_gpu, dtype, sizes, orders):
     kernel = specs.integers if dtype is np.int8 else specs.plain
-    check_product(on_gpu(kernel), kernel, *sizes, dtype, orders)
+    check_matmul(on_gpu(kernel), kernel, *sizes, dtype, orders)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("kernel", ARRANGEMENTS, ids=name_of)
 def test_arrangements_of_fp8(on_gpu, kernel):
-    check_product(on_gpu(kernel), kernel, 208, 336, 96, FP8[0], "CF")
+    check_matmul(on_gpu(kernel), kernel, 208, 336, 96, FP8[0], "CF")
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("sizes", [(512, 16, 512), (208, 336, 96), (75, 131, 203)], ids=str)
 @pytest.mark.parametrize("kernel", [specs.nibbles, specs.unpacked_left], ids=name_of)
 def test_operands_unpacked_from_bytes(on_gpu, kernel, sizes):
-    check_product(on_gpu(kernel), kernel, *sizes, np.int8)
+    check_matmul(on_gpu(kernel), kernel, *sizes, np.int8)
 
 
 @pytest.mark.gpu
@@ -97,7 +97,7 @@ def test_long_sums_of_fp8_lose_nothing(on_gpu, depth):
 @pytest.mark.parametrize("orders", ["CC", "FF"])
 @pytest.mark.parametrize("kernel", [specs.tf32, specs.plain], ids=name_of)
 def test_f32_operands(on_gpu, kernel, orders):
-    check_product(on_gpu(kernel), kernel, 272, 400, 528, np.float32, orders)
+    check_matmul(on_gpu(kernel), kernel, 272, 400, 528, np.float32, orders)
 
 
 @pytest.mark.gpu
@@ -148,5 +148,5 @@ def test_barriers_in_the_main_loop_of_a_product(profile, barriers):
     (launch,) = backend(target).kernels(large_job("matmul", target, profile))[0].launches
     loops = [loop for loop in statements.walk(launch.body) if isinstance(loop, statements.For)]
     main = [loop for loop in loops if loop.variable.name.startswith("k")][-1]
-    # A loop over the slots of a double buffer may stand within it.
-    assert [line.strip() for line in statements.format_block(main.body).splitlines()].count("barrier") == barriers
+    syncs = [one.primitive for one in statements.walk(main.body) if isinstance(one, statements.Sync)]
+    assert sum(primitive.name.startswith("SYNC_") for primitive in syncs) == barriers

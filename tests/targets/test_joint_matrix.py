@@ -6,8 +6,8 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from support import product_specs as specs
-from support.product_specs import check_product, name_of
+from support import matmul_specs as specs
+from support.matmul_specs import check_matmul, name_of
 
 import portkit as pk
 from portkit.backends.protocol import backend
@@ -42,14 +42,14 @@ def use_standin(monkeypatch):
     ids=name_of,
 )
 def test_the_portable_branch(kernel, dtype, orders):
-    check_product(kernel.using(target="sycl"), kernel, 80, 144, 48, dtype, orders)
+    check_matmul(kernel.using(target="sycl"), kernel, 80, 144, 48, dtype, orders)
 
 
 @pytest.mark.parametrize(("kernel", "dtype"), [(specs.plain, np.float16), (specs.integers, np.int8)], ids=name_of)
 def test_the_engines_branch_on_a_stand_in(use_standin, kernel, dtype):
     use_standin()
     chosen = kernel.using(target="sycl", schedule=pk.Schedule(tiles={"i": 32, "j": 64}, warps=4))
-    check_product(chosen, kernel, 48, 80, 208, dtype)
+    check_matmul(chosen, kernel, 48, 80, 208, dtype)
 
 
 def test_another_order_of_elements_does_not_pass_for_a_result(use_standin):
@@ -60,7 +60,7 @@ def test_another_order_of_elements_does_not_pass_for_a_result(use_standin):
 
 def test_the_profile_sets_the_sub_group_size():
     profile = replace(load_profile("xe-hpc"), lanes=32, instructions=())
-    check_product(specs.nested.using(target="sycl", profile=profile), specs.nested, 40, 72, 24, np.float32)
+    check_matmul(specs.nested.using(target="sycl", profile=profile), specs.nested, 40, 72, 24, np.float32)
 
 
 @pytest.mark.skipif(not debian.is_available(), reason="Intel's GPU compiler comes from Debian")

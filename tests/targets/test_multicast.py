@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import product_specs as specs
+from support import matmul_specs as specs
 from support.library_cases import check_library_kernel
 from support.targets import runner_for
 
@@ -26,7 +26,7 @@ def test_blocks_are_paired_only_if_none_would_be_left_over(rows, cluster):
 @pytest.mark.parametrize("name", ["plain", "shortened", "gathered", "computed"])
 def test_products(name, sizes, orders):
     kernel = getattr(specs, name)
-    specs.check_product(runner_for("cuda-gpu", kernel, PAIRED), kernel, *sizes, orders=orders)
+    specs.check_matmul(runner_for("cuda-gpu", kernel, PAIRED), kernel, *sizes, orders=orders)
 
 
 @pytest.mark.gpu

@@ -3,12 +3,12 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from support.compiled import trace
 from support.library_cases import check_library_kernel, library_arguments
 from support.targets import on, runner_for
 
 import portkit as pk
-from portkit.backends.protocol import backend
-from portkit.compiler.lowering import statements
+from portkit.compiler.block import nodes as b
 from portkit.library import KERNELS
 
 
@@ -44,12 +44,10 @@ def expected(q, k, v, spans):
 
 
 def issues_and_waits(kernel, arguments, index):
-    """Of the last loop over `index`. A wait is the number of products that it leaves running."""
-    launches = backend("cuda").kernels(kernel.using(target="cuda").job(**arguments))[0].launches
-    loops = [loop for launch in launches for loop in statements.walk(launch.body) if isinstance(loop, statements.For)]
-    main = [loop for loop in loops if loop.variable.name.startswith(index)][-1]
-    calls = [one.call for one in main.body if isinstance(one, statements.Do)]
-    return [(*call.parameters, "issue")[0] for call in calls if call.name in ("commit_products", "wait_for_products")]
+    """Of the last loop over `index`. A wait is the number of MMAs that it leaves running."""
+    nodes = (node for one in trace(kernel, **arguments).after("place_waits") for node in b.walk(one.body))
+    main = [loop for loop in nodes if isinstance(loop, b.Loop) and loop.source.index.name.startswith(index)][-1]
+    return [getattr(node, "pending", "issue") for node in main.body if isinstance(node, b.Mma | b.WaitMma)]
 
 
 def test_the_second_product_runs_under_the_elementwise_work():

@@ -1,1 +1,1 @@
-"""Functions from tile IR to tile IR, and the analyses they share. `pipeline` lists them in order."""
+"""Rewrites of the tile IR that need no tile sizes."""

@@ -1,11 +1,12 @@
 """Rewrites `argmax` as the least position that holds the maximum, so that it streams like any reduction."""
 
-from portkit.compiler.passes.building import Writer, identity, rewrite
+from portkit.compiler.options import Options
 from portkit.ir import nodes as ir
+from portkit.ir.building import Writer, identity, rewrite
 from portkit.ir.dtypes import i64
 
 
-def expand_argmax(program: ir.Program) -> ir.Program:
+def expand_argmax(program: ir.Program, options: Options) -> ir.Program:
     return rewrite(program, _expand)
 
 

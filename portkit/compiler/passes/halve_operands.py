@@ -1,33 +1,34 @@
-"""Puts a product of OCP e4m3 on a chip's FNUZ instruction. The same bits mean half as much there, so nothing rounds."""
+"""Puts a matmul of OCP e4m3 on a chip's FNUZ instruction. The same bits mean half as much there, so nothing rounds."""
 
 from dataclasses import replace
 
-from portkit.compiler.passes.building import Writer, rewrite
-from portkit.compiler.passes.survey import Survey
+from portkit.compiler.options import Options
 from portkit.compiler.passes.widen_operands import convert_operands
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.building import Writer, rewrite
 from portkit.ir.dtypes import e4m3, e4m3fnuz, f32
-from portkit.profiles.model import Profile
 
 
-def halve_operands(program: ir.Program, profile: Profile) -> ir.Program:
+def halve_operands(program: ir.Program, options: Options) -> ir.Program:
+    profile = options.profile
     if profile.instructions_for(e4m3) or not profile.instructions_for(e4m3fnuz):
         return program
-    surveys = [Survey(grid) for grid in program.grids]
-    products = {value for survey in surveys for value, dot in survey.dots.items() if dot.left.dtype == e4m3}
-    # A sum that only such a product adds to is kept at a quarter for the whole loop.
+    def_uses = [DefUse(grid) for grid in program.grids]
+    matmuls = {value for def_use in def_uses for value, dot in def_use.dots.items() if dot.left.dtype == e4m3}
+    # A sum that only such a matmul adds to is kept at a quarter for the whole loop.
     kept = {
         carry.updated
-        for survey in surveys
-        for loop in survey.loops.values()
+        for def_use in def_uses
+        for loop in def_use.loops.values()
         for carry in loop.carries
-        if carry.updated in products
-        and survey.dots[carry.updated].accumulator is carry.inside
-        and survey.use_counts[carry.inside] == survey.use_counts[carry.updated] == 1
+        if carry.updated in matmuls
+        and def_use.dots[carry.updated].accumulator is carry.inside
+        and def_use.use_counts[carry.inside] == def_use.use_counts[carry.updated] == 1
     }
 
     def around_product(statement: ir.Let | ir.Store, writer: Writer) -> bool:
-        if not isinstance(statement, ir.Let) or statement.result not in products - kept:
+        if not isinstance(statement, ir.Let) or statement.result not in matmuls - kept:
             return False
         dot, result = statement.expression, statement.result
         assert isinstance(dot, ir.Dot)

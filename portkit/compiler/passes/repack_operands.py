@@ -1,4 +1,4 @@
-"""Copies a large operand of `dot` to scratch memory first, if the tensor copy engine could not deliver it as it is.
+"""Copies a large operand of `dot` to scratch memory first, if TMA could not deliver it as it is.
 
 There its rows start on 16-byte boundaries, and run along the depth for instructions that need that. The copy reads it
 once, and the product many times over.
@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from portkit.compiler.passes.building import FreshNames, Writer, over_every_element, rewrite
-from portkit.compiler.passes.dot_tiles import summed_dims
-from portkit.compiler.passes.ranges import formula_range
-from portkit.compiler.passes.survey import Survey
+from portkit.compiler.options import Options
+from portkit.compiler.planning.dot_tiles import summed_dims
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.building import FreshNames, Writer, over_every_element, rewrite
 from portkit.ir.formulas import product
+from portkit.ir.ranges import formula_range
 from portkit.ir.variant import Variant
 from portkit.profiles.model import Profile
 
@@ -33,11 +34,12 @@ class _Packing:
         return tuple(by_axis[axis] for axis in self.order)
 
 
-def repack_operands(program: ir.Program, variant: Variant, profile: Profile) -> ir.Program:
-    if "tensor_copy" not in profile.features:
+def repack_operands(program: ir.Program, options: Options) -> ir.Program:
+    variant, profile = options.variant, options.profile
+    if not options.capabilities.warp_specialization:
         return program
     fresh = FreshNames(program)
-    loads = dict(found for grid in program.grids for found in _worth_repacking(Survey(grid), variant, profile))
+    loads = dict(found for grid in program.grids for found in _worth_repacking(DefUse(grid), variant, profile))
     copies = {
         one: replace(
             one.source, name=fresh(f"{one.source.name}_packed"), shape=one.reordered(one.source.shape), role="scratch"
@@ -56,12 +58,12 @@ def repack_operands(program: ir.Program, variant: Variant, profile: Profile) -> 
     return replace(program, tensors=(*program.tensors, *copies.values()), grids=grids)
 
 
-def _worth_repacking(survey: Survey, variant: Variant, profile: Profile) -> Iterator[tuple[ir.Value, _Packing]]:
-    for value, summed in summed_dims(survey).items():
-        load = survey.definitions.get(value)
+def _worth_repacking(def_use: DefUse, variant: Variant, profile: Profile) -> Iterator[tuple[ir.Value, _Packing]]:
+    for value, summed in summed_dims(def_use).items():
+        load = def_use.definitions.get(value)
         if not isinstance(load, ir.Load) or load.tensor.role != "input":
             continue
-        facts, slices = variant.tensor(load.tensor), [survey.as_slice(index) for index in load.indices]
+        facts, slices = variant.tensor(load.tensor), [def_use.as_slice(index) for index in load.indices]
         order, is_ready = list(range(len(slices))), facts.aligned and facts.contiguous is not None
         depths = [axis for axis, along in enumerate(slices) if along and along.dim in summed]
         if len(depths) == 1 and any(one.is_depth_major for one in profile.instructions_for(value.dtype)):
@@ -69,7 +71,7 @@ def _worth_repacking(survey: Survey, variant: Variant, profile: Profile) -> Iter
             is_ready &= facts.contiguous == depths[0]
         reusing = [
             formula_range(extent, variant).high
-            for index, extent in zip(survey.grid.indices, survey.grid.extents, strict=True)
+            for index, extent in zip(def_use.grid.indices, def_use.grid.extents, strict=True)
             if isinstance(index, ir.LoopAxis) and index not in value.axes
         ]
         if (

@@ -1,21 +1,22 @@
-"""Copies a tile that products use in several roles, on chips that arrange an operand in memory by its role."""
+"""Copies a tile that matmuls use in several roles, on chips that arrange an operand in memory by its role."""
 
 from dataclasses import replace
 
-from portkit.compiler.passes.building import Writer, rewrite
-from portkit.compiler.passes.survey import Survey
+from portkit.compiler.options import Options
 from portkit.ir import nodes as ir
-from portkit.profiles.model import Profile
+from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.building import Writer, rewrite
 
 # A tile, whether it is transposed, and whether it is the left operand.
 _Role = tuple[ir.Value, bool, bool]
 
 
-def separate_operands(program: ir.Program, profile: Profile) -> ir.Program:
+def separate_operands(program: ir.Program, options: Options) -> ir.Program:
+    profile = options.profile
     roles: dict[ir.Value, list[_Role]] = {
-        product: [(*survey.untransposed(dot.left), True), (*survey.untransposed(dot.right), False)]
-        for survey in map(Survey, program.grids)
-        for product, dot in survey.dots.items()
+        matmul: [(*def_use.untransposed(dot.left), True), (*def_use.untransposed(dot.right), False)]
+        for def_use in map(DefUse, program.grids)
+        for matmul, dot in def_use.dots.items()
         if any(one.loads_blocks for one in profile.instructions_for(dot.left.dtype))
     }
     first: dict[ir.Value, _Role] = {}
@@ -37,7 +38,7 @@ def separate_operands(program: ir.Program, profile: Profile) -> ir.Program:
             )
             statement = replace(statement, expression=replace(dot, left=left, right=right))
         writer.statements.append(statement)
-        # Here, and not beside the product, which may be in a further loop.
+        # Here, and not beside the matmul, which may be in a further loop.
         copies.update({role: copied(role, writer) for role in further if role[0] is statement.result})
         return True
 

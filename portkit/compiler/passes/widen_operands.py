@@ -1,16 +1,17 @@
-"""Turns a product of fp8 that the chip has no instruction for into one of bf16, which holds every fp8 value."""
+"""Turns a matmul of fp8 that the chip has no instruction for into one of bf16, which holds every fp8 value."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from portkit.compiler.passes.building import Writer, rewrite
-from portkit.compiler.passes.survey import Survey
+from portkit.compiler.options import Options
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.building import Writer, rewrite
 from portkit.ir.dtypes import DTYPES, DType, bf16
-from portkit.profiles.model import Profile
 
 
-def widen_operands(program: ir.Program, profile: Profile) -> ir.Program:
+def widen_operands(program: ir.Program, options: Options) -> ir.Program:
+    profile = options.profile
     if not profile.instructions_for(bf16):
         return program
     lacking = [one for one in DTYPES.values() if one.is_float and one.bytes == 1 and not profile.instructions_for(one)]
@@ -20,12 +21,12 @@ def widen_operands(program: ir.Program, profile: Profile) -> ir.Program:
 def convert_operands(
     program: ir.Program, dtypes: Collection[DType], convert: Callable[[ir.Value, Writer], ir.Value]
 ) -> ir.Program:
-    """Has the products of `dtypes` take what `convert` makes of their operands."""
-    surveys = [Survey(grid) for grid in program.grids]
+    """Has the matmuls of `dtypes` take what `convert` makes of their operands."""
+    def_uses = [DefUse(grid) for grid in program.grids]
     behind = {
-        side: survey.untransposed(side)
-        for survey in surveys
-        for dot in survey.dots.values()
+        side: def_use.untransposed(side)
+        for def_use in def_uses
+        for dot in def_use.dots.values()
         for side in (dot.left, dot.right)
         if side.dtype in dtypes
     }
@@ -42,7 +43,7 @@ def convert_operands(
     def rule(statement: ir.Let | ir.Store, writer: Writer) -> bool:
         match statement:
             case ir.Let(result) if result in roots:
-                # Here, and not beside the product, which may be in a further loop.
+                # Here, and not beside the matmul, which may be in a further loop.
                 writer.statements.append(statement)
                 casts[result] = convert(result, writer)
             case ir.Let(_, ir.Dot(left, right) as dot) if left in behind:

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from portkit.compiler.passes.building import FreshNames, Writer, over_every_element
+from portkit.compiler.options import Options
 from portkit.ir import nodes as ir
+from portkit.ir.building import FreshNames, Writer, over_every_element
 
 
-def zero_atomic_outputs(program: ir.Program) -> ir.Program:
+def zero_atomic_outputs(program: ir.Program, options: Options) -> ir.Program:
     added_to = dict.fromkeys(
         store.tensor
         for grid in program.grids

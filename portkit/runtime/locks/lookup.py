@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from portkit.backends.protocol import Backend, Executable, Job, Place, Runner, backend
-from portkit.compiler.passes.pipeline import tile_program
-from portkit.compiler.passes.survey import Survey
+from portkit.compiler.pipeline import tile_program
 from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.formulas import names_in
 from portkit.ir.variant import Geometry, whole_axis_names
 from portkit.runtime.locks import lock
@@ -38,7 +38,7 @@ def with_locked_schedule(job: Job, target: str) -> Job:
         else:
             locked = replace(job, schedule=entry.schedule)
             try:
-                _require_sane_tiles(locked)
+                _require_sane_tiles(locked, target)
             except ScheduleError as error:
                 _warn_unfit(job, error)
                 continue
@@ -182,10 +182,10 @@ def _warn_of_unusable(records: Sequence[_Record], job: Job, target: str) -> None
             _warn_passed_over(job, "it was tuned for another version of the spec")
 
 
-def _require_sane_tiles(job: Job) -> None:
-    tiled = tile_program(job.program, job.variant, job.profile, job.schedule)
+def _require_sane_tiles(job: Job, target: str) -> None:
+    tiled = tile_program(job.program, job.options(target))
     for grid, tiling in zip(tiled.program.grids, tiled.tilings, strict=True):
-        largest = max((math.prod(tiling.shape(value.axes)) for value in Survey(grid).definitions), default=1)
+        largest = max((math.prod(tiling.shape(value.axes)) for value in DefUse(grid).definitions), default=1)
         if largest > _MOST_TILE_ELEMENTS or tiling.stages > job.profile.shared_bytes // 1024:
             raise ScheduleError(f"its tiles are too large for {job.profile.name}")
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from portkit.backends.cpp.hostplan import HostLaunch, HostPlan
-from portkit.compiler.lowering.plan import Argument, Number, Pointer, Stride, TensorMap
+from portkit.compiler.symbolic.arguments import Argument, Number, Pointer, Stride, TensorMap
 from portkit.ir.dtypes import DTYPES
 from portkit.ir.formulas import Apply, Formula, Name
 from portkit.ir.nodes import Tensor

@@ -1,0 +1,119 @@
+"""Which tiles TMA can bring, and which of them a pair of blocks can multicast."""
+
+from portkit.compiler.block import nodes as b
+from portkit.compiler.block.copies import is_repeatable, one_thread_can_compute
+from portkit.compiler.symbolic.arguments import TensorMap
+from portkit.compiler.symbolic.cursors import Cursor
+from portkit.compiler.symbolic.elements import LONGEST_MAPPED_AXIS, box_corner
+from portkit.compiler.symbolic.facts import Facts
+from portkit.compiler.symbolic.shared_layouts import SharedLayout
+from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import Slice
+from portkit.ir.ranges import formula_range
+from portkit.ir.variant import VECTOR_BYTES
+
+PAIR = 2
+_MOST_AXES = 5
+_LARGEST_BOX = 256
+# Each half of a multicast tile must be whole groups of swizzled rows.
+_FEWEST_MULTICAST_ROWS = 16
+
+
+def can_describe(facts: Facts, tensor: ir.Tensor) -> bool:
+    """Whether a tensor map can."""
+    known, sizes = facts.variant.tensor(tensor), [formula_range(size, facts.variant) for size in tensor.shape]
+    is_small = len(sizes) <= _MOST_AXES and all(size.low > 0 and size.high <= LONGEST_MAPPED_AXIS for size in sizes)
+    return known.aligned and known.forward and is_small
+
+
+def can_copy(facts: Facts, value: ir.Value) -> bool:
+    load, inner = facts.def_use.load_of(value), facts.layouts.staged[value].inner
+    tensor, sliced = load.tensor, _sliced_axes(facts, load)
+    layout = SharedLayout(value.dtype, facts.tiling.shape(value.axes), inner)
+    if not (
+        is_repeatable(facts, load)
+        and one_thread_can_compute(facts, load.indices)
+        and can_describe(facts, tensor)
+        and sum(bool(index.axes) for index in load.indices) == len(sliced) == 2
+        and sliced[inner] == facts.variant.tensor(tensor).contiguous
+        and layout.is_swizzled
+        and layout.rows <= _LARGEST_BOX
+    ):
+        return False
+    if box_corner(facts, load, Cursor((), {}))[sliced[inner]].range.divisor * tensor.dtype.bytes % VECTOR_BYTES:
+        return False
+    # Rows from past a loop's end can be cleared afterwards, but not parts of rows.
+    return inner not in overrun_dims(facts, value)
+
+
+def overrun_dims(facts: Facts, value: ir.Value) -> set[int]:
+    """The summed dimensions of a load whose tile may reach past its axis's end. TMA stops only at the tensor's."""
+    load = facts.def_use.load_of(value)
+    ends = {
+        (along, facts.parameters.integer(size))
+        for index, size in zip(load.indices, load.tensor.shape, strict=True)
+        if (along := facts.def_use.as_slice(index))
+    }
+    spans = {dim: facts.span(value.axes[dim]) for dim in facts.layouts.staged[value].summed}
+    return {dim for dim, span in spans.items() if span.ragged and (Slice(dim), span.stop) not in ends}
+
+
+def tma_copy(facts: Facts, value: ir.Value, buffer: b.Buffer) -> b.TmaCopy:
+    layout, is_halved = buffer.layout, is_multicast(facts, value)
+    assert layout
+    rows = layout.rows // PAIR if is_halved else layout.rows
+    described = tensor_map(facts, facts.def_use.load_of(value), layout.inner, (layout.panel, rows))
+    return b.TmaCopy(value, b.Slot(buffer), described, is_halved, _is_read_once(facts, value))
+
+
+def tensor_map(facts: Facts, access: ir.Load | ir.Store, inner: int, box: tuple[int, int]) -> TensorMap:
+    """For boxes that run along the tile's dimension `inner` first."""
+    sliced = _sliced_axes(facts, access)
+    axes = [sliced[inner], sliced[1 - inner]]
+    axes += [axis for axis in reversed(range(len(access.indices))) if axis not in axes]
+    return TensorMap(access.tensor, tuple(axes), (*box, *[1] * (len(axes) - 2)), box[0] * access.tensor.dtype.bytes)
+
+
+def _sliced_axes(facts: Facts, access: ir.Load | ir.Store) -> dict[int, int]:
+    """For each dimension of the tile, the tensor's axis that runs along it."""
+    return {along.dim: axis for axis, index in enumerate(access.indices) if (along := facts.def_use.as_slice(index))}
+
+
+def _is_read_once(facts: Facts, value: ir.Value) -> bool:
+    """Whether no other program or iteration loads the same tile. It is a hint, and may be wrong."""
+    grid, own = facts.def_use.grid, {*value.axes, *facts.def_use.load_of(value).indices}
+    return len(facts.def_use.loops) == 1 and all(
+        formula_range(extent, facts.variant).high <= facts.tiling.step(index)
+        for index, extent in zip(grid.indices, grid.extents, strict=True)
+        if index not in own
+    )
+
+
+def programs_are_alike(facts: Facts) -> bool:
+    """Whether the loops of every program turn equally often."""
+    bounds = (bound for loop in facts.def_use.loops.values() for bound in (loop.start, loop.stop))
+    return all(isinstance(facts.def_use.definitions.get(bound), ir.Host) for bound in bounds)
+
+
+def is_multicast(facts: Facts, load: ir.Value) -> bool:
+    """Whether neighbouring blocks need the same tile, so that each can copy half of it to both."""
+    rows = facts.tiling.shape(load.axes)[1 - facts.layouts.staged[load].inner]
+    if rows % _FEWEST_MULTICAST_ROWS or not (axis := _paired_axis(facts)):
+        return False
+    sources = facts.def_use.sources(load)
+    edges = (edge for edge in map(facts.def_use.definitions.get, sources) if isinstance(edge, ir.TileEdge))
+    return not any(axis in source.axes for source in sources) and not any(edge.axis == axis for edge in edges)
+
+
+def _paired_axis(facts: Facts) -> ir.LoopAxis | None:
+    """The only one along which blocks 2n and 2n + 1 differ, in the order of `enter_program`."""
+    grid, profile = facts.def_use.grid, facts.profile
+    if facts.tiling.cluster < PAIR or profile.units % PAIR or profile.dies > 1 or not programs_are_alike(facts):
+        return None
+    if not grid.indices or not isinstance(grid.indices[-1], ir.LoopAxis):
+        return None
+    place = -2 if len(grid.indices) > 1 and isinstance(grid.indices[-2], ir.LoopAxis) else -1
+    axis = grid.indices[place]
+    assert isinstance(axis, ir.LoopAxis)
+    is_even = formula_range(grid.extents[place], facts.variant).divisor % (PAIR * facts.tiling.sizes[axis]) == 0
+    return axis if is_even else None

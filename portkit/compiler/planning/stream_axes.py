@@ -1,0 +1,236 @@
+"""Turns whole axes that are too long to hold into loops over chunks.
+
+A value along such an axis is not kept: each reduction, matmul or store that needs it recomputes it a chunk at a time.
+What cannot be recomputed (a carried variable, a running sum, a load that a store may overtake) goes to scratch memory.
+"""
+
+import functools
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from portkit.compiler.options import Options
+from portkit.compiler.planning.tiling import Replacement, TiledProgram, Tiling
+from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.building import JOIN, FreshNames, Writer, identity
+from portkit.ir.dtypes import i64
+from portkit.ir.formulas import Formula, apply, ceil_div
+
+Axes = tuple[ir.Axis, ...]
+
+
+def stream_axes(tiled: TiledProgram, options: Options) -> TiledProgram:
+    return tiled.rewritten(functools.partial(_stream, FreshNames(tiled.program)))
+
+
+def _stream(fresh: FreshNames, grid: ir.Grid, tiling: Tiling) -> Replacement:
+    streamer = _Streamer(grid, tiling, fresh)
+    streamer.block(grid.body)
+    body = tuple(streamer.writer.statements)
+    shifted = {axis: anchor for axis, anchor in streamer.shifted.items() if axis not in tiling.streamed}
+    tiling = replace(tiling, sizes=streamer.sizes, streamed=frozenset(), shifted=shifted)
+    return [(replace(grid, body=body), tiling)], streamer.scratch
+
+
+class _Streamer:
+    def __init__(self, grid: ir.Grid, tiling: Tiling, fresh: FreshNames) -> None:
+        self.def_use, self.fresh, self.streamed = DefUse(grid), fresh, tiling.streamed
+        self.sizes, self.shifted = dict(tiling.sizes), dict(tiling.shifted)
+        self.writer = Writer()
+        self.scratch: list[ir.Tensor] = []
+        self.spilled: dict[ir.Value, ir.Tensor] = {}
+        self.chunks: ChainMap[tuple[ir.Value, Axes], ir.Value] = ChainMap()
+
+    def is_long(self, axes: Sequence[ir.Axis]) -> bool:
+        return not self.streamed.isdisjoint(axes)
+
+    def block(self, body: tuple[ir.Statement, ...]) -> None:
+        for statement in body:
+            self.writer.location = statement.location
+            match statement:
+                case ir.Let():
+                    self.let(statement)
+                case ir.Store():
+                    with self.each_chunk(statement.axes) as axes:
+                        *indices, value = (self.chunk(operand, axes) for operand in ir.uses(statement))
+                        self.writer.statements.append(
+                            replace(statement, indices=tuple(indices), value=value, axes=axes)
+                        )
+                case ir.Loop():
+                    self.loop(statement)
+                case ir.Branch():
+                    self.branch(statement)
+
+    def let(self, let: ir.Let) -> None:
+        value, expression = let.result, let.expression
+        match expression:
+            case ir.Scan() if value.axes[expression.dim] in self.streamed:
+                self.scan(value, expression)
+            case ir.Reduce() if expression.source.axes[expression.dim] in self.streamed:
+                self.keep(value, lambda axes: self.reduce(value, expression, axes))
+            case ir.Dot() if expression.left.axes[1] in self.streamed:
+                self.keep(value, lambda axes: self.dot(value, expression, axes))
+            case _ if not self.is_long(value.axes):
+                self.writer.statements.append(let)
+            case ir.Load() if expression.tensor in self.def_use.written:
+                self.keep(value, lambda axes: self.chunk(value, axes))
+
+    def keep(self, value: ir.Value, compute: Callable[[Axes], ir.Value]) -> None:
+        """Computes `value` here: in place if it is short, else into scratch memory."""
+        if self.is_long(value.axes):
+            self.spilled[value] = self.write(self.new_scratch(value), value.axes, compute)
+        else:
+            same = ir.Rearrange(compute(value.axes), tuple(range(len(value.axes))))
+            self.writer.statements.append(ir.Let(value, same, self.writer.location))
+
+    def chunk(self, value: ir.Value, within: Axes) -> ir.Value:
+        """The part of `value` that lies in the current chunks, which `within` gives for each dimension."""
+        if not self.is_long(value.axes):
+            return value
+        axes = tuple(chunk if axis in self.streamed else axis for axis, chunk in zip(value.axes, within, strict=True))
+        if (value, axes) not in self.chunks:
+            self.chunks[value, axes] = self.writer.let(self.recompute(value, axes), value.dtype, axes, value.name)
+        return self.chunks[value, axes]
+
+    def recompute(self, value: ir.Value, axes: Axes) -> ir.Expression:
+        if value in self.spilled:
+            return ir.Load(self.spilled[value], self.scratch_indices(axes, value.axes))
+        match expression := self.def_use.definitions[value]:
+            case ir.Rearrange(source, order):
+                within = tuple(axes[order.index(dim)] if dim in order else ir.UNIT for dim in range(len(source.axes)))
+                return ir.Rearrange(self.chunk(source, within), order)
+            case ir.Dot():
+                return self.product(expression, axes, expression.left.axes[1], self.chunk(expression.accumulator, axes))
+        return ir.with_operands(expression, [self.chunk(operand, axes) for operand in ir.operands(expression)])
+
+    def product(self, dot: ir.Dot, axes: Axes, inner: ir.Axis, accumulator: ir.Value) -> ir.Dot:
+        left, right = self.chunk(dot.left, (axes[0], inner)), self.chunk(dot.right, (inner, axes[1]))
+        return replace(dot, left=left, right=right, accumulator=accumulator)
+
+    @contextmanager
+    def chunk_loop(self, axis: ir.Axis, carries: Sequence[ir.Carry] = ()) -> Iterator[ir.LoopAxis]:
+        """`carries` is read once the body is written."""
+        assert isinstance(axis, ir.WholeAxis)
+        chunk = ir.LoopAxis(self.fresh("chunk"))
+        self.sizes[chunk] = self.sizes[axis]
+        if axis in self.shifted:
+            self.shifted[chunk] = self.shifted[axis]
+        start, stop = self.writer.host(0), self.writer.host(axis.size)
+        self.chunks = self.chunks.new_child()
+        with self.writer.nested() as body:
+            yield chunk
+        self.chunks = self.chunks.parents
+        self.writer.statements.append(ir.Loop(chunk, start, stop, tuple(body), tuple(carries), 1, self.writer.location))
+
+    @contextmanager
+    def each_chunk(self, axes: Axes) -> Iterator[Axes]:
+        dim = next((dim for dim, axis in enumerate(axes) if axis in self.streamed), None)
+        if dim is None:
+            yield axes
+        else:
+            with self.chunk_loop(axes[dim]) as chunk, self.each_chunk(_with_axis(axes, dim, chunk)) as inner:
+                yield inner
+
+    def fold(self, axis: ir.Axis, initial: ir.Value, step: Callable[[ir.Axis, ir.Value], ir.Value]) -> ir.Value:
+        inside, result = (ir.Value(initial.dtype, initial.axes, "running") for _ in range(2))
+        carries: list[ir.Carry] = []
+        with self.chunk_loop(axis, carries) as chunk:
+            carries.append(ir.Carry(initial, inside, step(chunk, inside), result))
+        return result
+
+    def reduce(self, value: ir.Value, reduce: ir.Reduce, axes: Axes) -> ir.Value:
+        def step(chunk: ir.Axis, running: ir.Value) -> ir.Value:
+            part = replace(reduce, source=self.chunk(reduce.source, _with_axis(axes, reduce.dim, chunk)))
+            return self.writer.apply(JOIN[reduce.kind], running, self.writer.let(part, value.dtype, axes))
+
+        initial = self.writer.full(identity(reduce.kind, value.dtype), value.dtype, axes)
+        return self.fold(reduce.source.axes[reduce.dim], initial, step)
+
+    def dot(self, value: ir.Value, dot: ir.Dot, axes: Axes) -> ir.Value:
+        def step(chunk: ir.Axis, running: ir.Value) -> ir.Value:
+            return self.writer.let(self.product(dot, axes, chunk, running), value.dtype, axes)
+
+        return self.fold(dot.left.axes[1], self.chunk(dot.accumulator, axes), step)
+
+    def scan(self, value: ir.Value, scan: ir.Scan) -> None:
+        tensor, writer = self.new_scratch(value), self.writer
+
+        def step(chunk: ir.Axis, before: ir.Value) -> ir.Value:
+            axes = _with_axis(before.axes, scan.dim, chunk)
+            part = self.chunk(scan.source, axes)
+            sums = writer.apply("add", before, writer.let(ir.Scan(part, scan.dim), value.dtype, axes))
+            writer.statements.append(ir.Store(tensor, self.scratch_indices(axes, value.axes), sums, axes))
+            return writer.apply("add", before, writer.let(ir.Reduce("sum", part, scan.dim), value.dtype, before.axes))
+
+        with self.each_chunk(_with_axis(value.axes, scan.dim, ir.UNIT)) as outer:
+            self.fold(value.axes[scan.dim], writer.full(0, value.dtype, outer), step)
+        self.spilled[value] = tensor
+
+    def loop(self, loop: ir.Loop) -> None:
+        long = [carry for carry in loop.carries if self.is_long(carry.inside.axes)]
+        for carry in long:
+            self.spilled[carry.inside] = self.spilled[carry.result] = self.new_scratch(carry.inside)
+            self.copy(carry.initial, self.spilled[carry.inside])
+        with self.writer.nested() as body:
+            self.block(loop.body)
+            # Every update is finished before any variable changes, since one may read another.
+            for carry, updated in [(carry, self.snapshot(carry.updated)) for carry in long]:
+                self.copy(updated, self.spilled[carry.inside])
+        short = tuple(carry for carry in loop.carries if carry not in long)
+        self.writer.statements.append(replace(loop, body=tuple(body), carries=short))
+
+    def branch(self, branch: ir.Branch) -> None:
+        long = [merge for merge in branch.merges if self.is_long(merge.result.axes)]
+        self.spilled |= {merge.result: self.new_scratch(merge.result) for merge in long}
+        arms = []
+        for taken, arm in ((True, branch.if_true), (False, branch.if_false)):
+            with self.writer.nested() as body:
+                self.block(arm)
+                for merge in long:
+                    self.copy(merge.if_true if taken else merge.if_false, self.spilled[merge.result])
+            arms.append(tuple(body))
+        short = tuple(merge for merge in branch.merges if merge not in long)
+        self.writer.statements.append(replace(branch, if_true=arms[0], if_false=arms[1], merges=short))
+
+    def snapshot(self, value: ir.Value) -> ir.Value:
+        saved = ir.Value(value.dtype, value.axes, value.name)
+        self.spilled[saved] = self.copy(value, self.new_scratch(value))
+        return saved
+
+    def copy(self, value: ir.Value, tensor: ir.Tensor) -> ir.Tensor:
+        return self.write(tensor, value.axes, lambda axes: self.chunk(value, axes))
+
+    def write(self, tensor: ir.Tensor, whole: Axes, compute: Callable[[Axes], ir.Value]) -> ir.Tensor:
+        with self.each_chunk(whole) as axes:
+            part = compute(axes)
+            self.writer.statements.append(ir.Store(tensor, self.scratch_indices(axes, whole), part, axes))
+        return tensor
+
+    def new_scratch(self, value: ir.Value) -> ir.Tensor:
+        """Room for one copy of `value` in each program of the grid."""
+        grid = self.def_use.grid
+        shape: list[Formula] = [
+            ceil_div(extent, self.sizes[index]) if isinstance(index, ir.LoopAxis) else extent
+            for index, extent in zip(grid.indices, grid.extents, strict=True)
+        ]
+        shape += [axis.size if isinstance(axis, ir.WholeAxis) else self.sizes[axis] for axis in value.axes]
+        name = self.fresh(f"{value.name or 'tile'}_scratch")
+        self.scratch.append(ir.Tensor(name, value.dtype, tuple(apply("max", size, 0) for size in shape), "scratch"))
+        return self.scratch[-1]
+
+    def scratch_indices(self, axes: Axes, whole: Axes) -> tuple[ir.Value, ...]:
+        writer = self.writer
+        program = [
+            writer.apply("floordiv", writer.let(ir.TileEdge(index, "start"), i64), writer.host(self.sizes[index]))
+            if isinstance(index, ir.LoopAxis)
+            else index
+            for index in self.def_use.grid.indices
+        ]
+        within = (writer.positions(axes, dim, from_tile_start=axis == axes[dim]) for dim, axis in enumerate(whole))
+        return (*program, *within)
+
+
+def _with_axis(axes: Axes, dim: int, axis: ir.Axis) -> Axes:
+    return (*axes[:dim], axis, *axes[dim + 1 :])

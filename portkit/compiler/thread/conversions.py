@@ -1,0 +1,82 @@
+"""Moves a tile from one layout to another, and between registers and shared memory."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from portkit.compiler.block import nodes as b
+from portkit.compiler.symbolic.cursors import Cursor, is_owner
+from portkit.compiler.symbolic.expressions import Array, Expr, lift
+from portkit.compiler.thread.context import Context, Registers
+from portkit.ir import nodes as ir
+from portkit.ir.layouts import WORD_BYTES, Digit, Layout, lane_trades
+from portkit.ir.variant import VECTOR_BYTES
+
+
+def shuffle(ctx: Context, value: ir.Value, layout: Layout) -> None:
+    source = ctx.home(value)
+    in_word = (WORD_BYTES // source.array.dtype.bytes).bit_length() - 1
+    trades = lane_trades(source.layout, layout, source.array.dtype.bytes)
+    assert trades is not None
+    result = ctx.fill(f"{ctx.def_use.name_of(value)}_shuffled", source.layout, source.__getitem__)
+    for bit, before, after in trades:
+        old = result.layout
+        with ctx.code.each(ctx.cursor(old), [digit for digit in old.registers[in_word:] if digit != after]) as low:
+            high = low.over([after], lift(1))
+            ctx.code.do("trade", result.at(low), result.at(high), ctx.thread, parameters=[1 << bit])
+        traded = Layout(_replaced(old.registers, after, before), _replaced(old.lanes, before, after), old.warps)
+        result = replace(result, layout=traded)
+    ctx.hold(value, result, layout)
+
+
+def _replaced(digits: tuple[Digit, ...], old: Digit, new: Digit) -> tuple[Digit, ...]:
+    return tuple(new if digit == old else digit for digit in digits)
+
+
+def write_tile(ctx: Context, node: b.WriteTile) -> None:
+    source = ctx.home(node.value)
+    array = ctx.array(node.target.buffer, source.array.dtype)
+    write_shared(ctx, source, array, source.layout.run(node.strides[0][0]), _strided(node.strides))
+
+
+def read_tile(ctx: Context, node: b.ReadTile) -> None:
+    name, layout = ctx.def_use.name_of(node.value), node.layout
+    if node.strides:
+        array, known = ctx.array(node.source.buffer), ctx.home(node.value).array.known
+        result = ctx.declare(f"{name}_converted", array.dtype, layout, known)
+        read_shared(ctx, result, ctx.cursor(layout), array, node.strides[0][0], _strided(node.strides))
+    else:
+        tile, result = ctx.tile(node.source), ctx.declare(name, node.value.dtype, layout)
+        read_shared(ctx, result, ctx.cursor(layout), tile.array, tile.layout.inner, tile.offset)
+    ctx.hold(node.value, result, layout)
+
+
+def _strided(strides: tuple[tuple[int, int], ...]) -> Callable[[Cursor], Expr]:
+    return lambda cursor: sum((cursor.coordinate(dim) * stride for dim, stride in strides), lift(0))
+
+
+def write_shared(ctx: Context, source: Registers, shared: Array, run: int, offset: Callable[[Cursor], Expr]) -> None:
+    """Each `run` consecutive registers are neighbours in `shared`."""
+    width, across = _split(source, run)
+    owner = is_owner(source.layout.threads, ctx.thread)
+    with ctx.code.when(owner), ctx.code.each(ctx.cursor(source.layout), across) as cursor:
+        if width > 1:
+            ctx.code.do("store_vector", shared.at(offset(cursor)), source.at(cursor), parameters=[width])
+        else:
+            ctx.code.assign(shared[offset(cursor)], source[cursor])
+
+
+def read_shared(
+    ctx: Context, target: Registers, start: Cursor, shared: Array, inner: int, offset: Callable[[Cursor], Expr]
+) -> None:
+    width, across = _split(target, target.layout.run(inner))
+    with ctx.code.each(start, across) as cursor:
+        if width > 1:
+            ctx.code.do("load_vector", target.at(cursor), shared.at(offset(cursor)), parameters=[width])
+        else:
+            ctx.code.assign(target[cursor], shared[offset(cursor)])
+
+
+def _split(registers: Registers, run: int) -> tuple[int, tuple[Digit, ...]]:
+    """The width of a vector, and the register digits that count the vectors."""
+    width = min(run, VECTOR_BYTES // registers.array.dtype.bytes)
+    return width, registers.layout.registers[width.bit_length() - 1 :]
