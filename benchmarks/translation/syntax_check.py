@@ -8,6 +8,7 @@ import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import corpora
@@ -36,9 +37,11 @@ class Compiler:
 
         def build() -> bytes:
             done = self._run(*self._precompiled(path, texts[0]), *flags, "-fsyntax-only", path)
+            if re.search("PCH|precompiled|Stack dump", done.stderr):  # icpx cannot read some of its own.
+                done = self._run(*flags, "-fsyntax-only", path)
             return corpora.error_of(done).encode()
 
-        return cached("benchmarks", [self.identity, *self.command, *defines, *texts], build).decode()
+        return cached("benchmarks", [self.identity, *self.command, "-fsyntax-only", *defines, *texts], build).decode()
 
     def _run(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
@@ -46,19 +49,19 @@ class Compiler:
         )
 
     def _precompiled(self, path: Path, text: str) -> list[str]:
-        first = re.search(r"(?m)^[ \t]*#.*", text)
-        if not (first and _LEADING.fullmatch(line := first[0].strip())):
+        lines = [*takewhile(_LEADING.fullmatch, map(str.strip, re.findall(r"(?m)^[ \t]*#.*", text)))]
+        if not lines:
             return []
-        header = path.parent / line[10:-1]
-        files = load(Request((header,)), lambda _: False).sources if header.exists() else {}
-        key = "\n".join([self.identity, *self.command, *(file.text for file in files.values())])
+        headers = tuple(header for line in lines if (header := path.parent / line[10:-1]).exists())
+        files = load(Request(headers), lambda _: False).sources if headers else {}
+        leading = re.sub(r'"[./]*', '"', "\n".join(lines))
+        key = "\n".join([self.identity, *self.command, leading, *(file.text for file in files.values())])
 
         def fill(folder: Path) -> None:
             for source in files:
                 (folder / source.name).write_bytes(source.read_bytes())
-            (folder / "all.h").write_text(f'#include "{header.name}"\n' if files else f"{line}\n")
-            done = self._run("-S", "-Xclang", "-emit-pch", folder / "all.h", "-o", folder / "all.pch")
-            done.check_returncode()
+            (folder / "all.h").write_text(f"{leading}\n")
+            self._run("-S", "-Xclang", "-emit-pch", folder / "all.h", "-o", folder / "all.pch")
 
         folder = install_once(corpora.WORK / "precompiled" / hashlib.sha256(key.encode()).hexdigest()[:16], fill)
         for source in files:  # `#pragma once` knows a header by its file.

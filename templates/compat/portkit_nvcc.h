@@ -16,4 +16,9 @@
 #pragma clang diagnostic warning "-Wreturn-mismatch"
 #endif
 
+// GCC's <stdbool.h> has this in C++ too, and clang's only in its GNU dialects.
+#if defined(__cplusplus) && !defined(_Bool)
+#define _Bool bool
+#endif
+
 #endif

@@ -5,6 +5,7 @@ from functools import cached_property
 from portkit.translators.frontend import syntax
 from portkit.translators.frontend.calls import CallGraph
 from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.graphs import reachable
 from portkit.translators.frontend.meanings import Meanings
 from portkit.translators.frontend.program import Program
 from portkit.translators.frontend.scopes import Scopes
@@ -45,11 +46,23 @@ class Analysis:
         return [*found, *(each for one in function.local_classes.values() for each in one.members if each.is_on_device)]
 
     @cached_property
-    def used_by_kernels(self) -> set[Declaration]:
+    def _roots(self) -> set[Declaration]:
         """An operator or a device lambda may reach a kernel as a template's argument, so those always count."""
-        roots = (
+        return {
             each
             for each in self.calls.functions
             if each.is_kernel or each.has("operator") or not (each.is_on_device or each.has("constexpr"))
+        }
+
+    @cached_property
+    def used_by_kernels(self) -> set[Declaration]:
+        """Going by names alone, which needs no parse."""
+        return self.calls.used_by(list(self._roots))
+
+    def is_used_by_kernels(self, function: Declaration) -> bool:
+        """This tells the methods of different classes apart."""
+        named = self.used_by_kernels
+        users = reachable(
+            [function], lambda each: () if each in self._roots else filter(named.__contains__, self.calls.users(each))
         )
-        return self.calls.used_by(list(roots))
+        return not self._roots.isdisjoint(users)

@@ -1,7 +1,7 @@
 """Which functions a call can reach, and which functions the kernels do."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -120,6 +120,35 @@ class CallGraph:
                 if function in site.targets
             ]
         return self._callers[function]
+
+    def launches(self, kernel: Declaration) -> Iterator[tuple[Declaration, syntax.Launch]]:
+        """Those that name it, each with the function that holds it."""
+        for host in self._launchers.get(kernel.name, ()) if kernel.is_kernel else ():
+            for launch in host.find(syntax.Launch):
+                yield from [(host, launch)] * (getattr(launch.kernel, "word", "") == kernel.name)
+
+    @cached_property
+    def _launchers(self) -> dict[str, list[Declaration]]:
+        found = defaultdict(list)
+        for host in (each for source in self.program.declarations for each in self.program.functions(source)):
+            for word in host.vocabulary.intersection(self._by_word) if "<<<" in host.vocabulary else ():
+                found[word].append(host)
+        return dict(found)
+
+    def users(self, function: Declaration) -> Iterator[Declaration]:
+        """Those that mention it, unless each mention is a call that is known to reach something else."""
+        for word in _called_by(function):
+            for user in self._mentioners.get(word, ()):
+                sites = [site for site in self.sites(user, [word]) if callee_word(site.node) == word]
+                mentions = user.text.among([word], user.tokens)
+                is_own_name = user.name == word
+                if len(mentions) - is_own_name > len(sites) or any(self._may_reach(site, function) for site in sites):
+                    yield user
+
+    def _may_reach(self, site: CallSite, function: Declaration) -> bool:
+        """A call of a method may reach any that overrides it, and making an object any of its operators."""
+        is_method = function.is_member and not function.has("virtual", "override", "operator")
+        return function in site.targets or not is_method or any(each.has("virtual") for each in site.targets)
 
     def _is_named_in(self, caller: Declaration, function: Declaration) -> bool:
         is_in_reach = function.source in self.program.visible_from(caller.source) or not function.has("static")

@@ -1,9 +1,11 @@
 """Code that one thread of a block runs alone, as under `if (threadIdx.x == 0)`."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 
 from portkit.translators.frontend import syntax
 from portkit.translators.frontend.analysis import Analysis
+from portkit.translators.frontend.calls import arguments_of, callee_word
 from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.frontend.graphs import reachable
 from portkit.translators.frontend.guards import guards
@@ -19,14 +21,18 @@ _DEEPEST = 16
 def leader_at(analysis: Analysis, function: Declaration, node: Node) -> str | None:
     """The index of the only thread that gets here, as it is written. None if several may."""
 
+    @functools.cache
+    def own(function: Declaration, node: Node) -> str | None:
+        return _own_leader(analysis, function, node)
+
     def outer(place: tuple[Declaration, Node]) -> Iterator[tuple[Declaration, Node]]:
-        if _own_leader(analysis, *place) is None:
+        if own(*place) is None:
             sites = list(analysis.calls.callers(place[0]))
             is_open.extend([] if sites else [place])
             yield from ((site.caller, site.node) for site in sites)
 
     is_open: list[tuple[Declaration, Node]] = []
-    leaders = {_own_leader(analysis, *place) for place in reachable([(function, node)], outer)} - {None}
+    leaders = {own(*place) for place in reachable([(function, node)], outer)} - {None}
     return leaders.pop() if len(leaders) == 1 and not is_open else None
 
 
@@ -34,14 +40,33 @@ def _own_leader(analysis: Analysis, function: Declaration, node: Node) -> str | 
     pinned = [
         each for test, holds in _conditions(function, node) for each in _pinned(analysis, function, test, holds, 0)
     ]
-    words = function.text.words
-    axes = {words[i + 2] for i in function.text.among(["threadIdx"], function.tokens)} & {"y", "z"}
+    axes = _other_axes(analysis, function) if pinned else set()
     axes -= {each.name.word for each, _ in pinned if isinstance(each, Member)}
     for index, value in pinned:
         # Where the block has rows, the index must count through them, or the row be pinned too.
         if analysis.uniformity.is_thread_index(function, index, across_rows=bool(axes)):
             return value
     return None
+
+
+def _other_axes(analysis: Analysis, function: Declaration) -> set[str]:
+    """Those beside x along which its block may extend, going by its callers' code and by their launches."""
+    words, found = function.text.words, set()
+    for caller in reachable([function], lambda each: (site.caller for site in analysis.calls.callers(each))):
+        found |= {words[i + 2] for i in caller.text.among(["threadIdx"], caller.tokens)}
+        for host, launch in analysis.calls.launches(caller):
+            sizes = zip("xyz", _sizes(launch.configuration[1]) if launch.configuration[1:] else (), strict=False)
+            found |= {axis for axis, size in sizes if constant(analysis.scopes, size, host) != 1}
+    return found & {"y", "z"}
+
+
+def _sizes(block: Node) -> Sequence[Node]:
+    """Those that are written out, in place or where a variable is declared."""
+    if isinstance(block, Name) and block.local and block.local.initial:
+        block = block.local.initial
+    if isinstance(block, syntax.Call) and callee_word(block) == "dim3":
+        return arguments_of(block)
+    return block.items if isinstance(block, syntax.Braces) else ()
 
 
 def _conditions(function: Declaration, node: Node) -> Iterator[tuple[Node, bool]]:

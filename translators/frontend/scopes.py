@@ -42,7 +42,7 @@ class Scopes:
             classes = self.classes(self.resolve(TypeName(name.token, name.owner)))
             return self.members(classes, name.word, at) or self.in_namespaces(name, at, found)
         members = [] if name.owner else self.members(self.classes_around(at), name.word, at)
-        return members or self.in_namespaces(name, at, found)
+        return members or self.in_namespaces(name, at, [each for each in found if not _comes_later(each, name, at)])
 
     def in_namespaces(self, name: Name, at: Declaration, found: list[Declaration]) -> list[Declaration]:
         """Of the declarations of that word."""
@@ -180,6 +180,13 @@ class Scopes:
             if isinstance(kind, Name)
             for each in self.named(kind.word, declaration)
         )
+
+
+def _comes_later(declaration: Declaration, name: Name, at: Declaration) -> bool:
+    """A function may have been announced in a header that was not read."""
+    anchor = at.text.anchor
+    is_later = declaration.source is at.source and anchor(declaration.start) > anchor(name.token) > 0
+    return is_later and declaration.kind == "variable"
 
 
 def _is_function(declaration: Declaration) -> bool:

@@ -61,6 +61,8 @@ class _Evaluation:
                 return self.value(inner, at)
             case Name():
                 return self._named(node, at)
+            case TypeName(base=Name() as name):  # As the grammar takes any name among a template's arguments.
+                return self._named(name, at)
         return None
 
     def _named(self, name: Name, at: Declaration) -> Value:

@@ -31,6 +31,9 @@ _SWITCH = re.compile(
     r"(?!(?:\w*_)?(?:NO|NOT|DONT)_)\w*?(?:(?:USE|HAVE|HAS|WITH|ENABLE|BACKEND)_(?:HIP|ROCM)|(?:HIP|ROCM)_(?:ENABLED|BACKEND))_*"
 )
 _MOST_ROUNDS = 3
+# The value of a macro that is no number.
+_OTHER = -1
+_Known = dict[str, int | None]
 PREDEFINED = _HIP_MACROS
 
 
@@ -56,7 +59,7 @@ class Sides:
         branches = [branch for branch in dict.fromkeys(source.branches) if branch.directive]
         conditions = {each: condition_words(source, each.directive) for each in branches if each.directive}
         aware = {each.first for each in branches if _AWARE.intersection(conditions[each])}
-        aware |= _twins(source, aware, conditions)
+        aware |= _twins(source, aware, conditions) | _choosing_runtime(source, conditions)
         settled: dict[Branch | None, tuple[bool, bool]] = {None: (False, False)}
         for branch in branches:
             words, parent = conditions[branch], branch.parent or source.whole
@@ -87,7 +90,7 @@ def find_sides(sources: Sequence[Source], given: Mapping[str, Macro]) -> dict[So
     builds = _Builds(switched_on, {}, switches)
     sides = {source: Sides(source, builds) for source in sources}
     for _ in range(_MOST_ROUNDS):
-        on_amd, on_nvidia = _derived(sides)
+        on_amd, on_nvidia = _derived(sides, given)
         fresh = (on_amd.keys() - builds.on_amd.keys()) | (on_nvidia.keys() - builds.on_nvidia.keys())
         builds = _Builds({**on_amd, **switched_on}, on_nvidia, switches)
         if not (changed := [each for each in sources if any(_tests(each, line, fresh) for line in each.directives)]):
@@ -102,36 +105,78 @@ def _tests(source: Source, line: Directive, names: Set[str]) -> bool:
     )
 
 
-def _derived(sides: Mapping[Source, Sides]) -> tuple[dict[str, int | None], dict[str, int | None]]:
-    found: dict[str, list[tuple[Source, Directive, Branch]]] = defaultdict(list)
-    for source in sides:
+@dataclass(frozen=True)
+class _Definition:
+    """Or an #undef, which has no macro."""
+
+    macro: Macro | None
+    branch: Branch
+    side: Side
+    is_sure_on_amd: bool
+
+
+def _derived(sides: Mapping[Source, Sides], given: Container[str]) -> tuple[_Known, _Known]:
+    """The macros that only one vendor's branches define, or that each's define otherwise."""
+    found: dict[str, list[_Definition]] = defaultdict(list)
+    for source, own in sides.items():
         for line, branch in zip(source.directives, source.branches, strict=True):
             if line.keyword in ("define", "undef"):
-                found[source.words[line.tokens.start]].append((source, line, branch))
-    on_amd: dict[str, int | None] = {}
-    on_nvidia: dict[str, int | None] = {}
+                macro = definition(source, line) if line.keyword == "define" else None
+                found[source.words[line.tokens.start]].append(
+                    _Definition(macro, branch, own.of_branch[branch], branch in own.sure_on_amd)
+                )
+    on_amd: _Known = {}
+    on_nvidia: _Known = {}
+
+    def value(macro: Macro) -> int:
+        """One that names a vendor, as in `#define VENDOR VENDOR_AMD`, is tested along with that name."""
+        named = found.get(macro.body[0], []) if len(macro.body) == 1 else []
+        if len(named) == 1 and named[0].macro and (number := _value(named[0].macro)) != _OTHER:
+            on_amd[macro.body[0]] = on_nvidia[macro.body[0]] = number
+            return number
+        return _value(macro)
+
     for name, places in found.items():
-        amds = [each for each in places if sides[each[0]].of_branch[each[2]] is Side.AMD]
-        others = [each for each in places if each not in amds] if amds else []
+        amds = [each for each in places if each.side is Side.AMD]
         # The other branch of an open switch is NVIDIA's, whatever else may compile it.
-        is_other = (
-            sides[source].of_branch[branch] is Side.NVIDIA or branch.first in {each[2].first for each in amds}
-            for source, _, branch in others
-        )
-        if not amds or not all(is_other) or len(others) > 1 or any(line.keyword == "undef" for _, line, _ in places):
+        chains = {each.branch.first for each in amds}
+        nvidias = [
+            each
+            for each in places
+            if each.side is Side.NVIDIA or (each.side is Side.SHARED and each.branch.first in chains)
+        ]
+        if (
+            name in given
+            or len(amds) + len(nvidias) < len(places)
+            or len(nvidias) > 1
+            or not all(each.macro for each in places)
+        ):
             continue
-        values = [_value(definition(source, line)) for source, line, _ in (*amds, *others)]
-        if len(amds) == 1 and amds[0][2] in sides[amds[0][0]].sure_on_amd and values[0] in (0, 1):
-            on_amd[name] = values[0]
-        if not others or (values[-1] in (0, 1) and values[-1] != values[0]):
-            on_nvidia[name] = values[-1] if others else None
-    return {name: value for name, value in on_amd.items() if name in on_nvidia}, on_nvidia
+        amd, nvidia = (next((value(one.macro) for one in each if one.macro), None) for each in (amds, nvidias))
+        if not amds:  # NVIDIA's build may not define it either, so what it leaves out is for both.
+            on_amd[name] = None
+        elif nvidia not in (amd, _OTHER):
+            on_nvidia[name] = nvidia
+            on_amd |= {name: amd} if len(amds) == 1 and amds[0].is_sure_on_amd and amd != _OTHER else {}
+    return on_amd, on_nvidia
 
 
 def _value(macro: Macro) -> int:
-    """-1 for anything but a number."""
     value = evaluate(macro.body or ("1",), lambda _: None)
-    return -1 if value is None else value
+    return _OTHER if value is None else value
+
+
+def _choosing_runtime(source: Source, conditions: Mapping[Branch, list[str]]) -> set[Branch]:
+    """An #if with HIP's runtime in its #else tests for NVIDIA, and so does one that defines what it tests."""
+    branches = (source.branch_at(line.token) for line in source.includes if line.name.startswith("hip/hip_runtime"))
+    found = {each.first for each in branches if each.previous}
+    tested = {word for each in found for word in conditions[each]}
+    defining = (
+        branch.first
+        for line, branch in zip(source.directives, source.branches, strict=True)
+        if line.keyword == "define" and source.words[line.tokens.start] in tested
+    )
+    return {each for each in (*found, *defining) if not set(conditions.get(each, ())).isdisjoint(_CUDA_MACROS)}
 
 
 def vendor_switches(source: Source) -> Iterator[str]:

@@ -41,9 +41,10 @@ def keep_for_nvcc(units: Sequence[Sequence[HipDraft]]) -> None:
 
 
 def _includes_hip(draft: HipDraft) -> bool:
-    return any(
-        line.name.startswith("hip/hip_runtime") and draft.is_adapted(line.token) for line in draft.source.includes
-    )
+    """Under an #if, since nvcc's build would not find it."""
+    source = draft.source
+    lines = (line for line in source.includes if line.name.startswith("hip/hip_runtime"))
+    return any(draft.side is Side.AMD or source.branch_at(line.token).parent for line in lines)
 
 
 def _for_both(draft: HipDraft, names: dict[str, str]) -> Iterator[Edit]:
@@ -65,7 +66,7 @@ def _for_both(draft: HipDraft, names: dict[str, str]) -> Iterator[Edit]:
             defined[edit.text] = names[edit.text]
             continue
         start, end = (edit.start, edit.end) if _adds_lines(source, edit) else _lines_around(source, edit)
-        while by_lines and start < by_lines[-1][1]:
+        while by_lines and (start < by_lines[-1][1] or _are_neighbours(source, by_lines[-1][:2], (start, end))):
             earlier = by_lines.pop()
             start, end = min(start, earlier[0]), max(end, earlier[1])
         by_lines.append((start, end, [edit] * _adds_lines(source, edit)))
@@ -82,6 +83,17 @@ def _for_both(draft: HipDraft, names: dict[str, str]) -> Iterator[Edit]:
         taken.update(map(id, within))
         yield Edit(start, end, _alternatives(source, start, end, within), within[0].rule)
     yield from (edit for edit in edits if id(edit) not in taken)
+
+
+def _are_neighbours(source: Source, first: tuple[int, int], second: tuple[int, int]) -> bool:
+    """Runs of lines that one #if can hold."""
+    can_join = all(start < end and not _condition_at(source, start) for start, end in (first, second))
+    return can_join and not source.text[first[1] : second[0]].strip()
+
+
+def _condition_at(source: Source, start: int) -> Directive | None:
+    line = _directive_around(source, start + 1)
+    return line if line and line.start == start and line.keyword in OPENS_IF | CONTINUES_IF else None
 
 
 def _adds_lines(source: Source, edit: Edit) -> bool:
@@ -128,8 +140,7 @@ def _lines_around(source: Source, edit: Edit) -> tuple[int, int]:
 def _alternatives(source: Source, start: int, end: int, edits: list[Edit]) -> str:
     ported = apply(source.text, edits, start, end)
     original = apply(source.text, [edit for edit in edits if edit.rule in _FOR_BOTH], start, end)
-    line = _directive_around(source, start + 1) if start < end else None
-    if line and line.start == start and line.keyword in OPENS_IF | CONTINUES_IF:
+    if start < end and (line := _condition_at(source, start)):
         keyword = "if" if line.keyword in OPENS_IF else "elif"
         return f"#{keyword} ({_ON_AMD}) ? {_condition(ported)} : {_condition(original)}{source.newline}"
     parts = [f"#if {_ON_AMD}", ported, *(["#else", original] if original else []), "#endif"]

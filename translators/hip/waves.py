@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 
 from portkit.translators.frontend import syntax
+from portkit.translators.frontend.analysis import Analysis
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.graphs import reachable
 from portkit.translators.frontend.values import WARP, constant
 from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.sides import Side
@@ -103,9 +106,31 @@ def _keeps_to_a_warp(draft: HipDraft, token: int) -> bool:
         return words[token + 3 : token + 5] in (["%", "32"], ["&", "31"])
     if words[token] not in _SHUFFLES:
         return False
-    widths = []
+    widths: list[int | None] = []
     for use in draft.uses(token):
         if function := draft.analysis.function_at(use):
             calls = (each.arguments for each in function.find(syntax.Call) if each.token == use)
-            widths += [constant(draft.analysis.scopes, each[2], function) if len(each) == 3 else None for each in calls]
+            for arguments in calls:
+                widths += _values(draft.analysis, function, arguments[2]) if len(arguments) == 3 else [None]
     return bool(widths) and all(width is not None and width <= WARP for width in widths)
+
+
+def _values(analysis: Analysis, function: Declaration, node: syntax.Node) -> list[int | None]:
+    """Of a constant, or of a parameter in each call."""
+
+    def passed(callee: Declaration, value: syntax.Node | None) -> list[tuple[Declaration, syntax.Node | None]]:
+        value = value.base if isinstance(value, syntax.TypeName) and isinstance(value.base, syntax.Name) else value
+        if not (isinstance(value, syntax.Name) and (parameter := value.local)):
+            return []
+        found = []
+        for site in analysis.calls.callers(callee):
+            explicit = getattr(getattr(site.node, "callee", None), "arguments", None) or ()
+            for declared, given in ((callee.signature.parameters, site.arguments), (callee.template, explicit)):
+                if parameter in declared:
+                    at = declared.index(parameter)
+                    found.append((site.caller, given[at]) if given[at:] else (callee, parameter.initial))
+        return found
+
+    start: tuple[Declaration, syntax.Node | None] = function, node
+    ends = (place for place in reachable([start], lambda place: passed(*place)) if not passed(*place))
+    return [None if value is None else constant(analysis.scopes, value, at) for at, value in ends]

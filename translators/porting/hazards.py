@@ -29,11 +29,12 @@ def check_missing_features(draft: PortDraft) -> None:
 
 def check_launch_site(draft: PortDraft, first: int, last: int) -> None:
     """One in a macro is reported where the macro is used."""
-    if (
-        not draft.is_in_macro(first)
-        and draft.is_on_device(first)
-        and draft.is_ported(first)
-        and not draft.is_host_only(first)
+    if draft.is_in_macro(first) or not draft.is_ported(first) or draft.is_host_only(first):
+        return
+    words = draft.program.text.words
+    if any(
+        "".join(words[use : use + 3]).startswith("<<<") and draft.analysis.is_on_device(use)
+        for use in draft.uses(first)
     ):
         message = f"this launches a kernel from device code, which {draft.language.title} cannot do"
         draft.report("error", "device-launch", first, message, "launch it from the host", last)

@@ -13,7 +13,9 @@ from portkit.translators.porting.draft import PortDraft
 
 HEADER = "portkit_nvcc.h"
 _RULE = "nvcc"
-_WARNED_OF = frozenset({"register", "bool", "case", "constexpr", "template", "struct", "class", "std", "return", "&"})
+_WARNED_OF = frozenset(
+    {"register", "bool", "_Bool", "case", "constexpr", "template", "struct", "class", "std", "return", "&"}
+)
 _JOINS = frozenset({"::", ".", "->"})
 
 

@@ -25,7 +25,7 @@ def port_launches(draft: SyclDraft) -> None:
         check_launch_site(draft, launch.opener.start, launch.closer[-1])
         if kernel := _kernel_before(draft, launch.opener.start):
             _open(draft, kernel, launch.closer[-1])
-            launched.update(kernel)
+            launched.update(() if source.among(["?"], kernel) and words[kernel.start] == "(" else kernel)
         _port_brackets(draft, launch, bool(kernel))
     macros = draft.surroundings.macros
     for token in source.find(draft.surroundings.launch_macros & source.vocabulary):

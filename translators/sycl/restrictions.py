@@ -64,7 +64,8 @@ class Restrictions:
     def __init__(self, analysis: Analysis, linked: Container[str]) -> None:
         self._analysis, self._scopes = analysis, analysis.scopes
         external = [each for each in analysis.calls.functions if any(name in linked for name in each.possible_names)]
-        self._reached = analysis.used_by_kernels | analysis.calls.used_by(external)
+        self._linked = analysis.calls.used_by(external)
+        self._reached = analysis.used_by_kernels | self._linked
 
     def check(self, draft: SyclDraft) -> None:
         for function in draft.device_functions(self._reached):
@@ -72,6 +73,12 @@ class Restrictions:
                 *self._in_head(function),
                 *(each for each in self._in_body(function) if self._analysis.is_on_device(each[0].token)),
             ]
+            if (
+                found
+                and function.is_member
+                and not (function in self._linked or self._analysis.is_used_by_kernels(function))
+            ):
+                continue
             for node, reason in found:
                 if draft.is_ported_node(node):
                     code, message, help = _REASONS[reason]
@@ -108,12 +115,7 @@ class Restrictions:
         if word == "sync":
             return "grid" * bool(self._analysis.synchronization.groups(function, call) & GRID_GROUPS)
         if word == "tiled_partition" and isinstance(callee, Name) and callee.arguments:
-            size = callee.arguments[0]
-            value = constant(
-                self._scopes,
-                size.base if isinstance(size, syntax.TypeName) and isinstance(size.base, Name) else size,
-                function,
-            )
+            value = constant(self._scopes, callee.arguments[0], function)
             return "tile" * (value is not None and value > WARP)
         while isinstance(callee, syntax.Unary) and callee.operator == "*":
             callee = callee.operand

@@ -1,6 +1,7 @@
 """Variables in shared, constant, device and managed memory, for which SYCL has objects where CUDA has keywords."""
 
 from collections.abc import Iterator
+from itertools import count
 
 from portkit.translators.frontend import syntax
 from portkit.translators.frontend.declarations import Declaration
@@ -54,7 +55,7 @@ def port_variables(draft: SyclDraft) -> None:
             draft.replace(token, f"{name}{ACCESSOR}()", "variable")
     edited = Edited(draft.source.text, draft.edits)
     for mark, written in _declarations(draft):
-        if written is None:
+        if written is None or _goes_on_outside(draft, mark, written):
             message = "this declaration of a variable in the device's memory could not be read"
             draft.report("error", "device-variable", mark, message, "write its type and its name out, without macros")
         elif "__shared__" in written.qualifiers:
@@ -71,12 +72,22 @@ def _declarations(draft: SyclDraft) -> Iterator[tuple[int, WrittenVariables | No
     for mark in source.find(marks):
         if mark < resume or (source.directive_at(mark) and not draft.is_in_macro(mark)) or not draft.is_ported(mark):
             continue
-        if draft.is_in_macro(mark) and qualifiers_of(draft.words[source.directive_at(mark).tokens.start], macros):  # type: ignore[union-attr]
+        if (line := source.directive_at(mark)) and qualifiers_of(draft.words[line.tokens.start], macros):
             continue
         kinds = {_marks_a_variable(draft, use) for use in draft.uses(mark)}
         if kinds != {False} and ((written := written_variables(source, mark, macros)) or True in kinds):
             yield mark, written
             resume = written.tokens.stop if written else 0
+
+
+def _goes_on_outside(draft: SyclDraft, mark: int, written: WrittenVariables) -> bool:
+    """Whether a macro ends within the declaration, as in `SHARED(float, tile)[32]`."""
+    text, line = draft.program.text, draft.source.directive_at(mark)
+    for use in draft.uses(mark) if line and written.tokens.stop == line.tokens.stop else ():
+        after = next(i for i in count(use) if text.calls[i] != text.calls[use])
+        if text.words[after] in ("[", ","):
+            return True
+    return False
 
 
 def _marks_a_variable(draft: SyclDraft, use: int) -> bool:

@@ -21,7 +21,7 @@ from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request
 
 CASES = Path(__file__).parent / "cases"
-STYLES = ["elementwise", "functions", "loops", "products", "punning", "reductions", "scopes", "styles"]
+STYLES = ["agreement", "elementwise", "functions", "loops", "products", "punning", "reductions", "scopes", "styles"]
 SAXPY = """
     __global__ void saxpy(int n, float a, const float* x, float* y) {
       int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -301,3 +301,13 @@ void launch(float* x, float* y, int* k, int n) {
   total_of_old_and_new<<<(n + 31) / 32, 32>>>(x, y, n);
   too_few_threads<<<3, 256>>>(x);  // launch
 }
+
+__global__ void __launch_bounds__(128) lanes_that_differ_store(float* out, const float* in, int cols) {  // exchange
+  __shared__ float part[4];
+  float s = 0;
+  for (int c = threadIdx.x; c < cols; c += 128) s += in[blockIdx.x * cols + c];
+  for (int d = 16; d; d /= 2) s += __shfl_down_sync(~0u, s, d);
+  part[threadIdx.x / 32] = s;
+  __syncthreads();
+  if (threadIdx.x == 0) out[blockIdx.x] = part[0] + part[1] + part[2] + part[3];
+}
