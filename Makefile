@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: setup toolchains demo test lint
+.PHONY: setup toolchains demo check test lint
 
 setup: .venv/.installed
 
@@ -25,8 +26,11 @@ demo: setup
 	for target in cuda hip sycl triton; do $(BIN)/portkit render examples/fused_norm.py --to $$target -o build/demo || exit; done
 	$(BIN)/python examples/fused_norm.py
 
+check: lint
+	$(PYTEST) -m 'not (needs or gpu or slow)'
+
 test: toolchains
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(PYTEST)
 
 lint: .venv/.extras
 	$(BIN)/ruff check .

@@ -46,6 +46,7 @@ def test_the_wheel_holds_every_file_under_one_package(wheel):
     assert packed == expected
 
 
+@pytest.mark.slow
 def test_the_installed_wheel_renders_translates_and_runs(wheel, tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     # -S keeps the editable install's import hook out, so only the wheel can supply portkit.

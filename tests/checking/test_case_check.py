@@ -89,6 +89,7 @@ def test_races_requirements_steps_and_narrow_sums_are_not_taken_for_faults(kerne
 
 
 @pytest.mark.parametrize("seed", [0, 3, 4, 5, 6])
+@pytest.mark.slow
 def test_a_random_spec_passes(seed):
     outcome = check(generate(seed).kernel)
     assert (outcome.failure, outcome.evidence) == (None, Evidence.CPU)
@@ -191,6 +192,7 @@ def chunked_recurrence(q, k, out):
 
 
 @pytest.mark.parametrize("tile", [4, 32, 64])
+@pytest.mark.slow
 def test_a_chunked_recurrence_passes_though_each_tile_size_rounds_other_numbers(tile):
     class Chunked(InterpreterSubject):
         def load(self, job):

@@ -289,6 +289,7 @@ def depends_on_tiles(spec, program):
     return not all(np.allclose(*pair, rtol=0.05, atol=0.05) for pair in zip(results(8), results(4096), strict=True))
 
 
+@pytest.mark.slow
 def test_no_injected_mistake_gives_a_wrong_answer_silently(monkeypatch):
     harmful = left_to_check = 0
     for seed in range(200):

@@ -115,6 +115,7 @@ def test_a_transposed_weights_gradient_is_laid_out_like_it():
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.slow
 def test_a_llama_trains_as_it_does_in_torch(device, dtype):
     script = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "train_llama.py"))
     eager, ours = (script["train"](name, script["SIZES"]["tiny"], device, dtype, 20) for name in ("torch", "portkit"))

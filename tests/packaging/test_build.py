@@ -76,6 +76,7 @@ def test_an_sdist_has_the_lock_and_profiles_and_no_trace_of_time(tmp_path):
         assert {f"tiny-1.2/{name}" for name in files} < set(archive.getnames())
 
 
+@pytest.mark.slow
 def test_pip_installs_a_hatchling_project_with_its_data_and_metadata(tmp_path):
     settings = 'specs = ["src/tiny/ops/kernels.py:twice"]\nbackend = "hatchling.build"\n'
     files = {
@@ -163,6 +164,7 @@ def test_flags_constants_backwards_and_library_kernels_are_shipped_without_torch
     assert len(kernels) == 7 and kernels["swiglu"].binaries[0].path.parent.name == "__init__.portkit"
 
 
+@pytest.mark.slow
 def test_what_is_left_out_is_reported(tmp_path):
     stale = {"kernel": "tiny.py:twice", "dtypes": "f32 f32", "constants": {}, "target": "triton", "bucket": {"n": 64}}
     files = {
@@ -203,6 +205,7 @@ def test_a_project_that_pip_would_build_or_install_incompletely_is_noted(tmp_pat
         ({"portkit.lock": "<<<<<<< HEAD"}, "merge conflict"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_is_explained_and_the_last_wheel_is_kept(files, words, tmp_path):
     old = {"dist/tiny-1.2-py3-none-any.whl": "old"}
     write_project(tmp_path, {"pyproject.toml": pyproject(), "tiny.py": TWICE} | old | files)

@@ -89,6 +89,7 @@ def built(tmp_path_factory):
     return root, report, root / report["wheel"]
 
 
+@pytest.mark.slow
 def test_check_lists_the_kernels_that_build_ships(built, monkeypatch):
     root, report, _ = built
     monkeypatch.chdir(root)

@@ -120,6 +120,7 @@ def test_compiled_writes_are_differentiated(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.slow
 def test_inductor_writes_to_the_right_elements_of_a_clone_of_a_slice(device):
     def function(x, y):
         whole, strided, turned = (x[1:].clone() for _ in range(3))
@@ -242,6 +243,7 @@ print(x.grad.item(), kernel.operator, times(2).operator)
 """
 
 
+@pytest.mark.slow
 def test_inductors_cache_never_serves_an_edited_kernel(tmp_path):
     environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[1])}
     before, after = (

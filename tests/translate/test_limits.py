@@ -70,6 +70,7 @@ def translate(path, target, *options):
 
 @pytest.mark.parametrize("target", TARGET_NAMES)
 @pytest.mark.parametrize("name", DEEP_INPUTS)
+@pytest.mark.slow
 def test_depth_gives_a_port_or_a_located_error(name, target, tmp_path):
     status, errors = translate(make_files(tmp_path, {"a.cu": DEEP_INPUTS[name]}) / "a.cu", target)
     assert status == bool(errors)

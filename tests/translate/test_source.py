@@ -129,6 +129,7 @@ def test_tokens_are_disjoint_pieces_of_any_text(text):
 
 
 @pytest.mark.parametrize("target", ["hip", "sycl", "spec"])
+@pytest.mark.slow
 def test_token_soup_and_mangled_programs_never_crash(tmp_path, target):
     rng = random.Random(0)
     programs = [path.read_text().split(" ") for path in sorted((Path(__file__).parent / "cases").glob("*.cu"))]

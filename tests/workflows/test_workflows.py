@@ -84,6 +84,7 @@ def actionlint(*files):
 
 
 @pytest.mark.parametrize("settings", ["", EVERY_SETTING, "wheel = false"])
+@pytest.mark.slow
 def test_the_github_workflow_passes_actionlint(project, settings):
     project(EVERY_PROFILE, settings)
     assert ci().exit_code == 0
@@ -93,6 +94,7 @@ def test_the_github_workflow_passes_actionlint(project, settings):
 
 
 @pytest.mark.parametrize("folder", [".", "examples/gated"])
+@pytest.mark.slow
 def test_the_committed_workflows_are_current(folder, monkeypatch):
     monkeypatch.chdir(ROOT / folder)
     result = ci("--check", "--json")
