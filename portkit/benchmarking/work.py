@@ -17,11 +17,11 @@ _ASSUMED_LENGTH = 64
 class Work:
     """Of one grid, with the padding of its tiles."""
 
-    cells: int = 1
+    programs: int = 1
     dot_flops: float = 0
     # Elements computed by anything but `dot`.
     elements: float = 0
-    # Turns of innermost loops, or 1 a cell if it has none.
+    # Iterations of innermost loops, or 1 a program if it has none.
     steps: float = 0
     loaded: Counter[ir.Tensor] = field(default_factory=Counter)
     stored: Counter[ir.Tensor] = field(default_factory=Counter)
@@ -35,7 +35,7 @@ def count(grid: ir.Grid, values: Mapping[str, int | float], tiles: Mapping[ir.Ax
         lengths = (max(int(evaluate(size, values)), 0) for size in def_use.ceilings(index))
         return min(lengths, default=_ASSUMED_LENGTH)
 
-    def turns(index: ir.Axis | ir.Value, step: int = 1) -> int:
+    def trip_count(index: ir.Axis | ir.Value, step: int = 1) -> int:
         step = abs(step) if isinstance(index, ir.Value) else sizes.setdefault(index, length(index))
         return -(-length(index) // max(step, 1))
 
@@ -55,7 +55,7 @@ def count(grid: ir.Grid, values: Mapping[str, int | float], tiles: Mapping[ir.Ax
                     share /= (
                         math.prod(n for at, n in splits if isinstance(n, int) and at in def_use.sources(start)) or 1
                     )
-                    visit(statement.body, times * turns(index, step) * share)
+                    visit(statement.body, times * trip_count(index, step) * share)
                 case ir.Branch():
                     visit(statement.if_true + statement.if_false, times / 2)
                 case ir.Store():
@@ -69,8 +69,8 @@ def count(grid: ir.Grid, values: Mapping[str, int | float], tiles: Mapping[ir.Ax
                 case ir.Let(result, ir.Elementwise() | ir.Cast()):
                     work.elements += times * elements(result.axes)
 
-    work.cells = math.prod(map(turns, grid.indices))
-    visit(grid.body, work.cells)
+    work.programs = math.prod(map(trip_count, grid.indices))
+    visit(grid.body, work.programs)
     return work
 
 

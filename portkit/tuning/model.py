@@ -18,7 +18,7 @@ _CACHE_OVER_MEMORY = 2.5
 _SATURATING_BYTES = 48 * 1024
 _LAUNCH_MICROSECONDS, _STEP_MICROSECONDS = 3, 0.04
 _ASSUMED_TB_PER_S, _ASSUMED_TFLOPS = 1.5, 200
-# A product whose tile has this many operations for each element that it loads runs at half the peak.
+# A matmul whose tile has this many operations for each element that it loads runs at half the peak.
 _HALF_RATE_REUSE = 20
 
 
@@ -46,13 +46,13 @@ def _grid_time(grid: ir.Grid, tiling: Tiling, values: Mapping[str, int | float],
     by_registers = _REGISTERS_PER_LANE * profile.lanes / (registers * threads)
     if shared > profile.shared_bytes or registers > 8 * max(profile.lanes, 32) or by_registers < 1:
         return math.inf
-    if not work.cells or not work.steps:
+    if not work.programs or not work.steps:
         return 0
 
-    per_unit = -(-work.cells // profile.units)
+    per_unit = -(-work.programs // profile.units)
     by_shared = profile.shared_bytes / max(shared, 1)
     resident = int(min(by_registers, by_shared, _THREADS_PER_UNIT / threads, _BLOCKS_PER_UNIT, per_unit))
-    busy = work.cells / (per_unit * profile.units)
+    busy = work.programs / (per_unit * profile.units)
     loaded, stored = work.loaded.total(), work.stored.total()
     in_flight = resident * max(loaded, stored, 1) / work.steps * (max(tiling.stages - 1, 0.5) if def_use.dots else 1)
     bandwidth = (profile.memory_tb_per_s or _ASSUMED_TB_PER_S) * 1e6 * min(in_flight / _SATURATING_BYTES, 1) ** 0.5

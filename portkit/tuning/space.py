@@ -53,13 +53,13 @@ class Space:
         self.start: Point = tuple(choices.index(usual) for choices, usual in self._knobs.values())
         self._facts: dict[Point, tuple[float, object]] = {}
         # Left to itself, a target takes fewer stages where the usual number does not fit.
-        while math.isinf(self.cost(self.start)) and (stages := self._spelled(self.start).stages or 1) > 1:
-            self.start = self.locate(dataclasses.replace(self._spelled(self.start), stages=stages - 1))
+        while math.isinf(self.cost(self.start)) and (stages := self._schedule_at(self.start).stages or 1) > 1:
+            self.start = self.locate(dataclasses.replace(self._schedule_at(self.start), stages=stages - 1))
         self._default_identities = {self._identity(default, Schedule()), self.identity(self.start)}
 
     def schedule(self, point: Point) -> Schedule:
         """What is no different from the default is written as the default, which later compilers may improve."""
-        return Schedule() if self.identity(point) in self._default_identities else self._spelled(point)
+        return Schedule() if self.identity(point) in self._default_identities else self._schedule_at(point)
 
     def identity(self, point: Point) -> object:
         """Points with the same one compile to the same code."""
@@ -109,7 +109,7 @@ class Space:
                 if abs(index - point[n]) == 1 or (n in self._unordered and index != point[n]):
                     yield (*point[:n], index, *point[n + 1 :])
 
-    def _spelled(self, point: Point) -> Schedule:
+    def _schedule_at(self, point: Point) -> Schedule:
         chosen = {knob: choices[n] for (knob, (choices, _)), n in zip(self._knobs.items(), point, strict=True)}
         tiles = {loop: value for (_, loop), value in chosen.items() if loop}
         return Schedule(tiles=tiles, **{name: value for (name, loop), value in chosen.items() if not loop})
@@ -117,7 +117,7 @@ class Space:
     def _study(self, point: Point) -> tuple[float, object]:
         if point not in self._facts:
             try:
-                tiled = self._tiled(schedule := self._spelled(point))
+                tiled = self._tiled(schedule := self._schedule_at(point))
                 self._facts[point] = estimate(tiled, self._values, self._job.profile), self._identity(tiled, schedule)
             except ScheduleError:
                 self._facts[point] = math.inf, point
@@ -134,7 +134,7 @@ class Space:
         return repr((tilings, [grid.extents for grid in tiled.program.grids], others))
 
     def _add_knobs(self, default: TiledProgram) -> None:
-        # The grid that ends a split sum has the same loops as the one before it, and follows no schedule.
+        # The grid that ends a split reduction has the same loops as the one before it, and follows no schedule.
         profile, usual = self._job.profile, ChainMap(*(dict(tiling.sizes) for tiling in default.tilings))
         def_uses = [DefUse(grid) for grid in self._job.program.grids]
         longest_whole = 0

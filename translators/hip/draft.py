@@ -50,4 +50,4 @@ class HipDraft(PortDraft):
     def names_nvidia(self, token: int) -> bool:
         directive = self.source.directive_at(token)
         is_compiler_macro = self.words[token].startswith(("__CUDACC", "__NVCC", "__CUDA_ARCH__"))
-        return is_compiler_macro and any(arm.directive is directive for arm in self.sides.aware)
+        return is_compiler_macro and any(branch.directive is directive for branch in self.sides.aware)

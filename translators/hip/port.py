@@ -80,13 +80,15 @@ class _ToHip(Translation[HipDraft]):
         return HipDraft(source, surroundings, self._sides[source], self.settings)
 
     def foreign_branches(self) -> set[Branch]:
-        return {arm for sides in self._sides.values() for arm, side in sides.of_branch.items() if side is Side.NVIDIA}
+        return {
+            branch for sides in self._sides.values() for branch, side in sides.of_branch.items() if side is Side.NVIDIA
+        }
 
     def adapted_branches(self) -> set[Branch]:
         return {each for sides in self._sides.values() for each, side in sides.of_branch.items() if side is Side.AMD}
 
     def settle_sides(self) -> None:
-        """A header that only one vendor's arms include belongs to that vendor."""
+        """A header that only one vendor's branches include belongs to that vendor."""
         reached: dict[Source, set[Side]] = defaultdict(set)
         pending = [(root, Side.SHARED) for root in self.units]
         while pending:
@@ -122,10 +124,10 @@ class _ToHip(Translation[HipDraft]):
             return ""
         if self.is_cuda_unit(source):
             return _RUNTIME if source.code or source.includes else ""
-        # hipcc compiles these as HIP too, so their headers' arms for nvcc come alive.
-        has_device_arms = any("__CUDACC__" in file.vocabulary for file in self.units[source])
+        # hipcc compiles these as HIP too, so their headers' branches for nvcc come alive.
+        has_device_branches = any("__CUDACC__" in file.vocabulary for file in self.units[source])
         is_cpp = source.path.suffix in (".cpp", ".cc", ".cxx")
-        return f"#ifdef __HIPCC__\n{_RUNTIME}\n#endif" if is_cpp and has_device_arms else ""
+        return f"#ifdef __HIPCC__\n{_RUNTIME}\n#endif" if is_cpp and has_device_branches else ""
 
     def port_other(self, path: Path, destination: Path) -> PortedFile | None:
         return port_build_file(path, destination)

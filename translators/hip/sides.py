@@ -1,4 +1,4 @@
-"""Which arms of an #if the author has already given to AMD, or kept for NVIDIA."""
+"""Which branches of an #if the author has already given to AMD, or kept for NVIDIA."""
 
 import re
 from collections import defaultdict
@@ -181,11 +181,11 @@ def _choosing_runtime(source: Source, conditions: Mapping[Branch, list[str]]) ->
 
 def vendor_switches(source: Source) -> Iterator[str]:
     """The macros, whatever their names, under which a file includes HIP's runtime and otherwise CUDA's."""
-    arms = [(source.branch_at(include.token), include.name) for include in source.includes]
-    before_cuda = {arm.previous for arm, name in arms if name.startswith("cuda")}
-    for arm, name in arms:
-        if name.startswith("hip/") and arm in before_cuda and arm.directive:
-            words = [word for word in condition_words(source, arm.directive) if word not in ("defined", "(", ")")]
+    branches = [(source.branch_at(include.token), include.name) for include in source.includes]
+    before_cuda = {branch.previous for branch, name in branches if name.startswith("cuda")}
+    for branch, name in branches:
+        if name.startswith("hip/") and branch in before_cuda and branch.directive:
+            words = [word for word in condition_words(source, branch.directive) if word not in ("defined", "(", ")")]
             if len(words) == 1:
                 yield words[0]
 

@@ -10,7 +10,7 @@ from portkit.translators.frontend.graphs import reachable
 from portkit.translators.frontend.values import WARP, constant
 from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.sides import Side
-from portkit.translators.porting.survey import WARP_HEADER, own_warp_functions
+from portkit.translators.porting.shared_facts import WARP_HEADER, own_warp_functions
 
 _SEES_THE_WAVE = re.compile(
     r"warpSize|__shfl\w*|__ballot\w*|__any|__all|__activemask|__lane_id|__lanemask_\w+|__AMDGCN_WAVEFRONT_SIZE_*"

@@ -71,7 +71,7 @@ class UnitLifter:
                 lifts = lift_instance(instance, found, bools_are_constant=self._target == "spec")
                 for lift in lifts:
                     parts = re.findall(r"\w+", str(instance)) if len(uses) > 1 else [name]
-                    parts += [lift.plan.trace.geometry.spelled("x")] if len(lifts) > 1 else []
+                    parts += [lift.plan.trace.geometry.formatted("x")] if len(lifts) > 1 else []
                     yield self._written(attempt, lift, "_".join(parts))
             except Refusal as refusal:
                 place = self._unit.program.locate(refusal.token) if refusal.token >= self._unit.start else location
@@ -90,7 +90,7 @@ class UnitLifter:
         except PortkitError as failure:
             raise Refusal("unsupported", f"its spec would not compile, since {failure.diagnostic.message}") from None
         if lift.is_block_guessed:
-            shape = lift.plan.trace.geometry.spelled(" x ")
+            shape = lift.plan.trace.geometry.formatted(" x ")
             message = f"no launch of `{attempt.name}` with a constant block was found, so it is taken to be {shape}"
             remarks.append(Diagnostic("warning", "lift-launch", message, attempt.location, _GUESSED))
         return replace(attempt, spec_name=name, lift=lift, text=text, remarks=tuple(remarks))

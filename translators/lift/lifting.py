@@ -105,14 +105,14 @@ def lift_instance(instance: Instance, sites: Sequence[Site], bools_are_constant:
             refusals.append(refusal)
             if refusal.code in ("lift-unsupported", "lift-unknown", "lift-size"):
                 break
-        if found and _doubt(found[-1]) == (0, 0):
+        if found and _uncertainty(found[-1]) == (0, 0):
             break
     if not found:
         raise next(iter(refusals), reason)
-    return [min(found, key=_doubt)]
+    return [min(found, key=_uncertainty)]
 
 
-def _doubt(lift: Lift) -> tuple[int, int]:
+def _uncertainty(lift: Lift) -> tuple[int, int]:
     """With the block that the author meant, no loop over its threads is left. If it limits a size, larger is better."""
     count = lift.plan.trace.geometry.count
     is_limit = any(each.op == "ge0" and expand(each.args[0]).get((), 0) >= count for each in lift.plan.requirements)

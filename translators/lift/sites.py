@@ -29,7 +29,7 @@ from portkit.translators.lift.execution.values import (
     Type,
     Value,
     leaves,
-    spell,
+    to_cpp,
 )
 from portkit.translators.lift.refusal import Refusal
 
@@ -187,7 +187,7 @@ def _site(declared: Declaration, host: _Host, mention: Node) -> Iterator[Site]:
 
 
 def _is_concrete(argument: Entity) -> bool:
-    spell(argument)
+    to_cpp(argument)
     return not isinstance(argument, Overloads) or bool(argument.candidates)
 
 

@@ -79,9 +79,11 @@ class _Rewrites:
             if not run.failure:
                 settled = {answer.excerpt: self._prove(answer, answers, run) for answer in answers}
                 continue
-            doubt = f"together with {len(answers) - 1} more (send yours unchanged if it is right) " * (len(answers) > 1)
+            context = f"together with {len(answers) - 1} more (send yours unchanged if it is right) " * (
+                len(answers) > 1
+            )
             for answer in answers:
-                self._talks[answer.excerpt].reject(doubt + run.failure)
+                self._talks[answer.excerpt].reject(context + run.failure)
         return {excerpt: settled.get(excerpt) or self._failed(excerpt) for excerpt in self._excerpts}
 
     def _read(self, excerpt: Excerpt, code: str) -> Answer:
@@ -120,8 +122,8 @@ class _Rewrites:
                     raise Unproven(f"it passes, but the test cannot be tried {mutant.description}") from None
                 if not run.failure:
                     raise Unproven(f"it passes, but the test also passes {mutant.description}")
-        except Unproven as doubt:
-            return self._unverified(answer, str(doubt))
+        except Unproven as gap:
+            return self._unverified(answer, str(gap))
         reason = f"it matches {self._trials.reference}, and no broken version of it does ({len(broken)} tried)"
         return self._assist(answer.excerpt, "applied", reason, passed.evidence, answer.text)
 

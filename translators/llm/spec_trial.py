@@ -54,8 +54,8 @@ class SpecTrial:
         try:
             try:
                 assist = self._prove(asked)
-            except Unproven as doubt:
-                assist = replace(asked, status="unverified", evidence=Evidence.COMPILED, reason=str(doubt))
+            except Unproven as gap:
+                assist = replace(asked, status="unverified", evidence=Evidence.COMPILED, reason=str(gap))
             spec = _marked(asked.code, mark(assist))
             module = files.triton_of(files.load(spec)[asked.function]) if self.target == "triton" else spec
         except Rejected as rejection:

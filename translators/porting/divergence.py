@@ -1,4 +1,4 @@
-"""Barriers and warp functions under branches. Where lanes run in step, the arms of a branch run one after the other."""
+"""Barriers and warp functions under branches. Where lanes run in step, one branch runs after the other."""
 
 from collections.abc import Iterator
 
@@ -69,19 +69,19 @@ def check_collectives(draft: PortDraft) -> None:
         calls = [each for each in collectives(function) if each.mask and draft.is_ported_node(each.node)]
         first_in: dict[tuple[Node, str, int | None], tuple[Node | int, Meeting]] = {}
         for call in calls if len(calls) > 1 else ():
-            for control, test, arm in _arms_around(function, call.node):
-                other_arm, other = first_in.setdefault((control, call.name, call.mask), (arm, call))
-                if other_arm != arm and draft.analysis.uniformity.of(function, test) is Variation.BY_LANE:
+            for control, test, branch in _branches_around(function, call.node):
+                other_branch, other = first_in.setdefault((control, call.name, call.mask), (branch, call))
+                if other_branch != branch and draft.analysis.uniformity.of(function, test) is Variation.BY_LANE:
                     message = (
-                        f"this `{call.name}` meets one in another arm of the branch on line {draft.line_of(control)}; "
+                        f"this `{call.name}` meets one in another branch from line {draft.line_of(control)}; "
                         f"on {draft.language.hardware} they cannot"
                     )
                     help = "choose the operands in the branch, and make one call after it"
                     draft.report_node("error", "paired-collective", call.node, message, help, [test, other.node])
 
 
-def _arms_around(function: Declaration, node: Node) -> Iterator[tuple[Node, Node, Node | int]]:
-    """Each branch that parts the lanes on their way here, its test, and something that tells its arms apart."""
+def _branches_around(function: Declaration, node: Node) -> Iterator[tuple[Node, Node, Node | int]]:
+    """Each statement that parts the lanes on their way here, its test, and something that tells its branches apart."""
     for around in ancestors(function, node):
         match around:
             case syntax.If(is_constexpr=False) | syntax.Conditional() if node is not around.test:
@@ -99,7 +99,7 @@ def _arms_around(function: Declaration, node: Node) -> Iterator[tuple[Node, Node
 
 
 def _returns(branch: syntax.If) -> bool:
-    """What follows it is then its other arm."""
+    """What follows it is then its other branch."""
     body = branch.if_true
     last = body.statements[-1] if isinstance(body, syntax.Block) and body.statements else body
     return isinstance(last, syntax.Jump) and last.keyword == "return"

@@ -36,7 +36,7 @@ class Shared:
     namespace_aliases: dict[str, str] = field(default_factory=dict)
     used_namespaces: set[str] = field(default_factory=set)
     vector_aliases: set[str] = field(default_factory=set)
-    # The author's AMD arms already stand in for CUDA's warp functions.
+    # The author's AMD branches already stand in for CUDA's warp functions.
     has_own_warp_layer: bool = False
 
     def absorb(self, other: "Shared") -> None:
@@ -65,11 +65,11 @@ class PortDraft(Draft):
         self.unrenamed: set[int] = set()
 
     def is_foreign(self, token: int) -> bool:
-        """Whether the token is in an arm that the author keeps for NVIDIA."""
+        """Whether the token is in a branch that the author keeps for NVIDIA."""
         return False
 
     def is_adapted(self, token: int) -> bool:
-        """Whether it is in an arm that the author wrote for the port's language."""
+        """Whether it is in a branch that the author wrote for the port's language."""
         return False
 
     def names_nvidia(self, token: int) -> bool:
@@ -139,7 +139,7 @@ class PortDraft(Draft):
         return bool(found) and not any(self._hides(each, name) for each in found)
 
     def _hides(self, declaration: Declaration, name: str) -> bool:
-        """If an included header declares the name too, this may be an overload, a forward declaration or a stand-in."""
+        """If an included header declares the name too, this may be an overload, a forward declaration or a shim."""
         row, is_provided, libraries = self.tables.names.get(name), name in self.tables.provided, self.shared.libraries
         if self.analysis.scopes.class_of(declaration) or (
             declaration.kind == "variable" and not declaration.has("extern")

@@ -5,7 +5,7 @@ import re
 from portkit.translators.frontend.macros import body_of
 from portkit.translators.frontend.tokens import is_name
 from portkit.translators.porting.draft import NVCC_OVERLOADS, PortDraft
-from portkit.translators.porting.survey import WARP_HEADER, chain
+from portkit.translators.porting.shared_facts import WARP_HEADER, chain
 from portkit.translators.porting.tables import Name, Provided
 
 _SCOPES = frozenset({"cub", "thrust"})

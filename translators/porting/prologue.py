@@ -19,24 +19,24 @@ def add_prologue(draft: PortDraft, runtime: str, states_arch: bool, path_to: Cal
         draft.needs[arch] += draft.needs.get(draft.language.device_queries, [])
     wanted = {runtime: {source.whole}} if runtime else {}
     first = [line for line in draft.lines if line.startswith("#if")]
-    wanted = {line: _arms(draft, draft.lines[line]) for line in first} | wanted
+    wanted = {line: _branches(draft, draft.lines[line]) for line in first} | wanted
     needed = {
-        header: _arms(draft, [token for token in tokens if not _is_included_before(draft, header, token)])
+        header: _branches(draft, [token for token in tokens if not _is_included_before(draft, header, token)])
         for header, tokens in draft.needs.items()
     }
-    everywhere = [header for header, arms in needed.items() if source.whole in arms and header != arch]
+    everywhere = [header for header, branches in needed.items() if source.whole in branches and header != arch]
     implied = {inner for header in everywhere for inner in draft.tables.closure([header])[1:]}
     for header in sorted(needed.keys() - implied, key=lambda header: (header != arch, header)):
         wanted[f'#include "{path_to(header)}"'] = needed[header]
-    wanted |= {line: _arms(draft, tokens) for line, tokens in sorted(draft.lines.items()) if line not in first}
+    wanted |= {line: _branches(draft, tokens) for line, tokens in sorted(draft.lines.items()) if line not in first}
     lines: dict[Branch, list[str]] = defaultdict(list)
-    for line, arms in wanted.items():
-        for arm in arms:
-            lines[arm] += line.split("\n")
-    for arm, reason in draft.forbidden.items():
-        lines[arm].append(f"#error {json.dumps(f'portkit: this cannot be ported. {reason}', ensure_ascii=False)}")
-    for arm, added in lines.items():
-        offset = start_of(draft, arm)
+    for line, branches in wanted.items():
+        for branch in branches:
+            lines[branch] += line.split("\n")
+    for branch, reason in draft.forbidden.items():
+        lines[branch].append(f"#error {json.dumps(f'portkit: this cannot be ported. {reason}', ensure_ascii=False)}")
+    for branch, added in lines.items():
+        offset = start_of(draft, branch)
         lead = "" if offset == 0 or source.text[offset - 1] in "\r\n" else source.newline
         # Ahead of whatever a rule has put before the first token.
         draft.edits.insert(0, Edit(offset, offset, lead + "".join(line + source.newline for line in added), "include"))
@@ -50,34 +50,34 @@ def _is_included_before(draft: PortDraft, header: str, token: int) -> bool:
     )
 
 
-def _arms(draft: PortDraft, tokens: list[int]) -> set[Branch]:
-    """The innermost arms around these tokens that begin at file scope. A build that skips one needs nothing for it."""
+def _branches(draft: PortDraft, tokens: list[int]) -> set[Branch]:
+    """The innermost branches around these tokens that begin at file scope. A build needs nothing for one it skips."""
     source = draft.source
-    arms = set()
-    for arm in {source.branch_at(token) for token in tokens}:
-        while arm.parent and arm.directive and not source.is_at_file_scope(arm.directive):
-            arm = arm.parent
-        while arm.parent and arm.directive and not _starts_statement(draft, arm.directive.next_code):
-            arm = arm.parent
-        arms.add(arm)
-    return {arm for arm in arms if not _is_inside(arm, arms)}
+    branches = set()
+    for branch in {source.branch_at(token) for token in tokens}:
+        while branch.parent and branch.directive and not source.is_at_file_scope(branch.directive):
+            branch = branch.parent
+        while branch.parent and branch.directive and not _starts_statement(draft, branch.directive.next_code):
+            branch = branch.parent
+        branches.add(branch)
+    return {branch for branch in branches if not _is_inside(branch, branches)}
 
 
 def _starts_statement(draft: PortDraft, token: int) -> bool:
     return draft.words[token - 1] in ("", ";", "}")
 
 
-def _is_inside(arm: Branch, others: set[Branch]) -> bool:
-    outer = arm.parent
+def _is_inside(branch: Branch, others: set[Branch]) -> bool:
+    outer = branch.parent
     while outer and outer not in others:
         outer = outer.parent
     return outer is not None
 
 
-def start_of(draft: PortDraft, arm: Branch) -> int:
+def start_of(draft: PortDraft, branch: Branch) -> int:
     """After the comments that open a file, and after its guard."""
     source = draft.source
-    opening = arm.directive
+    opening = branch.directive
     following = next((line for line in source.directives if opening is None or line.start > opening.start), None)
     if following and following.next_code == (opening.next_code if opening else source.code.start):
         word = source.words[following.tokens.start]

@@ -14,10 +14,10 @@ _SHOWS = frozenset({"printf", "fprintf", "sprintf", "snprintf", "puts", "fputs",
 _VENDOR_PREFIXES = ("cu", "CU", "nv", "NV")
 
 
-def keep_quoted_names(draft: PortDraft, quoting_macros: set[str]) -> None:
+def keep_quoted_names(draft: PortDraft, stringifying_macros: set[str]) -> None:
     """A name that is only text stays. One that is code too stays with a #define, unless it is a checker's."""
     source, words = draft.source, draft.words
-    for token in source.find(quoting_macros & source.vocabulary, source.code):
+    for token in source.find(stringifying_macros & source.vocabulary, source.code):
         call = call_at(draft, token)
         found = [i for i in call if words[i] in draft.tables.plain_names and i not in draft.unrenamed]
         if not found or draft.is_foreign(token) or draft.opt_outs.ignores(token):

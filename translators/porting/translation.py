@@ -23,8 +23,8 @@ from portkit.translators.porting.language import Language
 from portkit.translators.porting.not_cuda import other_language
 from portkit.translators.porting.pasting import port_pasted_names
 from portkit.translators.porting.prologue import add_prologue
+from portkit.translators.porting.shared_facts import shared_facts
 from portkit.translators.porting.stringification import keep_quoted_names
-from portkit.translators.porting.survey import survey
 from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.project.layout import Layout, Placement
 from portkit.translators.project.loading import Request, holds_vendor_headers, load
@@ -91,7 +91,7 @@ class Translation(ABC, Generic[D]):
         return set()
 
     def settle_sides(self) -> None:
-        """For a language that the source may already have arms for."""
+        """For a language that the source may already have branches for."""
 
     def port_other(self, path: Path, destination: Path) -> PortedFile | None:
         """The port of a file that is not C++, if it needs one."""
@@ -103,7 +103,7 @@ class Translation(ABC, Generic[D]):
         self.settle_sides()
         self._find_native()
         theirs = [draft for source, draft in self.drafts.items() if not _is_ours(source)]
-        self._survey(theirs)
+        self._gather_facts(theirs)
         self.apply_rules(theirs)
         support = self._link()
         self.finish(theirs)
@@ -219,7 +219,7 @@ class Translation(ABC, Generic[D]):
             draft.is_ported(token) and source.words[token + 1] == "(" for token in source.find(names, source.code)
         )
 
-    def _survey(self, theirs: list[D]) -> None:
+    def _gather_facts(self, theirs: list[D]) -> None:
         drafts = self.drafts
         included = {}
         for source in drafts:
@@ -228,11 +228,11 @@ class Translation(ABC, Generic[D]):
             is_cuda = source in self.units and self._is_cuda(source)
             included[source] = Shared(libraries | ({"runtime"} if is_cuda else set()), headers, is_cuda)
         self.share(included)
-        self.share({draft.source: survey(draft) for draft in theirs})
+        self.share({draft.source: shared_facts(draft) for draft in theirs})
         port_pasted_names(drafts.values(), reaching(self.definitions(), {"##"}))
-        quoting_macros = reaching(self.definitions(), {"#"})
+        stringifying_macros = reaching(self.definitions(), {"#"})
         for draft in drafts.values():
-            keep_quoted_names(draft, quoting_macros)
+            keep_quoted_names(draft, stringifying_macros)
 
     def share(self, facts: dict[Source, Shared]) -> None:
         for closure in self.units.values():

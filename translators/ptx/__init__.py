@@ -34,15 +34,15 @@ class AsmPort:
 def translate_asm(statement: str, hardware: str = "AMD GPUs") -> AsmPort:
     """Ports one statement, from `asm` to its closing parenthesis. Assembly that is not PTX comes back as it is."""
     try:
-        port = _translate_arms(statement)
+        port = _translate_branches(statement)
     except Unportable as refusal:
         port = AsmPort(None, problems=(refusal.problem,))
     problems = (replace(one, message=one.message.replace(HARDWARE, hardware)) for one in port.problems)
     return replace(port, problems=tuple(problems))
 
 
-def _translate_arms(text: str) -> AsmPort:
-    """Moves an `#if` from inside the statement to around it, with a whole statement in each arm."""
+def _translate_branches(text: str) -> AsmPort:
+    """Moves an `#if` from inside the statement to around it, with a whole statement in each branch."""
     directives = list(_CONDITIONAL.finditer(text))
     if not directives:
         return _translate(text)
@@ -50,13 +50,13 @@ def _translate_arms(text: str) -> AsmPort:
         raise refusals.unknown("an asm statement with this many preprocessor conditions")
     outer = _first_conditional(directives)
     head, tail = text[: outer[0].start()], text[outer[-1].end() :]
-    arms = [(start.group(), text[start.end() : stop.start()]) for start, stop in pairwise(outer)]
+    branches = [(start.group(), text[start.end() : stop.start()]) for start, stop in pairwise(outer)]
     if outer[-2][1] != "else":
-        arms.append(("#else\n", ""))
-    ports = [_translate_arms(head + arm + tail) for _, arm in arms]
-    if all(port.code == head + arm + tail for port, (_, arm) in zip(ports, arms, strict=True)):
+        branches.append(("#else\n", ""))
+    ports = [_translate_branches(head + branch + tail) for _, branch in branches]
+    if all(port.code == head + branch + tail for port, (_, branch) in zip(ports, branches, strict=True)):
         return AsmPort(text)
-    code = "".join(f"\n{directive}{port.code}" for (directive, _), port in zip(arms, ports, strict=True))
+    code = "".join(f"\n{directive}{port.code}" for (directive, _), port in zip(branches, ports, strict=True))
     return AsmPort(
         f"{code}\n#endif\n",
         tuple(sorted({header for port in ports for header in port.headers})),
@@ -76,7 +76,7 @@ def _first_conditional(directives: list[re.Match[str]]) -> list[re.Match[str]]:
         depth -= directive[1] == "endif"
         if depth == 0:
             return outer
-    raise refusals.unknown("an asm statement that starts and ends in different arms of an `#if`")
+    raise refusals.unknown("an asm statement that starts and ends in different branches of an `#if`")
 
 
 def _translate(text: str) -> AsmPort:

@@ -25,7 +25,7 @@ SYCL = Language(
     own_headers=("sycl/", "CL/sycl"),
 )
 
-# The C library has these for the host, and a kernel needs a stand-in.
+# The C library has these for the host, and a kernel needs a replacement.
 C_LIBRARY = frozenset({"printf", "assert"}) | {
     name + suffix
     for names in ("exp10 sincos nearbyint nan", "lrint llrint lround llround", "ldexp scalbn scalbln ilogb")

@@ -1,4 +1,4 @@
-"""Rewrites a function so that every thread reaches every barrier. One that would have gone another way idles:
+"""Rewrites a function so that every thread reaches every barrier. The code between barriers is predicated:
 
 if (i >= n) return;           bool pk_active = true; if (i >= n) pk_active = false;
 tile[t] = in[i];              if (pk_active) tile[t] = in[i];
@@ -149,7 +149,7 @@ class Predication:
             raise Unsafe([*barriers, statement][0], reason)
 
     def _guard(self, statement: Node, flag: str) -> None:
-        """A declaration stays in its scope, and idle threads skip only its values."""
+        """A declaration stays in its scope, and inactive threads skip only its values."""
         is_group = type(statement) is Block and not statement.has_scope and len(statement.statements) > 1
         parts = statement.statements if is_group and isinstance(statement, Block) else [statement]
         declarations = [each for each in parts if isinstance(each, Declarations)]
@@ -212,26 +212,28 @@ class Predication:
         self._flags += 1
         return _Flag(f"{_ROOT}_{self._flags}", ends)
 
-    def _branch(self, branch: If, flags: _Flags) -> None:
-        """Every thread goes through both arms."""
-        arms = [arm for arm in (branch.if_true, branch.if_false) if arm]
-        if branch.is_constexpr:
-            for arm in arms:
-                self._lead(arm, "{ ")
-                self._statement(arm, flags)
-                self._after(arm, " }")
+    def _branch(self, statement: If, flags: _Flags) -> None:
+        """Every thread goes through both branches."""
+        branches = [branch for branch in (statement.if_true, statement.if_false) if branch]
+        if statement.is_constexpr:
+            for branch in branches:
+                self._lead(branch, "{ ")
+                self._statement(branch, flags)
+                self._after(branch, " }")
             return
-        if len(arms) == 2 and all(set(self._hazards.within(arm)) & set(self._barriers.within(arm)) for arm in arms):
-            raise Unsafe(branch, "the barriers in both arms of the branch")
-        outer, own = flags[-1].name, [self._new_flag() for _ in arms]
-        closer = self._function.text.partner[branch.token + 1]
-        self._replace(branch, branch.token, f"{{ bool {own[0].name} = {outer} &&")
-        self._replace(branch, closer, ")" + (f", {own[1].name} = {outer} && !{own[0].name};" if own[1:] else ";"))
-        if branch.if_false:
-            self._replace(branch, branch.if_true.tokens.stop, "/* else */")
-        for arm, flag in zip(arms, own, strict=True):
-            self._statement(arm, (*flags, flag))
-        self._after(branch, " }")
+        if len(branches) == 2 and all(
+            set(self._hazards.within(branch)) & set(self._barriers.within(branch)) for branch in branches
+        ):
+            raise Unsafe(statement, "the barriers in both branches of the `if`")
+        outer, own = flags[-1].name, [self._new_flag() for _ in branches]
+        closer = self._function.text.partner[statement.token + 1]
+        self._replace(statement, statement.token, f"{{ bool {own[0].name} = {outer} &&")
+        self._replace(statement, closer, ")" + (f", {own[1].name} = {outer} && !{own[0].name};" if own[1:] else ";"))
+        if statement.if_false:
+            self._replace(statement, statement.if_true.tokens.stop, "/* else */")
+        for branch, flag in zip(branches, own, strict=True):
+            self._statement(branch, (*flags, flag))
+        self._after(statement, " }")
 
     def _loop(self, loop: Loop, flags: _Flags) -> None:
         """It goes on for as long as it would have in any thread."""
@@ -265,7 +267,7 @@ class Predication:
         self._after(loop, " }")
 
     def _counts_alike(self, loop: Loop) -> bool:
-        """Whether idle threads can run the loop's own counter, and get the same count."""
+        """Whether inactive threads can run the loop's own counter, and get the same count."""
         function = self._function
         if not (isinstance(loop.start, Declarations) and loop.test):
             return False

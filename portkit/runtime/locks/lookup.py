@@ -136,7 +136,7 @@ def _best_entry(records: Sequence[_Record], job: Job, target: str) -> lock.Entry
     if not (entries := [entry for _, entry in records if entry]):
         return None
     key, whole = lock.key_of(job, target), whole_axis_names(job.program)
-    # More of these only makes more cells of the same kind.
+    # More of these only makes more programs of the same kind.
     batches = {
         name
         for grid in job.program.grids

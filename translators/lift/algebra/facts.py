@@ -124,9 +124,9 @@ class Facts:
                 cases = (
                     (
                         holds,
-                        add(*(mul(n, *(arm if a is atom else a for a in atoms)) for atoms, n in polynomial.items())),
+                        add(*(mul(n, *(branch if a is atom else a for a in atoms)) for atoms, n in polynomial.items())),
                     )
-                    for holds, arm in ((test, first), (negate(test), second))
+                    for holds, branch in ((test, first), (negate(test), second))
                 )
                 return all(self.given(holds).is_natural(case) for holds, case in cases)
         return False

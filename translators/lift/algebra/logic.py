@@ -66,8 +66,8 @@ def all_of(*terms: Term) -> Term:
     if any(part.is_const or negate(part) in parts for part in parts):
         return FALSE
     for choice in (part for part in parts if part.op == "any"):
-        left = [arm for arm in choice.args if not any(negate(each) in parts for each in conjuncts(arm))]
-        is_implied = any(all(each in parts for each in conjuncts(arm)) for arm in left)
+        left = [branch for branch in choice.args if not any(negate(each) in parts for each in conjuncts(branch))]
+        is_implied = any(all(each in parts for each in conjuncts(branch)) for branch in left)
         if is_implied or len(left) < len(choice.args):
             return all_of(*(part if part is not choice else TRUE if is_implied else _either(left) for part in parts))
     return make("all", boolean, tuple(parts)) if len(parts) > 1 else next(iter(parts), TRUE)

@@ -58,7 +58,7 @@ def where(condition: Term, if_true: Term, if_false: Term) -> Term:
     if if_true.dtype == boolean:
         return any_of(all_of(condition, if_true), all_of(negate(condition), if_false))
     if condition.op == "any" and if_true.op == "where" and if_true.args[0] in condition.args:
-        rest = any_of(*(arm for arm in condition.args if arm is not if_true.args[0]))
+        rest = any_of(*(branch for branch in condition.args if branch is not if_true.args[0]))
         return where(if_true.args[0], if_true.args[1], where(rest, if_true.args[2], if_false))
     # What was skipped comes last, after the bounds that were tested.
     tests = condition.args if condition.op == "any" else (condition,)

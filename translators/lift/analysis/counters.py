@@ -56,8 +56,10 @@ def mentions_launch(term: Term) -> bool:
 def cut_short(variable: Term, extent: Term) -> tuple[Term, Term] | None:
     """The whole width of a loop that stops early in the last tile, as in `min(16, n - start)`, and its guard."""
     least = [atom for atom in (extent, *extent.args) if atom.op == "min" and expand(extent).get((atom,)) == 1]
-    arms = [add(sub(extent, least[0]), arm) for arm in least[0].args] if least and not extent.is_uniform else []
-    width, *others = sorted(arms, key=lambda arm: not arm.is_uniform) or [extent]
+    branches = (
+        [add(sub(extent, least[0]), branch) for branch in least[0].args] if least and not extent.is_uniform else []
+    )
+    width, *others = sorted(branches, key=lambda branch: not branch.is_uniform) or [extent]
     is_whole = width.is_uniform and indices.span(width)[1] <= indices.span(variable)[1] + 1
     return (width, below(variable, others[0])) if others and is_whole and "load" not in extent.ops else None
 

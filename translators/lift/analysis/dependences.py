@@ -1,4 +1,4 @@
-"""Checks that the turns of the arranged loops can run in any order."""
+"""Checks that the iterations of the arranged loops can run in any order."""
 
 import itertools
 import math
@@ -31,7 +31,7 @@ def check_dependences(nest: Nest, facts: Facts, roles: Roles, assumptions: dict[
             if _owns(variable, write, other, assumptions):
                 continue
             if not is_overwrite:
-                who = "turn of a loop" if roles[variable].is_serial else "thread"
+                who = "iteration of a loop" if roles[variable].is_serial else "thread"
                 message = f"one {who} may use an element of `{name}` that another writes"
                 help = "write to a second array, or add with atomicAdd"
                 raise Refusal("dependence", message, help, write.token)

@@ -104,14 +104,18 @@ class Exchanges:
         term = with_comparison_inside(term)
         if term.op != "where":
             return rebuild(term, [self._resolve(arg, active, guard) for arg in term.args])
-        condition, arms = self._resolve(term.args[0], active, guard), []
-        for test, arm in zip((condition, negate(condition)), term.args[1:], strict=True):
+        condition, branches = self._resolve(term.args[0], active, guard), []
+        for test, branch in zip((condition, negate(condition)), term.args[1:], strict=True):
             reached: Array = active & geometry.passing(test)
             if (cases := geometry.cases(test, guard)) is not None:
                 reached &= np.isin(np.arange(geometry.count), cases[0][cases[1]])
             if reached.any():
-                arms.append(self._resolve(arm, reached, all_of(guard, test) if geometry.table(test) is None else guard))
-        return rebuild(term, [condition, *arms]) if len(arms) == 2 else next(iter(arms), const(0, term.dtype))
+                branches.append(
+                    self._resolve(branch, reached, all_of(guard, test) if geometry.table(test) is None else guard)
+                )
+        return (
+            rebuild(term, [condition, *branches]) if len(branches) == 2 else next(iter(branches), const(0, term.dtype))
+        )
 
     def _selection(self, term: Term, active: Array) -> Term | None:
         if found := as_minimum(term):
@@ -193,7 +197,7 @@ class Exchanges:
             return total
         is_plain = term.ops.isdisjoint(("at", "undefined"))
         if term.op == "where" and not is_plain and (holds := geometry.table(term.args[0])) is not None:
-            first, second = (self._tally(arm, kind) for arm in term.args[1:])
+            first, second = (self._tally(branch, kind) for branch in term.args[1:])
             sources = {
                 leaf: np.where(holds[:, None], first.sources.get(leaf, nobody), second.sources.get(leaf, nobody))
                 for leaf in first.sources | second.sources

@@ -43,7 +43,7 @@ class _Joiner:
         while merged := merge(ranges, [body], self._roles):
             ranges, body = merged[0], merged[1](body)
         for at, (variable, extent) in enumerate(ranges):
-            # Threads that could not be joined with their loops all take as many turns as the first.
+            # Threads that could not be joined with their loops all take as many iterations as the first.
             lanes = {lane: ZERO for lane, n in ranges[:at] if n.is_const and self._roles[lane].spans_threads}
             first = substitute(extent, lanes)
             if (
@@ -83,20 +83,20 @@ class _Joiner:
             margin = indices.add(test.args[0], indices.sub(_offset(parts[1]), _offset(parts[0])))
             if self._within(ranges).given(guard).is_natural(margin):
                 parts[0] = where(at_least_zero(margin), parts[0], neutral)
-        turn = indices.counter(const(len(parts)))
-        if (part := common_form(parts, turn)) is None:
+        iteration = indices.counter(const(len(parts)))
+        if (part := common_form(parts, iteration)) is None:
             return None
         *outer, (variable, extent) = ranges
-        outer.append((turn, const(len(parts))))
+        outer.append((iteration, const(len(parts))))
         test = _unguarded(part, neutral)[0]
         limit = bound(test.args[0], variable) if test.op == "ge0" and not extent.is_uniform else None
         if limit and self._within(outer).given(test).simplify(below(variable, extent)) is TRUE:
             extent, part = limit, part.args[1]
         found = self.spread(kind, where(guard, part, neutral), [*outer, (variable, extent)])
-        return None if any(turn in each.data.symbols for each in subterms([found], "reduce")) else found
+        return None if any(iteration in each.data.symbols for each in subterms([found], "reduce")) else found
 
     def _tightened(self, variable: Term, extent: Term, body: Term, neutral: Term) -> Term:
-        """Without the turns at the end that contribute nothing."""
+        """Without the iterations at the end that contribute nothing."""
         is_guarded = False
         for inside in (each for test in subterms([body], "ge0") for each in (test, negate(test))):
             limit = bound(inside.args[0], variable)

@@ -19,20 +19,20 @@ class _Unlike(Exception):
     pass
 
 
-def common_form(terms: Sequence[Term], turn: Term) -> Term | None:
+def common_form(terms: Sequence[Term], iteration: Term) -> Term | None:
     """One term that is each of these in turn."""
     done: dict[tuple[Term, ...], Term] = {}
 
     def unify(*copies: Term) -> Term:
         if copies not in done:
             done[copies] = found = copies[0] if len(set(copies)) == 1 else _unified(copies)
-            if turn in found.free and found is not turn:
+            if iteration in found.free and found is not iteration:
                 found.name = re.sub(r"_?\d+$|_[xyzw]$", "", copies[0].name)
         return done[copies]
 
     def _unified(copies: Sequence[Term]) -> Term:
         first = copies[0]
-        if all(each.dtype == INDEX for each in copies) and (found := _progression(copies, turn)):
+        if all(each.dtype == INDEX for each in copies) and (found := _progression(copies, iteration)):
             return found
         if not first.args or any(_form(each) != _form(first) for each in copies):
             raise _Unlike
@@ -43,8 +43,8 @@ def common_form(terms: Sequence[Term], turn: Term) -> Term | None:
         if first.op == "poly":
             return polynomial(copies)
         found = rebuild(first, [unify(*args) for args in zip(*operands, strict=True)])
-        # Each turn may see the stores of those before it, which the check of dependences rules out for such a load.
-        if first.op == "load" and turn not in found.free and len({each.data for each in copies}) > 1:
+        # An iteration may see the stores of earlier ones, which the check of dependences rules out for such a load.
+        if first.op == "load" and iteration not in found.free and len({each.data for each in copies}) > 1:
             raise _Unlike
         return found
 
@@ -55,7 +55,7 @@ def common_form(terms: Sequence[Term], turn: Term) -> Term | None:
         atoms = dict(zip(own[0], (unify(*group) for group in zip(*own, strict=True)), strict=True))
         twins = (dict(zip(each, own[0], strict=True)) for each in own)
         alike = [rebuild(each, [twin.get(a, a) for a in each.args]) for each, twin in zip(copies, twins, strict=True)]
-        if (found := _progression(alike, turn)) is None:
+        if (found := _progression(alike, iteration)) is None:
             raise _Unlike
         return rebuild(found, [atoms.get(each, each) for each in found.args])
 
@@ -72,16 +72,16 @@ def _form(term: Term) -> tuple[object, ...]:
     return term.op, term.dtype, len(term.args), data
 
 
-def _progression(terms: Sequence[Term], turn: Term) -> Term | None:
+def _progression(terms: Sequence[Term], iteration: Term) -> Term | None:
     step = indices.sub(terms[1], terms[0])
     is_even = all(each is indices.add(terms[0], indices.mul(step, at)) for at, each in enumerate(terms))
-    return indices.add(terms[0], indices.mul(step, turn)) if step.is_uniform and is_even else None
+    return indices.add(terms[0], indices.mul(step, iteration)) if step.is_uniform and is_even else None
 
 
 class Roller:
     def __init__(self, nest: Nest) -> None:
         self._loads = set(subterms(terms_of([nest]), "load"))
-        self._turns: dict[tuple[int, int], Term] = {}
+        self._iterations: dict[tuple[int, int], Term] = {}
         # The counters of the loops that it has made.
         self.counters: set[Term] = set()
         self.nest = self._in_nest(nest)
@@ -123,12 +123,14 @@ class Roller:
 
     def _as_one(self, items: Sequence[_Rolled]) -> _Rolled | None:
         stores, ranges, extent = [store for store, _ in items], items[0][1], const(len(items))
-        turn = self._turns.setdefault((len(ranges), len(items)), indices.counter(extent))
-        guard, index, value = (common_form(each, turn) for each in zip(*(terms_of([s]) for s in stores), strict=True))
+        iteration = self._iterations.setdefault((len(ranges), len(items)), indices.counter(extent))
+        guard, index, value = (
+            common_form(each, iteration) for each in zip(*(terms_of([s]) for s in stores), strict=True)
+        )
         if not (guard and index and value):
             return None
-        self.counters.add(turn)
-        return replace(stores[-1], guard=guard, indices=(index,), value=value), ((turn, extent), *ranges)
+        self.counters.add(iteration)
+        return replace(stores[-1], guard=guard, indices=(index,), value=value), ((iteration, extent), *ranges)
 
 
 def _with_tail(whole: Effect, tail: Effect) -> list[Effect]:
@@ -137,18 +139,18 @@ def _with_tail(whole: Effect, tail: Effect) -> list[Effect]:
     stores = [each.body[0] for each in nests if isinstance(each.body[0], Store) and not each.carries]
     if len(stores) < 2 or stores[0].buffer is not stores[1].buffer or stores[0].is_atomic or stores[1].is_atomic:
         return [whole, tail]
-    (turn, width), (counter, extent), first = nests[0].ranges[0], nests[1].ranges[0], stores[0]
+    (iteration, width), (counter, extent), first = nests[0].ranges[0], nests[1].ranges[0], stores[0]
     unseen = Read(first.buffer, first.version)
 
     def rule(term: Term) -> Term:
         return make("load", term.dtype, term.args, Read(first.buffer, 0)) if term.data == unseen else term
 
-    guard, index, value = map(replacing({counter: turn}), terms_of([stores[1]]))
-    guard, value = all_of(guard, below(turn, extent)), rewrite(rule, lambda term: "load" not in term.ops)(value)
+    guard, index, value = map(replacing({counter: iteration}), terms_of([stores[1]]))
+    guard, value = all_of(guard, below(iteration, extent)), rewrite(rule, lambda term: "load" not in term.ops)(value)
     is_short = Facts().given(stores[1].guard).at_most(extent, width)
     if not is_short or (index, value) != (*first.indices, first.value) or all_of(guard, first.guard) is not FALSE:
         return [whole, tail]
-    known = Facts().within(turn, width).given(first.guard)
+    known = Facts().within(iteration, width).given(first.guard)
     shared = (part for part in conjuncts(guard) if known.simplify(part) is TRUE)
     store = replace(stores[1], guard=any_of(all_of(first.guard, *shared), guard), indices=(index,), value=value)
     return [replace(nests[0], body=(store,))]

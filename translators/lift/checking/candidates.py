@@ -49,8 +49,8 @@ def trials_for_candidate(attempt: Attempt, kernel: Kernel) -> list[Trial]:
     found: list[Trial] = []
     for seed, sizes in enumerate(_SIZES):
         tries = (
-            _trial(parameters, site, kernel, seed, sizes, turn)
-            for turn in range(_TRIES)
+            _trial(parameters, site, kernel, seed, sizes, retry)
+            for retry in range(_TRIES)
             for site in attempt.sites[seed % max(len(attempt.sites), 1) :] + attempt.sites
         )
         found += [trial for trial in [next(filter(None, tries), None)] if trial]
@@ -58,13 +58,13 @@ def trials_for_candidate(attempt: Attempt, kernel: Kernel) -> list[Trial]:
 
 
 def _trial(
-    parameters: tuple[Parameter, ...], site: Site, kernel: Kernel, seed: int, sizes: tuple[int, int], turn: int
+    parameters: tuple[Parameter, ...], site: Site, kernel: Kernel, seed: int, sizes: tuple[int, int], retry: int
 ) -> Trial | None:
-    pick, given = random.Random(seed * _TRIES + turn), whole_numbers(passed(parameters, site))
+    pick, given = random.Random(seed * _TRIES + retry), whole_numbers(passed(parameters, site))
     launch = (*(site.grid or ()), *(site.block or ()))
     unknowns = sorted({part for term in given.values() for part in term.free}, key=lambda part: part.serial)
     host = {
-        part: const(pick.choice(sizes) if seed == 2 or turn > _TRIES // 2 else pick.randrange(*sizes), part.dtype)
+        part: const(pick.choice(sizes) if seed == 2 or retry > _TRIES // 2 else pick.randrange(*sizes), part.dtype)
         for part in unknowns
     }
     dimensions = [substitute(term, host) for term in launch]

@@ -13,7 +13,7 @@ from portkit.translators.lift.algebra.terms import INDEX, Term, const
 from portkit.translators.lift.analysis.accesses import Access
 from portkit.translators.lift.execution.threads import tabulate
 
-_MOST_TURNS = 1 << 20
+_MOST_ITERATIONS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,13 @@ def collide(accesses: Sequence[Access], values: Mapping[Term, float], ordered: C
     varying = [each for each in reached if stores[each].free - values.keys()]
 
     def places(group: Sequence[Access]) -> Array:
-        """Each as often as there are cells that store to it."""
+        """Each as often as there are programs that store to it."""
         counters = [each for each, _ in group[0].ranges if all(each in reached[other].counters for other in group)]
         rows = (reached[each].rows([counter for counter in counters if counter not in ordered]) for each in group)
         return _distinct(np.concatenate(list(rows)))[:, : len(group[0].indices)]
 
     found = [places([each]) for each in varying]
-    # One cell may store twice to an element, but then it reads it or spells its index alike.
+    # One program may store twice to an element, but then it reads it or writes its index alike.
     if found and all(each.store for each in accesses) and len({each.indices for each in varying}) == len(varying):
         found = [np.concatenate(found)]
     if len({stores[each] for each in reached}) > 1:
@@ -61,11 +61,11 @@ def _reached(access: Access, values: Mapping[Term, float]) -> _Reached | None:
     counts = []
     for counter, extent in access.ranges:
         counts.append(max(indices.span(substitute(extent, bounded))[1], 0))
-        if not 0 < math.prod(counts) < _MOST_TURNS:
+        if not 0 < math.prod(counts) < _MOST_ITERATIONS:
             return None
         bounded[counter] = indices.counter(const(int(counts[-1])))
-    turns = (each.ravel() for each in np.indices([*map(int, counts)]))
-    counters = dict(zip(dict(access.ranges), turns, strict=True))
+    iterations = (each.ravel() for each in np.indices([*map(int, counts)]))
+    counters = dict(zip(dict(access.ranges), iterations, strict=True))
     kept, known = np.ones(int(math.prod(counts)), bool), {**given, **counters}
     for condition in access.facts.conditions:
         kept &= True if (holds := tabulate(condition, known)) is None else holds

@@ -32,7 +32,7 @@ SPARE = Operand("", (1 << 12,), u8, True)
 
 @dataclass(frozen=True)
 class Scale:
-    """How many steps a trial takes, counting each turn of each loop."""
+    """How many steps a trial takes, counting each iteration of each loop."""
 
     least: int
     most: int
@@ -184,16 +184,16 @@ class Planner:
             if collide(own, self._values, plan.ordered):
                 yield free.union(*(index.free for each in own if each.store for index in each.indices))
 
-    def _turns(self, extent: Term) -> float:
+    def _iterations(self, extent: Term) -> float:
         count = self._highest(extent, {})
         return max(count, 1) if extent.is_uniform else 8
 
     def _work(self, nest: Nest) -> float:
         def cost(term: Term) -> float:
-            return max(math.prod(self._turns(extent) for _, extent in _loops(each)) for each in subterms([term]))
+            return max(math.prod(self._iterations(extent) for _, extent in _loops(each)) for each in subterms([term]))
 
         inner = (self._work(each) if isinstance(each, Nest) else cost(each.value) for each in nest.body)
-        return math.prod(self._turns(extent) for _, extent in nest.ranges) * max(inner)
+        return math.prod(self._iterations(extent) for _, extent in nest.ranges) * max(inner)
 
     def _shape(self, buffer: Buffer) -> list[float]:
         tensor = next(each for each in self._plan.tensors if each.buffer is buffer)

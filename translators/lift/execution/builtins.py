@@ -44,7 +44,7 @@ _HELP = {
     "atomic": "specs have pk.atomic_add, and no other atomic operation",
     "tex": "specs read tensors, not textures or surfaces",
     "surf": "specs read tensors, not textures or surfaces",
-    "__portkit_sync": "a spec's cells never wait for each other; split the kernel",
+    "__portkit_sync": "a spec's programs never wait for each other; split the kernel",
     "printf": "a spec cannot print",
     "curand": "pk.uniform gives random numbers, but not cuRAND's",
 }

@@ -40,7 +40,9 @@ def require_unshared(geometry: Geometry, carries: Sequence[Carry], variables: Co
 
 
 def exchanged() -> Refusal:
-    return Refusal("loop", "threads exchange what this loop carries, and its turns are not a small constant number")
+    return Refusal(
+        "loop", "threads exchange what this loop carries, and its iterations are not a small constant number"
+    )
 
 
 def result(machine: Machine, wanted: Carry, carries: Sequence[Carry], counted: Range) -> Term:
@@ -70,7 +72,7 @@ def result(machine: Machine, wanted: Carry, carries: Sequence[Carry], counted: R
 
 
 def _share(term: Term, variable: Term, kind: str) -> Term | None:
-    """What one turn combines with `variable`, if `term` is such a combination."""
+    """What one iteration combines with `variable`, if `term` is such a combination."""
     if term is variable:
         return identity(kind, term.dtype)
     term = operations.with_comparison_inside(term)
@@ -80,7 +82,7 @@ def _share(term: Term, variable: Term, kind: str) -> Term | None:
         share = None if variable in other.free else _share(inner, variable, kind)
         return share and (other if share is identity(kind, term.dtype) else apply(kind, share, other))
     if term.op == "where" and variable not in term.args[0].free:
-        first, second = (_share(arm, variable, kind) for arm in term.args[1:])
+        first, second = (_share(branch, variable, kind) for branch in term.args[1:])
         return where(term.args[0], first, second) if first and second else None
     # A float that a double is added to.
     if term.op == "cast" and {term.dtype, term.args[0].dtype} == {f32, f64}:

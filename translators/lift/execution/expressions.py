@@ -156,8 +156,11 @@ def _binary(machine: Machine, node: syntax.Binary) -> Entity:
         return machine.evaluate(node.right)
     if operator in ("&&", "||"):
         left = truth(machine, node.left)
-        arms = [lambda: Number(truth(machine, node.right), boolean), lambda: numbers.number(operator == "||", boolean)]
-        return machine.branch(left if operator == "&&" else negate(left), *arms)
+        branches = [
+            lambda: Number(truth(machine, node.right), boolean),
+            lambda: numbers.number(operator == "||", boolean),
+        ]
+        return machine.branch(left if operator == "&&" else negate(left), *branches)
     if operator in ASSIGNMENTS:
         right = rvalue(machine, node.right)
         target = value_of(machine, node.left)

@@ -63,7 +63,7 @@ class GlobalMemory:
             self.recent.remove(earlier)
             common = conjuncts(earlier.guard)
             own = all_of(*(part for part in conjuncts(path) if part not in common))
-            # In the author's order, if these are the arms of an `if`.
+            # In the author's order, if these are the branches of an `if`.
             first = all_of(*(part for part in common if part not in conjuncts(path)))
             is_apart = all_of(earlier.guard, path) is FALSE
             merged = where(first, earlier.value, store.value) if is_apart else where(own, store.value, earlier.value)
@@ -97,8 +97,10 @@ class GlobalMemory:
         for atoms, count in indices.expand(rest).items():
             pitches = [atom for atom in atoms if atom.op == "param" and atom.data]
             if len(atoms) == 1 and atoms[0].op == "where":
-                condition, *arms = atoms[0].args
-                part = where(condition, *(self._in_elements(buffer, indices.as_position(arm), size) for arm in arms))
+                condition, *branches = atoms[0].args
+                part = where(
+                    condition, *(self._in_elements(buffer, indices.as_position(branch), size) for branch in branches)
+                )
             elif len(pitches) == 1:
                 self.requirements[is_zero(indices.mod(pitches[0], const(size)))] = None
                 others = indices.without(atoms, pitches) or ()

@@ -23,7 +23,7 @@ from portkit.translators.lift.execution.values import (
     element_of,
     leaves,
     size_of,
-    spell,
+    to_cpp,
 )
 
 LOCK_STEP = "The threads of a warp run in lock step over volatile shared memory."
@@ -48,7 +48,7 @@ class Instance:
     arguments: tuple[Entity, ...] = ()
 
     def __str__(self) -> str:
-        return self.declared.name + (f"<{', '.join(map(spell, self.arguments))}>" if self.arguments else "")
+        return self.declared.name + (f"<{', '.join(map(to_cpp, self.arguments))}>" if self.arguments else "")
 
     def qualified(self) -> str:
         """As C++ outside every namespace has to say it."""
@@ -56,7 +56,7 @@ class Instance:
         for parameter, argument in zip(self.declared.template, self.arguments, strict=False):
             kind = parameter.type.base
             cast = f"({kind.word})" if isinstance(argument, Number) and isinstance(kind, Name) else ""
-            spelled.append(cast + spell(argument))
+            spelled.append(cast + to_cpp(argument))
 
         def with_namespaces(word: re.Match[str]) -> str:
             found = [each for each in self.unit.named(word[0])[-1:] if not is_builtin(each)]

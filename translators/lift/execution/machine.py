@@ -58,8 +58,8 @@ class Exits:
 
 
 @dataclass(frozen=True)
-class Touch:
-    """An access to memory during a rehearsal."""
+class MemoryEffect:
+    """An access to memory during a dry run."""
 
     address: Pointer
     path: Term
@@ -77,9 +77,9 @@ class Machine(ABC):
         self.globals: dict[tuple[Declaration, str, str], Entity] = {}
         self.constants: dict[Cell, Number | Pointer] = {}
         # Not None while a loop's body is run only to learn what it changes.
-        self.rehearsal: list[Touch] | None = None
-        # What changes from turn to turn of the loops that are open.
-        self.turning: frozenset[Term] = frozenset()
+        self.dry_run: list[MemoryEffect] | None = None
+        # What changes between iterations of the loops that are open.
+        self.varying: frozenset[Term] = frozenset()
         # The addresses that those loops keep in a variable.
         self.promoted: dict[tuple[Space, Term], Place] = {}
         self.assumptions: dict[str, None] = {}
@@ -139,9 +139,9 @@ class Machine(ABC):
 
     def branch(self, condition: Term, if_true: Callable[[], Value], if_false: Callable[[], Value]) -> Value:
         before = self.state
-        arms = [(before.under(condition), if_true), (before.under(negate(condition)), if_false)]
+        branches = [(before.under(condition), if_true), (before.under(negate(condition)), if_false)]
         results = []
-        for state, run in arms:
+        for state, run in branches:
             if state.path is not FALSE:
                 self.state = state
                 value = run()

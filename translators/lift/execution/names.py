@@ -33,7 +33,7 @@ from portkit.translators.lift.execution.values import (
     builtin_type,
     leaves,
     size_of,
-    spell,
+    to_cpp,
 )
 from portkit.translators.lift.refusal import MISSING_FLAGS, Refusal, unsupported
 
@@ -107,7 +107,7 @@ def member(
 
 
 def _global(machine: Machine, declared: Declaration, word: str, arguments: tuple[Entity, ...], outer: Scope) -> Entity:
-    key = declared, word, spell(Items(arguments)) + (spell(outer.owner) if outer.owner else "")
+    key = declared, word, to_cpp(Items(arguments)) + (to_cpp(outer.owner) if outer.owner else "")
     if key not in machine.globals:
         scope = outer.inner()
         scope.names |= bind(machine, declared.template, arguments, {}, scope)
@@ -176,7 +176,7 @@ def _class(machine: Machine, word: str, candidates: Sequence[Declaration], argum
         raise unsupported(f"`{word}`, which is declared more than once,")
     if primaries:
         arguments = tuple(bind(machine, primaries[0].template, arguments, {}, Scope()).values())
-    key = candidates[0], "", spell(Items(arguments))
+    key = candidates[0], "", to_cpp(Items(arguments))
     if not isinstance(found := machine.globals.get(key), Struct):
         fitting = [
             (each, bindings) for each in candidates if (bindings := _specialises(machine, each, arguments)) is not None
@@ -318,11 +318,11 @@ def deduce(
             actual = actual.to if isinstance(actual, PointerType) else actual.of
         pattern = pattern if isinstance(pattern.base, str) else pattern.base
     if isinstance(pattern, Name) and pattern.word in unknowns and not pattern.owner:
-        return spell(found.setdefault(pattern.word, actual)) == spell(actual)
+        return to_cpp(found.setdefault(pattern.word, actual)) == to_cpp(actual)
     if isinstance(pattern, Name) and pattern.arguments and isinstance(actual, Struct) and actual.name == pattern.word:
         pairs = zip(pattern.arguments, actual.arguments, strict=False)
         return all(deduce(machine, *pair, unknowns, found, exactly) for pair in pairs)
-    return not exactly or spell(template_argument(machine, whole[0])) == spell(whole[1])
+    return not exactly or to_cpp(template_argument(machine, whole[0])) == to_cpp(whole[1])
 
 
 def parameter_type(machine: Machine, parameter: syntax.Variable) -> Type:

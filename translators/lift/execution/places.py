@@ -8,7 +8,7 @@ from portkit.translators.lift.algebra.logic import is_zero, negate
 from portkit.translators.lift.algebra.operations import cast
 from portkit.translators.lift.algebra.terms import INDEX, ZERO, Buffer, Term, make, symbol
 from portkit.translators.lift.execution import numbers, punning
-from portkit.translators.lift.execution.machine import Cell, Machine, Touch, select_leaf
+from portkit.translators.lift.execution.machine import Cell, Machine, MemoryEffect, select_leaf
 from portkit.translators.lift.execution.shared import Access
 from portkit.translators.lift.execution.values import (
     ArrayType,
@@ -90,8 +90,8 @@ def write(machine: Machine, place: Place, value: Value, is_new: bool = False) ->
 def _load(machine: Machine, address: Pointer) -> Number | Pointer:
     space, kind = address.space, address.type.to
     if isinstance(space, Choice):
-        arms = (_arm(machine, address, holds) for holds in (True, False))
-        found = machine.branch(space.condition, *(lambda arm=arm: _load(machine, arm) for arm in arms))
+        branches = (_branch(machine, address, holds) for holds in (True, False))
+        found = machine.branch(space.condition, *(lambda branch=branch: _load(machine, branch) for branch in branches))
         assert isinstance(found, Number | Pointer)
         return found
     if isinstance(kind, DType) and (parts := _narrower(address)):
@@ -107,8 +107,8 @@ def _load(machine: Machine, address: Pointer) -> Number | Pointer:
             value = select_leaf(condition, _reinterpreted(_held(machine, cell), kind), value)
         return value
     dtype = _plain(address)
-    if machine.rehearsal is not None:
-        machine.rehearsal.append(Touch(address, machine.state.path, "load"))
+    if machine.dry_run is not None:
+        machine.dry_run.append(MemoryEffect(address, machine.state.path, "load"))
         return Number(symbol("var", dtype), dtype)
     if isinstance(space, Shared):
         return numbers.typed(machine.shared.read(_access(machine, space, address), dtype))
@@ -121,7 +121,7 @@ def store(machine: Machine, address: Pointer, value: Number | Pointer, is_atomic
     if isinstance(space, Choice):
 
         def run(holds: bool) -> Items:
-            store(machine, _arm(machine, address, holds), value, is_atomic)
+            store(machine, _branch(machine, address, holds), value, is_atomic)
             return Items()
 
         machine.branch(space.condition, lambda: run(True), lambda: run(False))
@@ -152,8 +152,8 @@ def store(machine: Machine, address: Pointer, value: Number | Pointer, is_atomic
             if isinstance(space, Buffer) and term.op != "load"
             else term.hint
         )
-        if machine.rehearsal is not None:
-            machine.rehearsal.append(Touch(address, path, "atomic" if is_atomic else "store"))
+        if machine.dry_run is not None:
+            machine.dry_run.append(MemoryEffect(address, path, "atomic" if is_atomic else "store"))
         elif isinstance(space, Shared):
             machine.shared.write(replace(_access(machine, space, address), value=term, is_atomic=is_atomic))
         else:
@@ -196,7 +196,7 @@ def _number(value: Number | Pointer) -> Number:
     return value
 
 
-def _arm(machine: Machine, address: Pointer, holds: bool) -> Pointer:
+def _branch(machine: Machine, address: Pointer, holds: bool) -> Pointer:
     choice = address.space
     assert isinstance(choice, Choice)
 
@@ -226,7 +226,7 @@ def _cells(machine: Machine, local: Local, address: Pointer) -> list[tuple[Term,
     if address.offset.is_const:
         return [(is_zero(ZERO), (local, address.offset.data))]
     offsets = [offset for _, offset, _ in leaves(local.type)]
-    if len(offsets) > _MOST_CHOICES or not machine.turning.isdisjoint(address.offset.free):
+    if len(offsets) > _MOST_CHOICES or not machine.varying.isdisjoint(address.offset.free):
         message = f"`{local.name}` is a thread's own array, and this index into it is not a constant"
         raise Refusal("array", message, "only loops with constant bounds can run over such an array")
     size = size_of(address.type.to)

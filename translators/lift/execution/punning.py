@@ -46,11 +46,11 @@ def _carried(machine: Machine, term: Term, size: int, dtype: DType) -> list[Numb
     if term.op == "unset":
         return [Number(make("unset", dtype), dtype)] * (size // dtype.bytes)
     if term.op == "where" and term.dtype != INDEX:
-        found = [_carried(machine, arm, size, dtype) for arm in term.args[1:]]
+        found = [_carried(machine, branch, size, dtype) for branch in term.args[1:]]
         if any(found):
             pairs = zip(found, term.args[1:], strict=True)
-            arms = [parts or pieces(machine, Number(arm, term.dtype), dtype) for parts, arm in pairs]
-            chosen = (select_leaf(term.args[0], *pair) for pair in zip(*arms, strict=True))
+            branches = [parts or pieces(machine, Number(branch, term.dtype), dtype) for parts, branch in pairs]
+            chosen = (select_leaf(term.args[0], *pair) for pair in zip(*branches, strict=True))
             return [each for each in chosen if isinstance(each, Number)]
     keeps_bits = term.op == "view" or (term.op == "cast" and term.dtype.is_integer and term.args[0].dtype.is_integer)
     if keeps_bits and term.args[0].dtype.bytes == term.dtype.bytes == size:

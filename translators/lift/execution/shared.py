@@ -68,13 +68,13 @@ class SharedMemory:
         return replace(self, writes=list(self.writes), phases=list(self.phases))
 
     def write(self, access: Access) -> None:
-        """The arms of an `if` become one write, and so does a write that a comparison decides on."""
+        """The branches of an `if` become one write, and so does a write that a comparison decides on."""
         written = access.value
         assert written
         self._log(access)
         last = next((each for each in reversed(self.writes) if each.space is access.space), None)
-        is_other_arm = isinstance(last, Access) and all_of(last.guard, access.guard) is FALSE
-        if isinstance(last, Access) and is_other_arm and last.value and self._is_beside(last, access):
+        is_other_branch = isinstance(last, Access) and all_of(last.guard, access.guard) is FALSE
+        if isinstance(last, Access) and is_other_branch and last.value and self._is_beside(last, access):
             own = all_of(*(part for part in conjuncts(last.guard) if part not in conjuncts(access.guard)))
             value = where(own, last.value, written)
             access = replace(access, value=value, guard=any_of(last.guard, access.guard))
@@ -105,8 +105,8 @@ class SharedMemory:
         for write in (each for each in reversed(self.writes) if each.space is access.space):
             if isinstance(write, Forgotten):
                 self.missed += (write,)
-                message = f"`{access.space.name}` carries values from one turn of a loop to another, or out of it"
-                reason = Refusal("shared", message, "only tiles that each turn fills afresh can be followed")
+                message = f"`{access.space.name}` carries values from one iteration of a loop to another, or out of it"
+                reason = Refusal("shared", message, "only tiles that each iteration fills afresh can be followed")
                 break
             assert write.value is not None
             if write.value.dtype.bytes != dtype.bytes:
@@ -136,7 +136,7 @@ class SharedMemory:
             and is_decided
             and (offsets[self.geometry.passing(access.guard)] >= size).any()
         ):
-            shape = self.geometry.spelled(" x ")
+            shape = self.geometry.formatted(" x ")
             message = f"with blocks of {shape} threads, this writes past the end of `{access.space.name}`"
             raise Refusal("bounds", message, token=access.token)
         self.check_races(access)

@@ -1,4 +1,4 @@
-"""Executes statements. Both arms of a branch are run, and their variables are then selected between."""
+"""Executes statements. Both branches of an `if` are run, and their variables are then selected between."""
 
 from dataclasses import replace
 

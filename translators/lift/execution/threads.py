@@ -87,7 +87,7 @@ class Geometry:
             raise NeedsBlock()
         return self._shape
 
-    def spelled(self, times: str) -> str:
+    def formatted(self, times: str) -> str:
         return times.join(str(size) for at, size in enumerate(self.shape) if max(self.shape[at:]) > 1 or not at)
 
     @property

@@ -221,18 +221,18 @@ class Scope:
         return scope.names[name] if scope else None
 
 
-def spell(entity: Entity) -> str:
+def to_cpp(entity: Entity) -> str:
     """As a template's argument."""
     if isinstance(entity, DType):
         return SPELLINGS[entity]
     if isinstance(entity, Number) and entity.term.is_const:
         return str(entity.term.data).lower()
     if isinstance(entity, Struct | Overloads):
-        return entity.name + (f"<{', '.join(map(spell, entity.arguments))}>" if entity.arguments else "")
+        return entity.name + (f"<{', '.join(map(to_cpp, entity.arguments))}>" if entity.arguments else "")
     if isinstance(entity, PointerType):
-        return f"{spell(entity.to)}*"
+        return f"{to_cpp(entity.to)}*"
     if isinstance(entity, Items):
-        return ", ".join(map(spell, entity.items))
+        return ", ".join(map(to_cpp, entity.items))
     if isinstance(entity, Special):
         return entity.value
     raise unsupported("a template argument that is not a constant")

@@ -1,4 +1,4 @@
-"""Solves a write to shared memory for the thread, and the turns of its loops, that reached a given address."""
+"""Solves a write to shared memory for the thread, and the iterations of its loops, that reached a given address."""
 
 import math
 from collections.abc import Sequence
@@ -46,10 +46,10 @@ def _by_rank(geometry: Geometry, offset: Term, guard: Term, counters: Sequence[T
     ranks, table = np.flatnonzero(geometry.passing(guard)), geometry.table(offset)
     if table is None or len(ranks) < 2 or any(len(set(np.diff(each))) > 1 for each in (ranks, table[ranks])):
         return None
-    turn = indices.counter(const(len(ranks)))
-    rank, offset = (add(int(each[0]), mul(turn, int(each[1] - each[0]))) for each in (ranks, table[ranks]))
+    iteration = indices.counter(const(len(ranks)))
+    rank, offset = (add(int(each[0]), mul(iteration, int(each[1] - each[0]))) for each in (ranks, table[ranks]))
     values = {old: new for old, new in zip(geometry.threads, geometry.thread_at(rank), strict=True) if old is not ZERO}
-    return values | {each: each for each in counters}, [*counters, turn], offset
+    return values | {each: each for each in counters}, [*counters, iteration], offset
 
 
 def _by_digits(geometry: Geometry, offset: Term, guard: Term, counters: Sequence[Term]) -> _Linear | None:

@@ -1,1 +1,1 @@
-"""Spells analysed kernels in the spec language."""
+"""Emits analysed kernels in the spec language."""

@@ -12,7 +12,7 @@ from portkit.translators.lift.analysis.accesses import magnitude, strides
 from portkit.translators.lift.analysis.pipeline import Plan
 from portkit.translators.lift.analysis.shapes import is_formula
 from portkit.translators.lift.refusal import Refusal
-from portkit.translators.lift.writing import spelling
+from portkit.translators.lift.writing import emit
 from portkit.translators.lift.writing.reductions import SHORT, ReductionWriter
 from portkit.translators.lift.writing.text import Code, Names, Untile
 from portkit.translators.lift.writing.tidying import tidied
@@ -87,11 +87,11 @@ class _BodyWriter(ReductionWriter):
             return self._in_order(nest)
         with ExitStack() as loops:
             if len(self.blocks) == 1 and not self.order:
-                cells = [each for each in ranges if is_formula(each[1]) and each[0] not in self.plan.ordered]
-                cells = [each for each in cells if not self._is_short(each)] or cells
-                ranges = [each for each in ranges if each not in cells]
-                if cells:
-                    self._grid(loops, nest, cells, bool(ranges) and not all(map(self._is_short, ranges)))
+                parallel = [each for each in ranges if is_formula(each[1]) and each[0] not in self.plan.ordered]
+                parallel = [each for each in parallel if not self._is_short(each)] or parallel
+                ranges = [each for each in ranges if each not in parallel]
+                if parallel:
+                    self._grid(loops, nest, parallel, bool(ranges) and not all(map(self._is_short, ranges)))
             if not any(self.plan.ordered & {variable} or not extent.is_uniform for variable, extent in ranges):
                 ranges = _by_stride(ranges, nest)
             for counted in ranges:
@@ -107,21 +107,21 @@ class _BodyWriter(ReductionWriter):
     def _is_short(self, counted: Range) -> bool:
         return self.plan.roles[counted[0]].is_serial and indices.span(counted[1])[1] <= SHORT
 
-    def _grid(self, loops: ExitStack, nest: Nest, cells: list[Range], has_inner: bool) -> None:
-        cells = _by_stride(cells, nest)
+    def _grid(self, loops: ExitStack, nest: Nest, parallel: list[Range], has_inner: bool) -> None:
+        parallel = _by_stride(parallel, nest)
         tiles = [
             variable
-            for variable, _ in cells[-1 if has_inner or _has_long_nest(nest) else -2 :]
+            for variable, _ in parallel[-1 if has_inner or _has_long_nest(nest) else -2 :]
             if variable not in self.untiled
         ]
         sizes = []
-        for (variable, extent), usual in zip(cells, "bhgdcefmpq"[: max(len(cells) - 2, 0)] + "ij", strict=False):
+        for (variable, extent), usual in zip(parallel, "bhgdcefmpq"[: max(len(parallel) - 2, 0)] + "ij", strict=False):
             self.variables[variable] = Code(self.counter_name(variable, usual), (variable,) * (variable in tiles))
             sizes.append(self.value(extent).text if variable in tiles else f"pk.each({self.value(extent).text})")
         header = (
-            f"for {', '.join(self.variables[variable].text for variable, _ in cells)} in pk.grid({', '.join(sizes)})"
+            f"for {', '.join(self.variables[variable].text for variable, _ in parallel)} in pk.grid({', '.join(sizes)})"
         )
-        loops.enter_context(self.block(header, [variable for variable, _ in cells], is_grid=True))
+        loops.enter_context(self.block(header, [variable for variable, _ in parallel], is_grid=True))
         self.order += tiles
         loops.callback(self.order.clear)
 
@@ -178,7 +178,7 @@ class _BodyWriter(ReductionWriter):
             self.line(f"{name}[{', '.join(subscript)}] = {code.text}")
 
     def _is_alone(self, store: Store) -> bool:
-        """Whether each element has one turn of one store at most, which may then write back what is there."""
+        """Whether each element has one iteration of one store at most, which may then write back what is there."""
         is_plain = len(set(store.indices)) == len(store.indices) and dict(self._ranges).keys() <= set(store.indices)
         others = (each for each in stores_of([self.plan.nest]) if each.buffer is store.buffer and each is not store)
         return is_plain and not store.is_atomic and not any(others)
@@ -186,7 +186,7 @@ class _BodyWriter(ReductionWriter):
     def _stored(self, value: Term) -> Code:
         """A store converts by itself, where that rounds or fits."""
         source = value.args[0] if value.op == "cast" else value
-        converts = value.dtype.is_float or (source.dtype.is_integer and spelling.fits(source, value.dtype))
+        converts = value.dtype.is_float or (source.dtype.is_integer and emit.fits(source, value.dtype))
         return self.value(source if converts and self._uses[value] < 2 else value)
 
 

@@ -12,11 +12,11 @@ from portkit.translators.lift.algebra.logic import all_of
 from portkit.translators.lift.algebra.operations import apply, identity, where
 from portkit.translators.lift.algebra.terms import TRUE, Term, make, subterms, symbol
 from portkit.translators.lift.analysis.shapes import is_formula
-from portkit.translators.lift.writing import spelling
+from portkit.translators.lift.writing import emit
 from portkit.translators.lift.writing.text import Code, Untile
 from portkit.translators.lift.writing.values import ValueWriter
 
-# A loop with no more turns than this is not worth an axis.
+# A loop with no more iterations than this is not worth an axis.
 SHORT = 16
 _REDUCERS = {"add": "pk.sum", "max": "pk.max", "fmax": "nanmax", "min": "pk.min", "fmin": "nanmin"}
 
@@ -57,7 +57,7 @@ class ReductionWriter(ValueWriter):
         sizes = [
             self.value(self.whole[axis]).text if axis in self.whole else self.variables[axis].text for axis in axes
         ]
-        dtype = [] if variable.dtype == f32 else [f"dtype={spelling.dtype_name(variable.dtype)}"]
+        dtype = [] if variable.dtype == f32 else [f"dtype={emit.dtype_name(variable.dtype)}"]
         if initial.is_const and initial.data == 0 and axes:
             text = f"pk.zeros({', '.join(sizes + dtype)})"
         elif (code := self.value(initial)).axes == axes and not code.is_host:
@@ -128,15 +128,15 @@ class ReductionWriter(ValueWriter):
             self.line(
                 f"{name.text} += {part.text}"
                 if kind == "add"
-                else f"{name.text} = {spelling.operation(combined, [name, part]).text}"
+                else f"{name.text} = {emit.operation(combined, [name, part]).text}"
             )
         return name
 
     def along_axis(self, kind: str, body: Term, variable: Term) -> Code:
         code = self.value(body)
         if variable not in code.axes:
-            everywhere = spelling.infix(">=", self.value(variable), Code("0"))
-            code = spelling.call("pk.where", *self.aligned([everywhere, spelling.pinned(code, body.dtype), Code("0")]))
+            everywhere = emit.infix(">=", self.value(variable), Code("0"))
+            code = emit.call("pk.where", *self.aligned([everywhere, emit.pinned(code, body.dtype), Code("0")]))
         axis = f", axis={code.axes.index(variable)}" if len(code.axes) > 1 else ""
         return Code(f"{_REDUCERS[kind]}({code.text}{axis})", tuple(each for each in code.axes if each is not variable))
 

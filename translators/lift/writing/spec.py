@@ -11,7 +11,7 @@ from portkit.translators.lift.algebra.terms import ONE, Buffer, Term, in_order
 from portkit.translators.lift.analysis.nests import Need
 from portkit.translators.lift.analysis.pipeline import Plan
 from portkit.translators.lift.analysis.shapes import Tensor, is_formula
-from portkit.translators.lift.writing import spelling
+from portkit.translators.lift.writing import emit
 from portkit.translators.lift.writing.body import write_body
 from portkit.translators.lift.writing.helpers import names_in
 from portkit.translators.lift.writing.text import Code, Names
@@ -56,14 +56,10 @@ def write_spec(plan: Plan, bools_are_constant: bool) -> SpecText:
     codes = {key: Code(name, is_host=True) for key, name in names.items()}
     if not bools_are_constant:
         codes |= {
-            each: spelling.infix("!=", codes[each], Code("0", is_host=True))
-            for each in scalars
-            if each.dtype == boolean
+            each: emit.infix("!=", codes[each], Code("0", is_host=True)) for each in scalars if each.dtype == boolean
         }
     codes |= {
-        each: spelling.pinned(codes[each], each.dtype)
-        for each in scalars
-        if each.dtype.is_float and each.dtype.bytes < 4
+        each: emit.pinned(codes[each], each.dtype) for each in scalars if each.dtype.is_float and each.dtype.bytes < 4
     }
     axes = {size for tensor in tensors if tensor.role != "output" for size in tensor.shape}
     sizes = plan.sizes.difference(*(tensor.shape for tensor in tensors))
@@ -121,11 +117,11 @@ def formula(term: Term, names: Mapping[Term | Buffer, str]) -> Code:
     if term.op != "poly":
         operands = [formula(arg, names) for arg in term.args]
         return (
-            spelling.wrap(operands[0], term.data)
+            emit.wrap(operands[0], term.data)
             if term.op == "wrap"
-            else spelling.conversion(term, operands[0])
+            else emit.conversion(term, operands[0])
             if term.op == "cast"
-            else spelling.operation(term, [replace(each, is_host=True) for each in operands])
+            else emit.operation(term, [replace(each, is_host=True) for each in operands])
         )
     total = Code("0")
     for atoms, count in sorted(term.data, key=lambda item: (item[1] < 0, not item[0])):
@@ -133,10 +129,8 @@ def formula(term: Term, names: Mapping[Term | Buffer, str]) -> Code:
             formula(each, names) for each in atoms
         ]
         for factor in factors:
-            product = spelling.infix("*", product, factor)
-        total = (
-            product if total.text == "0" and count > 0 else spelling.infix("+" if count > 0 else "-", total, product)
-        )
+            product = emit.infix("*", product, factor)
+        total = product if total.text == "0" and count > 0 else emit.infix("+" if count > 0 else "-", total, product)
     return total
 
 
@@ -164,7 +158,7 @@ def describe(need: Need, plan: Plan, names: Mapping[Term | Buffer, str]) -> str:
 def _assumptions(plan: Plan, tensors: Sequence[Tensor], names: Mapping[Term | Buffer, str]) -> list[str]:
     geometry, found = plan.trace.geometry, []
     if geometry.is_known:
-        found.append(f"It is launched with blocks of {geometry.spelled(' x ')} threads.")
+        found.append(f"It is launched with blocks of {geometry.formatted(' x ')} threads.")
     needs = [
         need
         for need in plan.needs

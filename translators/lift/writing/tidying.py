@@ -23,7 +23,7 @@ class _Body:
         self.lines = list(lines)
 
     def update_in_place(self) -> None:
-        """At the end of a turn, `a, b = a2, b2`."""
+        """At the end of an iteration, `a, b = a2, b2`."""
         for at in range(len(self.lines)):
             match = _ASSIGNMENT.fullmatch(self.lines[at])
             if not match or not re.fullmatch(r"\w+(, \w+)*", match[2]):

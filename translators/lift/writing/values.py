@@ -13,8 +13,8 @@ from portkit.translators.lift.algebra.effects import stores_of, terms_of
 from portkit.translators.lift.algebra.terms import INDEX, ZERO, Buffer, Term, const, subterms
 from portkit.translators.lift.analysis.pipeline import Plan
 from portkit.translators.lift.refusal import Refusal
-from portkit.translators.lift.writing import spelling
-from portkit.translators.lift.writing.spelling import infix
+from portkit.translators.lift.writing import emit
+from portkit.translators.lift.writing.emit import infix
 from portkit.translators.lift.writing.text import PRECEDENCE, Block, Code, Names, Untile
 
 _LONGEST = 64
@@ -40,7 +40,7 @@ class ValueWriter(ABC):
         self.renamed: dict[Term, Term] = {}
         # A matrix stays one, however it is addressed.
         self.is_in_dot = False
-        # How often each load was spelled, now and in an earlier draft. Each pass over a row has terms of its own.
+        # How often each load was emitted, now and in an earlier draft. Each pass over a row has terms of its own.
         self.loads: Counter[tuple[str, int]] = Counter()
         self._earlier_loads = earlier.loads if earlier else Counter()
         self._uses: Counter[Term] = Counter()
@@ -83,7 +83,7 @@ class ValueWriter(ABC):
 
     def value(self, term: Term, must_keep: bool = False) -> Code:
         if term.is_const:
-            return spelling.literal(term)
+            return emit.literal(term)
         if term.op in ("param", "var"):
             return self.parameters[term] if term.op == "param" else self._variable(term)
         known = next((block.known[term] for block in self.blocks if term in block.known), None)
@@ -96,7 +96,7 @@ class ValueWriter(ABC):
             code = self.loop_result(term)
             self.blocks += inner
         else:
-            code = self._spell(term)
+            code = self._emit(term)
         is_widened = term.op == "cast" and term.dtype == INDEX and code.text.partition(".")[0].isidentifier()
         is_shared = self._uses[term] > 1 and (len(code.text) > 14 or "load" in term.ops) and not is_widened
         self.loads.update([_key(code, term)] * (term.op == "load"))
@@ -141,7 +141,7 @@ class ValueWriter(ABC):
         axes = [axis for axis in self.order if any(axis in code.axes for code in codes)]
         return [replace(code.along(axes), axes=tuple(axes)) if code.axes else code for code in codes]
 
-    def _spell(self, term: Term) -> Code:
+    def _emit(self, term: Term) -> Code:
         match term.op:
             case "load":
                 return self._load(term)
@@ -154,10 +154,10 @@ class ValueWriter(ABC):
             case "steps":
                 return self.value(indices.ceildiv(*term.args))
             case "wrap":
-                return spelling.wrap(self.value(term.args[0]), term.data)
+                return emit.wrap(self.value(term.args[0]), term.data)
             case "cast" | "view" | "nearest":
-                return spelling.conversion(term, self.value(term.args[0]))
-        return spelling.operation(term, self.aligned([*map(self.value, term.args)]))
+                return emit.conversion(term, self.value(term.args[0]))
+        return emit.operation(term, self.aligned([*map(self.value, term.args)]))
 
     def _polynomial(self, term: Term) -> Code:
         summands = sorted(
@@ -168,7 +168,7 @@ class ValueWriter(ABC):
         for atoms, count in summands:
             factors = self.aligned([self.value(atom) for atom in sorted(atoms, key=lambda atom: atom.is_uniform)])
             number = count if total is None else abs(count)
-            factors += [spelling.literal(const(number))] if abs(number) != 1 or not atoms else []
+            factors += [emit.literal(const(number))] if abs(number) != 1 or not atoms else []
             product = functools.reduce(functools.partial(infix, "*"), factors)
             if number == -1 and atoms:
                 product = replace(product, text=f"-{product.within(PRECEDENCE['**'])}", precedence=PRECEDENCE["unary"])

@@ -1,4 +1,4 @@
-"""Spells elementwise operations so that they mean in a spec what they meant in C."""
+"""Emits elementwise operations so that they mean in a spec what they meant in C."""
 
 import math
 import re

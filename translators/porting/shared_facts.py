@@ -6,7 +6,7 @@ from portkit.translators.porting.draft import PortDraft, Shared
 WARP_HEADER = "portkit_warp.h"
 
 
-def survey(draft: PortDraft) -> Shared:
+def shared_facts(draft: PortDraft) -> Shared:
     shared = Shared(has_own_warp_layer=any(map(draft.is_live, own_warp_functions(draft))))
     _namespaces(draft, shared)
     return shared
