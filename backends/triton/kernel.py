@@ -169,6 +169,8 @@ class _Lowering:
                 return self.axes.tile(result.axes[0]).positions
             case ir.TileEdge():
                 return self.axes.edge(node)
+            case ir.Elementwise("div") if result.dtype == f32 and self.for_ascend:
+                return Operand(f"_divide({', '.join(typed(one, f32).text for one in operands)})", f32)
             case ir.Elementwise("div", (_, divisor)) if result.dtype == f32 and divisor.axes != result.axes:
                 arguments = ", ".join(typed(one, f32).text for one in operands)
                 return Operand(f"_divide_by_shared({arguments}, {result not in self.def_use.only_narrowed})", f32)

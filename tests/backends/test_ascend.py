@@ -71,6 +71,20 @@ def test_it_compiles_and_follows_the_rule(name):
     RULES[name].check(call)
 
 
+@pk.kernel("n -> 2")
+def scalar_quotients(x, out):
+    for _ in pk.grid(pk.each(1)):
+        out[0] = x[:].sum() / x[0]
+        out[1] = x[1] // x[0]
+
+
+@needs_compiler
+def test_scalars_divide():
+    x, kernel = np.array([3, -7, 10], np.float32), on_ascend(scalar_quotients)
+    assert b"hivm" in backend("triton").compile(kernel.job(x))
+    assert kernel(x).tolist() == [2, -3]
+
+
 def test_large_integers_round_once_without_f64():
     ties = [(1 << size) + (1 << size - 8) for size in range(9, 63)]
     x = np.array([sign * (tie + step) for tie in ties for step in (-1, 0, 1) for sign in (1, -1)])
