@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar, cast
 
 from portkit.translators.frontend import syntax
 from portkit.translators.frontend.expanded import Expanded
@@ -245,7 +245,14 @@ class Declaration:
 
     def find(self, kind: type[N]) -> list[N]:
         """The calls, variables, loops, jumps, lambdas or asm statements of a function's body, in order."""
-        return sorted((node for node in self.body.noted if isinstance(node, kind)), key=lambda node: node.token)
+        return cast(list[N], self._noted.get(kind, []))
+
+    @cached_property
+    def _noted(self) -> dict[type[Node], list[Node]]:
+        found = defaultdict(list)
+        for node in sorted(self.body.noted, key=lambda node: node.token):
+            found[type(node)].append(node)
+        return found
 
     @cached_property
     def uses(self) -> dict[Variable, list[syntax.Name]]:

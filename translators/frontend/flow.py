@@ -56,12 +56,16 @@ class _Exits:
 
 
 class Flow:
-    """`body` is the function's, or a slice of it."""
+    """With `kept`, only that slice is followed."""
 
     def __init__(
-        self, graph: CallGraph, function: Declaration, body: Node, summary_of: Callable[[Declaration], Summary]
+        self,
+        graph: CallGraph,
+        function: Declaration,
+        summary_of: Callable[[Declaration], Summary],
+        kept: Mapping[Node, bool] | None = None,
     ) -> None:
-        self._graph, self._function, self._body, self._summary_of = graph, function, body, summary_of
+        self._graph, self._function, self._summary_of, self._kept = graph, function, summary_of, kept
         # Of each expression that it evaluates.
         self.values: dict[Node, int] = {}
         self.summary = Summary()
@@ -91,14 +95,15 @@ class Flow:
         self._inlined = 0
         for each in function.function.initializers:
             self._store(each.callee, mixed(map(self._value, each.arguments)))
-        self._value(self._body)
+        self._value(function.function.body)
         self.summary.result |= self._exits["return"].reason
         return self._has_grown
 
     def _value(self, node: Node | None) -> int:
-        if node is None:
+        if node is None or (self._kept is not None and node not in self._kept):
             return 0
-        value = _HANDLERS.get(type(node), Flow._parts)(self, node)
+        is_followed = self._kept is None or self._kept[node]
+        value = _HANDLERS.get(type(node), Flow._parts)(self, node) if is_followed else self._parts(node)
         self.values[node] = self.values.get(node, 0) | value
         return value
 

@@ -58,9 +58,11 @@ class Uniformity:
         def summary_of(callee: Declaration) -> Summary:
             return self._summary(callee) if self._is_plain(callee) else self._flow(callee).summary
 
+        if isinstance(node, syntax.Literal):
+            return 0
         if node not in self._values:
-            part = None if function in self._flows else self._slices.of(function, node)
-            flow = Flow(self._graph, function, part, summary_of) if part else self._flow(function)
+            kept = None if function in self._flows else self._slices.of(function, node)
+            flow = Flow(self._graph, function, summary_of, kept) if kept else self._flow(function)
             self._values[node] = flow.values.get(node, UNKNOWN)
         return self._values[node]
 
@@ -90,7 +92,7 @@ class Uniformity:
         if function not in self._flows:
             for group in components([function], callees):
                 for each in group:
-                    self._flows[each] = Flow(self._graph, each, each.function.body, self._summary)
+                    self._flows[each] = Flow(self._graph, each, self._summary)
         return self._flows[function]
 
     def _summary(self, function: Declaration) -> Summary:

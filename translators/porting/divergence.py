@@ -36,9 +36,10 @@ def check_barriers(draft: PortDraft) -> None:
                 if guard.control in judged:
                     break
                 judged.add(guard.control)
-                if uniformity.of(function, guard.test) < Variation.BY_WARP:
+                is_doubtful = guard.is_loop or barrier.is_conditional
+                if (is_doubtful and not function.outermost.is_live) or uniformity.of(function, guard.test) < Variation.BY_WARP:
                     continue
-                if guard.is_loop or barrier.is_conditional:
+                if is_doubtful:
                     help = "check that a block's threads all reach it equally often"
                     draft.report_node("warning", "divergent-barrier", barrier.node, describe(draft, guard), help)
                 elif not _others_end(draft, function, guard, barriers):

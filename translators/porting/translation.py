@@ -175,8 +175,9 @@ class Translation(ABC, Generic[D]):
         for root, closure in self.passes.items():
             is_cuda = self._is_cuda(root)
             twice = is_cuda and any({"__CUDA_ARCH__", language.device_macros[0]} & file.vocabulary for file in closure)
-            for on_device in (False, True) if twice else (is_cuda,):
-                program.read(root, macros := compilers(is_cuda, on_device) | given[root], on_device)
+            program.read(root, macros := compilers(is_cuda, is_cuda) | given[root], on_device=is_cuda)
+            if twice:
+                program.read(root, compilers(is_cuda, False) | given[root], on_device=False)
             for source in closure:
                 if source not in drafts:
                     # Code in a branch that is switched off may use macros that were defined in one.
