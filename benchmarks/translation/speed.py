@@ -53,6 +53,10 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         once, peer, tenfold = (Path(scratch, name) for name in ("once", "peer", "tenfold"))
+        # An installed package has its bytecode, so a first run writes that.
+        os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(Path(scratch, "bytecode")))
+        copies(first := Path(scratch, "first"), 1)
+        portkit(first)
         files = copies(once, 1)
         print(f"{len(files)} files, {sum(path.stat().st_size for path in files) / 1e6:.1f} MB, ported in place")
         ours = portkit(once)

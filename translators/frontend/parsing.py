@@ -464,6 +464,7 @@ def parse(
         parser, root = Parser(text, shown, outside, scope), shown.parse()
         parser.is_in_function = around[0].startswith("void")
         nodes = tuple(map(parser.statement, _within(root, len(around[0]))))
+        parser.handlers.clear()  # They refer to it, and so would keep all of this until a collection.
         if not shown.has_new_hints:
             break
     return Parse(

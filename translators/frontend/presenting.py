@@ -5,10 +5,9 @@ names are types either. Where its guess contradicts the declarations, it is show
 """
 
 import functools
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from enum import Enum
-from itertools import accumulate, compress
+from itertools import chain, compress, repeat
 
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
@@ -69,7 +68,8 @@ class Presentation:
         self._text, self._tokens, self._is_template = text, tokens, is_template
         self._before, self._after = around
         self._pieces = list(map(_piece, text.words[tokens.start : tokens.stop]))
-        self._starts: list[int] = []
+        # The token of each character shown.
+        self._owners: list[int] = []
         self._hinted: set[int] = set()
         self.has_new_hints = False
         for part in hidden:
@@ -92,20 +92,26 @@ class Presentation:
                 self._show(brackets.start, piece)
 
     def parse(self) -> Node:
-        self._starts, self.has_new_hints = list(accumulate(map(len, self._pieces), initial=len(self._before))), False
+        first, stop = self._tokens.start, self._tokens.stop
+        self._owners = [first] * len(self._before)
+        self._owners += chain.from_iterable(map(repeat, self._tokens, map(len, self._pieces)))
+        self._owners += [stop] * (len(self._after) + 1)
+        self.has_new_hints = False
         return _parser().parse("".join([self._before, *self._pieces, self._after]).encode()).root_node
 
     def token_at(self, offset: int) -> int:
-        return self._tokens.start + bisect_right(self._starts, offset, 1) - 1
+        return self._owners[offset]
 
     def tokens_of(self, node: Node) -> range:
-        starts, base = self._starts, self._tokens.start
-        return range(base + bisect_right(starts, node.start_byte, 1) - 1, base + bisect_left(starts, node.end_byte))
+        start, stop = self._owners[node.start_byte], self._owners[node.end_byte - 1] + 1
+        return range(start, stop if stop < self._tokens.stop else self._tokens.stop)
 
     def with_left_out(self, token: int) -> int:
         """The first of the tokens before this one that are not shown, or else this one."""
         base = self._tokens.start
-        return base + bisect_left(self._starts, self._starts[token - base])
+        while token > base and not self._pieces[token - base - 1]:
+            token -= 1
+        return token
 
     def hint(self, token: int, hint: Hint) -> None:
         if token not in self._hinted:

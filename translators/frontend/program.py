@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, compress, count
 
 from portkit.support.diagnostics import Diagnostic, Location
@@ -259,7 +259,7 @@ class Program:
     def uses(self, source: Source, token: int) -> list[int]:
         """The tokens of the text that a token of a file became: in each reading, and in each use of its macro."""
         if token not in source.code or not self.declarations.get(source):
-            return self._by_origin.get((source, token), [])
+            return [*self._by_origin.get((source, token), ())]
         found = [use for each in self.around(source, token) for use in self._uses_among(each.tokens, token)]
         return [each for each in found if not self.text.origins[each]] or found
 
@@ -282,9 +282,10 @@ class Program:
         return spans.around(token)
 
     @cached_property
-    def _by_origin(self) -> dict[Place | None, list[int]]:
+    def _by_origin(self) -> "dict[Place | None, array[int]]":
         """Every unit must have been read by now."""
-        found, origins = defaultdict(list), self.text.origins
+        origins = self.text.origins
+        found: dict[Place | None, array[int]] = defaultdict(partial(array, "i"))
         for token in compress(count(), origins):
             found[origins[token]].append(token)
         return found

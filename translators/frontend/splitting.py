@@ -1,7 +1,6 @@
 """Cuts preprocessed text into declarations, by its brackets alone.
 
-tree-sitter is given one at a time, and only when it is needed. Given a whole file, it loses the declarations around one
-that it cannot read, and most of its time goes on code that no rule asks about.
+tree-sitter is given one at a time, and only when a rule asks about it. Parsing them all would take most of the time.
 """
 
 from collections.abc import Iterator

@@ -37,7 +37,9 @@ def check_barriers(draft: PortDraft) -> None:
                     break
                 judged.add(guard.control)
                 is_doubtful = guard.is_loop or barrier.is_conditional
-                if (is_doubtful and not function.outermost.is_live) or uniformity.of(function, guard.test) < Variation.BY_WARP:
+                if (is_doubtful and not function.outermost.is_live) or uniformity.of(
+                    function, guard.test
+                ) < Variation.BY_WARP:
                     continue
                 if is_doubtful:
                     help = "check that a block's threads all reach it equally often"
@@ -67,6 +69,8 @@ def _others_end(draft: PortDraft, function: Declaration, guard: Guard, barriers:
 def check_collectives(draft: PortDraft) -> None:
     collectives = draft.analysis.synchronization.collectives
     for function in draft.device_functions(collectives.candidates):
+        if function.vocabulary.isdisjoint(("if", "?", "switch")):
+            continue
         calls = [each for each in collectives(function) if each.mask and draft.is_ported_node(each.node)]
         first_in: dict[tuple[Node, str, int | None], tuple[Node | int, Meeting]] = {}
         for call in calls if len(calls) > 1 else ():
