@@ -170,6 +170,7 @@ def test_a_fault_is_caught_and_shrunk(spoil, kind, facts):
         ((time.sleep, 600), "timeout", "no result"),
     ],
 )
+@pytest.mark.slow
 def test_a_crash_or_a_hang_fails_only_its_own_case(deed, kind, words):
     profile = load_profile("cdna3")
     with closing(Isolated(Misbehaving("centre", *deed), 60)) as worker:

@@ -24,6 +24,7 @@ def rendered(name, target, folder):
 
 
 @pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.slow
 def test_a_library_kernel_has_short_lines_and_telling_names(name, tmp_path):
     # Each target has a quarter of the library, but all have attention, which has the longest expressions.
     for target in TARGETS if name == "attention" else [TARGETS[list(KERNELS).index(name) % 4]]:

@@ -57,6 +57,7 @@ def test_an_error_for_the_user_comes_back_as_itself():
     assert caught.value.exit_status == InputError.exit_status
 
 
+@pytest.mark.slow
 def test_parallel_jobs_give_the_report_of_one():
     def cases(jobs):
         words = ["check", "softmax", "swiglu", "matmul", "--target", "interpreter", "--quick", "-j", jobs, "--json"]

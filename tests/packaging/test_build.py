@@ -61,6 +61,7 @@ def test_pip_makes_the_same_bytes_from_an_sdist_elsewhere_and_later(tmp_path):
     assert {path.name for path in (tmp_path / "cache" / "compiled").iterdir()} == {"cuda", "hip", "sycl"}
 
 
+@pytest.mark.slow
 def test_an_sdist_has_the_lock_and_profiles_and_no_trace_of_time(tmp_path):
     files = {"tiny.py": TWICE, "portkit.lock": '{"format": 1, "entries": []}', "tools/mine.toml": ""}
     project = write_project(
@@ -96,6 +97,7 @@ def test_pip_installs_a_hatchling_project_with_its_data_and_metadata(tmp_path):
     assert run(sys.executable, "-c", script, env={"PYTHONPATH": str(site)}).stdout == "tiny.ops.kernels:twice\n"
 
 
+@pytest.mark.slow
 def test_a_plain_projects_files_stay_as_they_are_and_leftovers_stay_out(tmp_path):
     data = '[tool.setuptools.package-data]\ntiny = ["*.csv"]'
     files = {"tiny/__init__.py": TWICE, "tiny/table.csv": "1,2", "tiny/other.py": "import absent"}
@@ -143,6 +145,7 @@ lookup = [{ shift = 3, ids = "i64" }, { dtype = "bf16" }]
 """
 
 
+@pytest.mark.slow
 def test_flags_constants_backwards_and_library_kernels_are_shipped_without_torch(tmp_path):
     files = {"tiny/__init__.py": "", "tiny/kernels.py": KERNELS, "tiny/hidden.py": HIDDEN}
     project = write_project(tmp_path / "project", files | {"pyproject.toml": pyproject(SETTINGS, dtypes="")})

@@ -99,6 +99,7 @@ def test_check_lists_the_kernels_that_build_ships(built, monkeypatch):
     assert report["warnings"] == []
 
 
+@pytest.mark.slow
 def test_every_binary_gets_trials_with_its_own_scalars_and_dtypes(built, tmp_path):
     root, _, wheel = built
     kernels = manifest.read(unzip(wheel, tmp_path) / "agreed/groups.portkit")
@@ -137,6 +138,7 @@ def test_a_size_and_a_scalar_that_go_together_are_taken_together(tmp_path):
     assert workload.call().values == {"n": 55, "groups": 11}
 
 
+@pytest.mark.slow
 def test_a_call_that_cannot_be_shipped_is_explained_in_the_authors_own_files(tmp_path):
     root = project(tmp_path, "refused", ship=SHIP.replace("70", "71"))
     said = build(root, status=2).stderr
@@ -150,6 +152,7 @@ def test_a_file_stands_for_library_kernels_only_in_a_project(tmp_path):
     assert [kernel.spec.name for kernel in in_project.values()] == ["twice", "swiglu", "swiglu_backward"]
 
 
+@pytest.mark.slow
 def test_a_build_replaces_only_a_wheel_of_portkits_as_it_was_built(built, tmp_path):
     root, _, wheel = built
     assert state_of_wheel(wheel) == "stale"

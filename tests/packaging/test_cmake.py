@@ -74,6 +74,7 @@ def test_a_cuda_library_links_into_plain_cpp(tmp_path):
     assert build_and_run("cuda", tmp_path, f"-DCMAKE_CUDA_COMPILER={toolchain.nvcc}", env) == "cudaErrorInvalidValue"
 
 
+@pytest.mark.slow
 def test_the_authors_own_lists_are_kept_even_if_they_mention_portkit(tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(LISTS)
     assert "portkit did not write it" in render(tmp_path, "--to", "hip", "--cmake", status=2).stderr
