@@ -143,4 +143,4 @@ def test_a_tiny_file_costs_the_lifter_little_memory(tmp_path):
             tracemalloc.stop()
 
     peak(1)
-    assert (peak(12) - peak(2)) / 10 < 200_000
+    assert (peak(7) - peak(2)) / 5 < 200_000

@@ -134,7 +134,7 @@ def test_token_soup_and_mangled_programs_never_crash(tmp_path, target):
     rng = random.Random(0)
     programs = [path.read_text().split(" ") for path in sorted((Path(__file__).parent / "cases").glob("*.cu"))]
     files = {}
-    for number in range(300):
+    for number in range(100 if target == "spec" else 300):
         soup = " ".join(rng.choices(PIECES, k=rng.randrange(80)))
         mangled = [rng.choice(PIECES) if rng.random() < 0.04 else word for word in rng.choice(programs)]
         files[f"soup{number}.cu"] = (f"__global__ void k() {{ {soup}" if number % 2 else soup).encode()

@@ -14,6 +14,8 @@ from portkit.translators.frontend.presenting import unknown_specifiers
 from portkit.translators.frontend.tokens import is_name
 from portkit.translators.frontend.words import ATTRIBUTES, QUALIFIERS
 
+_LONGEST_QUALIFIERS = 100
+
 
 @dataclass(frozen=True)
 class WrittenVariables:
@@ -37,7 +39,7 @@ def qualifiers_of(word: str, macros: Mapping[str, Macro]) -> frozenset[str]:
     """If it is a qualifier, or a macro that stands for some and for nothing else but attributes."""
     if word not in macros or macros[word].parameters is not None:
         return QUALIFIERS & {word}
-    expanded = Source(" ".join(Expansion(macros).expand([word])))
+    expanded = Source(" ".join(Expansion(macros, _LONGEST_QUALIFIERS).expand([word])))
     words = {expanded.words[i] for i in expanded.level(expanded.code.start)}
     return QUALIFIERS & words if words <= QUALIFIERS | ATTRIBUTES | {"("} else frozenset()
 

@@ -46,6 +46,8 @@ def call_at(draft: PortDraft, token: int) -> range:
 
 def _pastes(draft: PortDraft, pasting_macros: set[str]) -> Iterable[tuple[int, Paste]]:
     source, macros = draft.source, draft.surroundings.macros
+    if source in draft.program.preprocessor.problems:
+        return
     for token in source.find(pasting_macros & source.vocabulary, source.code):
         if not draft.is_ported(token):
             continue

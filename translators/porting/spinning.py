@@ -54,11 +54,7 @@ class Spinning:
             if not self._may_wait(function):
                 continue
             for loop in function.find(Loop):
-                if (
-                    draft.is_ported_node(loop)
-                    and draft.analysis.is_on_device(loop.token)
-                    and not _counts(function, loop)
-                ):
+                if draft.is_ported_node(loop) and draft.analysis.is_on_device(loop.token) and not _counts(loop):
                     self._check_loop(draft, function, loop)
 
     def _may_wait(self, function: Declaration) -> bool:
@@ -158,7 +154,7 @@ def _variables(node: Node | None) -> set[Variable]:
     return {each.local for each in syntax.walk(node) if isinstance(each, Name) and each.local} if node else set()
 
 
-def _counts(function: Declaration, loop: Loop) -> bool:
+def _counts(loop: Loop) -> bool:
     """Whether its step changes something that its test reads, and nothing else is in the test."""
     return bool(_variables(loop.step) & _variables(loop.test)) and not (
         isinstance(loop.test, Binary) and loop.test.operator == "||"

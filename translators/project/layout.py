@@ -1,12 +1,14 @@
 """Where each ported file goes, and how an #include must be spelled to find it there."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.support.errors import InputError
 from portkit.support.paths import real, shown
+from portkit.translators.frontend.graphs import reachable
 from portkit.translators.frontend.model import Include, Source
 from portkit.translators.project.compile_commands import absolute
 from portkit.translators.project.loading import Project
@@ -114,15 +116,15 @@ class Layout:
 
     def keep_originals(self, changed: Collection[Source]) -> None:
         """Among the inputs, a header is used where it is, unless it or what it includes changed."""
-        project = self._project
+        project, includers = self._project, defaultdict(list)
+        for source, headers in project.includes.items():
+            for header in headers.values():
+                includers[header].append(source)
+        affected = set(reachable([*changed, *project.overlaid], includers.__getitem__))
         for source, home in self.homes.items():
             path = absolute(source.path)
             is_header = path not in project.named and not self.mirrored(path)
-            if (
-                is_header
-                and self._is_among_inputs(home)
-                and not any(file in changed or file in project.overlaid for file in project.closure(source))
-            ):
+            if is_header and self._is_among_inputs(home) and source not in affected:
                 self.destinations[source] = path
 
     def spelling(self, source: Source, include: Include) -> str | None:

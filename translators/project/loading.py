@@ -12,6 +12,7 @@ from portkit.support.diagnostics import Diagnostic, Location
 from portkit.support.errors import InputError
 from portkit.support.paths import shown
 from portkit.support.text import SIZE_LIMIT, printable, read_verbatim
+from portkit.translators.frontend.graphs import reachable
 from portkit.translators.frontend.model import Include, Source
 from portkit.translators.project.compile_commands import Flags, absolute, read_compile_commands
 from portkit.translators.project.suffixes import SOURCE_SUFFIXES, UNIT_SUFFIXES, is_cmake_file
@@ -59,12 +60,7 @@ class Project:
 
     def closure(self, root: Source) -> list[Source]:
         """`root` and all that it includes, under any #if."""
-        found, seen = [root], {root}
-        for source in found:
-            fresh = [header for header in dict.fromkeys(self.includes[source].values()) if header not in seen]
-            seen.update(fresh)
-            found += fresh
-        return found
+        return reachable([root], lambda source: self.includes[source].values())
 
     def units(self) -> dict[Source, list[Source]]:
         """Each file that a compiler would be given, and each header that none of them reaches, with its closure."""

@@ -39,7 +39,7 @@ def port_barriers(draft: SyclDraft) -> None:
         readings[draft.program.origin(function.brace), function.text.sites[function.brace]].append(function)
     for first, *others in readings.values():
         candidates = draft.analysis.synchronization.barriers.candidates
-        if any(each in candidates for each in (first, *others)):
+        if any(each in candidates for each in (first, *others)) and not first.body.too_deep:
             edits = _edits_for(draft, first)
             for other in others:
                 edits = _merged(draft, first, edits, other)
@@ -104,13 +104,20 @@ def _made_safe(draft: SyclDraft, function: Declaration, body: Block, barriers: l
 def _hazards(draft: SyclDraft, function: Declaration, body: Block, barriers: list[Meeting]) -> Iterator[_Hazard]:
     jumps = (each for each in function.find(Jump) if body_around(function, each) is body and draft.is_ported_node(each))
     nodes = [*(each.node for each in barriers), *(each for each in jumps if _skips_barrier(function, each, barriers))]
+    # Of each guard and those around it: the outermost, and a branch rather than a loop, since that makes it an error.
+    worst: dict[Guard, list[tuple[Guard, bool]]] = {}
     for node in sorted(nodes, key=lambda node: node.token):
-        found = [(draft.analysis.uniformity.of(function, each.test), each) for each in guards(function, node)]
-        # The outermost, and a branch rather than a loop, since that makes it an error.
-        doubted = [
-            _Hazard(node, guard, variation >= Variation.BY_WARP) for variation, guard in found[::-1] if variation
-        ]
-        yield from sorted(doubted, key=lambda each: (not each.is_sure, each.guard.is_loop))[:1]
+        fresh, found = [], []
+        for guard in guards(function, node):
+            if guard in worst:
+                found = worst[guard]
+                break
+            fresh.append(guard)
+        for guard in reversed(fresh):
+            variation = draft.analysis.uniformity.of(function, guard.test)
+            found = found + [(guard, variation >= Variation.BY_WARP)] * bool(variation)
+            found = worst[guard] = sorted(found, key=lambda each: (not each[1], each[0].is_loop))[:1]
+        yield from (_Hazard(node, *each) for each in found)
 
 
 def _skips_barrier(function: Declaration, jump: Jump, barriers: list[Meeting]) -> bool:

@@ -8,6 +8,7 @@ __syncthreads();              pk_syncthreads(); if (!pk_active) return;
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from portkit.translators.frontend import syntax
 from portkit.translators.frontend.calls import callee_word
@@ -20,6 +21,8 @@ from portkit.translators.frontend.uniformity import Variation
 from portkit.translators.frontend.variables import changes_of, target_of
 from portkit.translators.frontend.words import KNOWN_TYPE
 from portkit.translators.sycl.draft import SyclDraft
+
+N = TypeVar("N", bound=Node)
 
 _NOT_PER_THREAD = frozenset({"static", "constexpr", "extern", "__shared__", "typedef"})
 # These cost nothing to work out and touch no memory. The last are cooperative groups' handles and sizes.
@@ -116,8 +119,8 @@ class Predication:
                 yield each if len(group) == 1 else Block(tokens.start, tuple(group), False, tokens=tokens)
                 group = []
 
-    def _escapes(self, statement: Node) -> list[Node]:
-        return [jump for jump in self._jumps.within(statement) if self._targets[jump].token not in statement.tokens]  # type: ignore[index]
+    def _escapes(self, statement: Node) -> list[Jump]:
+        return [jump for jump in self._jumps.within(statement) if self._targets[jump].token not in statement.tokens]
 
     def _is_braced(self, node: Node) -> bool:
         return type(node) is Block and node.has_scope and self._function.text.words[node.token] == "{"
@@ -201,8 +204,7 @@ class Predication:
                 return self._only_waits(statement.body)
         return statement in self._only_wait
 
-    def _jump(self, jump: Node, flags: _Flags) -> None:
-        assert isinstance(jump, Jump)
+    def _jump(self, jump: Jump, flags: _Flags) -> None:
         if jump.value:
             raise Unsafe(jump, "the returned value")
         outermost = max(index for index, flag in enumerate(flags) if flag.ends == jump.keyword)
@@ -238,7 +240,7 @@ class Predication:
     def _loop(self, loop: Loop, flags: _Flags) -> None:
         """It goes on for as long as it would have in any thread."""
         text, body = self._function.text, loop.body
-        jumps = {getattr(jump, "keyword", "") for jump in self._escapes(body)}
+        jumps = {jump.keyword for jump in self._escapes(body)}
         if not jumps and self._counts_alike(loop):
             self._statement(body, flags)
             return
@@ -317,10 +319,10 @@ class Predication:
         self._edits.append(Edit(self._source.starts[token], self._source.ends[token], text, _RULE))
 
 
-class _Sorted:
-    def __init__(self, nodes: Collection[Node]) -> None:
+class _Sorted(Generic[N]):
+    def __init__(self, nodes: Collection[N]) -> None:
         self.nodes = sorted(nodes, key=lambda node: node.token)
         self._tokens = [node.token for node in self.nodes]
 
-    def within(self, node: Node) -> list[Node]:
+    def within(self, node: Node) -> list[N]:
         return self.nodes[bisect_left(self._tokens, node.tokens.start) : bisect_left(self._tokens, node.tokens.stop)]
