@@ -38,7 +38,11 @@ REPORTED = {
         "n = t & 1 ? __shfl_xor_sync(~0u, n, 1)\n: __shfl_xor_sync(~0u, -n, 1); //!",
         "if (t & 1) n = swap(n);\nelse n = swap(-n); //!",
     ],
-    "device-launch": ["k<<<1, 1>>>(lock, data, n); //!", "#define AGAIN() k<<<1, 1>>>(0, 0, 0)\nAGAIN(); //!"],
+    "device-launch": [
+        "k<<<1, 1>>>(lock, data, n); //!",
+        "#define AGAIN() k<<<1, 1>>>(0, 0, 0)\nAGAIN(); //!",
+        "cudaMemsetAsync(data, 0, n); //!",
+    ],
     "named-barrier": ['asm volatile("bar.sync 1, 64;"); //!', "__barrier_sync(1); //!"],
     "cluster": ["auto cluster = cg::this_cluster(); //!"],
     "tma": ["CUtensorMap map; //!"],
@@ -46,6 +50,7 @@ REPORTED = {
     "mixed-warp": ["n = __shfl_sync(~0u, n, 0);\n#ifdef __HIP_PLATFORM_AMD__\nn = __popcll(__ballot(n)); //!\n#endif"],
 }
 HARMLESS = [
+    "int* own; cudaMalloc(&own, 4); cudaFree(own);",
     "int old = *data, seen;\ndo { seen = old; old = atomicCAS(data, seen, seen * 2); } while (seen != old);",
     "int old = *data;\nwhile (atomicCAS(data, old, old + 2) != old) old = *data;",
     "int slot = t;\nwhile (true) { if (atomicCAS(&data[slot], -1, t) == -1) break; slot = (slot + 1) % n; }",

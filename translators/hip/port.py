@@ -12,6 +12,7 @@ from portkit.translators.hip import hazards
 from portkit.translators.hip.build_files import port_build_file
 from portkit.translators.hip.calls import port_calls, port_string_lists
 from portkit.translators.hip.device_pointers import port_device_pointers, words_for_device_pointers
+from portkit.translators.hip.device_runtime import port_device_runtime
 from portkit.translators.hip.draft import HIP, HipDraft, Settings
 from portkit.translators.hip.includes import include_thrust_algorithms, prepare_libraries
 from portkit.translators.hip.operators import forward_scalars, prefer_own_atomics, prefer_own_operators, vector_aliases
@@ -39,6 +40,7 @@ from portkit.translators.result import Port, PortedFile
 _RUNTIME = "#include <hip/hip_runtime.h>"
 _RULES: tuple[Callable[[HipDraft], None], ...] = (
     port_predefined,
+    port_device_runtime,
     rename,
     hazards.avoid_hip_names,
     hazards.repeat_qualifiers,

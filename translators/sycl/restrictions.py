@@ -23,6 +23,7 @@ _C_LIBRARY = re.compile(
     r"(?:a?(?:sin|cos|tan)h?|atan2|exp(?:2|m1)?|log(?:2|10|1p|b)?|sqrt|cbrt|pow|hypot|erfc?|[lt]gamma|f?abs|floor|ceil"
     r"|round|trunc|rint|fmod|fmin|fmax|fma|copysign|ldexp|frexp|isnan|isinf|isfinite|swap|memcpy|memset)f?"
 )
+_HEAP = frozenset({"malloc", "free", "cudaMalloc", "cudaFree"})
 # Each reason's code, message and help.
 _REASONS = {
     "heap": ("device-heap", "SYCL's kernels cannot allocate or free memory", "allocate it on the host, and pass it in"),
@@ -110,7 +111,7 @@ class Restrictions:
 
     def _against(self, function: Declaration, call: Call) -> str:
         word, callee = callee_word(call), call.callee
-        if word in ("malloc", "free") and isinstance(callee, Name) and not self._scopes.look_up(callee, function):
+        if word in _HEAP and isinstance(callee, Name) and not self._scopes.look_up(callee, function):
             return "heap" * (callee.local is None)
         if word == "sync":
             return "grid" * bool(self._analysis.synchronization.groups(function, call) & GRID_GROUPS)
