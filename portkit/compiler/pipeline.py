@@ -1,4 +1,4 @@
-"""Every pass of the compiler, in the order in which they run. docs/compiler.md follows one matmul through them."""
+"""Every pass of the compiler, in the order in which they run. See docs/contributing/compiler.md for an example."""
 
 from dataclasses import replace
 

@@ -114,7 +114,7 @@ def test_render_prints_the_ir_after_any_pass(target, last, tmp_path, monkeypatch
 
 
 def test_the_manual_shows_what_the_passes_print():
-    manual = (Path(__file__).parents[2] / "docs" / "compiler.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/contributing/compiler.md").read_text()
     stages = trace(matmul, *SQUARES)
     listings = re.findall(r"```text after (\w+)\n(.*?)```", manual, re.DOTALL)
     assert len(listings) == 5
