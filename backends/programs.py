@@ -15,6 +15,7 @@ from portkit.backends.toolchains import cuda, hip, nvidia, rocm, sycl
 from portkit.profiles.derived import compiler_arch
 from portkit.support.errors import InputError, LaunchError, UnsupportedError
 from portkit.support.evidence import Evidence
+from portkit.support.progress import showing_progress
 from portkit.support.text import read_code
 
 PathLike = str | os.PathLike[str]
@@ -134,7 +135,10 @@ def run_program(
 ) -> ProgramResult:
     """Builds in a temporary folder, and runs. `timeout` is for the run alone."""
     with scratch_folder() as folder:
-        program = build_program(sources, folder, target=target, arch=arch, include_dirs=include_dirs, defines=defines)
+        with showing_progress("building"):
+            program = build_program(
+                sources, folder, target=target, arch=arch, include_dirs=include_dirs, defines=defines
+            )
         return program.run(args, timeout=timeout, capture=capture, cwd=cwd)
 
 

@@ -38,4 +38,11 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="portkit")
 def main() -> None:
-    """Take GPU kernels across vendors."""
+    """Take GPU kernels across vendors.
+
+    \b
+    Examples:
+      portkit translate saxpy.cu --to hip
+      portkit check kernels.py
+      portkit doctor
+    """

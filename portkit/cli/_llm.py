@@ -22,19 +22,27 @@ def llm_options(function: Any) -> Any:
 
     options = (
         click.option("--llm", is_flag=True, help="Send what the rules cannot port to a language model."),
-        from_environment("url", "An OpenAI-compatible server. There is no default."),
+        from_environment("url", "The base URL of an OpenAI-compatible server. There is no default."),
         from_environment("model", "The model's name on that server."),
         from_environment("key", "The server's key. Other users can see an option, so prefer the variable."),
-        number("--llm-repairs", click.IntRange(0, 20), 2, "N", "How often a wrong answer goes back."),
-        number("--llm-timeout", _SECONDS, 300, "SECONDS", "For each reply."),
+        number("--llm-repairs", click.IntRange(0, 20), 2, "N", "How often a wrong answer goes back to the model."),
+        number(
+            "--llm-timeout",
+            _SECONDS,
+            300,
+            "SECONDS",
+            "How long a reply may take, with its two retries after a 429 or a server's error.",
+        ),
         number(
             "--llm-max-tokens",
             click.IntRange(1),
             None,
             "N",
-            "For each reply, reasoning included. [default: the server's]",
+            "The longest reply, reasoning included. One that is cut off is a wrong answer. [default: the server's]",
         ),
-        number("--llm-seed", click.IntRange(0, 2**31 - 1), 0, "N", "Another one asks again instead of the cache."),
+        number(
+            "--llm-seed", click.IntRange(0, 2**31 - 1), 0, "N", "Another seed asks again, instead of using the cache."
+        ),
         click.option(
             "--expect",
             type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -43,8 +51,8 @@ def llm_options(function: Any) -> Any:
         click.option("--self-test", is_flag=True, help="Test answers by the program's own exit status."),
         click.option("--test-command", metavar="COMMAND", help="Test answers with this, run in a copy of the port."),
         click.option("--test-args", metavar="'A B'", help="The program's arguments in those tests."),
-        number("--test-timeout", _SECONDS, 60, "SECONDS", "For each run of model-written code."),
-        number("--test-memory", click.IntRange(1), 4096, "MB", "For each run of model-written code."),
+        number("--test-timeout", _SECONDS, 60, "SECONDS", "The time for each run of model-written code."),
+        number("--test-memory", click.IntRange(1), 4096, "MB", "The memory for each run of model-written code."),
     )
     for option in reversed(options):
         function = option(function)

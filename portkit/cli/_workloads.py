@@ -16,11 +16,21 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 def workload_options(command: _Command) -> _Command:
     targets = click.Choice(("cuda", "hip", "sycl", "triton"))
     for option in (
-        click.option("--target", "targets", type=targets, multiple=True, help="[default: the chip's own]"),
-        click.option("--set", "scalars", multiple=True, metavar="NAME=VALUE", help="A scalar."),
-        click.option("--dtype", "dtypes", multiple=True, metavar="[TENSOR=]D", help="Of every input, or one."),
+        click.option("--target", "targets", type=targets, multiple=True, help="Repeatable. [default: the chip's own]"),
+        click.option("--set", "scalars", multiple=True, metavar="NAME=VALUE", help="The value of a scalar."),
         click.option(
-            "--shape", "shapes", multiple=True, metavar="m=4096,k=512", help="Once a shape. [default: those shipped]"
+            "--dtype",
+            "dtypes",
+            multiple=True,
+            metavar="[TENSOR=]D",
+            help="The dtype of every input, or of one. Repeatable.",
+        ),
+        click.option(
+            "--shape",
+            "shapes",
+            multiple=True,
+            metavar="m=4096,k=512",
+            help="One shape; repeat it for more. [default: those of the case's `ship`]",
         ),
     ):
         command = option(command)

@@ -10,6 +10,7 @@ from portkit.cli._reports import CHART, ReportPath
 from portkit.cli._workloads import read_workloads, workload_options
 from portkit.support.errors import InputError
 from portkit.support.outputs import Writer
+from portkit.support.progress import counting, showing_progress
 
 _SECONDS_EACH = 0.25
 
@@ -35,6 +36,11 @@ def command(
     """Check a kernel, then time it in turn with torch and the vendor's libraries.
 
     SPEC may also be the name of a library kernel, which brings its own peers.
+
+    \b
+    Examples:
+      portkit bench softmax --shape rows=16384,cols=4096 --dtype bf16
+      portkit bench k.py:fused --shape m=4096,n=512 --against k.py:in_torch
     """
     from portkit.benchmarking.chart import as_svg
     from portkit.benchmarking.report import as_data, as_markdown
@@ -52,9 +58,9 @@ def command(
     if chart:
         CHART.check(Writer(), chart)
     benchmarks = [Benchmark(workload.label, workload, targets or (None,), against) for workload in workloads]
-    with Session(on_gpu=not cpu) as session:
+    with showing_progress("compiling, and measuring the device"), Session(on_gpu=not cpu) as session:
         machine = session.prepare(benchmarks)
-        results = list(session.run(benchmarks, _SECONDS_EACH))
+        results = list(counting(session.run(benchmarks, _SECONDS_EACH), len(benchmarks), "timing"))
     print_json(as_data(machine, results)) if as_json else click.echo(as_markdown(machine, results))
     if chart:
         CHART.write(Writer(), chart, as_svg(machine, results))

@@ -13,15 +13,26 @@ from portkit.support.outputs import Writer
 @click.command()
 @click.argument("root", metavar="[PROJECT]", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".")
 @click.option(
-    "-o", "--output", "folder", type=click.Path(file_okay=False, path_type=Path), help="[default: PROJECT/dist]"
+    "-o",
+    "--output",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where the wheel goes. [default: PROJECT/dist]",
 )
-@click.option("--profile", "profiles", multiple=True, help="In place of the project's. Repeatable.")
+@click.option(
+    "--profile", "profiles", multiple=True, help="A chip to build for, in place of the project's. Repeatable."
+)
 @click.option("--force", is_flag=True, help="Replace a wheel that was edited, or that portkit did not write.")
 @json_option
 def command(root: Path, folder: Path | None, profiles: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Build the project's wheel, with its kernels compiled for each profile. No GPU is needed.
 
     It reads [tool.portkit] in pyproject.toml, and portkit.lock.
+
+    \b
+    Examples:
+      portkit build
+      portkit build examples/gated --profile hopper -o wheels
     """
     from portkit.packaging.plain import declared_backend
     from portkit.packaging.project import loose_ends, read_project

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from portkit.packaging.project import read_project
 from portkit.support.errors import InputError
 from portkit.support.evidence import Evidence
 from portkit.support.outputs import Writer
+from portkit.support.progress import showing_progress, step
 
 _TARGETS = ("interpreter", "cuda", "hip", "sycl", "triton")
 
@@ -25,18 +25,59 @@ ray_option = click.option(
 
 @click.command()
 @click.argument("sources", metavar="[SPEC.py[:NAME]]...", nargs=-1)
-@click.option("--target", "targets", multiple=True, type=click.Choice(_TARGETS), help="Repeatable. [default: all]")
-@click.option("--profile", "profiles", multiple=True, help="A name, an architecture, a file or `all`. Repeatable.")
-@click.option("--require", type=click.Choice(("device", "cpu", "compiled")), help="Fail on weaker evidence.")
-@click.option("--dtype", "dtypes", multiple=True, metavar="[TENSOR=]D", help="[default: f32, bf16 and f16]")
-@click.option("--shape", "shapes", multiple=True, metavar="m=4096,k=512", help="Fix these sizes in every trial.")
-@click.option("--set", "scalars", multiple=True, metavar="NAME=VALUE", help="Fix a scalar.")
-@click.option("--quick", is_flag=True, help="Two variants and five trials for each test case.")
-@click.option("--jobs", "-j", type=click.IntRange(0), default=1, help="Test cases at a time; 0 for one on each core.")
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    type=click.Choice(_TARGETS),
+    help="A target to check. Repeatable. [default: all]",
+)
+@click.option(
+    "--profile",
+    "profiles",
+    multiple=True,
+    help="A chip: a profile's name or file, an architecture, or `all` for the built-in ones. Repeatable.",
+)
+@click.option(
+    "--require",
+    type=click.Choice(("device", "cpu", "compiled")),
+    help="Fail a test case whose evidence is weaker than this.",
+)
+@click.option(
+    "--dtype",
+    "dtypes",
+    multiple=True,
+    metavar="[TENSOR=]D",
+    help="Give this dtype every kind of trial. By default f32, or the case's own, gets all, and bf16 and f16 fewer.",
+)
+@click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="m=4096,k=512",
+    help="Fix these sizes in every trial. A large shape gets only ordinary values and dense tensors.",
+)
+@click.option("--set", "scalars", multiple=True, metavar="NAME=VALUE", help="Fix a scalar in every trial.")
+@click.option("--quick", is_flag=True, help="Try only two or three variants, a few times each.")
+@click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(0),
+    default=1,
+    metavar="N",
+    help="Check N test cases at a time; 0 for one on each core.",
+)
 @ray_option
 @click.option("--wheel", metavar="FILE|NAME", help="Check the binaries of this installed wheel, and compile nothing.")
-@click.option("--seed", type=click.IntRange(0), default=0, help="Of the random inputs.")
-@click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), default=120.0, help="Seconds for one call.")
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of the random inputs.")
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    default=120.0,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long one call may take.",
+)
 @click.option("--replay", metavar="TRIAL", help="Run one trial, as a failure's report gives it.")
 @click.option("--junit", type=ReportPath(), help="Also write JUnit XML to this file.")
 @json_option
@@ -62,6 +103,12 @@ def command(
 
     SPEC may also be the name of a library kernel, or `library` for all of them. Without one, the `specs` and
     `profiles` of [tool.portkit] in ./pyproject.toml are checked.
+
+    \b
+    Examples:
+      portkit check kernels.py --quick
+      portkit check softmax --target hip --shape rows=3,cols=70000
+      portkit check --wheel dist/geglu-0.1.0-py3-none-any.whl
     """
     # The matrices are small, and idle BLAS threads would spin on the cores that the compilers need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -105,6 +152,7 @@ def command(
             rows.append(Row(source, kernel.spec.name, pins))
         required = Evidence[(require or "skipped").upper()]
         request = Request(columns, required, timeout, settings.usual_dtypes, quick, replay, wheel, tuple(words))
+        stack.enter_context(showing_progress("checking"))
         if address is not None:
             cluster = stack.enter_context(join(address, bundle_for(kernels.values()), print))
             request = replace(request, columns=running.fleet_columns(columns, cluster))
@@ -112,7 +160,7 @@ def command(
         elif jobs != 1:
             coming = running.check_in_parallel(rows, request, jobs or spare_cores(), print)
         else:
-            coming = running.check_in_turn(rows, request, stack.enter_context(_progress()))
+            coming = running.check_in_turn(rows, request, step)
         for index, case in stack.enter_context(contextlib.closing(coming)):
             placed.append((index, case))
             place = f"[{len(placed)}/{len(rows) * len(request.columns)}] {case.kernel} on {report.column_name(case)}"
@@ -122,17 +170,3 @@ def command(
         JUNIT.write(Writer(), junit, report.as_junit(cases).decode())
     print_json(report.as_json(cases, request)) if as_json else click.echo(report.as_text(cases))
     sys.exit(0 if report.has_passed(cases) else 1)
-
-
-@contextlib.contextmanager
-def _progress() -> Iterator[Callable[[str], None]]:
-    """Shows the step in hand, on a terminal."""
-    from rich.console import Console
-    from rich.text import Text
-
-    console = Console(file=sys.stderr)
-    if not console.is_terminal:
-        yield lambda text: None
-        return
-    with console.status("") as status:
-        yield lambda text: status.update(Text(text))

@@ -27,7 +27,13 @@ _force_option = click.option("--force", is_flag=True, help="Replace the earlier 
 
 
 @click.group(invoke_without_command=True)
-@click.option("--provider", "providers", multiple=True, type=click.Choice(("github", "gitlab")), help="[default: both]")
+@click.option(
+    "--provider",
+    "providers",
+    multiple=True,
+    type=click.Choice(("github", "gitlab")),
+    help="Write only this one's file.",
+)
 @click.option("--check", "only_check", is_flag=True, help="Write nothing, and fail unless the files are up to date.")
 @click.option("--force", is_flag=True, help="Replace files that were edited, or that portkit did not write.")
 @json_option
@@ -80,7 +86,12 @@ def table(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Merge reports of `portkit check --json`, or folders of them, into a table of kernels by profiles."""
+    """Merge reports of `portkit check --json`, or folders of them, into a table of kernels by profiles.
+
+    \b
+    Example:
+      portkit ci table laptop.json h100.json results/ -o support.md
+    """
     from portkit.checking.matrix import profiles_named
     from portkit.packaging.listed import listed_kernels
     from portkit.workflows.results import read_reports
@@ -97,7 +108,12 @@ def table(
 @_force_option
 @json_option
 def summary(folder: Path, output: Path | None, force: bool, as_json: bool) -> None:
-    """Merge what this project's CI jobs left in FOLDER, and name the jobs that failed or are missing."""
+    """Merge what this project's CI jobs left in FOLDER, and name the jobs that failed or are missing.
+
+    \b
+    Example:
+      portkit ci summary portkit-results -o summary.md
+    """
     from portkit.workflows.jobs import jobs_of
     from portkit.workflows.results import read_jobs
     from portkit.workflows.settings import read_settings

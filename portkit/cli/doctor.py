@@ -19,10 +19,18 @@ _ABILITIES = {
 
 @click.command()
 @click.argument("targets", nargs=-1, type=click.Choice(TARGETS))
-@click.option("--require", type=click.Choice(("device", "cpu", "compiled")), help="Fail if a target can do less.")
+@click.option(
+    "--require", type=click.Choice(("device", "cpu", "compiled")), help="Exit with status 1 if a target can do less."
+)
 @json_option
 def command(targets: tuple[str, ...], require: str | None, as_json: bool) -> None:
-    """Say what each target can do here, and what would enable more."""
+    """Say what each target can do here, and what would enable more.
+
+    \b
+    Examples:
+      portkit doctor
+      portkit doctor hip --require device
+    """
     if report(targets or TARGETS, as_json) < Evidence[(require or "skipped").upper()]:
         click.echo(f"error: a target falls short of --require {require}; its `help` lines say what it needs", err=True)
         sys.exit(1)

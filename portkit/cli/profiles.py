@@ -18,6 +18,11 @@ def command(names: tuple[str, ...], as_json: bool) -> None:
     """List the hardware profiles, or show some in full.
 
     PROFILE is a built-in name, an architecture such as sm_89, or your own TOML file, which this validates.
+
+    \b
+    Examples:
+      portkit profiles
+      portkit profiles cdna3 sm_89 mi300a.toml
     """
     from portkit.profiles import built_in_names, load_profile
 

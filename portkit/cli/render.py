@@ -19,11 +19,30 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("sources", metavar="SPEC.py[:NAME]...", nargs=-1, required=True)
 @click.option("--to", "target", type=click.Choice(("cuda", "hip", "sycl", "triton")), help="The language to write.")
-@click.option("--profile", help="A hardware profile's name or file, or an architecture.")
-@click.option("--dtype", "dtypes", multiple=True, metavar="[TENSOR=]D", help="Of every input, or one. [default: f32]")
+@click.option(
+    "--profile",
+    help="The chip: a profile's name or file, or an architecture. [default: hopper; cdna3 for hip, xe-hpc for sycl]",
+)
+@click.option(
+    "--dtype",
+    "dtypes",
+    multiple=True,
+    metavar="[TENSOR=]D",
+    help="The dtype of each unpinned input, or of one tensor. [default: f32, or i32 where an integer is needed]",
+)
 @click.option("--shape", "shapes", multiple=True, metavar="m=4096,k=512", help="The sizes to be fastest at.")
-@click.option("--set", "scalars", multiple=True, metavar="NAME=VALUE", help="A compile-time scalar.")
-@click.option("-o", "--output", "folder", type=click.Path(file_okay=False, path_type=Path), default=".", metavar="DIR")
+@click.option(
+    "--set", "scalars", multiple=True, metavar="NAME=VALUE", help="The value of a bool or pk.Const[int] parameter."
+)
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="Where the files go.",
+)
 @click.option("--header", is_flag=True, help="Also write a C++ header that declares the launcher.")
 @click.option("--cmake", is_flag=True, help="Also write the header, and CMake files that make a library.")
 @click.option("--force", is_flag=True, help="Replace files that were edited, or that portkit did not write.")
@@ -48,6 +67,12 @@ def command(
     """Write each kernel as one source file, launcher included.
 
     SPEC may also be the name of a library kernel, or `library` for all of them.
+
+    \b
+    Examples:
+      portkit render kernels.py --to hip -o build
+      portkit render kernels.py:norm --to cuda --dtype bf16 --shape cols=1024
+      portkit render attention --to triton --set causal=true
     """
     from portkit.backends.cpp.backend import CppBackend
     from portkit.backends.cpp.source import render_companions

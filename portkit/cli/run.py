@@ -48,6 +48,11 @@ def command(
     """Build a .cu, .hip or .sycl.cpp program and run it.
 
     It runs on a GPU if there is one, else on the CPU. Standard output and the exit status are the program's.
+
+    \b
+    Examples:
+      portkit run saxpy.hip --arch gfx1100
+      portkit run main.hip more.cpp -I include -D N=8 -- input.txt
     """
     from portkit.backends.programs import run_program, target_of
     from portkit.profiles import load_profile, require_target

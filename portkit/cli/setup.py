@@ -2,22 +2,24 @@
 
 import logging
 import sys
+from contextlib import ExitStack
 
 import click
 
 from portkit.cli._json import json_option
 from portkit.cli.doctor import TARGETS, report
 from portkit.support.evidence import Evidence
+from portkit.support.progress import showing_progress
 
 
 class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(record.getMessage(), err=True)
+        print(record.getMessage(), file=sys.stderr)
 
 
 @click.command()
 @click.argument("targets", nargs=-1, required=True, type=click.Choice(TARGETS))
-@click.option("--reinstall", is_flag=True, help="Replace the copy in the cache with a new one.")
+@click.option("--reinstall", is_flag=True, help="Replace the copy in the cache. The old one stays if that fails.")
 @json_option
 def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
     """Install what a target needs, without root.
@@ -26,6 +28,11 @@ def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
     Python packages that the target lacks are added to this virtual environment.
 
     PORTKIT_HIP_VERSION, such as 7.2, chooses among HIP's releases, for this command and every other.
+
+    \b
+    Examples:
+      portkit setup hip sycl
+      PORTKIT_HIP_VERSION=7.2 portkit setup hip
     """
     from portkit.backends.toolchains import ascend, cuda, gcc, hip, packages, sycl
     from portkit.backends.toolchains.installing import log
@@ -34,14 +41,14 @@ def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
     progress = _Progress()
     log.addHandler(progress)
     log.setLevel(logging.INFO)
-    try:
+    with ExitStack() as stack:
+        stack.callback(log.removeHandler, progress)
+        stack.enter_context(showing_progress(f"setting up {', '.join(targets)}"))
         for target in targets:
             packages.install(packages.missing("triton" if target == "ascend" else target), target)
             if target in ("cuda", "hip", "sycl"):
                 gcc.install()
             if target in installers:
                 installers[target](reinstall)
-    finally:
-        log.removeHandler(progress)
     if report(targets, as_json) == Evidence.SKIPPED:
         sys.exit(1)

@@ -15,6 +15,7 @@ from portkit.cli._reports import HTML, SARIF, Format, ReportPath
 from portkit.support.errors import InputError, OutputError
 from portkit.support.outputs import Writer, is_stream
 from portkit.support.paths import real
+from portkit.support.progress import showing_progress
 from portkit.translators.targets import TARGETS
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def source_options(function: Any) -> Any:
             type=click.Path(exists=True, file_okay=False, path_type=Path),
             help="A folder of included headers.",
         ),
-        click.option("--to", "target", type=click.Choice(list(TARGETS)), required=True, help="The target."),
+        click.option("--to", "target", type=click.Choice(list(TARGETS)), required=True, help="What to port to."),
     ):
         function = option(function)
     return function
@@ -70,12 +71,32 @@ def source_options(function: Any) -> Any:
 )
 @click.option("--arch", help="The GPU that --check is for, if not gfx942 for HIP and any for SYCL.")
 @click.option(
-    "-p", "--compile-commands", type=click.Path(exists=True, path_type=Path), help="Take -I and -D from here."
+    "-p",
+    "--compile-commands",
+    type=click.Path(exists=True, path_type=Path),
+    help="Take each file's -I and -D from this compile_commands.json.",
 )
-@click.option("--exclude-dirs", "-exclude-dirs", multiple=True, metavar="A,B", help="Folders not to port.")
-@click.option("--exclude-files", "-exclude-files", multiple=True, metavar="A,B", help="Files not to port.")
 @click.option(
-    "--keep", "--whitelist", "-whitelist", multiple=True, metavar="A,B", help="Names to leave and not report."
+    "--exclude-dirs",
+    "-exclude-dirs",
+    multiple=True,
+    metavar="A,B",
+    help="Folders to copy unchanged: paths, names or patterns.",
+)
+@click.option(
+    "--exclude-files",
+    "-exclude-files",
+    multiple=True,
+    metavar="A,B",
+    help="Files to copy unchanged: paths, names or patterns.",
+)
+@click.option(
+    "--keep",
+    "--whitelist",
+    "-whitelist",
+    multiple=True,
+    metavar="A,B",
+    help="Names to leave as they are, and not report.",
 )
 @click.option(
     "--max-size", type=click.IntRange(1), default=16, show_default=True, metavar="MB", help="The largest source file."
@@ -91,6 +112,12 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
     """Port CUDA files, folders or a compile_commands.json.
 
     The port computes what the original did, or an error points at the line that stands in the way.
+
+    \b
+    Examples:
+      portkit translate saxpy.cu --to hip --check
+      portkit translate src/ --to sycl -o src-sycl -I include -D FAST
+      portkit translate saxpy.cu --to spec -o lifted
     """
     from portkit.support.text import MEGABYTE
     from portkit.translators.hip.draft import Settings
@@ -130,24 +157,28 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
     placement = Placement(None if prints else output, in_place)
     settings = Settings(options["cuda_arch"], frozenset(_listed(options["keep"])))
     llm = chosen_llm(options, target.lifts)
-    port = target.port(request, placement, settings)
-    if in_place and writes and undo_unfinished(port.roots):
+    with showing_progress(f"porting to {target.name}"):
         port = target.port(request, placement, settings)
+        if in_place and writes and undo_unfinished(port.roots):
+            port = target.port(request, placement, settings)
     if not port.files and all(found.severity == "note" for found in port.problems):
         notes = "; ".join(f"{found.message}; {found.help}" for found in port.problems)
         raise InputError(f"there is no C++ or CUDA source to port in {', '.join(map(str, paths))}", notes)
     writer = _writer_for(port, paths, output, reports, options)
     if target.lifts and options["check"] is not False:
-        port = target.check(port, options["arch"], is_required=bool(options["check"]))
+        with showing_progress("running each spec beside its original"):
+            port = target.check(port, options["arch"], is_required=bool(options["check"]))
     if llm:
         from portkit.translators.llm.assist import assisted
         from portkit.translators.llm.job import Job
 
-        port = assisted(Job(target, request, placement, settings, llm), port)
+        with showing_progress("asking the model, and testing its answers"):
+            port = assisted(Job(target, request, placement, settings, llm), port)
     if writes:
         port = replace(port, problems=(*port.problems, *write(port, writer)))
     if options["check"] and not target.lifts:
-        port = target.check(port, options["arch"])
+        with showing_progress("compiling the port"):
+            port = target.check(port, options["arch"])
     if prints and port.files:
         click.echo(port.files[0].encoding.encode(port.files[0].after), nl=False)
     _save_reports(port, reports, writer)

@@ -13,6 +13,7 @@ from portkit.cli._workloads import read_workloads, workload_options
 from portkit.cli.check import ray_option
 from portkit.packaging.project import read_project
 from portkit.support.errors import InputError
+from portkit.support.progress import showing_progress
 
 _INTERRUPTED = 130
 
@@ -21,8 +22,10 @@ _INTERRUPTED = 130
 @click.argument("sources", metavar="[SPEC.py[:NAME]]...", nargs=-1)
 @workload_options
 @click.option("--profile", "profiles", multiple=True, help="A profile's name or file. [default: this machine's]")
-@click.option("--seconds", default=60.0, show_default=True, help="The most to spend on one kernel at one shape.")
-@click.option("--lock", type=ReportPath(), metavar="FILE", help="[default: the project's]")
+@click.option(
+    "--seconds", default=60.0, show_default=True, help="The most seconds to spend on one kernel at one shape."
+)
+@click.option("--lock", type=ReportPath(), metavar="FILE", help="The lock to write. [default: the project's]")
 @ray_option
 @json_option
 def command(
@@ -41,6 +44,11 @@ def command(
 
     With no SPEC, the `specs` and `profiles` of [tool.portkit] in ./pyproject.toml are tuned. For a chip that is not in
     this machine, the lock gets a model's choice, marked as untuned.
+
+    \b
+    Examples:
+      portkit tune kernels.py --shape m=4096,n=4096,k=512 --dtype bf16
+      portkit tune --seconds 10
     """
     from portkit.packaging.listed import listed_kernels
     from portkit.profiles import load_profile
@@ -63,12 +71,12 @@ def command(
     if address is None:
         coming = tune_here(workloads, targets, chips, seconds)
     else:
-        coming = tune_on_cluster(workloads, targets, chips, seconds, address, lambda news: click.echo(news, err=True))
+        coming = tune_on_cluster(workloads, targets, chips, seconds, address, lambda news: print(news, file=sys.stderr))
     try:
-        with contextlib.closing(coming):
+        with contextlib.closing(coming), showing_progress("tuning"):
             for outcome in coming:
                 outcomes.append(outcome)
-                click.echo(outcome, err=as_json)
+                print(outcome, file=sys.stderr if as_json else sys.stdout, flush=True)
     except KeyboardInterrupt:
         click.echo("Interrupted. The lock keeps the best schedules that were checked so far.", err=True)
         status = _INTERRUPTED

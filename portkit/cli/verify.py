@@ -11,6 +11,7 @@ import click
 from portkit.cli._json import json_option, print_json
 from portkit.cli.run import WithArguments
 from portkit.cli.translate import source_options
+from portkit.support.progress import showing_progress
 from portkit.translators.targets import TARGETS
 
 if TYPE_CHECKING:
@@ -46,7 +47,13 @@ def command(
     timeout: float,
     as_json: bool,
 ) -> None:
-    """Port a program, run the port, and compare its output and exit status with the original's."""
+    """Port a program, run the port, and compare its output and exit status with the original's.
+
+    \b
+    Examples:
+      portkit verify saxpy.cu --to hip --expect saxpy.txt
+      portkit verify main.cu kernels.cu --to sycl -- input.txt
+    """
     from portkit.translators import verify
     from portkit.translators.hip.draft import Settings
     from portkit.translators.project.compile_commands import Flags
@@ -57,14 +64,14 @@ def command(
     chosen, flags, run = TARGETS[target], Flags(include_dirs, defines), verify.Run(arguments, timeout)
     if chosen.lifts and (expect or arguments):
         raise click.UsageError(f"--to {target} compares kernels on inputs of its own, so it takes no --expect or ARGS")
-    with tempfile.TemporaryDirectory(prefix="portkit-") as folder:
+    with tempfile.TemporaryDirectory(prefix="portkit-") as folder, showing_progress("porting, building and running"):
         scratch = Path(folder)
         port = chosen.port(Request(files, flags), Placement(scratch / target), Settings(cuda_arch))
         port = replace(port, problems=(*port.problems, *write(port)))
         if chosen.lifts and not port.exit_status:
             port = chosen.check(port, arch)
         for diagnostic in port.diagnostics if not as_json else ():
-            click.echo(str(diagnostic), err=True)
+            print(diagnostic, file=sys.stderr)
         if port.checked_for:
             verdict = verify.compare_kernels(port)
         elif port.exit_status:

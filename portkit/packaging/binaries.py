@@ -26,6 +26,7 @@ from portkit.runtime.wheels import manifest
 from portkit.runtime.wheels.fingerprint import fingerprint
 from portkit.runtime.wheels.manifest import Binary, ShippedKernel
 from portkit.support.errors import ScheduleError, UnsupportedError
+from portkit.support.progress import counting
 
 if TYPE_CHECKING:
     from portkit.backends.triton.backend import TritonBackend
@@ -88,7 +89,7 @@ class Compiler:
     def write(self, items: Sequence[Item], tree: Path) -> list[ShippedKernel]:
         folders: dict[Path, list[ShippedKernel]] = {}
         try:
-            drafts = [(item, list(self._drafts(item))) for item in items]
+            drafts = [(item, list(self._drafts(item))) for item in counting(items, len(items), "generating kernels")]
             for number, (item, pending) in enumerate(drafts, 1):
                 print(f"[{number}/{len(items)}] {item.spec.name}: {len(pending)} variants", file=sys.stderr, flush=True)
                 if not pending:
@@ -163,7 +164,7 @@ def _write_kernel(item: Item, drafts: Sequence[_Draft], folder: Path) -> Shipped
     folder.mkdir(exist_ok=True)
     binaries = []
     paths: dict[str, Path] = {}
-    for draft, image in drafts:
+    for draft, image in counting(drafts, len(drafts), f"compiling the variants of {item.spec.name}"):
         digest = manifest.digest(image.result())
         if digest not in paths:
             paths[digest] = folder / digest[:8].join(draft.path.name.rsplit("DIGEST", 1))

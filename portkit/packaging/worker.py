@@ -10,6 +10,7 @@ from portkit.packaging.contents import Contents
 from portkit.packaging.project import Project
 from portkit.profiles import load_profile
 from portkit.runtime.wheels.manifest import ShippedKernel
+from portkit.support.progress import showing_progress
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def fill(order: Order) -> tuple[list[KernelReport], list[str]]:
     warnings: list[str] = []
     sys.path.insert(0, str(order.site))
     items = Contents(order.project, order.site, warnings).gather(order.sources)
-    kernels = Compiler(destinations_of(list(profiles.values())), warnings).write(items, order.tree)
+    with showing_progress("compiling"):
+        kernels = Compiler(destinations_of(list(profiles.values())), warnings).write(items, order.tree)
     return list(map(_report, kernels)), list(dict.fromkeys(warnings))
 
 

@@ -16,6 +16,7 @@ from portkit.runtime.locks import lock
 from portkit.support.errors import InputError, PortkitError
 from portkit.support.evidence import Evidence
 from portkit.support.pool import Failed, Pool, spare_cores
+from portkit.support.progress import step
 from portkit.tuning.search import Choice, Search, Tally, model_choice
 from portkit.tuning.worker import Gpu, TuningTask, find_gpu, warm_up
 
@@ -185,7 +186,8 @@ def tune_here(
 ) -> Generator[Outcome, None, None]:
     with Tuner() as tuner:
         for target, profile in tuner.destinations(targets, profiles):
-            for workload, path in workloads:
+            for number, (workload, path) in enumerate(workloads, 1):
+                step(f"tuning {workload.label} on {target}/{profile.name}, {number} of {len(workloads)}")
                 yield tuner.tune(workload, target, profile, path, seconds)
 
 

@@ -9,6 +9,7 @@ from subprocess import CompletedProcess
 
 from portkit.support.diagnostics import Diagnostic, Location
 from portkit.support.paths import shown
+from portkit.support.progress import counting
 from portkit.translators.project.compile_commands import Flags
 from portkit.translators.result import Port
 
@@ -23,9 +24,8 @@ def compiler_flags(flags: Flags) -> list[str]:
 def check_units(port: Port, compile_one: Callable[[Path, Sequence[str]], list[Diagnostic]]) -> list[Diagnostic]:
     jobs = [(file.destination, compiler_flags(file.flags)) for file in port.files if file.flags]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(
-            dict.fromkeys(error for errors in pool.map(lambda job: compile_one(*job), jobs) for error in errors)
-        )
+        results = counting(pool.map(lambda job: compile_one(*job), jobs), len(jobs), "compiling the port's files")
+        return list(dict.fromkeys(error for errors in results for error in errors))
 
 
 def compiler_errors(done: CompletedProcess[str], path: Path) -> list[Diagnostic]:
