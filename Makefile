@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: setup toolchains demo check test lint
+.PHONY: setup toolchains demo docs check test lint
 
 setup: .venv/.installed
 
@@ -12,7 +12,7 @@ setup: .venv/.installed
 	touch $@
 
 .venv/.extras: .venv/.installed ci/constraints.txt
-	$(BIN)/pip install --quiet --constraint ci/constraints.txt --editable '.[hip,sycl,triton,llm,ray,dev]'
+	$(BIN)/pip install --quiet --constraint ci/constraints.txt --editable '.[hip,sycl,triton,llm,ray,dev,docs]'
 	touch $@
 
 toolchains: setup .venv/.extras
@@ -25,6 +25,11 @@ demo: setup
 	$(BIN)/portkit translate examples/saxpy.cu --to hip -o build/demo
 	for target in cuda hip sycl triton; do $(BIN)/portkit render examples/fused_norm.py --to $$target -o build/demo || exit; done
 	$(BIN)/python examples/fused_norm.py
+
+docs: setup
+	$(BIN)/pip install --quiet --editable '.[docs]'
+	$(BIN)/python docs/tools/reference.py
+	$(BIN)/mkdocs build
 
 check: lint
 	$(PYTEST) -m 'not (needs or gpu or slow)'
