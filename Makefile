@@ -18,6 +18,7 @@ setup: .venv/.installed
 toolchains: setup .venv/.extras
 	$(BIN)/portkit setup cuda
 	$(BIN)/portkit setup hip
+	-PORTKIT_HIP_VERSION=7.2 $(BIN)/portkit setup hip # Debian alone has it, and its tests are skipped elsewhere
 	$(BIN)/portkit setup sycl
 	$(BIN)/portkit setup ascend
 

@@ -5,7 +5,7 @@ from setuptools import find_packages, setup
 FOLDERS = {"portkit": "portkit"} | {
     f"portkit.{folder}": folder for folder in ("backends", "translators", "templates", "hw_profiles")
 }
-DATA = ("j2", "toml", "tsv", "json", "h", "hpp", "cpp", "inc", "html", "css", "lock")
+DATA = ("j2", "toml", "tsv", "json", "h", "hpp", "cpp", "inc", "html", "css", "lock", "xz")
 
 setup(
     package_dir=FOLDERS,

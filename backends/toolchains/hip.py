@@ -96,6 +96,7 @@ class HipToolchain:
             f"--hip-version={'.'.join(map(str, self.version))}",
             f"--rocm-device-lib-path={self.device_libraries}",
             "-D__HIP_PLATFORM_AMD__",
+            "-fno-strict-aliasing",  # As with nvcc, a kernel may read memory as any type.
         ]
         if self.root != Path("/usr"):  # Moving /usr/include ahead would break the C++ library's #include_next.
             command += ["-isystem", str(self.include_dirs[0])]

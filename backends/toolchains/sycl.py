@@ -68,7 +68,7 @@ class SyclToolchain:
 
     def command(self) -> list[str]:
         """The compiler and its flags, up to the input file. Its default, fast math, would break NaN and infinity."""
-        return [str(self.icpx), *_host_flags(), "-fsycl", "-fp-model=precise"]
+        return [str(self.icpx), *_host_flags(), "-fsycl", "-fp-model=precise", "-fno-strict-aliasing"]
 
     def c_command(self) -> list[str]:
         """The same for a C file."""

@@ -39,6 +39,18 @@ constexpr int bits_in = 8 * sizeof(T);
 template <class T>
 using Exactly = typename std::enable_if<true, T>::type;
 
+// The type of a vector's members, or of a scalar itself.
+template <class T, class = void>
+struct Element {
+  using type = T;
+};
+template <class T>
+struct Element<T, std::void_t<decltype(T::x)>> {
+  using type = decltype(T::x);
+};
+template <class T>
+using ElementOf = typename Element<T>::type;
+
 template <class T, int Count>
 struct Array {
   T at[Count];

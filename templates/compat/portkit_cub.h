@@ -28,11 +28,11 @@ class BlockExchange : public hipcub::BlockExchange<T, X, Items, TimeSliced, Y, Z
     T received[Items];
 #pragma unroll
     for (int slot = 0; slot < Items; ++slot) {
-      const int2 from = source(int(pk_lane_id()), slot);
+      const auto [lane, wanted] = source(int(pk_lane_id()), slot).at;
 #pragma unroll
       for (int item = 0; item < Items; ++item) {
-        const T offered = pk_detail::read_lane(input[item], from.x);
-        if (item == from.y) received[slot] = offered;
+        const T offered = pk_detail::read_lane(input[item], lane);
+        if (item == wanted) received[slot] = offered;
       }
     }
 #pragma unroll
@@ -45,13 +45,15 @@ class BlockExchange : public hipcub::BlockExchange<T, X, Items, TimeSliced, Y, Z
 
   template <class Out>
   PK_DEVICE void BlockedToWarpStriped(T (&input)[Items], Out (&output)[Items]) {
-    trade(input, output,
-          [](int lane, int slot) { return int2((slot * lanes + lane) / Items, (slot * lanes + lane) % Items); });
+    trade(input, output, [](int lane, int slot) {
+      return pk_detail::Array<int, 2>{(slot * lanes + lane) / Items, (slot * lanes + lane) % Items};
+    });
   }
   template <class Out>
   PK_DEVICE void WarpStripedToBlocked(T (&input)[Items], Out (&output)[Items]) {
-    trade(input, output,
-          [](int lane, int slot) { return int2((lane * Items + slot) % lanes, (lane * Items + slot) / lanes); });
+    trade(input, output, [](int lane, int slot) {
+      return pk_detail::Array<int, 2>{(lane * Items + slot) % lanes, (lane * Items + slot) / lanes};
+    });
   }
   PK_DEVICE void BlockedToWarpStriped(T (&items)[Items]) { BlockedToWarpStriped(items, items); }
   PK_DEVICE void WarpStripedToBlocked(T (&items)[Items]) { WarpStripedToBlocked(items, items); }

@@ -15,9 +15,6 @@
 #define PK_IN_DEVICE_CODE
 #endif
 
-template <class T, unsigned Count>
-using pk_vector = HIP_vector_type<T, Count>;
-
 #ifdef __HIP__
 
 #define PK_KERNELS
@@ -34,8 +31,8 @@ using pk_vector = HIP_vector_type<T, Count>;
    : (scope) == PK_DEVICE_SCOPE   ? __builtin_amdgcn_fence(order, "agent")     \
                                            : __builtin_amdgcn_fence(order, ""))
 
-PK_DEVICE dim3 pk_threadIdx() { return {threadIdx.x, threadIdx.y, threadIdx.z}; }
-PK_DEVICE dim3 pk_blockIdx() { return {blockIdx.x, blockIdx.y, blockIdx.z}; }
+PK_DEVICE uint3 pk_threadIdx() { return make_uint3(threadIdx.x, threadIdx.y, threadIdx.z); }
+PK_DEVICE uint3 pk_blockIdx() { return make_uint3(blockIdx.x, blockIdx.y, blockIdx.z); }
 PK_DEVICE dim3 pk_blockDim() { return {blockDim.x, blockDim.y, blockDim.z}; }
 PK_DEVICE dim3 pk_gridDim() { return {gridDim.x, gridDim.y, gridDim.z}; }
 

@@ -5,6 +5,8 @@
 
 #ifdef PORTKIT_SYCL
 #include "portkit_sycl_atomics.h"
+#else
+#include "portkit_hip_atomics.h"
 #endif
 
 #ifdef PK_KERNELS
@@ -75,6 +77,15 @@ PK_DEVICE std::size_t pk_cvta_generic_to_shared(const void* address) { return pk
 PK_DEVICE void* pk_cvta_shared_to_generic(std::size_t offset) { return pk_detail::shared_address(offset); }
 PK_DEVICE std::size_t pk_cvta_generic_to_global(const void* address) { return reinterpret_cast<std::size_t>(address); }
 PK_DEVICE void* pk_cvta_global_to_generic(std::size_t address) { return reinterpret_cast<void*>(address); }
+
+PK_DEVICE void* pk_nv_associate_access_property(const void* address, pk_u64) { return const_cast<void*>(address); }
+
+// The copy finishes at once. What the source lacks is filled with zeros.
+template <unsigned Bytes>
+PK_DEVICE void pk_nv_memcpy_async(void* target, const void* source, unsigned source_bytes) {
+  for (unsigned i = 0; i < Bytes; ++i)
+    static_cast<char*>(target)[i] = i < source_bytes ? static_cast<const char*>(source)[i] : 0;
+}
 
 // An atomic that the whole device agrees on also serves one block.
 #define PK_BLOCK_ATOMIC(name)                                                                       \

@@ -18,8 +18,8 @@ struct Compared<A, B, true> {
 };
 
 template <class A, class B>
-using MixedIntegers =
-    typename std::enable_if<std::is_integral<B>::value && !std::is_same<A, B>::value, Compared<A, B>>::type::type;
+using MixedIntegers = typename std::enable_if<
+    std::is_integral<B>::value && (!std::is_same<A, B>::value || sizeof(A) < sizeof(int)), Compared<A, B>>::type::type;
 
 }  // namespace pk_detail
 

@@ -5,6 +5,14 @@
 
 #include "portkit_base.h"
 
+#include "portkit_arithmetic.h"
+
+#ifdef __clang__
+#define PK_UNFUSED _Pragma("clang fp contract(off)")
+#else
+#define PK_UNFUSED
+#endif
+
 namespace pk_detail {
 
 // This is ldexp, which Intel's CPU driver for SYCL lacks under a branch. Only the last product here can round.
@@ -129,18 +137,25 @@ PK_HOST_DEVICE double redirect(double nearest, double error, Round mode) {
   return pk_as<double>(moves ? exact_is_farther ? bits + 1 : bits - 1 : bits);
 }
 
+// The sum, and what rounding it lost.
+PK_HOST_DEVICE Array<double, 2> exact_sum(double a, double b) {
+  PK_UNFUSED
+  const double nearest = a + b;
+  return {nearest, __builtin_fabs(a) < __builtin_fabs(b) ? a - (nearest - b) : b - (nearest - a)};
+}
+
 PK_HOST_DEVICE double sum(double a, double b, Round mode) {
-#pragma clang fp contract(off)
+  PK_UNFUSED
   const double nearest = a + b;
   if (mode == Round::nearest || !__builtin_isfinite(a) || !__builtin_isfinite(b)) return nearest;
   if (nearest == 0) return mode == Round::down && (is_negative(a) || is_negative(b)) ? -0.0 : nearest;
-  return redirect(nearest, __builtin_fabs(a) < __builtin_fabs(b) ? a - (nearest - b) : b - (nearest - a), mode);
+  return redirect(nearest, exact_sum(a, b).at[1], mode);
 }
 
-// The next three work out their error on operands scaled to about 1, where it cannot underflow.
+// The next four work out their error on operands scaled to about 1, where it cannot underflow.
 
 PK_HOST_DEVICE double product(double a, double b, Round mode) {
-#pragma clang fp contract(off)
+  PK_UNFUSED
   const double nearest = a * b;
   if (mode == Round::nearest) return nearest;
   int a_scale, b_scale;
@@ -164,16 +179,38 @@ PK_HOST_DEVICE double square_root(double a, Round mode) {
   return redirect(nearest, __builtin_fma(-root, root, times_power_of_two(a, -2 * scale)), mode);
 }
 
+PK_HOST_DEVICE double fused(double a, double b, double c, Round mode) {
+  PK_UNFUSED
+  const double nearest = __builtin_fma(a, b, c);
+  if (mode == Round::nearest || !__builtin_isfinite(a) || !__builtin_isfinite(b) || !__builtin_isfinite(c))
+    return nearest;
+  if (a == 0 || b == 0) return sum(a * b, c, mode);
+  if (c == 0) return product(a, b, mode);
+  int a_scale, b_scale, c_scale;
+  const double x = ::frexp(a, &a_scale), y = ::frexp(b, &b_scale), z = ::frexp(c, &c_scale);
+  // Of a term that is this far below the other, only the sign counts.
+  constexpr int far = 120;
+  const int gap = c_scale - a_scale - b_scale;
+  if (gap > far) return redirect(nearest, x * y, mode);
+  const auto low = exact_sum(times_power_of_two(z, greater(gap, -far)), __builtin_fma(x, y, -(x * y)));
+  const auto high = exact_sum(x * y, low.at[0]);
+  const double error = high.at[0] - times_power_of_two(nearest, -a_scale - b_scale) + high.at[1] + low.at[1];
+  return nearest == 0 && error == 0 && mode == Round::down ? -0.0 : redirect(nearest, error, mode);
+}
+
 // Arithmetic on any format, rounded once and never fused with its neighbours. Rounding twice in one direction is
 // harmless, and so is rounding to nearest through a format more than twice as precise.
 
+// A number in the narrowest type that has arithmetic.
 template <class T>
-using Computed = std::conditional_t<std::is_class_v<T>, float, T>;
+PK_HOST_DEVICE auto computed(T x) {
+  return std::conditional_t<std::is_class_v<T>, float, T>(x);
+}
 
 template <class T>
 PK_HOST_DEVICE T add(T a, T b, Round mode = Round::nearest) {
-#pragma clang fp contract(off)
-  if (mode == Round::nearest) return narrow<T>(Computed<T>(a) + Computed<T>(b));
+  PK_UNFUSED
+  if (mode == Round::nearest) return narrow<T>(computed(a) + computed(b));
   return narrow<T>(sum(widen(a), widen(b), mode), mode);
 }
 
@@ -190,8 +227,8 @@ PK_HOST_DEVICE T subtract(T a, T b, Round mode = Round::nearest) {
 
 template <class T>
 PK_HOST_DEVICE T multiply(T a, T b, Round mode = Round::nearest) {
-#pragma clang fp contract(off)
-  if (mode == Round::nearest) return narrow<T>(Computed<T>(a) * Computed<T>(b));
+  PK_UNFUSED
+  if (mode == Round::nearest) return narrow<T>(computed(a) * computed(b));
   return narrow<T>(product(widen(a), widen(b), mode), mode);
 }
 
@@ -205,11 +242,10 @@ PK_HOST_DEVICE T root(T a, Round mode = Round::nearest) {
   return narrow<T>(square_root(a, mode), mode);
 }
 
-// Doubles round to nearest only.
 template <class T>
 PK_HOST_DEVICE T multiply_add(T a, T b, T c, Round mode = Round::nearest) {
   if constexpr (std::is_same_v<T, double>) {
-    return __builtin_fma(a, b, c);
+    return fused(a, b, c, mode);
   } else {
     if constexpr (std::is_same_v<T, float>) {
       if (mode == Round::nearest) return __builtin_fmaf(a, b, c);
@@ -255,14 +291,9 @@ PK_HOST_DEVICE T round_to_whole(T x, Round mode) {
                                : std::rint(x);
 }
 
-// Saturates, and gives NaN the value that NVIDIA's GPUs do.
 template <class Integer, class From>
 PK_HOST_DEVICE Integer to_integer(From value, Round mode) {
-  using Limits = std::numeric_limits<Integer>;
-  const auto x = round_to_whole(widen(value), mode);
-  if (x != x) return sizeof(From) == 8 || sizeof(Integer) == 8 ? Integer(1ull << (bits_in<Integer> - 1)) : 0;
-  if (x <= decltype(x)(Limits::lowest())) return Limits::lowest();
-  return x >= decltype(x)((Limits::max)()) ? (Limits::max)() : Integer(x);
+  return saturated<Integer>(round_to_whole(widen(value), mode));
 }
 
 template <class T, class Integer>
@@ -284,3 +315,8 @@ PK_HOST_DEVICE float to_tf32(float x, Round mode, bool keep_finite = false) {
 }
 
 }  // namespace pk_detail
+
+// Defines something once for each of CUDA's suffixes.
+#define PK_ROUNDINGS(define, ...)                                                              \
+  define(rn, nearest, __VA_ARGS__) define(rz, zero, __VA_ARGS__) define(rd, down, __VA_ARGS__) \
+      define(ru, up, __VA_ARGS__)

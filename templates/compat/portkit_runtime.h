@@ -36,7 +36,36 @@ static inline hipError_t pk_graphicsResourceSetMapFlags(hipGraphicsResource_t re
 
 #ifdef __cplusplus
 
+// A program that never asks for the last error does not keep one.
+#ifndef PK_NOTED
+#define PK_NOTED(status) (status)
+#endif
+
 // Memory, with CUDA's default arguments, and with a device's number or, as in CUDA 13, its location.
+
+template <class T>
+hipError_t pk_mallocManaged(T** memory, size_t size, unsigned flags = hipMemAttachGlobal) {
+  // HIP refuses an empty allocation.
+  if (size == 0 && memory) return *memory = nullptr, hipSuccess;
+  return PK_NOTED(hipMallocManaged((void**)memory, size, flags));
+}
+
+// HIP 6 refuses a null pointer, and no HIP gives back a pointer to plain memory.
+inline hipError_t pk_pointerGetAttributes(hipPointerAttribute_t* attributes, const void* address) {
+  const hipError_t status = hipPointerGetAttributes(attributes, address ? address : &attributes);
+  if (status == hipSuccess && attributes->type == hipMemoryTypeUnregistered) {
+    attributes->hostPointer = const_cast<void*>(address);
+  }
+  return status;
+}
+
+// HIP 6 registers memory a second time.
+inline hipError_t pk_hostRegister(void* memory, size_t size, unsigned flags) {
+  hipPointerAttribute_t attributes;
+  const bool is_known =
+      pk_pointerGetAttributes(&attributes, memory) == hipSuccess && attributes.type == hipMemoryTypeHost;
+  return is_known ? PK_NOTED(hipErrorHostMemoryAlreadyRegistered) : hipHostRegister(memory, size, flags);
+}
 
 template <class Symbol>
 hipError_t pk_memcpyToSymbolAsync(const Symbol& symbol, const void* source, size_t count, size_t offset = 0,
@@ -162,8 +191,8 @@ __device__ inline void pk_triggerProgrammaticLaunchCompletion() {}
 struct pk_limitPersistingL2CacheSize_t {};
 constexpr pk_limitPersistingL2CacheSize_t pk_limitPersistingL2CacheSize{};
 
-inline hipError_t hipDeviceSetLimit(pk_limitPersistingL2CacheSize_t, size_t) { return hipSuccess; }
-inline hipError_t hipDeviceGetLimit(size_t* value, pk_limitPersistingL2CacheSize_t) { return *value = 0, hipSuccess; }
+inline hipError_t(hipDeviceSetLimit)(pk_limitPersistingL2CacheSize_t, size_t) { return hipSuccess; }
+inline hipError_t(hipDeviceGetLimit)(size_t* value, pk_limitPersistingL2CacheSize_t) { return *value = 0, hipSuccess; }
 inline hipError_t pk_ctxResetPersistingL2Cache() { return hipSuccess; }
 inline hipError_t pk_streamSetAttribute(hipStream_t, pk_launchAttributeID, const pk_launchAttributeValue*) {
   return hipSuccess;

@@ -3,15 +3,20 @@
 
 #include "portkit_ptx_integer.h"
 
+#include <climits>
+
 #ifdef PK_KERNELS
 
 namespace pk_detail {
 
 // Applies an operation to each T in two words, and keeps the low bits of each result.
 template <class T, class Operation>
-PK_DEVICE unsigned each_packed(unsigned a, unsigned b, Operation operation) {
-  using Word = std::conditional_t<std::is_signed_v<T>, pk_s32, pk_u32>;
-  return video<Word, Word, Word, 4 / sizeof(T)>(a, b, 0, operation);
+PK_HOST_DEVICE unsigned each_packed(unsigned a, unsigned b, Operation operation) {
+  unsigned packed = 0;
+#pragma unroll
+  for (int at = 0; at < 32; at += bits_in<T>)
+    packed |= pk_u32(Unsigned<sizeof(T)>(operation(T(a >> at), T(b >> at)))) << at;
+  return packed;
 }
 
 }  // namespace pk_detail
@@ -94,33 +99,41 @@ PK_DOT(pk_dp2a_lo, pk_ptx_dp2a, short2, ushort2, pk_LO)
 PK_DOT(pk_dp2a_hi, pk_ptx_dp2a, short2, ushort2, pk_HI)
 #undef PK_DOT
 
-#define PK_DPX(pick, suffix, Word, T, ...)                                                                       \
-  PK_DEVICE Word pk_vi##pick##3_##suffix(Word a, Word b, Word c) {                                               \
-    return pk_as<Word>(pk_ptx_i##pick<T, ##__VA_ARGS__>(pk_ptx_i##pick(pk_as<T>(a), pk_as<T>(b)), pk_as<T>(c))); \
-  }                                                                                                              \
-  PK_DEVICE Word pk_viadd##pick##_##suffix(Word a, Word b, Word c) {                                             \
-    return pk_vi##pick##3_##suffix(pk_as<Word>(pk_ptx_iadd(pk_as<T>(a), pk_as<T>(b))), c, c);                    \
+// The DPX family runs on the host too. `floor` is the least result.
+#define PK_DPX(pick, choose, suffix, Word, T, floor)                                                       \
+  PK_HOST_DEVICE Word pk_vi##pick##3_##suffix(Word a, Word b, Word c) {                                    \
+    const auto of_two = [](T x, T y) { return pk_detail::choose(x, y); };                                  \
+    const auto floored = [=](T x, T y) { return pk_detail::greater<T>(of_two(x, y), floor); };             \
+    return pk_detail::each_packed<T>(pk_detail::each_packed<T>(a, b, of_two), c, floored);                 \
+  }                                                                                                        \
+  PK_HOST_DEVICE Word pk_viadd##pick##_##suffix(Word a, Word b, Word c) {                                  \
+    const auto add = [](T x, T y) { return pk_u32(x) + pk_u32(y); };                                       \
+    return pk_vi##pick##3_##suffix(pk_detail::each_packed<T>(a, b, add), c, c);                            \
   }
-#define PK_DPX_CHOICE(pick, relation, sign, Word)                                                                   \
-  PK_DEVICE Word pk_vib##pick##_##sign##32(Word a, Word b, bool* first) { return (*first = a relation b) ? a : b; } \
-  PK_DEVICE unsigned pk_vib##pick##_##sign##16x2(unsigned a, unsigned b, bool* first_high, bool* first_low) {       \
-    *first_high = pk_##sign##16(a >> 16) relation pk_##sign##16(b >> 16);                                           \
-    *first_low = pk_##sign##16(a)relation pk_##sign##16(b);                                                         \
-    return pk_vi##pick##3_##sign##16x2(a, b, b);                                                                    \
+#define PK_DPX_CHOICE(pick, relation, sign, Word)                                                                  \
+  PK_HOST_DEVICE Word pk_vib##pick##_##sign##32(Word a, Word b, bool* first) {                                     \
+    return (*first = a relation b) ? a : b;                                                                        \
+  }                                                                                                                \
+  PK_HOST_DEVICE unsigned pk_vib##pick##_##sign##16x2(unsigned a, unsigned b, bool* first_high, bool* first_low) { \
+    *first_high = pk_##sign##16(a >> 16) relation pk_##sign##16(b >> 16);                                          \
+    *first_low = pk_##sign##16(a) relation pk_##sign##16(b);                                                       \
+    return pk_vi##pick##3_##sign##16x2(a, b, b);                                                                   \
   }
-#define PK_DPX_FAMILY(pick, relation)                                                             \
-  PK_DPX(pick, s32, int, int)                                                                     \
-  PK_DPX(pick, u32, unsigned, unsigned)                                                           \
-  PK_DPX(pick, s16x2, unsigned, pk_s16x2)                                                         \
-  PK_DPX(pick, u16x2, unsigned, pk_u16x2)                                                         \
-  PK_DPX(pick, s32_relu, int, int, pk_RELU)                                                       \
-  PK_DPX(pick, s16x2_relu, unsigned, pk_s16x2, pk_RELU)                                           \
-  PK_DPX_CHOICE(pick, relation, s, int)                                                           \
-  PK_DPX_CHOICE(pick, relation, u, unsigned)                                                      \
-  PK_DEVICE int pk_vi##pick##_s32_relu(int a, int b) { return pk_vi##pick##3_s32_relu(a, b, b); } \
-  PK_DEVICE unsigned pk_vi##pick##_s16x2_relu(unsigned a, unsigned b) { return pk_vi##pick##3_s16x2_relu(a, b, b); }
-PK_DPX_FAMILY(min, <=)
-PK_DPX_FAMILY(max, >=)
+#define PK_DPX_FAMILY(pick, choose, relation)                                                          \
+  PK_DPX(pick, choose, s32, int, int, INT_MIN)                                                         \
+  PK_DPX(pick, choose, u32, unsigned, unsigned, 0)                                                     \
+  PK_DPX(pick, choose, s16x2, unsigned, pk_s16, SHRT_MIN)                                              \
+  PK_DPX(pick, choose, u16x2, unsigned, pk_u16, 0)                                                     \
+  PK_DPX(pick, choose, s32_relu, int, int, 0)                                                          \
+  PK_DPX(pick, choose, s16x2_relu, unsigned, pk_s16, 0)                                                \
+  PK_DPX_CHOICE(pick, relation, s, int)                                                                \
+  PK_DPX_CHOICE(pick, relation, u, unsigned)                                                           \
+  PK_HOST_DEVICE int pk_vi##pick##_s32_relu(int a, int b) { return pk_vi##pick##3_s32_relu(a, b, b); } \
+  PK_HOST_DEVICE unsigned pk_vi##pick##_s16x2_relu(unsigned a, unsigned b) {                           \
+    return pk_vi##pick##3_s16x2_relu(a, b, b);                                                         \
+  }
+PK_DPX_FAMILY(min, lesser, <=)
+PK_DPX_FAMILY(max, greater, >=)
 #undef PK_DPX_FAMILY
 #undef PK_DPX_CHOICE
 #undef PK_DPX

@@ -224,17 +224,8 @@ PK_DEVICE Fetch cube_fetch(float x, float y, float z, int cube) {
 }
 
 template <class T>
-struct Channels {
-  using Element = T;
-};
-template <class T, unsigned Count>
-struct Channels<pk_vector<T, Count>> {
-  using Element = T;
-};
-
-template <class T>
 PK_DEVICE T texel_as(const Texel& texel) {
-  using Element = typename Channels<T>::Element;
+  using Element = ElementOf<T>;
   static_assert(std::is_arithmetic_v<Element> && sizeof(Element) <= 4, "textures hold no such type");
   Array<Element, sizeof(T) / sizeof(Element)> elements;
 #pragma unroll

@@ -26,7 +26,7 @@ namespace detail {
 // The element as the tensor core reads it.
 template <class T>
 using Number = std::conditional_t<std::is_same_v<T, __half>, pk_f16,
-                                  std::conditional_t<std::is_same_v<T, pk_bfloat16>, pk_bf16, T>>;
+                                  std::conditional_t<std::is_same_v<T, __nv_bfloat16>, pk_bf16, T>>;
 
 // NVIDIA computes an 8 x 32 tile as the transpose of a 32 x 8 one, and its elements lie in the lanes accordingly.
 template <int M, int N>

@@ -9,23 +9,32 @@ from pathlib import Path
 import pytest
 
 from portkit.backends.toolchains import hip
+from portkit.translators.census.cases import cases
+from portkit.translators.census.results import recording
 from portkit.translators.ptx import instructions
 
 COMPAT = Path(str(files("portkit.templates") / "compat"))
-HEADERS = sorted(path.name for path in COMPAT.glob("*.h"))
+# Other headers include these at the right place.
+PARTS = {"portkit_hip_raw_halves.h", "portkit_hip_vectors.h"}
+HEADERS = sorted({path.name for path in COMPAT.glob("*.h")} - PARTS)
 ROWS = [line.split("\t") for line in (COMPAT / "provides.tsv").read_text().splitlines() if not line.startswith("#")]
 NAMESPACES = {"nvcuda", "pk_cooperative_groups", "cuda::std"}
 
 
 def includes(headers):
-    return "".join(f'#include "{header}"\n' for header in headers)
+    """After the one that a port with all of them would start with."""
+    return "".join(f'#include "{header}"\n' for header in ["portkit_hip_branches.h", *headers])
 
 
-def compiles(source, *flags, command=None):
+def on_host(compiler, language):
+    return [str(compiler), "-x", language, "-D__HIP_PLATFORM_AMD__", f"-idirafter{hip.require().include_dirs[0]}"]
+
+
+def compiles(source, *flags, command=None, standard="c++17"):
     toolchain = hip.require()
     command = command or [*toolchain.command("gfx942"), "--cuda-device-only"]
     done = subprocess.run(
-        [command[0], *flags, *command[1:], f"-I{COMPAT}", "-std=c++17", "-fsyntax-only", "-Wall", "-Werror", "-"],
+        [command[0], *flags, *command[1:], f"-I{COMPAT}", f"-std={standard}", "-fsyntax-only", "-Wall", "-Werror", "-"],
         input=source,
         env=toolchain.env,
         text=True,
@@ -47,12 +56,13 @@ def closure(header):
 @pytest.mark.needs("hip")
 def test_each_name_is_declared_by_the_header_of_its_row():
     """Headers come in after those that they include, and each one's names are looked up before the next."""
-    source = ""
+    source = includes(["portkit_half_types.h"])
     for number, header in enumerate(sorted(HEADERS, key=lambda header: len(closure(header)))):
-        names = {name.partition("(")[0] for kind, _, name, home in ROWS if kind == "name" and home == header}
+        names = {re.split("[(<]", name)[0] for kind, _, name, home in ROWS if kind == "name" and home == header}
         names |= {f"pk_ptx_{form.function or form.opcode}" for form in instructions.FORMS if form.header == header}
         lookups = "".join(
-            f"namespace n{index} {{ using {'namespace ' * (name in NAMESPACES)}::{name}; }}\n"
+            f"#ifndef {name.rpartition(':')[2]}\n"
+            f"namespace n{index} {{ using {'namespace ' * (name in NAMESPACES)}::{name}; }}\n#endif\n"
             for index, name in enumerate(sorted(names))
             if not name.startswith("__builtin")
         )
@@ -62,9 +72,35 @@ def test_each_name_is_declared_by_the_header_of_its_row():
 
 @pytest.mark.needs("hip")
 def test_host_headers_need_no_hip_compiler():
-    toolchain = hip.require()
-    command = [str(toolchain.clang), "-x", "c++", "-D__HIP_PLATFORM_AMD__", f"-idirafter{toolchain.include_dirs[0]}"]
-    compiles(includes(header for header in HEADERS if "cub" not in header), command=command)
+    compiles(includes(header for header in HEADERS if "cub" not in header), command=on_host(hip.require().clang, "c++"))
+
+
+@pytest.mark.needs("hip")
+def test_the_headers_that_c_files_get_are_c():
+    source = includes(["portkit_complex.h", "portkit_arithmetic.h", "portkit_aliasing.h", "portkit_hip_last_error.h"])
+    uses = "int f(float4 v, int n) { return (int)pk_sat(make_float2(v.w, 1).x) << pk_shift(n); }"
+    compiles(source + uses, command=on_host(hip.require().clang, "c"), standard="c99")
+
+
+@pytest.mark.needs("hip")
+def test_gcc_lays_out_each_type_as_nvcc_does():
+    recorded, _ = recording()
+    layouts = [case for case in cases() if re.match(r"make_int2\(sizeof|\(offsetof", case.body)]
+    assert len(layouts) > 150
+    checks = (
+        f"static_assert(({case.body}){member} == {value});"
+        for case in layouts
+        for values in recorded[str(case), "device"].values
+        for member, value in zip([".x", ".y"] if len(values) == 2 else [""], values, strict=True)
+    )
+    source = '#include "portkit_fp8.h"\n#include "portkit_complex.h"\n' + "\n".join(checks)
+    compiles(source, command=on_host("g++", "c++"))
+
+
+@pytest.mark.needs("hip")
+def test_hips_own_types_ahead_of_cudas_fail_the_build():
+    with pytest.raises(AssertionError, match="HIP's own vector types came first"):
+        compiles('#include <hip/hip_runtime.h>\n#include "portkit_vectors.h"\n')
 
 
 @pytest.mark.needs("hip", "triton")

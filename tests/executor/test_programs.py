@@ -18,7 +18,7 @@ symbols 110 11
 host memory 10 15
 captured 1 12424
 built 57 1
-threads hipErrorInvalidConfiguration
+threads hipErrorInvalidValue
 shared hipErrorInvalidValue
 bounds hipErrorLaunchFailure
 copy hipErrorInvalidValue
@@ -27,11 +27,11 @@ then hipSuccess 0
 occupancy 3
 virtual 35
 grid 15 0
+device gfx942 9 64
 0.0   text c  1.50 -1099511627776 0xff  -1%
 0.64  text c  1.50 -1099511627776 0xff  -1%
 1.0   text c  1.50 -1099511627776 0xff  -1%
 1.64  text c  1.50 -1099511627776 0xff  -1%
-device gfx942 9 64
 """
 
 # rocPRIM leans on DPP, wave barriers, and blocks that poll each other's results.

@@ -1,6 +1,7 @@
 """Runs `portkit translate` in this process."""
 
 import json
+import re
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,25 @@ def make_files(root, files):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode())
     return root
+
+
+def joined_program(programs, folder):
+    """One program that runs all these, and what they print. Most of a build is the headers, so this saves time."""
+    includes, parts, calls = [], [], []
+    for path in programs:
+        includes += re.findall(r"(?m)^#include.*\n", path.read_text())
+        body = (
+            re.sub(r"(?m)^#include.*\n", "", path.read_text())
+            .replace("int main(", "int run(")
+            .rstrip()
+            .removesuffix("}")
+        )
+        parts.append(f"namespace {path.stem}_case {{\n{body}\nreturn 0;\n}}\n}}\n")
+        calls.append(f"{path.stem}_case::run({'' if 'int run()' in body else 'count, words'})")
+    main = f"int main(int count, char** words) {{ return {' || '.join(calls)}; }}"
+    recorded = "".join(path.with_suffix(".expected").read_text() for path in programs)
+    make_files(folder, {"all.cu": "".join([*includes, *parts, main]).encode(), "all.txt": recorded.encode()})
+    return folder / "all.cu", folder / "all.txt"
 
 
 def snapshot(root):

@@ -1,15 +1,12 @@
 """Ports to SYCL in this process, and builds the result as a user would."""
 
 import json
-import os
 import subprocess
-
-import pytest
 
 from portkit.backends.toolchains import sycl
 from support.porting import Ported, make_files, portkit
 
-slow = pytest.mark.skipif(not os.environ.get("PORTKIT_SLOW_SYCL"), reason="slow: set PORTKIT_SLOW_SYCL=1")
+FLAGS = ("-fsycl", "-fp-model=precise", "-fno-strict-aliasing")
 
 
 def translate(*arguments):
@@ -30,11 +27,11 @@ def port_file(source, output=None):
 
 
 def build_and_run(files):
-    """With no flag but -fsycl, so that icpx's own defaults are in force."""
+    """With no flags but those that the docs ask for, so that icpx's other defaults are in force."""
     toolchain, program = sycl.require(), files[0].with_name("program")
-    command = [toolchain.icpx, "-fsycl", "-x", "c++", *files, *toolchain.link_flags(), "-o", program]
+    command = [toolchain.icpx, *FLAGS, "-x", "c++", *files, *toolchain.link_flags(), "-o", program]
     built = subprocess.run(command, env=toolchain.env, capture_output=True, text=True)
     assert built.returncode == 0, built.stderr[:4000]
-    ran = subprocess.run([program], env=toolchain.env, capture_output=True, text=True, timeout=3000)
+    ran = subprocess.run([program], env=toolchain.env, capture_output=True, text=True, timeout=300)
     assert ran.returncode == 0, ran.stdout[-500:] + ran.stderr
     return ran.stdout

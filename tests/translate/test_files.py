@@ -184,6 +184,7 @@ def test_cmake_settings_and_pytorch_headers(tmp_path):
         "find_package(hip REQUIRED)",
         'file(GLOB_RECURSE PORTKIT_HIP_SOURCES "${PROJECT_SOURCE_DIR}/*.cu")',
         "set_source_files_properties(${PORTKIT_HIP_SOURCES} PROPERTIES LANGUAGE HIP)",
+        "add_compile_options($<$<COMPILE_LANGUAGE:HIP>:-fno-strict-aliasing>)",
         "add_executable(demo a.cu)",
         "target_compile_options(demo PRIVATE $<$<COMPILE_LANGUAGE:HIP>:-fgpu-rdc>)",
         "target_link_options(demo PUBLIC $<$<LINK_LANGUAGE:HIP>:-fgpu-rdc>)",

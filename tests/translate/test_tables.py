@@ -27,7 +27,7 @@ def test_every_hip_name_header_and_guard_exists(tmp_path):
         use = f"using namespace {name};" if is_namespace else f"using ::{name};"
         lines += [f"#ifndef {name.rpartition(':')[2]}", f"namespace probe {{ {use} }}", "#endif"]
     for row in table.guards.values():
-        if row.library:
+        if row.library and not row.ported.startswith("PORTKIT_"):
             lines += [f"#ifndef {row.ported}", f"#error {row.ported}", "#endif"]
     (tmp_path / "names.hip").write_text("\n".join(lines))
     command = [*toolchain.command("gfx942"), "-std=c++17", "-w", "-ferror-limit=0", "--cuda-host-only", "-fsyntax-only"]

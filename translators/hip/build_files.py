@@ -59,6 +59,7 @@ _UNPORTED = re.compile(
 _SOURCES = (
     'file(GLOB_RECURSE PORTKIT_HIP_SOURCES "${PROJECT_SOURCE_DIR}/*.cu")',
     "set_source_files_properties(${PORTKIT_HIP_SOURCES} PROPERTIES LANGUAGE HIP)",
+    "add_compile_options($<$<COMPILE_LANGUAGE:HIP>:-fno-strict-aliasing>)",
 )
 
 
@@ -84,7 +85,7 @@ def port_build_file(path: Path, destination: Path) -> PortedFile | None:
     elif nvcc := re.search(r"^[^#\n]*?\b(nvcc)\b", text, re.MULTILINE):
         place, help = (
             lines.locate_text(*nvcc.span(1)),
-            f"build with `hipcc -x hip -std=c++17 --offload-arch={_ARCHITECTURE}`",
+            f"build with `hipcc -x hip -std=c++17 -fno-strict-aliasing --offload-arch={_ARCHITECTURE}`",
         )
         edits, diagnostics = [], [Diagnostic("warning", "build", "this Makefile still calls nvcc", place, help)]
     else:

@@ -53,15 +53,6 @@ LIBRARIES = (
         "^cu>hipDrv ^cu>hip ^CU(?=[a-z])(.*)>hip\\1_t ^CU(?=[a-z])>HIP ^CU(?:DA)?_>HIP_",
     ),
     Library("nvrtc", "nvrtc.h", "hip/hiprtc.h", r"nvrtc|NVRTC_", "(?i)^nvrtc>hiprtc"),
-    Library("complex", "cuComplex.h", _CORE, r"(?:make_)?cu[A-Z]", "cu>hip"),
-    Library("constants", "math_constants.h", _CORE, r"CUDART_", "^CUDART>HIP"),
-    Library(
-        "half",
-        "cuda_fp16.h cuda_bf16.h cuda_fp8.h cuda_fp6.h cuda_fp4.h",
-        _CORE,
-        r"(?:__)?nv_[bfceh]|__NV_[ESN]|__(?!CUDA|internal)[a-z]\w*[^_]$|h2?(?:tanh|exp|log|sqrt|rsqrt|rcp|sin|cos)",
-        "^(?:__)?nv_(?=half)>__ ^(?:__)?nv_>__hip_ ^__NV_>__HIP_ ^>",
-    ),
     Library("device", _DEVICE, _CORE, _INTRINSIC, "^>"),
     Library(
         "blas",
@@ -166,7 +157,7 @@ def derive(cuda_roots: Sequence[Path], hip_roots: Sequence[Path]) -> dict[str, t
         cuda = _declared(_sources(cuda_roots, library.cuda_headers))
         public = {name for name in cuda if re.match(library.public, name) and name not in irregular}
         for name in sorted(public | {name for name, row in irregular.items() if row[0] == library.name}):
-            if name in table or (name in mentioned and library.name in ("device", "half") and name not in irregular):
+            if name in table or (name in mentioned and library.name == "device" and name not in irregular):
                 continue
             paired = irregular[name][1] if name in irregular else _pair(name, library, hip, folded)
             ours, theirs = cuda.get(name), hip.get(paired)

@@ -37,6 +37,13 @@ class HipDraft(PortDraft):
         self.sides = sides
         # The side from which the file is included.
         self.side = Side.SHARED
+        # The compatibility headers that a unit starts with, and the lines that configure them.
+        self.leading: list[str] = []
+        self.leading_options: list[str] = []
+
+    @property
+    def headers(self) -> set[str]:
+        return super().headers | set(self.leading)
 
     def side_at(self, token: int) -> Side:
         return combine(self.side, self.sides.of_branch[self.source.branch_at(token)])

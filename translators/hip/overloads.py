@@ -1,33 +1,18 @@
 """What HIP has under CUDA's name, but not for each of CUDA's types."""
 
-import re
-
 from portkit.translators.hip.draft import HipDraft
+from portkit.translators.porting.device_names import device_names
+from portkit.translators.porting.types import VECTORS
 
-_HEADER = "portkit_overloads.h"
-_MATH = frozenset(
-    re.findall(
-        r"\w+",
-        """rsqrt rcbrt exp10 sinpi cospi sincos sincospi erfinv erfcinv erfcx normcdf normcdfinv j0 j1 jn y0 y1 yn
-        cyl_bessel_i0 cyl_bessel_i1""",
-    )
-)
-# Atomics are everywhere, so they bring in the header only where the file names a type that HIP's do not take.
-_ATOMICS = {
-    ("atomicCAS",): {"short", "ushort", "uint16_t"},
-    ("atomicAdd", "atomicAdd_system"): {"float2", "float4"},
-    ("atomicAnd", "atomicOr", "atomicXor", "atomicAnd_system", "atomicOr_system", "atomicXor_system"): {"long"},
-}
 _COORDINATES = frozenset({"threadIdx", "blockIdx", "blockDim", "gridDim"})
 
 
 def offer_overloads(draft: HipDraft) -> None:
-    source = draft.source
-    names = _MATH.union(*(calls for calls, types in _ATOMICS.items() if types & source.vocabulary))
-    for token in source.find(names & source.vocabulary) if draft.shared.is_cuda else ():
-        is_call = draft.words[token + 1] == "(" and draft.words[token - 1] not in (".", "->")
-        if is_call and draft.is_ported(token) and draft.is_in_body(token):
-            draft.need(_HEADER, token)
+    source, words, declared = draft.source, draft.words, device_names()
+    names = {word for word in source.vocabulary if word in declared and declared[word].part == "math"}
+    for token in source.find(names - draft.tables.plain_names) if draft.shared.is_cuda else ():
+        if words[token + 1] == "(" and words[token - 1] not in (".", "->") and draft.is_ported(token):
+            draft.need("portkit_hip_math.h", token)
 
 
 def copy_coordinates(draft: HipDraft) -> None:
@@ -38,13 +23,8 @@ def copy_coordinates(draft: HipDraft) -> None:
             continue
         is_argument = words[token - 1] in ("(", ",") and words[source.parent[token]] == "("
         is_value = is_argument or words[token - 1] in ("=", "return", "{")
-        if (
-            is_value
-            and draft.is_ported(token)
-            and draft.is_on_device(token)
-            and token not in draft.unrenamed
-            and not draft.is_own(token)
-            and words[token - 2] != "pk_value_of"
-        ):
-            draft.wrap(range(token, token + 1), "pk_value_of(", ")", "compat")
-            draft.need(_HEADER, token)
+        is_builtin = is_value and token not in draft.unrenamed and not draft.is_own(token)
+        if is_builtin and draft.is_ported(token) and draft.is_on_device(token):
+            draft.replace(token, f"pk_{words[token]}()", "compat")
+            draft.need("portkit_hip.h", token)
+            draft.need(VECTORS, token)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from portkit.translators.draft import Surroundings
@@ -15,7 +16,8 @@ from portkit.translators.hip.device_pointers import port_device_pointers, words_
 from portkit.translators.hip.device_runtime import port_device_runtime
 from portkit.translators.hip.draft import HIP, HipDraft, Settings
 from portkit.translators.hip.includes import include_thrust_algorithms, prepare_libraries
-from portkit.translators.hip.operators import forward_scalars, prefer_own_atomics, prefer_own_operators, vector_aliases
+from portkit.translators.hip.leading import leading_lines, settle_leading
+from portkit.translators.hip.operators import prefer_own_atomics
 from portkit.translators.hip.overloads import copy_coordinates, offer_overloads
 from portkit.translators.hip.pytorch import port_pytorch
 from portkit.translators.hip.shared_memory import port_shared_memory
@@ -25,7 +27,6 @@ from portkit.translators.hip.waves import check_mixed_warps
 from portkit.translators.overflow import wrap_host_products
 from portkit.translators.porting.assembly import port_assembly
 from portkit.translators.porting.divergence import check_barriers, check_collectives
-from portkit.translators.porting.draft import Shared
 from portkit.translators.porting.hazards import check_missing_features
 from portkit.translators.porting.includes import port_includes
 from portkit.translators.porting.leniency import accept_as_nvcc_does
@@ -33,6 +34,8 @@ from portkit.translators.porting.names import rename
 from portkit.translators.porting.predefined import port_predefined
 from portkit.translators.porting.spinning import Spinning
 from portkit.translators.porting.translation import Translation, without_collector
+from portkit.translators.porting.types import include_types
+from portkit.translators.porting.undefined import keep_nvccs_meaning
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request
 from portkit.translators.result import Port, PortedFile
@@ -49,9 +52,8 @@ _RULES: tuple[Callable[[HipDraft], None], ...] = (
     port_calls,
     port_string_lists,
     port_pytorch,
-    prefer_own_operators,
+    include_types,
     prefer_own_atomics,
-    forward_scalars,
     offer_overloads,
     copy_coordinates,
     port_shared_memory,
@@ -104,8 +106,8 @@ class _ToHip(Translation[HipDraft]):
             draft.side = next(iter(reached[source])) if len(reached[source]) == 1 else Side.SHARED
 
     def apply_rules(self, drafts: list[HipDraft]) -> None:
-        self.share({draft.source: Shared(vector_aliases=set(vector_aliases(draft))) for draft in drafts})
         spinning, pointer_words = Spinning(self.analysis), words_for_device_pointers(self.analysis.program)
+        keep_nvccs_meaning(self.analysis, drafts)
         for draft in drafts:
             port_includes(draft, self.not_local[draft.source])
             prepare_libraries(draft, self.not_local[draft.source])
@@ -115,13 +117,17 @@ class _ToHip(Translation[HipDraft]):
             for rule in _RULES:
                 rule(draft)
             spinning.check(draft)
-        check_mixed_warps([[self.drafts[source] for source in closure] for closure in self.units.values()])
+        units = {self.drafts[root]: [self.drafts[each] for each in closure] for root, closure in self.units.items()}
+        check_mixed_warps(list(units.values()))
+        settle_leading(units)
 
     def finish(self, drafts: list[HipDraft]) -> None:
         keep_for_nvcc([[self.drafts[source] for source in closure] for closure in self.units.values()])
 
     def runtime_include(self, draft: HipDraft) -> str:
         source = draft.source
+        if draft.leading:
+            return leading_lines(draft, self.is_cuda_unit(source), partial(self.layout.path_to_support, source))
         if draft.is_native or source not in self.units or _starts_with_runtime(draft):
             return ""
         if self.is_cuda_unit(source):

@@ -35,7 +35,6 @@ class Shared:
     is_cuda: bool = False
     namespace_aliases: dict[str, str] = field(default_factory=dict)
     used_namespaces: set[str] = field(default_factory=set)
-    vector_aliases: set[str] = field(default_factory=set)
     # The author's AMD branches already stand in for CUDA's warp functions.
     has_own_warp_layer: bool = False
 
@@ -45,7 +44,6 @@ class Shared:
         self.is_cuda |= other.is_cuda
         self.namespace_aliases |= other.namespace_aliases
         self.used_namespaces |= other.used_namespaces
-        self.vector_aliases |= other.vector_aliases
         self.has_own_warp_layer |= other.has_own_warp_layer
 
 

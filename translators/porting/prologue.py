@@ -27,7 +27,8 @@ def add_prologue(draft: PortDraft, runtime: str, states_arch: bool, path_to: Cal
     everywhere = [header for header, branches in needed.items() if source.whole in branches and header != arch]
     implied = {inner for header in everywhere for inner in draft.tables.closure([header])[1:]}
     for header in sorted(needed.keys() - implied, key=lambda header: (header != arch, header)):
-        wanted[f'#include "{path_to(header)}"'] = needed[header]
+        if (line := f'#include "{path_to(header)}"') not in runtime:
+            wanted[line] = needed[header]
     wanted |= {line: _branches(draft, tokens) for line, tokens in sorted(draft.lines.items()) if line not in first}
     lines: dict[Branch, list[str]] = defaultdict(list)
     for line, branches in wanted.items():

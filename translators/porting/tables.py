@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from portkit import templates
+from portkit.translators.porting.device_names import device_names
 
 COMPAT = Path(templates.__file__).parent / "compat"
 # Libraries that nvcc includes unasked.
@@ -61,6 +62,8 @@ class Tables:
     provided: dict[str, Provided] = field(default_factory=dict)
     members: dict[str, Provided] = field(default_factory=dict)
     compat_includes: dict[str, str] = field(default_factory=dict)
+    # The text of the headers whose files are only a pattern.
+    made: dict[str, str] = field(default_factory=dict)
 
     @functools.cached_property
     def plain_names(self) -> frozenset[str]:
@@ -100,8 +103,12 @@ class Tables:
             else:
                 (self.members if kind == "member" else self.provided)[cuda] = Provided(replacement, header)
 
+    def refuse_uncovered(self) -> None:
+        """Nothing shows that the language's namesakes of these mean the same."""
+        self.names |= {name: Name("device", "") for name, row in device_names().items() if not row.is_covered}
+
     def text(self, header: str) -> str:
-        return _read(self.support[header])
+        return self.made.get(header) or _read(self.support[header])
 
     def words_in(self, header: str) -> set[str]:
         return set(re.findall(r"\w+", re.sub(r"//.*", "", self.text(header))))

@@ -28,7 +28,12 @@ SYCL = Language(
 # The C library has these for the host, and a kernel needs a replacement.
 C_LIBRARY = frozenset({"printf", "assert"}) | {
     name + suffix
-    for names in ("exp10 sincos nearbyint nan", "lrint llrint lround llround", "ldexp scalbn scalbln ilogb")
+    for names in (
+        "exp10 sincos nearbyint nan",
+        "lrint llrint lround llround",
+        "ldexp scalbn scalbln ilogb",
+        "j0 j1 jn y0 y1 yn",
+    )
     for name in names.split()
     for suffix in ("", "f")
 }

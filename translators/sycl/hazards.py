@@ -2,6 +2,7 @@
 
 import re
 
+from portkit.translators.porting.device_names import device_names
 from portkit.translators.porting.names import refuse
 from portkit.translators.sycl.draft import C_LIBRARY, SyclDraft
 
@@ -9,7 +10,7 @@ _PRINT = "portkit_sycl_print.h"
 _COMPILERS_OWN = re.compile(
     r"__(?:builtin|atomic|sync_|attribute|asm|typeof|is_|has_|align|declspec|volatile|label).*|.*__"
 )
-_MISSING_MATH = re.compile(r"(?:cyl_bessel_i[01]|[jy][01n]|r?norm)f?|tex\w+Grad")
+_MISSING_MATH = re.compile(r"tex\w+Grad")
 _CLOCKS = frozenset({"clock", "clock64"})
 _CUB_CLASS = re.compile(
     r"(?:Block|Warp|Device)(?:Load|Store|Exchange|Reduce|Scan|Select|Histogram|\w*Sort|Segmented\w+)"
@@ -59,6 +60,7 @@ def check_device_code(draft: SyclDraft) -> None:
 
 
 def _is_unknown(draft: SyclDraft, word: str) -> bool:
-    if word in draft.tables.plain_names or word in draft.surroundings.macros or word == "__float_to_tf32":
+    known = (draft.tables.plain_names, device_names(), draft.surroundings.macros, {"__float_to_tf32"})
+    if any(word in names for names in known):
         return False
     return bool(_MISSING_MATH.fullmatch(word) or (re.match("__[a-z]", word) and not _COMPILERS_OWN.fullmatch(word)))

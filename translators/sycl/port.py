@@ -15,6 +15,8 @@ from portkit.translators.porting.names import rename
 from portkit.translators.porting.predefined import port_predefined
 from portkit.translators.porting.spinning import Spinning
 from portkit.translators.porting.translation import Translation, without_collector
+from portkit.translators.porting.types import include_types
+from portkit.translators.porting.undefined import is_opening, keep_nvccs_meaning
 from portkit.translators.project.layout import Placement
 from portkit.translators.project.loading import Request
 from portkit.translators.result import Port
@@ -22,7 +24,7 @@ from portkit.translators.sycl import hazards
 from portkit.translators.sycl.barriers import port_barriers
 from portkit.translators.sycl.draft import SYCL, SyclDraft
 from portkit.translators.sycl.launches import port_launches
-from portkit.translators.sycl.qualifiers import keep_subnormals, linked_functions, mark_external, port_qualifiers
+from portkit.translators.sycl.qualifiers import linked_functions, mark_external, port_qualifiers
 from portkit.translators.sycl.restrictions import Restrictions
 from portkit.translators.sycl.spaces import port_variables
 from portkit.translators.sycl.tables import CORE, RUNTIME
@@ -30,8 +32,8 @@ from portkit.translators.sycl.tables import CORE, RUNTIME
 _RULES: tuple[Callable[[SyclDraft], None], ...] = (
     port_predefined,
     rename,
+    include_types,
     hazards.port_std_names,
-    keep_subnormals,
     accept_as_nvcc_does,
     port_launches,
     port_variables,
@@ -56,6 +58,7 @@ class _ToSycl(Translation[SyclDraft]):
     def apply_rules(self, drafts: list[SyclDraft]) -> None:
         spinning, linked = Spinning(self.analysis), linked_functions(self.analysis.program, self.units)
         restrictions = Restrictions(self.analysis, linked)
+        keep_nvccs_meaning(self.analysis, drafts)
         for draft in drafts:
             if draft.is_native:
                 continue
@@ -68,6 +71,7 @@ class _ToSycl(Translation[SyclDraft]):
             restrictions.check(draft)
             spinning.check(draft)
             port_barriers(draft)
+            draft.edits.sort(key=is_opening)
         for root, closure in self.units.items():
             self._lead(self.drafts[root], [self.drafts[source] for source in closure])
 

@@ -7,7 +7,6 @@ from portkit.translators.frontend.model import Source
 from portkit.translators.frontend.program import Program
 from portkit.translators.frontend.words import MEMORY_SPACES
 from portkit.translators.sycl.draft import SyclDraft
-from portkit.translators.sycl.tables import CORE
 
 _DROPPED = MEMORY_SPACES | {"__global__", "__host__", "__noinline__", "__launch_bounds__", "__maxnreg__"}
 _EXTERNAL = "SYCL_EXTERNAL "
@@ -78,16 +77,3 @@ def mark_external(draft: SyclDraft, linked: Container[str]) -> None:
                 if owner is not draft
             ):
                 owner.before(token, _EXTERNAL, "qualifier")
-
-
-def keep_subnormals(draft: SyclDraft) -> None:
-    found = (
-        draft.program.candidates("main", draft.source)
-        if draft.shared.libraries and "main" in draft.source.vocabulary
-        else []
-    )
-    mains = (each for each in found if each.source is draft.source and each.shape == "function" and not each.owner)
-    for brace in {each.text.sites[each.brace] for each in mains if not each.text.origins[each.brace]}:
-        if draft.is_ported(brace):
-            draft.after(brace, " pk_keepSubnormals();", "precision")
-            draft.need(CORE, brace)

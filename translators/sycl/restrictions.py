@@ -16,6 +16,7 @@ from portkit.translators.frontend.syntax import Call, Name, Node, Variable
 from portkit.translators.frontend.values import WARP, constant
 from portkit.translators.frontend.variables import ancestors
 from portkit.translators.frontend.words import MEMORY_SPACES
+from portkit.translators.porting.device_names import device_names
 from portkit.translators.sycl.draft import SyclDraft
 from portkit.translators.sycl.tables import tables
 
@@ -156,7 +157,7 @@ class Restrictions:
 
 def _is_overload(name: str) -> bool:
     """Of a function that the program does not declare, which may be the one that is called."""
-    return name in tables().plain_names or bool(_C_LIBRARY.fullmatch(name))
+    return name in tables().plain_names or name in device_names() or bool(_C_LIBRARY.fullmatch(name))
 
 
 def _is_plain(callee: Node) -> bool:

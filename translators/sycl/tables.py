@@ -10,7 +10,7 @@ from portkit.translators.porting.tables import COMPAT, Header, Name, Provided, T
 DATA = Path(__file__).parent / "data"
 CORE = "portkit_sycl.h"
 RUNTIME = "portkit_sycl_runtime.h"
-_HIP_ONLY = re.compile(r"portkit_(?:hip\w*|min_max|runtime|errors|cub)\.h")
+_HIP_ONLY = re.compile(r"portkit_(?:hip\w*|min_max|runtime|cub)\.h")
 # Each comes after those that it includes, so the first to mention a name declares it.
 _RUNTIME_HEADERS = ("errors", "runtime", "memory", "device", "launch", "variables", "graphs", "arrays")
 _BRACES = re.compile(r"\{([^{}]*)\}")
@@ -44,12 +44,13 @@ def prefixed(name: str) -> str:
 
 def _is_lacking(loaded: Tables, name: str, row: Provided) -> bool:
     """Of the rows for headers that both languages have, those that serve HIP alone."""
+    # Intel's CPU driver tells no address spaces apart, which `pk_isShared` and its kin would need.
     return row.replacement.startswith(("__builtin", "pk_is")) or bool(loaded.refusal(name.rpartition("::")[2]))
 
 
 def _provide_runtime(loaded: Tables) -> None:
     wanted = {prefixed(name): name for name, row in loaded.names.items() if name.startswith("cuda") and name[4:]}
-    for header in (f"portkit_sycl_{part}.h" for part in _RUNTIME_HEADERS):
+    for header in ("portkit_errors.h", *(f"portkit_sycl_{part}.h" for part in _RUNTIME_HEADERS)):
         for word in wanted.keys() & loaded.words_in(header):
             loaded.provided[wanted.pop(word)] = Provided(word, RUNTIME if "errors" in header else header)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from portkit.support.text import read_code
 
-RUNTIME_HEADER = "#include <hip/hip_runtime.h>\n"
+# The headers of a port that start by including the runtime with its vector types under other names.
+_SET_TYPES_ASIDE = ("portkit_vectors.h", "portkit_hip_libraries.h", "portkit_hip_branches.h")
 _OPENING = re.compile(r'(?:\s|//(?:\\\n|[^\n])*|/\*.*?\*/|#pragma once\b)*+#include (<[^>\n]+>|"[^"\n]+")', re.DOTALL)
 _DEEPEST = 8
 
@@ -19,8 +20,8 @@ def system_headers(source: str) -> str:
     return "".join(lines)
 
 
-def opens_with_runtime(file: Path, include_dirs: Sequence[Path]) -> bool:
-    """Whether hip_runtime.h comes first in the file, or in the local header that does."""
+def runtime_preamble(file: Path, include_dirs: Sequence[Path]) -> str | None:
+    """The text that includes hip_runtime.h, if that comes first in the file or in the local header that does."""
     for _ in range(_DEEPEST):
         match = _OPENING.match(read_code(file))
         if not match:
@@ -28,6 +29,8 @@ def opens_with_runtime(file: Path, include_dirs: Sequence[Path]) -> bool:
         candidates = (folder / match[1][1:-1] for folder in [file.parent] * (match[1][0] == '"') + [*include_dirs])
         local = next((path for path in candidates if path.is_file()), None)
         if local is None:
-            return match[1][1:-1] == "hip/hip_runtime.h"
+            return "#include <hip/hip_runtime.h>\n" if match[1][1:-1] == "hip/hip_runtime.h" else None
+        if local.name in _SET_TYPES_ASIDE:
+            return read_code(local.with_name("portkit_hip_runtime.h"))
         file = local
-    return False
+    return None

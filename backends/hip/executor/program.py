@@ -10,7 +10,7 @@ from pathlib import Path
 
 from portkit.backends.hip.executor.build import DEVICE_FLAGS, Builder, builder_for
 from portkit.backends.hip.executor.llvm import parse_module
-from portkit.backends.hip.executor.preamble import RUNTIME_HEADER, opens_with_runtime
+from portkit.backends.hip.executor.preamble import runtime_preamble
 from portkit.backends.hip.executor.retarget import undefined_symbols
 from portkit.backends.hip.executor.tools import scratch_folder
 from portkit.backends.toolchains import hip
@@ -44,8 +44,8 @@ class _Unit:
     def _compile(self, side: Sequence[str], *output: str) -> str:
         command = [*self.builder.toolchain.command(self.arch), "-std=c++17", "-w", *side]
         include_dirs = [Path(flag[2:]) for flag in self.flags if flag.startswith("-I")]
-        if len(include_dirs) == len(self.flags) and opens_with_runtime(self.source, include_dirs):
-            command += self.builder.precompiled(command, RUNTIME_HEADER)
+        if len(include_dirs) == len(self.flags) and (preamble := runtime_preamble(self.source, include_dirs)):
+            command += self.builder.precompiled(command, preamble)
         # The identifier keeps this unit's static kernels and variables apart from those of the others.
         command += [*self.flags, f"-cuid=unit{self.number}", *output, str(self.source)]
         return self.builder.run(command, str(self.source))

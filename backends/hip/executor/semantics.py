@@ -58,7 +58,21 @@ def _call(instruction: Instruction, call: Call, names: Iterator[str]) -> list[st
         return [f"{instruction.result} = freeze {call.arguments[0]}"]
     if call.callee.startswith("@llvm.fmuladd."):
         return [str(instruction).replace("@llvm.fmuladd.", "@llvm.fma.")]
+    if call.callee.startswith(("@llvm.minnum.", "@llvm.maxnum.")):
+        return _extreme(instruction, call, names)
     return _assembly(instruction, call, names) if call.callee.startswith("asm ") else None
+
+
+def _extreme(instruction: Instruction, call: Call, names: Iterator[str]) -> list[str]:
+    """The chip takes -0 to be less than 0, and x86 whichever comes second."""
+    (a, b), (skipping_nan, ordered, has_nan) = call.arguments, itertools.islice(names, 3)
+    flag = re.sub(r"half|bfloat|float|double", "i1", call.type)
+    return [
+        f"{skipping_nan} = call {call.type} {call.callee}({a}, {b})",
+        f"{ordered} = call {call.type} {call.callee.replace('num.', 'imum.')}({a}, {b})",
+        f"{has_nan} = fcmp uno {a}, {b.text}",
+        f"{instruction.result} = select {flag} {has_nan}, {call.type} {skipping_nan}, {call.type} {ordered}",
+    ]
 
 
 def _assembly(instruction: Instruction, call: Call, names: Iterator[str]) -> list[str] | None:

@@ -3,15 +3,20 @@
 #pragma once
 
 #ifndef SYCL_LANGUAGE_VERSION
-#error "compile this with icpx -fsycl"
+#error "compile this with icpx -fsycl -fp-model=precise"
 #endif
 
-// icpx would rearrange floating-point arithmetic. nvcc only fuses multiplications with additions, in device code.
+// By default icpx drops the sign of a zero, flushes subnormal numbers and approximates functions and divisions. No
+// pragma stops that in device code. This macro is the one trace that its default leaves.
+#if defined(__INTEL_LLVM_COMPILER) && defined(__NO_MATH_ERRNO__)
+#error "compile this with -fp-model=precise, or its arithmetic would differ from CUDA's"
+#endif
+
+// nvcc fuses multiplications with additions, in device code alone.
 #ifdef __SYCL_DEVICE_ONLY__
-#pragma clang fp reassociate(off) reciprocal(off) contract(fast)
+#pragma clang fp contract(fast)
 #define PK_IN_DEVICE_CODE
 #else
-#pragma float_control(precise, on)
 #pragma clang fp contract(off)
 #endif
 
@@ -43,8 +48,30 @@
 #define PK_DEVICE_CALL inline
 #define PK_OUT_OF_LINE inline
 
-#include "portkit_sycl_accuracy.h"
-#include "portkit_sycl_types.h"
+#include "portkit_vectors.h"
+
+// In CUDA's fmin and fmax, -0 is less than 0. Of two functions that fit equally well, Clang takes the one with
+// enable_if.
+#ifdef __SYCL_DEVICE_ONLY__
+#define PK_INSTEAD __attribute__((enable_if(true, ""))) PK_DEVICE
+#define PK_EXTREME(name, takes_negative)                                                                      \
+  template <class A, class B, class = std::enable_if_t<std::is_arithmetic_v<A> && std::is_arithmetic_v<B>>>   \
+  PK_INSTEAD auto name(A first, B second) {                                                                   \
+    using T = std::conditional_t<std::is_same_v<A, float> && std::is_same_v<B, float>, float, double>;        \
+    const T a = first, b = second;                                                                            \
+    return a == b ? (bool(__builtin_signbit(a)) == takes_negative ? a : b) : __spirv_ocl_##name(a, b);        \
+  }                                                                                                           \
+  PK_INSTEAD float name(float a, float b) { return name<float, float, void>(a, b); }                          \
+  PK_INSTEAD double name(double a, double b) { return name<double, double, void>(a, b); }                     \
+  PK_INSTEAD float name##f(float a, float b) { return name(a, b); }                                           \
+  namespace std {                                                                                             \
+  using ::name, ::name##f;                                                                                    \
+  }
+PK_EXTREME(fmin, true)
+PK_EXTREME(fmax, false)
+#undef PK_EXTREME
+#undef PK_INSTEAD
+#endif
 
 namespace pk_detail {
 
@@ -184,7 +211,9 @@ namespace pk_detail {
 PK_DEVICE unsigned lane() { return item().get_sub_group().get_local_linear_id(); }
 
 #ifdef __SYCL_DEVICE_ONLY__
-PK_DEVICE unsigned ballot(bool predicate) { return __spirv_GroupNonUniformBallot(__spv::Scope::Subgroup, predicate)[0]; }
+PK_DEVICE unsigned ballot(bool predicate) {
+  return __spirv_GroupNonUniformBallot(__spv::Scope::Subgroup, predicate)[0];
+}
 PK_DEVICE int read_word(int word, unsigned lane) {
   return __spirv_GroupNonUniformShuffle(__spv::Scope::Subgroup, word, lane & 31);
 }
@@ -204,10 +233,3 @@ PK_DEVICE void order_lanes() {
 PK_DEVICE void sleep(unsigned) {}
 
 }  // namespace pk_detail
-
-// icpx starts main() with subnormal numbers flushed to zero, unless it is given -fp-model=precise.
-inline void pk_keepSubnormals() {
-#if defined(__x86_64__) && !defined(__SYCL_DEVICE_ONLY__)
-  __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() & ~0x8040u);
-#endif
-}

@@ -1,6 +1,7 @@
 // Written by portkit. The types with which CUDA describes arrays, textures and three-dimensional copies.
 #pragma once
 
+#include "portkit_base.h"
 #include "portkit_sycl_memory.h"
 
 struct pk_array;
@@ -84,19 +85,6 @@ namespace pk_detail {
 
 struct ResourceView;
 
-template <class T>
-constexpr pk_channelFormatDesc channels_of(const T*, int count = 1) {
-  constexpr int bits = 8 * sizeof(T);
-  return {bits, count > 1 ? bits : 0, count > 2 ? bits : 0, count > 3 ? bits : 0,
-          !std::is_integral_v<T> ? pk_channelFormatKindFloat
-          : std::is_signed_v<T>  ? pk_channelFormatKindSigned
-                                 : pk_channelFormatKindUnsigned};
-}
-template <class T, unsigned Count>
-constexpr pk_channelFormatDesc channels_of(const pk_vector<T, Count>*) {
-  return channels_of(static_cast<const T*>(nullptr), Count);
-}
-
 inline pk_error_t copy_pitched(const pk_memcpy3DParms& what, pk_stream_t stream, bool waits) {
   const auto box = [](const pk_pitchedPtr& memory, const pk_pos& at) {
     const Box whole{memory.ptr, memory.pitch, memory.pitch * memory.ysize};
@@ -117,6 +105,11 @@ inline pk_channelFormatDesc pk_createChannelDesc(int x, int y, int z, int w, pk_
 }
 template <class T>
 pk_channelFormatDesc pk_createChannelDesc() {
-  return pk_detail::channels_of(static_cast<const T*>(nullptr));
+  using Element = pk_detail::ElementOf<T>;
+  constexpr int bits = 8 * sizeof(Element), count = sizeof(T) / sizeof(Element);
+  return {bits, count > 1 ? bits : 0, count > 2 ? bits : 0, count > 3 ? bits : 0,
+          !std::is_integral_v<Element> ? pk_channelFormatKindFloat
+          : std::is_signed_v<Element>  ? pk_channelFormatKindSigned
+                                       : pk_channelFormatKindUnsigned};
 }
 inline pk_channelFormatDesc pk_createChannelDescHalf() { return {16, 0, 0, 0, pk_channelFormatKindFloat}; }

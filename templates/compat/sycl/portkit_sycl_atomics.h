@@ -105,22 +105,21 @@ using Number = std::enable_if_t<std::is_arithmetic_v<T>, T>;
   PK_DEVICE T atomicCAS##suffix(T* address, pk_detail::Number<T> expected, pk_detail::Number<T> value) {         \
     pk_detail::atomic_compare_exchange_strong(address, &expected, value, __ATOMIC_RELAXED, __ATOMIC_RELAXED, scope); \
     return expected;                                                                                             \
+  }                                                                                                              \
+  /* As in CUDA, each member is atomic by itself. */                                                             \
+  template <class = void>                                                                                        \
+  PK_DEVICE float2 atomicAdd##suffix(float2* to, float2 v) {                                                     \
+    return {atomicAdd##suffix(&to->x, v.x), atomicAdd##suffix(&to->y, v.y)};                                     \
+  }                                                                                                              \
+  template <class = void>                                                                                        \
+  PK_DEVICE float4 atomicAdd##suffix(float4* to, float4 v) {                                                     \
+    return {atomicAdd##suffix(&to->x, v.x), atomicAdd##suffix(&to->y, v.y), atomicAdd##suffix(&to->z, v.z),      \
+            atomicAdd##suffix(&to->w, v.w)};                                                                     \
   }
 PK_ATOMICS(, PK_DEVICE_SCOPE)
 PK_ATOMICS(_system, PK_SYSTEM_SCOPE)
 #undef PK_ATOMICS
 #undef PK_FETCH
-
-// As in CUDA, each member is atomic by itself.
-template <class = void>
-PK_DEVICE float2 atomicAdd(float2* address, float2 value) {
-  return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y)};
-}
-template <class = void>
-PK_DEVICE float4 atomicAdd(float4* address, float4 value) {
-  return {atomicAdd(&address->x, value.x), atomicAdd(&address->y, value.y), atomicAdd(&address->z, value.z),
-          atomicAdd(&address->w, value.w)};
-}
 
 PK_DEVICE unsigned atomicInc(unsigned* address, unsigned limit) {
   return pk_detail::atomic_update(address, __ATOMIC_RELAXED, PK_DEVICE_SCOPE,

@@ -144,10 +144,13 @@ static inline pk_error_t pk_deviceGetAttribute(int* value, pk_deviceAttr attribu
 #undef PK_ATTRIBUTES
 
 inline pk_error_t pk_getDeviceCount(int* count) {
+  if (!count) return pk_detail::fail(pk_errorInvalidValue);
   *count = !sycl::device::get_devices().empty();
   return *count ? pk_success : pk_detail::fail(pk_errorNoDevice);
 }
-inline pk_error_t pk_getDevice(int* device) { return *device = 0, pk_success; }
+inline pk_error_t pk_getDevice(int* device) {
+  return device ? *device = 0, pk_success : pk_detail::fail(pk_errorInvalidValue);
+}
 inline pk_error_t pk_chooseDevice(int* device, const pk_deviceProp*) { return pk_getDevice(device); }
 inline pk_error_t pk_setDevice(int device) { return pk_detail::check_device(device); }
 inline pk_error_t pk_deviceCanAccessPeer(int* can, int, int peer) { return *can = 0, pk_detail::check_device(peer); }
@@ -176,8 +179,9 @@ pk_error_t pk_funcSetCacheConfig(Kernel, pk_funcCache) {
   return pk_success;
 }
 template <class Kernel>
-pk_error_t pk_funcSetAttribute(Kernel, pk_funcAttribute, int) {
-  return pk_success;
+pk_error_t pk_funcSetAttribute(Kernel, pk_funcAttribute, int value) {
+  // No NVIDIA GPU has more shared memory. A launch fails if it asks for more than this device has.
+  return value > 227 << 10 ? pk_detail::fail(pk_errorInvalidValue) : pk_success;
 }
 
 struct pk_funcAttributes {

@@ -51,7 +51,7 @@ inline pk_error_t check(const Shape& shape) {
   const dim3 grid = shape.grid, block = shape.block;
   const unsigned long long threads = 1ull * block.x * block.y * block.z;
   if (threads - 1 >= 1024 || block.z > 64 || grid.x - 1 >= INT_MAX || grid.y - 1 >= 65535 || grid.z - 1 >= 65535)
-    return pk_errorInvalidConfiguration;
+    return pk_errorInvalidValue;
   static const size_t most_shared = runtime().device.get_info<sycl::info::device::local_mem_size>() - dynamic_alignment;
   return shape.shared_bytes > most_shared ? pk_errorInvalidValue : pk_success;
 }

@@ -5,6 +5,10 @@
 
 #include "portkit_rounding.h"
 
+#include <sycl/ext/intel/math.hpp>
+
+#include "portkit_host_math.h"
+
 #define PK_FUNCTION template <class = void> PK_DEVICE
 
 // min and max.
@@ -16,16 +20,8 @@ constexpr bool is_number = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 template <class A, class B>
 using Compared = std::enable_if_t<is_number<A> && is_number<B>, decltype(A() + B())>;
 
-constexpr double pi = 3.14159265358979323846;
-
-// Rounding the product with pi first would lose the zeros at whole numbers.
-template <class T>
-PK_DEVICE T sin_of_turns(T x, int quarters) {
-  const T halves = std::rint(2 * std::fmod(x, T(2))), rest = (std::fmod(x, T(2)) - halves / 2) * T(pi);
-  const int quadrant = (halves == halves ? int(halves) : 0) + quarters;
-  const T value = quadrant & 1 ? std::cos(rest) : std::sin(rest);
-  return value == 0 ? (quarters ? T(0) : std::copysign(T(0), x)) : quadrant & 2 ? -value : value;
-}
+// Device functions are compiled for the host too, where nothing calls them.
+inline double no_host(...) { abort(); }
 
 }  // namespace pk_detail
 
@@ -36,7 +32,8 @@ PK_DEVICE T sin_of_turns(T x, int quarters) {
 #define PK_EXTREME(name, relation)                                   \
   template <class A, class B, class T = pk_detail::Compared<A, B>>   \
   PK_DEVICE constexpr T name(A a, B b) {                             \
-    return T(b) relation T(a) || a != a ? T(b) : T(a);               \
+    if constexpr (std::is_floating_point_v<T>) return f##name(T(a), T(b)); \
+    else return T(b) relation T(a) ? T(b) : T(a);                    \
   }                                                                  \
   PK_FUNCTION constexpr int name(int a, int b) { return b relation a ? b : a; } \
   PK_FUNCTION float name(float a, float b) { return f##name##f(a, b); }         \
@@ -47,44 +44,64 @@ PK_EXTREME(max, >)
 #pragma pop_macro("max")
 #pragma pop_macro("min")
 
-// Functions of float and double. The name without `f` takes either, and an integer as a double.
+// Functions of float and double. The name without `f` takes an integer as a double, and most take a float as it is.
 
-#define PK_REAL(name, Result, parameters, ...)                      \
-  namespace pk_detail::of_float {                                   \
-  using T = float;                                                  \
-  PK_FUNCTION Result name##f parameters { return __VA_ARGS__; }     \
-  PK_FUNCTION Result name parameters { return __VA_ARGS__; }        \
-  }                                                                 \
-  namespace pk_detail::of_double {                                  \
-  using T = double;                                                 \
-  PK_DEVICE Result name parameters { return __VA_ARGS__; }          \
-  }                                                                 \
-  using pk_detail::of_float::name##f, pk_detail::of_float::name, pk_detail::of_double::name;
+#define PK_AS(Real, head, name, Result, parameters, ...) \
+  namespace pk_detail::of_##Real {                       \
+  using T = Real;                                        \
+  head Result name parameters { return __VA_ARGS__; }    \
+  }                                                      \
+  using pk_detail::of_##Real::name;
+#define PK_TWO_NAMES(name, ...) \
+  PK_AS(float, PK_FUNCTION, name##f, __VA_ARGS__) PK_AS(double, PK_DEVICE, name, __VA_ARGS__)
+#define PK_REAL(name, ...) PK_TWO_NAMES(name, __VA_ARGS__) PK_AS(float, PK_FUNCTION, name, __VA_ARGS__)
 
-PK_REAL(pk_rsqrt, T, (T x), 1 / std::sqrt(x))
-PK_REAL(pk_rcbrt, T, (T x), 1 / std::cbrt(x))
-PK_REAL(pk_rhypot, T, (T x, T y), 1 / std::hypot(x, y))
-PK_REAL(pk_norm3d, T, (T x, T y, T z), std::hypot(std::hypot(x, y), z))
-PK_REAL(pk_rnorm3d, T, (T x, T y, T z), 1 / pk_norm3d(x, y, z))
-PK_REAL(pk_norm4d, T, (T x, T y, T z, T w), std::hypot(std::hypot(x, y), std::hypot(z, w)))
-PK_REAL(pk_rnorm4d, T, (T x, T y, T z, T w), 1 / pk_norm4d(x, y, z, w))
-PK_REAL(pk_exp10, T, (T x), std::pow(T(10), x))
-PK_REAL(pk_normcdf, T, (T x), std::erfc(x * T(-0.70710678118654752440)) / 2)
-PK_REAL(pk_sinpi, T, (T x), sin_of_turns(x, 0))
-PK_REAL(pk_cospi, T, (T x), sin_of_turns(x, 1))
+// Device code takes these from Intel's math library, which is as accurate on every device.
+#ifdef __SYCL_DEVICE_ONLY__
+#define PK_EITHER(on_device, on_host, ...) sycl::ext::intel::math::on_device(__VA_ARGS__)
+#else
+#define PK_EITHER(on_device, on_host, ...) on_host(__VA_ARGS__)
+#endif
+#define PK_BEYOND_C(name, intel) PK_REAL(pk_##name, T, (T x), PK_EITHER(intel, pk_host_math::name, x))
+#define PK_POSIX(name) PK_REAL(pk_##name, T, (T x), PK_EITHER(name, ::name, x))
+#define PK_ON_DEVICE(name, parameters, ...) \
+  PK_TWO_NAMES(pk_##name, T, parameters, PK_EITHER(name, no_host, __VA_ARGS__))
+#define PK_TO_WHOLE(name, Result, whole) \
+  PK_REAL(pk_##name, Result, (T x), to_integer<Result>(std::whole(x), Round::zero))
+
+PK_BEYOND_C(rsqrt, rsqrt) PK_BEYOND_C(rcbrt, rcbrt) PK_BEYOND_C(sinpi, sinpi) PK_BEYOND_C(cospi, cospi)
+PK_BEYOND_C(erfinv, erfinv) PK_BEYOND_C(erfcinv, erfcinv) PK_BEYOND_C(erfcx, erfcx)
+PK_BEYOND_C(normcdf, cdfnorm) PK_BEYOND_C(normcdfinv, cdfnorminv)
+PK_POSIX(exp10) PK_POSIX(j0) PK_POSIX(j1) PK_POSIX(y0) PK_POSIX(y1)
+PK_REAL(pk_jn, T, (int n, T x), PK_EITHER(jn, ::jn, n, x))
+PK_REAL(pk_yn, T, (int n, T x), PK_EITHER(yn, ::yn, n, x))
+PK_REAL(pk_cyl_bessel_i0, T, (T x), PK_EITHER(cyl_bessel_i0, no_host, x))
+PK_REAL(pk_cyl_bessel_i1, T, (T x), PK_EITHER(cyl_bessel_i1, no_host, x))
+PK_ON_DEVICE(rhypot, (T x, T y), x, y)
+PK_ON_DEVICE(norm3d, (T x, T y, T z), x, y, z)
+PK_ON_DEVICE(rnorm3d, (T x, T y, T z), x, y, z)
+PK_ON_DEVICE(norm4d, (T x, T y, T z, T w), x, y, z, w)
+PK_ON_DEVICE(rnorm4d, (T x, T y, T z, T w), x, y, z, w)
+PK_TWO_NAMES(norm, T, (int count, const T* values), PK_EITHER(norm, no_host, count, values))
+PK_ON_DEVICE(rnorm, (int count, const T* values), count, values)
 PK_REAL(pk_sincos, void, (T x, T* sine, T* cosine), void((*sine = std::sin(x), *cosine = std::cos(x))))
 PK_REAL(pk_sincospi, void, (T x, T* sine, T* cosine), void((*sine = pk_sinpi(x), *cosine = pk_cospi(x))))
 PK_REAL(pk_nearbyint, T, (T x), std::rint(x))
-PK_REAL(pk_lrint, long, (T x), long(std::rint(x)))
-PK_REAL(pk_llrint, long long, (T x), long(std::rint(x)))
-PK_REAL(pk_lround, long, (T x), long(std::round(x)))
-PK_REAL(pk_llround, long long, (T x), long(std::round(x)))
+PK_TO_WHOLE(lrint, long, rint) PK_TO_WHOLE(llrint, long long, rint)
+PK_TO_WHOLE(lround, long, round) PK_TO_WHOLE(llround, long long, round)
 PK_REAL(pk_ldexp, T, (T x, int n), times_power_of_two(x, n))
 PK_REAL(pk_scalbn, T, (T x, int n), times_power_of_two(x, n))
 PK_REAL(pk_scalbln, T, (T x, long n), times_power_of_two(x, n))
 PK_REAL(pk_ilogb, int, (T x), std::isinf(x) ? INT_MAX : x == 0 || x != x ? INT_MIN : int(std::logb(x)))
-PK_REAL(pk_fdivide, T, (T x, T y), x / y)
+PK_TWO_NAMES(pk_fdivide, T, (T x, T y), x / y)
+#undef PK_TO_WHOLE
+#undef PK_ON_DEVICE
+#undef PK_POSIX
+#undef PK_BEYOND_C
+#undef PK_EITHER
 #undef PK_REAL
+#undef PK_TWO_NAMES
+#undef PK_AS
 
 PK_FUNCTION float pk_nanf(const char*) { return __builtin_nanf(""); }
 PK_FUNCTION double pk_nan(const char*) { return __builtin_nan(""); }
@@ -95,11 +112,17 @@ PK_FUNCTION float pk_log10f(float x) { return log10f(x); }
 PK_FUNCTION float pk_sinf(float x) { return sinf(x); }
 PK_FUNCTION float pk_cosf(float x) { return cosf(x); }
 PK_FUNCTION float pk_tanf(float x) { return tanf(x); }
-PK_FUNCTION float pk_powf(float x, float y) { return powf(x, y); }
-PK_FUNCTION int pk_isnanf(float x) { return __builtin_isnan(x); }
-PK_FUNCTION int pk_isinff(float x) { return __builtin_isinf(x); }
-PK_FUNCTION int pk_finitef(float x) { return __builtin_isfinite(x); }
-PK_FUNCTION double pk_fma_rn(double a, double b, double c) { return fma(a, b, c); }
+// CUDA says what these two give where the accurate ones differ: no power of a negative number, and 0 for a huge
+// divisor.
+PK_FUNCTION float pk_powf(float x, float y) { return exp2f(y * log2f(x)); }
+PK_FUNCTION float pk_fast_fdividef(float x, float y) { return fabsf(y) > 0x1p126f ? x * copysignf(0, y) : x / y; }
+
+#define PK_TEST(name, test)                                      \
+  PK_FUNCTION int pk_##name##f(float x) { return test(x) != 0; } \
+  PK_FUNCTION int pk_##name(double x) { return test(x) != 0; }
+PK_TEST(isnan, __builtin_isnan) PK_TEST(isinf, __builtin_isinf) PK_TEST(finite, __builtin_isfinite)
+PK_TEST(signbit, __builtin_signbit)
+#undef PK_TEST
 
 // Bits.
 

@@ -243,11 +243,13 @@ inline pk_error_t pk_memGetInfo(size_t* unused, size_t* total) {
 
 // Copies and fills. USM knows where each pointer lies.
 
-inline pk_error_t pk_memcpy(void* target, const void* source, size_t count, pk_memcpyKind) {
+inline pk_error_t pk_memcpy(void* target, const void* source, size_t count, pk_memcpyKind kind) {
+  if (kind > pk_memcpyDefault) return pk_detail::fail(pk_errorInvalidMemcpyDirection);
   return pk_detail::copy({target}, {source}, {count, 1, 1}, nullptr, true);
 }
-inline pk_error_t pk_memcpyAsync(void* target, const void* source, size_t count, pk_memcpyKind,
+inline pk_error_t pk_memcpyAsync(void* target, const void* source, size_t count, pk_memcpyKind kind,
                                  pk_stream_t stream = nullptr) {
+  if (kind > pk_memcpyDefault) return pk_detail::fail(pk_errorInvalidMemcpyDirection);
   return pk_detail::copy({target}, {source}, {count, 1, 1}, stream, false);
 }
 inline pk_error_t pk_memcpyPeer(void* target, int, const void* source, int, size_t count) {

@@ -158,10 +158,13 @@ inline pk_error_t status_of(const sycl::event& event) {
   return status == sycl::info::event_command_status::complete ? pk_success : pk_errorNotReady;
 }
 
-// The host waits for the stream, and makes the call itself.
+// What earlier kernels have printed comes first.
 inline pk_error_t call_in_order(pk_stream_t stream, const std::function<void()>& call) {
   return attempt([&] {
-    submit(stream, [call](sycl::queue& queue) { return queue.wait_and_throw(), waited(), call(), sycl::event(); });
+    submit(stream, [call](sycl::queue& queue) {
+      waited();
+      return queue.submit([&](sycl::handler& handler) { handler.host_task([call] { call(); }); });
+    });
   });
 }
 
@@ -178,6 +181,7 @@ inline pk_error_t pk_threadSynchronize() { return pk_deviceSynchronize(); }
 // Streams. They all have one priority.
 
 inline pk_error_t pk_streamCreateWithFlags(pk_stream_t* stream, unsigned flags) {
+  if (!stream || flags > pk_streamNonBlocking) return pk_detail::fail(pk_errorInvalidValue);
   return pk_detail::attempt([&] { *stream = pk_detail::runtime().add_stream(flags); });
 }
 inline pk_error_t pk_streamCreate(pk_stream_t* stream) { return pk_streamCreateWithFlags(stream, pk_streamDefault); }
@@ -227,6 +231,7 @@ inline pk_error_t pk_streamAddCallback(pk_stream_t stream, pk_streamCallback_t f
 // Events.
 
 inline pk_error_t pk_eventCreate(pk_event_t* event, unsigned flags = pk_eventDefault) {
+  if (!event || flags > (pk_eventBlockingSync | pk_eventDisableTiming)) return pk_detail::fail(pk_errorInvalidValue);
   return pk_detail::attempt([&] { *event = new pk_event_st{flags}; });
 }
 inline pk_error_t pk_eventCreateWithFlags(pk_event_t* event, unsigned flags) { return pk_eventCreate(event, flags); }

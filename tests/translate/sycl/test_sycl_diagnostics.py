@@ -54,7 +54,7 @@ ERRORS = {
         "struct Shape {\n__device__ virtual int area() { return 0; } //!\n};@n = Shape().area();",
     ],
     "recursion": ["__device__ int depth(int n) { //!\nreturn n ? depth(n / 2) + 1 : 0; }@n = depth(n);"],
-    "unsupported-name": ["data[t] = clock(); //!", "data[t] = j0f(t); //!", "@cub::WarpMergeSort<int, 2> sort; //!"],
+    "unsupported-name": ["data[t] = clock(); //!", "@cub::WarpMergeSort<int, 2> sort; //!"],
     "unsupported-header": ["#include <thrust/sort.h> //!\n@"],
 }
 WARNINGS = [

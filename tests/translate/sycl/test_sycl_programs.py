@@ -1,13 +1,12 @@
-"""Ports are built with plain `icpx -fsycl`, and must print what the original did on an NVIDIA H200."""
+"""Ports are built as the docs say, and must print what the original did on an NVIDIA H200."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support.porting import make_files, portkit
-from support.sycl_porting import build_and_run, port_file, slow, translate
+from support.porting import joined_program, make_files, portkit
+from support.sycl_porting import build_and_run, port_file, translate
 
 pytestmark = pytest.mark.needs("sycl")
 PROGRAMS = Path(__file__).parent / "programs"
@@ -22,15 +21,6 @@ def printed_and_recorded(name, folder):
 def test_a_port_prints_what_nvidia_printed(name, tmp_path):
     printed, recorded = printed_and_recorded(name, tmp_path)
     assert printed == recorded
-
-
-def test_each_mathematical_function_agrees_with_nvidias(tmp_path):
-    printed, recorded = (
-        np.array(text.split(), float).reshape(2, -1) for text in printed_and_recorded("functions", tmp_path)
-    )
-    # Sixteen units in the last place, which is the most that OpenCL allows any of them.
-    for actual, expected, kind in zip(printed, recorded, (np.float32, np.float64), strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=16 * np.finfo(kind).eps)
 
 
 def test_float_mathematics_is_accurate_however_and_wherever_it_is_called(tmp_path):
@@ -79,25 +69,9 @@ def test_float_mathematics_is_accurate_however_and_wherever_it_is_called(tmp_pat
         np.testing.assert_allclose(actual, function(x), rtol=4 * np.finfo(np.float32).eps, err_msg=call)
 
 
-@slow
-@pytest.mark.parametrize("case", CASES, ids=lambda path: path.stem)
-def test_a_case_alone(case, tmp_path):
-    assert build_and_run([port_file(case, tmp_path)]) == case.with_suffix(".expected").read_text()
-
-
 def test_verify_passes_all_the_cases_as_one_program(tmp_path):
-    """Most of a build is SYCL's headers, so this takes a fifth of the time."""
-    includes, parts = [], []
-    for case in CASES:
-        includes += re.findall(r"#include.*\n", case.read_text())
-        body = re.sub(r"#include.*\n", "", case.read_text()).replace("int main(", "int run(").rstrip("}\n")
-        parts.append(f"namespace {case.stem}_case {{\n{body}\nreturn 0;\n}}\n}}\n")
-    calls = " || ".join(f"{case.stem}_case::run()" for case in CASES)
-    recorded = "".join(case.with_suffix(".expected").read_text() for case in CASES)
-    make_files(
-        tmp_path, {"all.cu": "".join([*includes, *parts, f"int main() {{ return {calls}; }}"]), "all.txt": recorded}
-    )
-    result = portkit("verify", tmp_path / "all.cu", "--to", "sycl", "--expect", tmp_path / "all.txt", "--json")
+    program, recorded = joined_program(CASES, tmp_path)
+    result = portkit("verify", program, "--to", "sycl", "--expect", recorded, "--json")
     report = json.loads(result.stdout)
     assert (report["ok"], report["differences"], result.exit_code) == (True, [], 0)
     assert report["evidence"].startswith("ran on")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.ptx_programs import PROGRAMS
 from support.recordings import agrees
-from support.sycl_porting import build_and_run, port_file, slow
+from support.sycl_porting import build_and_run, port_file
 
 COMPAT = Path(__file__).parents[2] / "compat"
 NAMES = sorted(path.stem for path in (COMPAT / "recorded").glob("*.txt"))
@@ -18,7 +18,7 @@ LEFT_OUT = {
         r"  run\(\"tile of (?:64|128) [^\n]*\n|#pragma nv_diag_suppress.*?with roles\", total\);",
         r"tile of (?:64|128) |cuda::(?:barrier|pipeline)",
     ),
-    "intrinsics": (r"  RECORD\(__isShared[^\n]*", "__isShared"),
+    "memory": (r"  RECORD\(__isShared[^\n]*", "__isShared"),
 }
 
 
@@ -36,8 +36,6 @@ def test_a_program_is_ported_without_an_error(name, tmp_path):
     assert "<<<" not in port_of(name, tmp_path).read_text()
 
 
-@slow  # The CPU's driver takes many minutes to compile some.
-@pytest.mark.timeout(3600)
 @pytest.mark.needs("sycl")
 @pytest.mark.parametrize("name", NAMES)
 def test_a_port_prints_what_nvidia_printed(name, tmp_path):

@@ -1,6 +1,7 @@
 // The replacement for libamdhip64. Work is done when it is queued, unless its stream is being captured.
 #pragma once
 #include <hip/hip_runtime_api.h>
+#include <hip/hip_version.h>
 
 #include <algorithm>
 #include <cstring>
@@ -17,9 +18,7 @@
 #define FUNCTION(result, name, parameters)                                                        \
     __attribute__((visibility("default"))) result our_##name parameters __asm__(SYMBOL_OF(name)); \
     result our_##name parameters
-#define API(name, parameters)                                                                         \
-    __attribute__((visibility("default"))) hipError_t our_##name parameters __asm__(SYMBOL_OF(name)); \
-    hipError_t our_##name parameters
+#define API(name, parameters) FUNCTION(Returned, name, parameters)
 #define REQUIRE(condition, error) \
     if (!(condition)) return fail(error)
 #define TRY(call) \
@@ -65,6 +64,19 @@ template <class T> T& kept() {
 inline std::unique_lock<std::recursive_mutex> locked() { return std::unique_lock(kept<std::recursive_mutex>()); }
 inline thread_local hipError_t last_error = hipSuccess;
 inline hipError_t fail(hipError_t error) { return last_error = error; }
+
+// What a call of the API returns, in the same register as a hipError_t. Before HIP 7, a success is the last error too.
+constexpr bool kBeforeHip7 = HIP_VERSION_MAJOR < 7;
+struct Returned {
+    hipError_t status;
+    Returned(hipError_t status) : status(status) {
+        if (kBeforeHip7) last_error = status;
+    }
+    operator hipError_t() const { return status; }
+};
+
+// A GPU's kernels print when the host has gone on, so what they print is held back until the host waits for them.
+inline hipError_t waited(hipError_t status = hipSuccess) { return portkit_show_printed(), status; }
 
 template <class T, class Value> hipError_t give(T* result, Value value) {
     REQUIRE(result, hipErrorInvalidValue);

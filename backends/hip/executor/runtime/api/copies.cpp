@@ -12,7 +12,7 @@
     API(name, parameters) {                                    \
         Work work;                                             \
         TRY(make_work);                                        \
-        return work(), hipSuccess;                             \
+        return work(), waited();                               \
     }
 #define COPY(name, parameters, make_work) QUEUED(hipGraphNodeTypeMemcpy, name, name##Async, parameters, make_work)
 #define FILL(name, parameters, make_work) QUEUED(hipGraphNodeTypeMemset, name, name##Async, parameters, make_work)

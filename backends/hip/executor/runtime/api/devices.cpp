@@ -56,8 +56,8 @@ API(hipGetDevice, (int* device)) { return give(device, 0); }
 API(hipSetDevice, (int device)) { return only_device(device); }
 API(hipChooseDevice, (int* device, const void*)) { return give(device, 0); }
 API(hipDeviceGet, (int* device, int ordinal)) { return ordinal ? only_device(ordinal) : give(device, 0); }
-API(hipDeviceSynchronize, ()) { return hipSuccess; }
-API(hipDeviceReset, ()) { return hipSuccess; }
+API(hipDeviceSynchronize, ()) { return waited(); }
+API(hipDeviceReset, ()) { return waited(); }
 API(hipProfilerStart, ()) { return hipSuccess; }
 API(hipProfilerStop, ()) { return hipSuccess; }
 API(hipDriverGetVersion, (int* version)) { return give(version, HIP_VERSION); }

@@ -50,8 +50,8 @@ const ErrorText& text_of(hipError_t error) {
 
 }  // namespace
 
-API(hipGetLastError, ()) { return std::exchange(last_error, hipSuccess); }
-API(hipExtGetLastError, ()) { return our_hipGetLastError(); }
+FUNCTION(hipError_t, hipGetLastError, ()) { return std::exchange(last_error, hipSuccess); }
+FUNCTION(hipError_t, hipExtGetLastError, ()) { return our_hipGetLastError(); }
 API(hipPeekAtLastError, ()) { return last_error; }
 API(hipDrvGetErrorName, (hipError_t error, const char** name)) { return give(name, text_of(error).name); }
 API(hipDrvGetErrorString, (hipError_t error, const char** meaning)) { return give(meaning, text_of(error).meaning); }

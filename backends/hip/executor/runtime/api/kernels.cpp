@@ -80,6 +80,7 @@ hipError_t launch(const void* function, dim3 grid, dim3 block, void** arguments,
 }  // namespace
 
 void stop(const char* code, const char* message, const char* place, const char* help) {
+    portkit_show_printed();
     fflush(nullptr);
     fprintf(stderr, "%s%serror[%s]: %s\n", place, *place ? ": " : "", code, message);
     if (*place) show_line(place);
@@ -101,7 +102,11 @@ hipError_t kernel_work(const void* function, dim3 grid, dim3 block, void** argum
     Shape shape{{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, lds, cooperative};
     Outcome outcome;
     portkit_check_shape(kernel, &shape, &outcome);
-    if (outcome.status == Status::bad_shape) return refuse(hipErrorInvalidConfiguration, outcome.message);
+    if (outcome.status == Status::bad_shape) {
+        u64 threads = shape.block.count();
+        bool is_invalid_value = !threads || !shape.grid.count() || (kBeforeHip7 && threads > kMaxThreads);
+        return refuse(is_invalid_value ? hipErrorInvalidValue : hipErrorInvalidConfiguration, outcome.message);
+    }
     if (outcome.status == Status::too_much_lds) return refuse(hipErrorInvalidValue, outcome.message);
     if (outcome.status != Status::done) return refuse(hipErrorLaunchFailure, outcome.message);
     if (cooperative && shape.grid.count() > u64(kComputeUnits) * resident_blocks(*kernel, shape.block.count(), lds))
@@ -113,6 +118,7 @@ hipError_t kernel_work(const void* function, dim3 grid, dim3 block, void** argum
     *work = [=]() mutable {
         std::vector<void*> pointers;
         for (std::string& value : values) pointers.push_back(value.data());
+        portkit_hold_printed();
         portkit_launch(kernel, &shape, pointers.data(), &outcome);
         if (outcome.status != Status::done)
             stop(outcome.status == Status::unsupported ? "unsupported" : "launch", outcome.message, outcome.place,

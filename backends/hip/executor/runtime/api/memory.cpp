@@ -31,7 +31,10 @@ hipError_t allocate_for_graph(void** pointer, size_t size) {
 
 API(hipMalloc, (void** pointer, size_t size)) { return allocate(pointer, size, Memory::device); }
 API(hipExtMallocWithFlags, (void** pointer, size_t size, unsigned)) { return allocate(pointer, size, Memory::device); }
-API(hipMallocManaged, (void** pointer, size_t size, unsigned)) { return allocate(pointer, size, Memory::managed); }
+API(hipMallocManaged, (void** pointer, size_t size, unsigned)) {
+    REQUIRE(size, hipErrorInvalidValue);
+    return allocate(pointer, size, Memory::managed);
+}
 API(hipHostMalloc, (void** pointer, size_t size, unsigned)) { return allocate(pointer, size, Memory::pinned); }
 API(hipHostAlloc, (void** pointer, size_t size, unsigned)) { return allocate(pointer, size, Memory::pinned); }
 API(hipMallocHost, (void** pointer, size_t size)) { return allocate(pointer, size, Memory::pinned); }
@@ -56,7 +59,7 @@ API(hipFree, (void* pointer)) {
     if (kept<GraphMemory>().count(pointer)) return hipSuccess;
     if (pointer && !portkit_free(pointer))
         return refuse(hipErrorInvalidValue, format("hipFree of %p, which is not allocated", pointer));
-    return hipSuccess;
+    return waited();
 }
 
 API(hipHostFree, (void* pointer)) { return our_hipFree(pointer); }
@@ -65,7 +68,8 @@ API(hipFreeHost, (void* pointer)) { return our_hipFree(pointer); }
 API(hipMallocAsync, (void** pointer, size_t size, hipStream_t stream)) {
     hipStreamCaptureStatus capture;
     TRY(hipStreamIsCapturing(stream, &capture));
-    return capture == hipStreamCaptureStatusActive ? allocate_for_graph(pointer, size) : our_hipMalloc(pointer, size);
+    return capture == hipStreamCaptureStatusActive ? allocate_for_graph(pointer, size)
+                                                   : allocate(pointer, size, Memory::device);
 }
 
 API(hipMallocFromPoolAsync, (void** pointer, size_t size, hipMemPool_t, hipStream_t stream)) {
@@ -121,6 +125,7 @@ API(hipHostGetDevicePointer, (void** device, void* host, unsigned)) {
 
 API(hipPointerGetAttributes, (hipPointerAttribute_t* attributes, void* pointer)) {
     Allocation found;
+    REQUIRE(pointer || !kBeforeHip7, hipErrorInvalidValue);
     hipPointerAttribute_t result{hipMemoryTypeUnregistered, hipInvalidDeviceId};
     if (portkit_find_allocation(pointer, &found)) {
         bool managed = found.kind == Memory::managed,

@@ -62,7 +62,10 @@ hipError_t enqueue(hipStream_t handle, hipGraphNodeType type, Work work) {
 }
 
 API(hipStreamCreate, (hipStream_t* stream)) { return create(stream, Stream{}); }
-API(hipStreamCreateWithFlags, (hipStream_t* stream, unsigned flags)) { return create(stream, Stream{flags}); }
+API(hipStreamCreateWithFlags, (hipStream_t* stream, unsigned flags)) {
+    REQUIRE(flags <= hipStreamNonBlocking, hipErrorInvalidValue);
+    return create(stream, Stream{flags});
+}
 API(hipStreamCreateWithPriority, (hipStream_t* stream, unsigned flags, int priority)) {
     return create(stream, Stream{flags, std::clamp(priority, -1, 1)});
 }
@@ -84,23 +87,28 @@ API(hipDeviceGetStreamPriorityRange, (int* least, int* greatest)) {
 
 API(hipStreamSynchronize, (hipStream_t handle)) {
     return with_stream(
-        handle, [](Stream& stream) { return stream.capture ? fail(hipErrorStreamCaptureUnsupported) : hipSuccess; });
+        handle, [](Stream& stream) { return stream.capture ? fail(hipErrorStreamCaptureUnsupported) : waited(); });
 }
 
 API(hipStreamQuery, (hipStream_t stream)) { return our_hipStreamSynchronize(stream); }
 
 API(hipStreamAddCallback, (hipStream_t stream, hipStreamCallback_t callback, void* data, unsigned)) {
     REQUIRE(callback, hipErrorInvalidValue);
-    return enqueue(stream, hipGraphNodeTypeHost, [=] { callback(stream, hipSuccess, data); });
+    return enqueue(stream, hipGraphNodeTypeHost, [=] { callback(stream, waited(), data); });
 }
 
 API(hipLaunchHostFunc, (hipStream_t stream, hipHostFn_t function, void* data)) {
     REQUIRE(function, hipErrorInvalidValue);
-    return enqueue(stream, hipGraphNodeTypeHost, [=] { function(data); });
+    return enqueue(stream, hipGraphNodeTypeHost, [=] { waited(), function(data); });
 }
 
 API(hipEventCreate, (hipEvent_t* event)) { return create(event, Event{0}); }
-API(hipEventCreateWithFlags, (hipEvent_t* event, unsigned flags)) { return create(event, Event{flags}); }
+API(hipEventCreateWithFlags, (hipEvent_t* event, unsigned flags)) {
+    constexpr unsigned kKnown = hipEventBlockingSync | hipEventDisableTiming | hipEventInterprocess |
+                                hipEventDisableSystemFence | hipEventReleaseToDevice | hipEventReleaseToSystem;
+    REQUIRE(!(flags & ~kKnown), hipErrorInvalidValue);
+    return create(event, Event{flags});
+}
 API(hipEventDestroy, (hipEvent_t event)) { return destroy<Event>(event); }
 
 API(hipEventRecord, (hipEvent_t handle, hipStream_t stream)) {
@@ -118,7 +126,7 @@ API(hipEventRecordWithFlags, (hipEvent_t event, hipStream_t stream, unsigned)) {
 
 API(hipEventSynchronize, (hipEvent_t event)) {
     auto lock = locked();
-    return live<Event>(event) ? hipSuccess : fail(hipErrorInvalidHandle);
+    return live<Event>(event) ? waited() : fail(hipErrorInvalidHandle);
 }
 
 API(hipEventQuery, (hipEvent_t event)) { return our_hipEventSynchronize(event); }

@@ -44,6 +44,8 @@ PORTKIT_EXPORT void portkit_register_module(const Module* module);
 PORTKIT_EXPORT const Kernel* portkit_find_kernel(const Module* module, const char* name);
 PORTKIT_EXPORT void portkit_check_shape(const Kernel* kernel, const Shape* shape, Outcome* outcome);
 PORTKIT_EXPORT void portkit_launch(const Kernel* kernel, const Shape* shape, void** arguments, Outcome* outcome);
+PORTKIT_EXPORT void portkit_hold_printed();  // from now on, what kernels print appears only on request
+PORTKIT_EXPORT void portkit_show_printed();
 
 PORTKIT_EXPORT void* portkit_allocate(u64 size, Memory kind);  // null when out of memory
 PORTKIT_EXPORT bool portkit_free(void* address);

@@ -65,6 +65,14 @@ u64 ticks_at(double per_second) {
     return seconds(CLOCK_MONOTONIC) * per_second;
 }
 
+struct Unshown {
+    std::mutex mutex;
+    std::vector<Printed> lines;
+    std::atomic<bool> is_held;
+};
+// Never destroyed, as a program's static destructors may launch kernels too.
+Unshown& unshown = *new Unshown{};
+
 }  // namespace
 
 // Blocks and waves run in no fixed order, but their output is shown in one.
@@ -72,9 +80,23 @@ void flush_printed(Launch& launch) {
     auto position = [](const Printed& line) { return std::tie(line.block, line.phase, line.wave); };
     std::stable_sort(launch.printed.begin(), launch.printed.end(),
                      [&](auto& a, auto& b) { return position(a) < position(b); });
-    for (const Printed& line : launch.printed)
+    {
+        std::lock_guard lock(unshown.mutex);
+        unshown.lines.insert(unshown.lines.end(), launch.printed.begin(), launch.printed.end());
+    }
+    if (!unshown.is_held) portkit_show_printed();
+}
+
+PORTKIT_EXPORT void portkit_hold_printed() {
+    if (!unshown.is_held.exchange(true)) atexit(portkit_show_printed);
+}
+
+PORTKIT_EXPORT void portkit_show_printed() {
+    std::lock_guard lock(unshown.mutex);
+    for (const Printed& line : unshown.lines)
         fwrite(line.text.data(), 1, line.text.size(), line.is_error ? stderr : stdout);
-    if (!launch.printed.empty()) fflush(stdout);
+    if (!unshown.lines.empty()) fflush(stdout);
+    unshown.lines.clear();
 }
 
 WAVE_OP(print_begin) { begin_messages(wave, 0); }

@@ -1,0 +1,139 @@
+"""The places in a function where a float may become an integer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from portkit.translators.frontend import syntax
+from portkit.translators.frontend.analysis import Analysis
+from portkit.translators.frontend.calls import arguments_of
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.frontend.expression_types import type_of
+from portkit.translators.frontend.syntax import Binary, Braces, Call, Name, Node, TypeName, Variable
+from portkit.translators.frontend.variables import ancestors
+from portkit.translators.porting.numbers import Kind, Known, Numbers, agreed, element_kind
+
+_ARITHMETIC = frozenset({"=", "+=", "-=", "*=", "/="})
+_CONVERTS = frozenset({"(", "static_cast"})
+_NEVER_FLOAT = (Known.INTEGER, Known.INTEGRAL, Known.OTHER)
+# Every integer type holds these.
+_ALWAYS_FITS = 128
+
+
+@dataclass(frozen=True)
+class Conversion:
+    # A cast, an assignment, a variable, a call or a `return`.
+    node: Node
+    value: Node
+    target: Kind
+    # The type that a cast names.
+    named: TypeName | None = None
+
+
+class Conversions:
+    def __init__(self, analysis: Analysis, numbers: Numbers, function: Declaration) -> None:
+        self._scopes, self._numbers, self._function = analysis.scopes, numbers, function
+
+    def at(self, node: Node) -> list[Conversion]:
+        return [each for each in self._candidates(node) if self._may_overflow(each)]
+
+    def of_fields(self) -> Iterator[Conversion]:
+        """Those in a constructor's initialisers."""
+        function = self._function
+        for call in function.signature.initializers:
+            if isinstance(call.callee, Name) and len(call.arguments) == 1:
+                target = self._numbers.of(call.callee, function)
+                if target is Known.INTEGER and self._may_overflow(found := Conversion(call, call.arguments[0], target)):
+                    yield found
+
+    def _may_overflow(self, conversion: Conversion) -> bool:
+        target, value = conversion.target, conversion.value
+        if target in (Known.FLOAT, Known.OTHER, Known.INTEGRAL) or _is_small(value):
+            return False
+        source = self._numbers.of(value, self._function)
+        if source is Known.UNKNOWN:
+            return conversion.named is not None and target is not Known.UNKNOWN
+        return source is Known.FLOAT or (isinstance(source, Variable) and target not in (source, Known.UNKNOWN))
+
+    def _candidates(self, node: Node) -> Iterator[Conversion]:
+        numbers, function = self._numbers, self._function
+        match node:
+            case syntax.Cast(type=kind) if not kind.is_reference and function.text.words[node.token] in _CONVERTS:
+                yield Conversion(node, node.operand, numbers.of_type(kind), kind)
+            case Binary() if node.operator in _ARITHMETIC and not isinstance(node.right, Braces):
+                yield Conversion(node, node.right, numbers.of(node.left, function))
+            case Variable(initial=Braces(items=items)):
+                yield from self._construction(node, node.type, items)
+            case Variable(initial=Node() as value) if not node.type.is_reference:
+                yield from self._copy(node, value, node.type)
+            case syntax.Jump(keyword="return", value=Node() as value):
+                around = (each.function for each in ancestors(function, node) if isinstance(each, syntax.Lambda))
+                result = next(around, function.signature).result
+                if isinstance(value, Braces):
+                    yield from self._construction(node, result, value.items)
+                elif not result.is_reference:
+                    yield from self._copy(node, value, result)
+            case Call():
+                yield from self._call(node)
+
+    def _copy(self, node: Node, value: Node, kind: TypeName) -> Iterator[Conversion]:
+        if (target := self._numbers.of_type(kind)) is not Known.UNKNOWN:
+            yield Conversion(node, value, target)
+
+    def _call(self, call: Call) -> Iterator[Conversion]:
+        given = arguments_of(call)
+        if all(self._numbers.of(each, self._function) in _NEVER_FLOAT for each in given):
+            return
+        made = self._numbers.named_type(call, self._function)
+        target = self._numbers.of_type(made)
+        if made and target is not Known.OTHER and len(given) == 1 and given[0] is call.arguments[0]:
+            yield Conversion(call, given[0], target, made)
+        elif made:
+            yield from self._construction(call, made, given)
+        else:
+            yield from _to_integers(call, given, self._parameters(call, len(given)))
+
+    def _construction(self, node: Node, kind: TypeName, given: Sequence[Node]) -> Iterator[Conversion]:
+        """Of a number, an array, a vector or a class."""
+        numbers, scopes = self._numbers, self._scopes
+        classes = scopes.classes(scopes.resolve(kind)) if not kind.pointers + len(kind.lengths) else []
+        if isinstance(node, Call | Variable) and classes and numbers.targets(node, self._function):
+            targets = self._parameters(node, len(given))
+        elif classes:
+            members = [each for each in classes[0].members if not each.has("static")]
+            fields = [one for each in members if each.kind == "variable" for one in each.variables]
+            is_aggregate = all(each.name != classes[0].name for each in members)
+            targets = [numbers.of_type(each.type) for each in fields] * is_aggregate
+        else:
+            targets = [numbers.of_element(kind)] * len(given)
+        yield from _to_integers(node, given, targets)
+
+    def _parameters(self, node: Call | Variable, count: int) -> list[Kind]:
+        """Those on which all that it may call agree."""
+        numbers, function = self._numbers, self._function
+        callee = node.callee if isinstance(node, Call) else None
+        word = callee.word if isinstance(callee, Name) else ""
+        if word.startswith("make_") and element_kind(word) is Known.INTEGER:
+            return [Known.INTEGER] * count
+        if word.startswith("atomic") and count and isinstance(node, Call):
+            address = syntax.Unary(node.token, "*", node.arguments[0])
+            return [Known.OTHER, *[numbers.of_type(type_of(self._scopes, address, function))] * count]
+        signatures = [each.signature for each in numbers.targets(node, function)]
+        if isinstance(callee, Name) and callee.local and isinstance(callee.local.initial, syntax.Lambda):
+            signatures = [callee.local.initial.function]
+        return [
+            agreed(numbers.of_type(one.type) for each in signatures for one in each.parameters[index : index + 1])
+            for index in range(count if signatures else 0)
+        ]
+
+
+def _to_integers(node: Node, given: Sequence[Node], targets: Sequence[Kind]) -> Iterator[Conversion]:
+    for value, target in zip(given, targets, strict=False):
+        if target is Known.INTEGER and not isinstance(value, Braces):
+            yield Conversion(node, value, target)
+
+
+def _is_small(value: Node) -> bool:
+    try:
+        return isinstance(value, syntax.Literal) and float(value.text.rstrip("fFlL")) < _ALWAYS_FITS
+    except ValueError:
+        return False
