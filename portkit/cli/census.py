@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from portkit.cli._json import json_option, print_json
+from portkit.support.progress import showing_progress
 
 if TYPE_CHECKING:
     from portkit.translators.census.replay import Finding
@@ -28,15 +29,19 @@ def command(
 
     They run on this machine's GPU, or else on the CPU. Give parts, such as `half`, or names, such as `sinf`, to run
     only those. The status is 1 if any case differs, does not build or does not run.
+
+    \b
+    Examples:
+      portkit census --to hip --quick
+      portkit census half sinf --to sycl
     """
     from portkit.translators.census.cases import select
     from portkit.translators.census.replay import replay
     from portkit.translators.census.results import recording
 
     cases = select(names, quick)
-    if not as_json:
-        click.echo(f"building and running {len(cases)} cases as {target}", err=True)
-    result = replay(cases, target, arch, jobs or len(os.sched_getaffinity(0)))
+    with showing_progress(f"porting {len(cases)} cases to {target}"):
+        result = replay(cases, target, arch, jobs or len(os.sched_getaffinity(0)))
     faults = [finding for finding in result.findings if finding.is_fault]
     counts = Counter(str(finding.outcome) for finding in result.findings)
     _, origin = recording()

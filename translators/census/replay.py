@@ -13,6 +13,7 @@ from portkit.backends.hip.executor.tools import scratch_folder
 from portkit.backends.programs import Program, build_program
 from portkit.support.errors import CompileError
 from portkit.support.evidence import Evidence
+from portkit.support.progress import counting
 from portkit.translators.census.accuracy import disagreeing
 from portkit.translators.census.cases import Case
 from portkit.translators.census.operands import Values, is_floating, rows_of
@@ -56,7 +57,7 @@ def replay(cases: Sequence[Case], target: str, arch: str | None = None, jobs: in
     with scratch_folder() as scratch:
         ports = [_port(batch, target, scratch / batch.name) for batch in batches(cases)]
         with ThreadPoolExecutor(jobs) as pool:
-            parts = list(pool.map(lambda port: _run(port, arch), ports))
+            parts = list(counting(pool.map(lambda port: _run(port, arch), ports), len(ports), "building and running"))
     last = max(parts, key=lambda part: part.evidence)
     return replace(last, findings=[finding for part in parts for finding in part.findings])
 
