@@ -46,6 +46,7 @@ nav:
   - Porting CUDA:
       - translate.md
       - hip-compatibility.md
+      - census.md
       - translate-sycl.md
       - lifting.md
       - llm.md
