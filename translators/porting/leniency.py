@@ -1,6 +1,6 @@
 """What nvcc accepts and clang does not, where no warning can be switched off instead."""
 
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 from portkit.translators.frontend import syntax
 from portkit.translators.frontend.declarations import Declaration
@@ -10,11 +10,12 @@ from portkit.translators.frontend.model import Source
 from portkit.translators.frontend.syntax import Member, Name, Node
 from portkit.translators.frontend.tokens import Directive
 from portkit.translators.porting.draft import PortDraft
+from portkit.translators.porting.pointers import port_pointer_idioms
 
 HEADER = "portkit_nvcc.h"
 _RULE = "nvcc"
 _WARNED_OF = frozenset(
-    {"register", "bool", "_Bool", "case", "constexpr", "template", "struct", "class", "std", "return", "&"}
+    {"register", "bool", "_Bool", "case", "constexpr", "template", "struct", "class", "std", "return", "enum", "&", "<"}
 )
 _JOINS = frozenset({"::", ".", "->"})
 
@@ -32,7 +33,7 @@ def may_need_header(source: Source) -> bool:
 
 def accept_as_nvcc_does(draft: PortDraft) -> None:
     if draft.shared.is_cuda and not draft.is_native:
-        for rule in (_add_template_keywords, _drop_stray_unrolls, _widen_pointer_casts):
+        for rule in (_add_template_keywords, _drop_stray_unrolls, _brace_cases, port_pointer_idioms):
             rule(draft)
 
 
@@ -56,37 +57,40 @@ def _is_unroll(draft: PortDraft, line: Directive | None) -> bool:
     return line is not None and line.keyword == "pragma" and draft.words[line.tokens.start] == "unroll"
 
 
-def _widen_pointer_casts(draft: PortDraft) -> None:
-    """Device code may cast a pointer to `int`, as for a test of its alignment."""
-    words = draft.words
-    for kind in draft.source.find({"int", "unsigned", "uint32_t", "uint"}):
-        if words[kind + 1] != ")" or "(" not in words[kind - 2 : kind] or not draft.is_ported(kind):
+def _brace_cases(draft: PortDraft) -> None:
+    """In device code, a `case` may follow a variable that has an initialiser."""
+    wrapped: set[range] = set()
+    for function in draft.functions:
+        if "case" not in function.vocabulary or not function.is_on_device or not _declares_in_switch(function):
             continue
-        name = words[kind + 2 + (words[kind + 2] in ("(", "&"))]
-        for use in draft.uses(kind + 1)[:1] if name.isidentifier() else ():
-            function = draft.analysis.function_at(use)
-            if (
-                function
-                and function.is_on_device
-                and _may_be_address(function, use + 1, name)
-                and _casts_pointer(draft, function, use)
-            ):
-                draft.after(kind + 1, "(unsigned long long)", _RULE)
+        for body in (each.body for each in function.parents if isinstance(each, syntax.Switch)):
+            runs = [
+                list(run)
+                for is_label, run in groupby(body.statements, lambda each: isinstance(each, syntax.Case))
+                if not is_label
+            ]
+            for run in runs[:-1]:
+                tokens = range(run[0].tokens.start, run[-1].tokens.stop)
+                declared = [one for each in run if isinstance(each, syntax.Declarations) for one in each.statements]
+                variables = [each for each in declared if isinstance(each, syntax.Variable)]
+                stay = all(use.token in tokens for each in variables for use in function.uses.get(each, ()))
+                written = draft.program.written(tokens) if stay and any(each.initial for each in variables) else None
+                if (
+                    written
+                    and written not in wrapped
+                    and draft.is_ported(written.start)
+                    and draft.source.branch_at(written.start) is draft.source.branch_at(written[-1])
+                ):
+                    wrapped.add(written)
+                    draft.wrap(written, "{ ", " }", _RULE)
 
 
-def _may_be_address(function: Declaration, operand: int, name: str) -> bool:
+def _declares_in_switch(function: Declaration) -> bool:
     """By its words alone, which spares most functions a parse."""
     text, words = function.text, function.text.words
-    first = text.among([name], function.tokens)[:1]
-    return words[operand] == "&" or any("*" in words[i - 2 : i] or words[i + 1] == "[" for i in first)
-
-
-def _casts_pointer(draft: PortDraft, function: Declaration, closer: int) -> bool:
-    cast = next(
-        (each for each in function.parents if isinstance(each, syntax.Cast) and each.type.tokens.stop == closer), None
-    )
-    kind = cast and type_of(draft.analysis.scopes, cast.operand, function)
-    return isinstance(kind, syntax.TypeName) and bool(kind.pointers or kind.lengths)
+    bodies = (text.partner[i + 1] + 2 for i in text.among(["switch"], function.tokens))
+    values = (i for body in bodies for i in text.level(body) if words[i] in ("=", "{") and words[i - 1].isidentifier())
+    return any(words[i - 2] in ("*", "&", ">") or words[i - 2].isidentifier() for i in values)
 
 
 def _add_template_keywords(draft: PortDraft) -> None:

@@ -76,6 +76,17 @@ struct OnDevice { int value; __host__ __device__ int get() const { return value;
   void name(int* out) { name##_kernel<<<1, 1>>>(out, {OnHost().get()}); }
 DEFINE(plus_two, 2)
 
+template <class T> __host__ __device__ T widened(T v) { return v; }
+template <> __device__ int widened<int>(int v) { return __popc(v); }
+__global__ void lenient(int* out, void* bytes) {
+  switch (*out) {
+    case 0: int one = 1; *out = one; break;
+    default: *out = 9;
+  }
+  bytes += 4;
+  if (out > 0 && 0 < *out < 2) *(int*)(bytes + 4) = widened(7);
+}
+
 int main() {
   int* m;
   cudaMallocManaged(&m, 64 * sizeof(int));
@@ -88,5 +99,6 @@ int main() {
   reset(); (m[0] ? by_field : by_broadcast)<<<1, 64>>>(m); cudaDeviceSynchronize(); EXPECT(m[0] == 3 && m[63] == 2);
   reset(); locked<<<5, 64>>>({m}, m + 1); cudaDeviceSynchronize(); EXPECT(m[0] == 0 && m[1] == 6);
   plus_two(m); cudaDeviceSynchronize(); EXPECT(m[0] == 5);
+  reset(); lenient<<<1, 1>>>(m, m); cudaDeviceSynchronize(); EXPECT(m[0] == 1 && m[2] == 3);
   puts("checked");
 }
