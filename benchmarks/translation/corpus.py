@@ -1,7 +1,7 @@
 """Of the ports that exit 0, how many compile: on the projects of corpus.toml, as HIP, as SYCL and after hipify-clang.
 
-Each .cu file that nvcc accepts is ported by itself, with its project's -I and -D. A port counts as compiled if the
-compiler's device pass accepts it with -fsyntax-only. Results are cached by content.
+Each .cu file is ported by itself, with its project's -I and -D. A port counts as compiled if the compiler's device pass
+accepts it with -fsyntax-only. One that fails is left out if nvcc rejects the original too. Results are cached.
 """
 
 import argparse
@@ -74,22 +74,26 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="only the files whose project or path holds one of these")
     parser.add_argument("--tool", action="append", choices=TOOLS, help="only this one; it repeats")
     parser.add_argument("--part", choices=["open", "held-out"], help="only these projects")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="only every Nth file of each project")
     options = parser.parse_args()
     tallies: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for project in projects():
         part = "held-out" if project.held_out else "open"
-        chosen = (path for path in project.sample() if any(name in str(path) for name in options.names or [""]))
-        files = [path for path in chosen if options.part in (None, part) and not project.nvcc_error(path)]
+        sample = project.sample()[:: options.every] if options.part in (None, part) else []
+        files = [path for path in sample if any(name in str(path) for name in options.names or [""])]
         for tool in (options.tool or TOOLS) if files else ():
             for path, (verdict, why) in zip(files, TOOLS[tool](project, files), strict=True):
+                if verdict == "FAILS" and (error := project.nvcc_error(path)):
+                    verdict, why = "invalid", error
                 tallies[tool, part][verdict] += 1
                 tallies[tool, "all"][verdict] += 1
                 print(tool, verdict, project.name, path.relative_to(project.root), why[:240], flush=True)
-    print(f"\n{'':22} files  exit 0  compile")
+    print(f"\n{'':22} files  left out  exit 0  compile")
     for (tool, part), tally in sorted(tallies.items()):
-        accepted = tally.total() - tally["refused"]
+        accepted = tally["compiles"] + tally["FAILS"]
         share = tally["compiles"] / max(accepted, 1)
-        print(f"{tool:13}{part:9}{tally.total():6}{accepted:8}{tally['compiles']:9}  {share:.1%}")
+        counts = f"{tally.total():6}{tally['invalid']:10}{accepted:8}{tally['compiles']:9}"
+        print(f"{tool:13}{part:9}{counts}  {share:.1%}")
 
 
 if __name__ == "__main__":

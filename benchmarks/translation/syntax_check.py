@@ -16,10 +16,18 @@ import corpora
 from portkit.backends.cache import cached
 from portkit.backends.toolchains import debian, hip, sycl
 from portkit.backends.toolchains.installing import install_once
+from portkit.translators.frontend.model import Source
 from portkit.translators.project.compile_commands import Flags
 from portkit.translators.project.loading import Request, load
+from portkit.translators.sycl.tables import RUNTIME
 
+# icpx crashes on these in a precompiled header. They ask if a kernel can be copied, and a port's holds only bytes.
+_UNSAVED = [f"-D__builtin_{name}(T,i)=i" for name in ("field_type", "base_type")]
+_UNSAVED += [f"-D__builtin_{name}(T)=0" for name in ("num_fields", "num_bases")]
 _LEADING = re.compile(r'#include (?:"[./]*portkit_\w+\.h"|[<"]hip/hip_runtime\.h[>"])')
+
+# The others cost less than one more precompiled header would.
+_COSTLY = re.compile(r".*(?:hip_runtime|vectors|libraries|branches|half|last_error)\.h.")
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class Compiler:
 
         def build() -> bytes:
             done = self._run(*self._precompiled(path, texts[0]), *flags, "-fsyntax-only", path)
-            if re.search("PCH|precompiled|Stack dump", done.stderr):  # icpx cannot read some of its own.
+            if done.returncode:  # The precompiled headers may be to blame.
                 done = self._run(*flags, "-fsyntax-only", path)
             return corpora.error_of(done).encode()
 
@@ -49,11 +57,15 @@ class Compiler:
         )
 
     def _precompiled(self, path: Path, text: str) -> list[str]:
+        text = re.sub(r"#ifndef PORTKIT_CUDACC\s+#define.*\s+#endif", "", text, count=1)
         lines = [*takewhile(_LEADING.fullmatch, map(str.strip, re.findall(r"(?m)^[ \t]*#.*", text)))]
+        if runtime := [file for file in _reached(path.parent, lines) if file.name == RUNTIME]:  # All of SYCL's.
+            lines, files = [f'#include "{RUNTIME}"'], _reached(runtime[0].parent, [f'#include "{RUNTIME}"'])
+        else:
+            lines = [*takewhile(_COSTLY.fullmatch, lines)] or lines
+            files = _reached(path.parent, lines)
         if not lines:
             return []
-        headers = tuple(header for line in lines if (header := path.parent / line[10:-1]).exists())
-        files = load(Request(headers), lambda _: False).sources if headers else {}
         leading = re.sub(r'"[./]*', '"', "\n".join(lines))
         key = "\n".join([self.identity, *self.command, leading, *(file.text for file in files.values())])
 
@@ -61,13 +73,19 @@ class Compiler:
             for source in files:
                 (folder / source.name).write_bytes(source.read_bytes())
             (folder / "all.h").write_text(f"{leading}\n")
-            self._run("-S", "-Xclang", "-emit-pch", folder / "all.h", "-o", folder / "all.pch")
+            options = ["-S", "-Xclang", "-emit-pch", "-Xclang", "-fpch-instantiate-templates", *_UNSAVED]
+            self._run(*options, folder / "all.h", "-o", folder / "all.pch")
 
         folder = install_once(corpora.WORK / "precompiled" / hashlib.sha256(key.encode()).hexdigest()[:16], fill)
         for source in files:  # `#pragma once` knows a header by its file.
             source.unlink()
             source.symlink_to(folder / source.name)
-        return ["-Xclang", "-include-pch", "-Xclang", str(folder / "all.pch")]
+        return [*_UNSAVED, "-Xclang", "-include-pch", "-Xclang", str(folder / "all.pch")]
+
+
+def _reached(folder: Path, lines: Sequence[str]) -> Mapping[Path, Source]:
+    headers = tuple(header for line in lines if (header := folder / line[10:-1]).exists())
+    return load(Request(headers), lambda _: False).sources if headers else {}
 
 
 def compiler_for(target: str, standard: str = "c++17") -> Compiler:

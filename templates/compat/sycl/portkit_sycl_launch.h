@@ -180,9 +180,13 @@ auto launch_through(void (*kernel)(Parameters...), Shape shape) {
 
 }  // namespace pk_detail
 
-#define PK_KERNEL(...)                                                                                   \
-  [&](auto&... pk_arguments) -> decltype(__VA_ARGS__(pk_arguments...)) { __VA_ARGS__(pk_arguments...); }, \
-  [&](auto pk_classify) -> decltype(pk_classify(__VA_ARGS__)) { return pk_classify(__VA_ARGS__); }
+// This is expanded under the program's macros, and headers shared with C may define `auto`.
+#pragma clang diagnostic ignored "-Wc++20-extensions"
+#define PK_KERNEL(...)                                                                               \
+  [&]<class... pk_Types>(pk_Types&... pk_arguments) -> decltype(__VA_ARGS__(pk_arguments...)) {      \
+    __VA_ARGS__(pk_arguments...);                                                                    \
+  },                                                                                                 \
+  [&]<class pk_Type>(pk_Type pk_classify) -> decltype(pk_classify(__VA_ARGS__)) { return pk_classify(__VA_ARGS__); }
 
 template <class Function, class Inspect>
 auto pk_launch(Function function, Inspect inspect, dim3 grid, dim3 block, size_t shared_bytes = 0,
