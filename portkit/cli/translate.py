@@ -69,7 +69,7 @@ def source_options(function: Any) -> Any:
     default=None,
     help="Compile the port. Lifted kernels are run against the originals unless this is off.",
 )
-@click.option("--arch", help="The GPU that --check is for, if not gfx942 for HIP and any for SYCL.")
+@click.option("--arch", help="The GPU of --check and of ported build files, if not gfx942 for HIP.")
 @click.option(
     "-p",
     "--compile-commands",
@@ -155,7 +155,7 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
         scope=Scope(tuple(reports.values()), options["include_ignored"], follows_links=not in_place),
     )
     placement = Placement(None if prints else output, in_place)
-    settings = Settings(options["cuda_arch"], frozenset(_listed(options["keep"])))
+    settings = Settings(options["cuda_arch"], frozenset(_listed(options["keep"])), options["arch"])
     llm = chosen_llm(options, target.lifts)
     with showing_progress(f"porting to {target.name}"):
         port = target.port(request, placement, settings)
@@ -188,10 +188,12 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
 
 def _is_earlier_output(path: Path, target: str) -> bool:
     """The second time, `*.cuh` also names the ports that the first run put beside their originals."""
+    from portkit.translators.project.layout import SUPPORT_FOLDER
     from portkit.translators.project.record import Record
 
-    is_named_so = f".{target}" in path.suffixes or path.name.startswith("portkit_")
-    return is_named_so and Record(path.parent).is_unedited(path)
+    if path.name == SUPPORT_FOLDER:
+        return all(map(Record(path.parent).is_unedited, path.glob("*")))
+    return f".{target}" in path.suffixes and Record(path.parent).is_unedited(path)
 
 
 def _listed(values: tuple[str, ...]) -> tuple[str, ...]:

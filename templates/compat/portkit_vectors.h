@@ -2,7 +2,12 @@
 // It needs no more than C99 or C++11.
 #pragma once
 
-#ifdef SYCL_LANGUAGE_VERSION
+// Host code for a SYCL port defines this itself.
+#if defined(SYCL_LANGUAGE_VERSION) && !defined(PORTKIT_WITHOUT_HIP)
+#define PORTKIT_WITHOUT_HIP
+#endif
+
+#ifdef PORTKIT_WITHOUT_HIP
 #define PK_ANYWHERE
 #else
 #include "portkit_hip_runtime.h"
@@ -64,7 +69,7 @@ struct dim3 {
   PK_ANYWHERE constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
   PK_ANYWHERE constexpr dim3(uint3 sizes) : x(sizes.x), y(sizes.y), z(sizes.z) {}
   PK_ANYWHERE constexpr operator uint3() const { return {x, y, z}; }
-#ifndef SYCL_LANGUAGE_VERSION
+#ifndef PORTKIT_WITHOUT_HIP
   // Templates, so that a list in braces has only CUDA's constructors to choose from.
   template <class T, class = typename std::enable_if<std::is_same<T, pk_hip_dim3>::value>::type>
   PK_ANYWHERE constexpr dim3(T sizes) : x(sizes.x), y(sizes.y), z(sizes.z) {}
@@ -72,10 +77,12 @@ struct dim3 {
 #endif
 };
 
-#ifndef SYCL_LANGUAGE_VERSION
+#ifndef PORTKIT_WITHOUT_HIP
 #include "portkit_hip_vectors.h"
 #endif
 
+#elif defined(PORTKIT_WITHOUT_HIP)
+typedef uint3 dim3;
 #else
 typedef pk_hip_dim3 dim3;
 #endif

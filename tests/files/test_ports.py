@@ -250,7 +250,7 @@ def test_a_killed_mirror_is_known_as_portkits_though_the_source_has_changed(here
 def test_a_ports_lost_headers_are_written_again(here):
     translate(make_files(here / "p", {"sub/a.cu": WARPS}), "--in-place")
     whole = snapshot(here / "p")
-    for header in Path("p").glob("portkit_*.h"):
+    for header in Path("p").glob("portkit_headers/*.h"):
         header.unlink()
     assert (translate("p", "--in-place").exit_code, snapshot(here / "p")) == (0, whole)
 

@@ -257,4 +257,4 @@ def test_only_cuda_gets_cudas_min_and_max(tmp_path):
     code = "int f(int a) { return max(a, 1); }\n"
     translate(make_files(tmp_path / "in", {"host.cpp": code, "gpu.cu": code}), "-o", tmp_path / "out")
     assert (tmp_path / "out/host.cpp").read_text() == code
-    assert '#include "portkit_min_max.h"' in (tmp_path / "out/gpu.cu").read_text()
+    assert '#include "portkit_headers/portkit_min_max' in (tmp_path / "out/gpu.cu").read_text()

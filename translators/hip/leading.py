@@ -38,7 +38,7 @@ def settle_leading(units: Mapping[HipDraft, Sequence[HipDraft]]) -> None:
     keeps_last_error = any(first_use(draft, _READS_LAST_ERROR) is not None for draft in uses)
     for root, unit in ported.items():
         _settle_types(root, [uses[draft] for draft in unit])
-        root.leading += [LAST_ERROR] * keeps_last_error
+        root.leading += [LAST_ERROR] * (keeps_last_error or not root.settings.is_whole_program)
 
 
 def _uses_of(draft: HipDraft) -> _Uses:

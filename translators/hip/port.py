@@ -10,7 +10,7 @@ from portkit.translators.draft import Surroundings
 from portkit.translators.frontend.macros import given_macros
 from portkit.translators.frontend.model import Branch, Source
 from portkit.translators.hip import hazards
-from portkit.translators.hip.build_files import port_build_file
+from portkit.translators.hip.builds.files import port_build_file
 from portkit.translators.hip.calls import port_calls, port_string_lists
 from portkit.translators.hip.device_pointers import port_device_pointers, words_for_device_pointers
 from portkit.translators.hip.device_runtime import port_device_runtime
@@ -122,7 +122,8 @@ class _ToHip(Translation[HipDraft]):
         settle_leading(units)
 
     def finish(self, drafts: list[HipDraft]) -> None:
-        keep_for_nvcc([[self.drafts[source] for source in closure] for closure in self.units.values()])
+        if not self.layout.is_overlay:
+            keep_for_nvcc([[self.drafts[source] for source in closure] for closure in self.units.values()])
 
     def runtime_include(self, draft: HipDraft) -> str:
         source = draft.source
@@ -138,7 +139,7 @@ class _ToHip(Translation[HipDraft]):
         return f"#ifdef __HIPCC__\n{_RUNTIME}\n#endif" if is_cpp and has_device_branches else ""
 
     def port_other(self, path: Path, destination: Path) -> PortedFile | None:
-        return port_build_file(path, destination)
+        return port_build_file(path, destination, self.settings)
 
 
 def _starts_with_runtime(draft: HipDraft) -> bool:

@@ -23,6 +23,14 @@ class Settings:
     cuda_arch: int = 800
     # Names to leave as they are.
     keep: frozenset[str] = frozenset()
+    # The chip that ported build files name, if one was asked for.
+    arch: str | None = None
+    # CUDA_VERSION. The ports mirror the calls of this release most closely.
+    cuda_version: int = 12000
+    # If not, other units are ported apart from these, and linked with them.
+    is_whole_program: bool = True
+    # Their device code may call any function of these.
+    is_relocatable: bool = False
 
 
 @dataclass

@@ -4,13 +4,12 @@ from portkit.translators.frontend.macros import Macro, given_macros
 from portkit.translators.porting.draft import PortDraft, Settings
 from portkit.translators.porting.language import Language
 
-# Code that asks is told this version, the last whose calls the ports' mirror closely.
 _VERSIONS = {
-    "CUDA_VERSION": ("PORTKIT_CUDA_VERSION", "12000"),
-    "CUDART_VERSION": ("PORTKIT_CUDA_VERSION", "12000"),
-    "__CUDACC_VER_MAJOR__": ("PORTKIT_CUDA_MAJOR", "12"),
-    "__CUDACC_VER_MINOR__": ("PORTKIT_CUDA_MINOR", "0"),
-    "__CUDACC_VER_BUILD__": ("PORTKIT_CUDA_BUILD", "0"),
+    "CUDA_VERSION": "PORTKIT_CUDA_VERSION",
+    "CUDART_VERSION": "PORTKIT_CUDA_VERSION",
+    "__CUDACC_VER_MAJOR__": "PORTKIT_CUDA_MAJOR",
+    "__CUDACC_VER_MINOR__": "PORTKIT_CUDA_MINOR",
+    "__CUDACC_VER_BUILD__": "PORTKIT_CUDA_BUILD",
 }
 _ARCH = {"__CUDA_ARCH__": "PORTKIT_DEVICE_ARCH", "__CUDA_ARCH_LIST__": "PORTKIT_CUDA_ARCH"}
 _HOST = ("__linux__", "__unix__", "__x86_64__", "__LP64__", "__clang__", "__GNUC__=4", "__cplusplus=201703L")
@@ -20,10 +19,14 @@ def header_name(settings: Settings) -> str:
     return f"portkit_sm_{settings.cuda_arch // 10}.h"
 
 
+def _versions(settings: Settings) -> dict[str, int]:
+    whole = settings.cuda_version
+    return dict(zip(_VERSIONS, (whole, whole, whole // 1000, whole % 1000 // 10, 0), strict=True))
+
+
 def header_text(settings: Settings) -> str:
-    versions = "".join(
-        f"#ifndef {name}\n#define {name} {value}\n#endif\n" for name, value in dict(_VERSIONS.values()).items()
-    )
+    ported = {_VERSIONS[name]: value for name, value in _versions(settings).items()}
+    versions = "".join(f"#ifndef {name}\n#define {name} {value}\n#endif\n" for name, value in ported.items())
     return (
         "// Written by portkit. The NVIDIA GPU and the CUDA version that ported code is told it has.\n#pragma once\n\n"
         f"#ifndef PORTKIT_CUDA_ARCH\n#define PORTKIT_CUDA_ARCH {settings.cuda_arch}\n#endif\n"
@@ -37,8 +40,9 @@ def macros(language: Language, settings: Settings, is_cuda: bool, on_device: boo
     """What the port's compiler defines, under the names that the original tests."""
     defines = [*_HOST, language.platform_macro]
     if is_cuda:
-        defines += [*language.unit_macros, f"__CUDA_ARCH_LIST__={settings.cuda_arch}", *defined_by(language, "runtime")]
-        defines += [f"{name}={value}" for name, (_, value) in _VERSIONS.items()]
+        defines += [*language.unit_macros, f"__CUDA_ARCH_LIST__={settings.cuda_arch}"]
+        defines += defined_by(language, settings, "runtime")
+        defines += [f"{name}={value}" for name, value in _versions(settings).items()]
         defines += [name for name, row in language.tables().guards.items() if row.ported == language.compiler_test]
     if on_device:
         defines += [f"__CUDA_ARCH__={settings.cuda_arch}", *language.device_macros]
@@ -50,12 +54,12 @@ def all_names(language: Language, settings: Settings) -> set[str]:
     return {*macros(language, settings, True, True), *language.tables().guards}
 
 
-def defined_by(language: Language, library: str) -> list[str]:
+def defined_by(language: Language, settings: Settings, library: str) -> list[str]:
     """The macros that including one of a library's headers defines."""
     defines = [
         name for name, row in language.tables().guards.items() if library and row.library in (library, "runtime")
     ]
-    return defines + [f"{name}={value}" for name, (_, value) in _VERSIONS.items() if library and name[0] != "_"]
+    return defines + [f"{name}={value}" for name, value in _versions(settings).items() if library and name[0] != "_"]
 
 
 def port_predefined(draft: PortDraft) -> None:
@@ -76,7 +80,7 @@ def port_predefined(draft: PortDraft) -> None:
                 token, draft.language.compiler_test if name[0] == "_" else draft.language.runtime_test, "macro"
             )
         else:
-            draft.replace(token, _ARCH[name] if name in _ARCH else _VERSIONS[name][0], "macro")
+            draft.replace(token, _ARCH[name] if name in _ARCH else _VERSIONS[name], "macro")
             draft.need(header_name(draft.settings), token)
 
 

@@ -6,12 +6,18 @@ from collections.abc import Callable
 
 from portkit.translators.frontend.edits import Edit
 from portkit.translators.frontend.model import Branch
+from portkit.translators.porting.bundles import bundled, bundles_in
 from portkit.translators.porting.draft import PortDraft
 from portkit.translators.porting.predefined import header_name
 
 
-def add_prologue(draft: PortDraft, runtime: str, states_arch: bool, path_to: Callable[[str], str]) -> None:
-    """`runtime` leads the file. With `states_arch`, the host's queries must report the GPU that __CUDA_ARCH__ names."""
+def add_prologue(
+    draft: PortDraft, runtime: str, states_arch: bool, path_to: Callable[[str], str], bundles: bool
+) -> set[str]:
+    """`runtime` leads the file. With `states_arch`, the host's queries must report the GPU that __CUDA_ARCH__ names.
+
+    With `bundles`, one line stands for several, and the headers that this takes are returned.
+    """
     source, arch = draft.source, header_name(draft.settings)
     for token, header in draft.compat_includes.items():
         draft.replace(token, f'"{path_to(header)}"', "include")
@@ -36,11 +42,13 @@ def add_prologue(draft: PortDraft, runtime: str, states_arch: bool, path_to: Cal
             lines[branch] += line.split("\n")
     for branch, reason in draft.forbidden.items():
         lines[branch].append(f"#error {json.dumps(f'portkit: this cannot be ported. {reason}', ensure_ascii=False)}")
+    lines = {branch: list(bundled(added)) for branch, added in lines.items()} if bundles else lines
     for branch, added in lines.items():
         offset = start_of(draft, branch)
         lead = "" if offset == 0 or source.text[offset - 1] in "\r\n" else source.newline
         # Ahead of whatever a rule has put before the first token.
         draft.edits.insert(0, Edit(offset, offset, lead + "".join(line + source.newline for line in added), "include"))
+    return {name for added in lines.values() for line in added for name in bundles_in(line)}
 
 
 def _is_included_before(draft: PortDraft, header: str, token: int) -> bool:

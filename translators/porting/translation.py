@@ -3,6 +3,7 @@
 import atexit
 import functools
 import gc
+import re
 from abc import ABC, abstractmethod
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,7 @@ from portkit.translators.frontend.model import Branch, Include, Source
 from portkit.translators.frontend.preprocessor import Preprocessor
 from portkit.translators.frontend.program import Program
 from portkit.translators.porting import leniency, predefined
+from portkit.translators.porting.bundles import bundle_text, parts_of
 from portkit.translators.porting.draft import PortDraft, Settings, Shared
 from portkit.translators.porting.language import Language
 from portkit.translators.porting.not_cuda import other_language
@@ -29,10 +31,13 @@ from portkit.translators.project.compile_commands import Flags, absolute
 from portkit.translators.project.layout import Layout, Placement
 from portkit.translators.project.loading import Request, holds_vendor_headers, load
 from portkit.translators.project.suffixes import UNIT_SUFFIXES
+from portkit.translators.project.vendored import vendored_libraries
 from portkit.translators.result import Port, PortedFile, ported_file
 
 D = TypeVar("D", bound=PortDraft)
-_HOST_SUFFIXES = UNIT_SUFFIXES - {".cu", ".hip"}
+_CUDA_SUFFIXES = (".cu", ".cuh", ".hip")
+_DEVICE_WORDS = frozenset({"__global__", "__device__", "__host__", "__shared__", "__constant__", "threadIdx"})
+_CUDA_NAME = re.compile(r"cu|CU|warpSize|__(?:shfl|ballot|half|nv_)")
 
 
 @contextmanager
@@ -66,6 +71,8 @@ class Translation(ABC, Generic[D]):
         # A `.cu` file that another includes may be compiled alone too, and then without the other's macros.
         alone = (each for each in project.sources.values() if each.path.suffix == ".cu" and each not in self.units)
         self.passes = self.units | {source: project.closure(source) for source in alone if source.directives}
+        if self.layout.is_overlay:  # The build has said what is compiled.
+            self.units = self.passes = project.named_units()
         self._ported_folders: dict[Path, Path | None] = {}
         self.drafts: dict[Source, D] = {}
 
@@ -102,7 +109,8 @@ class Translation(ABC, Generic[D]):
         self.drafts = self._preprocess()
         self.settle_sides()
         self._find_native()
-        theirs = [draft for source, draft in self.drafts.items() if not _is_ours(source)]
+        vendored = self._leave_vendored_alone()
+        theirs = [draft for source, draft in self.drafts.items() if not (_is_ours(source) or source in vendored)]
         self._gather_facts(theirs)
         self.apply_rules(theirs)
         support = self._link()
@@ -115,7 +123,7 @@ class Translation(ABC, Generic[D]):
         copies = {}
         for path in project.others:
             destination = layout.mirrored(path) or path
-            if built := self.port_other(path, destination):
+            if path not in project.excluded and (built := self.port_other(path, destination)):
                 files.append(built)
             elif destination != path:
                 copies[destination] = path
@@ -143,10 +151,13 @@ class Translation(ABC, Generic[D]):
         return source in self.units and source.path.suffix in UNIT_SUFFIXES and self._is_cuda(source)
 
     def _is_cuda(self, root: Source) -> bool:
-        return (
-            root.path.suffix not in _HOST_SUFFIXES
-            or self.project.flags[root].is_cuda
-            or "__global__" in root.vocabulary
+        if root.path.suffix in _CUDA_SUFFIXES or self.project.flags[root].is_cuda or "__global__" in root.vocabulary:
+            return True
+        if root.path.suffix in UNIT_SUFFIXES:
+            return False
+        # A header that no unit includes.
+        return absolute(root.path) in self.project.named or any(
+            self._names_cuda(file) or _DEVICE_WORDS & file.vocabulary for file in self.units.get(root, [root])
         )
 
     def _preprocess(self) -> dict[Source, D]:
@@ -158,7 +169,7 @@ class Translation(ABC, Generic[D]):
                 return local
             if include.name not in defined_by:
                 header = self.tables.header(include.name)
-                defines = predefined.defined_by(language, header.library if header else "")
+                defines = predefined.defined_by(language, settings, header.library if header else "")
                 defined_by[include.name] = list(given_macros(defines).values())
             return defined_by[include.name]
 
@@ -199,6 +210,26 @@ class Translation(ABC, Generic[D]):
         to_port = {source for unit in foreign for source in unit}
         for source, draft in self.drafts.items():
             draft.is_native = source not in to_port or _is_ours(source)
+
+    def _leave_vendored_alone(self) -> set[Source]:
+        """Of a library with no device code, or with its own for the port's compiler, the files that use no CUDA."""
+        project, alone = self.project, set[Source]()
+        for paths in vendored_libraries(project):
+            sources = [project.sources[path] for path in paths if path in project.sources]
+            is_adapted = any(self.language.compiler_test in source.vocabulary for source in sources)
+            is_for_hosts = all(_DEVICE_WORDS.isdisjoint(source.vocabulary) for source in sources)
+            if (is_adapted or is_for_hosts) and all(path.suffix != ".cu" for path in paths):
+                unchanged = [source for source in sources if not self._names_cuda(source)]
+                alone.update(unchanged)
+                project.excluded.update(paths if is_adapted or unchanged == sources else ())
+        for source in alone:
+            self.drafts[source].is_native = True
+        return alone
+
+    def _names_cuda(self, source: Source) -> bool:
+        """One of its headers, or a word that nothing else has."""
+        names = filter(_CUDA_NAME.match, self.tables.plain_names & source.vocabulary)
+        return any(names) or any(self.tables.header(include.name) for include in self.not_local[source])
 
     def _report_other_languages(self, has_cuda: set[Source]) -> None:
         others = {root: other_language(self.drafts[file] for file in unit) for root, unit in self.units.items()}
@@ -263,25 +294,26 @@ class Translation(ABC, Generic[D]):
         )
         needed: dict[Path, set[str]] = defaultdict(set)
         for source, draft in drafts.items():
-            home = layout.homes[source]
             for include in self.project.includes[source]:
                 if (name := layout.spelling(source, include)) and not draft.is_foreign(include.token):
                     draft.replace(include.token, f'"{name}"', "path")
-            add_prologue(draft, self.runtime_include(draft), states_arch, partial(layout.path_to_support, source))
-            needed[home] |= draft.headers | self._lost_headers(source)
+            path_to, is_mirrored = partial(layout.path_to_support, source), bool(layout.mirrored(absolute(source.path)))
+            bundles = add_prologue(draft, self.runtime_include(draft), states_arch, path_to, bundles=is_mirrored)
+            needed[layout.support_folder(source)] |= draft.headers | bundles | self._lost_headers(source)
         support: dict[Path, bytes] = {}
-        for home, headers in needed.items():
-            support |= {
-                home / name: self.tables.text(name).encode() for name in self.tables.closure(sorted(headers - {arch}))
-            }
-            if arch in headers:
-                support[home / arch] = predefined.header_text(self.settings).encode()
+        for folder, headers in needed.items():
+            parts = {part for name in headers for part in parts_of(name)}
+            texts = {name: self.tables.text(name) for name in self.tables.closure(sorted(parts - {arch}))}
+            texts |= {name: bundle_text(name) for name in headers - parts}
+            texts |= {arch: predefined.header_text(self.settings)} if arch in parts else {}
+            support |= {folder / name: text.encode() for name, text in texts.items()}
         return support
 
     def _lost_headers(self, source: Source) -> set[str]:
         """Those of portkit's that an earlier port includes, and that were deleted or never written."""
         missing = {line.name for line in self.not_local[source]}
-        ours = {Path(name).name for name in missing} & {*self.tables.support, predefined.header_name(self.settings)}
+        known = {*self.tables.support, predefined.header_name(self.settings)}
+        ours = {name for name in (Path(path).name for path in missing) if known.issuperset(parts_of(name))}
         return {name for name in ours if self.layout.path_to_support(source, name) in missing}
 
     def _hoist_needs(self) -> None:

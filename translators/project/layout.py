@@ -14,6 +14,7 @@ from portkit.translators.project.compile_commands import absolute
 from portkit.translators.project.loading import Project
 from portkit.translators.project.suffixes import SOURCE_SUFFIXES
 
+SUPPORT_FOLDER = "portkit_headers"
 _OUTSIDE = "external"
 
 
@@ -23,6 +24,9 @@ class Placement:
 
     output: Path | None = None
     in_place: bool = False
+    # With this, nothing is to be written: each port stands for its original, and the compiler searches this folder
+    # for the compatibility headers.
+    support: Path | None = None
 
     def mirror(self, folder: Path, target: str, alone: bool) -> Path:
         if self.in_place:
@@ -61,11 +65,20 @@ class Layout:
         return self._mirrors[folder] / path.relative_to(folder)
 
     @property
+    def is_overlay(self) -> bool:
+        """Whether the originals stay what a project keeps and builds."""
+        return self._placement.support is not None
+
+    @property
     def roots(self) -> list[Path]:
         return list(dict.fromkeys([*self._mirrors.values(), *self.homes.values()]))
 
     def _place(self) -> None:
         project, named = self._project, set(self._project.named)
+        if support := self._placement.support:
+            self.destinations = {source: path for path, source in project.sources.items()}
+            self.homes = dict.fromkeys(self.destinations, support)
+            return
         pending = []
         for path, source in project.sources.items():
             if path in named:
@@ -141,7 +154,10 @@ class Layout:
         return None if include.quoted and name == os.path.normpath(include.name) else name
 
     def path_to_support(self, source: Source, name: str) -> str:
-        return self._relative(source, self.homes[source] / name)
+        return name if self.is_overlay else self._relative(source, self.support_folder(source) / name)
+
+    def support_folder(self, source: Source) -> Path:
+        return self._placement.support or self.homes[source] / SUPPORT_FOLDER
 
     def _relative(self, source: Source, path: Path) -> str:
         return Path(os.path.relpath(path, self.destinations[source].parent)).as_posix()

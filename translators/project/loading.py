@@ -23,6 +23,7 @@ DATABASE = "compile_commands.json"
 _VENDOR_MARKS = (
     *("cuda_runtime_api.h", "cuda_runtime.h crt", "cub/cub.cuh", "thrust/version.h", "ATen/ATen.h"),
     *("torch/all.h", "Python.h", "stdio.h stdlib.h", "hip/hip_version.h", "cublas_api.h", "curand_kernel.h"),
+    "portkit_torch.h",
 )
 
 
@@ -51,8 +52,9 @@ class Project:
     # The include folders that a file seems to need, since they hold headers that were found by name alone.
     guessed_dirs: dict[Source, list[Path]] = field(default_factory=dict)
     missing: list[tuple[Source, Include]] = field(default_factory=list)
-    # The folders' files that are not source, and their symbolic links.
+    # The folders' files that are not source, those among them that were excluded, and their symbolic links.
     others: list[Path] = field(default_factory=list)
+    excluded: set[Path] = field(default_factory=set)
     links: dict[Path, Path] = field(default_factory=dict)
     refused: list[Diagnostic] = field(default_factory=list)
     # Those whose text is not their file's.
@@ -70,6 +72,16 @@ class Project:
         reached: set[Source] = set()
         for path, source in sorted(self.sources.items(), key=lambda item: item[1] in included):
             if path in named or source not in reached or defines_main(source):
+                units[source] = self.closure(source)
+                reached.update(units[source])
+        return units
+
+    def named_units(self) -> dict[Source, list[Source]]:
+        """The files that were named, but for those that an earlier one includes."""
+        units: dict[Source, list[Source]] = {}
+        reached: set[Source] = set()
+        for source in filter(None, map(self.sources.get, self.named)):
+            if source not in reached:
                 units[source] = self.closure(source)
                 reached.update(units[source])
         return units
@@ -126,6 +138,7 @@ class _Loader:
         for path in sorted(wanted, key=lambda path: (path not in database, path.suffix not in UNIT_SUFFIXES)):
             self._follow(path, self.request.flags + database.get(path, common))
         project.others = [path for path in project.others if path not in project.sources]
+        project.excluded = set(filter(self._excludes, project.others))
         return project
 
     def _database(self, paths: list[Path]) -> dict[Path, Flags]:

@@ -56,7 +56,8 @@ class _ToSycl(Translation[SyclDraft]):
         return SyclDraft(source, surroundings, self.settings)
 
     def apply_rules(self, drafts: list[SyclDraft]) -> None:
-        spinning, linked = Spinning(self.analysis), linked_functions(self.analysis.program, self.units)
+        spinning = Spinning(self.analysis)
+        linked = linked_functions(self.analysis.program, self.units, self.settings.is_relocatable)
         restrictions = Restrictions(self.analysis, linked)
         keep_nvccs_meaning(self.analysis, drafts)
         for draft in drafts:

@@ -46,9 +46,11 @@ def _linkable(program: Program, source: Source) -> Iterator[Declaration]:
             yield each
 
 
-def linked_functions(program: Program, units: Mapping[Source, Sequence[Source]]) -> set[str]:
+def linked_functions(program: Program, units: Mapping[Source, Sequence[Source]], is_relocatable: bool) -> set[str]:
     """Those that one unit may define and another call. A header's prototype may serve a unit translated later."""
     declared = {source: list(_linkable(program, source)) for source in list(program.declarations)}
+    if is_relocatable:
+        return {each.name for found in declared.values() for each in found}
     linked = {
         each.name for source, found in declared.items() if source not in units for each in found if not each.brace
     }

@@ -1,0 +1,1 @@
+"""Ports the files of build systems."""
