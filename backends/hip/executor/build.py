@@ -70,6 +70,17 @@ class Builder:
             self._assemble(cpu_ir, folder / "cpu", target, (1, 0) if optimise else (0, 1), what)
             self.run([tool("ld.lld"), "-shared", "-z", "now", folder / "cpu.o", self.core, "-o", output], what)
 
+    def joined(self, modules: Sequence[str], arch: str) -> str:
+        """One module, for device code that calls from file to file."""
+        tool, what = self.toolchain.tool, "the device code"
+        with scratch_folder() as folder:
+            parts = [folder / f"{number}.ll" for number in range(len(modules))]
+            for module, part in zip(modules, parts, strict=True):
+                part.write_text(module, encoding="utf-8", errors="surrogateescape")
+            self.run([tool("llvm-link"), *parts, "-o", "all.bc"], what, folder)
+            optimise = ["-O3", f"-mcpu={arch}", "-amdgpu-internalize-symbols"]
+            return self.run([tool("opt"), *optimise, "-S", "all.bc", "-o", "-"], what, folder)
+
     def _assemble(self, ir: str, stem: Path, target: Sequence[str], levels: Sequence[int], what: str) -> None:
         """Each optimisation level has limits and bugs of its own, so only the last one's failure counts."""
         stem.with_suffix(".ll").write_text(ir, encoding="utf-8", errors="surrogateescape")

@@ -66,7 +66,7 @@ def build_for_cpu(sources: Sequence[Path], arch: str, flags: Sequence[str], exec
             list(host_sides)
             units = [replace(unit, flags=(*flags, "-fgpu-rdc")) for unit in units]
             host_sides = pool.map(_Unit.host_side, units)
-            modules = [_joined(builder, list(pool.map(_Unit.device_side, units)), arch, scratch)]
+            modules = [builder.joined(list(pool.map(_Unit.device_side, units)), arch)]
             for library in libraries[1:]:
                 library.symlink_to(libraries[0].name)
         for module, library in zip(modules, libraries, strict=False):
@@ -78,17 +78,6 @@ def build_for_cpu(sources: Sequence[Path], arch: str, flags: Sequence[str], exec
             objects.append(scratch / f"{len(objects)}.o")
             builder.run([*builder.toolchain.c_command(), *flags, "-c", source, "-o", objects[-1]], str(source))
         _link(builder, objects, executable)
-
-
-def _joined(builder: Builder, modules: Sequence[str], arch: str, scratch: Path) -> str:
-    """One module, for device code that calls from file to file."""
-    parts = [scratch / f"{number}.ll" for number in range(len(modules))]
-    for module, part in zip(modules, parts, strict=True):
-        part.write_text(module, encoding="utf-8", errors="surrogateescape")
-    tool, what = builder.toolchain.tool, "the device code"
-    builder.run([tool("llvm-link"), *parts, "-o", "all.bc"], what, scratch)
-    optimise = ["-O3", f"-mcpu={arch}", "-amdgpu-internalize-symbols"]
-    return builder.run([tool("opt"), *optimise, "-S", "all.bc", "-o", "-"], what, scratch)
 
 
 def _shared_handles(builder: Builder, objects: Sequence[Path], scratch: Path) -> Path:

@@ -80,6 +80,23 @@ API(hipGetDeviceProperties, (hipDeviceProp_t* result, int device)) {
     return device ? only_device(device) : give(result, properties());
 }
 
+API(hipSetValidDevices, (const int* devices, int count)) { return count ? only_device(*devices) : hipSuccess; }
+API(hipDeviceGetUuid, (hipUUID* uuid, int device)) { return device ? only_device(device) : give(uuid, hipUUID{}); }
+
+// As in HIP itself, every context is the device's one.
+API(hipDevicePrimaryCtxRetain, (void** context, int device)) {
+    TRY(only_device(device));
+    return give(context, &kept<Settings>());
+}
+API(hipDevicePrimaryCtxRelease, (int device)) { return only_device(device); }
+API(hipCtxCreate, (void** context, unsigned, int device)) { return our_hipDevicePrimaryCtxRetain(context, device); }
+API(hipCtxGetCurrent, (void** context)) { return give(context, &kept<Settings>()); }
+API(hipCtxPopCurrent, (void** context)) { return context ? give(context, &kept<Settings>()) : hipSuccess; }
+API(hipCtxSetCurrent, (void*)) { return hipSuccess; }
+API(hipCtxPushCurrent, (void* context)) { return context ? hipSuccess : fail(hipErrorInvalidContext); }
+API(hipCtxDestroy, (void* context)) { return context ? hipSuccess : fail(hipErrorInvalidValue); }
+API(hipCtxGetDevice, (int* device)) { return give(device, 0); }
+
 API(hipDeviceSetLimit, (hipLimit_t limit, size_t value)) {
     REQUIRE(kept<Settings>().limits.count(limit), hipErrorUnsupportedLimit);
     return give(&kept<Settings>().limits[limit], value);

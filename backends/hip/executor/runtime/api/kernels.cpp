@@ -1,10 +1,15 @@
 // Loads a program's kernels and variables, launches them, and ends the program when one faults.
 #include <dlfcn.h>
+#include <elf.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <fstream>
 
 #include "api.h"
+
+// As a shared library, this runtime comes with a library of no kernels, which names the chip.
+extern "C" __attribute__((weak)) const char portkit_no_kernels[];
 
 namespace portkit {
 
@@ -30,10 +35,29 @@ struct Configuration {
 thread_local Configuration configurations[16];
 thread_local unsigned configuration_count = 0;
 
-const Module* load_module(const char* unit) {
+// The descriptor stays open, since the loader would take another library under the same number for this one.
+std::string file_holding(const Elf64_Ehdr* library) {
+    ssize_t size = library->e_shoff + library->e_shnum * library->e_shentsize;
+    int descriptor = memfd_create("kernels", MFD_CLOEXEC);
+    if (descriptor < 0 || write(descriptor, library, size) != size)
+        stop("launch", format("cannot load the kernels: %s", strerror(errno)).c_str());
+    return format("/proc/self/fd/%d", descriptor);
+}
+
+std::string file_beside_program(const char* unit) {
     char self[4096] = {};
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) stop("launch", "the program cannot find its own file");
-    void* library = dlopen(format("%s.kernels%s.so", self, unit).c_str(), RTLD_NOW);
+    return format("%s.kernels%s.so", self, unit);
+}
+
+// A unit holds the library of its kernels, or only that library's number.
+const Module* load_module(const char* unit) {
+    if (!strncmp(unit, "__CLANG_OFFLOAD_BUNDLE__", 24))
+        stop("launch", "this program was built for a GPU, and cannot run on the CPU", "",
+             "clean the build, and make it again under `portkit exec --cpu`");
+    bool is_library = !strncmp(unit, ELFMAG, SELFMAG);
+    std::string file = is_library ? file_holding(reinterpret_cast<const Elf64_Ehdr*>(unit)) : file_beside_program(unit);
+    void* library = dlopen(file.c_str(), RTLD_NOW);
     if (!library) stop("launch", format("cannot load the kernels: %s", dlerror()).c_str());
     return static_cast<const Module*>(dlsym(library, "portkit_module"));
 }
@@ -90,7 +114,7 @@ void stop(const char* code, const char* message, const char* place, const char* 
 
 // A source with no kernel registers nothing, but its library is there all the same.
 const Module& first_module() {
-    static const Module* module = load_module("0");
+    static const Module* module = load_module(portkit_no_kernels ? portkit_no_kernels : "0");
     return *module;
 }
 
@@ -179,6 +203,45 @@ API(hipLaunchCooperativeKernel,
     return launch(function, grid, block, arguments, lds, stream, true);
 }
 
+API(hipModuleLoadData, (const Module** module, const char* image)) {
+    REQUIRE(image, hipErrorInvalidValue);
+    REQUIRE(!strncmp(image, ELFMAG, SELFMAG), hipErrorInvalidImage);
+    REQUIRE(reinterpret_cast<const Elf64_Ehdr*>(image)->e_machine == EM_X86_64, hipErrorNoBinaryForGpu);
+    TRY(give(module, load_module(image)));
+    return portkit_register_module(*module), hipSuccess;
+}
+
+API(hipModuleLoadDataEx, (const Module** module, const char* image)) { return our_hipModuleLoadData(module, image); }
+
+API(hipModuleLoad, (const Module** module, const char* name)) {
+    std::ifstream file(name, std::ios::binary);
+    REQUIRE(file, hipErrorFileNotFound);
+    return our_hipModuleLoadData(module, std::string(std::istreambuf_iterator<char>(file), {}).c_str());
+}
+
+API(hipModuleUnload, (const Module* module)) { return module ? hipSuccess : fail(hipErrorInvalidHandle); }
+
+API(hipModuleGetFunction, (const Kernel** function, const Module* module, const char* name)) {
+    const Kernel* kernel = portkit_find_kernel(module, name);
+    REQUIRE(kernel, hipErrorNotFound);
+    auto lock = locked();
+    return give(function, kept<Registry>().kernels[kernel] = kernel);
+}
+
+API(hipModuleGetGlobal, (void** address, size_t* size, const Module* module, const char* name)) {
+    const Variable* variable = variable_named(module, name);
+    REQUIRE(variable, hipErrorNotFound);
+    if (address) *address = variable->address;
+    if (size) *size = variable->size;
+    return hipSuccess;
+}
+
+API(hipModuleLaunchKernel, (const Kernel* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x,
+                            unsigned y, unsigned z, unsigned lds, hipStream_t stream, void** arguments, void** packed)) {
+    if (packed) stop("unsupported", "the CPU executor does not take a kernel's arguments packed into one buffer");
+    return launch(kernel, {grid_x, grid_y, grid_z}, {x, y, z}, arguments, lds, stream, false);
+}
+
 API(hipGetSymbolAddress, (void** address, const void* symbol)) { return find_symbol(symbol, 0, 0, address); }
 
 API(hipGetSymbolSize, (size_t* size, const void* symbol)) {
@@ -223,6 +286,10 @@ API(hipOccupancyMaxActiveBlocksPerMultiprocessor, (int* blocks, const void* func
 API(hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
     (int* blocks, const void* function, int threads, size_t lds, unsigned)) {
     return our_hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, lds);
+}
+
+API(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, (int* blocks, const Kernel* kernel, int threads, size_t lds)) {
+    return our_hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, lds);
 }
 
 API(hipOccupancyMaxPotentialBlockSize, (int* grid, int* block, const void* function, size_t lds, int limit)) {
