@@ -148,7 +148,7 @@ def wave_size(arch: str) -> int:
 def find(for_cpu: bool = False) -> HipToolchain | None:
     """With `for_cpu`, one that the CPU executor can use. That needs llc, which ROCm from pip leaves out."""
     homes = [home for home in (_home(), *sorted(_home().parent.glob("hip-*[0-9]"))) if is_complete(home)]
-    own, unpacked = (_at(root, False) for root in rocm.roots()), (_at(home / "usr", True) for home in homes)
+    own, unpacked = (at(root, False) for root in rocm.roots()), (at(home / "usr", True) for home in homes)
     for toolchain in filter(None, itertools.chain(own, unpacked)):
         if _is_chosen(toolchain.release) and (not for_cpu or toolchain.clang.with_name("llc").exists()):
             return toolchain
@@ -179,7 +179,7 @@ def install(again: bool = False) -> HipToolchain:
     home = _home()
     if _choice():
         home = toolchain.root.parent if toolchain else home.with_name(f"hip-{release}")
-    is_broken = is_complete(home) and _at(home / "usr", True) is None
+    is_broken = is_complete(home) and at(home / "usr", True) is None
     install_once(home, functools.partial(_unpack, releases[release]), again or is_broken)
     return require(for_cpu=True)
 
@@ -200,7 +200,7 @@ def _home() -> Path:
 def _unpack(download: Callable[[Path], None], folder: Path) -> None:
     host_flags = gcc.clang_flags(gcc.install())
     download(folder)
-    toolchain = _at(folder / "usr", unpacked=True)
+    toolchain = at(folder / "usr", unpacked=True)
     if toolchain is None or not _is_chosen(toolchain.release):
         raise ToolchainError("the packages no longer hold the HIP compiler that is expected", OWN_ROCM)
     for driver in ("clang", "clang++"):
@@ -210,7 +210,7 @@ def _unpack(download: Callable[[Path], None], folder: Path) -> None:
     toolchain.code_object("#include <hip/hip_runtime.h>\n__global__ void f(float* x) { *x = expf(*x); }\n", "gfx942")
 
 
-def _at(root: Path, unpacked: bool) -> HipToolchain | None:
+def at(root: Path, unpacked: bool) -> HipToolchain | None:
     """The toolchain under `root`, in ROCm's layout or a distribution's."""
     clang = rocm.first_match(root, "lib/llvm/bin/clang++", "llvm/bin/clang++", "lib/llvm-*/bin/clang++", "bin/clang++")
     parents = (

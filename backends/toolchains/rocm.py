@@ -22,8 +22,12 @@ def roots() -> Iterator[Path]:
 
 
 def runtime_library(root: Path) -> Path | None:
+    return library(root, "amdhip64")
+
+
+def library(root: Path, name: str) -> Path | None:
     """Wheels hold no links, so there its only name ends in a version."""
-    return first_match(root, *(f"{folder}/libamdhip64.so*" for folder in ("lib", "lib64", "lib/*-linux-gnu")))
+    return first_match(root, *(f"{folder}/lib{name}.so*" for folder in ("lib", "lib64", "lib/*-linux-gnu")))
 
 
 def first_match(root: Path, *patterns: str) -> Path | None:

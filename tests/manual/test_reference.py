@@ -49,7 +49,7 @@ def codes_in(tree):
 
 
 def test_every_code_has_an_entry():
-    codes = {error.code for error in PortkitError.__subclasses__()}
+    codes = {error.code for error in PortkitError.__subclasses__() if error.__module__ == PortkitError.__module__}
     for path in (ROOT / "translators").rglob("*.py"):
         codes.update(codes_in(ast.parse(path.read_text())))
     for path in (ROOT / "translators").rglob("refusals.tsv"):

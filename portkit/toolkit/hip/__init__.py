@@ -1,0 +1,1 @@
+"""The stand-in toolkit for AMD GPUs, and for the CPU executor."""

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+
+def matrix(values, rows, columns, lead):
+    return values[: lead * columns].reshape(columns, lead).T[:rows]
+
+
+@pytest.mark.needs("hip")
+def test_cublas_agrees_with_numpy_and_is_kept_in_bounds(under_exec):
+    done = under_exec("c++ -std=c++17 blas.cpp -lcublas -lcudart; ./a.out", status=134)
+    x, y = np.arange(24) % 7 - 2, np.arange(24) % 5 + 1
+    gemm = 2 * matrix(x, 4, 2, 5).T @ matrix(y, 4, 3, 4)
+    geam = 2 * matrix(x, 2, 3, 2) + 2 * matrix(y, 3, 2, 3).T
+    results = [
+        gemm,
+        2 * matrix(x, 3, 2, 3).T @ y[4::-2] + 2 * gemm[:, 0],
+        geam,
+        geam + 2 * np.outer(x[:2], y[:6:2]),
+        np.hstack([2 * matrix(x[start:], 2, 3, 2) @ matrix(y, 2, 3, 2).T + 2 for start in (0, 6)]),
+        2 * matrix(x[1:], 2, 2, 2) @ y[:2],
+    ]
+    expected = [[0, *result.ravel("F")] for result in results]
+    expected += [[x[::3] @ y[:8], 5, 13, 7, 3], [0, -3, 17, 3, 7], [1]]
+    assert [list(map(float, line.split())) for line in done.stdout.splitlines()] == expected
+    assert "100 bytes at offset 0 of an allocation of 96" in done.stderr

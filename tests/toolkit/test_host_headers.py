@@ -1,0 +1,32 @@
+"""The toolkit's headers, as the host's compiler sees them."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+CHECKS = """
+typedef struct { char tag; double2 wide; uchar3 narrow; __half2 pair; cuComplex z; } Mixed;
+typedef char has_cudas_layout[sizeof(Mixed) == 48 && __alignof__(Mixed) == 16 && sizeof(float3) == 12 ? 1 : -1];
+int call(cudaStream_t stream) {
+  struct cudaDeviceProp properties;
+  cudaTextureObject_t texture = 0;
+  nvtxRangePush("call");
+  cudaDestroyTextureObject(texture);
+  switch (cudaStreamSynchronize(stream)) {
+    case cudaErrorInvalidValue: case cudaErrorTimeout: case cudaErrorInvalidPtx: return CUDART_VERSION;
+    default: return cudaGetDeviceProperties(&properties, 0);
+  }
+}
+"""
+COMMON = ["cuda_runtime.h", "cuda_runtime_api.h", "vector_types.h", "cuda_fp16.h", "cuda_bf16.h", "cuComplex.h"]
+COMMON += ["nvToolsExt.h", "nvtx3/nvToolsExt.h"]
+LIBRARIES = ["cuda.h", "cublas_v2.h", "curand.h", "cufft.h", "cusparse.h", "cusolverDn.h", "nvrtc.h"]
+
+
+@pytest.mark.parametrize("compiler", ["cc -x c -std=c99", "c++ -std=c++11", "c++ -std=c++17"])
+@pytest.mark.parametrize("target", [pytest.param(name, marks=pytest.mark.needs(name)) for name in ("hip", "sycl")])
+def test_they_compile_with_no_warning_and_give_cudas_layouts(under_exec, target, compiler):
+    headers = COMMON if target == "sycl" or os.environ.get("PORTKIT_HIP_VERSION") == "6.2" else LIBRARIES + COMMON
+    Path("host.cpp").write_text("".join(f"#include <{name}>\n" for name in headers) + CHECKS)
+    under_exec(f"{compiler} -Wall -Wextra -Werror -fsyntax-only host.cpp", f"--to {target} --cpu")
