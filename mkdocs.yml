@@ -29,6 +29,7 @@ nav:
   - Overview: index.md
   - Tutorials:
       - Port a CUDA file: tutorials/port.md
+      - Build a CUDA project for AMD: tutorials/project.md
       - Write a fused kernel: tutorials/kernel.md
       - Ship a wheel: tutorials/wheel.md
       - Coming from Triton: from-triton.md
@@ -44,6 +45,7 @@ nav:
       - performance.md
       - workloads.md
   - Porting CUDA:
+      - exec.md
       - translate.md
       - hip-compatibility.md
       - census.md

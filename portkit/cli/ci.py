@@ -1,6 +1,7 @@
 """`portkit ci`: writes CI workflows, and merges their results."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,7 +40,10 @@ _force_option = click.option("--force", is_flag=True, help="Replace the earlier 
 @json_option
 @click.pass_context
 def command(context: click.Context, providers: tuple[str, ...], only_check: bool, force: bool, as_json: bool) -> None:
-    """Write GitHub Actions and GitLab CI workflows from [tool.portkit] in ./pyproject.toml."""
+    """Write GitHub Actions and GitLab CI workflows from [tool.portkit] in ./pyproject.toml.
+
+    A CUDA project that is built by CMake, Make or setup.py needs no settings.
+    """
     if context.invoked_subcommand:
         return
     from portkit.workflows.files import render
@@ -114,16 +118,16 @@ def summary(folder: Path, output: Path | None, force: bool, as_json: bool) -> No
     Example:
       portkit ci summary portkit-results -o summary.md
     """
-    from portkit.workflows.jobs import jobs_of
+    from portkit.workflows.jobs import jobs_of, project_jobs
     from portkit.workflows.results import read_jobs
     from portkit.workflows.settings import read_settings
     from portkit.workflows.table import Table
 
     settings = read_settings(_PYPROJECT)
-    names = [profile.name for profile in settings.profiles]
-    _show(
-        Table.merge(*read_jobs(folder, jobs_of(settings)), profiles=names), output, Writer([_PYPROJECT], force), as_json
-    )
+    results, gaps = read_jobs(folder, jobs_of(settings))
+    merged = Table.merge(results, gaps, profiles=[profile.name for profile in settings.profiles])
+    builds = {job.name for job in project_jobs(settings)} - {gap.name for gap in gaps}
+    _show(replace(merged, builds=tuple(sorted(builds))), output, Writer([_PYPROJECT], force), as_json)
 
 
 def _show(merged: "Table", output: Path | None, writer: Writer, as_json: bool) -> None:

@@ -15,6 +15,7 @@ WHEEL_JOB = "wheel"
 _ENVIRONMENT = ".portkit-venv"
 _PORTKIT = f"{_ENVIRONMENT}/bin/portkit"
 _PIP = f"{_ENVIRONMENT}/bin/pip install --quiet"
+_PORTED_TO = {"amd": "hip", "intel": "sycl"}
 _NO_SOURCE = "set install under [tool.portkit.ci], or this CI variable, which GitHub keeps from pull requests of forks"
 # A vendor's machine has that vendor's own torch. --system-site-packages would miss it in an activated venv.
 _INHERIT_PACKAGES = (
@@ -47,6 +48,38 @@ class Job:
 
 def jobs_of(settings: Settings) -> list[Job]:
     """All but the summary."""
+    return [*(_spec_jobs(settings) if settings.has_specs else ()), *project_jobs(settings)]
+
+
+def project_jobs(settings: Settings) -> list[Job]:
+    """A CUDA project is built by its own commands: as it is for NVIDIA, and under `portkit exec` for the others."""
+
+    def steps(runner: Runner | None, *options: str) -> tuple[Step, ...]:
+        def step(title: str, lines: Sequence[str]) -> Step:
+            script = ["bash", "-ec", "\n".join(lines)]
+            command = _portkit("exec", *options, "--", *script) if options else shlex.join(script)
+            return Step(title, (f". {_ENVIRONMENT}/bin/activate", command))
+
+        work = [step(title, lines) for title, lines in (("Build", settings.build), ("Test", settings.test)) if lines]
+        return (_install(settings, runner), *([_set_up(options[1:2])] if options else []), *work)
+
+    if not settings.build:
+        return []
+    ported = {_PORTED_TO[profile.vendor] for profile in settings.profiles if profile.vendor in _PORTED_TO}
+    jobs = [Job(f"no-gpu-{target}", steps(None, "--to", target, "--cpu")) for target in sorted(ported)]
+    for runner in (runner for runner in settings.runners if runner.profile.vendor != "huawei"):
+        profile = runner.profile
+        options = ["--to", _PORTED_TO[profile.vendor]] if profile.vendor in _PORTED_TO else []
+        options += ["--arch", profile.arch] if profile.vendor == "amd" else []
+        jobs.append(Job(_job_name("project", profile), steps(runner, *options), runner=runner))
+    return jobs
+
+
+def _job_name(kind: str, profile: Profile) -> str:
+    return f"{kind}-" + re.sub(r"[^A-Za-z0-9_-]", "-", profile.name)
+
+
+def _spec_jobs(settings: Settings) -> list[Job]:
     tools = [tool for profile in settings.profiles for tool in _tools(profile, profile.targets)]
     check = _check(settings, "Check every target", "no-gpu", ["--require", "compiled", "--jobs", "0"])
     jobs = [Job("no-gpu", (_install(settings), _set_up(tools), check))]
@@ -59,7 +92,7 @@ def jobs_of(settings: Settings) -> list[Job]:
         steps = (_install(settings), *([_set_up(runtimes)] if runtimes else []))
         jobs.append(Job("installed", steps, _wheel_steps(settings, "installed", ["--require", "compiled"])))
     for runner in settings.runners:
-        name = "device-" + re.sub(r"[^A-Za-z0-9_-]", "-", runner.profile.name)
+        name = _job_name("device", runner.profile)
         targets = [word for target in runner.targets for word in ("--target", target)]
         words = ["--profile", runner.profile_text, *targets, "--require", "device"]
         steps = (

@@ -11,9 +11,10 @@ from portkit.profiles import Profile, load_profile
 from portkit.profiles.tables import suggestion
 from portkit.support.errors import InputError
 from portkit.workflows.branches import BranchPattern, read_patterns
+from portkit.workflows.commands import usual_commands
 
 PROVIDERS = {"github": ".github/workflows/portkit.yml", "gitlab": ".gitlab-ci.yml"}
-_KEYS = ("install", "requirements", "image", "branches", "options", "wheel", "runners", *PROVIDERS)
+_KEYS = ("install", "requirements", "image", "branches", "options", "wheel", "build", "test", "runners", *PROVIDERS)
 _RUNNER_KEYS = ("labels", "targets", "before")
 _VENDORS = ("nvidia", "amd", "intel", "huawei")
 # A URL or a path, which pip looks up in no index.
@@ -47,6 +48,10 @@ class Settings:
     wheel: str | None
     # The profiles that the wheel is built for.
     wheel_profiles: tuple[Profile, ...]
+    has_specs: bool
+    # The shell lines of a CUDA project, which `portkit exec` builds for other vendors.
+    build: tuple[str, ...]
+    test: tuple[str, ...]
     # By provider.
     files: Mapping[str, Path]
 
@@ -61,6 +66,12 @@ class _Table:
             raise InputError(f"[{self.title}] must be a table")
         for key in self.content.keys() - set(keys):
             raise InputError(f"[{self.title}] has an unknown key `{key}`", suggestion(key, keys))
+
+    def table(self, key: str) -> "_Table":
+        title = f"{self.title}.{key}".lstrip(".")
+        if not isinstance(content := self.content.get(key, {}), dict):
+            raise InputError(f"[{title}] must be a table")
+        return _Table(content, title)
 
     def text(self, key: str, usual: str) -> str:
         if not isinstance(value := self.content.get(key, usual), str):
@@ -79,21 +90,33 @@ class _Table:
 
 
 def read_settings(path: Path) -> Settings:
-    data, profiles = read_pyproject(path), _profiles_of(path)
-    table = _Table(data["tool"]["portkit"].get("ci", {}), "tool.portkit.ci")
+    data = read_pyproject(path)
+    own = _Table(data, "").table("tool").table("portkit")
+    table, has_specs = own.table("ci"), "specs" in own.content
     table.allow(_KEYS)
+    usual_build, usual_test = ((), ()) if has_specs or "build" in table.content else usual_commands(path.parent)
+    build, test = table.texts("build", *usual_build), table.texts("test", *usual_test)
+    if test and not build:
+        raise InputError("[tool.portkit.ci] has `test` and no `build`", 'add build = ["make"]')
+    if build and not has_specs:
+        own.allow(("profiles", "ci"))
+        profiles = _loaded(path.parent, own.texts("profiles", "hopper", "cdna3"))
+    else:
+        profiles = _profiles_of(path)
     install = table.text("install", "")
     if install and not _LOCATION.fullmatch(install):
         raise InputError(
             f"`install` is {install!r}, which pip would look up in an index, where portkit is not published",
             'give a path or a URL, as in install = "git+https://HOST/portkit.git@COMMIT"',
         )
-    runners = _Table(table.content.get("runners", {}), "tool.portkit.ci.runners")
+    runners = table.table("runners")
     runners.allow((*(profile.name for profile in profiles.values()), *_VENDORS))
     needed = _Table(data.get("project", {}), "project").texts("dependencies")
     built_with = _Table(data.get("build-system", {}), "build-system").texts("requires")
     others = [line for line in needed if not is_portkit(line)]
-    wheel = table.text_or_off("wheel", ".")
+    if build:  # A hosted runner's image has no CMake, and pip is told not to fetch what the build requires.
+        others += [line for line in built_with if not is_portkit(line)] + ["cmake"] * ("cmake" in " ".join(build))
+    wheel = table.text_or_off("wheel", ".") if has_specs else None
     files = {name: table.text_or_off(name, usual) for name, usual in PROVIDERS.items()}
     return Settings(
         profiles=tuple(profiles.values()),
@@ -105,6 +128,9 @@ def read_settings(path: Path) -> Settings:
         options=table.texts("options"),
         wheel=wheel,
         wheel_profiles=tuple(_profiles_of(path.parent / wheel / path.name).values()) if wheel else (),
+        has_specs=has_specs,
+        build=build,
+        test=test,
         files={name: path.parent / file for name, file in files.items() if file},
     )
 
@@ -119,7 +145,11 @@ def _profiles_of(path: Path) -> dict[str, Profile]:
     project = read_project(path)
     if not project.profiles:
         raise InputError(f"[tool.portkit] in {path} lists no profiles", 'add profiles = ["hopper", "cdna3"]')
-    loaded = {text: load_profile(project.root / text if text.endswith(".toml") else text) for text in project.profiles}
+    return _loaded(project.root, project.profiles)
+
+
+def _loaded(root: Path, texts: Sequence[str]) -> dict[str, Profile]:
+    loaded = {text: load_profile(root / text if text.endswith(".toml") else text) for text in texts}
     return dict({profile.name: (text, profile) for text, profile in loaded.items()}.values())
 
 

@@ -16,6 +16,8 @@ class Table:
     # One for each kernel, profile and target, and one more for a wheel's.
     results: tuple[Result, ...]
     gaps: tuple[Gap, ...]
+    # The jobs that built a CUDA project and succeeded.
+    builds: tuple[str, ...] = ()
 
     @classmethod
     def merge(
@@ -40,19 +42,21 @@ class Table:
     def has_passed(self) -> bool:
         passed = {one.kernel for one in self.results if one.status == "passed"}
         has_failure = any(one.status == "failed" for one in self.results)
-        return bool(passed) and passed == set(self.kernels) and not has_failure and not self.gaps
+        return bool(passed or self.builds) and passed == set(self.kernels) and not has_failure and not self.gaps
 
     def as_data(self) -> dict[str, Any]:
         cases = [vars(one) | {"evidence": one.evidence.name.lower()} for one in self.results]
-        return {"passed": self.has_passed, "cells": cases, "gaps": list(map(vars, self.gaps))}
+        return {"passed": self.has_passed, "cells": cases, "gaps": list(map(vars, self.gaps)), "builds": self.builds}
 
     def as_markdown(self) -> str:
         rows = [["kernel", *map(_plain, self.profiles)], ["---"] * (1 + len(self.profiles))]
         rows += [[f"`{name}`", *(self._cell(name, profile) for profile in self.profiles)] for name in self.kernels]
-        blocks = ["\n".join(f"| {' | '.join(row)} |" for row in rows)] if self.kernels else ["There are no results."]
+        blocks = ["\n".join(f"| {' | '.join(row)} |" for row in rows)] if self.kernels else []
+        blocks += [] if self.kernels or self.builds else ["There are no results."]
         if any(one.is_quick for one in self.results):
             blocks.append("\\* with `--quick`")
-        notes = [f"- **{_plain(gap.name)}**: {_plain(gap.what)}" for gap in self.gaps]
+        notes = [f"- {name}: succeeded" for name in self.builds]
+        notes += [f"- **{_plain(gap.name)}**: {_plain(gap.what)}" for gap in self.gaps]
         reasons: dict[tuple[str, str, str], list[str]] = {}
         for one in self.results:
             if one.status != "passed":

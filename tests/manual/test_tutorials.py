@@ -24,6 +24,7 @@ NEEDS = {
     "docs/from-triton.md": (),
     "docs/tutorials/kernel.md": ("cuda", "hip", "torch"),
     "docs/tutorials/port.md": ("hip", "sycl"),
+    "docs/tutorials/project.md": ("hip",),
     "docs/tutorials/wheel.md": ("cuda", "hip", "sycl"),
 }
 

@@ -275,3 +275,41 @@ def test_a_wheel_is_checked_by_its_own_binaries(project, tmp_path):
     assert (status, "is damaged" in cuda["message"], triton["failure"]["kind"]) == (1, True, "value")
     status, report = check(str(wheel))
     assert (status, "differs from" in report["error"]["message"]) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "commands"),
+    [
+        ("CMakeLists.txt", "", ["cmake --build build", "ctest --test-dir build"]),
+        ("Makefile", "all:\ncheck: all\n", ["make", "make check"]),
+        ("setup.py", "", ["pip install --no-build-isolation ."]),
+        ("pyproject.toml", "[tool.portkit.ci]\nbuild = [\"./build.sh 'a b'\"]\n", ["./build.sh"]),
+    ],
+)
+def test_a_cuda_project_gets_a_job_for_each_vendor_and_one_with_no_gpu(tmp_path, monkeypatch, file, text, commands):
+    monkeypatch.chdir(tmp_path)
+    Path(file).write_text(text)
+    assert ci().exit_code == 0
+    assert actionlint(GITHUB) == (0, "")
+    jobs = yaml.safe_load(GITHUB.read_text())["jobs"]
+    scripts = {name: "".join(step.get("run", "") for step in job["steps"]) for name, job in jobs.items()}
+    assert list(scripts) == ["no-gpu-hip", "project-hopper", "project-cdna3", "summary"]
+    assert all(command in script for command in commands for script in list(scripts.values())[:-1])
+    assert "portkit exec" not in scripts["project-hopper"]
+    assert "portkit exec --to hip --arch gfx942 --" in scripts["project-cdna3"]
+
+
+@pytest.mark.needs("hip")
+def test_a_cuda_projects_job_with_no_gpu_builds_and_runs_it(project, machine):
+    shutil.copy(ROOT / "examples/saxpy.cu", ".")
+    Path("Makefile").write_text("saxpy:\n\tnvcc saxpy.cu -o saxpy\ntest: saxpy\n\t./saxpy\n")
+    Path("pyproject.toml").write_text("[tool.portkit.ci.runners]\nnvidia = false\namd = false\n")
+    ci()
+    jobs = yaml.safe_load(GITHUB.read_text())["jobs"]
+    scripts = [step.get("run", "").replace("${{ job.status }}", "success") for step in jobs["no-gpu-hip"]["steps"]]
+    done = subprocess.run(["bash", "-ec", "".join(scripts)], env=machine, capture_output=True, text=True)
+    assert "sum = 1000000" in done.stdout, done.stderr
+    summary = ci("summary", "portkit-results")
+    assert (summary.exit_code, summary.stdout) == (0, "- no-gpu-hip: succeeded\n")
+    Path("portkit-results/no-gpu-hip.status").write_text("failure")
+    assert ci("summary", "portkit-results").exit_code == 1
