@@ -83,8 +83,9 @@ class Launcher:
             strides = [product(tensor.shape[axis + 1 :]) for axis in range(len(tensor.shape))]
             if assumed.contiguous is not None:
                 facts.append(apply("==", strides.pop(assumed.contiguous), 1))
-            if assumed.aligned:
+            if assumed.aligned or assumed.dense:
                 aligned.append(f"host::is_aligned({self.pointer(tensor)})")
+            if assumed.aligned:
                 facts += [_divides(VECTOR_BYTES // tensor.dtype.bytes, stride) for stride in strides]
             if assumed.small:
                 facts.append(apply("<", product(tensor.shape), 1 << 31))

@@ -17,6 +17,7 @@ from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.building import identity
 from portkit.ir.dtypes import bf16, f16, f32, f64, i8, i64
 from portkit.ir.variant import Variant
+from portkit.profiles.capabilities import capabilities_of
 from portkit.profiles.model import Profile
 from portkit.support.errors import UnsupportedError
 
@@ -79,7 +80,9 @@ class _Lowering:
         self.body = Body(Names(variables.values()))
         self.arguments = Arguments(self.body, variant, variables, f64 if f64 in profile.dtypes else f32)
         self.axes = Axes(self.body, self.arguments, self.def_use, tiling)
-        self.memory = Memory(self.body, self.arguments, self.axes, self.def_use, variant, wide)
+        has_hints = capabilities_of("triton", profile).eviction_hints and not self.def_use.dots
+        evicted_first = tiling.read_once if has_hints else frozenset()
+        self.memory = Memory(self.body, self.arguments, self.axes, self.def_use, variant, wide, evicted_first)
         self.inlined = set(_inlinable(grid.body, (), self.def_use))
         tests = (branch.condition for branch in self.def_use.statements if isinstance(branch, ir.Branch))
         self.conditions = {value for value in tests if self.def_use.use_counts[value] == 1}

@@ -40,9 +40,10 @@ class Memory:
         def_use: DefUse,
         variant: Variant,
         wide: frozenset[ir.Tensor],
+        evicted_first: frozenset[ir.Tensor],
     ) -> None:
         self._body, self._arguments, self._axes, self._def_use = body, arguments, axes, def_use
-        self._variant, self._wide = variant, wide
+        self._variant, self._wide, self._evicted_first = variant, wide, evicted_first
 
     def load(self, load: ir.Load, indices: Sequence[Operand], axes: Sequence[ir.Axis], as_fp8: bool) -> Operand:
         """With `as_fp8` the tile has Triton's own type and not bytes, so it reaches a `dot` without using registers."""
@@ -50,7 +51,8 @@ class Memory:
         address, mask = self._locate(load, indices, axes)
         address = f"_{held}_pointers({address})" if as_fp8 else address
         zero = "0.0" if held.is_float and (as_fp8 or not is_fp8(held)) else "0"
-        text = f"tl.load({address}, mask={mask}, other={zero})" if mask else f"tl.load({address})"
+        hint = ', eviction_policy="evict_first"' if axes and load.tensor in self._evicted_first else ""
+        text = f"tl.load({address}, mask={mask}, other={zero}{hint})" if mask else f"tl.load({address}{hint})"
         return cast(Operand(text, held, zero_padded=True), load.tensor.dtype)
 
     def store(self, store: ir.Store, indices: Sequence[Operand], value: Operand) -> None:

@@ -174,5 +174,7 @@ def _conditions(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
     for name, facts in job.variant.tensors:
         if facts.contiguous is not None:
             yield f"_is_dense_along({variables[tensor_key(name)]}, {facts.contiguous})"
+        if facts.dense:
+            yield f"{variables[tensor_key(name)]}.is_contiguous()"
         if facts.small:
             yield f"_is_small({variables[tensor_key(name)]})"

@@ -112,5 +112,5 @@ def covering_variant(samples: Sequence[Sample], also: Variant | None) -> Variant
             axis = None
         aligned = all(one.aligned and one.contiguous == axis for one in facts)
         small, forward = all(one.small for one in facts), all(one.forward for one in facts)
-        tensors.append((tensor.name, TensorFacts(axis, aligned, small, forward)))
-    return Variant(tuple(integers), tuple(tensors))
+        tensors.append((tensor.name, TensorFacts(axis, aligned, small, forward, all(one.dense for one in facts))))
+    return Variant(tuple(integers), tuple(tensors), variants[-1].hints)

@@ -17,18 +17,24 @@ from portkit.compiler.block.store_by_tma import store_by_tma
 from portkit.compiler.options import Options
 from portkit.compiler.passes.canonicalize import canonicalize
 from portkit.compiler.passes.expand_argmax import expand_argmax
+from portkit.compiler.passes.flatten_axes import flatten_axes
 from portkit.compiler.passes.halve_operands import halve_operands
+from portkit.compiler.passes.merge_loops import merge_loops
 from portkit.compiler.passes.repack_operands import repack_operands
-from portkit.compiler.passes.scale_exponents import scale_exponents
 from portkit.compiler.passes.separate_operands import separate_operands
+from portkit.compiler.passes.tile_scalar_indices import tile_scalar_indices
+from portkit.compiler.passes.tile_whole_axes import tile_whole_axes
 from portkit.compiler.passes.widen_operands import widen_operands
 from portkit.compiler.passes.zero_atomic_outputs import zero_atomic_outputs
 from portkit.compiler.planning.align_rows import align_rows
 from portkit.compiler.planning.assign_layouts import assign_layouts
 from portkit.compiler.planning.choose_tiles import choose_tiles
 from portkit.compiler.planning.cut_held_axes import cut_held_axes
+from portkit.compiler.planning.fuse_reductions import fuse_reductions
 from portkit.compiler.planning.hoist_loads import hoist_loads
-from portkit.compiler.planning.split_reductions import split_reductions
+from portkit.compiler.planning.mark_read_once import mark_read_once
+from portkit.compiler.planning.scale_exponents import scale_exponents
+from portkit.compiler.planning.split_loops import split_loops
 from portkit.compiler.planning.stream_axes import stream_axes
 from portkit.compiler.planning.tiling import TiledProgram, Tiling
 from portkit.compiler.simulator.simulate import simulate
@@ -45,11 +51,22 @@ from portkit.ir.analysis.def_use import DefUse
 from portkit.support.errors import ScheduleError
 
 # On the tile IR. A target with a compiler of its own, as Triton has, fits operands to its instructions itself.
-FIRST_PASSES = (canonicalize,)
+FIRST_PASSES = (canonicalize, merge_loops)
 OPERAND_PASSES = (halve_operands, widen_operands, repack_operands, separate_operands)
-TILE_PASSES = (zero_atomic_outputs, expand_argmax, scale_exponents)
+TILE_PASSES = (zero_atomic_outputs, expand_argmax, flatten_axes, tile_whole_axes, tile_scalar_indices)
 # After `choose_tiles`, on the tile IR with a size for every axis. Triton is written from their result.
-PLANNING_PASSES = (split_reductions, align_rows, stream_axes, cut_held_axes, hoist_loads)
+PLANNING_PASSES = (
+    align_rows,
+    fuse_reductions,
+    stream_axes,
+    split_loops,
+    # Again, for the parts that a split leaves to be joined.
+    stream_axes,
+    scale_exponents,
+    cut_held_axes,
+    hoist_loads,
+    mark_read_once,
+)
 # After `build_blocks`, on the block IR of one grid.
 BLOCK_PASSES = (
     pipeline_loops,
@@ -72,12 +89,20 @@ _SIMULATIONS = 3
 
 def tile_program(program: ir.Program, options: Options, trace: Trace | None = None) -> TiledProgram:
     """The result has no argmax, zeroes its own atomic outputs, and may have more scratch tensors than the spec."""
+    options.schedule.require_loops_of(program)
     trace = Trace() if trace is None else trace
     return _planned(trace.run((*FIRST_PASSES, *TILE_PASSES), program, options), options, trace)
 
 
+def choose_plan(program: ir.Program, options: Options) -> TiledProgram:
+    """No further than `choose_tiles`, so that each grid has its whole plan, and the cost model's time for that."""
+    options.schedule.require_loops_of(program)
+    return choose_tiles(Trace().run((*FIRST_PASSES, *TILE_PASSES), program, options), options)
+
+
 def lower(program: ir.Program, options: Options, suffix: str = "kernel", trace: Trace | None = None) -> LaunchPlan:
     """The kernels are called NAME_`suffix`, and numbered if there are several."""
+    options.schedule.require_loops_of(program)
     trace = Trace() if trace is None else trace
     program = trace.run((*FIRST_PASSES, *OPERAND_PASSES, *TILE_PASSES), program, options)
     program, kernels = _fitted(program, _knowing_workspaces(options, program), trace)
@@ -99,7 +124,6 @@ def traced(program: ir.Program, options: Options) -> Trace:
 
 def _planned(program: ir.Program, options: Options, trace: Trace) -> TiledProgram:
     profile, schedule = options.profile, options.schedule
-    schedule.require_loops_of(program)
     if schedule.warps and schedule.warps * profile.lanes > profile.max_threads:
         raise ScheduleError(
             f"{schedule.warps} warps are more than a block on {profile.name} can have",

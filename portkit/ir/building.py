@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, i64
@@ -13,6 +13,7 @@ from portkit.support.diagnostics import Location
 
 # The elementwise operation that joins two partial results of a reduction.
 JOIN = {"sum": "add", "max": "maximum", "min": "minimum"}
+FoldKind: TypeAlias = Literal["sum", "max", "min"]
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
@@ -41,7 +42,19 @@ class Writer:
         return self.let(ir.Host(formula), dtype)
 
     def full(self, number: int | float, dtype: DType, axes: Sequence[ir.Axis]) -> ir.Value:
-        return self.let(ir.Broadcast(self.host(number, dtype)), dtype, axes)
+        return self.let(ir.Broadcast(self.host(number, dtype)), dtype, axes) if axes else self.host(number, dtype)
+
+    def alias(self, result: ir.Value, source: ir.Value) -> None:
+        """Defines `result`, which other statements already use, as `source`."""
+        self.statements.append(ir.Let(result, ir.Rearrange(source, tuple(range(len(source.axes)))), self.location))
+
+    def aligned(self, value: ir.Value, axes: Sequence[ir.Axis]) -> ir.Value:
+        """With the rank of `axes`, and each of its own where that has it."""
+        order = tuple(value.axes.index(axis) if axis in value.axes and axis != ir.UNIT else None for axis in axes)
+        shape = tuple(ir.UNIT if dim is None else value.axes[dim] for dim in order)
+        return (
+            value if shape == value.axes or not value.axes else self.let(ir.Rearrange(value, order), value.dtype, shape)
+        )
 
     def apply(self, operation: str, *operands: ir.Value, name: str = "") -> ir.Value:
         columns = zip(*(operand.axes for operand in operands if operand.axes), strict=True)

@@ -151,6 +151,9 @@ class Machine:
                 self.default_tile = self.tile if isinstance(self.tile, int) else _large_tile(grid, self.values)
                 self.run_grid(grid)
 
+    def array(self, tensor: ir.Tensor) -> Array:
+        return self.memory[tensor.name].reshape(-1) if tensor.flattens else self.memory[tensor.name]
+
     def held_as(self, dtype: DType) -> np.dtype[Any]:
         return np.dtype(np.float64) if self.exact and dtype.is_float else _NUMPY[dtype]
 
@@ -254,14 +257,14 @@ class Machine:
     def address(self, tensor: ir.Tensor, indices: tuple[ir.Value, ...]) -> tuple[list[Array], Array | None]:
         """The indices, and which of them are in range unless all are."""
         arrays, inside = [self.tiles[index] for index in indices], None
-        for array, size in zip(arrays, self.memory[tensor.name].shape, strict=True):
+        for array, size in zip(arrays, self.array(tensor).shape, strict=True):
             fits = (array >= 0) & (array < size)
             if not fits.all():
                 inside = fits if inside is None else inside & fits
         return arrays, inside
 
     def load(self, node: ir.Load, result: ir.Value) -> Any:
-        memory = self.memory[node.tensor.name]
+        memory = self.array(node.tensor)
         indices, inside = self.address(node.tensor, node.indices)
         if inside is None:
             return memory[tuple(indices)]
@@ -271,7 +274,7 @@ class Machine:
         return tile
 
     def store(self, store: ir.Store) -> None:
-        memory, value = self.memory[store.tensor.name], self.tiles[store.value]
+        memory, value = self.array(store.tensor), self.tiles[store.value]
         indices, inside = self.address(store.tensor, store.indices)
         if value.dtype != memory.dtype:
             value = value if memory.dtype == np.float64 else convert(value, store.tensor.dtype)

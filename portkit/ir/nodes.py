@@ -46,6 +46,8 @@ class Tensor:
     dtype: DType
     shape: tuple[Formula, ...]
     role: Literal["input", "inplace", "output", "scratch"]
+    # If set, this is that dense tensor, seen as one row.
+    flattens: "Tensor | None" = None
 
 
 @dataclass(frozen=True)
@@ -287,6 +289,13 @@ def uses(statement: Statement) -> tuple[Value, ...]:
         case Branch():
             merged = (value for merge in statement.merges for value in (merge.if_true, merge.if_false))
             return (statement.condition, *merged)
+
+
+def variables(statement: Statement) -> tuple[Value, ...]:
+    """The values that a loop carries or a branch merges."""
+    if isinstance(statement, Loop):
+        return tuple(value for carry in statement.carries for value in (carry.inside, carry.result))
+    return tuple(merge.result for merge in statement.merges) if isinstance(statement, Branch) else ()
 
 
 def walk(body: tuple[Statement, ...]) -> Iterator[Statement]:

@@ -1,7 +1,7 @@
 """What compiled code may assume about a call. Calls with the same facts share one compiled variant."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
@@ -12,6 +12,7 @@ VECTOR_BYTES = 16
 _SIZE_DIVISORS = (256, 16, 8, 4, 1)
 _LARGE_BUCKETS = (1 << 20, 1 << 30, 1 << 62)
 _FINE_BUCKETS_UP_TO = 1 << 16
+_SHORTEST_HINTED, _SHORTEST_FULL_ROW = 512, 64
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class TensorFacts:
     small: bool = False
     # No stride is zero or negative.
     forward: bool = False
+    # It is row-major with no gaps, from an aligned address. This is noted only of short or misaligned rows.
+    dense: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,15 @@ class Variant:
 
     integers: tuple[tuple[str, Range], ...] = ()
     tensors: tuple[tuple[str, TensorFacts], ...] = ()
+    # Sizes near the call's, where a bucket is too coarse to plan by. They guide speed, and no code relies on them.
+    hints: tuple[tuple[str, int], ...] = ()
 
     def integer(self, name: str) -> Range:
         return dict(self.integers).get(name, ANY_INTEGER)
 
     def tensor(self, tensor: ir.Tensor) -> TensorFacts:
+        if tensor.flattens:
+            return replace(self.tensor(tensor.flattens), contiguous=0, aligned=True)
         last = len(tensor.shape) - 1 if tensor.role == "scratch" and tensor.shape else None
         return dict(self.tensors).get(tensor.name, TensorFacts(last))
 
@@ -89,13 +96,34 @@ def classify(program: ir.Program, geometries: Sequence[Geometry], values: Mappin
     whole = whole_axis_names(program)
     shaping = {name for tensor in program.tensors for size in tensor.shape for name in names_in(size)}
     shaping |= {name for grid in program.grids for extent in grid.extents for name in names_in(extent)}
+    in_waves = _matmul_extent_names(program)
     return Variant(
         tuple((name, _bucket(int(values[name]), name in whole)) for name in sorted(shaping | whole)),
         tuple(
             (tensor.name, _tensor_facts(geometry, tensor.dtype.bytes))
             for tensor, geometry in zip(program.tensors, geometries, strict=False)
         ),
+        tuple((name, hint) for name in sorted(shaping | whole) if (hint := _hint(int(values[name]), name in in_waves))),
     )
+
+
+def _matmul_extent_names(program: ir.Program) -> set[str]:
+    """A matmul has so few tiles that it matters how full their last wave is."""
+    return {
+        name
+        for grid in program.grids
+        if any(isinstance(let, ir.Let) and isinstance(let.expression, ir.Dot) for let in ir.walk(grid.body))
+        for extent in grid.extents
+        for name in names_in(extent)
+    }
+
+
+def _hint(size: int, is_fine: bool) -> int | None:
+    """Eight to a doubling if `is_fine`, and otherwise one."""
+    if size <= (_SHORTEST_HINTED if is_fine else _FINE_BUCKETS_UP_TO):
+        return None
+    step = (1 << (size - 1).bit_length()) // (16 if is_fine else 2)
+    return -(-size // step) * step
 
 
 def whole_axis_names(program: ir.Program) -> set[str]:
@@ -136,9 +164,11 @@ def _tensor_facts(geometry: Geometry, item_bytes: int) -> TensorFacts:
     contiguous = max(unit)[1] if unit else None
     others = [stride for axis, (_, stride) in axes if axis != contiguous]
     span = sum(abs(stride) * max(size, 1) for _, (size, stride) in axes)
+    row = geometry.shape[-1] if len(axes) > 1 else _SHORTEST_FULL_ROW
     return TensorFacts(
         contiguous,
         aligned=geometry.misalignment == 0 and all(stride * item_bytes % VECTOR_BYTES == 0 for stride in others),
         small=span < 1 << 31,
         forward=all(stride > 0 for stride in geometry.strides),
+        dense=(row < _SHORTEST_FULL_ROW or row % VECTOR_BYTES != 0) and geometry == dense(geometry.shape),
     )

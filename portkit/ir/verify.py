@@ -131,7 +131,7 @@ class _Verifier:
             self.define(merge.result, scope)
 
     def check_access(self, tensor: ir.Tensor, indices: tuple[ir.Value, ...], axes: tuple[ir.Axis, ...]) -> None:
-        _check(tensor in self.program.tensors, f"`{tensor.name}` is not the program's")
+        _check((tensor.flattens or tensor) in self.program.tensors, f"`{tensor.name}` is not the program's")
         _check([index.dtype for index in indices] == [i64] * len(tensor.shape), "each axis needs one i64 index")
         _check_fit(indices, axes, spanning=True)
 

@@ -20,6 +20,8 @@ class Capabilities:
     # Producer and consumer warps, TMA, and matrix instructions that a warp group issues asynchronously.
     warp_specialization: bool = False
     clusters: bool = False
+    # One instruction adds a vector of f32 atomically.
+    vector_atomics: bool = False
     # Two stages of operands fill shared memory, so operands stay in registers wherever they can.
     scarce_shared_memory: bool = False
     # Rows move in whole blocks of 32 bytes or more, so a tile needs long ones.
@@ -28,6 +30,8 @@ class Capabilities:
     cheap_blocks: bool = False
     # A kernel can say how many blocks must fit on a multiprocessor, which caps their registers.
     register_caps: bool = False
+    # A load can ask that what it brings be the first to leave the cache.
+    eviction_hints: bool = False
     # The assembler merges guarded loads of neighbouring words, and may so read past a tensor's end.
     merges_guarded_loads: bool = False
     # One instruction converts or widens two narrow floats in a word.
@@ -45,7 +49,7 @@ _BY_TARGET = {
     "sycl": ("lowers_to_threads",),
     "triton": ("whole_tile_fp8_partials",),
 }
-_BY_VENDOR = {"nvidia": ("cheap_blocks", "register_caps"), "huawei": ("aligned_row_transfers",)}
+_BY_VENDOR = {"nvidia": ("cheap_blocks", "register_caps", "eviction_hints"), "huawei": ("aligned_row_transfers",)}
 _BY_BOTH = {
     ("cuda", "nvidia"): ("merges_guarded_loads", "packed_conversions", "small_tanh", "needs_unroll_hints"),
     ("triton", "nvidia"): ("scalar_misaligned_loads",),
@@ -58,5 +62,6 @@ def capabilities_of(target: str, profile: Profile) -> Capabilities:
         **dict.fromkeys(names, True),
         warp_specialization=target == "cuda" and "tensor_copy" in profile.features,
         clusters=target == "cuda" and "cluster" in profile.features,
+        vector_atomics=target == "cuda" and "vector_atomics" in profile.features,
         scarce_shared_memory=target == "hip" and bool(profile.instructions),
     )

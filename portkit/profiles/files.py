@@ -23,7 +23,9 @@ VENDOR_TARGETS = {
 }
 _VENDOR_LANES = {"nvidia": (32,), "amd": (32, 64), "intel": (8, 16, 32)}
 _VENDOR_ARCHES = {"nvidia": r"sm_\d{2,3}[af]?", "amd": r"gfx[0-9a-f]{3,4}(:\w+[+-])*"}
-_FEATURE_VENDORS = dict.fromkeys(("async_copy", "matrix_load", "prefetch", "tensor_copy", "cluster"), "nvidia")
+_FEATURE_VENDORS = dict.fromkeys(
+    ("async_copy", "matrix_load", "prefetch", "tensor_copy", "cluster", "vector_atomics"), "nvidia"
+)
 _FEATURE_VENDORS |= dict.fromkeys(("packed_f32", "wait_counters"), "amd")
 _KEYS = ("format", "extends", "instruction_sets", *(field.name for field in fields(Profile)))
 _BUILT_IN = resources.files("portkit.hw_profiles")

@@ -78,7 +78,8 @@ class Profile:
     # Bytes of shared memory that one block can use.
     shared_bytes: int
     dtypes: tuple[DType, ...]
-    # NVIDIA's: "async_copy" (cp.async), "matrix_load" (ldmatrix), "prefetch" (into L2), "tensor_copy" (TMA), "cluster".
+    # NVIDIA's: "async_copy" (cp.async), "matrix_load" (ldmatrix), "prefetch" (into L2), "tensor_copy" (TMA), "cluster",
+    # "vector_atomics" (one `red` for four floats).
     # AMD's: "packed_f32" (two floats in one instruction), "wait_counters" (s_waitcnt, placed by the lowering).
     features: frozenset[str]
     # In order of preference.

@@ -66,7 +66,7 @@ def fast_variant(program: ir.Program, sizes: Mapping[str, int]) -> Variant:
         for name, found in variant.integers
         if name in known or name in whole or name in axes
     ]
-    return Variant(tuple(integers), variant.tensors)
+    return Variant(tuple(integers), variant.tensors, variant.hints)
 
 
 def general_variant(program: ir.Program) -> Variant:

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from portkit.compiler.planning.splitting import phases_of
 from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.building import loop_axes
 from portkit.ir.interpreter import convert
 from portkit.ir.operations import Array
@@ -129,6 +131,7 @@ def _schedule(draft: Draft, program: ir.Program) -> Schedule:
     hold = draft.pick(None, None, 16, 32) if max(draft.sizes.values()) < 300 else draft.pick(None, None, 256)
     warps, stages = draft.pick(None, 1, 2, 4), draft.pick(None, None, 1, 2, 3)
     cluster, split = draft.pick(None, 2, 4), draft.pick(None, 3)
+    split = split if hold is None and any(phases_of(DefUse(grid)) for grid in program.grids) else None
     return Schedule(tiles=tiles, warps=warps, stages=stages, hold=hold, cluster=cluster, split=split)
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from portkit.backends.protocol import Job, backend
-from portkit.compiler.pipeline import tile_program
+from portkit.compiler.pipeline import choose_plan
 from portkit.compiler.planning.tiling import TiledProgram, Tiling
 from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
@@ -19,7 +19,6 @@ from portkit.ir.formulas import evaluate
 from portkit.ir.ranges import next_power_of_two
 from portkit.runtime.locks.lock import schedule_data
 from portkit.support.errors import ScheduleError
-from portkit.tuning.model import estimate
 
 # One index into the values of each knob.
 Point = tuple[int, ...]
@@ -28,7 +27,7 @@ _LONGEST_TILE = 1 << 15
 _CHUNKS = (1024, 2048, 4096)
 _MOST_STAGES = 8
 # The fields of a schedule whose whole effect shows in the grids and their tilings.
-_SIZING = ("tiles", "hold", "split")
+_SIZING = ("tiles", "hold")
 _COPIED = [field.name for field in dataclasses.fields(Tiling) if hasattr(Schedule, field.name)]
 _EXPLORED = 150
 # The defaults know things that the model does not, so each step away from them must promise this much.
@@ -111,30 +110,30 @@ class Space:
 
     def _schedule_at(self, point: Point) -> Schedule:
         chosen = {knob: choices[n] for (knob, (choices, _)), n in zip(self._knobs.items(), point, strict=True)}
-        tiles = {loop: value for (_, loop), value in chosen.items() if loop}
+        # A schedule cannot ask for an odd tile, which only the compiler picks.
+        tiles = {loop: value for (_, loop), value in chosen.items() if loop and value.bit_count() == 1}
         return Schedule(tiles=tiles, **{name: value for (name, loop), value in chosen.items() if not loop})
 
     def _study(self, point: Point) -> tuple[float, object]:
         if point not in self._facts:
             try:
                 tiled = self._tiled(schedule := self._schedule_at(point))
-                self._facts[point] = estimate(tiled, self._values, self._job.profile), self._identity(tiled, schedule)
+                self._facts[point] = sum(one.microseconds for one in tiled.tilings), self._identity(tiled, schedule)
             except ScheduleError:
                 self._facts[point] = math.inf, point
         return self._facts[point]
 
     def _tiled(self, schedule: Schedule) -> TiledProgram:
-        return tile_program(self._job.program, replace(self._job, schedule=schedule).options(self._target))
+        return choose_plan(self._job.program, replace(self._job, schedule=schedule).options(self._target))
 
     def _identity(self, tiled: TiledProgram, schedule: Schedule) -> object:
         others = {name: x for name, x in schedule_data(schedule).items() if name not in (*_SIZING, *_COPIED)}
         tilings = [
             (sorted(map(str, one.sizes.items())), [getattr(one, name) for name in _COPIED]) for one in tiled.tilings
         ]
-        return repr((tilings, [grid.extents for grid in tiled.program.grids], others))
+        return repr((tilings, [sorted(map(str, one.streamed)) for one in tiled.tilings], others))
 
     def _add_knobs(self, default: TiledProgram) -> None:
-        # The grid that ends a split reduction has the same loops as the one before it, and follows no schedule.
         profile, usual = self._job.profile, ChainMap(*(dict(tiling.sizes) for tiling in default.tilings))
         def_uses = [DefUse(grid) for grid in self._job.program.grids]
         longest_whole = 0

@@ -41,7 +41,7 @@ def online_softmax(form, start, masked):
 
 
 def after(name, kernel):
-    return trace(kernel, *[empty(4096, 128)] * 3, gain=1.0).listing(name)
+    return trace(kernel, *[empty(4096, 128)] * 3, gain=1.0, schedule={"split": 1}).listing(name)
 
 
 @pytest.mark.parametrize("form", range(3))

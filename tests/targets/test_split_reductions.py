@@ -69,7 +69,10 @@ def test_only_a_long_loop_of_a_small_grid_is_split(m, k, split, grids):
 
 
 def test_a_loop_that_does_more_than_add_stays_whole():
-    assert len(tiled(fading, np.empty((16, 8192), np.float16), np.empty((8192, 16), np.float16), split=8).grids) == 1
+    a, b = np.empty((16, 8192), np.float16), np.empty((8192, 16), np.float16)
+    assert len(tiled(fading, a, b).grids) == 1
+    with pytest.raises(pk.ScheduleError, match="no loop that can be split"):
+        tiled(fading, a, b, split=8)
 
 
 def test_the_interpreter_gives_the_same_sums_after_the_split():

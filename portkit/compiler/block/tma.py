@@ -63,7 +63,9 @@ def tma_copy(facts: Facts, value: ir.Value, buffer: b.Buffer) -> b.TmaCopy:
     assert layout
     rows = layout.rows // PAIR if is_halved else layout.rows
     described = tensor_map(facts, facts.def_use.load_of(value), layout.inner, (layout.panel, rows))
-    return b.TmaCopy(value, b.Slot(buffer), described, is_halved, _is_read_once(facts, value))
+    return b.TmaCopy(
+        value, b.Slot(buffer), described, is_halved, facts.def_use.load_of(value).tensor in facts.tiling.read_once
+    )
 
 
 def tensor_map(facts: Facts, access: ir.Load | ir.Store, inner: int, box: tuple[int, int]) -> TensorMap:
@@ -77,16 +79,6 @@ def tensor_map(facts: Facts, access: ir.Load | ir.Store, inner: int, box: tuple[
 def _sliced_axes(facts: Facts, access: ir.Load | ir.Store) -> dict[int, int]:
     """For each dimension of the tile, the tensor's axis that runs along it."""
     return {along.dim: axis for axis, index in enumerate(access.indices) if (along := facts.def_use.as_slice(index))}
-
-
-def _is_read_once(facts: Facts, value: ir.Value) -> bool:
-    """Whether no other program or iteration loads the same tile. It is a hint, and may be wrong."""
-    grid, own = facts.def_use.grid, {*value.axes, *facts.def_use.load_of(value).indices}
-    return len(facts.def_use.loops) == 1 and all(
-        formula_range(extent, facts.variant).high <= facts.tiling.step(index)
-        for index, extent in zip(grid.indices, grid.extents, strict=True)
-        if index not in own
-    )
 
 
 def programs_are_alike(facts: Facts) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from portkit.compiler.options import Options
-from portkit.compiler.planning.dot_tiles import summed_dims
+from portkit.compiler.planning.operand_plans import summed_dims
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.building import FreshNames, Writer, over_every_element, rewrite

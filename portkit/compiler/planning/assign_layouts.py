@@ -15,8 +15,10 @@ from portkit.compiler.planning.operand_plans import Operands, Staging
 from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.dtypes import f32
 from portkit.ir.layouts import Digit, Layout, blocked
 from portkit.ir.variant import VECTOR_BYTES
+from portkit.profiles.capabilities import Capabilities
 
 _LARGEST_INLINE_COST = 8
 _WIDEST_MIXED_RUN = 8
@@ -54,6 +56,10 @@ def assign_layouts(def_use: DefUse, tiling: Tiling, options: Options) -> Layouts
     return assigner.layouts
 
 
+def stores_vectors(store: ir.Store, can: Capabilities) -> bool:
+    return not store.atomic_add or (can.vector_atomics and store.tensor.dtype == f32)
+
+
 def spanned_dims(value: ir.Value) -> list[int | None]:
     """Renames a consumer's layout to this operand's, which it may broadcast."""
     return [None if axis == ir.UNIT else dim for dim, axis in enumerate(value.axes)]
@@ -63,13 +69,9 @@ class _Assigner:
     def __init__(self, def_use: DefUse, tiling: Tiling, options: Options) -> None:
         self.def_use, self.tiling, self.variant, self.profile = def_use, tiling, options.variant, options.profile
         self.capabilities = options.capabilities
-        self.layouts, self.operands = Layouts(), Operands(def_use, tiling, options.profile)
+        self.layouts, self.operands = Layouts(), Operands(def_use, options)
         self.preferences: dict[ir.Value, _Preference | None] = {}
         self.demands: defaultdict[ir.Value, dict[tuple[Digit, ...], Layout]] = defaultdict(dict)
-        self.whole_rows = def_use.has_chained_dots() or any(
-            isinstance(expression, ir.Reduce) and expression.dim == 1 and def_use.sources(value) & def_use.dots.keys()
-            for value, expression in def_use.definitions.items()
-        )
         # One run length for the grid gives tiles of one shape one layout, whatever their dtypes.
         widths = {access.tensor.dtype.bytes for access, axes in def_use.accesses() if self.is_vector(access, axes)}
         self.run = VECTOR_BYTES if widths == {1} else min(VECTOR_BYTES // min(widths, default=4), _WIDEST_MIXED_RUN)
@@ -174,10 +176,7 @@ class _Assigner:
             case ir.Load():
                 return _Preference(self.coalesced(expression, value.axes))
             case ir.Dot():
-                depth_major = self.operands.can_lie_along_depth(expression)
-                plan = plan_matrix(
-                    expression, self.tiling, self.profile, whole_rows=self.whole_rows, depth_major=depth_major
-                )
+                plan = plan_matrix(expression, self.tiling, self.profile, self.operands.wishes(expression))
                 self.layouts.matrices[value] = plan
                 return _Preference(plan.accumulator, fixed=True)
             case ir.Reduce() | ir.Scan():
@@ -236,6 +235,9 @@ class _Assigner:
         if not preference or not self.coalesces(preference.layout, store, store.axes):
             return self.coalesced(store, store.axes)
         dim = self.fastest(store)
+        if store.atomic_add and dim is not None and not self.def_use.dots:
+            # The lanes of one atomic instruction should fill whole sectors.
+            return self.coalesced(store, store.axes, 4 if stores_vectors(store, self.capabilities) else 1)
         if preference.fixed and dim is not None and self.is_vector(store, store.axes) and not store.atomic_add:
             return _lengthen_run(preference.layout, dim, store.tensor.dtype.bytes)
         if preference.fixed and dim is not None and preference.layout.run(dim) > 1 and not store.atomic_add:
@@ -303,7 +305,7 @@ class _Assigner:
         root, flipped = self.def_use.untransposed(operand)
         preference = self.preferences.get(root)
         earlier = self.layouts.staged.get(root) or self.operands.arrange(
-            root, self.for_shared(root), is_fixed=bool(preference and preference.fixed)
+            root, self.for_shared(root), self.tiling, is_fixed=bool(preference and preference.fixed)
         )
         reads = [read_in.renamed((1, 0)) if flipped else read_in] if read_in else []
         if plan.instruction and plan.instruction.loads_blocks:
@@ -320,7 +322,13 @@ class _Assigner:
 
     def offer_buffers(self, load: ir.Value, expression: ir.Load) -> None:
         """A load that the threads work on may come through a pipeline too, and be read from there."""
-        if load in self.operands.worth_buffering and self.demands[load] and self.is_vector(expression, load.axes):
+        is_whole = math.prod(self.tiling.shape(load.axes)) * load.dtype.bytes % VECTOR_BYTES == 0
+        if (
+            load in self.operands.worth_buffering
+            and is_whole
+            and self.demands[load]
+            and self.is_vector(expression, load.axes)
+        ):
             self.layouts.staged.setdefault(load, replace(self.for_shared(load), is_optional=True))
 
 

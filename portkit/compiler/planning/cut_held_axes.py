@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from portkit.compiler.options import Options
 from portkit.compiler.planning.tiling import Replacement, TiledProgram, Tiling
-from portkit.compiler.planning.traffic import Traffic
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.building import JOIN, Writer
@@ -38,7 +37,8 @@ def _cut(options: Options, grid: ir.Grid, tiling: Tiling) -> Replacement | None:
     if 2 * head < _SHORTEST_CUT or not head < length.low <= length.high <= head + head // 2:
         return None
     def_use = DefUse(grid)
-    is_by_element = length.divisor % _KNOWN_MULTIPLE != 0 or Traffic(def_use, options).is_misaligned
+    rows = (variant.tensor(access.tensor) for access, axes in def_use.accesses() if axis in axes)
+    is_by_element = length.divisor % _KNOWN_MULTIPLE != 0 or not all(facts.aligned for facts in rows)
     if not (is_by_element and _can_cut(def_use, axis)):
         return None
     parts = ir.WholeAxis(head), ir.WholeAxis(apply("-", axis.size, head))

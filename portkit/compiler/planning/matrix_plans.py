@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
-from portkit.ir.layouts import REPLICATED, Digit, Layout, blocked, digits
+from portkit.ir.layouts import REPLICATED, Digit, Layout, digits
 from portkit.ir.variant import VECTOR_BYTES
 from portkit.profiles.model import MatrixInstruction, Profile
 
@@ -14,6 +14,19 @@ _SWAP = (1, 0)
 # Warp groups can split the columns of a shared operand only at the edges of its widest panels.
 _COLUMNS_PER_GROUP = 64
 _WORD_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the code around a matmul asks of its plan, and allows it."""
+
+    # Warps split the rows before the columns.
+    whole_rows: bool
+    # The operands can be laid along the depth.
+    depth_major: bool
+    # Whether the left operand comes laid along its rows, and the right one along its columns.
+    lie_across: tuple[bool, bool]
+    starts_at_zero: bool
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,8 @@ class MatrixPlan:
     right: Layout | None = None
     # The digits of depth within a step, where one read of the operands serves several instructions.
     packed: tuple[Digit, ...] = ()
+    # The instruction keeps too few bits for all the terms, which are added into the accumulator a stretch at a time.
+    has_partial_sums: bool = False
 
     @property
     def whole_left(self) -> Layout | None:
@@ -46,30 +61,56 @@ class MatrixPlan:
     @property
     def is_asynchronous(self) -> bool:
         """Whether it can be left running. One that adds up partial sums has to wait for each."""
-        return self.instruction is not None and self.reads_shared and not self.instruction.most_depth
+        return self.reads_shared and not self.has_partial_sums
 
 
-def plan_matrix(dot: ir.Dot, tiling: Tiling, profile: Profile, *, whole_rows: bool, depth_major: bool) -> MatrixPlan:
-    """With `whole_rows`, warps split the rows before the columns. With `depth_major`, the operands can lie along k."""
+def plan_matrix(dot: ir.Dot, tiling: Tiling, profile: Profile, wishes: Wishes) -> MatrixPlan:
+    whole_rows = wishes.whole_rows
     (m, k), n = tiling.shape(dot.left.axes), tiling.sizes[dot.right.axes[1]]
     plans = [
         _spread(instruction, (m, n, k), tiling.warps, whole_rows)
         for instruction in profile.instructions_for(dot.left.dtype, dot.precision)
         if instruction.warps <= tiling.warps
         and m % instruction.m == n % instruction.n == k % instruction.k == 0
-        and (depth_major if instruction.is_depth_major else instruction.right_layout is not None or n % 16 == 0)
+        and (wishes.depth_major if instruction.is_depth_major else instruction.right_layout is not None or n % 16 == 0)
     ]
     if not plans:
-        return MatrixPlan(blocked((m, n), 1, 4, profile.lanes, tiling.warps))
+        return MatrixPlan(_register_tiled((m, n), wishes, profile.lanes, tiling.warps))
 
     def waste(plan: MatrixPlan) -> tuple[int, int]:
         warps = plan.accumulator.warps
         return warps.count(REPLICATED), whole_rows * sum(digit.dim == 1 for digit in warps)
 
     plan = min(plans, key=waste)
+    if plan.instruction and (most := plan.instruction.most_depth):
+        plan = replace(plan, has_partial_sums=not (plan.reads_shared and wishes.starts_at_zero and k <= most))
     if "matrix_load" in profile.features or plan.right is None:
         return plan
     return _for_wide_reads(plan, VECTOR_BYTES // dot.left.dtype.bytes)
+
+
+def _register_tiled(shape: tuple[int, int], wishes: Wishes, lanes: int, warps: int) -> Layout:
+    """Each thread gets a block as square as can be, so that it makes the most of each operand that it reads."""
+    rest = [list(digits(dim, 1, size)) for dim, size in enumerate(shape)]
+
+    def take(dim: int, place: int = 0) -> Digit:
+        bits = [digit for digit in rest[dim] if digit.count == 2] or [x for x in rest[1 - dim] if x.count == 2]
+        if not bits:
+            return REPLICATED
+        rest[bits[place].dim or 0].remove(bits[place])
+        return bits[place]
+
+    thread_bits = (lanes * warps).bit_length() - 1
+    spare = sum(digit.count == 2 for side in rest for digit in side) - thread_bits
+    runs = [take(dim) for dim in (1, 1, 0, 0)[: max(spare, 0)] if wishes.lie_across[dim]]
+    lane_bits = lanes.bit_length() - 1
+    in_lanes = [take(int(bit < (lane_bits + 1) // 2)) for bit in range(lane_bits)]
+
+    def longer() -> int:
+        return max((0, 1), key=lambda dim: math.prod(x.count for x in (*runs, *rest[dim]) if x.dim == dim))
+
+    in_warps = [take(0 if wishes.whole_rows else longer(), -1) for _ in range(thread_bits - lane_bits)]
+    return Layout((*runs, *rest[1], *rest[0]), tuple(in_lanes), tuple(in_warps))
 
 
 def block_order(

@@ -1,15 +1,14 @@
 """Decides where the operands of a grid's matmuls wait for them, and which way round."""
 
-import math
 from dataclasses import dataclass
 
-from portkit.compiler.planning.dot_tiles import has_invariant_left, summed_dims
+from portkit.compiler.options import Options
+from portkit.compiler.planning.matrix_plans import Wishes
 from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.layouts import REPLICATED, Digit, Layout, digits
 from portkit.ir.variant import VECTOR_BYTES
-from portkit.profiles.model import Profile
 
 # Hardware that reads or writes shared memory in one arrangement, or is built around it.
 FIXED_SWIZZLE_FEATURES = frozenset(("matrix_load", "tensor_copy"))
@@ -35,14 +34,49 @@ class Staging:
     order: tuple[Digit, ...] = ()
 
 
-class Operands:
-    def __init__(self, def_use: DefUse, tiling: Tiling, profile: Profile) -> None:
-        self._def_use, self._tiling, self._profile = def_use, tiling, profile
-        self._summed = summed_dims(def_use)
-        self.worth_buffering = self._worth_buffering() if "async_copy" in profile.features else set()
+def summed_dims(def_use: DefUse) -> dict[ir.Value, set[int]]:
+    """For each tile behind an operand's transposes, its dimensions that some matmul sums over."""
+    found: dict[ir.Value, set[int]] = {}
+    for dot in def_use.dots.values():
+        for side, dim in ((dot.left, 1), (dot.right, 0)):
+            root, flipped = def_use.untransposed(side)
+            found.setdefault(root, set()).add(dim ^ flipped)
+    return found
 
-    def can_lie_along_depth(self, dot: ir.Dot) -> bool:
-        return all(len(self._summed[self._def_use.untransposed(side)[0]]) == 1 for side in (dot.left, dot.right))
+
+class Operands:
+    def __init__(self, def_use: DefUse, options: Options) -> None:
+        self._def_use, self._profile, self._variant = def_use, options.profile, options.variant
+        self.summed = summed_dims(def_use)
+        self.worth_buffering = self._worth_buffering() if "async_copy" in self._profile.features else set()
+        after_dots = def_use.dependents(def_use.dots)
+        # Warps that own whole rows pass a result on in registers, and reduce it with no barrier.
+        self.wants_whole_rows = bool(def_use.dots) and (
+            def_use.has_chained_dots()
+            or any(
+                isinstance(expression, ir.Reduce) and expression.dim == 1 and value in after_dots
+                for value, expression in def_use.definitions.items()
+            )
+        )
+
+    def wishes(self, dot: ir.Dot) -> Wishes:
+        def_use, sides = self._def_use, [self._def_use.untransposed(side) for side in (dot.left, dot.right)]
+
+        def inner(root: ir.Value, flipped: bool) -> int:
+            load = def_use.definitions.get(root)
+            dim = (
+                def_use.contiguous_dim(load, self._variant.tensor(load.tensor).contiguous)
+                if isinstance(load, ir.Load)
+                else None
+            )
+            return (1 if dim is None else dim) ^ flipped
+
+        return Wishes(
+            self.wants_whole_rows,
+            all(len(self.summed[root]) == 1 for root, _ in sides),
+            (inner(*sides[0]) == 0, inner(*sides[1]) == 1),
+            def_use.is_zero(dot.accumulator),
+        )
 
     def is_best_in_registers(self, matmul: ir.Value, layout: Layout) -> bool:
         """For a left operand that can be had in any layout, `layout` being the instruction's."""
@@ -55,23 +89,25 @@ class Operands:
         return (
             "matrix_load" not in self._profile.features
             and layout.size * left.dtype.bytes <= _MOST_HELD_BYTES
-            and has_invariant_left(self._def_use, matmul)
+            and self._is_invariant(matmul)
         )
 
-    def arrange(self, root: ir.Value, natural: Staging, *, is_fixed: bool) -> Staging:
+    def arrange(self, root: ir.Value, natural: Staging, tiling: Tiling, *, is_fixed: bool) -> Staging:
         """Turns an operand to lie along the depth, if its readers need that or could only read it piecemeal."""
         instructions, width = self._profile.instructions_for(root.dtype), root.dtype.bytes
         is_piecemeal = width == 1 or (width == 2 and "matrix_load" not in self._profile.features)
-        depth, *others = self._summed[root]
+        depth, *others = self.summed[root]
         if others or depth == natural.inner or not any(is_piecemeal or one.is_depth_major for one in instructions):
             return natural
-        return Staging(natural.layout if is_fixed else self._turning(root, depth, natural.layout.run(1 - depth)), depth)
+        return Staging(
+            natural.layout if is_fixed else self._turning(root, tiling, depth, natural.layout.run(1 - depth)), depth
+        )
 
-    def _turning(self, value: ir.Value, depth: int, longest_run: int) -> Layout:
+    def _turning(self, value: ir.Value, tiling: Tiling, depth: int, longest_run: int) -> Layout:
         """Each thread holds a block, which it reads along one side and writes along the other."""
-        shape, vector = self._tiling.shape(value.axes), VECTOR_BYTES // value.dtype.bytes
+        shape, vector = tiling.shape(value.axes), VECTOR_BYTES // value.dtype.bytes
         across, down = ([one for one in digits(dim, 1, shape[dim]) if one.count == 2] for dim in (1 - depth, depth))
-        lane_bits, warp_bits = self._profile.lanes.bit_length() - 1, self._tiling.warps.bit_length() - 1
+        lane_bits, warp_bits = self._profile.lanes.bit_length() - 1, tiling.warps.bit_length() - 1
         runs = [one for one in across if one.stride < min(longest_run, vector)] + [
             one for one in down if one.stride < vector
         ]
@@ -96,18 +132,24 @@ class Operands:
             for one in sources
         )
 
+    def _is_invariant(self, matmul: ir.Value) -> bool:
+        """Whether a matmul is in a loop that its left operand was defined before."""
+        def_use = self._def_use
+        left = def_use.untransposed(def_use.dots[matmul].left)[0]
+        loops = ({let.result for let in ir.walk(x.body) if isinstance(let, ir.Let)} for x in def_use.loops.values())
+        return left in def_use.definitions and any(matmul in inside and left not in inside for inside in loops)
+
     def _worth_buffering(self) -> set[ir.Value]:
-        """In a loop that unpacks an operand, every load of a row or a matrix: waiting for one holds up all."""
+        """In a loop of matmuls, waiting for a load holds up all. So come a matrix that is added to a result, as a bias
+        is, and where an operand is unpacked, every row and matrix."""
         def_use, found = self._def_use, set()
         for loop in def_use.loops.values():
             own = [let.result for let in loop.body if isinstance(let, ir.Let)]
-            dots = [def_use.dots[value] for value in own if value in def_use.dots]
-            roots = [def_use.untransposed(side)[0] for dot in dots for side in (dot.left, dot.right)]
-            if any(root in own and self._is_unpacked(root) for root in roots):
-                loads = {value: load for value in own if isinstance(load := def_use.definitions[value], ir.Load)}
-                indexing = {one for load in loads.values() for index in load.indices for one in def_use.sources(index)}
-                found |= {value for value in loads if len(value.axes) <= 2 and self._is_whole_vectors(value)} - indexing
+            dots = {value: def_use.dots[value] for value in own if value in def_use.dots}
+            roots = [def_use.untransposed(side)[0] for dot in dots.values() for side in (dot.left, dot.right)]
+            unpacks = any(root in own and self._is_unpacked(root) for root in roots)
+            loads = {value: load for value in own if isinstance(load := def_use.definitions[value], ir.Load)}
+            indexing = def_use.sources(*(index for load in loads.values() for index in load.indices))
+            results = {value.axes for value in dots}
+            found |= {x for x in loads if (0 < len(x.axes) <= 2 if unpacks else x.axes in results)} - indexing
         return found
-
-    def _is_whole_vectors(self, value: ir.Value) -> bool:
-        return math.prod(self._tiling.shape(value.axes)) * value.dtype.bytes % VECTOR_BYTES == 0

@@ -1,11 +1,12 @@
 """Turns whole axes that are too long to hold into loops over chunks.
 
 A value along such an axis is not kept: each reduction, matmul or store that needs it recomputes it a chunk at a time.
-What cannot be recomputed (a carried variable, a running sum, a load that a store may overtake) goes to scratch memory.
+Scratch memory takes what cannot be recomputed, as a carried variable or a load that a store may overtake, and the
+result of a loop of its own that is needed more than once.
 """
 
 import functools
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +16,7 @@ from portkit.compiler.planning.tiling import Replacement, TiledProgram, Tiling
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.building import JOIN, FreshNames, Writer, identity
+from portkit.ir.dead_values import without_dead_values
 from portkit.ir.dtypes import i64
 from portkit.ir.formulas import Formula, apply, ceil_div
 
@@ -22,26 +24,63 @@ Axes = tuple[ir.Axis, ...]
 
 
 def stream_axes(tiled: TiledProgram, options: Options) -> TiledProgram:
-    return tiled.rewritten(functools.partial(_stream, FreshNames(tiled.program)))
+    return tiled.rewritten(functools.partial(streamed, FreshNames(tiled.program)))
 
 
-def _stream(fresh: FreshNames, grid: ir.Grid, tiling: Tiling) -> Replacement:
+def streamed(fresh: FreshNames, grid: ir.Grid, tiling: Tiling) -> Replacement:
+    if not tiling.streamed:
+        return [(grid, tiling)], []
     streamer = _Streamer(grid, tiling, fresh)
     streamer.block(grid.body)
-    body = tuple(streamer.writer.statements)
-    shifted = {axis: anchor for axis, anchor in streamer.shifted.items() if axis not in tiling.streamed}
-    tiling = replace(tiling, sizes=streamer.sizes, streamed=frozenset(), shifted=shifted)
-    return [(replace(grid, body=body), tiling)], streamer.scratch
+    body, long = without_dead_values(tuple(streamer.writer.statements)), tiling.streamed
+    tiling = streamer.tiling
+    sizes = {axis: size for axis, size in tiling.sizes.items() if axis not in long}
+    shifted = {axis: anchor for axis, anchor in tiling.shifted.items() if axis not in long}
+    return [
+        (replace(grid, body=body), replace(tiling, sizes=sizes, streamed=frozenset(), shifted=shifted))
+    ], streamer.scratch
 
 
 class _Streamer:
     def __init__(self, grid: ir.Grid, tiling: Tiling, fresh: FreshNames) -> None:
         self.def_use, self.fresh, self.streamed = DefUse(grid), fresh, tiling.streamed
-        self.sizes, self.shifted = dict(tiling.sizes), dict(tiling.shifted)
+        self.tiling = tiling
+        # For each loop over chunks that is being written: what comes just before it, and what it carries.
+        self.open_loops: list[tuple[Writer, list[ir.Carry]]] = []
         self.writer = Writer()
         self.scratch: list[ir.Tensor] = []
         self.spilled: dict[ir.Value, ir.Tensor] = {}
         self.chunks: ChainMap[tuple[ir.Value, Axes], ir.Value] = ChainMap()
+
+    @functools.cached_property
+    def passes(self) -> dict[ir.Value, set[int]]:
+        """The statements whose loops would each recompute a long value."""
+        found: dict[ir.Value, set[int]] = defaultdict(set)
+        for statement in reversed(self.def_use.statements):
+            is_lazy = isinstance(statement, ir.Let) and self.is_long(statement.result.axes)
+            for value in ir.uses(statement):
+                found[value] |= (
+                    found[statement.result] if is_lazy and isinstance(statement, ir.Let) else {id(statement)}
+                )
+        return found
+
+    @functools.cached_property
+    def nests_chunks(self) -> bool:
+        shapes = (*(value.axes for value in self.def_use.definitions), *(store.axes for store in self.def_use.stores))
+        return any(sum(axis in self.streamed for axis in shape) > 1 for shape in shapes)
+
+    def is_needed_once(self, value: ir.Value) -> bool:
+        """In one loop, and not again for each chunk of another axis."""
+        users = (one for one in self.def_use.statements if id(one) in self.passes[value])
+        wider = self.def_use.dependents([value])
+        count = sum(axis in self.streamed for axis in value.axes)
+        is_broadcast = any(sum(axis in self.streamed for axis in one.axes) > count for one in wider)
+        return (
+            len(self.passes[value]) == 1
+            and not is_broadcast
+            and all(isinstance(x, ir.Let | ir.Store) for x in users)
+            and not self.def_use.loops
+        )
 
     def is_long(self, axes: Sequence[ir.Axis]) -> bool:
         return not self.streamed.isdisjoint(axes)
@@ -66,8 +105,10 @@ class _Streamer:
     def let(self, let: ir.Let) -> None:
         value, expression = let.result, let.expression
         match expression:
-            case ir.Scan() if value.axes[expression.dim] in self.streamed:
-                self.scan(value, expression)
+            case ir.Scan() if value.axes[expression.dim] in self.streamed and self.nests_chunks:
+                self.spilled[value] = self.scan_to_scratch(value, expression)
+            case ir.Reduce() | ir.Dot() if self.is_long(value.axes) and self.is_needed_once(value):
+                pass
             case ir.Reduce() if expression.source.axes[expression.dim] in self.streamed:
                 self.keep(value, lambda axes: self.reduce(value, expression, axes))
             case ir.Dot() if expression.left.axes[1] in self.streamed:
@@ -91,8 +132,20 @@ class _Streamer:
             return value
         axes = tuple(chunk if axis in self.streamed else axis for axis, chunk in zip(value.axes, within, strict=True))
         if (value, axes) not in self.chunks:
-            self.chunks[value, axes] = self.writer.let(self.recompute(value, axes), value.dtype, axes, value.name)
+            self.chunks[value, axes] = self.by_its_own_loop(value, axes) or self.writer.let(
+                self.recompute(value, axes), value.dtype, axes, value.name
+            )
         return self.chunks[value, axes]
+
+    def by_its_own_loop(self, value: ir.Value, axes: Axes) -> ir.Value | None:
+        match None if value in self.spilled else self.def_use.definitions[value]:
+            case ir.Reduce() as reduce if reduce.source.axes[reduce.dim] in self.streamed:
+                return self.reduce(value, reduce, axes)
+            case ir.Dot() as dot if dot.left.axes[1] in self.streamed:
+                return self.dot(value, dot, axes)
+            case ir.Scan() as scan if value.axes[scan.dim] in self.streamed:
+                return self.running_sums(scan, axes)
+        return None
 
     def recompute(self, value: ir.Value, axes: Axes) -> ir.Expression:
         if value in self.spilled:
@@ -102,26 +155,26 @@ class _Streamer:
                 within = tuple(axes[order.index(dim)] if dim in order else ir.UNIT for dim in range(len(source.axes)))
                 return ir.Rearrange(self.chunk(source, within), order)
             case ir.Dot():
-                return self.product(expression, axes, expression.left.axes[1], self.chunk(expression.accumulator, axes))
+                return self.matmul(expression, axes, expression.left.axes[1], self.chunk(expression.accumulator, axes))
         return ir.with_operands(expression, [self.chunk(operand, axes) for operand in ir.operands(expression)])
 
-    def product(self, dot: ir.Dot, axes: Axes, inner: ir.Axis, accumulator: ir.Value) -> ir.Dot:
+    def matmul(self, dot: ir.Dot, axes: Axes, inner: ir.Axis, accumulator: ir.Value) -> ir.Dot:
         left, right = self.chunk(dot.left, (axes[0], inner)), self.chunk(dot.right, (inner, axes[1]))
         return replace(dot, left=left, right=right, accumulator=accumulator)
 
     @contextmanager
-    def chunk_loop(self, axis: ir.Axis, carries: Sequence[ir.Carry] = ()) -> Iterator[ir.LoopAxis]:
-        """`carries` is read once the body is written."""
+    def chunk_loop(self, axis: ir.Axis) -> Iterator[ir.LoopAxis]:
         assert isinstance(axis, ir.WholeAxis)
-        chunk = ir.LoopAxis(self.fresh("chunk"))
-        self.sizes[chunk] = self.sizes[axis]
-        if axis in self.shifted:
-            self.shifted[chunk] = self.shifted[axis]
+        chunk, before, carries = ir.LoopAxis(self.fresh("chunk")), Writer(), list[ir.Carry]()
+        self.tiling, before.location = self.tiling.with_chunk(chunk, axis), self.writer.location
         start, stop = self.writer.host(0), self.writer.host(axis.size)
         self.chunks = self.chunks.new_child()
+        self.open_loops.append((before, carries))
         with self.writer.nested() as body:
             yield chunk
+        self.open_loops.pop()
         self.chunks = self.chunks.parents
+        self.writer.statements += before.statements
         self.writer.statements.append(ir.Loop(chunk, start, stop, tuple(body), tuple(carries), 1, self.writer.location))
 
     @contextmanager
@@ -135,9 +188,8 @@ class _Streamer:
 
     def fold(self, axis: ir.Axis, initial: ir.Value, step: Callable[[ir.Axis, ir.Value], ir.Value]) -> ir.Value:
         inside, result = (ir.Value(initial.dtype, initial.axes, "running") for _ in range(2))
-        carries: list[ir.Carry] = []
-        with self.chunk_loop(axis, carries) as chunk:
-            carries.append(ir.Carry(initial, inside, step(chunk, inside), result))
+        with self.chunk_loop(axis) as chunk:
+            self.open_loops[-1][1].append(ir.Carry(initial, inside, step(chunk, inside), result))
         return result
 
     def reduce(self, value: ir.Value, reduce: ir.Reduce, axes: Axes) -> ir.Value:
@@ -150,23 +202,26 @@ class _Streamer:
 
     def dot(self, value: ir.Value, dot: ir.Dot, axes: Axes) -> ir.Value:
         def step(chunk: ir.Axis, running: ir.Value) -> ir.Value:
-            return self.writer.let(self.product(dot, axes, chunk, running), value.dtype, axes)
+            return self.writer.let(self.matmul(dot, axes, chunk, running), value.dtype, axes)
 
         return self.fold(dot.left.axes[1], self.chunk(dot.accumulator, axes), step)
 
-    def scan(self, value: ir.Value, scan: ir.Scan) -> None:
-        tensor, writer = self.new_scratch(value), self.writer
+    def running_sums(self, scan: ir.Scan, axes: Axes) -> ir.Value:
+        """Within the innermost loop, which runs along the scan, and comes to carry the total so far."""
+        (before, carries), writer, part = self.open_loops[-1], self.writer, self.chunk(scan.source, axes)
+        rows = _with_axis(axes, scan.dim, ir.UNIT)
+        inside, result = (ir.Value(part.dtype, rows, "running") for _ in range(2))
+        sums = writer.apply("add", inside, writer.let(ir.Scan(part, scan.dim), part.dtype, axes))
+        total = writer.apply("add", inside, writer.let(ir.Reduce("sum", part, scan.dim), part.dtype, rows))
+        carries.append(ir.Carry(before.full(0, part.dtype, rows), inside, total, result))
+        return sums
 
-        def step(chunk: ir.Axis, before: ir.Value) -> ir.Value:
-            axes = _with_axis(before.axes, scan.dim, chunk)
-            part = self.chunk(scan.source, axes)
-            sums = writer.apply("add", before, writer.let(ir.Scan(part, scan.dim), value.dtype, axes))
-            writer.statements.append(ir.Store(tensor, self.scratch_indices(axes, value.axes), sums, axes))
-            return writer.apply("add", before, writer.let(ir.Reduce("sum", part, scan.dim), value.dtype, before.axes))
-
-        with self.each_chunk(_with_axis(value.axes, scan.dim, ir.UNIT)) as outer:
-            self.fold(value.axes[scan.dim], writer.full(0, value.dtype, outer), step)
-        self.spilled[value] = tensor
+    def scan_to_scratch(self, value: ir.Value, scan: ir.Scan) -> ir.Tensor:
+        tensor, rows = self.new_scratch(value), _with_axis(value.axes, scan.dim, ir.UNIT)
+        with self.each_chunk(rows) as outer, self.chunk_loop(value.axes[scan.dim]) as chunk:
+            sums = self.running_sums(scan, axes := _with_axis(outer, scan.dim, chunk))
+            self.writer.statements.append(ir.Store(tensor, self.scratch_indices(axes, value.axes), sums, axes))
+        return tensor
 
     def loop(self, loop: ir.Loop) -> None:
         long = [carry for carry in loop.carries if self.is_long(carry.inside.axes)]
@@ -212,10 +267,10 @@ class _Streamer:
         """Room for one copy of `value` in each program of the grid."""
         grid = self.def_use.grid
         shape: list[Formula] = [
-            ceil_div(extent, self.sizes[index]) if isinstance(index, ir.LoopAxis) else extent
+            ceil_div(extent, self.tiling.sizes[index]) if isinstance(index, ir.LoopAxis) else extent
             for index, extent in zip(grid.indices, grid.extents, strict=True)
         ]
-        shape += [axis.size if isinstance(axis, ir.WholeAxis) else self.sizes[axis] for axis in value.axes]
+        shape += [axis.size if isinstance(axis, ir.WholeAxis) else self.tiling.sizes[axis] for axis in value.axes]
         name = self.fresh(f"{value.name or 'tile'}_scratch")
         self.scratch.append(ir.Tensor(name, value.dtype, tuple(apply("max", size, 0) for size in shape), "scratch"))
         return self.scratch[-1]
@@ -223,7 +278,9 @@ class _Streamer:
     def scratch_indices(self, axes: Axes, whole: Axes) -> tuple[ir.Value, ...]:
         writer = self.writer
         program = [
-            writer.apply("floordiv", writer.let(ir.TileEdge(index, "start"), i64), writer.host(self.sizes[index]))
+            writer.apply(
+                "floordiv", writer.let(ir.TileEdge(index, "start"), i64), writer.host(self.tiling.sizes[index])
+            )
             if isinstance(index, ir.LoopAxis)
             else index
             for index in self.def_use.grid.indices

@@ -22,6 +22,11 @@ class Tiling:
     # How many blocks must fit on a multiprocessor, if that is to bound their registers.
     resident: int | None = None
     store_stages: int = 0
+    # Among how many blocks each of the grid's loops is yet to be split.
+    split: int = 1
+    read_once: frozenset[ir.Tensor] = frozenset()
+    # What the cost model expects of the whole plan. It is infinite if the plan does not fit the chip.
+    microseconds: float = field(default=0, compare=False)
 
     def shape(self, axes: Sequence[ir.Axis]) -> tuple[int, ...]:
         return tuple(self.sizes[axis] for axis in axes)
@@ -29,6 +34,11 @@ class Tiling:
     def step(self, index: ir.LoopAxis | ir.Value) -> int:
         """How many positions a grid's or a loop's index covers at once."""
         return self.sizes[index] if isinstance(index, ir.LoopAxis) else 1
+
+    def with_chunk(self, chunk: ir.LoopAxis, axis: ir.Axis) -> "Tiling":
+        """With a new loop over a streamed axis."""
+        shifted = {**self.shifted, chunk: self.shifted[axis]} if axis in self.shifted else self.shifted
+        return replace(self, sizes={**self.sizes, chunk: self.sizes[axis]}, shifted=shifted)
 
     def __str__(self) -> str:
         sizes = [

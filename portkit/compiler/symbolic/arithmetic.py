@@ -17,6 +17,7 @@ from portkit.compiler.symbolic.expressions import (
 )
 from portkit.ir.building import COMPARISONS
 from portkit.ir.dtypes import DType, boolean, f32, f64, i32, i64
+from portkit.ir.ranges import Range
 
 _EXACT_IN_F32 = 1 << 24
 _LOGICAL = {"and": "both", "or": "either", "xor": "ne", "not": "not"}
@@ -54,7 +55,24 @@ def _integer_operation(operation: str, operands: Sequence[Expr], dtype: DType) -
             if operation == "shl" or first.range.low >= 0:
                 scale = constant(1 << int(count.value), i32 if dtype == i64 else dtype)
                 return integer("mul" if operation == "shl" else "floordiv", first, scale, dtype)
+        case "floordiv" | "mod" if dtype in (i32, i64) and first.range.low >= 0 and first.range.fits_i32:
+            return _divided(operation, first, operands[1], dtype)
     return integer(operation, first, operands[1], dtype)
+
+
+def _divided(operation: str, index: Expr, divisor: Expr, dtype: DType) -> Expr:
+    """A divisor is seldom a constant, but often the same for many elements, which then share its reciprocal."""
+    plain = integer(operation, index, divisor, dtype)
+    if isinstance(divisor, Const) or not isinstance(plain, Op) or plain == index:
+        return plain
+    index = coerce(index, i32)
+    if divisor.range.low > 0 and divisor.range.fits_i32:
+        name = {"floordiv": "fast_div", "mod": "fast_mod"}[operation]
+        return Op(i32, name, (index, coerce(divisor, i32)), known=plain.range)
+    if operation == "floordiv":
+        known = plain.known or Range(-index.range.high, index.range.high)
+        return Op(i32, "floordiv_index", (index, divisor), known=known)
+    return coerce(Op(divisor.dtype, "mod_index", (index, divisor), known=plain.known), plain.dtype)
 
 
 def cast(value: Expr, dtype: DType) -> Expr:

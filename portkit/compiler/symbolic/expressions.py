@@ -163,6 +163,11 @@ def _simplified(operation: str, a: Expr, b: Expr) -> Expr | None:
         return b
     if operation == "mod" and a.range.low >= 0 and a.range.high < b.range.low:
         return a
+    if operation == "floordiv" and isinstance(b, Const) and isinstance(a, Op) and a.name == "add" and a.range.low >= 0:
+        # A tile that never straddles a multiple of the divisor has one quotient.
+        start, within = a.operands
+        if 0 <= within.range.low <= within.range.high < math.gcd(start.range.divisor, int(b.value)):
+            return integer("floordiv", start, b)
     if operation == "sub" and isinstance(a, Op) and a.name == "add" and a.operands[0] == b:
         return a.operands[1]
     if operation in ("minimum", "maximum"):
@@ -178,6 +183,8 @@ def _fits(known: Range, dtype: DType) -> bool:
 
 def compare(operation: str, left: Expr | int, right: Expr | int) -> Expr:
     a, b = unify(lift(left), lift(right))
+    if operation == "lt" and isinstance(a, Op) and a.name == "fast_mod" and a.operands[1] == b:
+        return TRUE
     if a.dtype.is_integer:
         gap = ranges.combine("sub", a.range, b.range)
         assert gap

@@ -34,7 +34,9 @@ class Parameters:
 
     def pointer(self, tensor: ir.Tensor) -> Array:
         written = tensor in self._def_use.written
-        return Array(self._name(Pointer(tensor, written, restrict=not written), tensor.name), tensor.dtype)
+        return Array(
+            self._name(Pointer(tensor.flattens or tensor, written, restrict=not written), tensor.name), tensor.dtype
+        )
 
     def offset_type(self, tensor: ir.Tensor) -> DType:
         return i32 if self._variant.tensor(tensor).small else i64

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from portkit.compiler.planning.assign_layouts import stores_vectors
 from portkit.compiler.symbolic.cursors import Cursor, is_owner
 from portkit.compiler.symbolic.elements import Site, compute, existence, locate, read
 from portkit.compiler.symbolic.expressions import TRUE, Expr, Op, all_of, coerce, lift, negated, select
@@ -84,9 +85,10 @@ def load(
         target: Registers = PackedRegisters(words, layout, value.dtype)
     else:
         target = ctx.declare(name, value.dtype, layout)
+    is_passing = ctx.can.eviction_hints and access.tensor in ctx.tiling.read_once and vector_bytes >= 8
+    helper = "load_across_vectors" if split.aligned == "seldom" else "load_once" if is_passing else "load_vector"
     with moves.each() as (first, site, as_one):
         address = address_of(first) if address_of else pointer.at(site.offset)
-        helper = "load_across_vectors" if split.aligned == "seldom" else "load_vector"
         if split.aligned == "seldom" and _has_spare_vectors(ctx, access.tensor, split.width):
             # Its shifts would wait for each load inside a branch. What is read in vain is replaced, or does not exist.
             address, as_one = select(as_one, address, pointer.at(split.width)), TRUE
@@ -117,7 +119,7 @@ def stored_registers(ctx: Context, access: ir.Store, layout: Layout) -> Register
 
 def store(ctx: Context, access: ir.Store) -> None:
     layout, tensor = ctx.layouts.stored[access], access.tensor
-    split = Vectors() if access.atomic_add else vectors(ctx, access, access.axes, layout)
+    split = vectors(ctx, access, access.axes, layout) if stores_vectors(access, ctx.can) else Vectors()
     pointer = ctx.parameters.pointer(tensor)
 
     def as_element(cursor: Cursor) -> None:
@@ -136,7 +138,8 @@ def store(ctx: Context, access: ir.Store) -> None:
         source = stored_registers(ctx, access, layout)
         moves = _VectorAccess(ctx, access, access.axes, layout, split)
         with moves.each() as (first, site, as_one), ctx.code.when(as_one):
-            ctx.code.do("store_vector", pointer.at(site.offset), source.at(first), parameters=[split.width])
+            helper = "atomic_add_vector" if access.atomic_add else "store_vector"
+            ctx.code.do(helper, pointer.at(site.offset), source.at(first), parameters=[split.width])
         if not split.whole:
             with moves.each_leftover() as first, ctx.code.each(first, moves.within) as cursor:
                 as_element(cursor)

@@ -18,14 +18,14 @@ from portkit.compiler.thread.statements import Primitive
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
 from portkit.ir.layouts import WORD_BYTES, Digit, Layout, digits
-from portkit.ir.variant import Range
+from portkit.ir.variant import VECTOR_BYTES, Range
 from portkit.profiles.model import MatrixInstruction
 
 _MATRIX_ROWS = 8
 _MATRIX_ROW_BYTES = 16
 # Partial sums take registers beside the accumulator's, so they cover this many columns at a time.
 _MOST_PARTIAL_COLUMNS = 128
-_SCALAR_UNROLL = 4
+_MOST_UNROLLED_MULTIPLY_ADDS = 2048
 
 
 @dataclass(frozen=True)
@@ -124,24 +124,33 @@ def _left_registers(ctx: Context, dot: ir.Dot, plan: MatrixPlan) -> Registers:
 
 
 def _by_multiply_adds(ctx: Context, total: Registers, left: SharedTile, right: SharedTile) -> None:
+    """Reads a few steps' worth of both operands, as vectors along whichever way each lies."""
     layout, dtype, depth = total.layout, total.array.dtype, left.layout.shape[1]
-    with ctx.code.repeat(depth, "step", unroll=_SCALAR_UNROLL) as step:
+    run = min(depth & -depth, VECTOR_BYTES // dtype.bytes)
+    is_short = ctx.can.needs_unroll_hints and depth * layout.size <= _MOST_UNROLLED_MULTIPLY_ADDS
+    with ctx.code.repeat(depth // run, "step", unroll=is_short or 1) as step:
 
         def factors(name: str, tile: SharedTile, kept: list[int | None]) -> Registers:
-            along_depth = digits(kept.index(None), 1, depth)
-            return ctx.fill(
-                name,
-                layout.renamed(kept),
-                lambda at: arithmetic.cast(tile[at.over(along_depth, step)], dtype),
+            dim, own = kept.index(None), layout.renamed(kept)
+            own = replace(own, registers=own.registers + digits(dim, 1, run)).running_along(tile.layout.inner)
+            registers, start = (
+                ctx.declare(name, tile.array.dtype, own),
+                ctx.cursor(own).over(digits(dim, run, depth), step),
             )
+            is_plain = tile.layout.swizzle is None and not tile.layout.order
+            read_shared(ctx, registers, start, tile.array, tile.layout.inner if is_plain else -1, tile.offset)
+            return registers
 
         column, row = factors("left", left, [0, None]), factors("right", right, [None, 1])
+        with ctx.code.repeat(run, "term") as term:
 
-        def accumulated(cursor: Cursor) -> Expr:
-            product = arithmetic.elementwise("mul", [column[cursor], row[cursor]], dtype)
-            return arithmetic.elementwise("add", [total[cursor], product], dtype)
+            def accumulated(cursor: Cursor) -> Expr:
+                first = column[cursor.renamed([0, None]).over(digits(1, 1, run), term)]
+                second = row[cursor.renamed([None, 1]).over(digits(0, 1, run), term)]
+                product = arithmetic.elementwise("mul", [arithmetic.cast(x, dtype) for x in (first, second)], dtype)
+                return arithmetic.elementwise("add", [total[cursor], product], dtype)
 
-        ctx.overwrite(total, accumulated)
+            ctx.overwrite(total, accumulated)
 
 
 def _by_blocks(ctx: Context, plan: MatrixPlan, total: Registers, left: SharedTile, right: SharedTile) -> None:

@@ -3,12 +3,13 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, f32
-from portkit.ir.formulas import Formula
+from portkit.ir.formulas import Formula, apply
 
 # Adding less than this to a position cannot wrap.
 _SAFE_SHIFT = 1 << 31
@@ -65,6 +66,55 @@ class DefUse:
     def is_zero(self, value: ir.Value) -> bool:
         expression = self.definitions.get(value)
         return self.is_zero(expression.source) if isinstance(expression, ir.Broadcast) else expression == ir.Host(0)
+
+    def behind_views(self, value: ir.Value) -> ir.Value:
+        while isinstance(view := self.definitions.get(value), ir.Rearrange | ir.Broadcast):
+            value = view.source
+        return value
+
+    def unscaled(self, value: ir.Value) -> tuple[ir.Value, Formula]:
+        """What is left without the host's scalars that it is multiplied or divided by, and their product."""
+        definitions, factor = self.definitions, cast(Formula, 1)
+        while True:
+            match definitions.get(value):
+                case ir.Elementwise("mul", (host, tile)) if isinstance(scalar := definitions.get(host), ir.Host):
+                    value, factor = tile, apply("*", scalar.formula, factor)
+                case ir.Elementwise("mul" | "div" as how, (tile, host)) if isinstance(
+                    scalar := definitions.get(host), ir.Host
+                ):
+                    value, factor = (
+                        tile,
+                        apply("*", apply("/", 1.0, scalar.formula) if how == "div" else scalar.formula, factor),
+                    )
+                case _:
+                    return value, factor
+
+    def tests_for_floor(self, mask: ir.Value, value: ir.Value) -> bool:
+        """Whether `mask` is `value == -inf`."""
+        match self.definitions.get(mask):
+            case ir.Elementwise("eq", (tested, floor)) if self.behind_views(tested) is value:
+                return self.definitions.get(self.behind_views(floor)) == ir.Host(-math.inf)
+        return False
+
+    def dependents(self, values: Iterable[ir.Value]) -> set[ir.Value]:
+        """`values` and all that they can change, through loops and branches too."""
+        found = set(values)
+        while True:
+            count = len(found)
+            for statement in self.statements:
+                if isinstance(statement, ir.Let) and not found.isdisjoint(ir.uses(statement)):
+                    found.add(statement.result)
+                elif isinstance(statement, ir.Loop):
+                    for x in statement.carries:
+                        if not found.isdisjoint((x.initial, x.inside, x.updated, statement.start, statement.stop)):
+                            found |= {x.inside, x.result}
+                elif isinstance(statement, ir.Branch):
+                    merges = statement.merges
+                    found |= {
+                        x.result for x in merges if not found.isdisjoint((x.if_true, x.if_false, statement.condition))
+                    }
+            if len(found) == count:
+                return found
 
     def name_of(self, value: ir.Value) -> str:
         """Its name in the spec, or else one that says what it is made from, and how."""
@@ -177,9 +227,9 @@ class DefUse:
                 return self._upper_bounds(left) | self._upper_bounds(right)
         return set()
 
-    def sources(self, value: ir.Value) -> set[ir.Value]:
-        """`value` and all that it is computed from, as far back as carried and merged variables."""
-        found, pending = {value}, [value]
+    def sources(self, *values: ir.Value) -> set[ir.Value]:
+        """`values` and all that they are computed from, as far back as carried and merged variables."""
+        found, pending = set(values), list(values)
         while pending:
             if expression := self.definitions.get(pending.pop()):
                 fresh = set(ir.operands(expression)) - found

@@ -6,7 +6,7 @@ Wheels outlive releases of portkit. Whatever format 1 holds must keep its meanin
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +95,7 @@ def _holds(facts: TensorFacts, geometry: Geometry, dtype: DType) -> bool:
 
 def storable(variant: Variant) -> Variant:
     """Without any fact that a manifest cannot hold, and so that no call would be checked for."""
-    return _variant(_variant_data(variant))
+    return replace(_variant(_variant_data(variant)), hints=variant.hints)
 
 
 def digest(content: bytes) -> str:

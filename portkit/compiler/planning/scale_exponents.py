@@ -10,9 +10,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from portkit.compiler.options import Options
+from portkit.compiler.planning.tiling import Replacement, TiledProgram, Tiling
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
-from portkit.ir.building import Writer, rewrite
+from portkit.ir.building import Writer, rewrite_grid
 from portkit.ir.dtypes import boolean, f32
 from portkit.ir.formulas import Formula, apply
 
@@ -25,11 +26,12 @@ _LARGEST_EXPONENT, _EXACT_FACTOR = 2.0**26, 4.0
 _LARGEST_EXACT_LITERAL, _LARGEST_STAND_IN = 2.0**100, 2.0**125
 
 
-def scale_exponents(program: ir.Program, options: Options) -> ir.Program:
-    for grid in program.grids:
-        if deferred := _Finder(DefUse(grid)).find():
-            program = rewrite(program, deferred.rule)
-    return program
+def scale_exponents(tiled: TiledProgram, options: Options) -> TiledProgram:
+    def rule(grid: ir.Grid, tiling: Tiling) -> Replacement | None:
+        deferred = _Finder(DefUse(grid)).find()
+        return ([(rewrite_grid(grid, deferred.rule), tiling)], []) if deferred else None
+
+    return tiled.rewritten(rule)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,219 @@
+"""What a grid does, in a form that is quick to count for any tile sizes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from portkit.compiler.options import Options
+from portkit.compiler.planning.matrix_plans import Wishes
+from portkit.compiler.planning.operand_plans import Operands
+from portkit.ir import nodes as ir
+from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.dtypes import f64
+
+Shape: TypeAlias = tuple[ir.Axis, ...]
+# The indices of the loops around a statement.
+Nest: TypeAlias = tuple[ir.LoopAxis | ir.Value, ...]
+
+# Instructions for one element, and how many of those go to the special function unit. The others take one.
+_FLOAT_COSTS = {
+    **dict.fromkeys(("exp", "exp2", "rsqrt"), (3, 1)),
+    **dict.fromkeys(("div", "sqrt"), (8, 1)),
+    **dict.fromkeys(("log", "log2", "erf", "sin", "cos", "floordiv", "mod"), (22, 1)),
+    "sigmoid": (5, 2),
+    "tanh": (14, 2),
+    "pow": (60, 2),
+    "uniform": (70, 0),
+}
+_INTEGER_DIVISION, _DOUBLE_SLOWDOWN = 6, 4
+
+
+@dataclass(frozen=True)
+class Access:
+    tensor: ir.Tensor
+    shape: Shape
+    # The axis along which it runs through memory, if any, and the elements from one step along that to the next.
+    along: ir.Axis | None
+    stride: int
+    is_aligned: bool
+    is_store: bool
+    is_atomic: bool
+    # Some index is computed for each element, or for each row.
+    is_gather: bool
+    # It goes to shared memory, ahead of time if it is in a loop.
+    is_staged: bool
+    # It is one of several of the same tensor that differ by a shift or a field, and so share cache lines.
+    sharers: int
+
+
+@dataclass(frozen=True)
+class Matmul:
+    value: ir.Value
+    dot: ir.Dot
+    # The matmul that its left operand is worked out from.
+    follows: ir.Value | None
+    wishes: Wishes
+
+
+@dataclass
+class Level:
+    """The statements that are directly within one loop, or within none."""
+
+    # By shape, for each element.
+    instructions: Counter[Shape] = field(default_factory=Counter)
+    specials: Counter[Shape] = field(default_factory=Counter)
+    accesses: list[Access] = field(default_factory=list)
+    # The source's shape, the axis, and whether it is a scan.
+    reductions: list[tuple[Shape, ir.Axis, bool]] = field(default_factory=list)
+    matmuls: list[Matmul] = field(default_factory=list)
+    # The operands of matmuls that are defined here, each with whether a load brings it as it is.
+    operands: list[tuple[ir.Value, bool]] = field(default_factory=list)
+    # How many times in a row it must wait for memory.
+    round_trips: int = 0
+
+
+class Sketch:
+    def __init__(self, def_use: DefUse, options: Options) -> None:
+        self.def_use, self.options = def_use, options
+        self._operands = Operands(def_use, options)
+        self.levels: dict[Nest, Level] = defaultdict(Level)
+        self._depths: dict[tuple[Nest, ir.Value], int] = {}
+        self._visit(def_use.grid.body, ())
+        self.shapes = list(dict.fromkeys([*(x.axes for x in def_use.definitions), *(x.axes for x in def_use.stores)]))
+        self.whole_rows = self._operands.wants_whole_rows
+        # The sets of tiles that are in registers at once, as shapes with the bytes of an element.
+        self.live = _maximal(set(self._live_sets()))
+
+    def _visit(self, body: tuple[ir.Statement, ...], nest: Nest) -> None:
+        level, floor = self.levels[nest], 0
+        for statement in body:
+            match statement:
+                case ir.Loop():
+                    self._visit(statement.body, (*nest, statement.index))
+                    floor = level.round_trips
+                case ir.Branch():
+                    self._visit(statement.if_true + statement.if_false, nest)
+                case ir.Store():
+                    level.accesses.append(self._access(statement, statement.axes, is_staged=False))
+                case ir.Let(value, expression):
+                    self._count(level, value, expression)
+                    depth = max((self._depths.get((nest, one), 0) for one in ir.operands(expression)), default=0)
+                    if isinstance(expression, ir.Load) and not (nest and level.accesses[-1].is_staged):
+                        depth = max(depth, floor) + 1
+                    # No load moves up past a barrier.
+                    floor = level.round_trips if isinstance(expression, ir.Reduce | ir.Scan) else floor
+                    self._depths[nest, value], level.round_trips = depth, max(level.round_trips, depth)
+
+    def _count(self, level: Level, value: ir.Value, expression: ir.Expression) -> None:
+        def_use, is_load = self.def_use, isinstance(expression, ir.Load)
+        if value in self._operands.summed:
+            level.operands.append((value, is_load))
+        match expression:
+            case ir.Load():
+                is_staged = value in self._operands.summed or value in self._operands.worth_buffering
+                level.accesses.append(self._access(expression, value.axes, is_staged=is_staged))
+            case ir.Reduce(source=source, dim=dim) | ir.Scan(source, dim):
+                level.reductions.append((source.axes, source.axes[dim], isinstance(expression, ir.Scan)))
+            case ir.Dot(left):
+                behind = def_use.sources(left)
+                follows = next((one for one in reversed(def_use.dots) if one in behind), None)
+                level.matmuls.append(Matmul(value, expression, follows, self._operands.wishes(expression)))
+            case ir.Cast(source):
+                level.instructions[value.axes] += 1
+                level.specials[value.axes] += source.dtype.is_float != value.dtype.is_float or f64 in (
+                    source.dtype,
+                    value.dtype,
+                )
+            case ir.Elementwise(operation, operands) if not def_use.as_slice(value):
+                instructions, specials = self._cost(value, operation, operands)
+                level.instructions[value.axes] += instructions
+                level.specials[value.axes] += specials
+
+    def _cost(self, value: ir.Value, operation: str, operands: tuple[ir.Value, ...]) -> tuple[int, int]:
+        if not value.dtype.is_float:
+            divisor = self.def_use.definitions.get(operands[-1])
+            is_literal = isinstance(divisor, ir.Host) and isinstance(divisor.formula, int)
+            return _INTEGER_DIVISION if operation in ("floordiv", "mod") and not is_literal else 1, 0
+        if operation == "div" and operands[1].axes != value.axes:
+            return 2, 0
+        instructions, specials = _FLOAT_COSTS.get(operation, (1, 0))
+        return instructions * (_DOUBLE_SLOWDOWN if value.dtype == f64 and instructions > 1 else 1), specials
+
+    def _access(self, access: ir.Load | ir.Store, shape: Shape, *, is_staged: bool) -> Access:
+        def_use, tensor, facts = self.def_use, access.tensor, self.options.variant.tensor(access.tensor)
+        dim, stride = def_use.contiguous_dim(access, facts.contiguous), 1
+        last = facts.contiguous
+        if dim is None and last and not access.indices[last].axes and isinstance(fields := tensor.shape[last], int):
+            # One field of each record, as `z[i, 0]` is of complex numbers.
+            dim, stride = def_use.contiguous_dim(access, last - 1), max(fields, 1)
+        is_store = isinstance(access, ir.Store)
+        sharers = sum(
+            other.tensor == tensor and axes == shape and isinstance(other, ir.Store) == is_store
+            for other, axes in def_use.accesses()
+        )
+        is_shifted = any(along.shifted for along in filter(None, map(def_use.as_slice, access.indices)))
+        return Access(
+            tensor,
+            shape,
+            None if dim is None else shape[dim],
+            stride,
+            (facts.aligned or tensor.role == "scratch") and stride == 1,
+            is_store,
+            isinstance(access, ir.Store) and access.atomic_add,
+            any(index.axes and not def_use.as_slice(index) for index in access.indices),
+            is_staged,
+            sharers if is_shifted or stride > 1 else 1,
+        )
+
+    def _live_sets(self) -> Iterator[frozenset[tuple[tuple[Shape, int], int]]]:
+        """A value that is used once is worked out where it is used, and a result takes its operand's registers."""
+        def_use, holders = self.def_use, dict[ir.Value, set[ir.Value]]()
+        for value, expression in def_use.definitions.items():
+            behind = {held for operand in ir.operands(expression) for held in holders.get(operand, {operand})}
+            if isinstance(expression, ir.Load):
+                # Beside accumulators, the assembler fetches a vector or a gathered element only as it is needed.
+                is_late = _rank(value) < 2 or any(_rank(index) > 1 for index in expression.indices)
+                if value in self._operands.summed or value in self._operands.worth_buffering:
+                    holders[value] = set()
+                elif def_use.dots and is_late:
+                    holders[value] = behind
+            elif not isinstance(expression, ir.Dot | ir.Reduce | ir.Scan):
+                is_cheap = isinstance(expression, ir.Rearrange | ir.Broadcast | ir.Positions)
+                is_cheap |= isinstance(expression, ir.Cast) and expression.source.dtype.bytes < value.dtype.bytes
+                is_cheap |= all(_rank(one) < max(_rank(value), 1) for one in behind)
+                tiles = sum(_rank(one) == _rank(value) for one in behind)
+                if is_cheap or (def_use.use_counts[value] == 1 == tiles and value not in self._operands.summed):
+                    holders[value] = behind
+
+        def held(values: tuple[ir.Value, ...]) -> set[ir.Value]:
+            return {one for value in values for one in holders.get(value, {value}) if one.axes}
+
+        def backwards(body: tuple[ir.Statement, ...], live: set[ir.Value]) -> Iterator[set[ir.Value]]:
+            for statement in reversed(body):
+                yield live
+                live -= {statement.result} if isinstance(statement, ir.Let) else set(ir.variables(statement))
+                if isinstance(statement, ir.Loop):
+                    inner = list(ir.walk(statement.body))
+                    own = {x.result for x in inner if isinstance(x, ir.Let)} | {
+                        x for one in (statement, *inner) for x in ir.variables(one)
+                    }
+                    live |= {one for x in inner for one in held(ir.uses(x))} - own
+                    yield from backwards(statement.body, live | held(tuple(x.updated for x in statement.carries)))
+                elif isinstance(statement, ir.Branch):
+                    live |= held(ir.uses(statement))
+                    yield from backwards(statement.if_true + statement.if_false, live)
+                elif isinstance(statement, ir.Store) or statement.result not in holders:
+                    live |= held(ir.uses(statement))
+
+        for live in backwards(def_use.grid.body, set()):
+            yield frozenset(Counter((value.axes, value.dtype.bytes) for value in live).items())
+
+
+def _rank(value: ir.Value) -> int:
+    return sum(axis != ir.UNIT for axis in value.axes)
+
+
+def _maximal(sets: set[frozenset[tuple[tuple[Shape, int], int]]]) -> list[Counter[tuple[Shape, int]]]:
+    counts = [Counter(dict(one)) for one in sets]
+    return [one for one in counts if not any(one < other for other in counts)]
