@@ -1,7 +1,8 @@
 """What every target offers. `backend(target)` imports the one that is asked for, and no other."""
 
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -12,10 +13,12 @@ from portkit.ir.nodes import Program
 from portkit.ir.variant import Geometry, Variant
 from portkit.profiles import Profile, choose_profile
 from portkit.profiles.capabilities import capabilities_of
+from portkit.support.diagnostics import Diagnostic, Location
 from portkit.support.errors import InputError
 from portkit.support.evidence import Evidence
 
 TARGETS = ("cuda", "hip", "sycl", "triton")
+_warned: set[tuple[str, Location | None]] = set()
 
 # Runs a kernel on its tensor parameters, in order, given every size and run-time scalar by name.
 Runner: TypeAlias = Callable[[Sequence[Any], Mapping[str, int | float]], None]
@@ -66,6 +69,14 @@ class Backend(Protocol):
         """That GPU's."""
 
     def load(self, job: Job, place: Place) -> Executable: ...
+
+
+def warn_of_slow_paths(found: Iterable[Diagnostic], job: Job, place: Place) -> None:
+    """Once for each line of a spec, however many variants run. Whoever fixed a schedule has looked at its speed."""
+    for diagnostic in found if place.kind != "cpu" and job.schedule == Schedule() else ():
+        if diagnostic.severity == "warning" and (key := (diagnostic.code, diagnostic.location)) not in _warned:
+            _warned.add(key)
+            warnings.warn(f"portkit: {diagnostic}", RuntimeWarning, stacklevel=2)
 
 
 def backend(target: str) -> Backend:

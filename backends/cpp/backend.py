@@ -7,7 +7,7 @@ from portkit.backends.cpp.executable import PlanExecutable
 from portkit.backends.cpp.hostplan import HostPlan, host_plan
 from portkit.backends.cpp.source import Dialect, render_source
 from portkit.backends.device import BinaryDevice, Device
-from portkit.backends.protocol import Executable, Job, Place
+from portkit.backends.protocol import Executable, Job, Place, warn_of_slow_paths
 from portkit.compiler.pipeline import lower
 from portkit.compiler.thread.launches import LaunchPlan
 from portkit.support.nesting import refusing_deep_nesting
@@ -46,7 +46,9 @@ class CppBackend(ABC):
         return self.compile_source(self.kernels(job)[1], job.profile.arch)
 
     def load(self, job: Job, place: Place) -> Executable:
-        return self.load_source(*self.kernels(job), job.profile.arch, place)
+        plan, source = self.kernels(job)
+        warn_of_slow_paths(plan.slow_paths, job, place)
+        return self.load_source(plan, source, job.profile.arch, place)
 
     def load_source(self, plan: LaunchPlan, source: str, arch: str, place: Place) -> Executable:
         device, host = self.open_device(arch, place), host_plan(plan)

@@ -14,7 +14,7 @@ import numpy as np
 from portkit.backends import torch_gpus
 from portkit.backends.cache import cached
 from portkit.backends.device import Limits
-from portkit.backends.protocol import Backend, Executable, Job, Place, Runner
+from portkit.backends.protocol import Backend, Executable, Job, Place, Runner, warn_of_slow_paths
 from portkit.backends.toolchains import ascend
 from portkit.backends.toolchains.compiling import fingerprint
 from portkit.backends.triton import worker
@@ -71,10 +71,12 @@ class TritonBackend:
     def kernels(self, job: Job, pressure: int = 0) -> tuple[str, tuple[str, ...]]:
         """A module whose `_run` takes the tensors, sizes and scalars, and the kernels that it launches."""
         source, plan = _source(job, pressure or _least_pressure(job))
-        return source, tuple(launch.name for launch in plan.launches)
+        return source, plan.kernel_names
 
     def load(self, job: Job, place: Place) -> Executable:
-        return self.load_source(*self.kernels(job), job, place)
+        source, plan = _source(job, _least_pressure(job))
+        warn_of_slow_paths(plan.slow_paths, job, place)
+        return self.load_source(source, plan.kernel_names, job, place)
 
     def load_source(self, source: str, kernels: tuple[str, ...], job: Job, place: Place) -> Executable:
         """If that module overflows the GPU, `job` is rendered with smaller tiles."""

@@ -13,12 +13,14 @@ from portkit.backends.triton.lines import Names
 from portkit.backends.triton.memory import widened_tensors
 from portkit.backends.triton.operands import tuple_text
 from portkit.compiler.pipeline import tile_program
+from portkit.compiler.planning.slow_paths import slow_paths
 from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.formulas import Formula
 from portkit.ir.ranges import formula_range
 from portkit.ir.variant import ANY_INTEGER
+from portkit.support.diagnostics import Diagnostic
 from portkit.support.errors import ScheduleError
 from portkit.support.nesting import refusing_deep_nesting
 
@@ -54,6 +56,11 @@ class Plan:
     # Each tensor that the kernels get a 32-bit copy of: the variable that keeps the original, and the copy.
     copies: tuple[tuple[str, Buffer], ...]
     launches: tuple[Launch, ...]
+    slow_paths: tuple[Diagnostic, ...]
+
+    @property
+    def kernel_names(self) -> tuple[str, ...]:
+        return tuple(launch.name for launch in self.launches)
 
 
 def variables_of(program: ir.Program) -> dict[str, str]:
@@ -76,6 +83,7 @@ def make_plan(job: Job, suffix: str = "", pressure: int = 0, any_strides: bool =
 def _make_plan(job: Job, suffix: str, pressure: int, any_strides: bool) -> Plan:
     for_ascend = ascend.is_ascend(job.profile)
     tiled = tile_program(job.program, replace(job.options("triton"), pressure=pressure))
+    slow = slow_paths(tiled, job.options("triton"))
     if any_strides:
         job = replace(job, variant=replace(job.variant, tensors=()))
     program, variables = tiled.program, variables_of(job.program)
@@ -122,6 +130,7 @@ def _make_plan(job: Job, suffix: str, pressure: int, any_strides: bool) -> Plan:
         tuple(map(buffer, scratch)),
         tuple((names(f"narrow_{tensor.name}"), buffer(tensor)) for tensor in copied),
         tuple(launches),
+        slow,
     )
 
 

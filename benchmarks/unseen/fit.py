@@ -17,7 +17,7 @@ import sources
 from scipy.optimize import least_squares
 
 from portkit.backends.protocol import Job
-from portkit.compiler.cost import model
+from portkit.compiler.planning.cost import model
 from portkit.compiler.schedule import Schedule
 from portkit.ir.dtypes import DTYPES
 from portkit.ir.variant import Geometry, classify

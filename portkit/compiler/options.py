@@ -16,3 +16,5 @@ class Options:
     schedule: Schedule
     # Each step halves the on-chip budgets, for a second try after a plan that did not fit the chip.
     pressure: int = 0
+    # One call's sizes, for which the estimates are wanted. The plan is that of the whole variant all the same.
+    call_values: tuple[tuple[str, int | float], ...] = ()

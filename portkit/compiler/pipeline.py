@@ -34,6 +34,7 @@ from portkit.compiler.planning.fuse_reductions import fuse_reductions
 from portkit.compiler.planning.hoist_loads import hoist_loads
 from portkit.compiler.planning.mark_read_once import mark_read_once
 from portkit.compiler.planning.scale_exponents import scale_exponents
+from portkit.compiler.planning.slow_paths import slow_paths
 from portkit.compiler.planning.split_loops import split_loops
 from portkit.compiler.planning.stream_axes import stream_axes
 from portkit.compiler.planning.tiling import TiledProgram, Tiling
@@ -105,14 +106,14 @@ def lower(program: ir.Program, options: Options, suffix: str = "kernel", trace: 
     options.schedule.require_loops_of(program)
     trace = Trace() if trace is None else trace
     program = trace.run((*FIRST_PASSES, *OPERAND_PASSES, *TILE_PASSES), program, options)
-    program, kernels = _fitted(program, _knowing_workspaces(options, program), trace)
+    tiled, kernels = _fitted(program, _knowing_workspaces(options, program), trace)
     launches, stem = [], f"{identifier(program.name).rstrip('_')}_{suffix}"
     for number, kernel in enumerate(kernels, 1):
         for seed in range(_SIMULATIONS if is_verifying() else 0):
             simulate(kernel, seed)
         launch = trace.record(emit_threads, emit_threads(kernel, f"{stem}{number}" if len(kernels) > 1 else stem))
         launches.append(trace.run(THREAD_PASSES, launch))
-    return LaunchPlan(program, tuple(launches))
+    return LaunchPlan(tiled.program, tuple(launches), slow_paths(tiled, options))
 
 
 def traced(program: ir.Program, options: Options) -> Trace:
@@ -132,7 +133,7 @@ def _planned(program: ir.Program, options: Options, trace: Trace) -> TiledProgra
     return trace.run(PLANNING_PASSES, trace.record(choose_tiles, choose_tiles(program, options)), options)
 
 
-def _fitted(program: ir.Program, options: Options, trace: Trace) -> tuple[ir.Program, list[Kernel]]:
+def _fitted(program: ir.Program, options: Options, trace: Trace) -> tuple[TiledProgram, list[Kernel]]:
     """Backs off, first to fewer stages and then to smaller tiles, until every grid fits shared memory."""
     profile, start = options.profile, len(trace)
     for pressure in range(_MOST_PRESSURE):
@@ -143,7 +144,7 @@ def _fitted(program: ir.Program, options: Options, trace: Trace) -> tuple[ir.Pro
         known, pairs = _knowing_workspaces(options, tiled.program), zip(tiled.program.grids, tiled.tilings, strict=True)
         kernels = [_blocks(tiled.program, DefUse(grid), tiling, known, fewest, trace) for grid, tiling in pairs]
         if (needed := max((kernel.shared_bytes for kernel in kernels), default=0)) <= profile.shared_bytes:
-            return tiled.program, kernels
+            return tiled, kernels
     raise ScheduleError(
         f"`{program.name}` needs {needed} bytes of shared memory, and {profile.name} has {profile.shared_bytes}",
         "give the schedule smaller tiles or fewer stages",

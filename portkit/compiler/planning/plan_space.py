@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
-from portkit.compiler.cost.demands import Counting, Demand
-from portkit.compiler.cost.extents import Extents, typical_values
-from portkit.compiler.cost.model import estimate, most_registers
-from portkit.compiler.cost.sketch import Sketch
 from portkit.compiler.options import Options
+from portkit.compiler.planning.cost.demands import Counting, Demand
+from portkit.compiler.planning.cost.extents import Extents, typical_values
+from portkit.compiler.planning.cost.model import estimate, most_registers
+from portkit.compiler.planning.cost.sketch import Sketch
+from portkit.compiler.planning.estimates import Estimate
 from portkit.compiler.planning.fuse_reductions import fused
 from portkit.compiler.planning.matrix_plans import MatrixPlan
 from portkit.compiler.planning.shift_origins import Anchor
@@ -243,26 +244,31 @@ class PlanSpace:
         """In microseconds. A plan that does not fit costs more than any that does, by how far it is over."""
         if point not in self._costs:
             counting = self.counting(point)
-            demands, resident = counting.demands(self.phases), counting.tiling.resident
+            demands = counting.demands(self.phases)
             if (excess := self.excess(counting, demands[0])) > 1:
                 self._costs[point] = _PENALTY * excess
             else:
-                self._costs[point] = sum(
-                    estimate(one, self.profile, self.can, resident).microseconds for one in demands
-                )
+                self._costs[point] = sum(one.microseconds for one in self._estimates(demands, counting.tiling))
         return self._costs[point]
+
+    def _estimates(self, demands: list[Demand], tiling: Tiling) -> tuple[Estimate, ...]:
+        return tuple(estimate(one, self.profile, self.can, tiling.resident) for one in demands)
 
     def best(self) -> tuple[float, Tiling]:
         return self.cost(self.best_point), self.plan(self.best_point)
 
     def plan(self, point: Point) -> Tiling:
-        tiling = self.counting(point).tiling
+        tiling = (counting := self.counting(point)).tiling
+        if self.options.call_values:
+            values = typical_values(self.program, self.options.variant) | dict(self.options.call_values)
+            counting = Counting(self.sketch, Extents(self.sketch.def_use, values), tiling, self._plans)
         sizes = {axis: size for axis, size in tiling.sizes.items() if axis in self.fixed}
         return replace(
             tiling,
             sizes=sizes,
             shifted=self.shifted,
             microseconds=self.cost(point) if self.holds(point) else math.inf,
+            estimates=self._estimates(counting.demands(self.phases), tiling),
         )
 
     @functools.cached_property

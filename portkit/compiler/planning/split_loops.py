@@ -43,20 +43,13 @@ def _split(
             grids += [splitter.launch(phase) for phase in phases if phase.loop is statement]
         else:
             (splitter.known.statements if isinstance(statement, ir.Let) else rest).append(statement)
-    pairs = [(one, splitter.tiling_of(one)) for one in grids]
+    # The model has also guessed at the launch that joins the parts, which gets a plan of its own.
+    estimated = zip(grids, tiling.estimates, strict=False)
+    pairs = [(one, replace(splitter.tiling_of(one), estimates=(estimate,))) for one, estimate in estimated]
     if rest:
         last = replace(grid, body=without_dead_values((*splitter.known.statements, *rest)))
-        known = replace(program, tensors=tuple(splitter.tensors))
-        pairs.append(
-            (
-                last,
-                tiling_for(
-                    program,
-                    last,
-                    replace(options, variant=with_workspaces(options.variant, known), schedule=Schedule(split=1)),
-                ),
-            )
-        )
+        variant = with_workspaces(options.variant, replace(program, tensors=tuple(splitter.tensors)))
+        pairs.append((last, tiling_for(program, last, replace(options, variant=variant, schedule=Schedule(split=1)))))
     return pairs, splitter.tensors
 
 

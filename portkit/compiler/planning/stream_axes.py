@@ -36,9 +36,9 @@ def streamed(fresh: FreshNames, grid: ir.Grid, tiling: Tiling) -> Replacement:
     tiling = streamer.tiling
     sizes = {axis: size for axis, size in tiling.sizes.items() if axis not in long}
     shifted = {axis: anchor for axis, anchor in tiling.shifted.items() if axis not in long}
-    return [
-        (replace(grid, body=body), replace(tiling, sizes=sizes, streamed=frozenset(), shifted=shifted))
-    ], streamer.scratch
+    spilled = tiling.spilled | set(streamer.scratch)
+    tiling = replace(tiling, sizes=sizes, streamed=frozenset(), shifted=shifted, spilled=spilled)
+    return [(replace(grid, body=body), tiling)], streamer.scratch
 
 
 class _Streamer:

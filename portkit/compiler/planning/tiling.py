@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from portkit.compiler.planning.estimates import Estimate
 from portkit.compiler.planning.shift_origins import Anchor
 from portkit.ir import nodes as ir
 
@@ -25,8 +26,12 @@ class Tiling:
     # Among how many blocks each of the grid's loops is yet to be split.
     split: int = 1
     read_once: frozenset[ir.Tensor] = frozenset()
+    # The workspaces of tiles that are too long to stay on chip.
+    spilled: frozenset[ir.Tensor] = frozenset()
     # What the cost model expects of the whole plan. It is infinite if the plan does not fit the chip.
     microseconds: float = field(default=0, compare=False)
+    # One for each launch that the grid is to become.
+    estimates: tuple[Estimate, ...] = field(default=(), compare=False)
 
     def shape(self, axes: Sequence[ir.Axis]) -> tuple[int, ...]:
         return tuple(self.sizes[axis] for axis in axes)
@@ -40,12 +45,13 @@ class Tiling:
         shifted = {**self.shifted, chunk: self.shifted[axis]} if axis in self.shifted else self.shifted
         return replace(self, sizes={**self.sizes, chunk: self.sizes[axis]}, shifted=shifted)
 
+    @property
+    def named_sizes(self) -> dict[str, int]:
+        axes = (axis for axis in self.sizes if axis != ir.UNIT)
+        return {axis.name if isinstance(axis, ir.LoopAxis) else str(axis.size): self.sizes[axis] for axis in axes}
+
     def __str__(self) -> str:
-        sizes = [
-            f"{axis.name if isinstance(axis, ir.LoopAxis) else axis.size} = {size}"
-            for axis, size in self.sizes.items()
-            if axis != ir.UNIT
-        ]
+        sizes = [f"{name} = {size}" for name, size in self.named_sizes.items()]
         return f"Tiles: {', '.join(sizes) or 'none'}. Warps: {self.warps}"
 
 

@@ -11,6 +11,7 @@ from portkit.compiler.thread.context import WARP_GROUP, Context
 from portkit.compiler.thread.emit import emit
 from portkit.ir.formulas import Formula, apply
 from portkit.ir.nodes import Program, Tensor
+from portkit.support.diagnostics import Diagnostic
 
 _THREADS_PER_MULTIPROCESSOR = 2048
 
@@ -47,6 +48,7 @@ class LaunchPlan:
 
     program: Program
     launches: tuple[Launch, ...]
+    slow_paths: tuple[Diagnostic, ...] = ()
 
     @property
     def has_tensor_maps(self) -> bool:

@@ -7,7 +7,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from portkit.compiler.cost.demands import Demand, Work
+from portkit.compiler.planning.cost.demands import Demand, Work
+from portkit.compiler.planning.estimates import Estimate
 from portkit.profiles.capabilities import Capabilities
 from portkit.profiles.model import Profile
 
@@ -71,19 +72,6 @@ class Constants:
 
 
 FITTED = Constants()
-
-
-@dataclass(frozen=True)
-class Estimate:
-    microseconds: float
-    # The time that memory and the matrix instructions alone would take.
-    roofline: float
-    # The blocks on a multiprocessor at once, and how many times over the launch fills them all.
-    resident: int
-    waves: float
-    most_registers: int
-    # What takes the longest.
-    bound: str
 
 
 def most_registers(profile: Profile, demand: Demand, resident: int | None) -> int:
@@ -183,10 +171,11 @@ def estimate(
     return Estimate(
         fit.launch_microseconds + cycles / _CYCLES_PER_MICROSECOND,
         roofline / _CYCLES_PER_MICROSECOND,
+        max(times, key=times.__getitem__),
+        demand.memory_bytes,
+        demand.registers,
         resident,
         demand.programs * cluster / profile.units / resident,
-        limit,
-        max(times, key=times.__getitem__),
     )
 
 

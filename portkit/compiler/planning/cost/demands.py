@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from portkit.compiler.cost.extents import Extents
-from portkit.compiler.cost.sketch import Access, Level, Matmul, Nest, Shape, Sketch
+from portkit.compiler.planning.cost.extents import Extents
+from portkit.compiler.planning.cost.sketch import Access, Level, Matmul, Nest, Shape, Sketch
 from portkit.compiler.planning.hoist_loads import can_spread
 from portkit.compiler.planning.matrix_plans import MatrixPlan, plan_matrix
 from portkit.compiler.planning.splitting import Phase
