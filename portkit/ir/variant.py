@@ -11,7 +11,7 @@ VECTOR_BYTES = 16
 # Few classes, so that a stream of changing shapes compiles few variants.
 _SIZE_DIVISORS = (256, 16, 8, 4, 1)
 _LARGE_BUCKETS = (1 << 20, 1 << 30, 1 << 62)
-_FINE_BUCKETS_UP_TO = 1 << 16
+_SMALLEST_BUCKET, _FINE_BUCKETS_UP_TO = 16, 1 << 16
 _SHORTEST_HINTED, _SHORTEST_FULL_ROW = 512, 64
 
 
@@ -120,6 +120,8 @@ def _matmul_extent_names(program: ir.Program) -> set[str]:
 
 def _hint(size: int, is_fine: bool) -> int | None:
     """Eight to a doubling if `is_fine`, and otherwise one."""
+    if 0 < size <= _SMALLEST_BUCKET // 2:
+        return 1 << (size - 1).bit_length()
     if size <= (_SHORTEST_HINTED if is_fine else _FINE_BUCKETS_UP_TO):
         return None
     step = (1 << (size - 1).bit_length()) // (16 if is_fine else 2)
@@ -147,7 +149,7 @@ def _bucket(size: int, sets_tile_size: bool) -> Range:
         return Range(_FINE_BUCKETS_UP_TO + 1, high, divisor)
     high = 1 << (size - 1).bit_length()
     if not sets_tile_size:
-        return Range(1, max(high, 16), divisor)
+        return Range(1, max(high, _SMALLEST_BUCKET), divisor)
     # Four buckets to a doubling keep the padding of a held axis under a quarter.
     step = max(high // 8, min(high, 32))
     high = -(-size // step) * step

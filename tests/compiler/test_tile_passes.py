@@ -223,3 +223,22 @@ def test_atomic_rows(runner, width):
     x, ids = rng.integers(-3, 4, (50, width)).astype(np.float16), rng.integers(-1, 8, 50)
     run(runner, index_add, None, x=x, ids=ids, out=(out := np.empty((7, width), np.float32)), v=7)
     np.testing.assert_array_equal(out, (ids == np.arange(7)[:, None]) @ x.astype(np.float32))
+
+
+@pk.kernel("n -> n:i64, n:i64")
+def divided_positions(x: Tensor, quotients: Tensor, remainders: Tensor, *, by: int):
+    for i in pk.grid(x.shape[0]):
+        place = (i.index - 300) * 2_000_003
+        quotients[i], remainders[i] = place // by, place % by
+
+
+@pytest.mark.parametrize("runner", [on("hip"), on("cuda-gpu")])
+def test_positions_divide_as_in_numpy_by_any_scalar(runner):
+    x, places = np.empty(1000, np.float32), (np.arange(1000) - 300) * 2_000_003
+    assert "floordiv_index" in trace(divided_positions, x, by=1).listing("name_indices")
+    quotients, remainders = np.empty((2, 1000), np.int64)
+    sizes = (0, 1, 2, 7, 2_000_003, 1_398_002_097, 2**31 - 1, 2**31, 2**32 + 5, 2**63 - 1)
+    for by in (*sizes, *(-size for size in sizes), -(2**63)):
+        run(runner, divided_positions, None, x=x, quotients=quotients, remainders=remainders, by=by)
+        with np.errstate(divide="ignore"):
+            np.testing.assert_array_equal((quotients, remainders), np.divmod(places, by))

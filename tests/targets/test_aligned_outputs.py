@@ -10,6 +10,7 @@ from support.targets import on, runner_for
 import portkit as pk
 from portkit.backends.cpp.hostplan import host_plan
 from portkit.backends.protocol import backend
+from portkit.compiler.planning import choose_tiles
 from portkit.ir.formulas import evaluate
 from portkit.library import matmul
 from portkit.runtime.arrays import aligned_empty
@@ -58,7 +59,12 @@ def small_integers(rng, shape, dtype, lead=0):
         on("hip", DTYPES[3], 1031),
     ],
 )
-def test_misaligned_rows_are_cut_from_vectors_exactly(runner, dtypes, length):
+def test_misaligned_rows_are_cut_from_vectors_exactly(runner, dtypes, length, monkeypatch):
+    # At sizes that a test can afford, the cost model seldom finds a shifted origin worth its price.
+    every = choose_tiles.plan_spaces
+    monkeypatch.setattr(
+        choose_tiles, "plan_spaces", lambda *grid: [x for x in every(*grid) if x.shifted] or every(*grid)
+    )
     (read, written), rng, shape = dtypes, np.random.default_rng(length), (17, length)
     x, y = small_integers(rng, shape, read, lead=1), small_integers(rng, shape, read)
     w = small_integers(rng, (length,), read)

@@ -267,6 +267,7 @@ class PlanSpace:
             tiling,
             sizes=sizes,
             shifted=self.shifted,
+            can_split=bool(self.phases),
             microseconds=self.cost(point) if self.holds(point) else math.inf,
             estimates=self._estimates(counting.demands(self.phases), tiling),
         )

@@ -10,12 +10,15 @@ from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.analysis.loop_carries import folds_of
 from portkit.ir.dtypes import f32
+from portkit.ir.formulas import product
+from portkit.ir.ranges import formula_range
 from portkit.support.diagnostics import Diagnostic
 
 # A shorter launch is not worth a word, whatever it wastes.
 _LEAST_MICROSECONDS = 30
 _FAR_FROM_ROOFLINE = 4
 _IDLE_SHARE = 0.25
+_SMALLEST_UNCACHED = 1 << 16
 
 
 def slow_paths(tiled: TiledProgram, options: Options) -> tuple[Diagnostic, ...]:
@@ -28,7 +31,8 @@ def slow_paths(tiled: TiledProgram, options: Options) -> tuple[Diagnostic, ...]:
         def_use = DefUse(grid)
         found += (*_masked_tiles(def_use), *_scalar_matmuls(def_use, options))
         if estimate.microseconds > _FAR_FROM_ROOFLINE * estimate.roofline:
-            found += (*_idle_chip(def_use, estimate), *_spilled_tiles(def_use, tiling.spilled))
+            found += () if tiling.can_split else _idle_chip(def_use, estimate)
+            found += _spilled_tiles(def_use, tiling.spilled)
             found += _scattered_accesses(def_use, options) if estimate.bound in ("cache", "memory") else ()
         if math.isinf(tiling.microseconds):
             message = f"no plan fits a block: each thread would need about {estimate.registers:.0f} registers"
@@ -80,6 +84,8 @@ def _scattered_accesses(def_use: DefUse, options: Options) -> Iterator[Diagnosti
         if access.tensor.role == "scratch" or not axes or def_use.contiguous_dim(access, contiguous) is not None:
             continue
         is_gather = any(index.axes and not def_use.as_slice(index) for index in access.indices)
+        if formula_range(product(access.tensor.shape), options.variant).high < _SMALLEST_UNCACHED:
+            continue
         yield Diagnostic(
             "note" if is_gather else "warning",
             "scattered-access",

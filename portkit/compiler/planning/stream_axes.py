@@ -220,7 +220,7 @@ class _Streamer:
         tensor, rows = self.new_scratch(value), _with_axis(value.axes, scan.dim, ir.UNIT)
         with self.each_chunk(rows) as outer, self.chunk_loop(value.axes[scan.dim]) as chunk:
             sums = self.running_sums(scan, axes := _with_axis(outer, scan.dim, chunk))
-            self.writer.statements.append(ir.Store(tensor, self.scratch_indices(axes, value.axes), sums, axes))
+            self.store(tensor, value.axes, sums, axes)
         return tensor
 
     def loop(self, loop: ir.Loop) -> None:
@@ -259,9 +259,12 @@ class _Streamer:
 
     def write(self, tensor: ir.Tensor, whole: Axes, compute: Callable[[Axes], ir.Value]) -> ir.Tensor:
         with self.each_chunk(whole) as axes:
-            part = compute(axes)
-            self.writer.statements.append(ir.Store(tensor, self.scratch_indices(axes, whole), part, axes))
+            self.store(tensor, whole, compute(axes), axes)
         return tensor
+
+    def store(self, tensor: ir.Tensor, whole: Axes, part: ir.Value, axes: Axes) -> None:
+        indices = self.scratch_indices(axes, whole)
+        self.writer.statements.append(ir.Store(tensor, indices, part, axes, location=self.writer.location))
 
     def new_scratch(self, value: ir.Value) -> ir.Tensor:
         """Room for one copy of `value` in each program of the grid."""

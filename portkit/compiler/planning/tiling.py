@@ -25,6 +25,7 @@ class Tiling:
     store_stages: int = 0
     # Among how many blocks each of the grid's loops is yet to be split.
     split: int = 1
+    can_split: bool = False
     read_once: frozenset[ir.Tensor] = frozenset()
     # The workspaces of tiles that are too long to stay on chip.
     spilled: frozenset[ir.Tensor] = frozenset()

@@ -55,7 +55,7 @@ def _integer_operation(operation: str, operands: Sequence[Expr], dtype: DType) -
             if operation == "shl" or first.range.low >= 0:
                 scale = constant(1 << int(count.value), i32 if dtype == i64 else dtype)
                 return integer("mul" if operation == "shl" else "floordiv", first, scale, dtype)
-        case "floordiv" | "mod" if dtype in (i32, i64) and first.range.low >= 0 and first.range.fits_i32:
+        case "floordiv" | "mod" if dtype in (i32, i64) and first.range.fits_i32:
             return _divided(operation, first, operands[1], dtype)
     return integer(operation, first, operands[1], dtype)
 
@@ -66,12 +66,12 @@ def _divided(operation: str, index: Expr, divisor: Expr, dtype: DType) -> Expr:
     if isinstance(divisor, Const) or not isinstance(plain, Op) or plain == index:
         return plain
     index = coerce(index, i32)
-    if divisor.range.low > 0 and divisor.range.fits_i32:
+    if index.range.low >= 0 and divisor.range.low > 0 and divisor.range.fits_i32:
         name = {"floordiv": "fast_div", "mod": "fast_mod"}[operation]
         return Op(i32, name, (index, coerce(divisor, i32)), known=plain.range)
     if operation == "floordiv":
-        known = plain.known or Range(-index.range.high, index.range.high)
-        return Op(i32, "floordiv_index", (index, divisor), known=known)
+        most = max(index.range.high, -index.range.low)
+        return Op(i32, "floordiv_index", (index, divisor), known=plain.known or Range(-most, most))
     return coerce(Op(divisor.dtype, "mod_index", (index, divisor), known=plain.known), plain.dtype)
 
 

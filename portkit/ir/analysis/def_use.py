@@ -67,6 +67,14 @@ class DefUse:
         expression = self.definitions.get(value)
         return self.is_zero(expression.source) if isinstance(expression, ir.Broadcast) else expression == ir.Host(0)
 
+    def is_division(self, value: ir.Value) -> bool:
+        """Of integers, by other than a literal."""
+        match self.definitions.get(value):
+            case ir.Elementwise("floordiv" | "mod", (_, divisor)) if value.dtype.is_integer:
+                by = self.definitions.get(divisor)
+                return not (isinstance(by, ir.Host) and isinstance(by.formula, int))
+        return False
+
     def behind_views(self, value: ir.Value) -> ir.Value:
         while isinstance(view := self.definitions.get(value), ir.Rearrange | ir.Broadcast):
             value = view.source

@@ -132,9 +132,7 @@ class Sketch:
 
     def _cost(self, value: ir.Value, operation: str, operands: tuple[ir.Value, ...]) -> tuple[int, int]:
         if not value.dtype.is_float:
-            divisor = self.def_use.definitions.get(operands[-1])
-            is_literal = isinstance(divisor, ir.Host) and isinstance(divisor.formula, int)
-            return _INTEGER_DIVISION if operation in ("floordiv", "mod") and not is_literal else 1, 0
+            return _INTEGER_DIVISION if self.def_use.is_division(value) else 1, 0
         if operation == "div" and operands[1].axes != value.axes:
             return 2, 0
         instructions, specials = _FLOAT_COSTS.get(operation, (1, 0))
