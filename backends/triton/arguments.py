@@ -11,8 +11,9 @@ from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, i32, i64
 from portkit.ir.formulas import Apply, Formula, Name, names_in
 from portkit.ir.ranges import FORMULA_OPERATIONS, exactly, formula_range
-from portkit.ir.variant import ANY_INTEGER, Variant
+from portkit.ir.variant import ANY_INTEGER, VECTOR_BYTES, TensorFacts, Variant
 
+_NOTICED_DIVISOR = 16
 _IN_MATH = ("pow", "sqrt", "exp", "log")
 # Helpers that divide by zero as a kernel does, where Python would raise.
 _TOTAL = {"/": "_ratio", "//": "_quotient", "%": "_remainder"}
@@ -37,6 +38,15 @@ class Parameter:
 def tensor_key(name: str) -> str:
     """A tensor's key among the launcher's variables. A size may have the same name, as in "h w, w" for `x, w`."""
     return f"*{name}"
+
+
+def stride_divisor(tensor: ir.Tensor, variant: Variant) -> int:
+    """What a kernel is to assume of a tensor's strides, in elements. 1 where Triton is likely to see more itself."""
+    facts = variant.tensor(tensor)
+    if not facts.aligned or facts.contiguous is None:
+        return 1
+    is_noticed = formula_range(tensor.shape[facts.contiguous], variant).divisor % _NOTICED_DIVISOR == 0
+    return 1 if is_noticed else VECTOR_BYTES // tensor.dtype.bytes
 
 
 def python(formula: Formula, variables: Mapping[str, str]) -> str:
@@ -82,15 +92,21 @@ class Arguments:
         self._parameters[name] = Parameter(name, f"*{element}", argument, aligned)
         return name
 
-    def stride(self, tensor: ir.Tensor, axis: int, small: bool, multiple_of_16: bool) -> Operand:
+    def stride(self, tensor: ir.Tensor, axis: int, facts: TensorFacts) -> Operand:
         if (tensor, axis) not in self._made:
-            owner = self._variables[tensor_key(tensor.name)]
+            owner, dtype = self._variables[tensor_key(tensor.name)], i32 if facts.small else i64
             name = self._body.names(f"{owner}_stride_{axis}")
-            self._parameters[name] = Parameter(
-                name, "i32" if small else "i64", f"{owner}.stride({axis})", multiple_of_16
-            )
-            self._made[tensor, axis] = Operand(name, i32 if small else i64, bare=True, simple=True)
+            divisor = stride_divisor(tensor, self._variant) if facts.aligned else 1
+            is_plain = facts.aligned and divisor == 1
+            self._parameters[name] = Parameter(name, dtype.name, f"{owner}.stride({axis})", is_plain)
+            self._state_divisor(name, divisor)
+            self._made[tensor, axis] = Operand(name, dtype, bare=True, simple=True)
         return self._made[tensor, axis]
+
+    def _state_divisor(self, name: str, divisor: int) -> None:
+        """Triton notices only multiples of 16 for itself, and moves the rest an element at a time."""
+        if 1 < divisor < _NOTICED_DIVISOR:
+            self._body.start_with(f"{name} // {divisor} * {divisor}", name)
 
     def block(self, label: str, size: int) -> Operand:
         name = self._body.names(f"BLOCK_{label.upper()}")
@@ -129,7 +145,8 @@ class Arguments:
             self._parameters[name] = Parameter(name, "i32", f"int(bool({argument}))")
             return Operand(f"tl.full((), {name}, tl.int32) != 0", boolean, Binding.COMPARISON)
         held = integer_type(bounds)
-        self._parameters[name] = Parameter(name, held.name, argument, bounds.divisor % 16 == 0)
+        self._parameters[name] = Parameter(name, held.name, argument, bounds.divisor % _NOTICED_DIVISOR == 0)
+        self._state_divisor(name, math.gcd(bounds.divisor, _NOTICED_DIVISOR))
         if held == i32 and dtype.kind == "int":
             return Operand(name, i32, known=bounds, bare=True, simple=True)
         # Triton types an integer argument by its value.

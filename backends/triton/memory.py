@@ -142,7 +142,7 @@ class Memory:
     def _offset(self, tensor: ir.Tensor, facts: TensorFacts, axis: int, index: Operand) -> Operand:
         if axis == facts.contiguous:
             return typed(index, i64) if index.dtype == i64 else index
-        stride = self._arguments.stride(tensor, axis, facts.small, facts.aligned)
+        stride = self._arguments.stride(tensor, axis, facts)
         # In a small tensor, only offsets that are masked can wrap.
         if facts.small and index.dtype == i32:
             return apply("mul", i32, index, stride)

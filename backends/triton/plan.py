@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from portkit.backends.protocol import Job
-from portkit.backends.triton.arguments import python, tensor_key
+from portkit.backends.triton.arguments import python, stride_divisor, tensor_key
 from portkit.backends.triton.ascend import cores as ascend
 from portkit.backends.triton.kernel import Kernel, lower_grid
 from portkit.backends.triton.lines import Names
@@ -169,7 +169,7 @@ def _stages(grid: ir.Grid, tiling: Tiling, shared_bytes: int) -> int:
 
 
 def _conditions(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
-    """Alignment is not among them: Triton looks at it for itself."""
+    """The alignment of addresses is not among them: Triton looks at it for itself."""
     for name, bounds in job.variant.integers:
         variable = variables[name]
         if bounds.low == bounds.high:
@@ -180,6 +180,13 @@ def _conditions(job: Job, variables: Mapping[str, str]) -> Iterator[str]:
             yield f"{bounds.low} <= {variable} <= {bounds.high}"
         if bounds.divisor > 1:
             yield f"{variable} % {bounds.divisor} == 0"
+    for tensor in job.program.tensors:
+        if (divisor := stride_divisor(tensor, job.variant)) > 1 and len(tensor.shape) > 1:
+            along = job.variant.tensor(tensor).contiguous
+            strides = (
+                f"{variables[tensor_key(tensor.name)]}.stride({n})" for n in range(len(tensor.shape)) if n != along
+            )
+            yield from (f"{stride} % {divisor} == 0" for stride in strides)
     for name, facts in job.variant.tensors:
         if facts.contiguous is not None:
             yield f"_is_dense_along({variables[tensor_key(name)]}, {facts.contiguous})"

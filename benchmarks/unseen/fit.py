@@ -27,8 +27,12 @@ from portkit.runtime.binding import program_for
 # The model must rank a case's plans. How long they all take matters less.
 WEIGHT_OF_LEVEL = 0.4
 # It keeps a constant that the timings say little about near its present value.
-WEIGHT_OF_PRIOR = 0.1
+WEIGHT_OF_PRIOR = 0.3
+# Above all, the plan that it likes best must be fast. Estimates this close to the least count as likely choices.
+WEIGHT_OF_CHOICE, CLOSENESS = 4, 0.03
 NOISE = 0.05
+# Nothing runs above its peak rate. The profile's bandwidth is the H100's, which the H200's is 1.43 times.
+LEAST = {"group_matmul": 1, "warp_matmul": 1, "shared": 0.8, "special": 0.8, "memory": 0.7}
 
 
 @dataclass
@@ -54,7 +58,10 @@ class Sweep:
         errors = np.log(estimates / self.microseconds)
         weights = np.maximum(self.microseconds.min() / self.microseconds, estimates.min() / estimates)
         level = np.average(errors, weights=weights)
-        return [*(weights * (errors - level)), WEIGHT_OF_LEVEL * level * math.sqrt(len(errors))]
+        likelihoods = (estimates.min() / estimates) ** (1 / CLOSENESS)
+        regret = np.average(np.log(self.microseconds / self.microseconds.min()), weights=likelihoods)
+        scale = WEIGHT_OF_LEVEL * math.sqrt(len(errors))
+        return [*(weights * (errors - level)), scale * np.clip(level, -1, 1), *[regret] * WEIGHT_OF_CHOICE]
 
     def regret(self, constants):
         return self.microseconds[self.estimates(constants).argmin()] / self.microseconds.min()
@@ -91,7 +98,10 @@ def fitted(sweeps, start):
         constants = model.Constants(*(values * np.exp(logs)).tolist())
         return [*(x for sweep in sweeps for x in sweep.residuals(constants)), *(WEIGHT_OF_PRIOR * logs)]
 
-    found = least_squares(residuals, np.zeros(len(values)), loss="soft_l1", f_scale=NOISE, ftol=3e-3, max_nfev=15)
+    least = np.log([LEAST.get(name, 1e-6) for name in asdict(start)] / values) - 1e-6
+    found = least_squares(
+        residuals, np.zeros(len(values)), bounds=(least, np.inf), loss="soft_l1", f_scale=NOISE, ftol=3e-3, max_nfev=15
+    )
     return model.Constants(*(float(f"{value:.3g}") for value in values * np.exp(found.x)))
 
 

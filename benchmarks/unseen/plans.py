@@ -33,13 +33,13 @@ def name_of(axis):
 
 
 def describe(grid, space, point):
-    *sizes, warps, blocks, split = point
+    *sizes, warps, blocks, pair, split = point
     return {
         "grid": grid,
         "streamed": sorted(map(name_of, space.streamed)),
         "shifted": bool(space.shifted),
         "tiles": dict(zip(map(name_of, space.free), sizes, strict=True)),
-        "rest": [warps, blocks, split],
+        "rest": [warps, blocks, pair, split],
     }
 
 

@@ -242,3 +242,39 @@ def test_positions_divide_as_in_numpy_by_any_scalar(runner):
         run(runner, divided_positions, None, x=x, quotients=quotients, remainders=remainders, by=by)
         with np.errstate(divide="ignore"):
             np.testing.assert_array_equal((quotients, remainders), np.divmod(places, by))
+
+
+@pk.kernel("p c, 3 c f -> p f:f32")
+def deep_taps(x: Tensor, w: Tensor, out: Tensor):
+    for i, j in pk.grid(*out.shape):
+        acc = pk.zeros(i, j)
+        for r in range(3):
+            for k in pk.tiles(x.shape[1]):
+                acc = pk.dot(x[(i.index * 7 + r) % 95, k], w[r, k, j], acc)
+        out[i, j] = acc
+
+
+@pytest.mark.parametrize("runner", [*RUNNERS, on("hip")])
+@pytest.mark.parametrize("depth", [72, 200])
+def test_a_deep_inner_loop_joins_the_nest_in_parts(runner, depth):
+    shapes = (90, depth), (3, depth, 24)
+    x, w = (np.random.default_rng(0).integers(-2, 3, shape).astype(ml_dtypes.bfloat16) for shape in shapes)
+    assert loops_and_loads(deep_taps, x, w, after="merge_loops") == [(1, 1)]
+    run(runner, deep_taps, None, x=x, w=w, out=(out := np.empty((90, 24), np.float32)))
+    np.testing.assert_array_equal(out, deep_taps(x, w))
+
+
+@pk.kernel("b c w, c, b c -> b c w")
+def per_channel(x: Tensor, scale: Tensor, shift: Tensor, out: Tensor):
+    for b, c in pk.grid(pk.each(x.shape[0]), pk.each(x.shape[1])):
+        out[b, c, :] = x[b, c, :] * scale[c] + shift[b, c]
+
+
+@pytest.mark.parametrize("runner", ["planned", on("hip"), on("cuda-gpu")])
+@pytest.mark.parametrize("width", [3, 7, 9, 15])
+def test_a_run_of_flattened_elements_may_cross_into_the_next_row(runner, width):
+    shapes = (5, 37, width), (37,), (5, 37)
+    x, scale, shift = (np.random.default_rng(0).integers(-9, 9, shape).astype(np.float16) for shape in shapes)
+    assert "\n    if " in trace(per_channel, x, scale, shift).listing("flatten_axes")
+    run(runner, per_channel, None, x=x, scale=scale, shift=shift, out=(out := np.empty_like(x)))
+    np.testing.assert_array_equal(out, x * scale[:, None] + shift[..., None])

@@ -13,16 +13,29 @@ from portkit.library import attention
 PAIRED = pk.Schedule(tiles={"i": 128}, cluster=2)
 
 
-@pytest.mark.parametrize(("rows", "cluster"), [(4096, 2), (4096 + 128, 1)])
-def test_blocks_are_paired_only_if_none_would_be_left_over(rows, cluster):
-    a, b = np.empty((rows, 512), np.float16), np.empty((512, 4096), np.float16)
-    job = specs.plain.using(target="cuda", schedule=PAIRED).job(a, b)
-    assert [launch.cluster for launch in backend("cuda").kernels(job)[0].launches] == [cluster]
+def launch_for(rows, depth, schedule, kernel=specs.plain):
+    a, b = np.empty((rows, depth), np.float16), np.empty((3072, depth), np.float16).T
+    return backend("cuda").kernels(kernel.using(target="cuda", schedule=schedule).job(a, b))[0].launches[-1]
+
+
+@pytest.mark.parametrize(("depth", "cluster"), [(3000, 2), (3008, 1)])
+def test_blocks_pair_up_by_default_where_rows_split_sectors(depth, cluster):
+    assert launch_for(3000, depth, None).cluster == cluster
+
+
+@pk.kernel("m k, k n -> m n:f32")
+def added(a: pk.Tensor, b: pk.Tensor, out: pk.Tensor):
+    for i, j in pk.grid(*out.shape):
+        pk.atomic_add(out, (i, j), a[i, :] @ b[:, j])
+
+
+def test_a_tile_is_run_twice_only_if_that_does_no_harm():
+    assert [launch_for(4096 + 128, 1024, PAIRED, kernel).cluster for kernel in (specs.plain, added)] == [2, 1]
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("orders", ["CC", "FF"])
-@pytest.mark.parametrize("sizes", [(256, 200, 72), (4352, 2312, 648)], ids=str)
+@pytest.mark.parametrize("sizes", [(256, 200, 72), (100, 200, 72), (2200, 520, 264), (4352, 2312, 648)], ids=str)
 @pytest.mark.parametrize("name", ["plain", "shortened", "gathered", "computed"])
 def test_products(name, sizes, orders):
     kernel = getattr(specs, name)

@@ -81,11 +81,15 @@ class _Builder:
         shape, piece = self.facts.tiling.shape(value.axes), VECTOR_BYTES // value.dtype.bytes
         inner = next((digit.dim for digit in layout.registers + layout.lanes if digit.stride == 1), None) or 0
         # Rows are padded by one vector, which spreads a column over the banks.
-        strides, elements = [(inner, 1)], shape[inner] + (piece if shape[inner] % (4 * piece) == 0 else 0)
+        strides, elements = [b.Stride(inner, 1)], shape[inner] + (piece if shape[inner] % (4 * piece) == 0 else 0)
         for dim in reversed(range(len(shape))):
             if dim != inner:
-                strides.append((dim, elements))
-                elements *= shape[dim]
+                strides.append(b.Stride(dim, elements))
+                # Lanes that each write a run of rows would meet in one bank again, so each run is padded too.
+                run = self.layouts.computed[value][0].run(dim)
+                is_skewed = run > 1 and elements % piece == 0 and elements * run // piece % 2 == 0
+                strides += [b.Stride(dim, piece, every=run)] * is_skewed
+                elements = elements * shape[dim] + -(-shape[dim] // run) * piece * is_skewed
         slot = b.Slot(b.Buffer(f"{self.def_use.name_of(value)}_shared", value.dtype, elements))
         yield from (b.WriteTile(value, slot, tuple(strides)), b.ReadTile(value, layout, slot, tuple(strides)))
 

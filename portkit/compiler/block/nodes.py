@@ -7,7 +7,7 @@ iteration or another role. Everything else that a step uses is a `Slot` of a `Bu
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 from portkit.compiler.symbolic.arguments import TensorMap
 from portkit.compiler.symbolic.shared_layouts import SharedLayout
@@ -83,7 +83,7 @@ class Node:
     def bodies(self) -> tuple["Body", ...]:
         return tuple(getattr(self, name) for name in self.BODIES)
 
-    def with_bodies(self, change: Callable[["Body"], Iterable["Node"]]) -> "Node":
+    def with_bodies(self, change: Callable[["Body"], Iterable["Node"]]) -> Self:
         return replace(self, **{name: tuple(change(getattr(self, name))) for name in self.BODIES})
 
 
@@ -159,12 +159,21 @@ class Prefetch(Node):
 
 
 @dataclass(frozen=True)
+class Stride:
+    """A tile's address grows by `elements` for `every` so many steps along `dim`."""
+
+    dim: int
+    elements: int
+    every: int = 1
+
+
+@dataclass(frozen=True)
 class WriteTile(Node):
     """With `ReadTile`, converts a tile to any layout. `strides` place its elements."""
 
     value: ir.Value
     target: Slot
-    strides: tuple[tuple[int, int], ...]
+    strides: tuple[Stride, ...]
 
 
 @dataclass(frozen=True)
@@ -174,7 +183,7 @@ class ReadTile(Node):
     value: ir.Value
     layout: Layout
     source: Slot
-    strides: tuple[tuple[int, int], ...] = ()
+    strides: tuple[Stride, ...] = ()
 
 
 @dataclass(frozen=True)

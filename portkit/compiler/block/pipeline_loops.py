@@ -14,6 +14,7 @@ from portkit.compiler.block import nodes as b
 from portkit.compiler.block.effects import slots_in
 from portkit.compiler.block.kernel import Kernel
 from portkit.compiler.block.overlap import Overlap, choose_overlap, shared_operands
+from portkit.compiler.planning.multicast import programs_are_alike
 from portkit.ir import nodes as ir
 from portkit.ir.layouts import Layout
 
@@ -54,7 +55,7 @@ class _Pipeliner:
         looped = {x for mma in b.walk(loops) if isinstance(mma, b.Mma) for x in shared_operands(self.plan, mma.value)}
         loads = [value for value in self.staged_loads(self.def_use.grid.body) if value in looped]
         loads = [value for value in loads if has_producer and tma.can_copy(facts, value)]
-        if loads and tma.programs_are_alike(facts):
+        if loads and programs_are_alike(facts.def_use):
             feed = self.by_tma(loads, self.stages_for_invariants(loads))
             body = self.reading_from(body, feed.buffers)
             reads = [any(x.buffer.pipeline is feed.pipeline for x in slots_in([node], self.plan)) for node in body]
@@ -94,11 +95,21 @@ class _Pipeliner:
         if by_tma:
             has_inner_mmas = any(isinstance(x, b.Mma) for x in b.walk(n for n in loop.body if isinstance(n, b.Loop)))
             # An inner loop of MMAs has more use for the memory.
-            feeds.append(self.by_tma(by_tma, self.stages_for_invariants(by_tma) if has_inner_mmas else self.stages))
+            stages = self.stages_for_invariants(by_tma) if has_inner_mmas else self.stages
+            feeds += [self.by_tma(group, stages) for group in self.released_together(loop, by_tma, overlap)]
         body = self.reading_from(loop.body, {value: one for feed in feeds for value, one in feed.buffers.items()})
         expanded = _expanded(replace(loop, body=self.nested(body, has_producer), running=overlap.running), feeds)
+        expanded = expanded if overlap.late else _copying_under_mma(expanded)
         expanded = self.deferring(expanded, overlap.deferred) if overlap.deferred else expanded
         return replace(self.tracking_previous(expanded, overlap), unrolled_over=self.unrolled_over(source, feeds))
+
+    def released_together(self, loop: b.Loop, loads: list[ir.Value], overlap: Overlap) -> list[list[ir.Value]]:
+        """A deferred MMA holds its stage for an iteration more. Of two stages, that leaves the others none to fill."""
+        if not overlap.deferred or self.stages > 2:
+            return [loads]
+        first, last = (shared_operands(self.plan, node.value) for node in loop.body if isinstance(node, b.Mma))
+        held = [value for value in loads if value in last and value not in first]
+        return [group for group in ([value for value in loads if value not in held], held) if group]
 
     def by_tma(self, loads: Sequence[ir.Value], stages: int) -> _Feed:
         is_multicast = any(tma.is_multicast(self.facts, value) for value in loads)
@@ -235,6 +246,17 @@ def _expanded(loop: b.Loop, feeds: Sequence[_Feed]) -> b.Loop:
     before = (step for feed in feeds for step in feed.before)
     after = (step for feed in reversed(feeds) for step in (*feed.after, b.Advance(feed.pipeline)))
     return replace(loop, prologue=tuple(prologue), body=(*before, *loop.body, *after))
+
+
+def _copying_under_mma(loop: b.Loop) -> b.Loop:
+    """Where no MMA runs on from the iteration before, the threads start their copies while this one's runs."""
+    ahead, *rest = loop.body or (None,)
+    mma = next((node for node in rest if isinstance(node, b.Mma)), None)
+    is_copy = isinstance(ahead, b.Ahead) and any(isinstance(node, b.AsyncCopy) for node in ahead.body)
+    if not (ahead and is_copy and mma and mma.is_asynchronous):
+        return loop
+    place = loop.body.index(mma) + 1
+    return replace(loop, body=(*loop.body[1:place], ahead, *loop.body[place:]))
 
 
 def _definitions(loop: b.Loop, values: Collection[ir.Value]) -> list[b.Node]:

@@ -6,15 +6,18 @@ The barriers among a block's own threads come later, from `place_barriers`.
 import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from portkit.compiler.block import nodes as b
 from portkit.compiler.block.copies import places_own_waits
 from portkit.compiler.block.effects import slots_in
 from portkit.compiler.block.kernel import Kernel
 from portkit.compiler.block.mma_waits import place_mma_waits
-from portkit.compiler.block.tma import PAIR
+from portkit.compiler.planning.multicast import PAIR
 from portkit.compiler.symbolic.scope import GridPlan
 from portkit.ir.dtypes import i64
+
+_Repeated: TypeAlias = b.Loop | b.Programs
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,13 @@ def _for_pipelined_copies(node: b.Node) -> list[b.Node] | None:
         return None
 
     def committing(body: b.Body) -> Iterator[b.Node]:
+        copying = {x: [one for one in x.body if isinstance(one, b.AsyncCopy)] for x in body if isinstance(x, b.Ahead)}
+        # The wait comes before the new copies and the readers, so that one barrier serves both.
+        for ahead, copies in copying.items():
+            if copies and isinstance(node, b.Loop):
+                yield b.WaitCopies(ahead.lead - 1, tuple(b.Slot(copy.target.buffer) for copy in copies))
         for step in body:
-            copies = [x for x in step.body if isinstance(x, b.AsyncCopy)] if isinstance(step, b.Ahead) else []
-            # The wait comes before the new copies, so that one barrier serves both.
-            if copies and isinstance(step, b.Ahead) and isinstance(node, b.Loop):
-                yield b.WaitCopies(step.lead - 1, tuple(b.Slot(copy.target.buffer) for copy in copies))
-            yield from (step, b.CommitCopies()) if copies else (step,)
+            yield from (step, b.CommitCopies()) if isinstance(step, b.Ahead) and copying[step] else (step,)
 
     return [node.with_bodies(committing)]
 
@@ -96,9 +100,9 @@ def _for_tma(kernel: Kernel, roles: b.Roles) -> Kernel:
 
 
 def _filling(body: b.Body, handshakes: Mapping[b.Pipeline, _Handshake]) -> Iterator[b.Node]:
-    copies = [node for node in body if isinstance(node, b.TmaCopy)]
     for node in body:
         if isinstance(node, b.TmaCopy) and (pipeline := node.target.buffer.pipeline):
+            copies = [x for x in body if isinstance(x, b.TmaCopy) and x.target.buffer.pipeline is pipeline]
             full, empty = b.Slot(handshakes[pipeline].full), b.Slot(handshakes[pipeline].empty)
             if node is copies[0]:
                 yield b.WaitPhase(empty, of_last_trip=True)
@@ -116,12 +120,12 @@ class _Consumers:
     def body(self, body: b.Body) -> b.Body:
         return b.rewrite(body, lambda node: [self.around(node)] if isinstance(node, b.Loop | b.Programs) else None)
 
-    def around(self, loop: b.Loop | b.Programs) -> b.Node:
-        pipeline = next(
-            (x.pipeline for x in loop.body if isinstance(x, b.Advance) and x.pipeline in self.handshakes), None
-        )
-        if pipeline is None:
-            return loop
+    def around(self, loop: _Repeated) -> b.Node:
+        for pipeline in [x.pipeline for x in loop.body if isinstance(x, b.Advance) and x.pipeline in self.handshakes]:
+            loop = self.handing_over(loop, pipeline)
+        return loop
+
+    def handing_over(self, loop: _Repeated, pipeline: b.Pipeline) -> _Repeated:
         is_tracked = isinstance(loop, b.Loop) and b.TrackPrevious(pipeline) in loop.prologue
         is_certain = isinstance(loop, b.Loop) and bool(loop.peeled)
         full, empty = b.Slot(self.handshakes[pipeline].full), self.handshakes[pipeline].empty
@@ -129,8 +133,9 @@ class _Consumers:
         def offsets(nodes: Iterable[b.Node]) -> set[int]:
             return {slot.offset for slot in slots_in(nodes, self.plan) if slot.buffer.pipeline is pipeline}
 
-        def handing_over(body: b.Body) -> Iterator[b.Node]:
-            first_use = next((node for node in body if 0 in offsets([node])), None)
+        def with_waits(body: b.Body) -> Iterator[b.Node]:
+            # A stage that is only used an iteration late is waited for before the cursor leaves it.
+            first_use = next((node for node in body if 0 in offsets([node]) or node == b.Advance(pipeline)), None)
             if isinstance(first_use, b.Mma):
                 # A wait is a branch, which must not come between an MMA and the pinning of its registers.
                 first_use = next(x for x in body if isinstance(x, b.PrepareMma) and x.value is first_use.value)
@@ -141,11 +146,11 @@ class _Consumers:
                 if node == b.Advance(pipeline) and not is_tracked:
                     yield b.Arrive(b.Slot(empty))
                 yield node
-                if isinstance(node, b.Pin):
+                if isinstance(node, b.Pin) and not isinstance(first_use, b.Advance):
                     # This returns at once, but it is a branch, and the assembler moves no wait up across one.
                     yield b.WaitPhase(full)
                 if node is last_late_use:
                     release = b.Arrive(b.Slot(empty, -1))
                     yield release if is_certain else b.IfPrevious(pipeline, (release,))
 
-        return loop.with_bodies(handing_over)
+        return loop.with_bodies(with_waits)

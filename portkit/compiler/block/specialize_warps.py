@@ -6,7 +6,7 @@ from dataclasses import replace
 from portkit.compiler.block import nodes as b
 from portkit.compiler.block.copies import one_thread_can_compute
 from portkit.compiler.block.kernel import Kernel
-from portkit.compiler.block.tma import PAIR, programs_are_alike
+from portkit.compiler.planning.multicast import PAIR, programs_are_alike
 from portkit.compiler.planning.tiling import Tiling
 
 _TWO_WARP_GROUPS = 8
@@ -20,7 +20,7 @@ def specialize_warps(kernel: Kernel) -> Kernel:
     assert isinstance(programs, b.Programs)
     # A block that fills a multiprocessor stays on it, so that the next program's loads overlap this one's epilogue.
     fills = 2 * sum(buffer.bytes for buffer in buffers) > facts.profile.shared_bytes
-    programs = replace(programs, is_persistent=fills and programs_are_alike(facts))
+    programs = replace(programs, is_persistent=fills and programs_are_alike(facts.def_use))
     producer = replace(programs, body=tuple(_producing(kernel, programs.body)))
     consumers = b.rewrite((programs,), lambda node: [] if isinstance(node, b.TmaCopy) else None)
     is_paired = any(buffer.pipeline and buffer.pipeline.is_multicast for buffer in buffers)
@@ -38,8 +38,7 @@ def _producing(kernel: Kernel, body: b.Body) -> Iterator[b.Node]:
     copies = [node for node in body if isinstance(node, b.TmaCopy)]
     yield from (x for x in body if isinstance(x, b.Compute) and one_thread_can_compute(kernel.facts, [x.value]))
     yield from copies
-    if copies and (pipeline := copies[0].target.buffer.pipeline):
-        yield b.Advance(pipeline)
+    yield from map(b.Advance, dict.fromkeys(filter(None, (copy.target.buffer.pipeline for copy in copies))))
     for loop in body:
         if isinstance(loop, b.Loop) and any(isinstance(node, b.TmaCopy) for node in b.walk(loop.body)):
             yield b.Loop(loop.source, tuple(_producing(kernel, loop.body)))

@@ -2,6 +2,7 @@
 
 from portkit.compiler.block import nodes as b
 from portkit.compiler.block.copies import is_repeatable, one_thread_can_compute
+from portkit.compiler.planning.multicast import PAIR, paired_axis
 from portkit.compiler.symbolic.arguments import TensorMap
 from portkit.compiler.symbolic.cursors import Cursor
 from portkit.compiler.symbolic.elements import LONGEST_MAPPED_AXIS, box_corner
@@ -12,7 +13,6 @@ from portkit.ir.analysis.def_use import Slice
 from portkit.ir.ranges import formula_range
 from portkit.ir.variant import VECTOR_BYTES
 
-PAIR = 2
 _MOST_AXES = 5
 _LARGEST_BOX = 256
 # Each half of a multicast tile must be whole groups of swizzled rows.
@@ -81,31 +81,11 @@ def _sliced_axes(facts: Facts, access: ir.Load | ir.Store) -> dict[int, int]:
     return {along.dim: axis for axis, index in enumerate(access.indices) if (along := facts.def_use.as_slice(index))}
 
 
-def programs_are_alike(facts: Facts) -> bool:
-    """Whether the loops of every program turn equally often."""
-    bounds = (bound for loop in facts.def_use.loops.values() for bound in (loop.start, loop.stop))
-    return all(isinstance(facts.def_use.definitions.get(bound), ir.Host) for bound in bounds)
-
-
 def is_multicast(facts: Facts, load: ir.Value) -> bool:
     """Whether neighbouring blocks need the same tile, so that each can copy half of it to both."""
     rows = facts.tiling.shape(load.axes)[1 - facts.layouts.staged[load].inner]
-    if rows % _FEWEST_MULTICAST_ROWS or not (axis := _paired_axis(facts)):
+    if rows % _FEWEST_MULTICAST_ROWS or not (axis := paired_axis(facts.def_use, facts.tiling.cluster, facts.profile)):
         return False
     sources = facts.def_use.sources(load)
     edges = (edge for edge in map(facts.def_use.definitions.get, sources) if isinstance(edge, ir.TileEdge))
     return not any(axis in source.axes for source in sources) and not any(edge.axis == axis for edge in edges)
-
-
-def _paired_axis(facts: Facts) -> ir.LoopAxis | None:
-    """The only one along which blocks 2n and 2n + 1 differ, in the order of `enter_program`."""
-    grid, profile = facts.def_use.grid, facts.profile
-    if facts.tiling.cluster < PAIR or profile.units % PAIR or profile.dies > 1 or not programs_are_alike(facts):
-        return None
-    if not grid.indices or not isinstance(grid.indices[-1], ir.LoopAxis):
-        return None
-    place = -2 if len(grid.indices) > 1 and isinstance(grid.indices[-2], ir.LoopAxis) else -1
-    axis = grid.indices[place]
-    assert isinstance(axis, ir.LoopAxis)
-    is_even = formula_range(grid.extents[place], facts.variant).divisor % (PAIR * facts.tiling.sizes[axis]) == 0
-    return axis if is_even else None

@@ -1,6 +1,7 @@
 """Makes one loop of a nest of matmul loops, so that its pipeline is filled once and not in every inner loop."""
 
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from portkit.compiler.options import Options
@@ -9,10 +10,10 @@ from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.building import Writer, rewrite_grid
 from portkit.ir.copying import Copier
 from portkit.ir.dtypes import i64
-from portkit.ir.formulas import Formula, apply
+from portkit.ir.formulas import Formula, apply, ceil_div
 from portkit.ir.ranges import formula_range
 
-_MOST_HELD_BYTES = 256
+_MOST_HELD_BYTES, _PART_BYTES = 256, 128
 
 
 def merge_loops(program: ir.Program, options: Options) -> ir.Program:
@@ -27,10 +28,8 @@ def _merged(grid: ir.Grid, options: Options) -> ir.Grid:
     lengths = {
         one: size for one in in_ranges if isinstance(one, ir.Loop) and (size := _short_length(def_use, one, options))
     }
-    inliner = _Inliner(
-        {loop.index: ir.WholeAxis(size) for loop, size in lengths.items() if isinstance(loop.index, ir.LoopAxis)}
-    )
-    grid = replace(grid, body=inliner.body(grid.body)) if lengths else grid
+    inliner = _Inliner(def_use, lengths, dict(_worth_cutting(def_use, options)))
+    grid = replace(grid, body=inliner.body(grid.body)) if inliner.axes else grid
     return rewrite_grid(grid, lambda *_: False, _Collapser(DefUse(grid)).write_loop)
 
 
@@ -57,6 +56,39 @@ def _short_length(def_use: DefUse, loop: ir.Loop, options: Options) -> Formula |
     )
 
 
+def _worth_cutting(def_use: DefUse, options: Options) -> Iterator[tuple[ir.Loop, int]]:
+    """The depth loops that are all of an outer loop's work, with the elements of each part.
+
+    The last part may reach past the loop's end, so both operands must be loads of tensors that end there too.
+    """
+    for outer in def_use.loops.values():
+        *lets, loop = outer.body or (None,)
+        if not (isinstance(outer.index, ir.Value) and isinstance(loop, ir.Loop) and loop.step == 1):
+            continue
+        dots = [dot for dot in def_use.dots.values() if dot.left.axes[1] == loop.index]
+        stop = def_use.definitions.get(loop.stop)
+        if not (dots and isinstance(stop, ir.Host) and def_use.is_zero(loop.start)):
+            continue
+        loads = [def_use.definitions.get(def_use.untransposed(x)[0]) for dot in dots for x in (dot.left, dot.right)]
+        along = [x for x in def_use.definitions.items() if loop.index in x[0].axes]
+        part = _PART_BYTES // dots[0].left.dtype.bytes
+        if (
+            all(isinstance(one, ir.Let) for one in (*lets, *loop.body))
+            and all(isinstance(x, ir.Load) and _ends_with(def_use, x, loop.index, stop.formula) for x in loads)
+            and all(isinstance(x, ir.Positions | ir.Rearrange) or x in loads for _, x in along)
+            and all(def_use.use_counts[value] == 1 for value, x in along if x in loads)
+            and not any(isinstance(x, ir.TileEdge) and x.axis == loop.index for x in def_use.definitions.values())
+            and loop.index.name not in options.schedule.tiles
+            and formula_range(stop.formula, options.variant).high > part
+        ):
+            yield loop, part
+
+
+def _ends_with(def_use: DefUse, load: ir.Load, axis: ir.Axis | ir.Value, stop: Formula) -> bool:
+    pairs = zip(load.indices, load.tensor.shape, strict=True)
+    return any(axis in at.axes and def_use.as_slice(at) and size == stop for at, size in pairs)
+
+
 def _linear_terms(def_use: DefUse, value: ir.Value) -> Counter[ir.Value | None]:
     """The constant is under None."""
     match def_use.definitions.get(value):
@@ -76,20 +108,35 @@ def _linear_terms(def_use: DefUse, value: ir.Value) -> Counter[ir.Value | None]:
 
 
 class _Inliner(Copier):
-    """Writes out the one iteration of each loop whose axis it replaces."""
+    """Each loop whose axis it replaces is written out as its one iteration, or becomes a loop over its `parts`."""
 
-    def __init__(self, axes: dict[ir.Axis, ir.Axis]) -> None:
-        super().__init__(axes)
+    def __init__(self, def_use: DefUse, lengths: Mapping[ir.Loop, Formula], parts: Mapping[ir.Loop, int]) -> None:
+        sizes = {**lengths, **parts}.items()
+        super().__init__({x.index: ir.WholeAxis(size) for x, size in sizes if isinstance(x.index, ir.LoopAxis)})
+        self.parts, self.def_use = parts, def_use
         self.starts: dict[ir.Axis, ir.Value] = {}
 
     def loop(self, loop: ir.Loop) -> None:
         if not isinstance(loop.index, ir.LoopAxis) or loop.index not in self.axes:
             super().loop(loop)
-            return
-        self.starts[loop.index] = self(loop.start)
-        self.values |= {carry.inside: self(carry.initial) for carry in loop.carries}
-        self.write(loop.body)
-        self.values |= {carry.result: self(carry.updated) for carry in loop.carries}
+        elif loop in self.parts:
+            self.cut(loop, loop.index, self.parts[loop])
+        else:
+            self.starts[loop.index] = self(loop.start)
+            self.values |= {carry.inside: self(carry.initial) for carry in loop.carries}
+            self.write(loop.body)
+            self.values |= {carry.result: self(carry.updated) for carry in loop.carries}
+
+    def cut(self, loop: ir.Loop, axis: ir.LoopAxis, elements: int) -> None:
+        stop, writer = self.def_use.definitions[loop.stop], self.writer
+        assert isinstance(stop, ir.Host)
+        part, count = ir.Value(i64, (), f"{axis.name}_part"), writer.host(ceil_div(stop.formula, elements))
+        with writer.nested() as first:
+            self.starts[axis] = writer.apply("mul", part, writer.host(elements))
+        super().loop(replace(loop, index=part, stop=count))
+        written = writer.statements[-1]
+        assert isinstance(written, ir.Loop)
+        writer.statements[-1] = replace(written, body=(*first, *written.body))
 
     def let(self, let: ir.Let) -> None:
         super().let(let)

@@ -90,7 +90,8 @@ class _Assigner:
                 continue
             is_view = isinstance(expression, ir.Rearrange | ir.Broadcast | ir.Positions)
             cost = sum(costs.get(tile, _LARGEST_INLINE_COST) for tile in tiles) + (not is_view)
-            cost += _LARGEST_INLINE_COST * self.def_use.is_division(value)
+            # In a loop it would be worked out again and again.
+            cost += _LARGEST_INLINE_COST * bool(self.def_use.loops and self.def_use.is_division(value))
             if (tiles and cost <= _LARGEST_INLINE_COST and value.dtype == value.dtype.compute) or not tiles:
                 costs[value] = cost
             is_widening = isinstance(expression, ir.Cast) and expression.source.dtype.compute == value.dtype

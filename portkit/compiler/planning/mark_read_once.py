@@ -29,16 +29,17 @@ def mark_read_once(tiled: TiledProgram, options: Options) -> TiledProgram:
 def _read_again(def_use: DefUse, tiling: Tiling, options: Options) -> Iterator[ir.Tensor]:
     yield from def_use.written
     loads = {value: load for value, load in def_use.definitions.items() if isinstance(load, ir.Load)}
-    pairs = itertools.combinations(loads.values(), 2)
-    yield from (one.tensor for one, other in pairs if one.tensor == other.tensor and def_use.may_meet(one, other))
+    branches = (one for one in def_use.statements if isinstance(one, ir.Branch))
+    arms = [[_results(arm) for arm in (branch.if_true, branch.if_false)] for branch in branches]
+    for one, other in itertools.combinations(loads, 2):
+        if def_use.may_meet(loads[one], loads[other]) and not any(one in x and other in y for x, y in arms):
+            yield loads[one].tensor
     repeats = {
         index
         for index, extent in zip(def_use.grid.indices, def_use.grid.extents, strict=True)
         if formula_range(extent, options.variant).high > tiling.step(index)
     }
-    around = [
-        (loop, {x.result for x in ir.walk(loop.body) if isinstance(x, ir.Let)}) for loop in def_use.loops.values()
-    ]
+    around = [(loop, _results(loop.body)) for loop in def_use.loops.values()]
     for value, load in loads.items():
         own, loops = {*value.axes, *load.indices}, [loop for loop, inside in around if value in inside]
         # The parts of a split loop differ by where they start.
@@ -46,3 +47,7 @@ def _read_again(def_use: DefUse, tiling: Tiling, options: Options) -> Iterator[i
         is_gather = any(index.axes and not def_use.as_slice(index) for index in load.indices)
         if is_gather or not own >= repeats | {loop.index for loop in loops}:
             yield load.tensor
+
+
+def _results(body: tuple[ir.Statement, ...]) -> set[ir.Value]:
+    return {one.result for one in ir.walk(body) if isinstance(one, ir.Let)}

@@ -15,6 +15,7 @@ from portkit.compiler.planning.cost.sketch import Sketch
 from portkit.compiler.planning.estimates import Estimate
 from portkit.compiler.planning.fuse_reductions import fused
 from portkit.compiler.planning.matrix_plans import MatrixPlan
+from portkit.compiler.planning.multicast import PAIR, paired_axis
 from portkit.compiler.planning.shift_origins import Anchor
 from portkit.compiler.planning.splitting import phases_of
 from portkit.compiler.planning.stream_axes import streamed as stream
@@ -24,7 +25,7 @@ from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.building import FreshNames
 from portkit.ir.ranges import formula_range, next_power_of_two
 
-# A value for each knob: the free axes, then the warps, the blocks on a multiprocessor, and the split.
+# A value for each knob: the free axes, then the warps, the blocks on a multiprocessor and in a pair, and the split.
 Point: TypeAlias = tuple[int, ...]
 _SMALLEST_DOT_TILE, _LARGEST_DOT_TILE = 16, 256
 _ODD_DOT_TILES = (96, 160, 192, 224)
@@ -79,7 +80,13 @@ class PlanSpace:
                 self.followers[index] = ir.WholeAxis(end.formula)
         self.extents = Extents(final, typical_values(program, options.variant))
         self.phases = phases_of(final) if final.loops and self.schedule.split != 1 else []
-        self.menus = [*(menus[axis] for axis in self.free), self._warps(), self._blocks(), self._splits()]
+        self.menus = [
+            *(menus[axis] for axis in self.free),
+            self._warps(),
+            self._blocks(),
+            self._pairs(),
+            self._splits(),
+        ]
         self._plans: dict[object, MatrixPlan] = {}
         self._costs: dict[Point, float] = {}
 
@@ -171,13 +178,19 @@ class PlanSpace:
         is_open = self.def_use.dots and self.sketch.def_use.loops and "async_copy" in self.profile.features
         return [self.schedule.resident or 1] if self.schedule.resident or not is_open else [1, 2, 3, 4]
 
+    def _pairs(self) -> list[int]:
+        """Multicast was measured to gain only where split sectors make the cache the limit."""
+        loads = (access for level in self.sketch.levels.values() for access in level.accesses if access.is_staged)
+        is_open = self.can.warp_specialization and not self.schedule.cluster and any(x.splits_sectors for x in loads)
+        return [1, PAIR] if is_open and paired_axis(self.sketch.def_use, PAIR, self.profile) else [1]
+
     def _splits(self) -> list[int]:
         if not self.phases:
             return [1]
         return [min(self.schedule.split, _SPLITS[-1])] if self.schedule.split else list(_SPLITS)
 
     def tiling(self, point: Point) -> Tiling:
-        *free, warps, blocks, split = point
+        *free, warps, blocks, pair, split = point
         sizes = self.fixed | dict(zip(self.free, free, strict=True))
         sizes |= {axis: sizes[leader] for axis, leader in self.followers.items()}
         shifted = {
@@ -185,7 +198,7 @@ class PlanSpace:
             **{x: self.shifted[leader] for x, leader in self.followers.items() if leader in self.shifted},
         }
         schedule, has_dots = self.schedule, bool(self.def_use.dots)
-        cluster = schedule.cluster or (1 if has_dots else max(warps // _WARPS_IN_A_SHARED_BLOCK, 1))
+        cluster = schedule.cluster or (pair if has_dots else max(warps // _WARPS_IN_A_SHARED_BLOCK, 1))
         resident = schedule.resident or (blocks if blocks > 1 and warps > 4 else None)
         return Tiling(
             sizes,
@@ -194,7 +207,7 @@ class PlanSpace:
             schedule.stages or self.profile.defaults.stages,
             schedule.prefetch or 0,
             shifted,
-            min(cluster, 2 if has_dots else min(warps, _LARGEST_CLUSTER)) if self.can.clusters else 1,
+            min(cluster, PAIR if has_dots else min(warps, _LARGEST_CLUSTER)) if self.can.clusters else 1,
             resident if self.can.register_caps else None,
             min(schedule.store_stages or 0, _MOST_STORE_STAGES) if has_dots else 0,
             split,
@@ -205,7 +218,7 @@ class PlanSpace:
         counting = Counting(self.sketch, self.extents, tiling := self.tiling(point), self._plans)
         once, staged = counting.shared_bytes()
         if staged and not self.schedule.stages:
-            room = (self._shared_room + 1024) // point[-2] - 2048 - once
+            room = (self._shared_room + 1024) // point[-3] - 2048 - once
             most = _MOST_STAGES if self.can.warp_specialization else tiling.stages
             stages = int(min(room // (staged / tiling.stages), most))
             counting.tiling = replace(tiling, stages=max(stages, min(tiling.stages, 2)))
@@ -281,7 +294,7 @@ class PlanSpace:
         defaults = self.profile.defaults
         warps = defaults.dot_warps if self.def_use.dots else defaults.warps
         for tile in (64, 128) if self.def_use.dots else (16, 1024):
-            wanted = [*[tile] * len(self.free), warps, 1, 1]
+            wanted = [*[tile] * len(self.free), warps, 1, 1, 1]
             yield tuple(
                 min(menu, key=lambda x: abs(math.log(x / near))) for menu, near in zip(self.menus, wanted, strict=True)
             )

@@ -3,6 +3,7 @@
 import functools
 import operator
 
+from portkit.compiler.planning.multicast import PAIR, paired_axis
 from portkit.compiler.planning.shift_origins import Anchor
 from portkit.compiler.symbolic.expressions import TRUE, Expr, Op, assume, compare, integer, lift
 from portkit.compiler.symbolic.scope import Scope, Span
@@ -21,12 +22,18 @@ _PROGRAMS_PER_DIE = 32
 def _counts(scope: Scope) -> list[Formula]:
     grid = scope.def_use.grid
     reaches = {axis: anchor.reach for axis, anchor in scope.tiling.shifted.items() if axis in grid.indices}
-    return [
-        ceil_div(
-            apply("+", extent, reaches.get(index, 0) if isinstance(index, ir.LoopAxis) else 0), scope.tiling.step(index)
-        )
-        for index, extent in zip(grid.indices, grid.extents, strict=True)
-    ]
+    counts = []
+    for index, extent in zip(grid.indices, grid.extents, strict=True):
+        reach, tile = reaches.get(index, 0) if isinstance(index, ir.LoopAxis) else 0, scope.tiling.step(index)
+        group = PAIR if _may_repeat(scope, index, extent) else 1
+        counts.append(apply("*", ceil_div(apply("+", extent, reach), tile * group), group))
+    return counts
+
+
+def _may_repeat(scope: Scope, index: ir.LoopAxis | ir.Value, extent: Formula) -> bool:
+    """Whether blocks pair up along it, and its last tile may have no partner but itself."""
+    is_paired = index == paired_axis(scope.def_use, scope.tiling.cluster, scope.profile)
+    return is_paired and scope.parameters.integer(extent).range.divisor % (PAIR * scope.tiling.step(index)) != 0
 
 
 def program_count(scope: Scope) -> Formula:
@@ -72,6 +79,8 @@ def enter_program(scope: Scope, block: Expr) -> Expr:
         stop, tile = scope.parameters.integer(extent), scope.tiling.step(index)
         if _lengthens_a_loop(scope, index):
             number = count - 1 - number
+        if _may_repeat(scope, index, extent):
+            number = integer("minimum", number, at_least_one(scope.parameters.integer(ceil_div(extent, tile))) - 1)
         start = assume(number, Range(0, count.range.high - 1)) * tile
         if index not in scope.tiling.shifted:
             start = assume(start, Range(0, max(min(start.range.high, stop.range.high - 1), 0), start.range.divisor))

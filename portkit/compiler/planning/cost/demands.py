@@ -9,6 +9,7 @@ from portkit.compiler.planning.cost.extents import Extents
 from portkit.compiler.planning.cost.sketch import Access, Level, Matmul, Nest, Shape, Sketch
 from portkit.compiler.planning.hoist_loads import can_spread
 from portkit.compiler.planning.matrix_plans import MatrixPlan, plan_matrix
+from portkit.compiler.planning.multicast import PAIR, paired_axis
 from portkit.compiler.planning.splitting import Phase
 from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
@@ -44,6 +45,8 @@ class Work:
     # To and from the chip's cache, and in how many contiguous pieces.
     cache_bytes: float = 0
     pieces: float = 0
+    # Of those bytes, the ones that TMA fetches from the middle of a sector on.
+    split_bytes: float = 0
     atomics: float = 0
 
 
@@ -56,6 +59,7 @@ class Demand:
     cluster: int
     stages: int
     has_producer: bool
+    is_paired: bool
     registers: float
     shared_bytes: float
     # Outside every loop, and within them.
@@ -86,6 +90,7 @@ class Counting:
         self.lengths = {
             axis: extents.of_axis(axis, self.sizes) for axis in (*self.sizes, *sketch.def_use.loops, *extents.of_grid)
         }
+        self.paired = paired_axis(sketch.def_use, tiling.cluster, self.profile) if tiling.split == 1 else None
         self.matmuls = {one.value: one for level in sketch.levels.values() for one in level.matmuls}
         self.plans = {value: self._plan(one) for value, one in self.matmuls.items()}
         self._layouts: dict[Shape, tuple[Shape, Layout]] = {}
@@ -168,18 +173,27 @@ class Counting:
             joining = Work(arithmetic=total / programs / 256, barriers=1, cache_bytes=total / programs)
             joining.round_trips = math.ceil(total / programs / (32 << 10))
             launches.append(
-                Demand(programs, 4, 1, 1, False, 64, 0, joining, reread_bytes=2 * total, is_second_pass=True)
+                Demand(programs, 4, 1, 1, False, False, 64, 0, joining, reread_bytes=2 * total, is_second_pass=True)
             )
         return launches
 
     def _empty_demand(self) -> Demand:
         tiling, def_use = self.tiling, self.sketch.def_use
-        programs = math.prod(map(self.trips, def_use.grid.indices))
+        programs = math.prod(
+            self.trips(x) + (self.trips(x) % PAIR if x == self.paired else 0) for x in def_use.grid.indices
+        )
         cluster = tiling.cluster if tiling.cluster > 1 and can_spread(def_use, tiling) else 1
         staged = (access for nest, level in self.sketch.levels.items() if nest for access in level.accesses)
         has_producer = tiling.stages > 1 and any(map(self._comes_by_tma, staged))
         return Demand(
-            programs, tiling.warps, cluster, tiling.stages, has_producer, self.registers(), sum(self.shared_bytes())
+            programs,
+            tiling.warps,
+            cluster,
+            tiling.stages,
+            has_producer,
+            bool(self.paired),
+            self.registers(),
+            sum(self.shared_bytes()),
         )
 
     def _comes_by_tma(self, access: Access) -> bool:
@@ -310,13 +324,16 @@ class Counting:
         sectors = count * access.stride + pieces * access.sharers * (_SECTOR_BYTES - width) * (
             not self._is_vector(access) or row * width < _SECTOR_BYTES
         )
-        work.cache_bytes += sectors / access.sharers
-        work.pieces += pieces
+        by_tma = self._comes_by_tma(access)
+        share = 1 / PAIR if by_tma and self.paired and self.paired not in access.shape else 1
+        work.cache_bytes += sectors / access.sharers * share
+        work.split_bytes += sectors * share * (by_tma and access.splits_sectors)
+        work.pieces += pieces * share
         elements = self.elements(access.shape)
         vector = min(sizes[along], VECTOR_BYTES // width) if along is not None and self._is_vector(access) else 1
         if access.is_staged:
             work.shared_bytes += times * elements * width
-            copies = 0 if self._comes_by_tma(access) else times * max(elements / vector / self.threads, 1)
+            copies = 0 if by_tma else times * max(elements / vector / self.threads, 1)
             work.accesses, work.gathers = work.accesses + copies, work.gathers + copies * access.is_gather
         else:
             axes, layout = self.layout(access.shape)

@@ -20,13 +20,15 @@ _CACHE_BYTES_PER_UNIT = 256 << 10
 _ASSUMED_TB_PER_S, _ASSUMED_TFLOPS = 1.5, 200
 # What two warp groups of consumers get when they take the producers' registers.
 _MOST_REGISTERS, _MOST_CONSUMER_REGISTERS = 255, 232
+# The count of registers is rough, so a plan near the limit may well spill.
+_SAFE_SHARE_OF_REGISTERS = 0.88
 
 
 @dataclass(frozen=True)
 class Constants:
     """In cycles, unless the name says otherwise."""
 
-    launch_microseconds: float = 2.0
+    launch_microseconds: float = 3.5
     # On the schedulers, for each instruction of a kind, and for a thread's start.
     arithmetic: float = 1.0
     access: float = 6.0
@@ -45,6 +47,7 @@ class Constants:
     # What a contiguous piece costs beyond its length, in bytes of the cache and of memory.
     cache_piece_bytes: float = 10.0
     memory_piece_bytes: float = 12.0
+    split_sector: float = 0.7
     atomic: float = 1.0
     # Latencies.
     first_instruction: float = 600.0
@@ -109,7 +112,8 @@ def estimate(
             "matmuls": (work.group_flops * fit.group_matmul + work.warp_flops * fit.warp_matmul) / flops_per_cycle,
             "shared memory": work.shared_bytes * fit.shared / _SHARED_BYTES_PER_CYCLE,
             "cache": (
-                (work.cache_bytes + work.pieces * fit.cache_piece_bytes) / fit.cache_bytes_per_cycle
+                (work.cache_bytes + work.split_bytes * fit.split_sector + work.pieces * fit.cache_piece_bytes)
+                / fit.cache_bytes_per_cycle
                 + work.atomics * fit.atomic
             )
             / cluster,
@@ -143,6 +147,7 @@ def estimate(
     on_chip += (
         demand.code * fit.first_fetch
         + start * is_persistent
+        + fit.cluster_barrier * 2 * demand.is_paired
         + latency * fit.ramp * (not demand.looped.pipelined_steps) / (1 + latency / fit.round_trip / 8)
     )
 
@@ -159,7 +164,7 @@ def estimate(
     thinness = 0 if demand.looped.pipelined_steps else fit.few_warps / (resident * warps)
     memory = moved * fit.memory * (1 + thinness) / bandwidth
     cycles = _overlapped((on_chip, memory), fit.memory_overlap) * (
-        1 + fit.spill * max(demand.registers - limit, 0) / 16
+        1 + fit.spill * max(demand.registers / limit - _SAFE_SHARE_OF_REGISTERS, 0)
     )
 
     times = {name: blocks * time for name, time in busy.items()} | {

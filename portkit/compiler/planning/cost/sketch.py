@@ -11,6 +11,8 @@ from portkit.compiler.planning.operand_plans import Operands
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.dtypes import f64
+from portkit.ir.ranges import formula_range
+from portkit.ir.variant import VECTOR_BYTES
 
 Shape: TypeAlias = tuple[ir.Axis, ...]
 # The indices of the loops around a statement.
@@ -37,6 +39,8 @@ class Access:
     along: ir.Axis | None
     stride: int
     is_aligned: bool
+    # Its rows are aligned to vectors, but likely not to the sectors of the cache.
+    splits_sectors: bool
     is_store: bool
     is_atomic: bool
     # Some index is computed for each element, or for each row.
@@ -157,12 +161,16 @@ class Sketch:
             None if dim is None else shape[dim],
             stride,
             (facts.aligned or tensor.role == "scratch") and stride == 1,
+            tensor.role != "scratch" and last is not None and self._row_divisor(tensor, last) == VECTOR_BYTES,
             is_store,
             isinstance(access, ir.Store) and access.atomic_add,
             any(index.axes and not def_use.as_slice(index) for index in access.indices),
             is_staged,
             sharers if is_shifted or stride > 1 else 1,
         )
+
+    def _row_divisor(self, tensor: ir.Tensor, axis: int) -> int:
+        return formula_range(tensor.shape[axis], self.options.variant).divisor * tensor.dtype.bytes
 
     def _live_sets(self) -> Iterator[frozenset[tuple[tuple[Shape, int], int]]]:
         """A value that is used once is worked out where it is used, and a result takes its operand's registers."""
