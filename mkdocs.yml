@@ -40,6 +40,7 @@ nav:
       - pytorch.md
       - library.md
       - check.md
+      - speed.md
       - tuning.md
       - triton.md
       - performance.md

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from portkit.backends.device import Entry
-from portkit.compiler.symbolic.arguments import Argument, Number, Stride, TensorMap, allocated_shape
+from portkit.compiler.symbolic.arguments import Argument, Number, Stride, TensorMap
 from portkit.compiler.thread.launches import LaunchPlan
 from portkit.ir import dtypes
 from portkit.ir.formulas import Formula
 from portkit.ir.nodes import Tensor
+from portkit.ir.workspaces import allocated_shape
 
 _CODES = {dtypes.i32: "i", dtypes.i64: "q", dtypes.f32: "f", dtypes.f64: "d"}
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from portkit.backends.cpp.printer import host_formula, host_type_name
-from portkit.compiler.symbolic.arguments import allocated_shape
 from portkit.compiler.symbolic.names import Names
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
 from portkit.ir.formulas import Formula, Name, apply, product
 from portkit.ir.variant import VECTOR_BYTES, Variant
+from portkit.ir.workspaces import allocated_shape
 
 _OWN_NAMES = ("stream", "queue", "status", "blocks", "host", "handler", "local_memory")
 

@@ -33,6 +33,9 @@ WEIGHT_OF_CHOICE, CLOSENESS = 4, 0.03
 NOISE = 0.05
 # Nothing runs above its peak rate. The profile's bandwidth is the H100's, which the H200's is 1.43 times.
 LEAST = {"group_matmul": 1, "warp_matmul": 1, "shared": 0.8, "special": 0.8, "memory": 0.7}
+# Plans that thrash the cache are seldom timed, so the timings alone would let them look cheap.
+LEAST |= {"piece": 0.25}
+MOST = {"cache_bytes_per_cycle": 80}
 
 
 @dataclass
@@ -99,8 +102,9 @@ def fitted(sweeps, start):
         return [*(x for sweep in sweeps for x in sweep.residuals(constants)), *(WEIGHT_OF_PRIOR * logs)]
 
     least = np.log([LEAST.get(name, 1e-6) for name in asdict(start)] / values) - 1e-6
+    most = np.log([MOST.get(name, 1e6) for name in asdict(start)] / values) + 1e-6
     found = least_squares(
-        residuals, np.zeros(len(values)), bounds=(least, np.inf), loss="soft_l1", f_scale=NOISE, ftol=3e-3, max_nfev=15
+        residuals, np.zeros(len(values)), bounds=(least, most), loss="soft_l1", f_scale=NOISE, ftol=3e-3, max_nfev=15
     )
     return model.Constants(*(float(f"{value:.3g}") for value in values * np.exp(found.x)))
 

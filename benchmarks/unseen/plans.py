@@ -9,8 +9,8 @@ from unittest import mock
 from portkit.compiler import pipeline
 from portkit.compiler.planning.choose_tiles import plan_spaces
 from portkit.compiler.stages import Trace
-from portkit.compiler.symbolic.arguments import with_workspaces
 from portkit.ir import nodes as ir
+from portkit.ir.workspaces import with_workspaces
 from portkit.tuning.resources import spilled_bytes
 
 # A plan that the model finds this much slower than its choice teaches it little.

@@ -32,7 +32,7 @@ def command(
     It needs no GPU. SPEC may also be the name of a library kernel.
 
     \b
-    Example:
+    Examples:
       portkit explain softmax --shape rows=1,cols=151936 --dtype bf16 --profile hopper
     """
     from portkit.backends.protocol import Job

@@ -40,7 +40,6 @@ from portkit.compiler.planning.stream_axes import stream_axes
 from portkit.compiler.planning.tiling import TiledProgram, Tiling
 from portkit.compiler.simulator.simulate import simulate
 from portkit.compiler.stages import Trace, is_verifying
-from portkit.compiler.symbolic.arguments import with_workspaces
 from portkit.compiler.symbolic.names import identifier
 from portkit.compiler.symbolic.scope import GridPlan
 from portkit.compiler.thread.launches import LaunchPlan, emit_threads
@@ -49,6 +48,7 @@ from portkit.compiler.thread.remove_unused import remove_unused
 from portkit.compiler.thread.simplify_expressions import simplify_expressions
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.workspaces import with_workspaces
 from portkit.support.errors import ScheduleError
 
 # On the tile IR. A target with a compiler of its own, as Triton has, fits operands to its instructions itself.

@@ -28,7 +28,7 @@ class Schedule:
     resident: int | None = field(default=None, metadata={"tune": (None, 2, 3, 4, 5, 6, 8)})
     # On a chip with clusters, how many blocks the warps are spread over where they meet only to reduce. 1 for none.
     cluster: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8)})
-    # Among how many blocks a loop that only adds things up is split. 1 for none.
+    # Among how many blocks the loops are split. 1 for none.
     split: int | None = field(default=None, metadata={"tune": (None, 1, 2, 4, 8, 32)})
     # On Hopper, how many boxes of a matmul's tile each warp may have leaving through TMA. None by default.
     store_stages: int | None = field(default=None, metadata={"tune": (None, 2)})

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -96,7 +96,7 @@ def ceil_div(size: Formula, step: int) -> Formula:
     return apply("//", apply("+", size, step - 1), step)
 
 
-def product(factors: "tuple[Formula, ...] | list[Formula]") -> Formula:
+def product(factors: Iterable[Formula]) -> Formula:
     result: Formula = 1
     for factor in factors:
         result = apply("*", result, factor)

@@ -1,9 +1,45 @@
-"""Scratch tensors through which one grid hands a value to a later one, whatever tiles each of them has."""
+"""Scratch tensors: how they lie in memory, and how one grid hands a value to a later one through them."""
+
+from dataclasses import replace
 
 from portkit.ir import nodes as ir
 from portkit.ir.building import Writer
 from portkit.ir.dtypes import i64
-from portkit.ir.formulas import apply
+from portkit.ir.formulas import Apply, Formula, apply, ceil_div, product
+from portkit.ir.ranges import formula_range
+from portkit.ir.variant import VECTOR_BYTES, TensorFacts, Variant
+
+# TMA is much slower on rows that straddle cache lines. Padding adds at most an eighth to a row this long.
+_LINE_BYTES, _LINES_IN_A_LONG_ROW = 128, 8
+
+
+def allocated_shape(tensor: ir.Tensor) -> tuple[Formula, ...]:
+    """The dense shape that a tensor's strides come from. A workspace's rows are padded to vectors, or to lines."""
+    if tensor.role != "scratch" or not tensor.shape:
+        return tensor.shape
+    *rows, length = map(_at_least_zero, tensor.shape)
+    per_vector, per_line = VECTOR_BYTES // tensor.dtype.bytes, _LINE_BYTES // tensor.dtype.bytes
+    in_vectors, in_lines = (apply("*", ceil_div(length, step), step) for step in (per_vector, per_line))
+    if not rows:
+        return (in_vectors,)
+    is_long = apply("min", apply("//", length, _LINES_IN_A_LONG_ROW * per_line), 1)
+    return (*rows, apply("max", in_vectors, apply("*", is_long, in_lines)))
+
+
+def _at_least_zero(size: Formula) -> Formula:
+    is_clamped = isinstance(size, Apply) and size.operator == "max" and 0 in size.operands
+    return size if is_clamped else apply("max", size, 0)
+
+
+def with_workspaces(variant: Variant, program: ir.Program) -> Variant:
+    """With the facts of the program's scratch tensors, which portkit allocates."""
+
+    def facts(tensor: ir.Tensor) -> TensorFacts:
+        small = formula_range(product(allocated_shape(tensor)), variant).fits_i32
+        return replace(variant.tensor(tensor), aligned=True, small=small, forward=True)
+
+    workspaces = {tensor.name: facts(tensor) for tensor in program.tensors if tensor.role == "scratch"}
+    return replace(variant, tensors=tuple((dict(variant.tensors) | workspaces).items()))
 
 
 class Workspace:

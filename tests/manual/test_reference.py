@@ -50,7 +50,7 @@ def codes_in(tree):
 
 def test_every_code_has_an_entry():
     codes = {error.code for error in PortkitError.__subclasses__() if error.__module__ == PortkitError.__module__}
-    for path in (ROOT / "translators").rglob("*.py"):
+    for path in (*(ROOT / "translators").rglob("*.py"), *(ROOT / "portkit/compiler").rglob("*.py")):
         codes.update(codes_in(ast.parse(path.read_text())))
     for path in (ROOT / "translators").rglob("refusals.tsv"):
         codes.update(line.split("\t")[1] for line in path.read_text().splitlines() if line and line[0] != "#")

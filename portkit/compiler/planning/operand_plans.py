@@ -30,7 +30,7 @@ class Staging:
     reads: tuple[Layout, ...] = ()
     # No matmul reads it, so it goes there only if a pipeline can bring it ahead of time.
     is_optional: bool = False
-    # For `SharedTile.order`.
+    # For `SharedLayout.order`.
     order: tuple[Digit, ...] = ()
 
 

@@ -16,7 +16,7 @@ from portkit.support.diagnostics import Diagnostic
 
 # A shorter launch is not worth a word, whatever it wastes.
 _LEAST_MICROSECONDS = 30
-_FAR_FROM_ROOFLINE = 4
+_FAR_FROM_ROOFLINE = 2
 _IDLE_SHARE = 0.25
 _SMALLEST_UNCACHED = 1 << 16
 

@@ -13,7 +13,6 @@ from portkit.compiler.planning.choose_tiles import tiling_for
 from portkit.compiler.planning.splitting import Phase, phases_of
 from portkit.compiler.planning.tiling import Replacement, TiledProgram, Tiling
 from portkit.compiler.schedule import Schedule
-from portkit.compiler.symbolic.arguments import with_workspaces
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.analysis.exponentials import fading, guarded, undefined_if_empty
@@ -22,7 +21,7 @@ from portkit.ir.dead_values import without_dead_values
 from portkit.ir.dtypes import i64
 from portkit.ir.formulas import Apply, apply, ceil_div
 from portkit.ir.ranges import next_power_of_two
-from portkit.ir.workspaces import Workspace
+from portkit.ir.workspaces import Workspace, with_workspaces
 
 _MOST_JOINED_AT_ONCE = 4096
 

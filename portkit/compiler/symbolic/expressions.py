@@ -170,7 +170,13 @@ def _simplified(operation: str, a: Expr, b: Expr) -> Expr | None:
             return integer("floordiv", start, b)
         if b.range.low > 0 and start.range.divisor % b.value == 0 and (part := _simplified(operation, within, b)):
             return integer("floordiv", start, b) + part
-    if operation == "floordiv" and isinstance(b, Const) and isinstance(a, Op) and a.name == "mul" and a.operands[1] == b:
+    if (
+        operation == "floordiv"
+        and isinstance(b, Const)
+        and isinstance(a, Op)
+        and a.name == "mul"
+        and a.operands[1] == b
+    ):
         return a.operands[0] if b.value else None
     if operation == "sub" and isinstance(a, Op) and a.name == "add" and a.operands[0] == b:
         return a.operands[1]

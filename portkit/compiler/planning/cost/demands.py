@@ -9,7 +9,7 @@ from portkit.compiler.planning.cost.extents import Extents
 from portkit.compiler.planning.cost.sketch import Access, Level, Matmul, Nest, Shape, Sketch
 from portkit.compiler.planning.hoist_loads import can_spread
 from portkit.compiler.planning.matrix_plans import MatrixPlan, plan_matrix
-from portkit.compiler.planning.multicast import PAIR, paired_axis
+from portkit.compiler.planning.multicast import PAIR, paired_axis, programs_are_alike
 from portkit.compiler.planning.splitting import Phase
 from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
@@ -28,6 +28,8 @@ class Work:
     """Of one program. Instructions are those of one thread."""
 
     arithmetic: float = 0
+    # Of a matmul with no matrix instruction. None waits for another.
+    multiply_adds: float = 0
     specials: float = 0
     accesses: float = 0
     # The copies to shared memory whose addresses are worked out afresh.
@@ -42,7 +44,7 @@ class Work:
     group_flops: float = 0
     warp_flops: float = 0
     shared_bytes: float = 0
-    # To and from the chip's cache, and in how many contiguous pieces.
+    # To and from the chip's cache, and in how many contiguous pieces where threads move them.
     cache_bytes: float = 0
     pieces: float = 0
     # Of those bytes, the ones that TMA fetches from the middle of a sector on.
@@ -60,6 +62,7 @@ class Demand:
     stages: int
     has_producer: bool
     is_paired: bool
+    programs_are_alike: bool
     registers: float
     shared_bytes: float
     # Outside every loop, and within them.
@@ -69,6 +72,8 @@ class Demand:
     memory_bytes: float = 0
     memory_pieces: float = 0
     reread_bytes: float = 0
+    # The atomic additions that meet at one element, and so take turns.
+    collisions: float = 0
     # One thread's instructions with each loop counted once, all of which must first be fetched.
     code: float = 0
     # It reads what the launch before it has read.
@@ -95,6 +100,7 @@ class Counting:
         self.plans = {value: self._plan(one) for value, one in self.matmuls.items()}
         self._layouts: dict[Shape, tuple[Shape, Layout]] = {}
         self._counts: dict[Shape, int] = {}
+        self._in_registers: dict[ir.Value, bool] = {}
         self.homes = [(value.axes, plan.accumulator) for value, plan in self.plans.items()] + self._access_layouts()
 
     def elements(self, shape: Shape) -> int:
@@ -173,7 +179,9 @@ class Counting:
             joining = Work(arithmetic=total / programs / 256, barriers=1, cache_bytes=total / programs)
             joining.round_trips = math.ceil(total / programs / (32 << 10))
             launches.append(
-                Demand(programs, 4, 1, 1, False, False, 64, 0, joining, reread_bytes=2 * total, is_second_pass=True)
+                Demand(
+                    programs, 4, 1, 1, False, False, True, 64, 0, joining, reread_bytes=2 * total, is_second_pass=True
+                )
             )
         return launches
 
@@ -192,6 +200,7 @@ class Counting:
             tiling.stages,
             has_producer,
             bool(self.paired),
+            tiling.split == 1 and programs_are_alike(def_use),
             self.registers(),
             sum(self.shared_bytes()),
         )
@@ -256,13 +265,19 @@ class Counting:
         return once + self._transposed_bytes(), staged * self.tiling.stages
 
     def _stays_in_registers(self, operand: ir.Value) -> bool:
-        """A computed left operand does, unless warps have split the columns of the matmul that it comes from."""
-        users = [one for one in self.matmuls.values() if operand is one.dot.left]
-        return bool(users) and all(
-            self.plans[one.value].instruction
-            and (not one.follows or all(digit.dim != 1 for digit in self.plans[one.follows].accumulator.warps))
-            for one in users
-        )
+        """The result of a matmul does, unless warps have split that one's columns."""
+
+        def stays(matmul: Matmul) -> bool:
+            if not (layout := self.plans[matmul.value].whole_left):
+                return False
+            if matmul.follows:
+                return all(digit.dim != 1 for digit in self.plans[matmul.follows].accumulator.warps)
+            return self.sketch.operands.is_best_in_registers(matmul.value, layout)
+
+        if operand not in self._in_registers:
+            users = [one for one in self.matmuls.values() if operand is one.dot.left]
+            self._in_registers[operand] = bool(users) and all(map(stays, users))
+        return self._in_registers[operand]
 
     def _transposed_bytes(self) -> float:
         accesses = (x for level in self.sketch.levels.values() for x in level.accesses if self._is_transposed(x))
@@ -290,7 +305,9 @@ class Counting:
             self._add_computing(work, level, times)
             for access in level.accesses:
                 if not access.is_store or (stores and (nest or self.tiling.split == 1)):
+                    atomics = work.atomics
                     count, pieces = self._add_access(work, access, times)
+                    demand.collisions += demand.programs * (work.atomics - atomics) / self._size(access.tensor)
                     moved.setdefault((access.tensor, access.is_store), []).append((nest, count, pieces))
             demand.code += (work.arithmetic + work.accesses + work.shuffles - before) / times
             work.round_trips += times * level.round_trips
@@ -302,7 +319,7 @@ class Counting:
                 work.round_trips += times / trips[-1] * by_threads if is_piped else times
                 work.barriers += times * by_threads
         for (tensor, _), uses in moved.items():
-            size = math.prod(map(self.extents.of, tensor.shape)) * tensor.dtype.bytes
+            size = self._size(tensor) * tensor.dtype.bytes
             nests, counts, each = zip(*uses, strict=True)
             count, pieces = demand.programs * sum(counts), demand.programs * sum(each)
             demand.memory_bytes += min(count, size)
@@ -311,6 +328,9 @@ class Counting:
             passes = len({nest[:1] for nest in nests})
             demand.reread_bytes += min(count / passes, size) * (passes - 1)
         return demand
+
+    def _size(self, tensor: ir.Tensor) -> float:
+        return math.prod(map(self.extents.of, tensor.shape))
 
     def _add_access(self, work: Work, access: Access, times: float) -> tuple[float, float]:
         """Returns the bytes that exist, and their contiguous pieces."""
@@ -328,7 +348,7 @@ class Counting:
         share = 1 / PAIR if by_tma and self.paired and self.paired not in access.shape else 1
         work.cache_bytes += sectors / access.sharers * share
         work.split_bytes += sectors * share * (by_tma and access.splits_sectors)
-        work.pieces += pieces * share
+        work.pieces += pieces * (not by_tma)
         elements = self.elements(access.shape)
         vector = min(sizes[along], VECTOR_BYTES // width) if along is not None and self._is_vector(access) else 1
         if access.is_staged:
@@ -345,7 +365,7 @@ class Counting:
             work.shared_bytes += times * 3 * elements * max(width, WORD_BYTES)
             work.accesses, work.barriers = work.accesses + times * self.count(access.shape), work.barriers + times
         if access.is_atomic:
-            bins = math.prod(map(self.extents.of, access.tensor.shape))
+            bins = self._size(access.tensor)
             is_private = access.is_gather and access.tensor.dtype.is_integer and 2 * bins <= elements
             work.atomics += times * (bins if is_private else existing / vector)
             work.cache_bytes -= sectors / access.sharers * is_private
@@ -397,8 +417,8 @@ class Counting:
         flops = 2 * m * n * k * 2 ** layout.warps.count(REPLICATED) / _MATMUL_RATES[width]
         if plan.instruction is None:
             own = [math.prod([x.count for x in layout.registers if x.dim == dim]) for dim in (0, 1)]
-            work.arithmetic += times * k * (layout.size + sum(own) / 4)
-            work.shared_bytes += times * k * sum(own) * self.threads * width / 4
+            work.multiply_adds += times * k * (layout.size + sum(own) / 4)
+            work.shared_bytes += times * k * sum(own) * self.threads * width / 2
         elif plan.reads_shared:
             work.group_flops += times * flops
             work.shared_bytes += times * k * width * warps * (left + columns * rows / 64)

@@ -53,9 +53,15 @@ class Extents:
         start, stop = self._scalar(loop.start, sizes), self._scalar(loop.stop, sizes)
         if start is not None and stop is not None:
             return max((stop - start) / loop.step, 1)
+        if isinstance(axis, ir.Value) and all(map(self._follows_a_tile, (loop.start, loop.stop))):
+            # The runs of a ragged axis that one tile meets.
+            return 1
         behind = [def_use.definitions.get(value) for value in def_use.sources(loop.stop)]
         guess = _SPARSE_ROW_LENGTH if any(isinstance(one, ir.Reduce) for one in behind) else _UNKNOWN_LENGTH
         return min([guess, *map(self.of, def_use.lengths(axis))])
+
+    def _follows_a_tile(self, value: ir.Value) -> bool:
+        return any(isinstance(self._def_use.definitions.get(x), ir.TileEdge) for x in self._def_use.sources(value))
 
     def _evaluated(self, formula: Formula) -> float:
         if formula not in self._formulas:
@@ -72,7 +78,10 @@ class Extents:
                 return (length + min(sizes[axis], length) * (1 if edge == "stop" else -1)) / 2
             case ir.Elementwise(operation, (left, right)) if operation in _OPERATIONS and depth:
                 first, second = self._scalar(left, sizes, depth - 1), self._scalar(right, sizes, depth - 1)
-                return None if first is None or second is None else _OPERATIONS[operation](first, second)
+                if first is not None and second is not None:
+                    return _OPERATIONS[operation](first, second)
+                # A bound that comes from data is taken not to bind.
+                return (second if first is None else first) if operation in ("minimum", "maximum") else None
             case None if value in self.of_grid or value in self._def_use.loops:
                 return (self.of_axis(value, sizes) - 1) // 2
         return None

@@ -80,12 +80,12 @@ class Level:
 class Sketch:
     def __init__(self, def_use: DefUse, options: Options) -> None:
         self.def_use, self.options = def_use, options
-        self._operands = Operands(def_use, options)
+        self.operands = Operands(def_use, options)
         self.levels: dict[Nest, Level] = defaultdict(Level)
         self._depths: dict[tuple[Nest, ir.Value], int] = {}
         self._visit(def_use.grid.body, ())
         self.shapes = list(dict.fromkeys([*(x.axes for x in def_use.definitions), *(x.axes for x in def_use.stores)]))
-        self.whole_rows = self._operands.wants_whole_rows
+        self.whole_rows = self.operands.wants_whole_rows
         # The sets of tiles that are in registers at once, as shapes with the bytes of an element.
         self.live = _maximal(set(self._live_sets()))
 
@@ -111,18 +111,18 @@ class Sketch:
 
     def _count(self, level: Level, value: ir.Value, expression: ir.Expression) -> None:
         def_use, is_load = self.def_use, isinstance(expression, ir.Load)
-        if value in self._operands.summed:
+        if value in self.operands.summed:
             level.operands.append((value, is_load))
         match expression:
             case ir.Load():
-                is_staged = value in self._operands.summed or value in self._operands.worth_buffering
+                is_staged = value in self.operands.summed or value in self.operands.worth_buffering
                 level.accesses.append(self._access(expression, value.axes, is_staged=is_staged))
             case ir.Reduce(source=source, dim=dim) | ir.Scan(source, dim):
                 level.reductions.append((source.axes, source.axes[dim], isinstance(expression, ir.Scan)))
             case ir.Dot(left):
                 behind = def_use.sources(left)
                 follows = next((one for one in reversed(def_use.dots) if one in behind), None)
-                level.matmuls.append(Matmul(value, expression, follows, self._operands.wishes(expression)))
+                level.matmuls.append(Matmul(value, expression, follows, self.operands.wishes(expression)))
             case ir.Cast(source):
                 level.instructions[value.axes] += 1
                 level.specials[value.axes] += source.dtype.is_float != value.dtype.is_float or f64 in (
@@ -149,6 +149,7 @@ class Sketch:
         if dim is None and last and not access.indices[last].axes and isinstance(fields := tensor.shape[last], int):
             # One field of each record, as `z[i, 0]` is of complex numbers.
             dim, stride = def_use.contiguous_dim(access, last - 1), max(fields, 1)
+        is_ragged = dim is None and last is not None and (dim := self._runs_along(access.indices[last])) is not None
         is_store = isinstance(access, ir.Store)
         sharers = sum(
             other.tensor == tensor and axes == shape and isinstance(other, ir.Store) == is_store
@@ -160,7 +161,7 @@ class Sketch:
             shape,
             None if dim is None else shape[dim],
             stride,
-            (facts.aligned or tensor.role == "scratch") and stride == 1,
+            (facts.aligned or tensor.role == "scratch") and stride == 1 and not is_ragged,
             tensor.role != "scratch" and last is not None and self._row_divisor(tensor, last) == VECTOR_BYTES,
             is_store,
             isinstance(access, ir.Store) and access.atomic_add,
@@ -168,6 +169,17 @@ class Sketch:
             is_staged,
             sharers if is_shifted or stride > 1 else 1,
         )
+
+    def _runs_along(self, index: ir.Value) -> int | None:
+        """Of an index such as `starts[:, None] + k.index`, where each row begins elsewhere."""
+        match self.def_use.definitions.get(index):
+            case ir.Elementwise("where", (_, chosen, other)) if not other.axes:
+                return self._runs_along(chosen)
+            case ir.Elementwise("add", operands):
+                for start, steps in (operands, operands[::-1]):
+                    if (along := self.def_use.as_slice(steps)) and start.axes and start.axes[along.dim] == ir.UNIT:
+                        return along.dim
+        return None
 
     def _row_divisor(self, tensor: ir.Tensor, axis: int) -> int:
         return formula_range(tensor.shape[axis], self.options.variant).divisor * tensor.dtype.bytes
@@ -180,7 +192,7 @@ class Sketch:
             if isinstance(expression, ir.Load):
                 # Beside accumulators, the assembler fetches a vector or a gathered element only as it is needed.
                 is_late = _rank(value) < 2 or any(_rank(index) > 1 for index in expression.indices)
-                if value in self._operands.summed or value in self._operands.worth_buffering:
+                if value in self.operands.summed or value in self.operands.worth_buffering:
                     holders[value] = set()
                 elif def_use.dots and is_late:
                     holders[value] = behind
@@ -189,7 +201,7 @@ class Sketch:
                 is_cheap |= isinstance(expression, ir.Cast) and expression.source.dtype.bytes < value.dtype.bytes
                 is_cheap |= all(_rank(one) < max(_rank(value), 1) for one in behind)
                 tiles = sum(_rank(one) == _rank(value) for one in behind)
-                if is_cheap or (def_use.use_counts[value] == 1 == tiles and value not in self._operands.summed):
+                if is_cheap or (def_use.use_counts[value] == 1 == tiles and value not in self.operands.summed):
                     holders[value] = behind
 
         def held(values: tuple[ir.Value, ...]) -> set[ir.Value]:
