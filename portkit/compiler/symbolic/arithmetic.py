@@ -17,7 +17,7 @@ from portkit.compiler.symbolic.expressions import (
 )
 from portkit.ir.building import COMPARISONS
 from portkit.ir.dtypes import DType, boolean, f32, f64, i32, i64
-from portkit.ir.ranges import Range
+from portkit.ir.variant import Range
 
 _EXACT_IN_F32 = 1 << 24
 _LOGICAL = {"and": "both", "or": "either", "xor": "ne", "not": "not"}

@@ -173,12 +173,18 @@ class Sketch:
     def _runs_along(self, index: ir.Value) -> int | None:
         """Of an index such as `starts[:, None] + k.index`, where each row begins elsewhere."""
         match self.def_use.definitions.get(index):
+            case ir.Positions():
+                return 0
+            case ir.Cast(source):
+                return self._runs_along(source)
+            case ir.Rearrange(source, order) if (dim := self._runs_along(source)) is not None and dim in order:
+                return order.index(dim)
             case ir.Elementwise("where", (_, chosen, other)) if not other.axes:
                 return self._runs_along(chosen)
             case ir.Elementwise("add", operands):
                 for start, steps in (operands, operands[::-1]):
-                    if (along := self.def_use.as_slice(steps)) and start.axes and start.axes[along.dim] == ir.UNIT:
-                        return along.dim
+                    if (dim := self._runs_along(steps)) is not None and (not start.axes or start.axes[dim] == ir.UNIT):
+                        return dim
         return None
 
     def _row_divisor(self, tensor: ir.Tensor, axis: int) -> int:
@@ -187,11 +193,14 @@ class Sketch:
     def _live_sets(self) -> Iterator[frozenset[tuple[tuple[Shape, int], int]]]:
         """A value that is used once is worked out where it is used, and a result takes its operand's registers."""
         def_use, holders = self.def_use, dict[ir.Value, set[ir.Value]]()
+        looped = {x.result for loop in def_use.loops.values() for x in ir.walk(loop.body) if isinstance(x, ir.Let)}
         for value, expression in def_use.definitions.items():
             behind = {held for operand in ir.operands(expression) for held in holders.get(operand, {operand})}
             if isinstance(expression, ir.Load):
                 # Beside accumulators, the assembler fetches a vector or a gathered element only as it is needed.
-                is_late = _rank(value) < 2 or any(_rank(index) > 1 for index in expression.indices)
+                # In a loop, vectors are fetched early so that the matmuls do not wait for them.
+                is_late = _rank(value) < 2 and value not in looped
+                is_late |= any(_rank(index) > 1 for index in expression.indices)
                 if value in self.operands.summed or value in self.operands.worth_buffering:
                     holders[value] = set()
                 elif def_use.dots and is_late:
