@@ -171,7 +171,8 @@ class CaseCheck:
                 if trial in tried or not self._plan.sample(group.flavour, trial):
                     continue
                 job = self.job(group, [trial])
-                known = next((one for one in jobs if one.variant == job.variant), None)
+                facts = replace(job.variant, hints=())
+                known = next((one for one in jobs if replace(one.variant, hints=()) == facts), None)
                 if known is None and len(jobs) >= most_jobs:
                     continue
                 jobs += [] if known else [job]

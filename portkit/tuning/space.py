@@ -1,5 +1,6 @@
 """The schedules worth trying for one call, from its loops and its chip, and the order to try them in."""
 
+import contextlib
 import dataclasses
 import functools
 import heapq
@@ -77,7 +78,8 @@ class Space:
     @functools.cached_property
     def ranked(self) -> list[Point]:
         """Best first by the model. The whole space may be vast, so it is explored outwards from the default."""
-        seen, frontier = {self.start}, [(self.cost(self.start), self.start)]
+        seen = {self.start, *self._best_for_each_hold()}
+        frontier = sorted((self.cost(point), point) for point in seen)
         while frontier and len(seen) < _EXPLORED:
             for point in set(self._steps(heapq.heappop(frontier)[1])) - seen:
                 seen.add(point)
@@ -97,6 +99,15 @@ class Space:
             return math.prod(slowdowns.get(one, _UNTIMED_SLOWDOWN) for one in alone)
 
         return self._promising(near) + sorted(self._promising(farther), key=expected)
+
+    def _best_for_each_hold(self) -> Iterator[Point]:
+        """A streamed row wants other tiles and warps than a held one, so no single step leads from one to the other."""
+        for hold in self._knobs.get(("hold", ""), ([], None))[0]:
+            with contextlib.suppress(ScheduleError):
+                tilings = self._tiled(Schedule(hold=hold)).tilings
+                tiles = ChainMap(*(tiling.named_sizes for tiling in tilings))
+                named = {loop: tiles[loop] for _, loop in self._knobs if tiles.get(loop, 0).bit_count() == 1}
+                yield self.locate(Schedule(tiles=named, warps=max(tiling.warps for tiling in tilings), hold=hold))
 
     def _promising(self, points: Iterable[Point]) -> list[Point]:
         limit = _HOPELESS * self.cost(self.start)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from portkit.backends.hip.executor.preamble import opens_with_runtime
+from portkit.backends.hip.executor.preamble import runtime_preamble
 from portkit.backends.programs import build_program
 from portkit.support.errors import InputError
 
@@ -25,7 +25,7 @@ def test_a_c_file_is_compiled_as_c(tmp_path, name):
 def test_a_source_opens_with_the_runtime_however_an_editor_saved_it(tmp_path):
     saved = b"\xef\xbb\xbf// Gr\xfc\xdfe\r\n#include <hip/hip_runtime.h>\r\n"
     (source := tmp_path / "main.hip").write_bytes(saved)
-    assert opens_with_runtime(source, [])
+    assert runtime_preamble(source, []) == "#include <hip/hip_runtime.h>\n"
 
 
 @pytest.mark.needs("cuda")

@@ -201,7 +201,7 @@ def test_threads_share_variants_and_a_bounded_cache(monkeypatch):
     kernel = pk.Kernel(axpy.spec, routing.Choices()).using(target="hip", profile="cdna3")
 
     def call(turn):
-        rows = 3 + 2 * (turn % 7)
+        rows = 17 + 2 * (turn % 7)
         return np.all(kernel(*[matrix(shape=(rows, 4))] * 2, a=turn) == turn * rows)
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:

@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from portkit import Schedule
 from portkit.backends.protocol import backend
 from portkit.compiler.block import copies
 from portkit.compiler.symbolic.expressions import Address, Const, Element, Op, Var
@@ -75,10 +76,10 @@ def cycles(is_read, width, addresses):
     return max(np.bincount(phase % 32).max() for phase in words)
 
 
-def launch_of(name, *arrays, **scalars):
-    job = KERNELS[name].using(target="hip", profile="cdna3").job(*arrays, **scalars)
-    (launch,) = backend("hip").kernels(job)[0].launches
-    return launch
+def launch_of(name, *arrays, schedule=None, **scalars):
+    """A split matmul's second launch only adds the parts."""
+    job = KERNELS[name].using(target="hip", profile="cdna3", schedule=schedule).job(*arrays, **scalars)
+    return backend("hip").kernels(job)[0].launches[0]
 
 
 def read_widths_and_cycles(launch):
@@ -110,9 +111,10 @@ def test_the_model_sees_the_conflicts_of_an_unswizzled_tile(monkeypatch):
     assert read_widths_and_cycles(matmul(np.float16, "CF"))[1] == 4
 
 
-@pytest.mark.parametrize(("m", "n"), [(8192, 8192), (5000, 7000), (300, 200)])
+@pytest.mark.parametrize(("m", "n"), [(8192, 8192), (5000, 7000), (300, 600)])
 def test_every_tile_is_visited_once_and_a_die_gets_neighbours(m, n):
-    launch = launch_of("matmul", np.empty((m, 64), np.float16), np.empty((64, n), np.float16))
+    square = Schedule(tiles={"i": 256, "j": 256})
+    launch = launch_of("matmul", np.empty((m, 64), np.float16), np.empty((64, n), np.float16), schedule=square)
     rows, columns = (int(part.split()[-1]) for part in launch.summary.split(",")[:2])
     blocks = -(-m // rows) * -(-n // columns)
     names = {"m": m, "n": n, "block_index": np.arange(blocks), "thread_index": 0}

@@ -55,12 +55,12 @@ def test_the_second_product_runs_under_the_elementwise_work():
 
 
 def test_a_branch_between_them_does_not_stop_that():
-    arguments = library_arguments("relative_bias_attention", "bf16", s=256, t=256, d=128)
+    arguments = library_arguments("relative_bias_attention", "bf16", s=4096, t=4096, d=128)
     assert issues_and_waits(KERNELS["relative_bias_attention"], arguments, "j") == ["issue", "issue", 1, 0]
 
 
 def test_each_of_three_products_is_waited_for_only_when_it_is_needed():
-    arguments = library_arguments("attention_backward", "bf16", s=128, t=128, d=64)
+    arguments = library_arguments("attention_backward", "bf16", s=4096, t=4096, d=64)
     assert issues_and_waits(KERNELS["attention_backward"], arguments, "j") == ["issue", "issue", 1, 0, "issue", 0]
 
 

@@ -34,6 +34,7 @@ _VECTOR_ELEMENTS = 8
 _MOST_STAGES, _MOST_STORE_STAGES = 8, 2
 _LARGEST_CLUSTER, _WARPS_IN_A_SHARED_BLOCK = 8, 8
 _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 512, 1024)
+_MOST_SPLIT_WAVES = 2
 # A step must promise this much, so that plans which differ by nothing do not differ by chance.
 _LEAST_GAIN = 1.001
 _PENALTY = 1e18
@@ -236,8 +237,12 @@ class PlanSpace:
             (counting.elements(shape) for shape in self.distinct_shapes if not grown.isdisjoint(shape)), default=0
         )
         shared = 0 if self.can.aligned_row_transfers else demand.shared_bytes
+        # The parts' workspace grows with the grid, so only a grid of few waves is split.
+        split = 1 if self.schedule.split else counting.tiling.split
+        waves = demand.programs / split / self.profile.units if split > 1 and self.def_use.dots else 0
         return (
             max(largest / self._most_elements, 1)
+            * max(waves / _MOST_SPLIT_WAVES, 1)
             * max(shared / self._shared_room, 1)
             * max(demand.registers / registers, 1)
         )

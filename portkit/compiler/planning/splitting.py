@@ -24,8 +24,12 @@ def phases_of(def_use: DefUse) -> list[Phase]:
     written = [{one.tensor for one in ir.walk((statement,)) if isinstance(one, ir.Store)} for statement in body]
     in_loops = [tensors for tensors, statement in zip(written, body, strict=True) if isinstance(statement, ir.Loop)]
     is_reordered = any(own & other for own in in_loops for other in written if other is not own)
+    # A store outside the loops waits for the last launch, so what was read before it is still as it was.
     is_reread = any(
-        isinstance(load, ir.Load) and load.tensor in def_use.written for load in def_use.definitions.values()
+        isinstance(load := getattr(one, "expression", None), ir.Load)
+        and any(load.tensor in tensors for tensors in (*in_loops, *written[: number + 1]))
+        for number, statement in enumerate(body)
+        for one in ir.walk((statement,))
     )
     if is_reordered or is_reread or any(isinstance(one, ir.Branch) and one.merges for one in body):
         return []

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from portkit.compiler.planning.estimates import Estimate
 from portkit.compiler.planning.shift_origins import Anchor
 from portkit.ir import nodes as ir
+from portkit.ir.formulas import names_in
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Tiling:
 
     @property
     def named_sizes(self) -> dict[str, int]:
-        axes = (axis for axis in self.sizes if axis != ir.UNIT)
+        axes = (axis for axis in self.sizes if isinstance(axis, ir.LoopAxis) or any(names_in(axis.size)))
         return {axis.name if isinstance(axis, ir.LoopAxis) else str(axis.size): self.sizes[axis] for axis in axes}
 
     def __str__(self) -> str:
