@@ -28,6 +28,8 @@ class Callee:
     through_torch: Callable[[], TorchCall]
     backward: Backward | None
     autocast: bool
+    # Whether it gets a derived backward if it has none.
+    differentiable: bool
     # Tells it from every other in this process. torch.compile guards on it, and would make an integer symbolic.
     token: str = field(init=False, default_factory=lambda: f"kernel_{next(_SERIALS)}")
 

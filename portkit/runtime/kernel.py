@@ -42,7 +42,15 @@ class Case:
 class Kernel(KernelBase):
     """A spec that can be called on NumPy arrays, torch tensors and other DLPack arrays."""
 
-    def __init__(self, spec: Spec, choices: Choices, origin: "Kernel | None" = None, *, autocast: bool = False) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        choices: Choices,
+        origin: "Kernel | None" = None,
+        *,
+        autocast: bool = False,
+        differentiable: bool = True,
+    ) -> None:
         functools.update_wrapper(self, spec.source.function)
         self.spec = spec
         self.cases: list[Case] = origin.cases if origin else []
@@ -50,8 +58,9 @@ class Kernel(KernelBase):
         # This kernel under every choice of `using`. They share a backward.
         self._family: weakref.WeakSet[Kernel] = origin._family if origin else weakref.WeakSet()
         self._family.add(self)
-        backward, autocast = (origin.callee.backward, origin.callee.autocast) if origin else (None, autocast)
-        self._become(Callee(spec, choices, Dispatcher(spec, choices).call, _through_torch, backward, autocast))
+        launch = Dispatcher(spec, choices).call
+        first = Callee(spec, choices, launch, _through_torch, None, autocast, differentiable)
+        self._become(replace(origin.callee, choices=choices, launch=launch) if origin else first)
         self._with_choices: Callable[[Choices], Kernel] = (
             origin._with_choices
             if origin
@@ -186,16 +195,17 @@ def _through_torch() -> TorchCall:
     return call
 
 
-def kernel(signature: str, *, autocast: bool = False) -> Callable[[Callable[..., Any]], Kernel]:
+def kernel(signature: str, *, autocast: bool = False, differentiable: bool = True) -> Callable[[Callable[..., Any]], Kernel]:
     """Makes a kernel of a spec. `signature` names each tensor's axes, as in "m k, k n -> m n".
 
-    With `autocast`, torch.autocast narrows its float inputs, as it does those of torch's own matmuls.
+    With `autocast`, torch.autocast narrows its float inputs, as it does those of torch's own matmuls. Unless it is
+    `differentiable`, no backward is derived for it, nor checked, tuned or shipped.
     """
 
     def decorate(function: Callable[..., Any]) -> Kernel:
         try:
             with refusing_deep_nesting(getattr(function, "__name__", "the spec")):
-                return Kernel(parse_spec(function, signature), Choices(), autocast=autocast)
+                return Kernel(parse_spec(function, signature), Choices(), autocast=autocast, differentiable=differentiable)
         except SpecError as error:
             raise error.with_traceback(None) from None
 

@@ -1,6 +1,9 @@
 """Puts a call on autograd's graph."""
 
+import dataclasses
+import functools
 import itertools
+import json
 import sys
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -12,12 +15,15 @@ import torch
 from torch.autograd import forward_ad
 
 from portkit.language.spec import Spec
-from portkit.runtime.binding import outputs_of, returned
+from portkit.runtime.arrays import dtype_named
+from portkit.runtime.binding import outputs_of, returned, tensor_dtypes
 from portkit.runtime.callee import Callee
+from portkit.runtime.derived import Derived, derived_for_call, remedy
 from portkit.runtime.gradients import FORWARD_CHOICES, Backward
 from portkit.runtime.mistakes import Mistake, NotPlain
 from portkit.runtime.pytorch.arguments import Arguments, UsualForm
-from portkit.support.errors import UnsupportedError
+from portkit.support.diagnostics import Location
+from portkit.support.errors import PortkitError, UnsupportedError
 
 # Makes a call without recording it.
 Run: TypeAlias = Callable[[Callee, Arguments], Any]
@@ -78,7 +84,7 @@ def record(callee: Callee, arguments: Arguments, run: Run) -> Any:
                 return run(callee, arguments)
         if parameter.role == "output":
             inputs[parameter.name] = tensor.detach()
-        elif callee.backward and parameter.name in callee.backward.keywords:
+        elif parameter.name in callee.backward.keywords if callee.backward else callee.differentiable:
             inputs[parameter.name] = tensor.clone()
 
     call = _Call(callee, tuple(inputs), arguments.scalars, tuple(tensor.name for tensor in written), run)
@@ -134,37 +140,70 @@ def _keep(context: Any, inputs: Sequence[Any], results: Sequence[Any]) -> None:
     call, *tensors = inputs
     context.call = call
     context.outlines = [(tensor.shape, tensor.dtype) for tensor in tensors]
-    if backward := call.callee.backward:
+    context.backward = backward = call.callee.backward or _derived(context, call, tensors)
+    if not isinstance(backward, PortkitError):
         # The backward sees an input as it was before the call, and an output as it is after.
         values = dict(zip(call.written, results, strict=True))
-        values.update(zip(backward.inputs, tensors, strict=False))
+        names = (tensor.name for tensor in call.callee.spec.tensors if tensor.role != "output")
+        values.update(zip(names, tensors, strict=False))
         context.save_for_backward(*[values[name] for name in backward.kept])
+
+
+def _derived(context: Any, call: _Call, tensors: Sequence[Any]) -> Derived | PortkitError:
+    spec = call.callee.spec
+    if not call.callee.differentiable:
+        return UnsupportedError(f"a gradient has reached {spec.name}, which is not differentiable", remedy(spec))
+    # Under torch.func, an outer level may want what this one does not.
+    wants = [True] * len(tensors) if is_transformed() else context.needs_input_grad[1:]
+    constants = tuple([(one.name, call.scalars[one.name]) for one in spec.scalars if one.is_compile_time])
+    return _derived_for(spec, call.passed, tuple([tensor.dtype for tensor in tensors]), constants, tuple(wants))
+
+
+@functools.lru_cache(maxsize=1024)
+def _derived_for(
+    spec: Spec, passed: tuple[str, ...], dtypes: tuple[Any, ...], constants: Any, wants: tuple[bool, ...]
+) -> Derived | PortkitError:
+    given = {name: dtype_named(str(dtype).removeprefix("torch.")) for name, dtype in zip(passed, dtypes, strict=True)}
+    known = {name: dtype for name, dtype in given.items() if dtype}
+    inputs = {one.name for one in spec.tensors if one.role != "output" and known[one.name].is_float}
+    wanted = frozenset(itertools.compress(passed, wants)) & inputs
+    return derived_for_call(spec, tensor_dtypes(spec, known), constants, wanted)
 
 
 def _backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
     call: _Call = context.call
-    backward = call.callee.backward
+    backward = context.backward
     outlines = dict(zip(call.passed, context.outlines, strict=True))
     needs = frozenset(itertools.compress(call.passed, context.needs_input_grad[1:]))
     gradients = [_with_memory(gradient) if gradient.is_floating_point() else None for gradient in incoming]
-    if backward is None:
-        floats, kernel = [gradient for gradient in gradients if gradient is not None], call.callee.spec.name
-        outgoing = {name: torch.ops.portkit.missing_backward(floats, kernel, *outlines[name]) for name in needs}
+    if isinstance(backward, PortkitError):
+        floats, cause = [gradient for gradient in gradients if gradient is not None], backward.diagnostic
+        error = json.dumps([cause.message, cause.help, cause.location and dataclasses.astuple(cause.location)])
+        outgoing = {name: torch.ops.portkit.missing_backward(floats, error, *outlines[name]) for name in needs}
     else:
         values = call.scalars | dict(zip(backward.kept, context.saved_tensors, strict=True))
         before = FORWARD_CHOICES.set(call.callee.choices)
         try:
-            if torch._C._is_any_autocast_enabled() and is_autocast(device := incoming[0].device.type):
+            if isinstance(backward, Derived):
+                outgoing = backward(gradients, values, {name: shape for name, (shape, _) in outlines.items()})
+            elif torch._C._is_any_autocast_enabled() and is_autocast(device := incoming[0].device.type):
                 with torch.autocast(device, enabled=False):
-                    result = backward(gradients, values, needs)
+                    outgoing = _written(backward, gradients, values, needs, outlines)
             else:
-                result = backward(gradients, values, needs)
+                outgoing = _written(backward, gradients, values, needs, outlines)
         finally:
             FORWARD_CHOICES.reset(before)
-        outgoing = backward.by_input(result, [name for name in backward.inputs if outlines[name][1].is_floating_point])
-        for name in needs:
-            _check_gradient(backward, name, outgoing[name], outlines[name][0])
     return None, *[outgoing[name] if name in needs else None for name in call.passed]
+
+
+def _written(
+    backward: Backward, gradients: Sequence[Any], values: Mapping[str, Any], needs: frozenset[str], outlines: Any
+) -> dict[str, Any]:
+    result = backward(gradients, values, needs)
+    outgoing = backward.by_input(result, [name for name in backward.inputs if outlines[name][1].is_floating_point])
+    for name in needs:
+        _check_gradient(backward, name, outgoing[name], outlines[name][0])
+    return outgoing
 
 
 def _refuse_tangents(context: Any, *tangents: Any) -> None:
@@ -221,22 +260,20 @@ class _Transformed(_Function):  # type: ignore[misc]
     jvp = staticmethod(_refuse_tangents)
 
 
-def _missing_backward(gradients: Sequence[Any], kernel: str, shape: Sequence[int], dtype: Any) -> Any:
+def _missing_backward(gradients: Sequence[Any], error: str, shape: Sequence[int], dtype: Any) -> Any:
     # A compiled backward runs whole, with zeros for the outputs that the loss does not use.
     if any(gradient.float().any() for gradient in gradients):
-        raise UnsupportedError(
-            f"a gradient has reached {kernel}, which has no backward",
-            f"give it one with @{kernel}.backward, or cut the gradient off with .detach() or torch.no_grad()",
-        )
+        message, help, place = json.loads(error)
+        raise UnsupportedError(message, help, place and Location(*place))
     return gradients[0].new_zeros(shape, dtype=dtype)
 
 
 # An operator, since torch.compile traces the backward of code that may never run it.
 _LIBRARY = torch.library.Library("portkit", "FRAGMENT")
-_LIBRARY.define("missing_backward(Tensor[] gradients, str kernel, SymInt[] shape, ScalarType dtype) -> Tensor")
+_LIBRARY.define("missing_backward(Tensor[] gradients, str error, SymInt[] shape, ScalarType dtype) -> Tensor")
 _LIBRARY.impl("missing_backward", _missing_backward, "CompositeExplicitAutograd")
 torch.library.register_fake(
     "portkit::missing_backward",
-    lambda gradients, kernel, shape, dtype: gradients[0].new_empty(shape, dtype=dtype),
+    lambda gradients, error, shape, dtype: gradients[0].new_empty(shape, dtype=dtype),
     lib=_LIBRARY,
 )

@@ -1,0 +1,267 @@
+"""Turns the tile IR into terms.
+
+No result may depend on tile sizes, so every tiled loop is taken as one tile. That makes an online softmax the
+textbook one, and leaves only the loops over single indices to be followed.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from portkit.differentiation import terms
+from portkit.differentiation.carries import Carried, close_loop
+from portkit.differentiation.memory import Memory, Write
+from portkit.differentiation.tensors import NotDerivable, Unknown
+from portkit.differentiation.terms import Tensor, Term, op
+from portkit.ir import nodes as ir
+from portkit.ir.building import identity
+from portkit.support.diagnostics import Location
+
+# What is understood of each node. One that has more to say is refused, since its meaning may have changed.
+_UNDERSTOOD: dict[type, str] = {
+    ir.Host: "formula",
+    ir.Positions: "",
+    ir.TileEdge: "axis edge",
+    ir.Elementwise: "operation operands",
+    ir.Cast: "source",
+    ir.Bitcast: "source",
+    ir.Rearrange: "source order",
+    ir.Broadcast: "source",
+    ir.Reduce: "kind source dim",
+    ir.Scan: "source dim",
+    ir.Dot: "left right accumulator precision",
+    ir.Load: "tensor indices",
+    ir.Let: "result expression location",
+    ir.Store: "tensor indices value axes atomic_add location",
+    ir.Loop: "index start stop body carries step location",
+    ir.Branch: "condition if_true if_false merges location",
+}
+
+
+@dataclass
+class Lifted:
+    # Each parameter as it is before the call, and as it is after if the spec writes it.
+    before: dict[str, Tensor]
+    after: dict[str, Tensor] = field(default_factory=dict)
+    names: dict[Term, str] = field(default_factory=dict)
+    locations: dict[Term, Location] = field(default_factory=dict)
+    # By extent: the spec's name for such an index, the extents that it cuts into tiles, and those that it steps along.
+    index_names: dict[Term, str] = field(default_factory=dict)
+    tiled: set[Term] = field(default_factory=set)
+    stepped: set[Term] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class _Tile:
+    term: Term
+    # One for each axis, and None for an axis of size 1.
+    indices: tuple[Term | None, ...]
+
+    def at(self, indices: Sequence[Term | None]) -> Term:
+        pairs = zip(self.indices, indices, strict=bool(self.indices))
+        return terms.substitute(self.term, {own: new for own, new in pairs if own and new})
+
+
+def lift(program: ir.Program) -> Lifted:
+    lifter = _Lifter(program)
+    for grid in program.grids:
+        lifter.grid(grid)
+    written = (tensor for tensor in program.tensors if tensor.role in ("inplace", "output"))
+    lifter.lifted.after = {one.name: found for one in written if (found := lifter.memory.contents.get(one))}
+    return lifter.lifted
+
+
+def _is_understood(node: Any) -> bool:
+    if type(node) not in _UNDERSTOOD:
+        return False
+    others = (one for one in dataclasses.fields(node) if one.name not in _UNDERSTOOD[type(node)].split())
+    return all(getattr(node, one.name) == one.default for one in others)
+
+
+class _Lifter:
+    def __init__(self, program: ir.Program) -> None:
+        self.memory = Memory(program)
+        self.lifted = Lifted({tensor.name: contents for tensor, contents in self.memory.contents.items()})
+        self.tiles: dict[ir.Value, _Tile] = {}
+        # The start and the extent of each tiled loop that is open.
+        self.spans: dict[ir.LoopAxis, tuple[Term, Term]] = {}
+        # The open loops over single indices, those of them that run in order, and the open branches.
+        self.scalars: list[Term] = []
+        self.in_order: list[Term] = []
+        self.conditions: list[Term] = []
+
+    def grid(self, grid: ir.Grid) -> None:
+        self.scalars, self.spans = [], {}
+        for index, formula in zip(grid.indices, grid.extents, strict=True):
+            extent = terms.index(terms.host(formula)).extent
+            self.lifted.index_names.setdefault(extent, index.name)
+            if isinstance(index, ir.LoopAxis):
+                self.spans[index] = terms.host(0), extent
+                self.lifted.tiled.add(extent)
+            elif formula == 1:
+                self.tiles[index] = _Tile(terms.host(0), ())
+            else:
+                self.scalars.append(terms.index(extent, self.scalars))
+                self.tiles[index] = _Tile(self.scalars[-1], ())
+        self.body(grid.body)
+
+    def body(self, body: Sequence[ir.Statement]) -> None:
+        for statement in body:
+            if not _is_understood(statement):
+                raise NotDerivable("this statement has no derivative", location=statement.location)
+            if isinstance(statement, ir.Let):
+                indices = self.indices(statement.result.axes)
+                self.define(statement.result, self.let(statement, indices), indices, statement.location)
+            elif isinstance(statement, ir.Store):
+                self.store(statement)
+            elif isinstance(statement, ir.Branch):
+                self.branch(statement)
+            elif isinstance(statement.index, ir.LoopAxis):
+                self.tile_loop(statement, statement.index)
+            else:
+                self.scalar_loop(statement, statement.index)
+
+    def extent(self, axis: ir.Axis) -> Term:
+        return self.spans[axis][1] if isinstance(axis, ir.LoopAxis) else terms.host(axis.size)
+
+    def indices(self, axes: Sequence[ir.Axis], taken: Sequence[Term | None] = ()) -> tuple[Term | None, ...]:
+        found: list[Term | None] = []
+        for axis in axes:
+            others = [one for one in (*self.scalars, *taken, *found) if one]
+            found.append(None if axis == ir.UNIT else terms.index(self.extent(axis), others))
+        return tuple(found)
+
+    def define(self, value: ir.Value, term: Term, indices: tuple[Term | None, ...], place: Location | None) -> None:
+        self.tiles[value] = _Tile(term, indices)
+        if value.name and term.kind not in ("host", "index"):
+            self.lifted.names.setdefault(term, value.name)
+        if place:
+            self.lifted.locations.setdefault(term, place)
+
+    def scalar(self, value: ir.Value) -> Term:
+        return self.tiles[value].term
+
+    def let(self, let: ir.Let, indices: tuple[Term | None, ...]) -> Term:
+        node, dtype = let.expression, let.result.dtype
+
+        def operands() -> list[Term]:
+            return [self.tiles[one].at(indices) for one in ir.operands(node)]
+
+        match node if _is_understood(node) else None:
+            case ir.Host(formula):
+                return terms.host(formula, dtype)
+            case ir.Positions():
+                axis = let.result.axes[0]
+                return op("add", indices[0] or 0, self.spans[axis][0] if axis in self.spans else terms.host(0))
+            case ir.TileEdge(axis, edge):
+                return self.spans[axis][0] if edge == "start" else op("add", *self.spans[axis])
+            case ir.Elementwise(operation):
+                return op(operation, *operands())
+            case ir.Cast():
+                return terms.convert(operands()[0], dtype)
+            case ir.Bitcast():
+                return terms.bitcast(operands()[0], dtype)
+            case ir.Broadcast():
+                return operands()[0]
+            case ir.Rearrange(source, order):
+                dims = range(len(source.axes))
+                return self.tiles[source].at([indices[order.index(dim)] if dim in order else None for dim in dims])
+            case ir.Reduce("sum" | "max" | "min" | "argmax" as kind, source, dim):
+                (along,) = self.indices([source.axes[dim]], indices)
+                body = self.tiles[source].at([*indices[:dim], along, *indices[dim + 1 :]])
+                return terms.reduce(kind, along, body) if along else terms.host(0) if kind == "argmax" else body
+            case ir.Scan(_, dim):
+                return terms.cumsum(along, operands()[0]) if (along := indices[dim]) else operands()[0]
+            case ir.Dot(left, right, accumulator, precision):
+                along = self.indices([left.axes[1]], indices)[0] or terms.index(terms.host(1), self.scalars)
+                factors = self.tiles[left].at([indices[0], along]), self.tiles[right].at([along, indices[1]])
+                return op("add", self.tiles[accumulator].at(indices), terms.dot(along, *factors, precision))
+            case ir.Load(tensor):
+                return self.memory.read(tensor, operands(), self.in_order, let.location)
+        error = NotDerivable("this operation has no derivative", location=let.location)
+        at = [*self.scalars, *filter(None, indices)]
+        return terms.load(Unknown("unknown", dtype, tuple(one.extent for one in at), error), at)
+
+    def store(self, store: ir.Store) -> None:
+        indices = self.indices(store.axes)
+        domain = (*self.scalars, *filter(None, indices))
+        spanned = {one.extent for one in domain}
+        # A store that does not span a tiled loop still happens only if that loop runs.
+        runs = [terms.is_not_empty(extent) for _, extent in self.spans.values() if extent not in spanned]
+        places = tuple(self.tiles[one].at(indices) for one in store.indices)
+        write = Write(domain, tuple(self.in_order), (*self.conditions, *runs), places, store.location)
+        self.memory.write(store.tensor, write, self.tiles[store.value].at(indices), adds=store.atomic_add)
+
+    @contextmanager
+    def under(self, condition: Term) -> Iterator[None]:
+        self.conditions.append(condition)
+        yield
+        self.conditions.pop()
+
+    def branch(self, branch: ir.Branch) -> None:
+        condition = self.scalar(branch.condition)
+        with self.under(condition):
+            self.body(branch.if_true)
+        with self.under(op("not", condition)):
+            self.body(branch.if_false)
+        for merge in branch.merges:
+            indices = self.indices(merge.result.axes)
+            options = (self.tiles[one].at(indices) for one in (merge.if_true, merge.if_false))
+            self.define(merge.result, op("where", condition, *options), indices, branch.location)
+
+    def trip_count(self, loop: ir.Loop) -> Term:
+        start, stop = self.scalar(loop.start), self.scalar(loop.stop)
+        length = op("sub", stop, start) if loop.step > 0 else op("sub", start, stop)
+        count = op("floordiv", op("add", length, abs(loop.step) - 1), abs(loop.step))
+        # In a branch that is not taken, a loaded bound may be anything.
+        extent = terms.index(count if count.kind == "host" else terms.masked(self.conditions, count)).extent
+        self.lifted.index_names.setdefault(extent, loop.index.name)
+        return extent
+
+    def tile_loop(self, loop: ir.Loop, axis: ir.LoopAxis) -> None:
+        extent = self.trip_count(loop)
+        self.spans[axis] = self.scalar(loop.start), extent
+        self.lifted.tiled.add(extent)
+        self.tiles |= {carry.inside: self.tiles[carry.initial] for carry in loop.carries}
+        self.body(loop.body)
+        del self.spans[axis]
+        for carry in loop.carries:
+            indices = self.indices(carry.result.axes)
+            initial, updated = (self.tiles[one].at(indices) for one in (carry.initial, carry.updated))
+            if _without_elements(updated, extent) is not _without_elements(initial, extent):
+                updated = op("where", terms.is_not_empty(extent), updated, initial)
+            self.define(carry.result, updated, indices, loop.location)
+
+    def scalar_loop(self, loop: ir.Loop, counter: ir.Value) -> None:
+        step = terms.index(self.trip_count(loop), self.scalars)
+        self.lifted.stepped.add(step.extent)
+        outer = tuple(self.scalars)
+        self.scalars.append(step)
+        self.in_order.append(step)
+        self.tiles[counter] = _Tile(op("add", op("mul", step, loop.step), self.scalar(loop.start)), ())
+        carried, layouts = [], [self.indices(carry.inside.axes) for carry in loop.carries]
+        for carry, indices in zip(loop.carries, layouts, strict=True):
+            initial = self.tiles[carry.initial].at(indices)
+            carried.append(Carried(carry.inside.name, outer, step, tuple(filter(None, indices)), initial))
+            self.define(carry.inside, carried[-1].inside, indices, loop.location)
+        self.body(loop.body)
+        self.scalars.pop()
+        self.memory.end_loop(self.in_order.pop())
+        updates = [self.tiles[carry.updated].at(indices) for carry, indices in zip(loop.carries, layouts, strict=True)]
+        stored = [part for contents in self.memory.contents.values() for part in contents.parts()]
+        results = close_loop(dict(zip(carried, updates, strict=True)), stored, self.conditions, loop.location)
+        for carry, one, indices in zip(loop.carries, carried, layouts, strict=True):
+            self.define(carry.result, results[one], indices, loop.location)
+
+
+def _without_elements(term: Term, extent: Term) -> Term:
+    """What it is if `extent` is 0."""
+
+    def rule(part: Term) -> Term:
+        if part.kind in terms.REDUCTIONS and part.operands[0].extent is extent:
+            return terms.host(identity(part.kind, part.dtype) if part.kind in ("max", "min") else 0, part.dtype)
+        return part
+
+    return terms.rewritten(term, rule, {})
