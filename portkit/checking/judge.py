@@ -30,7 +30,7 @@ _MODEST = 1e30
 
 @dataclass(frozen=True)
 class Fault:
-    # One of: compile, launch, crash, timeout, bounds, input, unwritten, value, reference, repeat.
+    # One of: compile, launch, crash, timeout, bounds, input, unwritten, value, reference, repeat, gradient.
     kind: str
     message: str
 

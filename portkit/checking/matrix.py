@@ -10,13 +10,15 @@ from typing import Literal
 from portkit.backends.protocol import TARGETS
 from portkit.backends.toolchains import ascend
 from portkit.checking import wheels
-from portkit.checking.case_check import CaseCheck, Outcome
+from portkit.checking.case_check import CaseCheck, Failure, Outcome
+from portkit.checking.gradients import GradientCheck
 from portkit.checking.isolation import Isolated
 from portkit.checking.plan import Plan, make_plan
 from portkit.checking.recipes import Pins
 from portkit.checking.subjects import INTERPRETER, subject_for
 from portkit.checking.trials import Group, Trial, read_replay, replay_text
 from portkit.ir.dtypes import DType
+from portkit.loading.backwards import derived_backward, source_of
 from portkit.loading.sources import find_kernels
 from portkit.profiles import Profile, built_in_names, load_profile
 from portkit.runtime.kernel import Kernel
@@ -149,6 +151,8 @@ class Checker:
         subject = wheels.BinarySubject if request.wheel else subject_for
         self._workers = {one.target: Isolated(subject(one.target), request.run_seconds) for one in request.columns}
         self._planned: tuple[Row, Plan] | None = None
+        self._derived_plans: dict[str, Plan] = {}
+        self._compared: tuple[Plan, Failure | None, list[str]] | None = None
 
     def close(self) -> None:
         for worker in self._workers.values():
@@ -175,11 +179,50 @@ class Checker:
             outcome = check(plan, worker, profile, show).run(only)
             if profile.vendor == "huawei" and not self.request.wheel and not ascend.find():
                 outcome.notes.append("Huawei's compiler has not seen it; run `portkit setup ascend`")
+            if not self.request.wheel and not outcome.failure:
+                show("gradients")
+                outcome.failure = self._gradients(plan, only, outcome)
+            if not (self.request.wheel or outcome.failure or only) and outcome.trials + outcome.variants:
+                if failed := self._check_derived(row, column, plan, outcome):
+                    return replace(failed, seconds=time.monotonic() - started)
         return self.request.result(row, column, outcome, time.monotonic() - started)
+
+    def _gradients(self, plan: Plan, only: tuple[Group, Trial] | None, outcome: Outcome) -> Failure | None:
+        if self._compared is None or self._compared[0] is not plan:
+            check = GradientCheck(plan)
+            self._compared = plan, check.run(only), list(dict.fromkeys(check.notes))
+        outcome.notes += self._compared[2]
+        return self._compared[1]
+
+    def _check_derived(self, row: Row, column: Column, plan: Plan, outcome: Outcome) -> CaseResult | None:
+        """Each derived backward is a kernel, and gets a quick check of its own. Gives the first that fails."""
+        if column.target == INTERPRETER or column.profile is None:
+            return None
+        found = (derived_backward(plan.kernel, plan.recipe(group.flavour).flow.program) for group in plan.groups)
+        sources = list(dict.fromkeys(source_of(row.source, derived) for derived in found if derived))
+        for source in sources[:1] if self.request.quick else sources:
+            (kernel,) = find_kernels(source).values()
+            own = Row(source, row.kernel, Pins(seed=row.pins.seed))
+            try:
+                if source not in self._derived_plans:
+                    self._derived_plans[source] = make_plan(kernel, own.pins, quick=True)
+            except PortkitError as error:
+                outcome.notes.append(f"its derived backward was not run: {error.diagnostic.message}")
+                continue
+            show = functools.partial(self._show, kernel.spec.name, column.target)
+            result = CaseCheck(self._derived_plans[source], self._workers[column.target], column.profile, show).run()
+            if result.failure:
+                request = replace(self.request, words=("--quick", "--seed", str(own.pins.seed)))
+                failed = request.result(own, column, result)
+                return replace(failed, source=row.source, message=f"in its derived backward, {failed.message}")
+            if result.evidence < outcome.evidence:
+                outcome.notes.append(f"its derived backward was not run on {column}: {result.reason}")
+        return None
 
     def _plan(self, row: Row) -> Plan:
         if self._planned is None or self._planned[0] != row:
             self._progress(f"planning {row.kernel}")
+            self._derived_plans.clear()
             if self.request.wheel:
                 wheels.wheel_kernels(self.request.wheel)  # A library kernel finds its binaries once those are imported.
             (kernel,) = find_kernels(row.source).values()

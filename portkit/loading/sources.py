@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePath
 from types import ModuleType
 
+from portkit.loading.backwards import MARK, named_backward
 from portkit.profiles.tables import suggestion
 from portkit.runtime.kernel import Kernel
 from portkit.support.diagnostics import Location
@@ -36,6 +37,9 @@ def named_kernels(source: str) -> dict[str, Kernel]:
 
 
 def _module_and_kernels(source: str) -> tuple[ModuleType | None, dict[str, Kernel]]:
+    forward, mark, variety = source.rpartition(MARK)
+    if mark and not Path(split_source(source)[0]).is_file():
+        return None, {source: named_backward(next(iter(find_kernels(forward).values())), variety)}
     path, name = split_source(source)
     if _is_module(path, name):
         module = import_module(path)

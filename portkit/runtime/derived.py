@@ -7,12 +7,17 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from portkit.differentiation.derive import Derivation, derive, float_inputs
 from portkit.differentiation.tensors import NotDerivable
+from portkit.ir import interpreter
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType
+from portkit.ir.operations import Array
 from portkit.language.spec import Spec
-from portkit.runtime.binding import program_for
+from portkit.runtime.binding import measure, program_for
+from portkit.runtime.sizes import solve_sizes
 from portkit.runtime.wheels.store import shipment_of
 from portkit.support.errors import SpecError
 
@@ -86,6 +91,21 @@ def derived_for_call(
         if isinstance(whole, Derived) and shipment_of(whole.kernel.spec).binaries:
             return whole
     return exact
+
+
+def exact_gradients(
+    derived: Derived, values: Mapping[str, Any], inputs: Mapping[str, Array], incoming: Mapping[str, Array]
+) -> dict[str, Array]:
+    """What it gives if nothing is rounded. The float arrays are float64."""
+    spec, shapes = derived.kernel.spec, {name: array.shape for name, array in inputs.items()}
+    tensors, scalars = derived.arguments(list(incoming.values()), {**values, **inputs}, shapes)
+    results = {name: np.full(shapes[name], np.nan) for name in derived.derivation.gives}
+    tensors += results.values()
+    axes = [axis for tensor, array in zip(spec.tensors, tensors, strict=True) for axis in measure(tensor, array.shape)]
+    sizes = solve_sizes(axes, {name: value for name, value in scalars.items() if isinstance(value, int)})
+    program = program_for(spec, tuple(tensor.dtype for tensor in spec.tensors), ())
+    interpreter.run(program, tensors, scalars | sizes, exact=True)
+    return results
 
 
 def remedy(spec: Spec) -> str:

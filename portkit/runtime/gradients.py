@@ -30,6 +30,8 @@ class Backward:
     # The names of the kernel's inputs, and of the tensors among `keywords`.
     inputs: tuple[str, ...]
     kept: tuple[str, ...]
+    # False if it is not meant to be the true gradient.
+    is_exact: bool
 
     def __call__(self, gradients: Sequence[Any], values: Mapping[str, Any], needs: frozenset[str]) -> Any:
         """`gradients` has one for each tensor that the kernel writes, which is None unless that holds floats."""
@@ -56,7 +58,7 @@ class Backward:
         return CallError(f"the backward of {self.spec.name} {message}", help, self.spec.location)
 
 
-def parse_backward(spec: Spec, function: Callable[..., Any]) -> Backward:
+def parse_backward(spec: Spec, function: Callable[..., Any], is_exact: bool) -> Backward:
     if not callable(function):
         raise Mistake(f"the backward of {spec.name} is not a function", _usage(spec))
     parameters = inspect.signature(function).parameters.values()
@@ -77,7 +79,7 @@ def parse_backward(spec: Spec, function: Callable[..., Any]) -> Backward:
     keywords = tuple(name for name in names if name in named or inspect.Parameter.VAR_KEYWORD in kinds)
     inputs = tuple(tensor.name for tensor in spec.tensors if tensor.role != "output")
     kept = tuple(tensor.name for tensor in spec.tensors if tensor.name in keywords)
-    return Backward(spec, function, arity, keywords, NEEDS in named and NEEDS not in names, inputs, kept)
+    return Backward(spec, function, arity, keywords, NEEDS in named and NEEDS not in names, inputs, kept, is_exact)
 
 
 def _usage(spec: Spec) -> str:

@@ -5,7 +5,7 @@ import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast, overload
 
 from portkit.backends.protocol import TARGETS, Job
 from portkit.compiler.schedule import Schedule
@@ -164,13 +164,22 @@ class Kernel(KernelBase):
 
         return register if inputs is None else register(inputs)
 
-    def backward(self, function: _Gradient, /) -> _Gradient:
-        """Decorates `grad(dy, *, x, out, eps)`, which returns the inputs' gradients for torch's autograd.
+    @overload
+    def backward(self, function: _Gradient, /) -> _Gradient: ...
+
+    @overload
+    def backward(self, /, *, exact: bool) -> Callable[[_Gradient], _Gradient]: ...
+
+    def backward(self, function: Any = None, /, *, exact: bool = True) -> Any:
+        """Decorates `grad(dy, *, x, out, eps)`, which returns the inputs' gradients in place of a derived backward.
 
         It takes the gradient of each written tensor by position, and any of the kernel's parameters by name.
+        With `exact=False`, as for a straight-through estimator, `portkit check` does not compare it with differences.
         """
+        if function is None:
+            return lambda given: cast(Any, self).backward(given, exact=exact)
         try:
-            backward = parse_backward(self.spec, function)
+            backward = parse_backward(self.spec, function, exact)
         except PortkitError as error:
             raise self._for_caller(error) from None
         for member in self._family:

@@ -3,24 +3,10 @@
 import numpy as np
 
 from portkit.differentiation.derive import float_inputs
-from portkit.ir import interpreter
 from portkit.ir.formulas import evaluate
-from portkit.runtime.binding import bind, program_for
-from portkit.runtime.derived import Derived, derived_of
+from portkit.runtime.derived import Derived, derived_of, exact_gradients
 from portkit.testing.random_specs import generate
 from support.torch_interpreter import TorchMachine
-
-
-def exact_gradients(derived, values, inputs, incoming):
-    """What a derived spec gives when nothing is rounded."""
-    spec = derived.kernel.spec
-    program = program_for(spec, tuple(tensor.dtype for tensor in spec.tensors), ())
-    tensors, scalars = derived.arguments(list(incoming.values()), values | inputs, {k: x.shape for k, x in inputs.items()})
-    results = {name: np.full(inputs[name].shape, np.nan) for name in derived.derivation.gives}
-    pairs = zip(program.tensors, [*tensors, *results.values()], strict=False)
-    sizes = bind(spec, [np.zeros(x.shape, interpreter.convert(np.zeros(1), t.dtype).dtype) for t, x in pairs], scalars)
-    interpreter.run(program, [*tensors, *results.values()], sizes.values, exact=True, tile=16)
-    return results
 
 
 def compare(seed):
