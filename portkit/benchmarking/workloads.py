@@ -13,6 +13,7 @@ from portkit.checking.recipes import CaseRecipe, Pins, RandomRecipe, Recipe, cas
 from portkit.checking.trials import Flavour, Trial
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES, DType, f32
+from portkit.loading.backwards import derived_backward, source_of
 from portkit.loading.sources import find_kernels, import_file
 from portkit.runtime import arrays
 from portkit.runtime.binding import Call, bind, check_requirements
@@ -83,6 +84,22 @@ class Workload:
 
         peers = LIBRARY.get(self.kernel.spec.name) if is_library(self.kernel) else None
         return {**made, **peers.structure(**made)} if peers else made
+
+
+def backward_workload(forward: Workload) -> Workload | None:
+    """Of its derived backward, if it has one."""
+    call = forward.call()
+    if not (derived := derived_backward(forward.kernel, call.program)):
+        return None
+    spec, source = derived.kernel.spec, source_of(forward.source, derived)
+    shapes = {tensor.name: x.shape for tensor, x in zip(call.program.tensors, call.operands, strict=False)}
+    values = derived.sizes(call.values, shapes)
+    if forward.case is None:
+        scalars = {scalar.name: values[scalar.name] for scalar in spec.scalars}
+        return Workload(source, {name: int(values[name]) for name in spec.sizes}, forward.dtype, scalars)
+    sizes = {name: size for name, size in forward.sizes.items() if name in values}
+    options = {name: size for name, size in forward.sizes.items() if name not in values}
+    return Workload(source, sizes, forward.dtype, {**forward.numbers, **options}, case=forward.case)
 
 
 def torch_function(source: str) -> Callable[..., Any]:

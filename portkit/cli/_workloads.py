@@ -16,6 +16,7 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 def workload_options(command: _Command) -> _Command:
     targets = click.Choice(("cuda", "hip", "sycl", "triton"))
     for option in (
+        click.option("--backward", is_flag=True, help="Also each kernel's derived backward."),
         click.option("--target", "targets", type=targets, multiple=True, help="Repeatable. [default: the chip's own]"),
         click.option("--set", "scalars", multiple=True, metavar="NAME=VALUE", help="The value of a scalar."),
         click.option(
@@ -38,9 +39,9 @@ def workload_options(command: _Command) -> _Command:
 
 
 def read_workloads(
-    sources: Sequence[str], shapes: Sequence[str], dtypes: Sequence[str], scalars: Sequence[str]
+    sources: Sequence[str], shapes: Sequence[str], dtypes: Sequence[str], scalars: Sequence[str], backward: bool = False
 ) -> list["Workload"]:
-    from portkit.benchmarking.workloads import workloads_of
+    from portkit.benchmarking.workloads import backward_workload, workloads_of
     from portkit.checking.recipes import case_options
     from portkit.cli._settings import read_settings
     from portkit.loading.sources import find_kernels
@@ -70,4 +71,4 @@ def read_workloads(
             raise InputError(
                 f"`{empty[0]}` is {workload.sizes[empty[0]]}, so there is nothing to time", "give 1 or more"
             )
-    return workloads
+    return workloads + [found for one in workloads if backward and (found := backward_workload(one))]

@@ -28,6 +28,7 @@ def command(
     dtypes: tuple[str, ...],
     scalars: tuple[str, ...],
     targets: tuple[str, ...],
+    backward: bool,
     against: str | None,
     chart: Path | None,
     cpu: bool,
@@ -48,7 +49,9 @@ def command(
     from portkit.benchmarking.sessions import Session
     from portkit.benchmarking.workloads import torch_function
 
-    workloads = read_workloads(sources, shapes, dtypes, scalars)
+    if backward and against:
+        raise InputError("--against is a peer of the forward pass, and does not go with --backward", "leave one out")
+    workloads = read_workloads(sources, shapes, dtypes, scalars, backward)
     for workload in workloads:
         workload.call()  # Mistakes in the spec or its sizes are reported before anything slow starts.
     if against:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from portkit.cli._settings import Settings
     from portkit.ir.nodes import Program
     from portkit.language.spec import Spec
+    from portkit.runtime.derived import Derived
 
 
 @click.command()
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
 @click.option("--header", is_flag=True, help="Also write a C++ header that declares the launcher.")
 @click.option("--cmake", is_flag=True, help="Also write the header, and CMake files that make a library.")
 @click.option("--force", is_flag=True, help="Replace files that were edited, or that portkit did not write.")
+@click.option("--backward", is_flag=True, help="Take the derived backward. With no --to, print it as a spec.")
 @click.option("--ir", "show_ir", is_flag=True, help="Print the tile IR, and write no file.")
 @click.option("--after", metavar="PASS", help="Print the IR as that pass leaves it for the target, or `all` of them.")
 @json_option
@@ -60,6 +62,7 @@ def command(
     header: bool,
     cmake: bool,
     force: bool,
+    backward: bool,
     show_ir: bool,
     after: str | None,
     as_json: bool,
@@ -89,6 +92,14 @@ def command(
     specs = list(dict.fromkeys(kernel.spec for source in sources for kernel in find_kernels(source).values()))
     settings = read_settings(specs, dtypes, shapes + scalars)
     programs = {spec: _program(spec, settings) for spec in specs}
+    sizes_of = {spec: settings.numbers(spec) for spec in specs}
+    if backward:
+        found = [_derived(spec, program) for spec, program in programs.items()]
+        if target is None and not show_ir:
+            _print_specs({one.derivation.name: one.derivation.source for one in found}, as_json)
+            return
+        programs = {one.kernel.spec: one.own_program for one in found}
+        sizes_of = {one.kernel.spec: sizes_of[one.forward] for one in found}
     if show_ir and not after:
         _print_ir({program.name: format_program(program) for program in programs.values()}, as_json)
         return
@@ -105,7 +116,7 @@ def command(
     listings: dict[str, str] = {}
     for spec, program in programs.items():
         require_dtypes(chip, program)
-        sizes = {name: value for name, value in settings.numbers(spec).items() if isinstance(value, int)}
+        sizes = {name: value for name, value in sizes_of[spec].items() if isinstance(value, int)}
         jobs = [
             Job(program, variant, chip, Schedule())
             for variant in (fast_variant(program, sizes), general_variant(program))
@@ -130,6 +141,23 @@ def command(
         print_json({"target": target, "profile": chip.name, "kernels": written, "also": list(map(str, companions))})
     else:
         click.echo("\n".join(map(str, files | companions)))
+
+
+def _derived(spec: "Spec", program: "Program") -> "Derived":
+    from portkit.runtime.derived import Derived, derived_of
+
+    if not isinstance(derived := derived_of(spec, program), Derived):
+        raise derived
+    return derived
+
+
+def _print_specs(sources: dict[str, str], as_json: bool) -> None:
+    from portkit.differentiation.derive import IMPORTS
+
+    if as_json:
+        print_json({"kernels": [{"kernel": name, "source": text} for name, text in sources.items()]})
+    else:
+        click.echo(IMPORTS + "\n\n".join(text.removeprefix(IMPORTS) for text in sources.values()), nl=False)
 
 
 def _print_ir(listings: dict[str, str], as_json: bool) -> None:

@@ -34,6 +34,7 @@ def command(
     dtypes: tuple[str, ...],
     scalars: tuple[str, ...],
     targets: tuple[str, ...],
+    backward: bool,
     profiles: tuple[str, ...],
     seconds: float,
     lock: Path | None,
@@ -59,9 +60,9 @@ def command(
         raise InputError(f"--seconds is {seconds:g}", "give a positive number")
     if not sources:
         project = read_project(Path("pyproject.toml"))
-        sources, profiles = tuple(listed_kernels(project.specs)), profiles or project.profiles
+        sources, profiles, backward = tuple(listed_kernels(project.specs)), profiles or project.profiles, True
     chips = [load_profile(profile) for profile in profiles]
-    workloads = [(one, lock or lock_for(one)) for one in read_workloads(sources, shapes, dtypes, scalars)]
+    workloads = [(one, lock or lock_for(one)) for one in read_workloads(sources, shapes, dtypes, scalars, backward)]
     for workload, path in workloads:
         workload.call()  # Mistakes in the spec or its sizes are reported before anything slow starts.
         require_usable(path)

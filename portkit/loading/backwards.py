@@ -7,6 +7,7 @@ compile-time scalars, and the inputs whose gradients are wanted.
 import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from portkit.ir.dtypes import DTYPES
 from portkit.ir.interpreter import convert
 from portkit.runtime import arrays
 from portkit.runtime.binding import bind
-from portkit.runtime.derived import Derived, derived_for, derived_of
+from portkit.runtime.derived import DERIVED_SUFFIX, Derived, derived_for, derived_of
 from portkit.runtime.kernel import Case, Kernel
 from portkit.support.errors import InputError
 
@@ -32,7 +33,12 @@ def derived_backward(kernel: Kernel, program: ir.Program, wanted: Collection[str
 
 
 def is_derived(kernel: Kernel) -> bool:
-    return kernel.spec.location.path.endswith(">") and kernel.spec.name.endswith("_backward")
+    return file_of(kernel) != Path(kernel.spec.location.path)
+
+
+def file_of(kernel: Kernel) -> Path:
+    """For a derived backward, its forward's."""
+    return Path(DERIVED_SUFFIX.sub("", kernel.spec.location.path))
 
 
 def source_of(forward: str, derived: Derived) -> str:

@@ -92,6 +92,8 @@ class Compiler:
             drafts = [(item, list(self._drafts(item))) for item in counting(items, len(items), "generating kernels")]
             for number, (item, pending) in enumerate(drafts, 1):
                 print(f"[{number}/{len(items)}] {item.spec.name}: {len(pending)} variants", file=sys.stderr, flush=True)
+                if not pending and item.is_derived:
+                    continue
                 if not pending:
                     message = f"{item.spec.name} could be built for none of the profiles: {self._warnings[-1]}"
                     raise UnsupportedError(message, "take it out of `specs`, or add a profile", item.spec.location)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from portkit.language.spec import Spec
+from portkit.loading.backwards import source_of
 from portkit.loading.sources import named_kernels, split_source
 from portkit.packaging import needs
 from portkit.packaging.backward_tracing import BackwardTracer
@@ -26,6 +27,7 @@ class Item:
     # The file that its binaries lie beside, relative to the wheel's root.
     host: Path
     needs: list[Need] = field(default_factory=list)
+    is_derived: bool = False
 
 
 class Contents:
@@ -54,8 +56,8 @@ class Contents:
         checked = {kernel.spec for kernel in listed_kernels(sources).values()}
         self._warnings += [
             f"{spec.name} is shipped, as a backward calls it, but `portkit check` cannot find it; add it to `specs`"
-            for spec in self._items
-            if spec not in checked
+            for spec, item in self._items.items()
+            if spec not in checked and not item.is_derived
         ]
         return list(self._items.values())
 
@@ -85,6 +87,9 @@ class Contents:
         for need in (one for first in stated for one in (first, *needs.with_other_flags(first))):
             item = self._items[need.kernel.spec]
             item.needs.append(need)
+            for derived, own in needs.derived_needs(need):
+                first = Item(own.kernel.spec, item.source and source_of(item.source, derived), item.host, is_derived=True)
+                self._items.setdefault(own.kernel.spec, first).needs.append(own)
             for called in self._called_by_backward(need):
                 spec = called.kernel.spec
                 if spec not in self._items:

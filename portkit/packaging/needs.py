@@ -10,13 +10,16 @@ from typing import Any
 from portkit.benchmarking.workloads import Workload, workloads_of
 from portkit.checking.recipes import case_options, dtype_of_option
 from portkit.checking.trials import Flavour
+from portkit.differentiation.derive import float_inputs
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES, DType, bf16, f16, f32, i32, i64
 from portkit.ir.variant import Geometry, dense
 from portkit.language.spec import Spec
+from portkit.loading.backwards import derived_backward
 from portkit.packaging.project import Project
 from portkit.profiles.tables import suggestion
 from portkit.runtime.binding import program_for
+from portkit.runtime.derived import Derived
 from portkit.runtime.kernel import Kernel
 from portkit.runtime.locks import lock
 from portkit.runtime.locks.digest import program_digest
@@ -114,6 +117,19 @@ def with_other_flags(need: Need) -> Iterator[Need]:
         values = {**need.values, **{name: not need.values[name] for name in flipped}}
         with contextlib.suppress(SpecError):
             yield replace(need, program=_program(spec, need.dtypes, values), values=values, is_shape=False)
+
+
+def derived_needs(need: Need) -> Iterator[tuple[Derived, Need]]:
+    """Of the backward for every float input, and of that for the first alone, as where the weights are frozen."""
+    geometries = {tensor.name: one for tensor, one in zip(need.program.tensors, need.geometries, strict=False)}
+    shapes, floats = {name: one.shape for name, one in geometries.items()}, float_inputs(need.program)
+    for wanted in dict.fromkeys([floats, floats[:1]]):
+        if derived := derived_backward(need.kernel, need.program, wanted):
+            first = len(derived.counterparts) - len(wanted) - len(derived.kept)
+            layouts = [dense(shapes[name]) for name in derived.counterparts]
+            layouts[first : first + len(derived.kept)] = [geometries[name] for name in derived.kept]
+            values = derived.sizes(need.values, shapes)
+            yield derived, Need(derived.kernel, derived.own_program, tuple(layouts), values, need.is_shape)
 
 
 def _retyped(need: Need, old: DType, new: DType) -> Iterator[Need]:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import linecache
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,9 @@ from portkit.runtime.binding import measure, program_for
 from portkit.runtime.sizes import solve_sizes
 from portkit.runtime.wheels.store import shipment_of
 from portkit.support.errors import SpecError
+
+# It follows the forward's file in a derived spec's path.
+DERIVED_SUFFIX = re.compile(r"(<\w+_backward_[0-9a-f]{8}>)+$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +45,27 @@ class Derived:
     ) -> tuple[list[Any], dict[str, Any]]:
         """`gradients` is as for a written backward. `values` has the scalars and the kept inputs."""
         tensors = [*(one for one in gradients if one is not None), *(values[name] for name in self.kept)]
+        return tensors, self._scalars(values, shapes)
+
+    def _scalars(self, values: Mapping[str, Any], shapes: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
         origins = self.derivation.scalars.items()
-        return tensors, {name: values[x] if isinstance(x, str) else shapes[x[0]][x[1]] for name, x in origins}
+        return {name: values[x] if isinstance(x, str) else shapes[x[0]][x[1]] for name, x in origins}
+
+    @property
+    def counterparts(self) -> list[str]:
+        """For each of its tensors, the forward's of that shape."""
+        written = [one.name for one in self.program.tensors if one.role in ("inplace", "output") and one.dtype.is_float]
+        return [*written, *self.kept, *self.derivation.gives]
+
+    @property
+    def own_program(self) -> ir.Program:
+        return program_for(self.kernel.spec, tuple(tensor.dtype for tensor in self.kernel.spec.tensors), ())
+
+    def sizes(self, values: Mapping[str, Any], shapes: Mapping[str, Sequence[int]]) -> dict[str, int | float]:
+        """Its sizes and scalars, given the forward's scalars and the shapes of all its tensors."""
+        scalars, pairs = self._scalars(values, shapes), zip(self.kernel.spec.tensors, self.counterparts, strict=True)
+        axes = [axis for tensor, name in pairs for axis in measure(tensor, tuple(shapes[name]))]
+        return scalars | solve_sizes(axes, {name: x for name, x in scalars.items() if isinstance(x, int)})
 
     def __call__(
         self, gradients: Sequence[Any], values: Mapping[str, Any], shapes: Mapping[str, Sequence[Any]]
@@ -62,8 +85,8 @@ def derived_for(
         return NotDerivable(f"{spec.name} has no float result of a float input, and so no gradient", "", spec.location)
     try:
         derivation = derive(program, wanted, f"{spec.name}_backward")
-        kernel = _defined(spec, derivation)
-        program_for(kernel.spec, tuple(tensor.dtype for tensor in kernel.spec.tensors), ())
+        derived = Derived(spec, program, derivation, _defined(spec, derivation))
+        _ = derived.own_program  # The frontend has the last word.
     except (NotDerivable, SpecError) as error:
         cause, is_ours = error.diagnostic, isinstance(error, NotDerivable)
         return NotDerivable(
@@ -71,7 +94,7 @@ def derived_for(
             f"{cause.help}; or " * bool(is_ours and cause.help) + remedy(spec),
             (is_ours and cause.location) or spec.location,
         )
-    return Derived(spec, program, derivation, kernel)
+    return derived
 
 
 def derived_of(spec: Spec, program: ir.Program, wanted: Collection[str] | None = None) -> Derived | NotDerivable:
@@ -97,14 +120,10 @@ def exact_gradients(
     derived: Derived, values: Mapping[str, Any], inputs: Mapping[str, Array], incoming: Mapping[str, Array]
 ) -> dict[str, Array]:
     """What it gives if nothing is rounded. The float arrays are float64."""
-    spec, shapes = derived.kernel.spec, {name: array.shape for name, array in inputs.items()}
-    tensors, scalars = derived.arguments(list(incoming.values()), {**values, **inputs}, shapes)
+    shapes = {name: array.shape for name, array in (*inputs.items(), *incoming.items())}
+    tensors, _ = derived.arguments(list(incoming.values()), {**values, **inputs}, shapes)
     results = {name: np.full(shapes[name], np.nan) for name in derived.derivation.gives}
-    tensors += results.values()
-    axes = [axis for tensor, array in zip(spec.tensors, tensors, strict=True) for axis in measure(tensor, array.shape)]
-    sizes = solve_sizes(axes, {name: value for name, value in scalars.items() if isinstance(value, int)})
-    program = program_for(spec, tuple(tensor.dtype for tensor in spec.tensors), ())
-    interpreter.run(program, tensors, scalars | sizes, exact=True)
+    interpreter.run(derived.own_program, [*tensors, *results.values()], derived.sizes(values, shapes), exact=True)
     return results
 
 

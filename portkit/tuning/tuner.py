@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from portkit.benchmarking.workloads import Workload, is_library
 from portkit.compiler.schedule import Schedule
+from portkit.loading.backwards import file_of, is_derived
 from portkit.profiles import Profile, choose_profile, require_dtypes
 from portkit.runtime.locks import lock
 from portkit.support.errors import InputError, PortkitError
@@ -82,7 +83,7 @@ def _formatted(schedule: Schedule) -> str:
 
 
 def _file_of(workload: Workload) -> Path:
-    return Path(workload.kernel.spec.location.path).resolve()
+    return file_of(workload.kernel).resolve()
 
 
 def lock_for(workload: Workload) -> Path:
@@ -199,6 +200,8 @@ def _incumbent(outcome: Outcome) -> lock.Entry | None:
 def save_choice(outcome: Outcome, device: str | None, choice: Choice) -> None:
     task, workload = outcome.task, outcome.task.workload
     job, kernel = task.job(choice.schedule), workload.kernel.spec.name
+    if is_derived(workload.kernel):
+        kernel = workload.source.rpartition(":")[2]
     if not is_library(workload.kernel):
         file = Path(os.path.relpath(_file_of(workload), outcome.path.resolve().parent))
         kernel = f"{file.as_posix()}:{workload.source.rpartition(':')[2]}"
