@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from portkit.differentiation import terms
 from portkit.differentiation.terms import Term, op
-from portkit.ir.dtypes import DType, bf16
+from portkit.ir.dtypes import DType, bf16, f16
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,10 @@ class Gradient:
         """Its product with a dot's other operand, summed along one index by a dot of that dtype."""
         # fp8 has too little range for a gradient.
         dtype = other.dtype if other.dtype.bytes > 1 else bf16
+        scale = self.value.operands[1] if self.value.kind == "mul" else self.value
+        if scale is not self.value and scale.kind == "host" and dtype != f16:
+            product = self.then(self.value.operands[0]).contracted(along, other, precision)
+            return product.then(op("mul", product.value, scale))
         other, (value, outer) = terms.convert(other, dtype), self.apart_from(along)
         # An operand that comes straight from memory is the fastest, so its factors go elsewhere if they can.
         if found := _loaded_factor(value, along, dtype):

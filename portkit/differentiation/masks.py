@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from portkit.differentiation import terms
-from portkit.differentiation.places import from_linear, linear
+from portkit.differentiation.places import from_linear, margin_of
 from portkit.differentiation.terms import Term, op
 
 
@@ -21,10 +21,7 @@ class Limit:
 def limits(sweep: Term, is_scalar: Callable[[Term], bool]) -> tuple[Limit, ...]:
     along, found = sweep.operands[0], []
     for condition in (one for operand in sweep.arguments for one in _needs(operand, 0.0) if sweep.kind == "dot"):
-        if condition.kind in ("lt", "le", "gt", "ge") and condition.operands[0].dtype == along.dtype:
-            low, high = condition.operands if condition.kind[0] == "l" else condition.operands[::-1]
-            # This is 0 or more where the condition holds.
-            parts = linear(op("sub", op("sub", high, low), int(condition.kind[1] == "t")))
+        if parts := margin_of(condition):
             sign = parts.pop(along, 0)
             others = [one for one in parts if one and one.kind == "index" and not is_scalar(one)]
             if sign in (1, -1) and len(others) == 1 and parts.pop(others[0]) == (-1 if sign == 1 else 1):

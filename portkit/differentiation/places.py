@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from portkit.differentiation import terms
 from portkit.differentiation.terms import Term, op
-from portkit.ir.dtypes import i64
+from portkit.ir.dtypes import boolean, i64
 from portkit.ir.formulas import Apply, Formula, apply, names_in, parts_of
-from portkit.language.sizes import canonical
+from portkit.language.sizes import canonical, is_never_negative
 
 # A sum over the other indices then does this many times the work that is needed.
 _LONGEST_STRIDE = 4
@@ -54,32 +54,49 @@ def from_linear(parts: dict[Term | None, Formula]) -> Term:
 
 
 def within(place: Term, extent: Term) -> list[Term]:
-    """The conditions for `0 <= place < extent` that do not plainly hold."""
+    """The conditions for `0 <= place < extent`."""
     extent = terms.index(extent).extent
     if place.kind == "index":
-        return [] if place.extent is extent else [op("lt", place, extent)]
-    conditions, parts = [op("ge", place, 0), op("lt", place, extent)], linear(place)
-    if extent.kind != "host" or any(key and (key.kind != "index" or key.is_ragged) for key in parts):
-        return conditions
-    least = greatest = parts.pop(None, 0)
-    positive = [key.extent.detail for key in parts if key]
-    for size, factor in zip(positive, parts.values(), strict=True):
+        return [] if place.extent is extent else [decided(op("lt", place, extent))]
+    return [decided(op("ge", place, 0)), decided(op("lt", place, extent))]
+
+
+def decided(term: Term) -> Term:
+    """A constant, if it is a comparison of indices that their extents settle."""
+    if term.kind == "gt" and term.operands[1].number == 0 and (flag := term.operands[0]).kind == "where":
+        return flag.operands[0] if [one.number for one in flag.operands[1:]] == [1, 0] else term
+    if (margin := margin_of(term)) is None or any(x and (x.kind != "index" or x.is_ragged) for x in margin):
+        return term
+    least = greatest = margin.pop(None, 0)
+    positive = [key.extent.detail for key in margin if key]
+    for size, factor in zip(positive, margin.values(), strict=True):
         reach = apply("*", factor, apply("-", size, 1))
-        if isinstance(factor, int) and factor < 0:
-            least = apply("+", least, reach)
-        elif isinstance(factor, int) or factor in positive:
+        if _is_never_negative(factor, positive):
             greatest = apply("+", greatest, reach)
+        elif _is_never_negative(apply("-", 0, factor), positive):
+            least = apply("+", least, reach)
         else:
-            return conditions
-    slacks = least, apply("-", apply("-", extent.detail, 1), greatest)
-    return [one for one, slack in zip(conditions, slacks, strict=True) if not _is_never_negative(slack, positive)]
+            return term
+    if _is_never_negative(least, positive):
+        return terms.host(True, boolean)
+    return terms.host(False, boolean) if _is_never_negative(apply("-", -1, greatest), positive) else term
+
+
+def margin_of(comparison: Term) -> dict[Term | None, Formula] | None:
+    """A linear form that is 0 or more just where a comparison of i64 holds."""
+    if comparison.kind not in ("lt", "le", "gt", "ge") or comparison.operands[0].dtype != i64:
+        return None
+    low, high = comparison.operands if comparison.kind[0] == "l" else comparison.operands[::-1]
+    parts = linear(op("sub", op("sub", high, low), int(comparison.kind[1] == "t")))
+    # A hash is meant to wrap.
+    return None if any(isinstance(x, int) and abs(x) >> 31 for x in parts.values()) else parts
 
 
 def _is_never_negative(formula: Formula, positive: Sequence[Formula]) -> bool:
     formula = canonical(formula)
     quotients = (x.operands for x in parts_of(formula) if isinstance(x, Apply) and x.operator == "//")
     remainders = [canonical(apply("-", a, apply("*", b, apply("//", a, b)))) for a, b in quotients if b in positive]
-    return formula >= 0 if isinstance(formula, int) else formula in remainders
+    return is_never_negative(formula, positive) or formula in remainders
 
 
 def recoverable(places: Sequence[Term], unknowns: Sequence[Term]) -> list[Term]:

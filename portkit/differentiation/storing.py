@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from portkit.differentiation import roles, terms
 from portkit.differentiation.lifting import Lifted
-from portkit.differentiation.places import invert, within
+from portkit.differentiation.places import decided, invert, within
 from portkit.differentiation.tensors import (
     Computed,
     NotDerivable,
@@ -52,7 +52,7 @@ class Storer:
                 arguments = [self._dot_operand(one, domain) for one in arguments]
             is_load = term.kind == "load"
             result = self._read(term.detail, arguments) if is_load else terms.with_arguments(term, arguments, along)
-            self._terms[term] = result
+            self._terms[term] = result = decided(result)
             if name := self.lifted.names.get(term):
                 self.lifted.names.setdefault(result, name)
         return self._terms[term]

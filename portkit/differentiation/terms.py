@@ -219,6 +219,8 @@ def _simplified(name: str, operands: tuple[Term, ...]) -> Term | None:
             return one
     if (name, last.number) in (("sub", 0), ("div", 1), ("floordiv", 1)) and (name != "floordiv" or last.dtype == i64):
         return first
+    if name == "div" and first.kind == "dot" and last.kind == "host":
+        return op("mul", first, op("div", 1, last))
     if name == "add" and last.kind == "neg":
         return op("sub", first, last.operands[0])
     if name in ("floordiv", "mod") and first.kind == "add" and last.kind == "host" and last.dtype == i64:
