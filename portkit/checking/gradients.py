@@ -40,7 +40,9 @@ class GradientCheck:
 
     def run(self, only: tuple[Group, Trial] | None = None) -> Failure | None:
         callee = self._plan.kernel.callee
-        if is_derived(self._plan.kernel) or not (callee.backward.is_exact if callee.backward else callee.differentiable):
+        if is_derived(self._plan.kernel) or not (
+            callee.backward.is_exact if callee.backward else callee.differentiable
+        ):
             return None
         for group, trial in [only] if only else self._trials():
             for values in dict.fromkeys((trial.values, "positive")):
@@ -58,7 +60,9 @@ class GradientCheck:
         chosen: dict[object, tuple[Group, Trial]] = {}
         for group in self._plan.groups:
             program = self._plan.recipe(group.flavour).flow.program
-            if float_inputs(program) and any(x.dtype.is_float and x.role in ("inplace", "output") for x in program.tensors):
+            if float_inputs(program) and any(
+                x.dtype.is_float and x.role in ("inplace", "output") for x in program.tensors
+            ):
                 trials = [replace(one, values="normal", layout="dense") for one in group.trials]
                 sizes = {one: [size for _, size in one.sizes] for one in trials}
                 smallest = min(trials, key=lambda one: (min(sizes[one], default=3) < 3, math.prod(sizes[one])))
@@ -121,7 +125,9 @@ class _Point:
         for tensor in (one for one in self.shapes if one.name in float_inputs(self.program)):
             # Round numbers sit on ties and kinks.
             jitter = 1 + _JITTER * may_vary * self.rng.standard_normal(self.shapes[tensor])
-            self.inputs[tensor.name] = _wide(convert(np.asarray(_wide(self.inputs[tensor.name]) * jitter), tensor.dtype))
+            self.inputs[tensor.name] = _wide(
+                convert(np.asarray(_wide(self.inputs[tensor.name]) * jitter), tensor.dtype)
+            )
         self.written = self.results(self.inputs)
         floats = [one for one in self.shapes if one.role != "input" and one.dtype.is_float]
         self.is_defined = not any(np.isnan(self.written[one.name]).any() for one in floats)
@@ -165,7 +171,7 @@ class _Point:
         return found[0], found[1], 1e-14 * sizes / _STEP
 
 
-def _wide(array: Array) -> Array:
+def _wide(array: Any) -> Array:
     return np.asarray(array, np.float64)
 
 

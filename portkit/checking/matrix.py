@@ -182,9 +182,9 @@ class Checker:
             if not self.request.wheel and not outcome.failure:
                 show("gradients")
                 outcome.failure = self._gradients(plan, only, outcome)
-            if not (self.request.wheel or outcome.failure or only) and outcome.trials + outcome.variants:
-                if failed := self._check_derived(row, column, plan, outcome):
-                    return replace(failed, seconds=time.monotonic() - started)
+            is_done = self.request.wheel or only or outcome.failure or outcome.evidence == Evidence.SKIPPED
+            if not is_done and (failed := self._check_derived(row, column, plan, outcome)):
+                return replace(failed, seconds=time.monotonic() - started)
         return self.request.result(row, column, outcome, time.monotonic() - started)
 
     def _gradients(self, plan: Plan, only: tuple[Group, Trial] | None, outcome: Outcome) -> Failure | None:

@@ -71,4 +71,4 @@ def read_workloads(
             raise InputError(
                 f"`{empty[0]}` is {workload.sizes[empty[0]]}, so there is nothing to time", "give 1 or more"
             )
-    return workloads + [found for one in workloads if backward and (found := backward_workload(one))]
+    return workloads + list(filter(None, map(backward_workload, workloads if backward else ())))

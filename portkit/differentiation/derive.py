@@ -52,7 +52,9 @@ def _shape(tensor: ir.Tensor) -> tuple[Term, ...]:
 def _derive(program: ir.Program, wanted: tuple[str, ...], name: str) -> Derivation:
     lifted = lift(program)
     written = [one for one in program.tensors if one.role in ("inplace", "output") and one.dtype.is_float]
-    incoming = {one.name: Tensor(f"d{one.name}" + "_after" * (one.role == "inplace"), one.dtype, _shape(one)) for one in written}
+    incoming = {
+        one.name: Tensor(f"d{one.name}" + "_after" * (one.role == "inplace"), one.dtype, _shape(one)) for one in written
+    }
     gradients = gradients_of(lifted, incoming, wanted)
 
     storer, results = Storer(lifted, [_shape(tensor) for tensor in program.tensors]), dict[str, Tensor]()
@@ -120,7 +122,9 @@ class _Spec:
         lengths = {x.detail: (t.name, dim) for t in reversed(inputs) for dim, x in enumerate(t.shape)}
         for name in sorted(self.used - given.keys()):
             if Name(name) not in lengths:
-                self.kept += [t for t in inputs if t not in self.kept and any(name in names_in(x.detail) for x in t.shape)]
+                self.kept += [
+                    t for t in inputs if t not in self.kept and any(name in names_in(x.detail) for x in t.shape)
+                ]
         self.kept.sort(key=inputs.index)
         passed = [size.detail for tensor in (*self.incoming, *self.kept) for size in tensor.shape]
         mentioned = self.used | {name for size in passed for name in names_in(size)}

@@ -1,5 +1,6 @@
 """Writes each step of a backward as one grid."""
 
+import itertools
 from collections.abc import Collection, Sequence
 
 from portkit.differentiation import roles, terms
@@ -77,7 +78,6 @@ class GridWriter(TileWriter):
         # Elements that race for one place cannot share a tile unless their places are a tile too.
         scalars = [one for one in domain if one in in_order or not any(one in x.free for x in tensor.places)]
         serial = [*in_order, *(one for one in domain if one.is_ragged and one not in in_order)]
-        serial = [one for one in terms.merged([serial])]
         parallel = [one for one in domain if one not in (*serial, *whole)]
         loops, blocks = self.open_grid(parallel, bodies, not whole and not serial, scalars), [self.root]
         for one in serial:
@@ -90,7 +90,7 @@ class GridWriter(TileWriter):
         else:
             adds = ", add=True" * (tensor.in_order is None)
             blocks[-1].lines.append(f"pk.scatter({name}, {self.paired(tensor.places, domain, loops)}, {value}{adds})")
-        for outer, inner in zip(blocks, blocks[1:], strict=False):
+        for outer, inner in itertools.pairwise(blocks):
             outer.lines.append(inner)
 
     def recurrence(self, recurrence: Recurrence, needed: Collection[Tensor]) -> None:
@@ -119,7 +119,9 @@ def _is_independent(recurrence: Recurrence, index: Term) -> bool:
     """Whether each position along it has a recurrence of its own."""
 
     def own_loads(*roots: Term) -> list[Term]:
-        return [x for x in terms.loads_in(*roots) if isinstance(x.detail, Stepped) and x.detail.recurrence is recurrence]
+        return [
+            x for x in terms.loads_in(*roots) if isinstance(x.detail, Stepped) and x.detail.recurrence is recurrence
+        ]
 
     bodies = recurrence.parts()
     return (

@@ -88,7 +88,9 @@ class _Grouper:
     def candidates(self, body: Term) -> list[tuple[Grid, Term]]:
         """The grids that could compute `body`, last first, each with the form that it takes there."""
         loads, found = terms.loads_in(body), []
-        for place in reversed(range(max((self.places.get(one.detail, 0) for one in loads), default=0), len(self.steps))):
+        for place in reversed(
+            range(max((self.places.get(one.detail, 0) for one in loads), default=0), len(self.steps))
+        ):
             grid, own = self.steps[place], [one for one in loads if self.places.get(one.detail) == place]
             if isinstance(grid, Grid) and all(x.detail in grid.tensors and x.operands == x.detail.indices for x in own):
                 bodies = {one: one.detail.body for one in own}

@@ -26,7 +26,10 @@ class Block:
     lines: list["str | _Value | Block"] = field(default_factory=list)
 
     def texts(self) -> list[str]:
-        inner = ([one] if isinstance(one, str) else one.texts() if isinstance(one, Block) else [one.text] for one in self.lines)
+        inner = (
+            [one] if isinstance(one, str) else one.texts() if isinstance(one, Block) else [one.text]
+            for one in self.lines
+        )
         return [self.header, *(text for texts in inner for text in texts)]
 
 

@@ -93,7 +93,11 @@ def _shape(tensor: ir.Tensor) -> tuple[Term, ...]:
 
 def _last_writer(name: str, shape: Sequence[Term], write: Write, value: Term) -> tuple[Term, ...]:
     """Conditions that hold for just one of the writers of each place, so that its gradient is not counted twice."""
-    used = {one for term in (*write.places, *write.conditions, value, *(x.extent for x in write.domain)) for one in term.free}
+    used = {
+        one
+        for term in (*write.places, *write.conditions, value, *(x.extent for x in write.domain))
+        for one in term.free
+    }
     domain = [one for one in write.domain if one in used]
     conditions = tuple(op("eq", one, 0) for one in write.domain if one not in used)
     rivals = [one for one in domain if one not in recoverable(write.places, domain)]

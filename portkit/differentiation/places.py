@@ -107,7 +107,8 @@ def recoverable(places: Sequence[Term], unknowns: Sequence[Term]) -> list[Term]:
             open_parts = {
                 key: factor
                 for key, factor in linear(place).items()
-                if key and any(one in unknowns and one not in found for one in key.free[-1 if key.kind == "index" else 0 :])
+                if key
+                and any(one in unknowns and one not in found for one in key.free[-1 if key.kind == "index" else 0 :])
             }
             if all(key.kind == "index" for key in open_parts):
                 is_alone = len(open_parts) == 1 and all(isinstance(factor, int) for factor in open_parts.values())

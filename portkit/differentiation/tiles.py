@@ -18,7 +18,7 @@ from portkit.ir.dtypes import DType
 
 _INFIX = {
     **{name: symbol for name, symbol in terms.ON_HOST.items() if not symbol.isalpha()},
-    **{"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>", "pow": "**"},
+    "and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>", "pow": "**",
 }
 _FOLDS = {"max": "max", "min": "min", "argmax": "max"}
 _PREFIX = {"neg": "-", "not": "~"}
@@ -157,7 +157,9 @@ class TileWriter:
         if not axes_of([along], loops) or len(rows) > 1 or len(columns) > 1 or [*rows, *columns] != list(order):
             return None
         precision = f", precision={term.detail!r}" * (term.detail != "exact")
-        return f"pk.dot({self.tile(left, [*rows, along], loops)}, {self.tile(right, [along, *columns], loops)}{precision})"
+        return (
+            f"pk.dot({self.tile(left, [*rows, along], loops)}, {self.tile(right, [along, *columns], loops)}{precision})"
+        )
 
     def block_for(self, values: Sequence[Term], loops: Loops) -> Block:
         blocks = (loops[one].block for value in values for one in value.free if one in loops)
@@ -199,13 +201,20 @@ class TileWriter:
     def accumulate(self, sums: Sequence["_Running"], loops: Loops) -> None:
         groups = defaultdict(list)
         for one in sums:
-            groups[one.block, one.term.operands[0], self.is_stepwise(one.term), self.limits(one.term, loops)].append(one)
+            groups[one.block, one.term.operands[0], self.is_stepwise(one.term), self.limits(one.term, loops)].append(
+                one
+            )
         for (block, along, is_stepwise, found), members in groups.items():
             loop = self.open_loop(along, not is_stepwise, block, loops, self.bounds(along, found, loops))
             inner, nested = {**loops, along: loop}, []
             for one in members:
                 body = one.term.arguments[0]
-                if one.term.kind == "sum" and is_stepwise and body.kind in ("sum", "dot") and self.needs_loop(body, inner):
+                if (
+                    one.term.kind == "sum"
+                    and is_stepwise
+                    and body.kind in ("sum", "dot")
+                    and self.needs_loop(body, inner)
+                ):
                     nested.append(replace(one, term=body, block=loop.block))
                 else:
                     self.step(one, loop, inner)

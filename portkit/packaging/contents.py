@@ -88,7 +88,9 @@ class Contents:
             item = self._items[need.kernel.spec]
             item.needs.append(need)
             for derived, own in needs.derived_needs(need):
-                first = Item(own.kernel.spec, item.source and source_of(item.source, derived), item.host, is_derived=True)
+                first = Item(
+                    own.kernel.spec, item.source and source_of(item.source, derived), item.host, is_derived=True
+                )
                 self._items.setdefault(own.kernel.spec, first).needs.append(own)
             for called in self._called_by_backward(need):
                 spec = called.kernel.spec

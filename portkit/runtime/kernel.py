@@ -204,7 +204,9 @@ def _through_torch() -> TorchCall:
     return call
 
 
-def kernel(signature: str, *, autocast: bool = False, differentiable: bool = True) -> Callable[[Callable[..., Any]], Kernel]:
+def kernel(
+    signature: str, *, autocast: bool = False, differentiable: bool = True
+) -> Callable[[Callable[..., Any]], Kernel]:
     """Makes a kernel of a spec. `signature` names each tensor's axes, as in "m k, k n -> m n".
 
     With `autocast`, torch.autocast narrows its float inputs, as it does those of torch's own matmuls. Unless it is
@@ -214,7 +216,9 @@ def kernel(signature: str, *, autocast: bool = False, differentiable: bool = Tru
     def decorate(function: Callable[..., Any]) -> Kernel:
         try:
             with refusing_deep_nesting(getattr(function, "__name__", "the spec")):
-                return Kernel(parse_spec(function, signature), Choices(), autocast=autocast, differentiable=differentiable)
+                return Kernel(
+                    parse_spec(function, signature), Choices(), autocast=autocast, differentiable=differentiable
+                )
         except SpecError as error:
             raise error.with_traceback(None) from None
 

@@ -42,12 +42,18 @@ def gradients(function, inputs, scalars):
 @pytest.mark.parametrize("name", NAMES)
 def test_in_float64(name):
     kernel, function, inputs, scalars = call_of(name, torch.float64)
-    torch.testing.assert_close(gradients(kernel, inputs, scalars), gradients(function, inputs, scalars), rtol=1e-9, atol=1e-9)
+    torch.testing.assert_close(
+        gradients(kernel, inputs, scalars), gradients(function, inputs, scalars), rtol=1e-9, atol=1e-9
+    )
 
 
-ON_TARGETS = [on("hip", name, torch.float32) for name in ("layernorm", "selective_scan", "online_attention", "embedding")]
+ON_TARGETS = [
+    on("hip", name, torch.float32) for name in ("layernorm", "selective_scan", "online_attention", "embedding")
+]
 ON_TARGETS += [on("cuda-gpu", name, torch.float32) for name in NAMES]
-ON_TARGETS += [on(runner, name, torch.bfloat16) for runner in ("cuda-gpu", "triton-gpu") for name in gradient_cases.CASES]
+ON_TARGETS += [
+    on(runner, name, torch.bfloat16) for runner in ("cuda-gpu", "triton-gpu") for name in gradient_cases.CASES
+]
 
 
 @pytest.mark.parametrize(("runner", "name", "dtype"), ON_TARGETS, ids=str)

@@ -25,11 +25,8 @@ def test_first_and_second_derivatives_match_finite_differences(device):
     assert torch.autograd.gradgradcheck(matmul, leaves((2, 3), (3, 2), device=device))
 
 
-def test_a_second_derivative_names_the_kernel_that_lacks_it():
-    (x,) = leaves((2, 3))
-    first = gradient(softmax(x) ** 2, x, create_graph=True)
-    with pytest.raises(pk.UnsupportedError, match="softmax_backward, which has no backward"):
-        first.sum().backward()
+def test_the_kernels_of_a_written_backward_get_derived_ones():
+    assert torch.autograd.gradgradcheck(softmax, leaves((2, 3)))
 
 
 def test_the_documented_form_and_its_options():
@@ -90,11 +87,11 @@ def test_an_overwritten_output_gets_no_gradient():
     torch.testing.assert_close((dx, dy), (3 * x**2, 0 * y))
 
 
-def test_a_kernel_with_no_backward_runs_forward_and_refuses_a_gradient():
+def test_a_kernel_that_is_not_differentiable_runs_forward_and_refuses_a_gradient():
     (x,) = leaves((3,))
     y = times(2)(x)
     torch.testing.assert_close(y, 2 * x)
-    with pytest.raises(pk.UnsupportedError, match=r"scaled, which has no backward\nhelp: .*@scaled.backward"):
+    with pytest.raises(pk.UnsupportedError, match=r"scaled, which is not differentiable\nhelp: .*@scaled.backward"):
         (y + x).sum().backward()
     for mode in (torch.no_grad, torch.inference_mode):
         with mode():

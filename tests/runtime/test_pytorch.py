@@ -224,7 +224,7 @@ def test_a_compiled_kernel_with_no_backward_fails_only_if_a_gradient_reaches_it(
     loss, metric = compiled(lambda x: (cube(x).sum(), kernel(x)))(x)
     torch.testing.assert_close(metric, 2 * x)
     torch.testing.assert_close(torch.autograd.grad(loss, x)[0], 3 * x**2)
-    with pytest.raises(pk.UnsupportedError, match="has no backward"):
+    with pytest.raises(pk.UnsupportedError, match="is not differentiable"):
         compiled(lambda x: kernel(x))(x).sum().backward()
 
 

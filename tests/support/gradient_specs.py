@@ -3,7 +3,7 @@
 import math
 
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 
 import portkit as pk
 from portkit import Tensor
@@ -39,7 +39,7 @@ def linear_scan(a: Tensor, x: Tensor, out: Tensor):
 
 
 def _selective(x, decay, b, c):
-    states = scanned(lambda h, x, b: torch.exp(-x[:, None] ** 2 * decay.abs()) * h + x[:, None] * b, 0, x, b)
+    states = scanned(lambda h, x, b: torch.exp(-(x[:, None] ** 2) * decay.abs()) * h + x[:, None] * b, 0, x, b)
     return (states * c[:, None]).sum(2)
 
 
@@ -142,7 +142,11 @@ def last_store_wins(base: Tensor, x: Tensor, ids: Tensor, out: Tensor):
             out[ids[t], c] = x[t, c]
 
 
-@case(lambda x, n: torch.stack([x[b, :k].exp().sum(0) + x[b, :k].amax(0) for b, k in enumerate(n)]), (3, 6, 2), torch.tensor([6, 1, 4]))
+@case(
+    lambda x, n: torch.stack([x[b, :k].exp().sum(0) + x[b, :k].amax(0) for b, k in enumerate(n)]),
+    (3, 6, 2),
+    torch.tensor([6, 1, 4]),
+)
 @pk.kernel("b t d, b:i64 -> b d")
 def ragged_pool(x: Tensor, lengths: Tensor, out: Tensor):
     for b, c in pk.grid(pk.each(x.shape[0]), x.shape[2]):

@@ -103,7 +103,10 @@ class TorchMachine(Machine):
     def flat_places(self, tensor, indices, shape):
         places, inside = np.zeros(shape, np.int64), np.ones(shape, bool)
         for index, size in zip(indices, self.array(tensor).shape, strict=True):
-            places, inside = places * size + self.tiles[index], inside & (self.tiles[index] >= 0) & (self.tiles[index] < size)
+            places, inside = (
+                places * size + self.tiles[index],
+                inside & (self.tiles[index] >= 0) & (self.tiles[index] < size),
+            )
         return places, inside
 
     def store(self, store):
@@ -111,7 +114,10 @@ class TorchMachine(Machine):
         if store.tensor.dtype.is_float:
             shape, old = self.shape(store.axes), self.twin_memory[store.tensor.name]
             places, inside = self.flat_places(store.tensor, store.indices, shape)
-            places, values = places[inside].reshape(-1), self.twins[store.value].expand(shape)[torch.tensor(inside)].reshape(-1)
+            places, values = (
+                places[inside].reshape(-1),
+                self.twins[store.value].expand(shape)[torch.tensor(inside)].reshape(-1),
+            )
             if not store.atomic_add:
                 last = len(places) - 1 - np.unique(places[::-1], return_index=True)[1]
                 places, values = places[last], values[torch.tensor(last)]

@@ -17,7 +17,7 @@ def leaves(*shapes, device="cpu", dtype=torch.float64):
 def times(factor):
     """A new kernel with no backward."""
 
-    @pk.kernel("n -> n")
+    @pk.kernel("n -> n", differentiable=False)
     def scaled(x: Tensor, out: Tensor):
         for i in pk.grid(x.shape[0]):
             out[i] = x[i] * factor
