@@ -93,13 +93,19 @@ class GradientCheck:
                 return Fault("gradient", f"the backward gives `{name}` a gradient of shape {gradient.shape}")
             for _ in range(_DIRECTIONS):
                 direction = point.direction(name)
-                left, right, noise = point.slopes(name, direction)
+                left, right, noise = point.slopes(name, direction, _STEP)
                 found, wanted = float(np.sum(gradient * direction, where=direction != 0)), (left + right) / 2
                 scale = _norm(np.nan_to_num(gradient * direction, posinf=0, neginf=0)) + abs(wanted)
                 scale += floor * _norm(direction) / math.sqrt(max(direction.size, 1))
-                if not abs(right - left) <= _ROUGHEST * scale + noise:
+                is_smooth = abs(right - left) <= _ROUGHEST * scale + noise
+                is_wrong = not abs(found - wanted) <= tolerance * scale + abs(right - left) + noise
+                if is_smooth and is_wrong:
+                    # The function may bend both ways within the step, as it does around a guard such as 1e-12.
+                    *closer, noise = point.slopes(name, direction, _STEP / 16)
+                    is_smooth = abs(sum(closer) / 2 - wanted) <= _ROUGHEST * abs(wanted) + noise + tolerance * floor
+                if not is_smooth:
                     self.notes.append(f"the gradient of `{name}` was not compared, as the results are not smooth in it")
-                elif not abs(found - wanted) <= tolerance * scale + abs(right - left) + noise:
+                elif is_wrong:
                     kind = "backward" if backward else "derived backward"
                     advice = "; if that is meant, write `.backward(exact=False)`" * bool(backward)
                     return Fault(
@@ -158,17 +164,17 @@ class _Point:
         typical = float(np.median(size[size > 0])) if size.any() else 1.0
         return np.asarray(self.rng.standard_normal(size.shape) * typical * np.isfinite(self.inputs[name]))
 
-    def slopes(self, name: str, direction: Array) -> tuple[float, float, float]:
+    def slopes(self, name: str, direction: Array, length: float) -> tuple[float, float, float]:
         """Of the results times their gradients: to the left, to the right, and how far rounding may move them."""
         found, sizes = [], 0.0
-        for step in (-_STEP, _STEP):
+        for step in (-length, length):
             moved = self.results(self.inputs | {name: np.asarray(self.inputs[name] + step * direction)})
             with np.errstate(all="ignore"):
                 changes = (((moved[key] - self.written[key]) * dy)[dy != 0] for key, dy in self.incoming.items())
                 found.append(sum(float(one.sum()) for one in changes) / step)
         for key, dy in self.incoming.items():
             sizes += _norm(self.written[key][dy != 0])
-        return found[0], found[1], 1e-14 * sizes / _STEP
+        return found[0], found[1], 1e-14 * sizes / length
 
 
 def _wide(array: Any) -> Array:
