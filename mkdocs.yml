@@ -72,6 +72,7 @@ nav:
   - Contributing:
       - contributing/testing.md
       - contributing/compiler.md
+      - contributing/gradients.md
       - contributing/targets.md
       - contributing/checker.md
       - contributing/frontend.md

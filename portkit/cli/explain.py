@@ -24,6 +24,7 @@ def command(
     dtypes: tuple[str, ...],
     scalars: tuple[str, ...],
     targets: tuple[str, ...],
+    backward: bool,
     profile: str | None,
     as_json: bool,
 ) -> None:
@@ -44,7 +45,7 @@ def command(
     from portkit.support.nesting import refusing_deep_nesting
 
     given, reports = load_profile(profile) if profile else None, []
-    for workload in read_workloads(sources, shapes, dtypes, scalars):
+    for workload in read_workloads(sources, shapes, dtypes, scalars, backward):
         call = workload.call()
         for target in targets or [given.targets[0] if given else "cuda"]:
             chip = given or choose_profile(target)
