@@ -18,7 +18,12 @@ from portkit.ir.dtypes import DType
 
 _INFIX = {
     **{name: symbol for name, symbol in terms.ON_HOST.items() if not symbol.isalpha()},
-    "and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>", "pow": "**",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "shl": "<<",
+    "shr": ">>",
+    "pow": "**",
 }
 _FOLDS = {"max": "max", "min": "min", "argmax": "max"}
 _PREFIX = {"neg": "-", "not": "~"}
