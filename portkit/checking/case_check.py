@@ -27,7 +27,7 @@ from portkit.support.evidence import Evidence
 from portkit.support.workers import TimedOut, WorkerError
 
 _SHRINK_SECONDS = 30
-_SHRINK_COMPILES = 2
+_SHRINK_COMPILES = 4
 
 
 @dataclass(frozen=True)
