@@ -85,7 +85,7 @@ def _backward(
 
 
 # fmt: off
-@pk.kernel(_AXES)
+@pk.kernel(_AXES, differentiable=False)
 def attention_backward(
     dout: Tensor, q: Tensor, k: Tensor, v: Tensor, out: Tensor, dq: Tensor, dk: Tensor, dv: Tensor,
     *, scale: float, causal: bool = False,
@@ -94,7 +94,7 @@ def attention_backward(
     _backward((dout, q, k, v, out, dq, dk, dv), scale, causal)
 
 
-@pk.kernel(_AXES)
+@pk.kernel(_AXES, differentiable=False)
 def sliding_window_backward(
     dout: Tensor, q: Tensor, k: Tensor, v: Tensor, out: Tensor, dq: Tensor, dk: Tensor, dv: Tensor,
     *, scale: float, window: pk.Const[int],
@@ -104,7 +104,7 @@ def sliding_window_backward(
     _backward((dout, q, k, v, out, dq, dk, dv), scale, causal=True, window=window)
 
 
-@pk.kernel(_AXES)
+@pk.kernel(_AXES, differentiable=False)
 def soft_cap_backward(
     dout: Tensor, q: Tensor, k: Tensor, v: Tensor, out: Tensor, dq: Tensor, dk: Tensor, dv: Tensor,
     *, scale: float, cap: float, causal: bool = False,

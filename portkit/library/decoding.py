@@ -23,7 +23,7 @@ def rope(x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor, out: Tensor) ->
         out[t, h, c + half] = second * along + first * across
 
 
-@pk.kernel("b h d, pages page g d, pages page g d, b slots:i32, b:i32 -> b h d")
+@pk.kernel("b h d, pages page g d, pages page g d, b slots:i32, b:i32 -> b h d", differentiable=False)
 def paged_decode(
     q: Tensor,
     k: Tensor,

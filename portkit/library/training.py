@@ -11,7 +11,7 @@ from portkit.library.inputs import Arguments, normal, positive
 from portkit.library.parts import silu
 
 
-@pk.kernel("n!, n, n!, n!")
+@pk.kernel("n!, n, n!, n!", differentiable=False)
 def adamw(
     param: Tensor,
     grad: Tensor,

@@ -31,12 +31,12 @@ def inputs(rng, rows=9, cols=50):
     node = note_visit()
     return dict(x=rng.standard_normal((rows, cols)).astype("f4"))
 
-@pk.kernel("rows cols -> rows")
+@pk.kernel("rows cols -> rows", differentiable=False)
 def total(x, out):
     for r in pk.grid(x.shape[0]):
         out[r] = pk.sum(x[r, :], axis=1)
 
-@pk.kernel("rows cols -> rows")
+@pk.kernel("rows cols -> rows", differentiable=False)
 def wrong(x, out):
     for r in pk.grid(x.shape[0]):
         out[r] = pk.max(x[r, :], axis=1)

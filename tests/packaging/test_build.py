@@ -18,7 +18,7 @@ from portkit.runtime.wheels import manifest
 TWICE = """
 import portkit as pk
 
-@pk.kernel("n -> n")
+@pk.kernel("n -> n", differentiable=False)
 def twice(x, out):
     for i in pk.grid(x.shape[0]):
         out[i] = x[i] * 2
@@ -114,7 +114,7 @@ import portkit as pk
 from portkit.library import softmax
 from tiny.hidden import transpose
 
-@pk.kernel("words width, n -> n width")
+@pk.kernel("words width, n -> n width", differentiable=False)
 def lookup(table, ids, out, *, negate: bool = False, shift: pk.Const[int] = 0):
     for i, j in pk.grid(*out.shape):
         out[i, j] = table[ids[i] + shift, j] * (-1 if negate else 1)
@@ -165,6 +165,33 @@ def test_flags_constants_backwards_and_library_kernels_are_shipped_without_torch
     assert (exact.shape, dict(exact.variant.tensors)["x"].contiguous) == ((("m", 32), ("n", 64)), 0)
     assert flavours("softmax") == {"(f32, f32)", "(bf16, bf16)", "(f16, f16)"}
     assert len(kernels) == 7 and kernels["swiglu"].binaries[0].path.parent.name == "__init__.portkit"
+
+
+SCALED = """
+import portkit as pk
+
+@pk.kernel("n, n, n -> n")
+def scaled(x, w, b, out):
+    for i in pk.grid(x.shape[0]):
+        out[i] = x[i] * w[i] + b[i]
+"""
+TRAINING = """
+import torch, tiny
+x, w, b = (torch.full((3,), value, requires_grad=True) for value in (2.0, 3.0, 4.0))
+scaled = tiny.scaled.using(target="triton")
+for wanted in ([x, w, b], [x], [w]):
+    inputs = [one if any(one is other for other in wanted) else one.detach() for one in (x, w, b)]
+    print(*(int(one[0]) for one in torch.autograd.grad(scaled(*inputs), wanted, torch.ones(3))))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.needs("triton", "cuda")
+def test_a_derived_backward_is_shipped_and_serves_any_choice_of_inputs(tmp_path):
+    files = {"pyproject.toml": pyproject(profiles='"hopper"'), "tiny.py": SCALED}
+    site = unzip(build(write_project(tmp_path / "project", files), tmp_path / "dist"), tmp_path / "site")
+    printed = run(sys.executable, "-c", TRAINING, env={"PYTHONPATH": str(site), "PORTKIT_COMPILE": "never"}).stdout
+    assert printed == "3 2 1\n3\n2\n"
 
 
 @pytest.mark.slow

@@ -35,7 +35,7 @@ GROUPS = """
 import numpy as np
 import portkit as pk
 
-@pk.kernel("n, n -> n")
+@pk.kernel("n, n -> n", differentiable=False)
 def grouped(x, w, out, *, groups: pk.Const[int] = 4):
     pk.require(x.shape[0] % groups == 0)
     for i in pk.grid(x.shape[0]):

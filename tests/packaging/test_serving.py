@@ -26,7 +26,7 @@ from served import settings
 def scaled(x):
     return x * settings.GAIN
 
-@pk.kernel("rows cols -> rows")
+@pk.kernel("rows cols -> rows", differentiable=False)
 def sums(x, out):
     for r in pk.grid(x.shape[0]):
         out[r] = scaled(pk.sum(x[r, :], axis=1))

@@ -41,7 +41,7 @@ profiles = {profiles}
 KERNELS = """
 import portkit as pk
 
-@pk.kernel("n -> n")
+@pk.kernel("n -> n", differentiable=False)
 def double(x, out):
     for i in pk.grid(x.shape[0]):
         out[i] = 2 * x[i]

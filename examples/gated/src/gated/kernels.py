@@ -20,7 +20,7 @@ def gated_norm(x: Tensor, gate: Tensor, w: Tensor, out: Tensor, *, eps: float = 
         out[r, :] = row * inverse_rms(row, cols, eps) * w[:] * g * pk.sigmoid(g)
 
 
-@pk.kernel("rows cols, rows cols, rows cols, cols -> rows cols, rows cols, cols:f32")
+@pk.kernel("rows cols, rows cols, rows cols, cols -> rows cols, rows cols, cols:f32", differentiable=False)
 def gated_norm_backward(
     dy: Tensor, x: Tensor, gate: Tensor, w: Tensor, dx: Tensor, dgate: Tensor, dw: Tensor, *, eps: float = 1e-6
 ) -> None:
