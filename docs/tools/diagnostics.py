@@ -12,6 +12,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
+import portkit
 from portkit.cli import main
 from portkit.support.errors import PortkitError
 
@@ -49,7 +50,7 @@ def output_of(entry: Entry, source: str) -> str:
             output = CliRunner(env=variables).invoke(main, arguments, catch_exceptions=False).output
         else:
             output = _error_of_script(arguments[0])
-        return output.replace(f"{Path.cwd()}/", "")
+        return output.replace(f"{Path.cwd()}/", "").replace(f"{Path(portkit.__file__).parents[1]}/", "")
 
 
 def _error_of_script(file: str) -> str:
