@@ -18,7 +18,8 @@ PRODUCTS: dict[str, tuple[Product, str]] = {
     **{phase: ("module", f".{phase}") for phase in ("cubin", "fatbin", "ptx")},
     **dict.fromkeys(("E", "M", "MM"), ("text", "")),
 }
-_LANGUAGES = {".cu": "cu", ".c": "c"} | dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".C"), "c++")
+HOST_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
+_LANGUAGES = {".cu": "cu", ".c": "c"} | dict.fromkeys(HOST_SUFFIXES, "c++")
 _LINKED = (".o", ".obj", ".a", ".lib", ".so", ".lo")
 
 
@@ -42,7 +43,8 @@ def compile_source(driver: Driver, source: str, language: str) -> None:
     output, lists_only = driver.output(suffix and Path(source).stem + suffix), phase in ("M", "MM")
     built_file = output if suffix else os.path.join(invocation.last("odir"), f"{Path(source).stem}.o")
     listing = invocation.last("MF") or (output if lists_only else f"{os.path.splitext(built_file)[0]}.d")
-    target, lists = invocation.last("MT") or _escaped(built_file), lists_only or invocation.has("MD", "MMD")
+    targets = invocation.all("MT") if invocation.is_for_host else invocation.all("MT")[-1:]
+    target, lists = " ".join(targets) or _escaped(built_file), lists_only or invocation.has("MD", "MMD")
     if language != "cu":
         flags = ["-c" if suffix else f"-{phase}", *(f"-{name}" for name in ("MD", "MMD", "MP") if invocation.has(name))]
         flags += ["-MT", target, "-MF", listing or "-"] if lists else []

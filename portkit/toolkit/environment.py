@@ -22,6 +22,7 @@ def variables(toolkit: Toolkit, cpu: bool, has_arches: bool, present: Mapping[st
     root = toolkit.root
     asked = [option for option in toolkit.options() if has_arches or not option.startswith("--arch")]
     found = dict.fromkeys(_ROOTS, str(root)) | dict.fromkeys(_COMPILERS, str(root / "bin/nvcc"))
+    own_toolchain = outside_toolkits(present.get("CMAKE_TOOLCHAIN_FILE", ""))
     found |= {
         ASKED_VARIABLE: " ".join(asked),
         "CUDA_BIN_PATH": str(root),
@@ -29,6 +30,7 @@ def variables(toolkit: Toolkit, cpu: bool, has_arches: bool, present: Mapping[st
         "PYTHONPATH": _ahead([root / "python"], present.get("PYTHONPATH", "")),
         "MAKEFLAGS": _make_flags(present.get("MAKEFLAGS", ""), root),
         "MAKEFILES": " ".join([str(root / "redirect.mk"), *_theirs(present.get("MAKEFILES", ""))]),
+        "CMAKE_TOOLCHAIN_FILE": own_toolchain[0] if own_toolchain else str(root / "redirect.cmake"),
         "NVCC_PREPEND_FLAGS": _STOP_REAL_NVCC,
         # PyTorch extensions otherwise ask the GPU, and without one many build no kernels at all.
         "FORCE_CUDA": "1",

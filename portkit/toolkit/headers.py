@@ -16,10 +16,10 @@ CALLS_SOURCE = "portkit_calls.cpp"
 # The other libraries of the tables are for device code.
 _FOR_HOSTS = (
     *("runtime", "driver", "gl", "complex", "constants", "half", "nvrtc", "nvtx"),
-    *("blas", "rand", "rand_kernel", "fft", "sparse", "solver"),
+    *("blas", "rand", "fft", "sparse", "solver"),
 )
 # CUDA's header for each includes those, or ROCm's would include its own in their place.
-_BRINGS = dict.fromkeys(("blas", "sparse", "rand", "rand_kernel", "fft"), ("cuComplex.h", "cuda_fp16.h"))
+_BRINGS = dict.fromkeys(("blas", "sparse", "rand", "fft"), ("cuComplex.h", "cuda_fp16.h"))
 _BRINGS["solver"] = ("cublas_v2.h", "cusparse.h")
 _STATUS = re.compile(r"cudaError[A-Z]|CUDA_ERROR_|CU[A-Z]+_STATUS_|CUFFT_\w*(?:FAILURE|DEPENDENCY|ERROR)|NVRTC_ERROR_")
 _STATUS_TYPES = {"runtime": "cudaError_t", "driver": "CUresult", "fft": "cufftResult", "nvrtc": "nvrtcResult"}
@@ -67,6 +67,13 @@ def host_headers(
             brought = _BRINGS.get(header.library, ())
             files[name] = templates.get_template("header.h.j2").render(facts, header=header, brought=brought, own=own)
     return {name: text.encode() for name, text in files.items()}
+
+
+def for_device_code(tables: Tables) -> list[str]:
+    """The headers that the host's compiler cannot read. Every one of Thrust's starts with its configuration."""
+    names = [*(name for name, _ in tables.headers if "*" not in name), *tables.compat_includes]
+    headers = {name: tables.header(name) for name in (*names, "thrust/detail/config.h", "cub/cub.cuh")}
+    return [name for name, header in headers.items() if header and header.ported and header.library not in _FOR_HOSTS]
 
 
 def opaque_types(tables: Tables) -> dict[str, str]:

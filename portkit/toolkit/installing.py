@@ -18,7 +18,8 @@ from portkit.backends.toolchains import gcc, hip, rocm, sycl
 from portkit.support.atomic import Link, replace_file, writing_to
 from portkit.support.errors import InputError, ToolchainError
 from portkit.support.templating import template_environment
-from portkit.toolkit.headers import opaque_types
+from portkit.toolkit import handover
+from portkit.toolkit.headers import for_device_code, opaque_types
 from portkit.toolkit.libraries import Libraries
 from portkit.toolkit.results import trim
 from portkit.toolkit.settings import SETTINGS_FILE, Toolkit, outside_toolkits, read_toolkit
@@ -65,6 +66,8 @@ def install(toolkit: Toolkit) -> None:
                 return
             target = importlib.import_module(f"{__package__}.{toolkit.target}.contents")
             _fill(toolkit.include, target.headers(toolkit))
+            stop = f"#include <{handover.MISSING_HEADER}>\n".encode()
+            _fill(toolkit.root / "handover", dict.fromkeys(for_device_code(target.tables()), stop))
             libraries: Libraries = target.libraries(toolkit)
             _fill(toolkit.libraries, libraries.files)
             _write(toolkit.root, _other_files(toolkit, libraries, opaque_types(target.tables())))
@@ -93,11 +96,12 @@ def _other_files(toolkit: Toolkit, libraries: Libraries, renamed: Mapping[str, s
         "gcc_folder": own_gcc and own_gcc.parent,
         "settings_file": SETTINGS_FILE,
         "renamed": renamed,
+        "handover": handover,
     }
     scripts = {f"bin/{name}": templates.get_template(f"{name}.j2").render(facts) for name in ("nvcc", _WRAPPER)}
     texts = scripts | {
         "bin/__nvcc_device_query": f"#!/bin/sh\nprintf {toolkit.cuda_arch // 10}\n",
-        "redirect.mk": templates.get_template("redirect.mk.j2").render(facts),
+        **{name: templates.get_template(f"{name}.j2").render(facts) for name in ("redirect.mk", "redirect.cmake")},
         "version.json": f'{{"cuda": {{"name": "CUDA SDK", "version": "{toolkit.release}.0"}}}}\n',
         "version.txt": f"CUDA Version {toolkit.release}.0\n",
         "nvvm/libdevice/README": "CMake looks for this folder.\n",

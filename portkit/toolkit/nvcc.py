@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from portkit.support.errors import InputError, PortkitError
+from portkit.toolkit import handover
 from portkit.toolkit.compilers import Failure
 from portkit.toolkit.compiling import PRODUCTS, compile_source, language_of, object_to_link
 from portkit.toolkit.driver import Driver
 from portkit.toolkit.linking import link
-from portkit.toolkit.options import Invocation, parse
+from portkit.toolkit.options import Invocation, parse, parse_for_host
 from portkit.toolkit.settings import ASKED_VARIABLE, Toolkit, outside_toolkits, read_toolkit
 
 _ARCHES = (50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90)
@@ -29,6 +30,10 @@ def main(root: str, arguments: Sequence[str]) -> int:
 
             install(toolkit)
         with tempfile.TemporaryDirectory(prefix="portkit-") as scratch:
+            if arguments and arguments[0] == handover.OPTION:
+                invocation = parse_for_host(arguments[1], arguments[2:])
+                handover.take_over(Driver(toolkit, stamp, invocation, Path(scratch)), arguments[2:])
+                return 0
             return _run(Driver(toolkit, stamp, parse(arguments), Path(scratch)))
     except Failure as failure:
         sys.stderr.buffer.write(os.fsencode(str(failure)))

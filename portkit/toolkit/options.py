@@ -16,6 +16,7 @@ _ATTACHED = re.compile(r"-([DUILl])(.+)|-([Otm])(\d+)", re.DOTALL)
 _ITEM = re.compile(r'(?:\\.|"(?:\\.|[^"\\])*"|[^,])+', re.DOTALL)
 # The host compiler's options that nvcc has too, and that the translator must know of.
 _SHARED_WITH_HOST = re.compile(r"-(D|U|I|isystem|iquote|include(?=$)|std)=?(.*)", re.DOTALL)
+_HOST_VALUE = re.compile(r"-(o|MF|MT|MQ|x|l|L)(.*)", re.DOTALL)
 # They take the next word.
 _HOST_PAIRS = frozenset({"-Xlinker", "-Xassembler", "-Xpreprocessor", "-idirafter", "-imacros", "--param", "-z", "-u"})
 _DEEPEST_FILE = 16
@@ -39,6 +40,8 @@ class Invocation:
     macros: list[str] = field(default_factory=list)
     # By short name.
     values: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    # The command was the host compiler's, so the code must not be told that nvcc reads it.
+    is_for_host: bool = False
 
     def has(self, *names: str) -> bool:
         return any(self.values.get(name) for name in names)
@@ -76,13 +79,39 @@ def parse(arguments: Sequence[str]) -> Invocation:
     _read(iter(arguments), invocation, unknown, 0)
     if unknown and not invocation.has("forward-unknown-to-host-compiler", "forward-unknown-opts"):
         raise InputError(f"nvcc has no option `{unknown[0]}`", "give the host compiler's options with -Xcompiler")
-    host = iter([*invocation.values.pop("Xcompiler", []), *unknown])
+    _take_for_host(invocation, iter([*invocation.values.pop("Xcompiler", []), *unknown]))
+    return invocation
+
+
+def parse_for_host(compiler: str, arguments: Sequence[str]) -> Invocation:
+    """A command line of GCC's or clang's, in nvcc's terms."""
+    invocation, others = Invocation(is_for_host=True), []
+    invocation.values["ccbin"].append(compiler)
+    words = iter([part for word in arguments for part in (_words_in(word[1:], 0) if word[:1] == "@" else [word])])
+    for word in words:
+        if word in ("-c", "-E", "-M", "-MM"):
+            invocation.phase = word[1:] if invocation.phase in ("link", "c") else invocation.phase
+        elif word == "-fsyntax-only":
+            invocation.phase, invocation.values["o"] = "c", [os.devnull]
+        elif word in ("-MD", "-MMD", "-MP"):
+            invocation.values[word[1:]].append("true")
+        elif named := _HOST_VALUE.fullmatch(word):
+            invocation.values[named[1].replace("MQ", "MT")].append(named[2] or next(words, ""))
+        elif word.startswith("-"):
+            is_pair = word in _HOST_PAIRS or ((shared := _SHARED_WITH_HOST.fullmatch(word)) and not shared[2])
+            others += [word, *([next(words, "")] if is_pair else [])]
+        else:
+            invocation.inputs.append(word)
+    _take_for_host(invocation, iter(others))
+    return invocation
+
+
+def _take_for_host(invocation: Invocation, host: Iterator[str]) -> None:
     for word in host:
         if shared := _SHARED_WITH_HOST.fullmatch(word):
             _take(invocation, shared[1].replace("iquote", "I"), [shared[2] or next(host, "")])
         else:
             invocation.values["Xcompiler"].append(word)
-    return invocation
 
 
 def _read(words: Iterator[str], invocation: Invocation, unknown: list[str], depth: int) -> None:
@@ -98,6 +127,8 @@ def _read(words: Iterator[str], invocation: Invocation, unknown: list[str], dept
             unknown += [word, *([next(words, "")] if word in _HOST_PAIRS else [])]
         elif option.use not in ("", "ignored", "phase"):
             raise UnsupportedError(f"nvcc's option `{spelling}` {option.use}")
+        elif option.kind == "flag" and equals:
+            raise InputError(f"nvcc's option `{spelling}` takes no value")
         elif option.use == "phase":
             # The usual pair `-dc -c` means the first.
             invocation.phase = invocation.phase if option.name == "c" and invocation.phase != "link" else option.name

@@ -23,17 +23,23 @@ from portkit.translators.result import PortedFile
 from portkit.translators.targets import TARGETS
 
 _CUDA_PREFIXES = ("__", "cub", "cuda", "nvcuda", "cooperative_groups", "threadIdx", "blockIdx", "blockDim", "gridDim")
+# Left as they are, these stay undefined.
+_OF_NVCC = frozenset(
+    {"__NVCC__", "__CUDACC__", "__CUDA_ARCH__", "__CUDA_ARCH_LIST__"}
+    | {f"__CUDACC_{name}__" for name in ("VER_MAJOR", "VER_MINOR", "VER_BUILD", "EXTENDED_LAMBDA", "RELAXED_CONSTEXPR")}
+)
 _BREAK = re.compile(r"\r\n?|\n")
 
 
 def port_unit(toolkit: Toolkit, reading: Reading, strays: Sequence[str]) -> Result:
     """Its content is the JSON of the texts by absolute path. `strays` are headers that no #include is seen to reach."""
-    flags = Flags(tuple(map(Path, reading.searched)), reading.defines, is_cuda=True)
+    flags = Flags(tuple(map(Path, reading.searched)), reading.defines, is_cuda=not reading.is_for_host)
     root, preamble = absolute(reading.source), _preamble(reading)
     overlay = {root: "".join(f"{line}\n" for line in preamble) + read_verbatim(root)[0]} if preamble else {}
     request = Request((root, *map(Path, strays)), flags, overlay=overlay)
     settings = Settings(
         reading.cuda_arch,
+        keep=_OF_NVCC if reading.is_for_host else frozenset(),
         cuda_version=toolkit.cuda_version,
         is_whole_program=False,
         is_relocatable=reading.is_relocatable,

@@ -25,6 +25,7 @@ class Reading:
     defines: tuple[str, ...]
     cuda_arch: int
     is_relocatable: bool
+    is_for_host: bool
 
 
 def read_as(toolkit: Toolkit, invocation: Invocation, source: str) -> Reading:
@@ -37,8 +38,9 @@ def read_as(toolkit: Toolkit, invocation: Invocation, source: str) -> Reading:
         defines |= {name: macro[2:]} if macro.startswith("-D") else {}
     preamble = [_including(name, searched) for name in invocation.all("include")]
     preamble += _NAME_ARCH.splitlines() * (os.path.basename(source) == "CMakeCUDACompilerABI.cu")
-    cuda_arch = invocation.cuda_arch(toolkit.cuda_arch)
-    return Reading(source, tuple(preamble), searched, tuple(defines.values()), cuda_arch, invocation.is_relocatable)
+    preamble += ["#include <cuda_runtime.h>"] * invocation.is_for_host
+    kind = (invocation.cuda_arch(toolkit.cuda_arch), invocation.is_relocatable, invocation.is_for_host)
+    return Reading(source, tuple(preamble), searched, tuple(defines.values()), *kind)
 
 
 def _including(name: str, searched: Sequence[str]) -> str:

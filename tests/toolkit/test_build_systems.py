@@ -95,3 +95,16 @@ def test_a_makefiles_own_paths_to_nvidias_toolkit_are_redirected(under_exec):
         *("HOME/", "HOME/bin/nvcc -DX=$$y", "HOME/bin/nvcc -I/usr/include -O2"),
         *("src/cuda /usr/local/cuda-samples/common", "Makefile"),
     ]
+
+
+@pytest.mark.needs("hip")
+def test_a_cmake_projects_own_paths_to_nvidias_toolkit_are_redirected(under_exec):
+    Path("CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.21)
+        set(CMAKE_CUDA_COMPILER /usr/local/cuda/bin/nvcc)
+        project(paths NONE)
+        set(CUDA_TOOLKIT_ROOT_DIR /opt/cuda CACHE PATH "")
+        message("${CMAKE_CUDA_COMPILER} ${CUDA_TOOLKIT_ROOT_DIR} $CACHE{CUDA_TOOLKIT_ROOT_DIR}")
+        """)
+    done = under_exec("echo $CUDA_HOME; cmake -B build")
+    assert done.stderr.replace(done.stdout.partition("\n")[0], "HOME").split() == ["HOME/bin/nvcc", "HOME", "HOME"]

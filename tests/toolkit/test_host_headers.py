@@ -30,3 +30,24 @@ def test_they_compile_with_no_warning_and_give_cudas_layouts(under_exec, target,
     headers = COMMON if target == "sycl" or os.environ.get("PORTKIT_HIP_VERSION") == "6.2" else LIBRARIES + COMMON
     Path("host.cpp").write_text("".join(f"#include <{name}>\n" for name in headers) + CHECKS)
     under_exec(f"{compiler} -Wall -Wextra -Werror -fsyntax-only host.cpp", f"--to {target} --cpu")
+
+
+@pytest.mark.needs("hip")
+def test_a_host_file_that_includes_a_device_library_is_ported_and_stays_host_code(under_exec):
+    Path("state.cpp").write_text("""#include <curand_kernel.h>
+        #include <thrust/complex.h>
+        #if defined(__CUDACC__) || defined(__CUDA_ARCH__)
+        #error
+        #endif
+        int size() { return SCALE * thrust::abs(thrust::complex<float>(3, 4)) + 0 * sizeof(curandState); }
+        """)
+    Path("main.cpp").write_text("""int size();
+        int main() {
+        #ifndef __clang__
+            return size();
+        #endif
+        }""")
+    done = under_exec("g++ -Wall -Werror -D SCALE=2 main.cpp state.cpp -o sum -lcudart; ./sum", status=10)
+    assert "error" not in done.stderr
+    Path("main.cpp").write_text("int wrong = missing;\n")
+    assert "main.cpp:1:13: error:" in under_exec("g++ -c main.cpp", status=1).stderr

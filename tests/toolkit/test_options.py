@@ -42,6 +42,7 @@ def test_a_unit_gets_the_architecture_whose_code_the_gpu_would_run(arguments, ar
         ("-fPIC a.cu", "no option `-fPIC`"),
         ("--optix-ir a.cu", "`--optix-ir` asks for OptiX"),
         ("-rdc=yes a.cu", "takes true, false"),
+        ("--use_fast_math=false a.cu", "takes no value"),
         ("a.cu -o", "needs a value"),
         ("-optf missing", "cannot read the options file missing"),
         ("-optf loop", "names itself"),
