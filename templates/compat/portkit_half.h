@@ -1,6 +1,13 @@
 // Written by portkit. The functions and operators of <cuda_fp16.h> and <cuda_bf16.h>, under CUDA's own names.
 #pragma once
 
+#ifndef __cplusplus
+// ROCm's libraries name it in their C interfaces.
+#define HIP_INCLUDE_HIP_HIP_FP16_H
+#define HIP_INCLUDE_HIP_HIP_BF16_H
+typedef struct __attribute__((aligned(2))) __half { unsigned short bits; } __half;
+#else
+
 #include "portkit_half_types.h"
 
 #include "portkit_memory.h"
@@ -256,3 +263,5 @@ PK_WAVE_FUNCTIONS(__half) PK_WAVE_FUNCTIONS(__half2) PK_WAVE_FUNCTIONS(__nv_bflo
 
 #undef PK_ATOMIC_ADDS
 #undef PK_ATOMIC_ADD
+
+#endif

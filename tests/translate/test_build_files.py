@@ -126,6 +126,24 @@ def test_a_ported_makefile_calls_hipcc(tmp_path):
     )
 
 
+def test_fast_math_that_a_variable_gives_the_host_stays_away_from_kernels(tmp_path):
+    ported(tmp_path, "Makefile", 'CFLAGS = -Ofast -fPIC\nall:\n\tnvcc -Xcompiler "$(CFLAGS)" a.cu\n')
+    words = subprocess.check_output(["make", "-ns"], cwd=tmp_path / "out", text=True).split()
+    assert "-fPIC" in words and "-Ofast" not in words
+
+
+@pytest.mark.needs("hip")
+def test_c_files_that_meet_cuda_only_in_a_header_stay_as_they_were_and_compile(tmp_path):
+    untouched = {"mean.c": '#include "gpu.h"\nint mean(int a, int b) { int half = (a + b) / 2; return half; }\n'}
+    header = {
+        "gpu.h": "#include <curand.h>\n#include <cublas_v2.h>\ntypedef char aligned[__alignof__(double2) - 16];\n"
+    }
+    assert translate(make_files(tmp_path / "in", untouched | header), "-o", tmp_path / "out").exit_code == 0
+    assert (tmp_path / "out/mean.c").read_text() == untouched["mean.c"]
+    flags = ["-fsyntax-only", "-D__HIP_PLATFORM_AMD__", *(f"-I{folder}" for folder in hip.require().include_dirs)]
+    subprocess.run(["gcc", *flags, tmp_path / "out/mean.c"], check=True)
+
+
 def test_a_fork_has_its_headers_in_one_folder_and_its_vendored_code_as_it_was(tmp_path):
     untouched = {
         "third_party/text/text.h": "#ifdef __NVCC__\n#pragma nv_diag_suppress 1\n#endif\n",

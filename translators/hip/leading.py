@@ -1,12 +1,15 @@
 """The headers that must come before any of HIP's, since they put CUDA's types and errors in the place of HIP's."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from portkit.translators.frontend.model import Include, Source
 from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.sides import Side
 from portkit.translators.hip.tables import LAST_ERROR
+from portkit.translators.porting.includes import SYSTEM_HEADER
 from portkit.translators.porting.types import HALF, VECTORS, first_use, names_of
 
 _BRANCHES = "portkit_hip_branches.h"
@@ -39,6 +42,41 @@ def settle_leading(units: Mapping[HipDraft, Sequence[HipDraft]]) -> None:
     for root, unit in ported.items():
         _settle_types(root, [uses[draft] for draft in unit])
         root.leading += [LAST_ERROR] * (keeps_last_error or not root.settings.is_whole_program)
+
+
+def lead_from_headers(
+    units: Mapping[HipDraft, Sequence[HipDraft]], outside: Mapping[Source, Sequence[Include]]
+) -> None:
+    """A host file that meets CUDA only in the project's headers needs no change, if those can lead in its place."""
+    wanted: dict[HipDraft, set[tuple[str, ...]]] = defaultdict(set)
+    for root, unit in units.items():
+        for draft in unit:
+            wanted[draft].add((*root.leading_options, *root.leading))
+    names = {draft: [line.name for line in outside[draft.source]] for draft in wanted}
+    meeting = {draft for draft in wanted if _meets_cuda(draft, names[draft])}
+    # Any header that is neither the project's nor the system's might include HIP's.
+    unsure = {draft for draft in wanted.keys() - meeting if not all(map(SYSTEM_HEADER.fullmatch, names[draft]))}
+    for root, unit in units.items():
+        headers = meeting.intersection(unit)
+        if not headers or root.shared.is_cuda or root.leading_options or unsure.intersection(unit):
+            continue
+        can_lead = all(len(wanted[each]) == 1 and each not in units and not each.is_native for each in headers)
+        if can_lead and (root.source.path.suffix == ".c" or not any(map(_gets_in_the_way, unit))):
+            for header in headers:
+                header.leading = root.leading
+            root.leading = []
+
+
+def _gets_in_the_way(draft: HipDraft) -> bool:
+    """Of C++ that comes later: it includes a header inside `extern "C"` or the like, or has a macro that may clash."""
+    source = draft.source
+    defined = (draft.words[line.tokens.start] for line in source.directives if line.keyword == "define")
+    clashes = any(name in draft.tables.words and name[:1] != "_" for name in defined)
+    return clashes or not all(source.is_at_file_scope(line.directive) for line in source.includes)
+
+
+def _meets_cuda(draft: HipDraft, included: Sequence[str]) -> bool:
+    return any(draft.needs.values()) or bool(draft.compat_includes) or any(map(draft.tables.header, included))
 
 
 def _uses_of(draft: HipDraft) -> _Uses:

@@ -16,7 +16,7 @@ from portkit.translators.hip.device_pointers import port_device_pointers, words_
 from portkit.translators.hip.device_runtime import port_device_runtime
 from portkit.translators.hip.draft import HIP, HipDraft, Settings
 from portkit.translators.hip.includes import include_thrust_algorithms, prepare_libraries
-from portkit.translators.hip.leading import leading_lines, settle_leading
+from portkit.translators.hip.leading import lead_from_headers, leading_lines, settle_leading
 from portkit.translators.hip.operators import prefer_own_atomics
 from portkit.translators.hip.overloads import copy_coordinates, offer_overloads
 from portkit.translators.hip.pytorch import port_pytorch
@@ -120,6 +120,8 @@ class _ToHip(Translation[HipDraft]):
         units = {self.drafts[root]: [self.drafts[each] for each in closure] for root, closure in self.units.items()}
         check_mixed_warps(list(units.values()))
         settle_leading(units)
+        if not self.layout.is_overlay:
+            lead_from_headers(units, self.not_local)
 
     def finish(self, drafts: list[HipDraft]) -> None:
         if not self.layout.is_overlay:

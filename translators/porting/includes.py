@@ -8,7 +8,7 @@ from portkit.translators.frontend.tokens import is_name
 from portkit.translators.porting.draft import PortDraft
 
 # Those of C, C++ and POSIX, which quotes find as well as angle brackets do.
-_SYSTEM_HEADER = re.compile(
+SYSTEM_HEADER = re.compile(
     r"[a-z_]+|(?:std\w+|assert|complex|ctype|errno|fenv|float|inttypes|limits|locale|malloc|math|memory|setjmp|signal"
     r"|strings?|time|wchar|wctype|dirent|dlfcn|fcntl|getopt|libgen|omp|pthread|semaphore|unistd|(?:sys|arpa|netinet)/\w+)\.h"
 )
@@ -24,7 +24,7 @@ def port_includes(draft: PortDraft, not_local: Iterable[Include]) -> None:
             if (
                 (include.quoted or include.name.endswith((".cu", ".cuh")))
                 and draft.is_live(token)
-                and not _SYSTEM_HEADER.fullmatch(include.name)
+                and not SYSTEM_HEADER.fullmatch(include.name)
                 and not include.name.startswith(("portkit_", *draft.language.own_headers))
             ):
                 message = f"`{include.name}` was not found, so it is not ported"

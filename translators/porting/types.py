@@ -41,5 +41,7 @@ def include_types(draft: PortDraft) -> None:
         is_brought = libraries & _BROUGHT_BY.get(header, frozenset())
         names = names_of(header) & draft.source.vocabulary
         names = frozenset(name for name in names if is_brought or (libraries and name.startswith("__")))
-        if (token := first_use(draft, names - draft.settings.keep)) is not None:
+        # A variable may be called `half`.
+        names = frozenset(name for name in names if not all(map(draft.is_own, draft.source.find({name}))))
+        if (token := first_use(draft, names)) is not None:
             draft.need(header, token)

@@ -30,8 +30,8 @@ _FLAGS = tuple(
     )
 )
 _FOR_HOST = re.compile(rf"""(?<![\w-])(?:-Xcompiler|--?compiler-options)[= ]+(?:'([^'\n]*)'|"([^"\n]*)"|({_VALUE}))""")
-# They would reach the kernels too, which they do not with nvcc.
-_CHANGES_KERNELS = re.compile(r"-Ofast|-ffast-math|-ffinite-math|-funsafe-math|-Wl\b")
+# They would reach the kernels too, which they do not with nvcc. A variable may hold any that its file names.
+_FAST_MATH = re.compile(r"-Ofast|-ffast-math|-ffinite-math-only|-funsafe-math-optimizations")
 UNPORTED = re.compile(
     r"(?<![\w-])(?:-X(?:compiler|ptxas|nvlink|cudafe)|--?(?:compiler|linker|ptxas)-options|--?gencode|--generate-code"
     r"|-ccbin|--compiler-bindir|-dlink|--device-link|--?(?:ptx|cubin|fatbin)|--?cudart(?=[= ]))(?![\w-])"
@@ -43,5 +43,7 @@ def flag_edits(text: str, start: int, end: int, rule: str) -> Iterator[Edit]:
         yield from (Edit(*found.span(), replacement, rule) for found in pattern.finditer(text, start, end))
     for found in _FOR_HOST.finditer(text, start, end):
         flags = "".join(filter(None, found.groups()))
-        if not _CHANGES_KERNELS.search(flags):
-            yield Edit(*found.span(), flags.replace(",", " "), rule)
+        hidden = dict.fromkeys(_FAST_MATH.findall(text) if re.search(_VARIABLE, flags) else ())
+        if not (_FAST_MATH.search(flags) or re.search(r"-Wl\b", flags) or (hidden and rule != "make")):
+            flags = flags.replace(",", " ")
+            yield Edit(*found.span(), f"$(filter-out {' '.join(hidden)},{flags})" if hidden else flags, rule)
