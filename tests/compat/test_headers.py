@@ -107,7 +107,8 @@ def test_hips_own_types_ahead_of_cudas_fail_the_build():
 def test_headers_build_with_the_hip_release_that_triton_carries():
     """That is HIP 7, whose own warp functions must not clash. It comes without the half types."""
     folder = Path(importlib.util.find_spec("triton").origin).parent / "backends/amd/include"
-    core = [header for header in HEADERS if not {"portkit_half.h", "portkit_cub.h"} & closure(header)]
+    lacking = {"portkit_half.h", "portkit_cub.h", "portkit_hip_blas_legacy.h"}
+    core = [header for header in HEADERS if not lacking & closure(header)]
     uses = """
         __global__ void kernel(float* out, pk_textureObject_t texture) {
           auto tile = pk_cooperative_groups::tiled_partition<8>(pk_cooperative_groups::this_thread_block());

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -24,3 +26,20 @@ def test_cublas_agrees_with_numpy_and_is_kept_in_bounds(under_exec):
     expected += [[x[::3] @ y[:8], 5, 13, 7, 3], [0, -3, 17, 3, 7], [1]]
     assert [list(map(float, line.split())) for line in done.stdout.splitlines()] == expected
     assert "100 bytes at offset 0 of an allocation of 96" in done.stderr
+
+
+@pytest.mark.needs("hip")
+def test_the_interface_with_no_handles(under_exec):
+    Path("old.c").write_text("""#include <cublas.h>
+        #include <stdio.h>
+        int main(void) {
+          float host[] = {1, -4, 3, 2}, *a, *c;
+          cublasAlloc(4, 4, (void**)&a), cublasAlloc(4, 4, (void**)&c), cublasSetVector(4, 4, host, 1, a, 1);
+          cublasSgemm('T', 'n', 2, 2, 2, 2, a, 2, a, 2, 0, c, 2);
+          printf("%g %g %d ", cublasSasum(4, c, 1), cublasSnrm2(2, a + 1, 1), cublasIsamax(4, a, 1));
+          cublasSgemv('x', 2, 2, 1, a, 2, a, 1, 0, c, 1);
+          cublasStatus first = cublasGetError();
+          printf("%d %d", first != CUBLAS_STATUS_SUCCESS, cublasGetError() || cublasFree(a) || cublasShutdown());
+        }""")
+    a = np.array([[1, 3], [-4, 2]])
+    assert under_exec("cc old.c -lcublas -lcudart; ./a.out").stdout == f"{abs(2 * a.T @ a).sum()} 5 2 1 0"
