@@ -41,10 +41,8 @@ _INFIX = {
     "either": ("||", _EITHER),
 }
 _PREFIXES = {"neg": "-", "not": "!", "invert": "~"}
-_MATH = {"abs": "fabs"} | {
-    name: name
-    for name in ("exp", "exp2", "log", "log2", "sqrt", "rsqrt", "tanh", "erf", "sin", "cos", "floor", "ceil", "pow")
-}
+_SAME_NAMES = "exp exp2 expm1 log log2 log1p sqrt rsqrt tanh erf sin cos atan2 floor ceil pow"
+_MATH = {"abs": "fabs", "round": "rint"} | {name: name for name in _SAME_NAMES.split()}
 _HOST_OPERATORS = {"and": "&&", "or": "||"}
 _HOST_FUNCTIONS = {
     "//": "host::floordiv",

@@ -27,7 +27,7 @@ _INFIX = {
 }
 _PREFIX = {"neg": "-", "not": "~"}
 # Operations in none of these tables have their own name in `tl`.
-_FUNCTIONS = {"tanh": "_tanh", "pow": "_pow", "uniform": "_uniform"}
+_FUNCTIONS = {name: f"_{name}" for name in ("tanh", "pow", "uniform", "log1p", "expm1", "atan2")} | {"round": "_rint"}
 _FLOAT_FUNCTIONS = {"floordiv": "_float_floordiv", "mod": "_float_mod", "minimum": "_minimum", "maximum": "_maximum"}
 # Triton's own `/` and sqrt are approximate in f32, and floor(6 / 3) must be 2.
 _F32_FUNCTIONS = {"div": "tl.div_rn", "sqrt": "tl.sqrt_rn"}

@@ -1,7 +1,7 @@
 """Lowers one grid of the tile IR to the body of a Triton kernel."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from portkit.backends.triton.arguments import Arguments, Parameter
 from portkit.backends.triton.ascend.cores import is_ascend
@@ -11,6 +11,7 @@ from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body, Line, Names
 from portkit.backends.triton.memory import Memory
 from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, repeatable, tuple_text, type_name, typed
+from portkit.backends.triton.takes import take
 from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
@@ -114,7 +115,8 @@ class _Lowering:
                 case ir.Store():
                     indices = [self.values[index] for index in statement.indices]
                     if self.for_ascend or not self.memory.count(statement, indices, self.tiling.shape(statement.axes)):
-                        self.memory.store(statement, indices, self.values[statement.value])
+                        old = self.memory.store(statement, indices, self.values[statement.value])
+                        self.values |= dict.fromkeys(ir.variables(statement), old)
                 case ir.Loop():
                     self.loop(statement, spare)
                 case ir.Branch():
@@ -137,13 +139,20 @@ class _Lowering:
         # Pipelining would fetch a later turn's tile before this turn has stored to it.
         stores = (statement for statement in ir.walk(loop.body) if isinstance(statement, ir.Store))
         header, counter = self.axes.loop_header(loop, start, stop, not any(map(self.memory.needs_barriers, stores)))
+        updates = {}
+        if loop.condition:
+            # Triton has no `break`.
+            self.body.add(typed(start, counter.dtype).text, counter.text)
+            counter, step = replace(counter, bare=False), literal(loop.step * self.tiling.step(loop.index), i64)
+            header = f"while {self.values[loop.condition].text} & ({counter.text} {'<>'[loop.step < 0]} {stop.text}):"
+            updates[counter.text] = Operand(f"{counter.text} + {step.text}", counter.dtype, Binding.SUM)
         with self.body.block(header):
             if isinstance(loop.index, ir.Value):
                 self.values[loop.index] = counter
             else:
                 self.axes.enter_loop(loop.index, counter, start, stop)
             self.block(loop.body)
-            self.body.update({self.values[carry.inside].text: self.full_type(carry.updated) for carry in loop.carries})
+            self.body.update({self.values[x.inside].text: self.full_type(x.updated) for x in loop.carries} | updates)
 
     def branch(self, branch: ir.Branch) -> None:
         variables = [self.body.names(merge.result.name or "chosen") for merge in branch.merges]
@@ -196,8 +205,10 @@ class _Lowering:
                 return Operand(f"tl.cumsum({source.text}, axis={node.dim})", result.dtype)
             case ir.Dot():
                 return self.dot(node)
-            case ir.Load():
-                return self.memory.load(node, operands, result.axes, as_fp8=self.only_feeds_fp8_dot(result))
+            case ir.Take():
+                return take(node, result, operands, self.axes, self.tiling)
+        assert isinstance(node, ir.Load), "passes have expanded the other nodes"
+        return self.memory.load(node, operands, result.axes, as_fp8=self.only_feeds_fp8_dot(result))
 
     def broadcast(self, source: Operand, before: Sequence[ir.Axis], after: Sequence[ir.Axis]) -> Operand:
         if before == after:

@@ -8,10 +8,10 @@ from portkit.backends.triton.axes import Axes
 from portkit.backends.triton.casts import cast
 from portkit.backends.triton.elementwise import apply
 from portkit.backends.triton.lines import Body
-from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, repeatable, typed
+from portkit.backends.triton.operands import Binding, Operand, is_fp8, literal, repeatable, type_name, typed
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
-from portkit.ir.dtypes import boolean, f16, i32, i64
+from portkit.ir.dtypes import DType, boolean, f16, i32, i64
 from portkit.ir.ranges import formula_range, next_power_of_two
 from portkit.ir.variant import Range, TensorFacts, Variant
 
@@ -21,13 +21,13 @@ _FEWEST_BINS, _MOST_BINS = 64, 1024
 
 
 def widened_tensors(program: ir.Program) -> frozenset[ir.Tensor]:
-    """Those added to atomically in a type for which Triton cannot do so everywhere. Kernels get a 32-bit copy."""
+    """Those written atomically in a type for which Triton cannot do so everywhere. Kernels get a 32-bit copy."""
     return frozenset(
         store.tensor
         for grid in program.grids
         for store in ir.walk(grid.body)
-        if isinstance(store, ir.Store) and store.atomic_add
-        if store.tensor.dtype.bytes < 4 and store.tensor.dtype != f16
+        if isinstance(store, ir.Store) and store.atomic
+        if store.tensor.dtype.bytes < 4 and (store.tensor.dtype, store.atomic) != (f16, "sum")
     )
 
 
@@ -55,22 +55,33 @@ class Memory:
         text = f"tl.load({address}, mask={mask}, other={zero}{hint})" if mask else f"tl.load({address}{hint})"
         return cast(Operand(text, held, zero_padded=True), load.tensor.dtype)
 
-    def store(self, store: ir.Store, indices: Sequence[Operand], value: Operand) -> None:
+    def store(self, store: ir.Store, indices: Sequence[Operand], value: Operand) -> Operand:
+        """Gives the old values, if the store has any."""
         held = store.tensor.dtype.compute if store.tensor in self._wide else store.tensor.dtype
         value = typed(cast(value, held), held)
         if len(value.text) > _LONGEST_CALL // 2 or self.needs_barriers(store):
             value = self._body.share(value, f"{store.tensor.name}_tile")
-        address, mask = self._locate(store, indices, store.axes, len(value.text), self.needs_barriers(store))
-        arguments = f"{address}, {value.text}" + (f", mask={mask}" if mask else "")
-        call = f'tl.atomic_add({arguments}, sem="relaxed")' if store.atomic_add else f"tl.store({arguments})"
+        is_early = self.needs_barriers(store) or store.old is not None
+        address, mask = self._locate(store, indices, store.axes, len(value.text), is_early)
+        if store.old and self._def_use.dots and len(store.axes) > 1:
+            # Triton 3.9 aborts where a matmul's layout reaches an atomic whose result is used.
+            shape = self._axes.shape(store.axes)
+            flat = (text and f"_flat(tl.broadcast_to({text}, {shape}))" for text in (address, value.text, mask))
+            call = f"tl.reshape({_write(store, held, *flat)}, {shape})"
+        else:
+            call = _write(store, held, address, value.text, mask)
+        if store.old:
+            value = Operand(self._body.names(store.old.name or "old"), held, simple=True)
+            call = f"{value.text} = " + (f"tl.where({mask}, {call}, 0).to({type_name(held)})" if mask else call)
         barrier = ["tl.debug_barrier()"] if self.needs_barriers(store) else []
         for line in (*barrier, call, *barrier):
             self._body.add(line)
+        return value
 
     def count(self, store: ir.Store, indices: Sequence[Operand], shape: Sequence[int]) -> bool:
         """Counts a scatter of ones within the tile first. Writes nothing, and returns False, if that would not pay."""
         is_scatter = len(indices) == len(store.axes) == 1 and not self._def_use.as_slice(store.indices[0])
-        adds_one = store.atomic_add and self._def_use.definitions.get(store.value) == ir.Host(1)
+        adds_one = store.atomic == "sum" and not store.old and self._def_use.definitions.get(store.value) == ir.Host(1)
         if not (is_scatter and adds_one and store.tensor.dtype.is_integer) or self.needs_barriers(store):
             return False
         bins = max(next_power_of_two(formula_range(store.tensor.shape[0], self._variant).high), _FEWEST_BINS)
@@ -89,7 +100,7 @@ class Memory:
     def needs_barriers(self, store: ir.Store) -> bool:
         """Whether another of the program's accesses may touch the same element, perhaps from another thread."""
         others = [access for access, _ in self._def_use.accesses() if self._def_use.may_meet(access, store)]
-        if all(isinstance(access, ir.Store) and access.atomic_add for access in others):
+        if all(isinstance(access, ir.Store) and access.commutes for access in others):
             return False
         around = [loop for loop in self._def_use.loops.values() if any(store is one for one in ir.walk(loop.body))]
         return len(others) > 1 or not all(self._moves_with(store, loop) for loop in around)
@@ -147,3 +158,12 @@ class Memory:
         if facts.small and index.dtype == i32:
             return apply("mul", i32, index, stride)
         return apply("mul", i64, typed(index, i64), stride)
+
+
+def _write(store: ir.Store, held: DType, address: str, value: str, mask: str) -> str:
+    arguments = f"{address}, {value}" + (f", mask={mask}" if mask else "")
+    if store.atomic in ("max", "min") and held.is_float:
+        return f"_atomic_{store.atomic}({address}, {value}, {mask or 'tl.full((), 1, tl.int1)'})"
+    if store.atomic:
+        return f'tl.atomic_{store.atomic.replace("sum", "add")}({arguments}, sem="relaxed")'
+    return f"tl.store({arguments})"

@@ -37,7 +37,7 @@ def disagreement(flow: Flow, found: Mapping[str, Any], expected: Mapping[str, An
     tolerance = max(tolerances, default=0)
     racing = {store.tensor.name for store in flow.scatters}
     # Rounding may move a few of many items from one count to the next.
-    counts = {store.tensor.name for store in flow.stores if store.atomic_add and store.tensor.dtype.is_integer}
+    counts = {store.tensor.name for store in flow.stores if store.atomic == "sum" and store.tensor.dtype.is_integer}
     for name in expected.keys() - racing:
         if found[name].shape != expected[name].shape:
             return f"`{name}` has shape {tuple(found[name].shape)}, not {tuple(expected[name].shape)}"

@@ -33,7 +33,7 @@ def count(grid: ir.Grid, values: Mapping[str, int | float], tiles: Mapping[ir.Ax
 
     def length(index: ir.Axis | ir.Value) -> int:
         lengths = (max(int(evaluate(size, values)), 0) for size in def_use.ceilings(index))
-        return min(lengths, default=_ASSUMED_LENGTH)
+        return min((one for one in lengths if one != ir.ENDLESS), default=_ASSUMED_LENGTH)
 
     def trip_count(index: ir.Axis | ir.Value, step: int = 1) -> int:
         step = abs(step) if isinstance(index, ir.Value) else sizes.setdefault(index, length(index))
@@ -65,7 +65,7 @@ def count(grid: ir.Grid, values: Mapping[str, int | float], tiles: Mapping[ir.Ax
                 case ir.Let(result, ir.Load(tensor)):
                     work.loaded[tensor] += int(times * elements(result.axes) * tensor.dtype.bytes)
                 case ir.Let(result, ir.Dot(left)):
-                    work.dot_flops += 2 * times * elements(result.axes) * elements(left.axes[1:])
+                    work.dot_flops += 2 * times * elements(result.axes) * elements(left.axes[-1:])
                 case ir.Let(result, ir.Elementwise() | ir.Cast()):
                     work.elements += times * elements(result.axes)
 

@@ -35,7 +35,7 @@ class Flow(Dataflow):
         roots = {carry.inside for carry in carries}
         roots |= {value for value, node in self.definitions.items() if isinstance(_tile_axis(node), ir.LoopAxis)}
         finished = [carry.result for carry in carries]
-        stored = {store.value for store in self.stores if not store.atomic_add and store.tensor.role != "scratch"}
+        stored = {store.value for store in self.stores if not store.atomic and store.tensor.role != "scratch"}
         return {value for value in self.definitions.keys() - stored if roots & self.ancestors([value], finished)}
 
     @functools.cached_property
@@ -46,13 +46,22 @@ class Flow(Dataflow):
 
     @property
     def is_deterministic(self) -> bool:
-        return not self.scatters and not any(store.atomic_add and store.tensor.dtype.is_float for store in self.stores)
+        shows_order = (store.old or (store.atomic == "sum" and store.tensor.dtype.is_float) for store in self.stores)
+        return not self.scatters and not any(shows_order)
 
     @functools.cached_property
     def index_extents(self) -> dict[str, Formula]:
         """For each tensor that holds indices, the size of an axis that they index."""
         accesses: list[ir.Load | ir.Store] = [*self.loads.values(), *self.stores]
-        return {
+        taken = {
+            name: axis.size
+            for take in self.definitions.values()
+            if isinstance(take, ir.Take)
+            for index, axis in zip(take.indices, ir.crossed_axes(take), strict=True)
+            if isinstance(axis, ir.WholeAxis)
+            for name in self.tensors_behind(index)
+        }
+        return taken | {
             name: size
             for access in accesses
             for index, size in zip(access.indices, access.tensor.shape, strict=True)

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -18,9 +18,12 @@ from portkit.ir.formulas import names_in
 from portkit.ir.interpreter import convert
 from portkit.ir.operations import Array
 from portkit.ir.variant import classify
+from portkit.language import api
+from portkit.language.function_constants import token_of
 from portkit.language.spec import Spec
 from portkit.loading.sources import failure_in
 from portkit.runtime import arrays
+from portkit.runtime.adapting import Adapted, adapt
 from portkit.runtime.binding import bind, check_requirements
 from portkit.runtime.default_variants import typed_program
 from portkit.runtime.kernel import Case
@@ -69,6 +72,7 @@ class RandomRecipe:
         self._spec, self._pins = spec, pins
         self.case: Case | None = None
         self.usual = {s.name: _GUESSES[s.kind] if s.default is None else s.default for s in spec.scalars}
+        self.usual |= {s.name: token_of(api.tanh) or 0 for s in spec.scalars if s.is_function and s.default is None}
         self.usual |= {name: not self.usual[name] for name in flavour.flipped} | dict(pins.numbers)
         program = self._program(flavour.dtype)
         self.flow = Flow(program)
@@ -87,7 +91,7 @@ class RandomRecipe:
     def _program(self, dtype: DType) -> ir.Program:
         """For the first guess at its compile-time integers that the spec accepts."""
         scalars = [scalar for scalar in self._spec.scalars if scalar.is_compile_time]
-        open_names = [s.name for s in scalars if s.kind == "const" and s.default is None]
+        open_names = [s.name for s in scalars if s.kind == "const" and s.default is None and not s.is_function]
         open_names = [name for name in open_names if name not in self._pins.numbers]
         errors = []
         for guess in _CONSTANT_GUESSES if open_names else _CONSTANT_GUESSES[:1]:
@@ -143,11 +147,20 @@ def dtype_of_option(option: Any) -> DType | None:
     return arrays.dtype_named(getattr(option, "__name__", str(option)).removeprefix("torch."))
 
 
+class CaseArguments(dict[str, Any]):
+    """As the program takes them. They remember the case's own shapes, for its reference."""
+
+    def __init__(self, adapted: Adapted) -> None:
+        super().__init__(adapted.arguments)
+        self.adapted = Adapted({}, adapted.groups)
+
+
 class CaseRecipe:
     def __init__(self, spec: Spec, case: Case, flavour: Flavour, pins: Pins) -> None:
         pins = pins.over(flavour)
         self._spec, self._case, self._pins, self._dtype = spec, case, pins, flavour.dtype
         self.case: Case | None = case
+        self.spec = spec
         self.gives_torch = False
         self._options = case_options(case)
         if "dtype" in self._options:
@@ -198,13 +211,18 @@ class CaseRecipe:
         raise refusal
 
     def _bind(self, arguments: Mapping[str, Any]) -> tuple[Flow, dict[str, int | float]]:
-        try:
+        with self._explaining_mistakes():
             call = bind(self._spec, (), arguments)
+        return Flow(call.program), dict(call.values)
+
+    @contextlib.contextmanager
+    def _explaining_mistakes(self) -> Iterator[None]:
+        try:
+            yield
         except Mistake as mistake:
             cause = mistake.diagnostic
             message = f"the case of {self._spec.name} gives arguments that it does not take: {cause.message}"
             raise InputError(message, cause.help, self._spec.location) from None
-        return Flow(call.program), dict(call.values)
 
     def sizes_of(self, options: Mapping[str, Any]) -> dict[str, int]:
         return {name: options[option] for name, option in self._option_for.items() if option in options}
@@ -220,7 +238,9 @@ class CaseRecipe:
         if not isinstance(made, Mapping):
             message = f"the case of {self._spec.name} returns a {type(made).__name__}"
             raise InputError(message, "return the arguments by name: dict(x=...)", self._spec.location)
-        made = {**made, **self._scalars}
+        with self._explaining_mistakes():
+            adapted = adapt(self._spec, {**made, **self._scalars})
+        made = CaseArguments(adapted)
         for tensor in self._spec.tensors:
             if tensor.role == "output":
                 made.pop(tensor.name, None)

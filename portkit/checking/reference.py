@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from portkit.checking.recipes import CaseRecipe
+from portkit.checking.recipes import CaseArguments, CaseRecipe
 from portkit.checking.samples import Sample
 from portkit.ir.operations import Array
 from portkit.loading.sources import failure_in
 from portkit.runtime import arrays
+from portkit.runtime.adapting import as_written
 from portkit.support.errors import InputError
 
 
@@ -21,6 +22,13 @@ def call_reference(reference: Callable[..., Any], sample: Sample) -> dict[str, A
     program = sample.call.program
     inputs = {t.name: _widened(sample, t.name) for t in sample.parameters if t.role != "output"}
     scalars = {name: sample.call.values[name] for name in (*dict(program.scalars), *dict(program.constants))}
+    if isinstance(recipe := sample.recipe, CaseRecipe):
+        values = as_written(recipe.spec, inputs | scalars)
+        inputs = {
+            name: values[name] if values[name] is None else inputs[name].reshape(_shape(sample, name))
+            for name in inputs
+        }
+        scalars = {name: values[name] for name in scalars if all(t.presence != name for t in recipe.spec.tensors)}
     try:
         parameters = inspect.signature(reference).parameters
     except (TypeError, ValueError):
@@ -46,6 +54,15 @@ def call_reference(reference: Callable[..., Any], sample: Sample) -> dict[str, A
     return _by_tensor(returned, inputs, sample)
 
 
+def _shape(sample: Sample, name: str) -> tuple[int, ...]:
+    """With the axes that the case gave to `...`."""
+    place = [tensor.name for tensor in sample.parameters].index(name)
+    shape, arguments, recipe = sample.call.operands[place].shape, sample.arguments, sample.recipe
+    if isinstance(arguments, CaseArguments) and isinstance(recipe, CaseRecipe):
+        return arguments.adapted.callers_shape(recipe.spec.tensors[place], shape)
+    return shape
+
+
 def _widened(sample: Sample, name: str) -> Any:
     array = sample.arguments[name]
     array = np.array(array, array.dtype if array.dtype.kind in "iub" else np.float64)
@@ -66,10 +83,10 @@ def _by_tensor(returned: Any, inputs: Mapping[str, Any], sample: Sample) -> dict
         items = list(returned) if is_several else [] if returned is None else [returned]
         names = list(shapes) if len(items) == len(shapes) else outputs
         results = dict(zip(names, items, strict=True)) if len(names) == len(items) else {}
-    for name in shapes.keys() - outputs - results.keys():
+    for name in (name for name in shapes.keys() - outputs - results.keys() if inputs[name] is not None):
         # An in-place input counts if the reference has updated its copy.
         if not outputs or not np.array_equal(
-            _as_array(inputs[name]), _as_array(sample.arguments[name]), equal_nan=True
+            _as_array(inputs[name]).reshape(shapes[name]), _as_array(sample.arguments[name]), equal_nan=True
         ):
             results[name] = inputs[name]
     if not results or results.keys() - shapes.keys():
@@ -79,10 +96,10 @@ def _by_tensor(returned: Any, inputs: Mapping[str, Any], sample: Sample) -> dict
         )
     found = {name: _as_array(result) for name, result in results.items()}
     for name, array in found.items():
-        if array.shape != shapes[name]:
+        if array.shape != _shape(sample, name):
             message = f"the reference of {kernel} gives `{name}` the shape {array.shape}"
-            raise InputError(message, f"by the signature it has the shape {shapes[name]}")
-    return found
+            raise InputError(message, f"by the signature it has the shape {_shape(sample, name)}")
+    return {name: array.reshape(shapes[name]) for name, array in found.items()}
 
 
 def _as_array(result: Any) -> Array:

@@ -84,7 +84,8 @@ class Sizer:
             math.prod(
                 size_of(size, known)
                 for index, size in zip(grid.indices, grid.extents, strict=True)
-                if isinstance(index, ir.Value)
+                # No size changes a fixed count, such as that of the mostly empty programs for a size from data.
+                if isinstance(index, ir.Value) and not isinstance(size, int)
             )
             for grid in flow.program.grids
         )

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from portkit.ir.dtypes import DTYPES, DType
+from portkit.language.function_constants import token_named
 from portkit.language.spec import ScalarParameter, Spec
 from portkit.profiles.tables import suggestion
 from portkit.runtime.arrays import dtype_named
@@ -24,7 +25,7 @@ class Settings:
         """The sizes and scalars of `spec` that are set, and the `extra` integers."""
         scalars = {scalar.name: scalar for scalar in spec.scalars}
         return {
-            name: _scalar(scalars[name], text) if name in scalars else _size(name, text)
+            name: _scalar(spec, scalars[name], text) if name in scalars else _size(name, text)
             for name, text in self.texts.items()
             if name in scalars or name in spec.sizes or name in extra
         }
@@ -69,7 +70,11 @@ def _size(name: str, text: str) -> int:
     return int(text)
 
 
-def _scalar(scalar: ScalarParameter, text: str) -> int | float:
+def _scalar(spec: Spec, scalar: ScalarParameter, text: str) -> int | float:
+    if scalar.is_function:
+        if (token := token_named(text, spec.source.function)) is None:
+            raise InputError(f"`{scalar.name}` is {text!r}", "name a @pk.inline function of its module, or one of pk's")
+        return token
     try:
         return _FLAGS[text.lower()] if scalar.kind == "bool" else float(text) if scalar.kind == "float" else int(text)
     except (KeyError, ValueError):

@@ -17,22 +17,27 @@ from portkit.compiler.block.store_by_tma import store_by_tma
 from portkit.compiler.options import Options
 from portkit.compiler.passes.canonicalize import canonicalize
 from portkit.compiler.passes.expand_argmax import expand_argmax
+from portkit.compiler.passes.expand_sorts import expand_sorts
 from portkit.compiler.passes.flatten_axes import flatten_axes
 from portkit.compiler.passes.halve_operands import halve_operands
 from portkit.compiler.passes.merge_loops import merge_loops
+from portkit.compiler.passes.reindex_loads import reindex_loads
 from portkit.compiler.passes.repack_operands import repack_operands
 from portkit.compiler.passes.separate_operands import separate_operands
 from portkit.compiler.passes.tile_scalar_indices import tile_scalar_indices
 from portkit.compiler.passes.tile_whole_axes import tile_whole_axes
+from portkit.compiler.passes.unbatch_dots import unbatch_dots
 from portkit.compiler.passes.widen_operands import widen_operands
 from portkit.compiler.passes.zero_atomic_outputs import zero_atomic_outputs
 from portkit.compiler.planning.align_rows import align_rows
 from portkit.compiler.planning.assign_layouts import assign_layouts
 from portkit.compiler.planning.choose_tiles import choose_tiles
 from portkit.compiler.planning.cut_held_axes import cut_held_axes
+from portkit.compiler.planning.expand_combines import expand_combines
 from portkit.compiler.planning.fuse_reductions import fuse_reductions
 from portkit.compiler.planning.hoist_loads import hoist_loads
 from portkit.compiler.planning.mark_read_once import mark_read_once
+from portkit.compiler.planning.reverse_loops import reverse_loops
 from portkit.compiler.planning.scale_exponents import scale_exponents
 from portkit.compiler.planning.slow_paths import slow_paths
 from portkit.compiler.planning.split_loops import split_loops
@@ -52,7 +57,7 @@ from portkit.ir.workspaces import with_workspaces
 from portkit.support.errors import ScheduleError
 
 # On the tile IR. A target with a compiler of its own, as Triton has, fits operands to its instructions itself.
-FIRST_PASSES = (canonicalize, merge_loops)
+FIRST_PASSES = (unbatch_dots, expand_sorts, reindex_loads, canonicalize, merge_loops)
 OPERAND_PASSES = (halve_operands, widen_operands, repack_operands, separate_operands)
 TILE_PASSES = (zero_atomic_outputs, expand_argmax, flatten_axes, tile_whole_axes, tile_scalar_indices)
 # After `choose_tiles`, on the tile IR with a size for every axis. Triton is written from their result.
@@ -63,6 +68,8 @@ PLANNING_PASSES = (
     split_loops,
     # Again, for the parts that a split leaves to be joined.
     stream_axes,
+    expand_combines,
+    reverse_loops,
     scale_exponents,
     cut_held_axes,
     hoist_loads,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, i64
@@ -13,13 +13,17 @@ from portkit.support.diagnostics import Location
 
 # The elementwise operation that joins two partial results of a reduction.
 JOIN = {"sum": "add", "max": "maximum", "min": "minimum"}
-FoldKind: TypeAlias = Literal["sum", "max", "min"]
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 def identity(kind: str, dtype: DType) -> int | float:
     least, greatest = (-math.inf, math.inf) if dtype.is_float else dtype.limits
     return {"sum": 0, "max": least, "min": greatest}[kind]
+
+
+def spanned_axes(operands: Sequence[ir.Value]) -> tuple[ir.Axis, ...]:
+    columns = zip(*(operand.axes for operand in operands if operand.axes), strict=True)
+    return tuple(next((axis for axis in column if axis != ir.UNIT), ir.UNIT) for column in columns)
 
 
 class Writer:
@@ -57,10 +61,31 @@ class Writer:
         )
 
     def apply(self, operation: str, *operands: ir.Value, name: str = "") -> ir.Value:
-        columns = zip(*(operand.axes for operand in operands if operand.axes), strict=True)
-        axes = [next((axis for axis in column if axis != ir.UNIT), ir.UNIT) for column in columns]
         dtype = boolean if operation in COMPARISONS else operands[-1].dtype
-        return self.let(ir.Elementwise(operation, operands), dtype, axes, name)
+        return self.let(ir.Elementwise(operation, operands), dtype, spanned_axes(operands), name)
+
+    def take(self, source: ir.Value, dim: int, index: ir.Value) -> ir.Value:
+        """`index` varies along no dimension that the source lacks, but `dim`."""
+        axes = ir.with_axis(source.axes, dim, index.axes[dim] if index.axes else ir.UNIT)
+        return self.let(ir.Take(source, (dim,), (index,)), source.dtype, axes)
+
+    def spread(self, value: ir.Value, axes: Sequence[ir.Axis]) -> ir.Value:
+        return value if value.axes == tuple(axes) else self.let(ir.Broadcast(value), value.dtype, axes)
+
+    def combined(self, combiner: ir.Combiner, firsts: Sequence[ir.Value], thens: Sequence[ir.Value]) -> list[ir.Value]:
+        """Applies it to tiles of one rank."""
+        values = dict(zip(combiner.firsts + combiner.thens, (*firsts, *thens), strict=True))
+        for let in combiner.body:
+            operands = [values[operand] for operand in ir.operands(let.expression)]
+            expression = ir.with_operands(let.expression, operands)
+            values[let.result] = self.let(expression, let.result.dtype, spanned_axes(operands))
+        return [values[result] for result in combiner.results]
+
+    def length(self, axis: ir.Axis) -> ir.Value:
+        """How many of its elements exist."""
+        if isinstance(axis, ir.WholeAxis):
+            return self.host(axis.size)
+        return self.apply("sub", self.let(ir.TileEdge(axis, "stop"), i64), self.let(ir.TileEdge(axis, "start"), i64))
 
     def positions(self, axes: Sequence[ir.Axis], dim: int, *, from_tile_start: bool = False) -> ir.Value:
         """The positions along `axes[dim]`, with the rank of `axes`."""

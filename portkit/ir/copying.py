@@ -52,7 +52,8 @@ class Copier:
 
     def store(self, store: ir.Store) -> None:
         indices, axes = tuple(map(self, store.indices)), self.shape(store.axes)
-        self.writer.statements.append(replace(store, indices=indices, value=self(store.value), axes=axes))
+        old = store.old and self.new(store.old)
+        self.writer.statements.append(replace(store, indices=indices, value=self(store.value), axes=axes, old=old))
 
     def loop(self, loop: ir.Loop) -> None:
         starts = [(self.fitted(carry.initial, carry.inside), self.new(carry.inside)) for carry in loop.carries]
@@ -60,11 +61,11 @@ class Copier:
             self.write(loop.body)
             updates = [self.fitted(carry.updated, carry.inside) for carry in loop.carries]
         carries = tuple(
-            ir.Carry(*start, updated, self.new(carry.result))
+            ir.Carry(*start, updated, self.new(carry.result), carry.is_condition)
             for start, updated, carry in zip(starts, updates, loop.carries, strict=True)
         )
-        bounds = self(loop.start), self(loop.stop)
-        self.writer.statements.append(ir.Loop(loop.index, *bounds, tuple(body), carries, loop.step, loop.location))
+        start, stop = self(loop.start), self(loop.stop)
+        self.writer.statements.append(replace(loop, start=start, stop=stop, body=tuple(body), carries=carries))
 
     def branch(self, branch: ir.Branch) -> None:
         with self.writer.nested() as if_true:

@@ -55,6 +55,8 @@ def _only(body: Body, live: set[ir.Value]) -> Body:
                 merges = tuple(merge for merge in statement.merges if merge.result in live)
                 if if_true or if_false or merges:
                     kept.append(replace(statement, if_true=if_true, if_false=if_false, merges=merges))
-            case _ if isinstance(statement, ir.Store) or statement.result in live:
+            case ir.Store():
+                kept.append(replace(statement, old=None) if statement.old and statement.old not in live else statement)
+            case _ if statement.result in live:
                 kept.append(statement)
     return tuple(kept)

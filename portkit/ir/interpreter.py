@@ -8,12 +8,15 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from portkit.ir import movement
 from portkit.ir import nodes as ir
+from portkit.ir.building import identity
 from portkit.ir.dtypes import DTYPES, DType, i64
 from portkit.ir.formulas import Apply, Formula, evaluate
 from portkit.ir.operations import OPERATIONS, Array
 
 _NUMPY = {dtype: np.dtype(getattr(ml_dtypes, dtype.array_name, dtype.array_name)) for dtype in DTYPES.values()}
+_FOLDS: dict[str, np.ufunc] = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 _ELEMENTS_PER_TILE = 1 << 21
 _LONGEST_TILE = 1 << 16
 
@@ -129,6 +132,9 @@ class Machine:
             ir.Broadcast: lambda node, result: np.broadcast_to(self.tiles[node.source], self.shape(result.axes)),
             ir.Reduce: lambda node, _: _reduce(node.kind, self.tiles[node.source], node.dim),
             ir.Scan: self.scan,
+            ir.Combine: self.combine,
+            ir.Take: self.take,
+            ir.ArgSort: self.argsort,
             ir.Dot: self.dot,
             ir.Load: self.load,
         }
@@ -137,7 +143,7 @@ class Machine:
         parameters = [tensor for tensor in program.tensors if tensor.role != "scratch"]
         self.memory = {tensor.name: array for tensor, array in zip(parameters, arrays, strict=True)}
         statements = [statement for grid in program.grids for statement in ir.walk(grid.body)]
-        added_to = {store.tensor for store in statements if isinstance(store, ir.Store) and store.atomic_add}
+        folds = {store.tensor: store.atomic for store in statements if isinstance(store, ir.Store) and store.atomic}
         with np.errstate(all="ignore"):
             for tensor in program.tensors:
                 if tensor.role == "scratch":
@@ -145,8 +151,8 @@ class Machine:
                     shape = [max(0, evaluate(size, self.values)) for size in tensor.shape]
                     poison = math.nan if tensor.dtype.is_float else tensor.dtype.limits[1]
                     self.memory[tensor.name] = np.full(shape, poison, self.held_as(tensor.dtype))
-                if tensor in added_to and tensor.role != "inplace":
-                    self.memory[tensor.name][...] = 0
+                if tensor in folds and tensor.role != "inplace":
+                    self.memory[tensor.name][...] = identity(folds[tensor], tensor.dtype)
             for grid in program.grids:
                 self.default_tile = self.tile if isinstance(self.tile, int) else _large_tile(grid, self.values)
                 self.run_grid(grid)
@@ -209,9 +215,13 @@ class Machine:
 
     def run_loop(self, loop: ir.Loop) -> None:
         carried = [self.tiles[carry.initial] for carry in loop.carries]
-        for span in self.steps(loop.index, int(self.tiles[loop.start]), int(self.tiles[loop.stop]), loop.step):
+        spans = self.steps(loop.index, int(self.tiles[loop.start]), int(self.tiles[loop.stop]), loop.step)
+        condition = loop.condition
+        for span in reversed(list(spans)) if loop.is_reversed else spans:
             self.move(loop.index, span)
             self.tiles.update(zip((carry.inside for carry in loop.carries), carried, strict=True))
+            if condition and not self.tiles[condition]:
+                break
             self.run_body(loop.body)
             carried = [self.tiles[carry.updated] for carry in loop.carries]
         self.tiles.update(zip((carry.result for carry in loop.carries), carried, strict=True))
@@ -245,6 +255,26 @@ class Machine:
         return np.cumsum(
             self.tiles[node.source], node.dim, np.float64 if result.dtype.is_float else _NUMPY[result.dtype]
         )
+
+    def combine(self, node: ir.Combine, result: ir.Value) -> Array:
+        combiner, parts = node.combiner, [np.moveaxis(self.tiles[one], node.dim, 0).copy() for one in node.sources]
+        for places, partners in movement.scan_steps(len(parts[0]), node.kind == "reverse"):
+            for first, then, part in zip(combiner.firsts, combiner.thens, parts, strict=True):
+                self.tiles[first], self.tiles[then] = part[partners], part[places]
+            self.run_body(combiner.body)
+            for part, combined in zip(parts, combiner.results, strict=True):
+                part[places] = self.tiles[combined]
+        scanned = np.moveaxis(parts[node.part], 0, node.dim)
+        last = np.array(len(parts[0]) - 1)
+        return movement.take(scanned, [node.dim], [last], self.shape(result.axes)) if node.kind == "reduce" else scanned
+
+    def take(self, node: ir.Take, result: ir.Value) -> Array:
+        indices = [self.tiles[index] for index in node.indices]
+        return movement.take(self.tiles[node.source], node.dims, indices, self.shape(result.axes))
+
+    def argsort(self, node: ir.ArgSort, result: ir.Value) -> Array:
+        order = movement.argsort(self.tiles[node.source], node.dim, node.descending)
+        return order[tuple(map(slice, self.shape(result.axes)))]
 
     def dot(self, node: ir.Dot, result: ir.Value) -> Any:
         # Sums of i8 products are exact in float64, which has a fast matmul.
@@ -283,7 +313,20 @@ class Machine:
         if inside is not None:
             inside = np.broadcast_to(inside, shape)
             indices, value = [np.broadcast_to(index, shape)[inside] for index in indices], value[inside]
-        if store.atomic_add:
-            np.add.at(memory, tuple(indices), value)
+        if store.atomic and store.old:
+            self.tiles[store.old] = old = np.zeros(shape, self.held_as(store.old.dtype))
+            old[... if inside is None else inside] = _fold_in_turn(_FOLDS[store.atomic], memory, indices, value)
+        elif store.atomic:
+            _FOLDS[store.atomic].at(memory, tuple(indices), value)
         else:
             memory[tuple(indices)] = value
+
+
+def _fold_in_turn(fold: np.ufunc, memory: Array, indices: Sequence[Array], value: Array) -> Array:
+    """Gives what each element found."""
+    places, found = [np.broadcast_to(index, value.shape) for index in indices], np.empty(value.shape, memory.dtype)
+    for element in np.ndindex(value.shape):
+        place = tuple(index[element] for index in places)
+        found[element] = memory[place]
+        memory[place] = fold(memory[place], value[element])
+    return found

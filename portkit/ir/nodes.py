@@ -128,9 +128,61 @@ class Scan:
     dim: int
 
 
+@dataclass(frozen=True, eq=False)
+class Combiner:
+    """An associative function of two tuples of scalars. It is elementwise, and uses no outside value."""
+
+    firsts: tuple[Value, ...]
+    thens: tuple[Value, ...]
+    body: tuple["Let", ...]
+    results: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class Combine:
+    """One `part` of an inclusive scan along `dim`, within the tile. The sources have the same axes.
+
+    A "reverse" scan starts from the last existing element. "reduce" leaves `dim` as UNIT, and gives 0 of no elements.
+    """
+
+    kind: Literal["scan", "reverse", "reduce"]
+    combiner: Combiner
+    sources: tuple[Value, ...]
+    dim: int
+    part: int
+
+
+@dataclass(frozen=True)
+class Take:
+    """Picks a tile's elements: along each of `dims`, the one at its i64 index, counted from the tile's start.
+
+    The source has the result's rank, and broadcasts with the indices along its other dimensions. An index that is out
+    of range gives any value. In a spec, `dims` are whole axes.
+    """
+
+    source: Value
+    dims: tuple[int, ...]
+    indices: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class ArgSort:
+    """The i64 positions along the whole axis `dim` in the order of their elements; the result may keep only the first.
+
+    It is stable, and NaN is the greatest. Dtypes are as for Reduce.
+    """
+
+    source: Value
+    dim: int
+    descending: bool
+
+
 @dataclass(frozen=True)
 class Dot:
-    """`accumulator + left @ right` over the existing inner positions. All three are 2-D; nothing broadcasts."""
+    """`accumulator + left @ right` over the existing inner positions. Nothing broadcasts.
+
+    All three are 2-D, or until `unbatch_dots`, all have one more axis in front.
+    """
 
     left: Value
     right: Value
@@ -146,9 +198,12 @@ class Load:
     indices: tuple[Value, ...]
 
 
+# These need other elements of a tile than the one that they give, and so other threads.
+Collective: TypeAlias = Reduce | Scan | Combine | Take | ArgSort | Dot
 Expression: TypeAlias = (
-    Host | Positions | TileEdge | Elementwise | Cast | Bitcast | Rearrange | Broadcast | Reduce | Scan | Dot | Load
+    Host | Positions | TileEdge | Elementwise | Cast | Bitcast | Rearrange | Broadcast | Load | Collective
 )
+FoldKind: TypeAlias = Literal["sum", "max", "min"]
 
 
 @dataclass(frozen=True)
@@ -160,7 +215,7 @@ class Let:
 
 @dataclass(frozen=True)
 class Store:
-    """Writes, or atomically adds, the existing and in-range elements over `axes`, which the indices span.
+    """Writes, or atomically folds in, the existing and in-range elements over `axes`, which the indices span.
 
     `value` has the tensor's dtype. A program's accesses take effect in program order.
     """
@@ -169,8 +224,15 @@ class Store:
     indices: tuple[Value, ...]
     value: Value
     axes: tuple[Axis, ...]
-    atomic_add: bool = False
+    atomic: FoldKind | None = None
     location: Location | None = field(default=None, compare=False)
+    # Of an atomic store: what each element held just before. It is 0 out of range.
+    old: Value | None = None
+
+    @property
+    def commutes(self) -> bool:
+        """Whether it may come before or after its like with the same outcome."""
+        return self.atomic is not None and self.old is None
 
 
 @dataclass(frozen=True)
@@ -181,6 +243,8 @@ class Carry:
     inside: Value
     updated: Value
     result: Value
+    # It is a bool, and once it is false the rest of the loop does nothing, and so must be left out.
+    is_condition: bool = False
 
 
 @dataclass(frozen=True)
@@ -194,6 +258,16 @@ class Loop:
     carries: tuple[Carry, ...] = ()
     step: int = 1
     location: Location | None = field(default=None, compare=False)
+    # The same tiles, from the last to the first.
+    is_reversed: bool = False
+
+    @property
+    def condition(self) -> Value | None:
+        return next((carry.inside for carry in self.carries if carry.is_condition), None)
+
+
+# The stop of a loop that only its condition ends.
+ENDLESS = 1 << 62
 
 
 @dataclass(frozen=True)
@@ -254,8 +328,12 @@ def operands(expression: Expression) -> tuple[Value, ...]:
     match expression:
         case Elementwise():
             return expression.operands
-        case Cast() | Bitcast() | Rearrange() | Broadcast() | Reduce() | Scan():
+        case Cast() | Bitcast() | Rearrange() | Broadcast() | Reduce() | Scan() | ArgSort():
             return (expression.source,)
+        case Combine():
+            return expression.sources
+        case Take():
+            return (expression.source, *expression.indices)
         case Dot():
             return (expression.left, expression.right, expression.accumulator)
         case Load():
@@ -269,11 +347,33 @@ def with_operands(expression: Expression, operands: Sequence[Value]) -> Expressi
             return replace(expression, operands=tuple(operands))
         case Load():
             return replace(expression, indices=tuple(operands))
+        case Combine():
+            return replace(expression, sources=tuple(operands))
+        case Take():
+            return replace(expression, source=operands[0], indices=tuple(operands[1:]))
         case Dot():
             return replace(expression, left=operands[0], right=operands[1], accumulator=operands[2])
         case Host() | Positions() | TileEdge():
             return expression
     return replace(expression, source=operands[0])
+
+
+def crossed_axes(expression: Expression) -> tuple[Axis, ...]:
+    """The axes along which it combines or moves elements."""
+    match expression:
+        case Reduce() | Scan() | ArgSort():
+            return (expression.source.axes[expression.dim],)
+        case Combine():
+            return (expression.sources[0].axes[expression.dim],)
+        case Take():
+            return tuple(expression.source.axes[dim] for dim in expression.dims)
+        case Dot():
+            return (expression.left.axes[-1],)
+    return ()
+
+
+def with_axis(axes: tuple[Axis, ...], dim: int, axis: Axis) -> tuple[Axis, ...]:
+    return (*axes[:dim], axis, *axes[dim + 1 :])
 
 
 def uses(statement: Statement) -> tuple[Value, ...]:
@@ -292,7 +392,9 @@ def uses(statement: Statement) -> tuple[Value, ...]:
 
 
 def variables(statement: Statement) -> tuple[Value, ...]:
-    """The values that a loop carries or a branch merges."""
+    """The values that a loop carries or a branch merges, or that an atomic store gives back."""
+    if isinstance(statement, Store):
+        return (statement.old,) if statement.old else ()
     if isinstance(statement, Loop):
         return tuple(value for carry in statement.carries for value in (carry.inside, carry.result))
     return tuple(merge.result for merge in statement.merges) if isinstance(statement, Branch) else ()

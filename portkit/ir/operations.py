@@ -90,6 +90,9 @@ OPERATIONS: dict[str, Operation] = {
     "exp2": Operation(1, FLOATS, np.exp2),
     "log": Operation(1, FLOATS, np.log),
     "log2": Operation(1, FLOATS, np.log2),
+    "log1p": Operation(1, FLOATS, np.log1p),
+    "expm1": Operation(1, FLOATS, np.expm1),
+    "atan2": Operation(2, FLOATS, np.arctan2),
     "sqrt": Operation(1, FLOATS, np.sqrt),
     "rsqrt": Operation(1, FLOATS, lambda x: 1 / np.sqrt(x)),
     "tanh": Operation(1, FLOATS, np.tanh),
@@ -99,6 +102,7 @@ OPERATIONS: dict[str, Operation] = {
     "cos": Operation(1, FLOATS, np.cos),
     "floor": Operation(1, FLOATS, np.floor),
     "ceil": Operation(1, FLOATS, np.ceil),
+    "round": Operation(1, FLOATS, np.rint),
     # Of a seed, which is Philox's key, and a counter.
     "uniform": Operation(2, (i64,), _uniform, f32),
 }

@@ -66,7 +66,8 @@ class Printer:
             case ir.Let():
                 return [f"{self.typed(statement.result)} = {self.expression(statement.expression)}"]
             case ir.Store():
-                verb = "atomic_add" if statement.atomic_add else "store"
+                verb = f"atomic_{statement.atomic.replace('sum', 'add')}" if statement.atomic else "store"
+                verb = f"{self.typed(statement.old)} = {verb}" if statement.old else verb
                 place = f"{statement.tensor.name}[{self.list_of(statement.indices)}]"
                 return [f"{verb}{format_axes(statement.axes)} {place}, {self.name(statement.value)}"]
             case ir.Loop():
@@ -82,7 +83,8 @@ class Printer:
     def loop_head(self, loop: ir.Loop) -> str:
         kind = "tiles" if isinstance(loop.index, ir.LoopAxis) else "range"
         bounds = self.list_of((loop.start, loop.stop)) + (f", {loop.step}" if loop.step != 1 else "")
-        return f"{self.index(loop.index)} in {kind}({bounds})"
+        condition = f" while {self.name(loop.condition)}" if loop.condition else ""
+        return f"{self.index(loop.index)} in {'reversed ' * loop.is_reversed}{kind}({bounds}){condition}"
 
     def loop(self, loop: ir.Loop) -> list[str]:
         lines = [f"for {self.loop_head(loop)}:"]
@@ -106,6 +108,14 @@ class Printer:
                 return f"{expression.kind} {operands} along {expression.dim}"
             case ir.Scan():
                 return f"cumsum {operands} along {expression.dim}"
+            case ir.Combine(kind, combiner, _, dim, part):
+                steps = "; ".join(line for let in combiner.body for line in self.statement(let))
+                function = f"{self.list_of(combiner.firsts + combiner.thens)} -> {self.list_of(combiner.results)}"
+                return f"{kind} {operands} along {dim}, part {part} of ({function}: {steps})"
+            case ir.Take():
+                return f"take {operands} along {', '.join(map(str, expression.dims))}"
+            case ir.ArgSort():
+                return f"argsort {operands} along {expression.dim}{', descending' * expression.descending}"
             case ir.Dot(precision="tf32"):
                 return f"dot {operands} in tf32"
             case ir.Load():

@@ -101,6 +101,9 @@ class _Verifier:
                     self.check_axes(statement.axes, scope)
                     self.check_access(statement.tensor, statement.indices, statement.axes)
                     _check_fit([statement.value], statement.axes, spanning=False)
+                    if old := statement.old:
+                        _check(statement.atomic and _type(old) == (statement.tensor.dtype, statement.axes), "bad `old`")
+                        self.define(old, scope)
                 case ir.Loop():
                     self.check_loop(statement, scope)
                 case ir.Branch():
@@ -110,6 +113,8 @@ class _Verifier:
     def check_loop(self, loop: ir.Loop, scope: Scope) -> None:
         _check(all(bound in scope and _type(bound) == (i64, ()) for bound in (loop.start, loop.stop)), "bad bounds")
         _check(loop.step == 1 if isinstance(loop.index, ir.LoopAxis) else loop.step != 0, "bad step")
+        _check(not loop.is_reversed or isinstance(loop.index, ir.LoopAxis), "a range is reversed by its step")
+        _check(not loop.condition or _type(loop.condition) == (boolean, ()), "bad condition")
         inner = set(scope)
         for carry in loop.carries:
             _check(carry.initial in scope, "a carry's initial value is not in scope")
@@ -165,10 +170,25 @@ class _Verifier:
                     axes = (*source.axes[: node.dim], ir.UNIT, *source.axes[node.dim + 1 :])
                     expected = (i64 if node.kind == "argmax" else source.dtype, axes)
                 _check(_type(result) == expected, "the result's type does not follow from the source's")
+            case ir.Combine(kind, combiner, sources, dim, part):
+                _check(len({source.axes for source in sources}) == 1, "the sources differ in their axes")
+                sides = (sources, combiner.firsts, combiner.thens, combiner.results)
+                _check(len({tuple(x.dtype for x in side) for side in sides}) == 1, "the combiner changes a dtype")
+                axes = ir.with_axis(sources[0].axes, dim, ir.UNIT) if kind == "reduce" else sources[0].axes
+                _check(_type(result) == (sources[part].dtype, axes), "the result's type does not follow")
+            case ir.Take(source, dims, indices):
+                _check([index.dtype for index in indices] == [i64] * len(dims), "each dimension needs one i64 index")
+                _check(source.axes and source.dtype == result.dtype, "bad source")
+                axes = tuple(ir.UNIT if dim in dims else axis for dim, axis in enumerate(source.axes))
+                _check_fit([ir.Value(i64, axes), *indices], result.axes, spanning=True)
+            case ir.ArgSort(source, dim):
+                _check(source.dtype in NUMBERS and isinstance(source.axes[dim], ir.WholeAxis), "bad source or axis")
+                _check(_type(result) == (i64, ir.with_axis(source.axes, dim, result.axes[dim])), "bad result")
             case ir.Dot(left=left, right=right):
-                _check(len(left.axes) == len(right.axes) == 2 and left.axes[1] == right.axes[0], "bad inner axes")
+                _check(len(left.axes) == len(right.axes) in (2, 3), "bad ranks")
+                _check(left.axes[-1] == right.axes[-2] and left.axes[:-2] == right.axes[:-2], "bad inner axes")
                 _check(left.dtype == right.dtype and (left.dtype.is_float or left.dtype == i8), "bad operand dtypes")
-                expected = (left.dtype.compute, (left.axes[0], right.axes[1]))
+                expected = (left.dtype.compute, (*left.axes[:-1], right.axes[-1]))
                 _check(_type(result) == _type(node.accumulator) == expected, "bad accumulator or result")
             case ir.Load():
                 _check(result.dtype == node.tensor.dtype, "a load changes dtype")

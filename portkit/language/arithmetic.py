@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import DType, boolean, f64, i32, i64
+from portkit.ir.dtypes import DType, boolean, f64, i32, i64, u32
 from portkit.ir.formulas import apply
 from portkit.ir.operations import FLOATS, OPERATIONS
 from portkit.language.builder import Builder
-from portkit.language.promotion import common_dtype, selection_dtype
+from portkit.language.promotion import common_dtype, own_dtype, selection_dtype
 from portkit.language.values import (
     Hosted,
     Known,
@@ -50,7 +50,7 @@ def compute(builder: Builder, operation: str, *arguments: Any) -> Operand:
             f"`{_BITWISE[operation][0]}` takes integers or bools, and got {describe(floats[0])}",
             "put comparisons in parentheses, as in `(a < b) & (c < d)`; `.view(pk.i32)` gives a float's bits",
         )
-    if operation in ("floor", "ceil") and kind_of(operands[0]) is not float:
+    if operation in ("floor", "ceil", "round") and kind_of(operands[0]) is not float:
         return operands[0]
     on_host = [value for value in operands if not isinstance(value, ir.Value)]
     if len(on_host) == len(operands) and (result := _on_host(operation, on_host)) is not None:
@@ -88,6 +88,16 @@ def select(builder: Builder, condition: Any, if_true: Any, if_false: Any) -> Ope
     dtype = selection_dtype(options, builder.default_float)
     values = [builder.convert(chosen, boolean), *(builder.convert(option, dtype) for option in options)]
     return elementwise(builder, "where", dtype, *values)
+
+
+def sign(builder: Builder, x: Any) -> Operand:
+    size = select(builder, compute(builder, "gt", x, 0), 1, compute(builder, "abs", x))
+    return size if own_dtype(operand(x)) == u32 else select(builder, compute(builder, "lt", x, 0), -1, size)
+
+
+def classify(comparison: str, builder: Builder, x: Any) -> Operand:
+    """Compares its size with infinity."""
+    return compute(builder, comparison, compute(builder, "abs", x), math.inf)
 
 
 def power(builder: Builder, base: Operand, exponent: Operand) -> Operand:

@@ -16,7 +16,7 @@ Body = tuple[ir.Statement, ...]
 
 def assemble(builder: Builder) -> tuple[ir.Grid, ...]:
     """Code outside the grids runs once, in a grid of its own. Later grids compute its values again, or load them."""
-    items: list[ir.Statement | ir.Grid] = builder.blocks.pop().statements
+    items: list[ir.Statement | ir.Grid] = [*builder.first_grids, *builder.blocks.pop().statements]
     declared = set(builder.scratch)
     grids: list[ir.Grid] = []
     prelude: list[ir.Statement] = []
@@ -60,7 +60,7 @@ def stored_tensors(body: Body) -> set[ir.Tensor]:
 def _can_repeat(statement: ir.Statement, from_here: Sequence[ir.Statement | ir.Grid]) -> bool:
     """Whether every later program would cheaply get the same values from it."""
     for part in ir.walk((statement,)):
-        costly = isinstance(part, ir.Let) and isinstance(part.expression, ir.Reduce | ir.Scan | ir.Dot)
+        costly = isinstance(part, ir.Let) and isinstance(part.expression, ir.Collective)
         if costly or isinstance(part, ir.Store | ir.Loop):
             return False
     read = loaded_tensors((statement,))
@@ -77,7 +77,7 @@ def _results(statement: ir.Statement) -> list[ir.Value]:
             return [carry.result for carry in statement.carries]
         case ir.Branch():
             return [merge.result for merge in statement.merges]
-    return []
+    return list(ir.variables(statement))
 
 
 def _spill(builder: Builder, value: ir.Value) -> tuple[list[ir.Statement], list[ir.Statement]]:
@@ -116,7 +116,7 @@ def _renamed(grid: ir.Grid, names: dict[ir.Value, str], axis_names: set[str]) ->
             return once(node, lambda: ir.LoopAxis(unique_name(node.name.partition(SERIAL_MARK)[0], axis_names)))
         if isinstance(node, ir.Value):
             return once(node, lambda: ir.Value(node.dtype, copy(node.axes), node.name or names.get(node, "")))
-        if type(node).__module__ != ir.__name__ or isinstance(node, ir.Tensor):
+        if type(node).__module__ != ir.__name__ or isinstance(node, ir.Tensor | ir.Combiner):
             return node
         return type(node)(*(copy(getattr(node, field.name)) for field in dataclasses.fields(node)))
 

@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, f64, i64
-from portkit.ir.formulas import Formula, apply
+from portkit.ir.formulas import Formula, Name, apply
+from portkit.language.codings import Coding
 from portkit.language.constants import Constants
 from portkit.language.promotion import common_axes, own_dtype
+from portkit.language.sizes import Multiple, canonical, given_multiples, whole_axis
 from portkit.language.values import SERIAL_MARK, Known, Operand
 from portkit.support.diagnostics import Location
+from portkit.support.errors import SpecError
 
 
 @dataclass
@@ -31,6 +34,13 @@ class ConvertingStore(NamedTuple):
     tensor: ir.Tensor
     source: Operand
     location: Location | None
+
+
+class CodedTensor(NamedTuple):
+    coding: Coding
+    # The parameter, and what the spec's loads and stores go to: that, or a scratch tensor with a byte for each code.
+    stored: ir.Tensor
+    codes: ir.Tensor
 
 
 class Builder:
@@ -55,6 +65,16 @@ class Builder:
         self.integer_dots: set[ir.Value] = set()
         self.stores = 0
         self.converting_stores: list[ConvertingStore] = []
+        self.atomics: dict[ir.Tensor, ir.FoldKind] = {}
+        self.multiples: list[Multiple] = []
+        # By the tensor that the spec sees; and the codes behind decoded scales.
+        self.coded: dict[ir.Tensor, CodedTensor] = {}
+        self.scale_codes: dict[ir.Value, Operand] = {}
+        # The constant tables that have been written to scratch, by their contents.
+        self.tables: dict[object, ir.Tensor] = {}
+        self.first_grids: list[ir.Grid] = []
+        # How many of the loops around this point could be unrolled.
+        self.unrollable = 0
         self._serials = itertools.count()
 
     @contextlib.contextmanager
@@ -92,6 +112,25 @@ class Builder:
 
     def positions(self, axis: ir.Axis) -> ir.Value:
         return self.let(ir.Positions(), i64, (axis,))
+
+    def along(self, axes: Sequence[ir.Axis], dim: int) -> ir.Value:
+        """The positions along `axes[dim]`, with the rank of `axes`."""
+        return self.rearrange(self.positions(axes[dim]), [0 if other == dim else None for other in range(len(axes))])
+
+    def axis(self, size: Formula) -> ir.WholeAxis:
+        return whole_axis(given_multiples(canonical(size), self.multiples))
+
+    def require(self, condition: Formula, message: str, help: str) -> None:
+        """Before the launch, or now if it is a constant."""
+        if not condition:
+            raise SpecError(message, help)
+        if condition is not True:
+            self.requirements.append(ir.Requirement(condition, self.location))
+
+    def require_multiple(self, size: Formula, divisor: Formula, help: str = "") -> None:
+        self.require(apply("==", apply("%", size, divisor), 0), f"{divisor} does not divide {size}", help)
+        if isinstance(size, Name) and (size, divisor) not in self.multiples:
+            self.multiples.append((size, divisor))
 
     def value(self, source: Operand) -> ir.Value:
         """As a value of its natural dtype."""

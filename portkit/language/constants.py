@@ -8,12 +8,15 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from portkit.ir.dtypes import DType
 from portkit.language.api import Inline
 from portkit.language.source import Source
 
 # An attribute may make a new object at every read, as an array's `.T` does.
 _DEEPEST_OBJECT = 6
+LONGEST_TABLE = 1024
 _IMMUTABLE = (int, float, str, bytes, DType, type(None))
 
 
@@ -46,8 +49,10 @@ class Constants:
         return (id(owner), name) in self._attributes or hasattr(owner, name)
 
     def contents(self, value: Any) -> Any:
-        """A list, dict or set with the items that it had. Anything else is itself."""
-        if not isinstance(value, list | dict | set):
+        """A list, dict, set or small array with the items that it had. Anything else is itself."""
+        if not isinstance(value, list | dict | set) and not (
+            isinstance(value, np.ndarray) and value.size <= LONGEST_TABLE
+        ):
             return value
         if id(value) not in self._contents:
             self._contents[id(value)] = value, copy.copy(value)
@@ -92,8 +97,8 @@ class Constants:
         return []
 
     def _parts(self, value: Any, names: set[str]) -> Iterator[object]:
+        held = self.contents(value)
         if isinstance(value, list | tuple | dict | set):
-            held = self.contents(value)
             yield from held.values() if isinstance(held, dict) else held
         if not inspect.isroutine(value):
             for name in names:

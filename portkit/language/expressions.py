@@ -16,9 +16,10 @@ import numpy as np
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
-from portkit.language import api, indexing, intrinsics
+from portkit.language import api, indexing, intrinsics, tables, tile_parts
 from portkit.language.arithmetic import combine, compute, power, select, truth
 from portkit.language.builder import Builder
+from portkit.language.products import dot
 from portkit.language.python_functions import call_python, items_of, shape_of
 from portkit.language.source import Source
 from portkit.language.values import (
@@ -48,7 +49,11 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
     ast.USub: "neg", ast.Invert: "not",
 }  # fmt: skip
-_REDUCING_METHODS = ("sum", "max", "min", "argmax", "cumsum")
+# These are pk's functions too.
+_METHODS = (
+    "sum", "max", "min", "argmax", "argmin", "mean", "var", "std", "prod", "any", "all", "cumsum", "cumprod",
+    "reshape", "transpose",
+)  # fmt: skip
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.Lambda: ("`lambda`", "define a function outside the spec, decorated with @pk.inline"),
     ast.ListComp: ("a comprehension", "operate on whole tiles, or write a `for` loop"),
@@ -80,7 +85,9 @@ class Evaluator(abc.ABC):
             yield
         except SpecError as error:
             if error.diagnostic.location is None:
-                raise type(error)(error.diagnostic.message, error.diagnostic.help, self.source.locate(node)) from None
+                placed = type(error)(error.diagnostic.message, error.diagnostic.help, self.source.locate(node))
+                vars(placed).update(vars(error), diagnostic=placed.diagnostic)
+                raise placed from None
             raise
 
     def adopt(self, value: Any) -> Any:
@@ -166,14 +173,15 @@ class Evaluator(abc.ABC):
                 ),
             }
         elif isinstance(owner, ir.Tensor):
-            known = {"shape": lambda: shape_of(owner), "ndim": lambda: len(owner.shape), "dtype": lambda: owner.dtype}
+            dtype = builder.coded[owner].coding if owner in builder.coded else owner.dtype
+            known = {"shape": lambda: shape_of(owner), "ndim": lambda: len(owner.shape), "dtype": lambda: dtype}
         elif is_operand(owner):
             known = {
                 "shape": lambda: shape_of(owner),
                 "ndim": lambda: len(shape_of(owner)),
                 "dtype": lambda: builder.value(owner).dtype,
                 "T": lambda: builder.rearrange(builder.value(owner), range(len(shape_of(owner)))[::-1]),
-                **{method: functools.partial(Method, method, owner) for method in ("to", "view", *_REDUCING_METHODS)},
+                **{method: functools.partial(Method, method, owner) for method in ("to", "view", *_METHODS)},
             }
         elif not is_run_time(owner) and not isinstance(owner, Steps | GridRange | Each | Method):
             with contextlib.suppress(AttributeError):
@@ -193,8 +201,12 @@ class Evaluator(abc.ABC):
         if isinstance(owner, ir.Tensor):
             return indexing.load(self.builder, owner, subscript)
         if is_operand(owner):
-            return indexing.reshape(self.builder, self.builder.value(owner), subscript)
-        if not isinstance(owner, tuple | dict | str):
+            return tile_parts.part(self.builder, self.builder.value(owner), subscript)
+        if owner is None:
+            raise SpecError("this indexes None", "put it under `if x is not None:`, which is decided at compile time")
+        if (table := tables.as_table(owner)) is not None and self.is_look_up(owner, subscript):
+            return tables.look_up(self.builder, table, subscript)
+        if not isinstance(owner, tuple | dict | str | np.ndarray):
             operand(owner)
         for part in (subscript.start, subscript.stop, subscript.step) if isinstance(subscript, slice) else (subscript,):
             constant(part, object, f"an index into {describe(owner)}")
@@ -202,6 +214,15 @@ class Evaluator(abc.ABC):
             return self.adopt(owner[subscript])
         except (LookupError, TypeError, ValueError):
             raise SpecError(f"{describe(owner)} has no item {subscript!r}", "items count from 0") from None
+
+    def is_look_up(self, owner: Any, subscript: Any) -> bool:
+        """A tuple's item is a constant if unrolling can make its index one, and a part of an array is a tile."""
+        items = subscript if isinstance(subscript, tuple) else (subscript,)
+        if isinstance(owner, np.ndarray):
+            return not all(type(item) is int for item in items)
+        if isinstance(subscript, ir.Value) and not subscript.axes:
+            return not self.builder.unrollable
+        return is_run_time(subscript) or len(items) > 1
 
     def binary(self, symbol: ast.operator, left: Any, right: Any) -> Any:
         if isinstance(symbol, ast.Add) and isinstance(right, TileIndex):
@@ -216,7 +237,7 @@ class Evaluator(abc.ABC):
         if isinstance(left, tuple) and isinstance(symbol, ast.Mult):
             return left * constant(right, int, "a tuple's repeat count")
         if isinstance(symbol, ast.MatMult):
-            return intrinsics.dot(self.builder, left, right)
+            return dot(self.builder, left, right)
         if isinstance(symbol, ast.Pow):
             return power(self.builder, operand(left), operand(right))
         if (
@@ -314,8 +335,11 @@ class Evaluator(abc.ABC):
         if any(keyword.arg is None for keyword in node.keywords):
             raise SpecError("`**` arguments are not part of the spec language", "name each argument")
         keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
+        return self.apply(function, arguments, keywords)
+
+    def apply(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         if isinstance(function, Method):
-            if function.name not in _REDUCING_METHODS:
+            if function.name not in _METHODS:
                 if len(arguments) + len(keywords) != 1 or keywords.keys() - {"dtype"}:
                     raise SpecError(
                         f"`.{function.name}` takes one dtype", f"write `.{function.name}(pk.f32)`, for example"
@@ -328,6 +352,12 @@ class Evaluator(abc.ABC):
             return self.call_inline(function, {name: self.adopt(value) for name, value in bound.arguments.items()})
         if isinstance(function, FunctionType) and function in intrinsics.INTRINSICS:
             bound = _bind(function, f"pk.{function.__name__}", arguments, keywords)
+            if "combine" in bound.arguments:
+                given = bound.arguments["combine"]
+                if not callable(given):
+                    help = f"write pk.{function.__name__}(combine, tile, axis=1), where `combine` is @pk.inline"
+                    raise SpecError(f"pk.{function.__name__} takes a function first, and got {describe(given)}", help)
+                bound.arguments["combine"] = lambda first, then: self.apply(given, [first, then], {})
             return intrinsics.INTRINSICS[function](self.builder, *bound.args, **bound.kwargs)
         if not callable(function):
             help = (

@@ -1,19 +1,23 @@
-"""Subscripts: loads and stores on tensors, and new axes on tiles."""
+"""Subscripts of tensors: loads and stores."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import bf16, f16, f32, f64, i32, i64, u32
-from portkit.ir.formulas import apply
-from portkit.language.arithmetic import compute, select
+from portkit.ir.dtypes import bf16, f16, f32, f64, i32, i64, u8, u32
+from portkit.ir.formulas import Formula, apply
+from portkit.language.arithmetic import combine, compute, select
 from portkit.language.builder import Builder, ConvertingStore
+from portkit.language.coded_tensors import decode, encode, load_codes
+from portkit.language.codings import e8m0
 from portkit.language.promotion import clash, own_dtype, padded
-from portkit.language.sizes import canonical, is_never_negative, size_formula, whole_axis
+from portkit.language.sizes import canonical, is_never_negative, size_formula
 from portkit.language.values import (
+    AxesClash,
     Known,
     Operand,
     TileIndex,
+    Unavailable,
     constant,
     describe,
     format_axes,
@@ -26,38 +30,67 @@ from portkit.language.values import (
 from portkit.support.errors import SpecError
 
 ATOMIC_DTYPES = (f32, f64, f16, bf16, i32, i64, u32)
-_WHOLE = slice(None)
+WHOLE = slice(None)
+_ATOMICS = {"sum": "pk.atomic_add", "max": "pk.atomic_max", "min": "pk.atomic_min"}
 
 
 def positions_of(builder: Builder, index: TileIndex) -> Operand:
     return compute(builder, "add", builder.positions(index.axis), index.offset)
 
 
-def load(builder: Builder, tensor: ir.Tensor, subscript: Any) -> ir.Value:
+def load(builder: Builder, tensor: ir.Tensor, subscript: Any, other: Any = 0) -> ir.Value:
     indices, axes = _outer_indices(builder, tensor, subscript)
-    return builder.let(ir.Load(tensor, indices), tensor.dtype, axes)
+    tile = _emit_load(builder, tensor, indices, axes)
+    if repr(other) == "0":
+        return tile
+    fill = operand(other)
+    fill = fit(builder, fill, axes, f"this part of `{tensor.name}`") if isinstance(fill, ir.Value) else fill
+    return builder.value(select(builder, in_range(builder, indices, tensor.shape), tile, fill))
 
 
 def gather(builder: Builder, tensor: ir.Tensor, subscript: Any) -> ir.Value:
-    indices, axes = builder.align(_paired_indices(builder, tensor, subscript, "gather"))
-    return builder.let(ir.Load(tensor, indices), tensor.dtype, axes)
+    return _emit_load(builder, tensor, *builder.align(_paired_indices(builder, tensor, subscript, "gather")))
+
+
+def in_range(builder: Builder, indices: Sequence[Operand], sizes: Sequence[Formula]) -> Operand:
+    pairs = zip(indices, sizes, strict=True)
+    tests = [compute(builder, *test) for at, size in pairs for test in (("ge", at, 0), ("lt", at, hosted(size, int)))]
+    return combine(builder, "and", tests[0], tests[1:]) if tests else True
+
+
+def _emit_load(
+    builder: Builder, tensor: ir.Tensor, indices: tuple[ir.Value, ...], axes: tuple[ir.Axis, ...]
+) -> ir.Value:
+    if not (coded := builder.coded.get(tensor)):
+        return builder.let(ir.Load(tensor, indices), tensor.dtype, axes)
+    if coded.coding.bits < 8 and coded.codes == coded.stored:
+        return decode(builder, coded.coding, load_codes(builder, coded.codes, indices, axes))
+    tile = decode(builder, coded.coding, codes := builder.let(ir.Load(coded.codes, indices), u8, axes))
+    if coded.coding == e8m0:
+        # No code stands for the 0 that is read out of range.
+        tile = builder.value(select(builder, in_range(builder, indices, tensor.shape), tile, 0.0))
+        builder.scale_codes[tile] = codes
+    return tile
 
 
 def scatter(builder: Builder, tensor: ir.Tensor, subscript: Any, source: Any, *, where: Any, add: Any) -> None:
-    atomic_add = bool(constant(add, int, "`add`"))
-    _require_writable(tensor, atomic_add)
+    atomic: ir.FoldKind | None = "sum" if constant(add, int, "`add`") else None
+    _require_writable(builder, tensor, atomic)
     indices = _paired_indices(builder, tensor, subscript, "scatter")
     if where is not None:
         if not indices:
             raise SpecError(f"`{tensor.name}` has no axes for `where` to mask", "store under an `if`")
         # A store out of range is dropped.
         indices[0] = builder.convert(select(builder, where, indices[0], -1), i64)
-    _emit_store(builder, tensor, *builder.align(indices), operand(source), atomic_add)
+    _emit_store(builder, tensor, *builder.align(indices), operand(source), atomic)
 
 
-def store(builder: Builder, tensor: ir.Tensor, subscript: Any, source: Any, *, atomic_add: bool = False) -> None:
-    _require_writable(tensor, atomic_add)
-    _emit_store(builder, tensor, *_outer_indices(builder, tensor, subscript), operand(source), atomic_add)
+def store(
+    builder: Builder, tensor: ir.Tensor, subscript: Any, source: Any, atomic: ir.FoldKind | None = None
+) -> ir.Value | Unavailable:
+    """Gives what an atomic found."""
+    _require_writable(builder, tensor, atomic)
+    return _emit_store(builder, tensor, *_outer_indices(builder, tensor, subscript), operand(source), atomic)
 
 
 def _paired_indices(builder: Builder, tensor: ir.Tensor, subscript: Any, function: str) -> list[ir.Value]:
@@ -67,19 +100,27 @@ def _paired_indices(builder: Builder, tensor: ir.Tensor, subscript: Any, functio
             f"`{tensor.name}` has {len(tensor.shape)} axes, and pk.{function} got {len(items)} indices",
             "give a tuple with an integer tile or scalar for each axis",
         )
-    return [_index_value(builder, item) for item in items]
+    return [index_value(builder, item) for item in items]
 
 
-def _require_writable(tensor: ir.Tensor, atomic_add: bool) -> None:
+def _require_writable(builder: Builder, tensor: ir.Tensor, atomic: ir.FoldKind | None) -> None:
     if tensor.role == "input":
         raise SpecError(
             f"`{tensor.name}` is an input, and cannot be written",
             "write to an output, or put `!` after its axes in the signature to update it in place",
         )
-    if atomic_add and tensor.dtype not in ATOMIC_DTYPES:
+    if not atomic:
+        return
+    dtype = builder.coded[tensor].coding if tensor in builder.coded else tensor.dtype
+    if dtype not in ATOMIC_DTYPES:
         raise SpecError(
-            f"pk.atomic_add cannot add to `{tensor.name}`, which is {tensor.dtype}",
+            f"{_ATOMICS[atomic]} cannot {'add to' if atomic == 'sum' else 'update'} `{tensor.name}`, which is {dtype}",
             f"pin its dtype in the signature to one of {', '.join(map(str, ATOMIC_DTYPES))}",
+        )
+    if (earlier := builder.atomics.setdefault(tensor, atomic)) != atomic:
+        raise SpecError(
+            f"`{tensor.name}` is written by both {_ATOMICS[earlier]} and {_ATOMICS[atomic]}",
+            "give each its own tensor, which then starts at that operation's identity",
         )
 
 
@@ -89,12 +130,17 @@ def _emit_store(
     indices: tuple[ir.Value, ...],
     axes: tuple[ir.Axis, ...],
     source: Operand,
-    atomic_add: bool,
-) -> None:
+    atomic: ir.FoldKind | None,
+) -> ir.Value | Unavailable:
+    place = f"this part of `{tensor.name}`"
+    if coded := builder.coded.get(tensor):
+        tensor, source = coded.codes, encode(builder, coded.coding, source)
     if own_dtype(source) != tensor.dtype:
         builder.converting_stores.append(ConvertingStore(tensor, source, builder.location))
-    value = fit(builder, builder.convert(source, tensor.dtype), axes, f"this part of `{tensor.name}`")
-    builder.emit(ir.Store(tensor, indices, value, axes, atomic_add, builder.location))
+    value = fit(builder, builder.convert(source, tensor.dtype), axes, place)
+    old = ir.Value(tensor.dtype, axes) if atomic and tensor.dtype == tensor.dtype.compute else None
+    builder.emit(ir.Store(tensor, indices, value, axes, atomic, builder.location, old))
+    return old or Unavailable(f"an atomic gives no old value of {tensor.dtype}", f"pin `{tensor.name}` to f32")
 
 
 def fit(builder: Builder, value: ir.Value, axes: tuple[ir.Axis, ...], place: str) -> ir.Value:
@@ -103,32 +149,16 @@ def fit(builder: Builder, value: ir.Value, axes: tuple[ir.Axis, ...], place: str
     for given, wanted in zip(padded(value.axes, rank), padded(axes, rank), strict=True):
         if given not in (wanted, ir.UNIT):
             reason = f"it has no place for `{format_axis(given)}`" if wanted == ir.UNIT else clash(given, wanted)
-            raise SpecError(
+            raise AxesClash(
                 f"a tile over {format_axes(value.axes)} does not fit {place}, over {format_axes(axes)}: {reason}",
                 "axes line up from the right; reduce an extra one, add one with `[:, None]`, or swap with `.T`",
-            )
+            ).of(given, wanted)
     if len(value.axes) > len(axes):
         return builder.rearrange(value, range(rank - len(axes), rank))
     return builder.to_rank(value, len(axes))
 
 
-def reshape(builder: Builder, tile: ir.Value, subscript: Any) -> ir.Value:
-    """`tile[:, None]` and the like."""
-    order: list[int | None] = []
-    dims = iter(range(len(tile.axes)))
-    for item in _expand_subscript(subscript, len(tile.axes), describe(tile)):
-        dim = None if item is None else next(dims)
-        if dim is None or item == _WHOLE:
-            order.append(dim)
-        elif not (type(item) is int and item == 0 and tile.axes[dim] == ir.UNIT):
-            raise SpecError(
-                "a tile can only be indexed with `:` and `None`",
-                "index the tensor that it came from, or pick elements with `pk.where` and reduce",
-            )
-    return builder.rearrange(tile, order)
-
-
-def _expand_subscript(subscript: Any, rank: int, what: str) -> list[Any]:
+def expand_subscript(subscript: Any, rank: int, what: str) -> list[Any]:
     """With `:` for each axis that `...` stands for or that is left out."""
     items = list(subscript) if isinstance(subscript, tuple) else [subscript]
     gaps = [at for at, item in enumerate(items) if item is Ellipsis]
@@ -141,7 +171,7 @@ def _expand_subscript(subscript: Any, rank: int, what: str) -> list[Any]:
             "give at most one index for each axis; a new axis is `None`",
         )
     at = gaps[0] if gaps else len(items)
-    items[at : at + 1] = [_WHOLE] * (rank - given)
+    items[at : at + 1] = [WHOLE] * (rank - given)
     return items
 
 
@@ -149,8 +179,8 @@ def _outer_indices(
     builder: Builder, tensor: ir.Tensor, subscript: Any
 ) -> tuple[tuple[ir.Value, ...], tuple[ir.Axis, ...]]:
     """Each index brings its own axes to the result, as with `numpy.ix_`."""
-    items, sizes = _expand_subscript(subscript, len(tensor.shape), f"`{tensor.name}`"), iter(tensor.shape)
-    _refuse_ambiguous(items)
+    items, sizes = expand_subscript(subscript, len(tensor.shape), f"`{tensor.name}`"), iter(tensor.shape)
+    refuse_ambiguous(items)
     placed: list[tuple[ir.Value, int]] = []
     axes: tuple[ir.Axis, ...] = ()
     for item in items:
@@ -158,7 +188,7 @@ def _outer_indices(
             axes += (ir.UNIT,)
             continue
         size = hosted(next(sizes), int)
-        index = _index_value(builder, _slice_positions(builder, item, size) if isinstance(item, slice) else item)
+        index = index_value(builder, slice_positions(builder, item, size) if isinstance(item, slice) else item)
         placed.append((index, len(axes)))
         axes += index.axes
     indices = []
@@ -172,7 +202,7 @@ def _outer_indices(
     return tuple(indices), axes
 
 
-def _refuse_ambiguous(items: Sequence[Any]) -> None:
+def refuse_ambiguous(items: Sequence[Any]) -> None:
     ranks = [len(item.axes) if isinstance(item, ir.Value) else int(isinstance(item, TileIndex)) for item in items]
     if any(rank > 1 for rank in ranks) and sum(rank > 0 for rank in ranks) > 1:
         raise SpecError(
@@ -181,7 +211,7 @@ def _refuse_ambiguous(items: Sequence[Any]) -> None:
         )
 
 
-def _index_value(builder: Builder, item: Any) -> ir.Value:
+def index_value(builder: Builder, item: Any) -> ir.Value:
     index = positions_of(builder, item) if isinstance(item, TileIndex) else integer(item, "an index")
     if _counts_from_the_end(builder, index):
         raise SpecError(
@@ -199,7 +229,14 @@ def _counts_from_the_end(builder: Builder, index: Operand) -> bool:
     return isinstance(index, int) and index < 0
 
 
-def _slice_positions(builder: Builder, item: slice, size: Operand) -> Operand:
+def slice_positions(builder: Builder, item: slice, size: Operand) -> Operand:
+    start, step, axis = slice_parts(builder, item, size)
+    positions = builder.positions(axis)
+    return compute(builder, "add", positions if step == 1 else compute(builder, "mul", positions, step), start)
+
+
+def slice_parts(builder: Builder, item: slice, size: Operand) -> tuple[Operand, int, ir.WholeAxis]:
+    """Its start, its step and its own axis."""
     start = integer_scalar(0 if item.start is None else item.start, "a slice's start")
     stop = integer_scalar(size if item.stop is None else item.stop, "a slice's end")
     step = 1 if item.step is None else item.step
@@ -214,5 +251,4 @@ def _slice_positions(builder: Builder, item: slice, size: Operand) -> Operand:
             "index with `start + pk.arange(count)`, or loop with `pk.tiles(start, stop)`",
         )
     count = compute(builder, "floordiv", compute(builder, "add", compute(builder, "sub", stop, start), step - 1), step)
-    positions = builder.positions(whole_axis(size_formula(count, "a slice's length")))
-    return compute(builder, "add", positions if step == 1 else compute(builder, "mul", positions, step), start)
+    return start, step, builder.axis(size_formula(count, "a slice's length"))

@@ -7,7 +7,7 @@ import numpy as np
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, boolean, f64, i32, i64, u32
-from portkit.language.values import Known, Operand, format_axes, format_axis, kind_of
+from portkit.language.values import AxesClash, Known, Operand, format_axes, format_axis, kind_of
 from portkit.support.errors import SpecError
 
 
@@ -71,10 +71,10 @@ def common_axes(*shapes: tuple[ir.Axis, ...]) -> tuple[ir.Axis, ...]:
         pairs = list(zip(padded(result, rank), padded(shape, rank), strict=True))
         for first, second in pairs:
             if first != second and ir.UNIT not in (first, second):
-                raise SpecError(
+                raise AxesClash(
                     f"tiles over {format_axes(result)} and {format_axes(shape)} do not combine: {clash(first, second)}",
                     "axes line up from the right; add one with `[:, None]`, swap with `.T`, or index both alike",
-                )
+                ).of(first, second)
         result = tuple(second if first == ir.UNIT else first for first, second in pairs)
     return result
 

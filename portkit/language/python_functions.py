@@ -4,11 +4,12 @@ import builtins
 import functools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from portkit.ir import nodes as ir
 from portkit.language import api
-from portkit.language.arithmetic import as_float, combine, compute, power, round_to_integer, truth
+from portkit.language.arithmetic import as_float, classify, combine, compute, power, round_to_integer, truth
 from portkit.language.builder import Builder
 from portkit.language.values import (
     NeedsConstant,
@@ -61,7 +62,7 @@ def items_of(value: Any) -> tuple[Any, ...]:
 
 def call_python(builder: Builder, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
     name = getattr(function, "__name__", type(function).__name__)
-    if function is reversed and len(arguments) == 1 and isinstance(arguments[0], Steps) and not arguments[0].tiled:
+    if function is reversed and len(arguments) == 1 and isinstance(arguments[0], Steps):
         return _reversed(builder, arguments[0])
     if function is slice:
         return _fold(function, arguments, keywords)
@@ -116,6 +117,8 @@ def trip_count(builder: Builder, steps: Steps) -> Operand:
 
 
 def _reversed(builder: Builder, steps: Steps) -> Steps:
+    if steps.tiled:
+        return replace(steps, is_reversed=not steps.is_reversed)
     last = compute(builder, "sub", steps.stop, 1)
     if steps.step != 1:
         reach = compute(builder, "mul", compute(builder, "sub", trip_count(builder, steps), 1), steps.step)
@@ -162,10 +165,6 @@ def _rounding(direction: str) -> "_Rule":
     )
 
 
-def _is_infinite(builder: Builder, x: Any, comparison: str = "eq") -> Operand:
-    return compute(builder, comparison, compute(builder, "abs", x), math.inf)
-
-
 # The least and the most arguments, and how to compile a call.
 _Rule = tuple[int, float, Callable[..., Any]]
 _BUILTINS: dict[str, _Rule] = {
@@ -184,6 +183,8 @@ _BUILTINS: dict[str, _Rule] = {
 _MATH: dict[str, _Rule] = {
     **{name: _elementwise(name) for name in ("exp", "exp2", "log", "log2", "sqrt", "tanh", "erf", "sin", "cos")},
     **{direction: _rounding(direction) for direction in ("floor", "ceil", "trunc")},
+    **{name: _elementwise(name) for name in ("log1p", "expm1")},
+    "atan2": (2, 2, lambda builder, y, x: compute(builder, "atan2", y, x)),
     "fabs": (1, 1, lambda builder, x: compute(builder, "abs", as_float(builder, operand(x)))),
     "pow": (2, 2, lambda builder, x, y: power(builder, as_float(builder, operand(x)), operand(y))),
     "prod": (
@@ -192,6 +193,6 @@ _MATH: dict[str, _Rule] = {
         lambda builder, items: combine(builder, "mul", 1, items_of(items)),
     ),
     "isnan": (1, 1, lambda builder, x: compute(builder, "ne", x, x)),
-    "isinf": (1, 1, _is_infinite),
-    "isfinite": (1, 1, functools.partial(_is_infinite, comparison="lt")),
+    "isinf": (1, 1, functools.partial(classify, "eq")),
+    "isfinite": (1, 1, functools.partial(classify, "lt")),
 }

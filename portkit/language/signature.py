@@ -7,11 +7,15 @@ from typing import NoReturn
 
 from portkit.ir.dtypes import DTYPES, DType
 from portkit.ir.formulas import Formula, Name, apply
+from portkit.language.codings import CODINGS, Coding
 from portkit.support.diagnostics import Location
 from portkit.support.errors import SpecError
 
-_TOKEN = re.compile(r"->|//|\(\s*\)|(?:min|max)\(|\w+|\S")
+_TOKEN = re.compile(r"->|//|\.\.\.|\(\s*\)|(?:min|max)\(|\w+|\S")
 _PRECEDENCE = (("+", "-"), ("*", "//", "%"))
+_DTYPES: dict[str, DType | Coding] = {**DTYPES, **CODINGS}
+# The size of the axes that `...` stands for, unless they are given a name, as in `*rows`.
+LEADING = "leading"
 _EXAMPLE = 'a signature reads like "m k, k n -> m n", with "n:i64" to pin a dtype and "n!" for in place'
 
 
@@ -20,11 +24,14 @@ class Entry:
     """What the signature says of one tensor."""
 
     shape: tuple[Formula, ...]
-    dtype: DType | None
+    dtype: DType | Coding | None
     in_place: bool
     location: Location
     # Nothing was written: a 0-d tensor, or no tensor at all.
     blank: bool
+    # The axis that stands for any number of the argument's.
+    variadic: int | None
+    is_optional: bool
 
 
 def parse_signature(text: str, locate: Callable[[int, int], Location]) -> tuple[list[Entry], list[Entry]]:
@@ -68,21 +75,35 @@ class _Parser:
         return entries
 
     def entry(self) -> Entry:
-        first, shape, dtype = self.position, [], None
+        first, shape, dtype, variadic = self.position, list[Formula](), None, None
         if re.fullmatch(r"\(\s*\)", self.token):
             self.take()
         else:
-            while self.token not in ("", ",", "->", ":", "!"):
-                shape.append(self.formula())
-        in_place = self.accept("!")
+            while self.token not in ("", ",", "->", ":", "!", "?"):
+                if self.token == "..." or (self.token == "*" and not shape):
+                    if variadic is not None:
+                        self.fail("a tensor can have only one `...`", "name its other axes")
+                    variadic = len(shape)
+                    shape.append(Name(LEADING) if self.take() == "..." else self.variadic_name())
+                else:
+                    shape.append(self.formula())
+        marks = self.marks()
         if self.accept(":"):
-            if self.token not in DTYPES:
-                self.fail(f"`{self.token}` is not a dtype", f"the dtypes are {', '.join(DTYPES)}")
-            dtype = DTYPES[self.take()]
-        in_place = in_place or self.accept("!")
+            if self.token not in _DTYPES:
+                self.fail(f"`{self.token}` is not a dtype", f"the dtypes are {', '.join(_DTYPES)}")
+            dtype = _DTYPES[self.take()]
+        marks += self.marks()
         start, (last, last_start) = self.tokens[first][1], self.tokens[self.position - 1]
         location = self.locate(start, max(1, last_start + len(last) - start) if self.position > first else 1)
-        return Entry(tuple(shape), dtype, in_place, location, blank=self.position == first)
+        return Entry(tuple(shape), dtype, "!" in marks, location, self.position == first, variadic, "?" in marks)
+
+    def marks(self) -> list[str]:
+        return [mark for mark in "?!?" if self.accept(mark)]
+
+    def variadic_name(self) -> Name:
+        if not self.token.isidentifier():
+            self.fail("`*` must be followed by a name for the axes", 'write "*rows d", or "... d"')
+        return Name(self.take())
 
     def formula(self, level: int = 0) -> Formula:
         if level == len(_PRECEDENCE):

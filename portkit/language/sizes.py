@@ -1,15 +1,18 @@
 """One canonical form for each size, so that `2 * h // 2`, `h + 0` and `h` are the same axis."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from portkit.ir import nodes as ir
-from portkit.ir.formulas import Apply, Formula, Name, apply, product
+from portkit.ir.formulas import Apply, Formula, Name, apply, names_in, parts_of, product
 from portkit.language.values import NeedsConstant, describe, formula_of, integer_scalar
 
 # The coefficient of each product of names and of what does not multiply out, such as `k // 2`.
 Polynomial = dict[tuple[Formula, ...], int]
+# A size, and what divides it.
+Multiple = tuple[Name, Formula]
+_QUOTIENT = Name("#")
 
 
 def canonical(formula: Formula) -> Formula:
@@ -19,7 +22,7 @@ def canonical(formula: Formula) -> Formula:
 def substitute(formula: Formula, constants: Mapping[str, int]) -> Formula:
     if isinstance(formula, Apply):
         return apply(formula.operator, *(substitute(operand, constants) for operand in formula.operands))
-    return constants.get(formula.name, formula) if isinstance(formula, Name) else formula
+    return int(constants[formula.name]) if isinstance(formula, Name) and formula.name in constants else formula
 
 
 def size_formula(value: Any, what: str) -> Formula:
@@ -30,6 +33,60 @@ def size_formula(value: Any, what: str) -> Formula:
             "loop over it with `pk.tiles(start, stop)`, whose bounds may be any scalars",
         )
     return canonical(formula_of(size))
+
+
+def given_multiples(formula: Formula, multiples: Iterable[Multiple]) -> Formula:
+    """Where `n` is known to be even, `2 * (n // 2)` is `n`, and `(n + 1) // 2` is `n // 2`."""
+    for name, divisor in multiples:
+        if name.name in names_in(formula):
+            formula = canonical(_without_quotient(_with_quotient(formula, name, divisor), name, divisor))
+    return formula
+
+
+def _with_quotient(formula: Formula, name: Name, divisor: Formula) -> Formula:
+    if formula == Apply("//", (name, divisor)):
+        return _QUOTIENT
+    if isinstance(formula, Apply):
+        return apply(formula.operator, *(_with_quotient(operand, name, divisor) for operand in formula.operands))
+    return apply("*", _QUOTIENT, divisor) if formula == name else formula
+
+
+def _without_quotient(formula: Formula, name: Name, divisor: Formula) -> Formula:
+    def restored(factor: Formula) -> Formula:
+        if isinstance(factor, Apply):
+            return apply(factor.operator, *(_without_quotient(part, name, divisor) for part in factor.operands))
+        return apply("//", name, divisor) if factor == _QUOTIENT else factor
+
+    total: Formula = 0
+    for factors, count in _expand(formula).items():
+        term = product((count, *factors))
+        whole = exact_quotient(term, apply("*", _QUOTIENT, divisor))
+        total = apply(
+            "+", total, product((count, *map(restored, factors))) if whole is None else apply("*", whole, name)
+        )
+    return total
+
+
+def exact_quotient(dividend: Formula, divisor: Formula) -> Formula | None:
+    """If the divisor is a product whose factors each term of the dividend has."""
+    if len(divisors := _expand(divisor)) != 1:
+        return None
+    ((factors, scale),), quotient = divisors.items(), {}
+    for term, count in _expand(dividend).items():
+        if count % scale or not Counter(factors) <= Counter(term):
+            return None
+        quotient[tuple(sorted((Counter(term) - Counter(factors)).elements(), key=str))] = count // scale
+    return _to_formula(quotient)
+
+
+def reconciling_multiple(first: Formula, second: Formula) -> Multiple | None:
+    """What would make two sizes equal, as an even `n` does `n // 2` and `n - n // 2`."""
+    quotients = (x for size in (first, second) for x in parts_of(size) if isinstance(x, Apply) and x.operator == "//")
+    for dividend, divisor in (quotient.operands for quotient in quotients):
+        for multiple in ((Name(name), divisor) for name in names_in(dividend)):
+            if given_multiples(first, [multiple]) == given_multiples(second, [multiple]):
+                return multiple
+    return None
 
 
 def whole_axis(size: Formula) -> ir.WholeAxis:

@@ -3,15 +3,20 @@
 import ast
 import inspect
 import numbers
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from portkit.ir.dtypes import DType
-from portkit.ir.formulas import Formula, names_in
+from portkit.ir.dtypes import DType, u8
+from portkit.ir.formulas import Formula, Name, apply, names_in
 from portkit.language import api
+from portkit.language.builder import unique_name
+from portkit.language.codings import Coding
 from portkit.language.constants import Constants
+from portkit.language.function_constants import token_of
 from portkit.language.signature import Entry, parse_signature
+from portkit.language.sizes import canonical
 from portkit.language.source import Source, read_source
 from portkit.support.diagnostics import Location
 from portkit.support.errors import SpecError
@@ -41,6 +46,17 @@ class TensorParameter:
     dtype: DType | None
     role: Literal["input", "inplace", "output"]
     location: Location
+    # The axis that stands for any number of the caller's.
+    variadic: int | None = None
+    # If it may be None, the `bool` that says that it is not. When it is, every size in `shape` is 0.
+    presence: str | None = None
+    # Then `dtype` and `shape` are those of its bytes, and `length` is its last axis as the spec sees it.
+    coding: Coding | None = None
+    length: Formula = 0
+
+    @property
+    def variadic_name(self) -> str:
+        return "" if self.variadic is None else names_in(self.shape[self.variadic])[0]
 
 
 @dataclass(frozen=True)
@@ -50,6 +66,8 @@ class ScalarParameter:
     # None if the caller must give it.
     default: float | int | bool | None
     location: Location
+    # It is a "const", whose values are the tokens of functions.
+    is_function: bool = False
 
     @property
     def is_compile_time(self) -> bool:
@@ -79,6 +97,7 @@ def parse_spec(function: Callable[..., Any], signature: str) -> Spec:
         raise SpecError("a spec cannot take * or ** parameters", "name each parameter", source.locate(starred))
     scalars = tuple(_scalar(source, argument) for argument in arguments.kwonlyargs)
     tensors = _tensors(source, signature, {scalar.name: scalar.kind for scalar in scalars})
+    scalars += tuple(ScalarParameter(one.presence, "bool", True, one.location) for one in tensors if one.presence)
     named = dict.fromkeys(name for tensor in tensors for size in tensor.shape for name in names_in(size))
     sizes = tuple(name for name in named if all(scalar.name != name for scalar in scalars))
     doc = inspect.getdoc(source.function) or ""
@@ -94,8 +113,9 @@ def _tensors(source: Source, signature: str, kinds: dict[str, ScalarKind]) -> tu
                 f"put it after the tensors and a `*`: `*, {argument.arg}: {kind.replace('const', 'pk.Const[int]')}`",
                 source.locate(argument),
             )
-    if defaults := source.tree.args.defaults:
-        raise SpecError("a tensor cannot have a default", "scalars go after a `*`", source.locate(defaults[0]))
+    for default in source.tree.args.defaults:
+        if not (isinstance(default, ast.Constant) and default.value is None):
+            raise SpecError("a tensor cannot have a default", "scalars go after a `*`", source.locate(default))
     inputs, outputs = parse_signature(signature, lambda offset, width: source.locate_text(signature, offset, width))
     for side in (inputs, outputs):
         if len(inputs + outputs) > len(arguments) and len(side) == 1 and side[0].blank:
@@ -112,10 +132,43 @@ def _tensors(source: Source, signature: str, kinds: dict[str, ScalarKind]) -> tu
     _check_axes(inputs, outputs, kinds)
     roles: list[Literal["input", "inplace", "output"]] = ["inplace" if entry.in_place else "input" for entry in inputs]
     roles += ["output"] * len(outputs)
+    _check_marks(inputs, outputs, kinds)
+    taken = {*kinds, *(argument.arg for argument in arguments)}
     return tuple(
-        TensorParameter(argument.arg, entry.shape, entry.dtype, role, source.locate(argument))
+        _tensor(TensorParameter(argument.arg, entry.shape, None, role, source.locate(argument)), entry, taken)
         for argument, entry, role in zip(arguments, inputs + outputs, roles, strict=True)
     )
+
+
+def _tensor(tensor: TensorParameter, entry: Entry, taken: set[str]) -> TensorParameter:
+    shape, presence = list(entry.shape), None
+    if not isinstance(entry.dtype, Coding):
+        tensor = replace(tensor, dtype=entry.dtype)
+    elif entry.dtype.bits < 8 and (not shape or entry.variadic == len(shape) - 1):
+        raise SpecError(f"{entry.dtype} is packed along a last axis, which needs a name", "give it one", entry.location)
+    else:
+        tensor = replace(tensor, dtype=u8, coding=entry.dtype, length=shape[-1] if shape else 0)
+        shape[-1:] = [canonical(apply("//", size, 8 // entry.dtype.bits)) for size in shape[-1:]]
+    if entry.is_optional:
+        presence = unique_name(f"has_{tensor.name}", taken)
+        shape = [apply("*", size, Name(presence)) for size in shape]
+    return replace(tensor, shape=tuple(shape), variadic=entry.variadic, presence=presence)
+
+
+def _check_marks(inputs: list[Entry], outputs: list[Entry], kinds: dict[str, ScalarKind]) -> None:
+    for entry in inputs[:1] + outputs:
+        if entry.is_optional:
+            message = f"{'an output' if entry in outputs else 'the first input'} cannot be optional"
+            raise SpecError(message, "`?` marks a later input, for which the caller may pass None", entry.location)
+    variadic = {entry.shape[entry.variadic] for entry in inputs + outputs if entry.variadic is not None}
+    given = {entry.shape[entry.variadic] for entry in inputs if entry.variadic is not None and not entry.is_optional}
+    for entry in inputs + outputs:
+        for dim, size in enumerate(entry.shape):
+            if dim == entry.variadic and (str(size) in kinds or (size not in given and entry in outputs)):
+                message = "only an input that is always passed can say which axes these are"
+                raise SpecError(message, "give such an input the same `...`, and no parameter its name", entry.location)
+            if dim != entry.variadic and size in variadic:
+                raise SpecError(f"`{size}` stands for any number of axes", f"write `*{size}` here too", entry.location)
 
 
 def _check_axes(inputs: list[Entry], outputs: list[Entry], kinds: dict[str, ScalarKind]) -> None:
@@ -145,11 +198,18 @@ def _check_axes(inputs: list[Entry], outputs: list[Entry], kinds: dict[str, Scal
 def _scalar(source: Source, argument: ast.arg) -> ScalarParameter:
     name, location, kind = argument.arg, source.locate(argument), _annotated_kind(source, argument)
     default: Any = (source.function.__kwdefaults__ or {}).get(name)
+    if _is_function(source, argument):
+        has_default = name in (source.function.__kwdefaults__ or {})
+        if has_default and token_of(default) is None:
+            raise SpecError(
+                f"the default of `{name}` is {default!r}", "give a @pk.inline function, or one of pk's", location
+            )
+        return ScalarParameter(name, "const", token_of(default) if has_default else None, location, is_function=True)
     if argument.annotation is None:
         kind = _KINDS.get(type(default).__name__)
     if kind is None:
         raise SpecError(
-            f"the scalar `{name}` needs one of the annotations float, int, bool and pk.Const[int]",
+            f"the scalar `{name}` needs one of the annotations float, int, bool, pk.Const[int] and pk.Const[Callable]",
             f"write `{name}: float`, for example; tensors go before the `*`",
             location,
         )
@@ -159,6 +219,12 @@ def _scalar(source: Source, argument: ast.arg) -> ScalarParameter:
     if not isinstance(default, accepted):
         raise SpecError(f"the default of `{name}` is {default!r}", "give one of its own type", location)
     return ScalarParameter(name, kind, convert(default), location)
+
+
+def _is_function(source: Source, argument: ast.arg) -> bool:
+    """By its text, since a type of function has many spellings: `pk.Const[Callable[[Tile], Tile] | None]`."""
+    annotation = source.function.__annotations__.get(argument.arg)
+    return re.search(r"(Const|Annotated)\[[\w.\[]*Callable\b", str(annotation)) is not None
 
 
 def _annotated_kind(source: Source, argument: ast.arg) -> ScalarKind | None:

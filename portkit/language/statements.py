@@ -1,20 +1,23 @@
 """Compiles a spec's statements: assignments, branches, loops and grids."""
 
 import ast
-from collections.abc import Collection, Iterable
+import functools
+import itertools
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
 from portkit.ir.formulas import Formula
-from portkit.language import api, indexing, variables
+from portkit.language import api, indexing, tile_parts, variables
 from portkit.language.arithmetic import compute
 from portkit.language.builder import Block
 from portkit.language.expressions import Evaluator
-from portkit.language.python_functions import constant_range, items_of, trip_count
+from portkit.language.python_functions import UNROLL_LIMIT, constant_range, items_of, trip_count
 from portkit.language.sizes import at_least_zero, size_formula
 from portkit.language.values import (
+    SERIAL_MARK,
     Each,
     GridRange,
     Known,
@@ -35,8 +38,6 @@ _DEEPEST_CALL = 24
 _CHUNKS = (256, 8)
 _CHUNK_GRANULE = 128
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
-    ast.While: ("`while`", "loop over `range(bound)`, and do the work under an `if`"),
-    ast.Break: ("`break`", "compute the loop's bound first, or keep a flag and do the work under an `if`"),
     ast.Assert: ("`assert`", "use `pk.require(condition)`, which checks sizes and scalars before the launch"),
     ast.Raise: ("`raise`", "use `pk.require(condition)`, which checks sizes and scalars before the launch"),
     ast.FunctionDef: ("a nested function", "define it outside the spec, decorated with @pk.inline"),
@@ -52,6 +53,8 @@ class Tracer(Evaluator):
     depth = 0
     # The spec's own output parameters; none in an inline function.
     outputs: Collection[str] = ()
+    # The variable that says whether the innermost loop goes on. None in a grid.
+    going: str | None = None
 
     def run_function(self) -> Any:
         self.variables[_RESULT] = None
@@ -77,7 +80,11 @@ class Tracer(Evaluator):
                     return self.run_if(node, block[position + 1 :])
                 if isinstance(node, ast.Return):
                     return self.run_return(node)
-                if isinstance(node, ast.Continue):
+                if isinstance(node, ast.Break):
+                    if self.going is None:
+                        raise SpecError("a grid has no order to `break` from", "end one program with `continue`")
+                    self.variables[self.going] = False
+                if isinstance(node, ast.Continue | ast.Break):
                     return None
                 self.run_statement(node)
         return None
@@ -92,7 +99,7 @@ class Tracer(Evaluator):
             case ast.Pass() | ast.AnnAssign(value=None):
                 pass
             case ast.Expr():
-                if is_run_time(self.evaluate(node.value)) and not self.is_inline_call(node.value):
+                if is_run_time(self.evaluate(node.value)) and not self.has_effect(node.value):
                     raise SpecError("this value is not used", "assign it to a variable; no operation works in place")
             case (
                 ast.Assign(targets=[target, *_], value=ast.expr() as source)
@@ -108,12 +115,15 @@ class Tracer(Evaluator):
                 self.run_if(node, [])
             case ast.For():
                 self.run_for(node)
+            case ast.While():
+                self.run_while(node)
             case _:
                 what, help = _UNSUPPORTED.get(type(node), ("this statement", "use assignments, `for` and `if`"))
                 raise SpecError(f"{what} is not part of the spec language", help)
 
-    def is_inline_call(self, node: ast.expr) -> bool:
-        return isinstance(node, ast.Call) and isinstance(self.evaluate(node.func), api.Inline)
+    def has_effect(self, node: ast.expr) -> bool:
+        function = self.evaluate(node.func) if isinstance(node, ast.Call) else None
+        return isinstance(function, api.Inline) or function in (api.atomic_add, api.atomic_max, api.atomic_min)
 
     def assign(self, target: ast.expr, value: Any) -> None:
         with self.at(target):
@@ -124,12 +134,16 @@ class Tracer(Evaluator):
                     self.unpack(target.elts, items_of(value))
                 case ast.Subscript():
                     owner = self.evaluate(target.value)
-                    if not isinstance(owner, ir.Tensor):
+                    if isinstance(owner, ir.Tensor):
+                        indexing.store(self.builder, owner, self.evaluate(target.slice), value)
+                    elif isinstance(owner, ir.Value) and owner.axes and isinstance(target.value, ast.Name):
+                        changed = tile_parts.with_part(self.builder, owner, self.evaluate(target.slice), value)
+                        self.bind(target.value.id, changed)
+                    else:
                         raise SpecError(
                             f"{describe(owner)} cannot be changed in part",
-                            "make a new tile with `pk.where`, or store to a tensor with one subscript: `out[i, j]`",
+                            "assign to a tensor, or to a variable that holds a tile, with one subscript: `out[i, j]`",
                         )
-                    indexing.store(self.builder, owner, self.evaluate(target.slice), value)
                 case _:
                     raise SpecError("this cannot be assigned to", "assign to a variable, or to part of a tensor")
 
@@ -153,17 +167,20 @@ class Tracer(Evaluator):
             self.assign(target.value if isinstance(target, ast.Starred) else target, item)
 
     def run_if(self, node: ast.If, rest: list[ast.stmt]) -> None:
-        builder, location = self.builder, self.builder.location
         holds = self.condition(node.test, "`pk.where(condition, x, y)`")
+        self.branch(holds, *(functools.partial(self.run_block, arm + rest) for arm in (node.body, node.orelse)))
+
+    def branch(self, holds: Operand, then: Callable[[], None], otherwise: Callable[[], None] = lambda: None) -> None:
+        builder, location = self.builder, self.builder.location
         if isinstance(holds, bool):
-            self.run_block((node.body if holds else node.orelse) + rest)
+            (then if holds else otherwise)()
             return
         condition, before = builder.value(holds), self.variables
         blocks, outcomes = (Block(), Block()), []
-        for block, branch in zip(blocks, (node.body, node.orelse), strict=True):
+        for block, run_arm in zip(blocks, (then, otherwise), strict=True):
             self.variables = dict(before)
             with builder.inside(block):
-                self.run_block(branch + rest)
+                run_arm()
             outcomes.append(self.variables)
         self.variables, builder.location, merges = {}, location, []
         for name in outcomes[0] | outcomes[1]:
@@ -180,25 +197,69 @@ class Tracer(Evaluator):
         with self.builder.inside(block):
             return self.builder.broadcast(source, like.dtype, like.axes)
 
-    def run_for(self, node: ast.For) -> None:
+    def refuse_other_exits(self, node: ast.For | ast.While) -> None:
         if node.orelse:
-            raise SpecError("`for ... else` is not part of the spec language", "put the code after the loop")
+            raise SpecError("a loop's `else` is not part of the spec language", "put the code after the loop")
         if returns := [inner for inner in ast.walk(node) if isinstance(inner, ast.Return)]:
-            help = "skip the rest of an iteration with `continue`, and return after the loop"
+            help = "leave the loop with `break`, and return after it"
             raise SpecError("`return` cannot be inside a loop", help, self.source.locate(returns[0]))
-        over = self.evaluate(node.iter)
+
+    def run_while(self, node: ast.While) -> None:
+        self.refuse_other_exits(node)
+        going = _going(node)
+        self.variables[going] = self.condition(node.test, "`pk.any(...)` or `pk.all(...)`")
+        before = dict(self.variables)
+        if before[going] is False:
+            return
+        try:
+            self.run_loop(node, Steps(0, ir.ENDLESS))
+        except NeedsConstant:
+            self.variables = before
+            for turn in itertools.count():
+                if self.variables[going] is False:
+                    break
+                if self.variables[going] is not True or turn == UNROLL_LIMIT:
+                    raise
+                self.run_turn(node)
+
+    def run_turn(self, node: ast.For | ast.While, begin: Callable[[], None] = lambda: None) -> None:
+        """One iteration. It does nothing once the loop has ended, so that no pass need know how loops end."""
+        going, outer = _going(node), self.going
+
+        def test_again(test: ast.expr) -> None:
+            self.builder.location = self.source.locate(node)
+            self.variables[going] = self.condition(test, "`pk.any(...)` or `pk.all(...)`")
+
+        def run() -> None:
+            self.variables[going], self.going = True, going
+            try:
+                begin()
+                self.run_block(node.body)
+            finally:
+                self.going = outer
+            if isinstance(node, ast.While):
+                self.branch(self.variables[going], functools.partial(test_again, node.test))
+
+        self.branch(self.variables[going], run)
+
+    def run_for(self, node: ast.For) -> None:
+        self.refuse_other_exits(node)
+        over, self.variables[_going(node)] = self.evaluate(node.iter), True
         if isinstance(over, GridRange):
             with self.at(node.iter):
                 self.run_grid(node, over)
         elif isinstance(over, Steps):
-            before = dict(self.variables)
+            before, numbers, outer = dict(self.variables), constant_range(over), self.builder.unrollable
             try:
+                self.builder.unrollable += numbers is not None
                 self.run_loop(node, over)
             except NeedsConstant:
-                if (numbers := constant_range(over)) is None:
+                if numbers is None:
                     raise
-                self.variables = before
+                self.variables, self.builder.unrollable = before, outer
                 self.unroll(node, numbers)
+            finally:
+                self.builder.unrollable = outer
         else:
             with self.at(node.iter):
                 if isinstance(over, Each):
@@ -210,8 +271,7 @@ class Tracer(Evaluator):
 
     def unroll(self, node: ast.For, items: Iterable[Any]) -> None:
         for item in items:
-            self.assign(node.target, item)
-            self.run_block(node.body)
+            self.run_turn(node, functools.partial(self.assign, node.target, item))
 
     def index_names(self, target: ast.expr, count: int) -> list[str]:
         parts = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
@@ -228,15 +288,16 @@ class Tracer(Evaluator):
         index = self.builder.loop_axis(name) if steps.tiled else ir.Value(i64, (), name)
         return index, TileIndex(index) if isinstance(index, ir.LoopAxis) else index
 
-    def run_loop(self, node: ast.For, steps: Steps) -> None:
+    def run_loop(self, node: ast.For | ast.While, steps: Steps) -> None:
         builder, location, before = self.builder, self.builder.location, self.variables
-        (name,) = self.index_names(node.target, 1)
-        index, variable = self.new_index(name, steps)
+        going = _going(node)
+        (name,) = self.index_names(node.target, 1) if isinstance(node, ast.For) else (f"turn{SERIAL_MARK}",)
+        index, variable = self.new_index(name.removesuffix(SERIAL_MARK), steps)
         start, stop, step = (
             (steps.start, steps.stop, steps.step) if isinstance(steps.step, int) else (0, trip_count(builder, steps), 1)
         )
         bounds = builder.convert(start, i64), builder.convert(stop, i64)
-        assigned = _assigned_names(node.body)
+        assigned = [*_assigned_names(node.body, before), going]
         inside = {each: before[each] for each in assigned if each in before and each != name}
         # The first trace sees the initial values; each later one sees types wide enough for what the last one left.
         while True:
@@ -244,7 +305,7 @@ class Tracer(Evaluator):
             with builder.inside(Block()) as body:
                 if not isinstance(steps.step, int):
                     self.bind(name, compute(builder, "add", steps.start, compute(builder, "mul", variable, steps.step)))
-                self.run_block(node.body)
+                self.run_turn(node)
             wider = {
                 each: variables.carried(builder, each, index, before[each], value, self.variables[each])
                 for each, value in inside.items()
@@ -252,12 +313,14 @@ class Tracer(Evaluator):
             if all(wider[each] is inside[each] for each in inside):
                 break
             inside = wider
+        if isinstance(node, ast.While) and inside[going] is before[going]:
+            raise SpecError("nothing in this loop can end it", "change what its condition tests, or add a `break`")
         builder.location, carries = location, []
         for each, joined in inside.items():
             for value, initial, updated in variables.changes(joined, before[each], self.variables[each]):
                 first = builder.broadcast(initial, value.dtype, value.axes)
-                carries.append(ir.Carry(first, value, self.fit(body, updated, value), replace(value)))
-        builder.emit(ir.Loop(index, *bounds, tuple(body.statements), tuple(carries), step, location))
+                carries.append(ir.Carry(first, value, self.fit(body, updated, value), replace(value), each == going))
+        builder.emit(ir.Loop(index, *bounds, tuple(body.statements), tuple(carries), step, location, steps.is_reversed))
         results = {carry.inside: carry.result for carry in carries}
         self.variables = before | _ended(assigned, "set only inside a loop", "give it a value before the loop")
         self.variables |= _ended([name], "the index of a loop that has ended", "use it inside its loop")
@@ -271,7 +334,7 @@ class Tracer(Evaluator):
                 "give one grid several sizes, as in `pk.grid(m, n)`, and loop inside it with pk.tiles or range",
             )
         names = self.index_names(node.target, len(grid.dimensions))
-        assigned = _assigned_names(node.body)
+        assigned = _assigned_names(node.body, before)
         apart = "a grid's programs are independent; use a new name, or combine them with pk.atomic_add or pk.scratch"
         self.variables = before | _ended(
             [each for each in assigned if each in before], "changed by every program", apart
@@ -291,7 +354,9 @@ class Tracer(Evaluator):
                     indices.append(index)
                     extents.append(at_least_zero(size_formula(steps.stop, "a grid's size"), builder.never_negative))
             with builder.inside(Block(conditional=False)) as inner:
+                going, self.going = self.going, None
                 self.run_block(node.body)
+                self.going = going
         body = tuple(inner.statements)
         for index, start, stop in reversed(chunks):
             body = (ir.Loop(index, start, stop, body, location=location),)
@@ -316,14 +381,24 @@ def _ended(names: Iterable[str], reason: str, help: str) -> dict[str, Unavailabl
     return {name: Unavailable(f"`{name}` has no value here: it is {reason}", help) for name in names}
 
 
-def _assigned_names(body: list[ast.stmt]) -> list[str]:
-    nodes = (node for statement in body for node in ast.walk(statement))
-    return list(
-        dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
-    )
+def _going(loop: ast.For | ast.While) -> str:
+    """The name of a variable that no spec can name."""
+    return f"goes_on{SERIAL_MARK}{loop.lineno}"
+
+
+def _assigned_names(body: list[ast.stmt], known: Mapping[str, Any]) -> list[str]:
+    """With the tiles among `known` of which a part is assigned to."""
+    names = []
+    for node in (node for statement in body for node in ast.walk(statement)):
+        match node:
+            case ast.Name(name, ast.Store()):
+                names.append(name)
+            case ast.Subscript(ast.Name(name), _, ast.Store()) if isinstance(known.get(name), ir.Value):
+                names.append(name)
+    return list(dict.fromkeys(names))
 
 
 def _may_leave(node: ast.stmt) -> bool:
     if isinstance(node, ast.If):
         return any(map(_may_leave, node.body + node.orelse))
-    return isinstance(node, ast.Return | ast.Continue)
+    return isinstance(node, ast.Return | ast.Continue | ast.Break)

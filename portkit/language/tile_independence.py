@@ -33,6 +33,14 @@ _EXPLANATIONS = {
         _PARTIAL,
         f"{_WHOLE}, or loop with `pk.tiles`, store `total + pk.cumsum(tile)` and then carry `total += pk.sum(tile)`",
     ),
+    Kind.COMBINE: (
+        "this `pk.{subject}` covers only one tile of `{axis}`, and its result is not combined over the tiles",
+        f"{_WHOLE}, or loop with `pk.tiles`, carry the earlier tiles' `pk.reduce`, and combine that with each result",
+    ),
+    Kind.BREAK: (
+        "this loop's `break` comes after a whole tile of `{axis}`, and the result depends on where that ends",
+        "mask the elements past the stopping point with `pk.where`, or take one at a time with `range`",
+    ),
     Kind.ONCE_A_TILE: (
         "`{subject}` is updated once for each tile of `{axis}`, however long the tile is",
         "count elements with `{axis}.stop - {axis}.start`, or take one at a time with `range` or `pk.each`",
@@ -63,10 +71,10 @@ def require_tile_independence(program: ir.Program) -> None:
     if hazards[0].is_mistake:
         raise _error(hazards[0])
     may_race = any(hazard.kind is Kind.READ_OF_WRITTEN for hazard in hazards)
-    is_suspect = hazards[0].kind in (Kind.REDUCTION, Kind.ONCE_A_TILE, Kind.ARGMAX, Kind.SCAN)
+    is_suspect = hazards[0].kind in (Kind.REDUCTION, Kind.ONCE_A_TILE, Kind.ARGMAX, Kind.SCAN, Kind.COMBINE, Kind.BREAK)
     if example := find_counterexample(flow, may_race=may_race, is_suspect=is_suspect):
         causes = [hazard for hazard in hazards if example.tensor in hazard.reaches]
-        causes.sort(key=lambda hazard: (hazard.kind is Kind.READ_OF_WRITTEN) != example.is_race)
+        causes.sort(key=lambda x: ((x.kind is Kind.READ_OF_WRITTEN) != example.is_race, x.kind is not Kind.BREAK))
         if causes:
             raise _error(causes[0], _shown(example))
 

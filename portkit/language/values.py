@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeGuard
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType
 from portkit.ir.formulas import Apply, Formula, Name, parts_of
+from portkit.language.codings import Coding
 from portkit.support.errors import SpecError
 
 # Until names are made unique, a loop axis is its variable's name, this, and a serial number.
@@ -18,6 +19,16 @@ _LONGEST_FORMULA = 2000
 
 class NeedsConstant(SpecError):
     """A run-time value stands where a compile-time one must. Unrolling a loop around it may help."""
+
+
+class AxesClash(SpecError):
+    """Two axes must be one. If their sizes differ only by a remainder, the spec is compiled again to require none."""
+
+    axes: tuple[ir.Axis, ...] = ()
+
+    def of(self, *axes: ir.Axis) -> "AxesClash":
+        self.axes = axes
+        return self
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,7 @@ class Steps:
     stop: Operand
     step: Operand = 1
     tiled: bool = False
+    is_reversed: bool = False
 
 
 @dataclass(frozen=True)
@@ -144,7 +156,7 @@ def describe(value: Any) -> str:
             return "a loop's range"
         case Method():
             return f"the method `{value.name}`"
-        case DType():
+        case DType() | Coding():
             return f"the dtype {value}"
         case ModuleType():
             return f"the module `{value.__name__}`"
@@ -159,6 +171,8 @@ def operand(value: Any) -> Operand:
     """`value`, if it is a tile or a scalar."""
     if is_operand(value):
         return value
+    if isinstance(value, Unavailable):
+        raise SpecError(value.message, value.help)
     help = "give a tile or a number"
     if isinstance(value, ir.Tensor):
         help = f"load a tile by indexing it, as in `{value.name}[{', '.join(':' * len(value.shape)) or '()'}]`"
@@ -168,7 +182,7 @@ def operand(value: Any) -> Operand:
     elif isinstance(value, Method):
         help = "call it"
     elif hasattr(value, "shape"):
-        help = "pass an array to the kernel as a tensor parameter"
+        help = "index it, as a table, or pass it to the kernel as a tensor parameter"
     raise SpecError(f"{describe(value)} is not a tile or a scalar", help)
 
 
@@ -202,3 +216,26 @@ def constant(value: Any, kind: type, what: str) -> Any:
     if not isinstance(value, kind):
         raise SpecError(f"{what} is {describe(value)}", f"give a Python {kind.__name__}")
     return value
+
+
+def dims_of(tile: ir.Value, axis: Any) -> list[int]:
+    rank = len(tile.axes)
+    if axis is None:
+        return list(range(rank))
+    given = axis if isinstance(axis, tuple) else (axis,)
+    if any(isinstance(dim, TileIndex) for dim in given):
+        raise SpecError("`axis` is a number, not a tile index", f"count from 0 in {format_axes(tile.axes)}")
+    for dim in given:
+        if not -rank <= constant(dim, int, "`axis`") < rank:
+            raise SpecError(f"{describe(tile)} has no axis {dim}", "count from 0; a scalar index drops its axis")
+    dims = sorted({dim % rank for dim in given})
+    if len(dims) != len(given):
+        raise SpecError("`axis` names one axis twice", "name each once")
+    return dims
+
+
+def one_dim(tile: ir.Value, axis: Any, function: str) -> int:
+    dims = dims_of(tile, axis)
+    if len(dims) != 1:
+        raise SpecError(f"pk.{function} works along one axis, and got {describe(tile)}", "give a tile, and `axis=`")
+    return dims[0]

@@ -6,7 +6,17 @@ from typing import Any
 from portkit.ir import nodes as ir
 from portkit.language.builder import Builder
 from portkit.language.promotion import common_axes, selection_dtype
-from portkit.language.values import Known, Operand, TileIndex, Unavailable, axes_of, describe, format_axis, is_operand
+from portkit.language.values import (
+    SERIAL_MARK,
+    Known,
+    Operand,
+    TileIndex,
+    Unavailable,
+    axes_of,
+    describe,
+    format_axis,
+    is_operand,
+)
 from portkit.support.errors import SpecError
 
 
@@ -99,4 +109,4 @@ def _holding_both(builder: Builder, name: str, first: Any, second: Any) -> ir.Va
     # [i] with [i, 1] would broadcast to [i, i], which nobody means.
     if axes not in shapes and len(shapes[0]) != len(shapes[1]):
         return None
-    return ir.Value(selection_dtype([first, second], builder.default_float), axes, name)
+    return ir.Value(selection_dtype([first, second], builder.default_float), axes, name.partition(SERIAL_MARK)[0])

@@ -14,6 +14,7 @@ from portkit.ir.dtypes import DType, f32, i64
 from portkit.ir.formulas import evaluate, names_in
 from portkit.ir.variant import Geometry
 from portkit.language.frontend import build_program
+from portkit.language.function_constants import is_token, token_of
 from portkit.language.spec import ScalarParameter, Spec, TensorParameter
 from portkit.profiles.tables import suggestion
 from portkit.runtime import arrays
@@ -106,8 +107,9 @@ def as_float(name: str, value: Any) -> float:
 
 
 def _usage(spec: Spec) -> str:
-    words = [tensor.name + ("=None" if tensor.role == "output" else "") for tensor in spec.tensors]
-    scalars = [f"{scalar.name}={'...' if scalar.default is None else scalar.default}" for scalar in spec.scalars]
+    words = [tensor.name + ("=None" if tensor.role == "output" or tensor.presence else "") for tensor in spec.tensors]
+    own = [scalar for scalar in spec.scalars if all(tensor.presence != scalar.name for tensor in spec.tensors)]
+    scalars = [f"{one.name}={'...' if one.default is None or one.is_function else one.default}" for one in own]
     return f"call it as {spec.name}({', '.join(words + ['*'] * bool(scalars) + scalars)})"
 
 
@@ -133,7 +135,7 @@ def by_name(spec: Spec, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[
             passed.pop(tensor.name, None)
         elif keyword_only and isinstance(passed.get(tensor.name), numbers.Number):
             raise Mistake(f"`{tensor.name}` is a number, not a tensor", keyword_only + _usage(spec), tensor.name)
-    required = [tensor.name for tensor in spec.tensors if tensor.role != "output"]
+    required = [tensor.name for tensor in spec.tensors if tensor.role != "output" and not tensor.presence]
     required += [scalar.name for scalar in spec.scalars if scalar.default is None]
     if missing := [f"`{name}`" for name in required if name not in passed]:
         raise Mistake(f"{spec.name} needs {' and '.join(missing)}", _usage(spec))
@@ -141,6 +143,11 @@ def by_name(spec: Spec, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[
 
 
 def scalar_value(scalar: ScalarParameter, value: Any) -> int | float:
+    if scalar.is_function:
+        if (token := value if is_token(value) else token_of(value)) is None:
+            help = "pass a function that is decorated with @pk.inline, or one of pk's, such as pk.tanh"
+            raise Mistake(f"`{scalar.name}` is {value!r}, which a spec cannot call", help, scalar.name)
+        return token
     is_flag = isinstance(value, bool | np.bool_)
     if scalar.kind == "bool" and is_flag:
         return bool(value)
@@ -188,7 +195,7 @@ def measure(tensor: TensorParameter, shape: tuple[int, ...]) -> list[Measured]:
     if len(shape) != len(tensor.shape):
         raise Mistake(
             f"`{tensor.name}` has shape {shape}, but the signature says ({', '.join(map(str, tensor.shape))})",
-            f"reshape it to {len(tensor.shape)}-D",
+            f"reshape it to {len(tensor.shape)}-D" if tensor.variadic is None else "give it more axes",
             tensor.name,
         )
     pairs = zip(tensor.shape, shape, strict=True)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from portkit.language.spec import Spec
 from portkit.runtime import dlpack
+from portkit.runtime.adapting import Run, adapting
 from portkit.runtime.gradients import Backward
 from portkit.runtime.mistakes import NotPlain
 from portkit.runtime.routing import Choices
@@ -32,8 +33,13 @@ class Callee:
     differentiable: bool
     # Tells it from every other in this process. torch.compile guards on it, and would make an integer symbolic.
     token: str = field(init=False, default_factory=lambda: f"kernel_{next(_SERIALS)}")
+    # Takes a call as its caller wrote it.
+    call: Run = field(init=False)
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "call", adapting(self.spec, self._call))
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         torch = sys.modules.get("torch")
         is_seen = torch is not None and (
             is_intercepted(torch)

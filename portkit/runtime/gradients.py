@@ -8,6 +8,7 @@ from typing import Any
 
 from portkit.language.spec import Spec
 from portkit.profiles.tables import suggestion
+from portkit.runtime.adapting import as_written
 from portkit.runtime.mistakes import Mistake
 from portkit.runtime.routing import Choices
 from portkit.support.errors import CallError
@@ -40,6 +41,7 @@ class Backward:
             if self.arity != len(gradients):
                 message = f"takes {self.arity} gradients, but the kernel writes {len(gradients)} float tensors"
                 raise self.error(message, _usage(self.spec))
+        values = as_written(self.spec, values)
         keywords = {name: values[name] for name in self.keywords}
         return self.function(*gradients, **(keywords | {NEEDS: needs} if self.takes_needs else keywords))
 

@@ -11,7 +11,8 @@ from portkit.backends.protocol import TARGETS, Job
 from portkit.compiler.schedule import Schedule
 from portkit.language.spec import Spec, parse_spec
 from portkit.profiles import ProfileLike, load_profile, require_target
-from portkit.runtime.binding import bind
+from portkit.runtime.adapting import adapt
+from portkit.runtime.binding import Call, bind, by_name
 from portkit.runtime.callee import Callee, TorchCall
 from portkit.runtime.dispatch import Dispatcher
 from portkit.runtime.gradients import FORWARD_CHOICES, parse_backward
@@ -108,14 +109,14 @@ class Kernel(KernelBase):
     def job(self, /, *args: Any, **kwargs: Any) -> Job:
         """What this call would hand to its target's compiler. Nothing is compiled or run."""
         try:
-            return make_job(bind(self.spec, args, kwargs), self.choices)
+            return make_job(self._bind(args, kwargs), self.choices)
         except PortkitError as error:
             raise self._for_caller(error) from None
 
     def served_by(self, /, *args: Any, **kwargs: Any) -> str:
         """What would run this call: the path of a wheel's binary, or how it is compiled. Nothing is run."""
         try:
-            return Router(self.spec, self.choices).served_by(bind(self.spec, args, kwargs))
+            return Router(self.spec, self.choices).served_by(self._bind(args, kwargs))
         except PortkitError as error:
             raise self._for_caller(error) from None
 
@@ -185,6 +186,9 @@ class Kernel(KernelBase):
         for member in self._family:
             member._become(replace(member.callee, backward=backward))
         return function
+
+    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+        return bind(self.spec, (), adapt(self.spec, by_name(self.spec, args, kwargs)).arguments)
 
     def _become(self, callee: Callee) -> None:
         self.callee = callee

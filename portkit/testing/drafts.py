@@ -73,6 +73,8 @@ class Parameter:
 class Draft:
     def __init__(self, seed: int, fp8: bool) -> None:
         self.random = random.Random(seed)
+        # Half the specs keep to loads, loops and matmuls, whose combinations the rest would crowd out.
+        self.has_movements = seed % 2 == 1
         self.floats = _FLOAT_NAMES + ("e4m3", "e5m2") * fp8
         # Round sizes and dense tensors lead to vector accesses, and to tiles with no masks.
         self.aligned = self.chance(0.35)

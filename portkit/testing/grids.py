@@ -19,6 +19,7 @@ from portkit.testing.drafts import (
     between,
     subscript,
 )
+from portkit.testing.movements import Movements
 from portkit.testing.terms import Terms
 
 
@@ -37,7 +38,7 @@ def _distinct(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
 
 class _Grid:
     def __init__(self, draft: Draft, depth: int) -> None:
-        self.draft, self.depth, self.terms = draft, depth, Terms(draft)
+        self.draft, self.depth, self.terms = draft, depth, (Movements if draft.has_movements else Terms)(draft)
         # The tile's axes, and with the scalar indices, everything that tells one stored element from another.
         self.axes: Dimensions = ()
         self.owners: Dimensions = ()
@@ -58,7 +59,7 @@ class _Grid:
                 return
             for _ in range(draft.pick(1, 1, 2)):
                 sinks = (self.plain, self.plain, self.plain, self.update, self.scatter, self.atomic, self.running_sum)
-                draft.pick(*sinks, self.write_then_read, self.through_memory)()
+                draft.pick(*sinks, self.write_then_read, self.through_memory, *[self.exchange] * draft.has_movements)()
 
     def open_grid(self, scopes: contextlib.ExitStack, may_skip: bool) -> None:
         draft, extents = self.draft, []
@@ -171,7 +172,18 @@ class _Grid:
         )
         amount = f"{code} % 7 - 3" if kind == "exact" else code
         items = "".join(map(_as_value, indices, places))
-        draft.write(f"pk.atomic_add({tensor.name}, ({items}), {amount})")
+        operation = draft.pick("add", "max", "min") if draft.has_movements else "add"
+        draft.write(f"pk.atomic_{operation}({tensor.name}, ({items}), {amount})")
+
+    def exchange(self) -> None:
+        """No two elements meet, so the old values do not depend on the order."""
+        draft, places = self.draft, self.places()
+        term = self.terms.tile(self.axes, draft.pick("exact", "int"), self.depth)
+        dtype = draft.pick("i32", "i64", "u32") if term.kind == "int" else draft.pick("f32", "f64")
+        tensor = draft.data(tuple(place.size for place in places), term.kind, "inplace", dtype)
+        items = "".join(_as_value(place.index, place) for place in places)
+        code = f"pk.atomic_{draft.pick('add', 'max', 'min')}({tensor.name}, ({items}), {term.code})"
+        self.store(self.terms.assign(replace(tensor.contents, code=code)), "output")
 
     def running_sum(self) -> None:
         draft = self.draft

@@ -19,6 +19,7 @@ from portkit.language.frontend import build_program
 from portkit.runtime.kernel import Kernel
 from portkit.testing.drafts import SPACING, Draft, Parameter
 from portkit.testing.grids import write_body
+from portkit.testing.movements import PRELUDE
 
 _MOST_TILES = 48
 _HEADER = "import portkit as pk\n\n\n"
@@ -100,7 +101,7 @@ def generate(seed: int, depth: int = 3, *, fp8: bool = True) -> RandomSpec:
     signature = f"{', '.join(entries[:inputs])} -> {', '.join(entries[inputs:])}".strip()
     name = f"random_{seed}"
     lines = [f'@pk.kernel("{signature}")', f"def {name}({', '.join(parameters)}):", *reads, *draft.lines]
-    source = _HEADER + "\n".join(lines) + "\n"
+    source = _HEADER + PRELUDE * draft.has_movements + "\n".join(lines) + "\n"
     kernel = define(source, name)
     constants = {name: int(value) for name, value in scalars.items() if "Const" in annotations[name]}
     program = build_program(kernel.spec, {tensor.name: tensor.dtype for tensor in tensors}, constants)

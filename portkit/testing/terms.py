@@ -1,5 +1,6 @@
 """Random expressions. None depends on tile size, and no rounded value reaches a comparison or another step."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from portkit.testing.drafts import (
@@ -25,6 +26,7 @@ _SMOOTH = (
 _FUNCTION_ERROR = 32 * EPSILON
 _LARGEST = {"exact": 1 << 10, "real": 16}
 _MOST_AXES = 3
+Rule = Callable[[Dimensions, Kind, int], Term]
 
 
 class Terms:
@@ -37,9 +39,10 @@ class Terms:
         earlier = [term for term, over in draft.variables if over == axes and term.kind == kind]
         if earlier and draft.chance(0.3 if depth else 0.6):
             return draft.random.choice(earlier)
-        rules = [self.load]
+        rules: list[Rule] = [self.load]
         if depth:
             rules = [self.unary, self.unary, self.binary, self.binary, self.binary, self.select, self.branch]
+            rules += self.further_rules(axes, kind)
             rules += [self.transpose] * (len(axes) > 1)
         if depth and kind != "bool":
             rules += [self.recurrence] + [self.reduction] * 3 * (len(axes) < _MOST_AXES)
@@ -51,6 +54,9 @@ class Terms:
             term = self.assign(term)
         draft.variables.append((term, axes))
         return term
+
+    def further_rules(self, axes: Dimensions, kind: Kind) -> list[Rule]:
+        return []
 
     def assign(self, term: Term) -> Term:
         name = self.draft.name("v")

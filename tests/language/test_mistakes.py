@@ -23,6 +23,10 @@ def endless(x):
     return endless(x)
 
 @pk.inline
+def first_of_first(first, then):
+    return first[0]
+
+@pk.inline
 def mismatched(a, b):
     return a.T + b
 
@@ -55,7 +59,7 @@ IN_A_GRID = [
     ("«pk.scatter(out, i, 1.0)»", "pk.scatter got 1 indices"),
     ("out[i, j] = «x[i, -3:]»", "would not wrap"),
     ("out[i, j] = «x[i, ids[0]:]»", "sizes and parameters"),
-    ("out[i, j] = «x[i, j][0]»", "only be indexed with"),
+    ("out[i, j] = «x[i, j][0]»", "needs a whole axis"),
     ("out[i, j] = «x + 1»", "tensor `x` is not a tile"),
     ("out[i, j] = x[«i * 2», j]", "tile index `i` is not"),
     ("out[i, j] = x[«i + j», j]", "tile index `i` is not"),
@@ -98,7 +102,36 @@ IN_A_GRID = [
     ("«a, b, c» = x.shape", "3 names"),
     ("v = «x.shape[2]»", "no item 2"),
     ("«out» = x[i, j]", "writes nothing"),
-    ("v = x[i, j]\n«v[0]» = 1", "cannot be changed"),
+    ("v = x[i, j]\n«v[0]» = 1", "needs a whole axis"),
+    ("«x.shape[0]» = 1", "cannot be changed"),
+    ("v = x[i, :]\n«v[:, ids[:]]» = 1", "scalars and slices"),
+    ("v = x[i, :]\n«v[:, :2]» = v", "does not fit"),
+    ("v = «x[i, :][:, -1]»", "do not wrap"),
+    ("v = «x[i, :4][:, 4]»", "past the end"),
+    ("v = «x[i, j].reshape(i, -1, 2)»", "cannot be reshaped"),
+    ("v = «x[i, :6].reshape(i, 4, 2)»", "cannot be reshaped"),
+    ("v = «x[i, :6].reshape(i, -1, 4)»", "does not divide"),
+    ("v = «x[i, :].reshape(i, -1, -1)»", "one -1"),
+    ("v = «x[i, :].transpose(0)»", "2 axes to transpose"),
+    ("v = «pk.concatenate((x[i, :], x[i, :]))»", "needs a whole axis"),
+    ("v = «pk.concatenate((x[i, :], y[:]), axis=1)»", "one rank"),
+    ("v = «pk.stack(x[i, :])»", "tuple of tiles"),
+    ("v = «pk.stack((y[:], y[:]), axis=2)»", "along axis 2"),
+    ("v = «pk.take_along_axis(x[i, :], ids[i], axis=1)»", "as many axes"),
+    ("v = «pk.take_along_axis(x[i, :], x[i, :], axis=1)»", "must be an integer"),
+    ("v = «pk.sort(x[i, j])»", "needs a whole axis"),
+    ("v = «pk.topk(x[i, :4], 5)»", "no 5 greatest"),
+    ("v = «pk.topk(x[i, :], ids[0])»", "sizes and parameters"),
+    ("v = «pk.scan(x[i, :], pk.maximum)»", "function first"),
+    ("v = «pk.scan(plain, y[:])»", "cannot call `plain`"),
+    ("v = «pk.reduce(first_of_first, (y[:], y[:]))»", "a tuple of 2 elements"),
+    ("«out[i, j] = pk.scan(pk.maximum, x[i, j], axis=1)»", "only one tile"),
+    ("«out[i, j] = pk.mean(x[i, j], axis=1, keepdims=True)»", "only one tile"),
+    ("v = «pk.load(x, (i, j), other=y[:])»", "does not fit"),
+    ("pk.atomic_add(out, (i, j), 1)\n«pk.atomic_max(out, (i, j), 1)»", "written by both"),
+    ("v = «pk.zeros(i, dtype=pk.e2m1)»", "own tensors"),
+    ("v = «TABLE[x[i, j]]»", "must be an integer"),
+    ("v = «x[i, :, None] @ x[j, None, :]»", "do not combine"),
     ("«pk.exp(x[i, j])»", "not used"),
     ("«print(x[i, j])»", "cannot call `print`"),
     ("«total» += 1", "before it is set"),
@@ -115,9 +148,11 @@ IN_A_GRID = [
     ("for k in «pk.each(n)»:\n    pass", "only for pk.grid"),
     ("for k in «x»:\n    pass", "looped over"),
     ("for k in «pk.grid(n)»:\n    pass", "top level"),
-    ("for k in range(n):\n    «break»", "`break`"),
-    ("for k in range(n):\n    v = «(1, 2)[k]»", "compile time"),
-    ("«while True:»\n    pass", "`while`"),
+    ("«break»", "no order"),
+    ("«for k in pk.tiles(n):»\n    out[i, k] = 1\n    if pk.any(y[k] > 0):\n        break", "`break`"),
+    ("for k in range(n):\n    v = «(x, y)[k]»", "compile time"),
+    ("«while True:»\n    pass", "can end it"),
+    ("while «x[i, j] > 0»:\n    pass", "must be a scalar"),
     ("«assert m > 0»", "`assert`"),
     ("«return»", "inside a loop"),
     ("work = «pk.scratch(4)»", "top level"),
@@ -148,6 +183,12 @@ DECLARATIONS = [
     ('@pk.kernel("n -> n")\ndef spec(x, out, *, «mode: str»): pass', "annotations"),
     ('@pk.kernel("n -> n")\ndef spec(x, out, *, «k: int» = 0.5): pass', "default"),
     ('@pk.kernel("n -> n")\ndef spec(x, *«rest»): pass', "* or **"),
+    ('@pk.kernel("... n «...» -> n")\ndef spec(x, out): pass', "only one `...`"),
+    ('@pk.kernel("n -> «... n»")\ndef spec(x, out): pass', "no input has"),
+    ('@pk.kernel("*rows n -> «rows n»")\ndef spec(x, out): pass', "any number of axes"),
+    ('@pk.kernel("«n?» -> n")\ndef spec(x, out): pass', "first input cannot be optional"),
+    ('@pk.kernel("n -> «n?»")\ndef spec(x, out): pass', "output cannot be optional"),
+    ('@pk.kernel("«...:u4» -> ...")\ndef spec(x, out): pass', "packed along"),
     ("@pk.kernel\n«def spec(x, out): pass»", "needs a signature"),
 ]
 

@@ -34,6 +34,9 @@ _ALLOWANCES: dict[str, Callable[..., tuple[Any, Any]]] = {
     "sigmoid": lambda x: (16 + 4 * np.clip(-np.nan_to_num(x.low), 0, 1000), 0),
     "log": lambda x: (8, 8),
     "log2": lambda x: (8, 8),
+    "log1p": lambda x: (8, 0),
+    "expm1": lambda x: (8, 0),
+    "atan2": lambda y, x: (16, 0),
     "tanh": lambda x: (16, 8),
     "erf": lambda x: (32, 0),
     "sin": lambda x: (0, 16 + 2 * x.magnitude),
@@ -42,7 +45,7 @@ _ALLOWANCES: dict[str, Callable[..., tuple[Any, Any]]] = {
 }
 _CORRECTLY_ROUNDED = ("add", "sub", "mul")
 # Their extremes over a box of operands lie at its corners.
-_CORNERED_FLOATS = {*_ALLOWANCES, "neg", "abs", "minimum", "maximum", "floor", "ceil"} - {"sin", "cos"}
+_CORNERED_FLOATS = {*_ALLOWANCES, "neg", "abs", "minimum", "maximum", "floor", "ceil", "round"} - {"sin", "cos"}
 _CORNERED_INTEGERS = ("add", "sub", "mul", "neg", "abs", "minimum", "maximum")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -104,6 +107,8 @@ def _unrounded(name: str, operands: Sequence[Interval], dtype: DType) -> Interva
         underflows = y.magnitude > 1 / format_of(dtype).smallest_normal
         result = select(underflows, hull(result, x.map(lambda end: end * 0.0)), result) if underflows.any() else result
         return result.forget(y.has_zero & ~np.isnan(result.low))
+    if name == "atan2":
+        return result.forget(x.has_zero & (y.low <= 0) & (x.varies | y.has_zero) & (x.varies | y.varies))
     if name == "rsqrt":
         return result.forget(x.has_zero)
     if name == "pow":

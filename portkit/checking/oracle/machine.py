@@ -1,5 +1,6 @@
 """Walks a program, keeping an interval for each value and for each element of memory."""
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -9,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from portkit.checking.flow import Flow
-from portkit.checking.oracle import elementwise, intervals, reductions
+from portkit.checking.oracle import elementwise, intervals, movement, reductions
 from portkit.checking.oracle.intervals import Interval, finite, format_of, hull, loosen, point, select
 from portkit.ir import nodes as ir
+from portkit.ir.building import identity
 from portkit.ir.dtypes import DType, f32, f64
 from portkit.ir.formulas import evaluate
 from portkit.ir.interpreter import evaluate_wrapping
@@ -92,7 +94,7 @@ class _Memory:
         flat, inside = self.address(indices, tile.low.shape)
         if not all(index.is_exact for index in indices):
             unsure = np.any([np.broadcast_to(index.varies, flat.shape) for index in indices], axis=0)
-            if not store.atomic_add or np.count_nonzero(unsure) > _MOST_UNSURE:
+            if store.atomic != "sum" or np.count_nonzero(unsure) > _MOST_UNSURE:
                 self.bounds, self.untouched = self.bounds.forget(True), np.zeros_like(self.untouched)
                 return
             places = [index.map(lambda end: np.broadcast_to(end, unsure.shape)[unsure]) for index in indices]
@@ -100,7 +102,14 @@ class _Memory:
             inside = inside & ~unsure
         flat, tile = flat[inside], tile.map(lambda end: end[inside])
         self.untouched.put(flat, False)
-        if store.atomic_add:
+        if store.atomic in ("max", "min"):
+            was_unknown = np.array(self.bounds.unknown)
+            was_unknown.put(flat[tile.unknown], True)
+            for memory, end in ((self.bounds.low, tile.low), (self.bounds.high, tile.high)):
+                (np.maximum if store.atomic == "max" else np.minimum).at(memory.reshape(-1), flat, end)
+            self.bounds = self.bounds.forget(was_unknown)
+            return
+        if store.atomic:
             self._begin_adding()
             np.add.at(self.terms.reshape(-1), flat, 1)
             np.add.at(self.sizes.reshape(-1), flat, tile.map(lambda end: end.astype(np.float64)).magnitude)
@@ -109,7 +118,7 @@ class _Memory:
             np.add.at(hits, flat, 1)
             tile = tile.forget(hits[flat] > 1)
         for memory, end in ((self.bounds.low, tile.low), (self.bounds.high, tile.high)):
-            if store.atomic_add:
+            if store.atomic:
                 np.add.at(memory.reshape(-1), flat, end)
             else:
                 memory.put(flat, end)
@@ -158,15 +167,17 @@ class _Machine:
         self.tiles: dict[ir.Value, Interval] = {}
         self.spans: dict[ir.LoopAxis, range] = {}
         self.allowed = _MOST_STATEMENTS
-        self.added = {store.value for store in flow.stores if store.atomic_add}
+        self.added = {store.value for store in flow.stores if store.atomic == "sum"}
         self.memory = {tensor.name: self._initial(tensor, arrays) for tensor in flow.program.tensors}
 
     def _initial(self, tensor: ir.Tensor, arrays: Mapping[str, Array]) -> _Memory:
         if tensor.role in ("input", "inplace"):
             return _Memory(tensor.dtype, point(arrays[tensor.name]), True)
         shape = [max(0, evaluate(size, self.values)) for size in tensor.shape]
-        if any(store.atomic_add and store.tensor == tensor for store in self.flow.stores):
-            return _Memory(tensor.dtype, point(np.zeros(shape, numpy_dtype(tensor.dtype))), True)
+        for store in self.flow.stores:
+            if store.atomic and store.tensor == tensor:
+                start = np.full(shape, identity(store.atomic, tensor.dtype), numpy_dtype(tensor.dtype))
+                return _Memory(tensor.dtype, point(start), True)
         return _Memory(tensor.dtype, intervals.unknown(shape, tensor.dtype), False)
 
     def _span(self, axis: ir.Axis) -> range:
@@ -216,6 +227,8 @@ class _Machine:
                     tile = self._spread(self.tiles[statement.value], statement.axes)
                     indices = [self.tiles[index] for index in statement.indices]
                     self.memory[statement.tensor.name].store(statement, indices, tile, statement in self.flow.scatters)
+                    if statement.old:
+                        self.tiles[statement.old] = intervals.unknown(tile.low.shape, statement.old.dtype)
                 case ir.Loop():
                     self._loop(statement)
                 case ir.Branch():
@@ -227,12 +240,17 @@ class _Machine:
     def _loop(self, loop: ir.Loop) -> None:
         step = self.reading.loop_tile if isinstance(loop.index, ir.LoopAxis) else loop.step
         iterations = range(self._decide(loop.start), self._decide(loop.stop), step)
-        self._spend(len(iterations[: _MOST_STATEMENTS + 1]) * (len(loop.body) + 1))
+        condition, cost = loop.condition, len(loop.body) + 1
+        self._spend(0 if condition else len(iterations[: _MOST_STATEMENTS + 1]) * cost)
         state = [self.tiles[carry.initial] for carry in loop.carries]
-        for at in iterations:
+        for at in reversed(iterations) if loop.is_reversed else iterations:
             self._enter(loop.index, iterations, at)
             for carry, tile in zip(loop.carries, state, strict=True):
                 self.tiles[carry.inside] = tile
+            if condition:
+                if not self._decide(condition):
+                    break
+                self._spend(sum(1 for _ in ir.walk(loop.body)))
             self._run(loop.body)
             state = [self.tiles[carry.updated] for carry in loop.carries]
         for carry, tile in zip(loop.carries, state, strict=True):
@@ -269,10 +287,22 @@ class _Machine:
                 return reductions.reduce(node.kind, operands[0], node.dim, node.source.dtype)
             case ir.Scan():
                 return reductions.scan(operands[0], node.dim, result.dtype)
+            case ir.Combine():
+                combine = functools.partial(self._combine, node.combiner)
+                return movement.scan(node, operands, combine, self._shape(result.axes))
+            case ir.Take():
+                return movement.take(node, operands[0], operands[1:], self._shape(result.axes))
+            case ir.ArgSort():
+                return movement.argsort(node, operands[0], self._shape(result.axes))
             case ir.Dot():
                 return reductions.dot(node, *operands)
             case ir.Load():
                 return self.memory[node.tensor.name].load(operands, self._shape(result.axes))
+
+    def _combine(self, combiner: ir.Combiner, firsts: Sequence[Interval], thens: Sequence[Interval]) -> list[Interval]:
+        self.tiles.update(zip(combiner.firsts + combiner.thens, (*firsts, *thens), strict=True))
+        self._run(combiner.body)
+        return [self.tiles[result] for result in combiner.results]
 
     def _host(self, number: Any, dtype: DType) -> Interval:
         if not dtype.is_float:

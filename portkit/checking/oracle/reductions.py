@@ -68,7 +68,7 @@ def _argmax(x: Interval, dim: int) -> Interval:
 
 
 def dot(node: ir.Dot, left: Interval, right: Interval, accumulator: Interval) -> Interval:
-    dtype, length = node.accumulator.dtype, left.low.shape[1]
+    dtype, length = node.accumulator.dtype, left.low.shape[-1]
     (a, a_radius), (b, b_radius) = _centred(left), _centred(right)
     centre, radius = a @ b, np.abs(a) @ b_radius + a_radius @ (np.abs(b) + b_radius)
     if not dtype.is_float:
@@ -93,12 +93,12 @@ def _centred(x: Interval) -> tuple[Array, Array]:
 
 def _with_infinities(product: Interval, left: Interval, right: Interval) -> Interval:
     def reached(test: Callable[[Interval], Any]) -> Any:
-        return test(left).any(1)[:, None] | test(right).any(0)[None, :]
+        return test(left).any(-1, keepdims=True) | test(right).any(-2, keepdims=True)
 
     special = reached(lambda x: ~np.isfinite(x.low + x.high))
     if not special.any():
         return product
     # BLAS may skip a zero, where zero times infinity must give NaN.
-    exact = point(np.einsum("mk,kn->mn", left.low, right.low))
+    exact = point(np.einsum("...mk,...kn->...mn", left.low, right.low))
     doubtful = reached(lambda x: x.varies) & ~reached(lambda x: np.isnan(x.low))
     return select(special, exact.forget(doubtful | product.unknown), product)

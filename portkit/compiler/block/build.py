@@ -41,6 +41,7 @@ class _Builder:
                     yield from self.distribute(value)
                 case ir.Store():
                     yield from privatized(self.facts, statement) or [b.Store(statement)]
+                    yield from self.old_values(statement)
                 case ir.Loop():
                     yield from self.loop(statement)
                 case ir.Branch():
@@ -57,6 +58,11 @@ class _Builder:
                 yield from self.reduce(value, expression)
             case ir.Scan() if is_wanted:
                 yield from self.scan(value, expression)
+            case ir.Take() if is_wanted and value in self.layouts.routes:
+                yield b.Reroute(value)
+            case ir.Take(source) if is_wanted:
+                slot, strides = self.shared_tile(source, self.layouts.reduced[value], self.layouts.reduced[value])
+                yield from (b.WriteSource(value, slot, strides), b.ReadTaken(value, slot, strides))
             case _:
                 yield b.Compute(value)
 
@@ -77,7 +83,18 @@ class _Builder:
             else:
                 yield from (b.PrepareOperand(value), b.WriteOperand(value, slot))
 
+    def old_values(self, store: ir.Store) -> Iterator[b.Node]:
+        layout = self.layouts.stored[store]
+        if store.old and REPLICATED in layout.threads:
+            exchange = self.exchange(store.old, layout, ())
+            yield from (b.WriteOld(store, exchange), b.ReadOld(store, exchange))
+        yield from self.distribute(store.old) if store.old else ()
+
     def transpose(self, value: ir.Value, layout: Layout) -> Iterator[b.Node]:
+        slot, strides = self.shared_tile(value, self.layouts.computed[value][0], layout)
+        yield from (b.WriteTile(value, slot, strides), b.ReadTile(value, layout, slot, strides))
+
+    def shared_tile(self, value: ir.Value, written: Layout, layout: Layout) -> tuple[b.Slot, tuple[b.Stride, ...]]:
         shape, piece = self.facts.tiling.shape(value.axes), VECTOR_BYTES // value.dtype.bytes
         inner = next((digit.dim for digit in layout.registers + layout.lanes if digit.stride == 1), None) or 0
         # Rows are padded by one vector, which spreads a column over the banks.
@@ -86,12 +103,11 @@ class _Builder:
             if dim != inner:
                 strides.append(b.Stride(dim, elements))
                 # Lanes that each write a run of rows would meet in one bank again, so each run is padded too.
-                run = self.layouts.computed[value][0].run(dim)
+                run = written.run(dim)
                 is_skewed = run > 1 and elements % piece == 0 and elements * run // piece % 2 == 0
                 strides += [b.Stride(dim, piece, every=run)] * is_skewed
                 elements = elements * shape[dim] + -(-shape[dim] // run) * piece * is_skewed
-        slot = b.Slot(b.Buffer(f"{self.def_use.name_of(value)}_shared", value.dtype, elements))
-        yield from (b.WriteTile(value, slot, tuple(strides)), b.ReadTile(value, layout, slot, tuple(strides)))
+        return b.Slot(b.Buffer(f"{self.def_use.name_of(value)}_shared", value.dtype, elements)), tuple(strides)
 
     def reduce(self, value: ir.Value, reduction: ir.Reduce) -> Iterator[b.Node]:
         layout = self.layouts.reduced[value]
@@ -149,5 +165,5 @@ class _Builder:
         return (
             0 < loaded <= _MOST_UNROLLED_BYTES
             and all(isinstance(statement, ir.Let | ir.Store) for statement in loop.body)
-            and not any(isinstance(let.expression, ir.Reduce | ir.Scan) for let in lets)
+            and not any(isinstance(let.expression, ir.Collective) for let in lets)
         )

@@ -53,14 +53,13 @@ def is_repeatable(facts: Facts, expression: ir.Expression) -> bool:
     """Whether it gives the same at another time, and needs no other thread."""
     if isinstance(expression, ir.Load):
         return expression.tensor not in facts.def_use.written
-    return not isinstance(expression, ir.Dot | ir.Reduce | ir.Scan)
+    return not isinstance(expression, ir.Collective)
 
 
 def can_run_ahead(facts: Facts, loop: ir.Loop, value: ir.Value) -> bool:
     """Whether all that a value of the loop's needs can be worked out before its iteration."""
     sources, nested = facts.def_use.sources(value) - {value}, (loop, *ir.walk(loop.body))
-    changing = {v for one in nested if isinstance(one, ir.Loop) for c in one.carries for v in (c.inside, c.result)}
-    changing |= {merge.result for one in nested if isinstance(one, ir.Branch) for merge in one.merges}
+    changing = {variable for one in nested for variable in ir.variables(one)}
     lets = (let for let in loop.body if isinstance(let, ir.Let) and let.result in sources)
     return not sources & changing and all(
         let.result not in facts.layouts.staged and is_repeatable(facts, let.expression) for let in lets

@@ -43,9 +43,13 @@ def _effects(node: b.Node, plan: GridPlan) -> Iterator[tuple[Mode, Iterable[b.Sl
         ):
             yield Mode.READ, [load.tensor]
         case b.Store(store):
-            yield Mode.ATOMIC if store.atomic_add else Mode.WRITE, [store.tensor]
+            yield Mode.ATOMIC if store.commutes else Mode.WRITE, [store.tensor]
         case b.WriteTile(target=slot) | b.WriteOperand(target=slot) | b.ClearSums(sums=slot):
             yield Mode.WRITE, [slot]
+        case b.WriteSource(target=slot) | b.WriteOld(_, b.Exchange(slot)):
+            yield Mode.WRITE, [slot]
+        case b.ReadTaken(source=slot) | b.ReadOld(_, b.Exchange(slot)):
+            yield Mode.READ, [slot]
         case b.WritePartials(_, exchange, arrival):
             yield Mode.UNORDERED if arrival else Mode.WRITE, [exchange.slot]
         case b.ReadTile(source=slot) | b.JoinPartials(_, b.Exchange(slot)) | b.WidenScan(_, _, b.Exchange(slot)):
@@ -90,6 +94,10 @@ def used_values(node: b.Node, plan: GridPlan) -> tuple[ir.Value, ...]:
             | b.StartFetch(b.Fetch(value))
         ):
             return ir.operands(definitions[value])
+        case b.Reroute(value) | b.WriteSource(value):
+            return ir.operands(definitions[value])[:1]
+        case b.ReadTaken(value):
+            return ir.operands(definitions[value])[1:]
         case b.Shuffle(value) | b.WriteTile(value):
             return (value,)
         case b.PrepareMma(value):
@@ -116,11 +124,15 @@ def defined_values(node: b.Node) -> tuple[ir.Value, ...]:
             b.Compute(value)
             | b.ReduceInWarps(value)
             | b.StartScan(value)
+            | b.Reroute(value)
+            | b.ReadTaken(value)
             | b.PrepareMma(value)
             | b.TakeFetch(b.Fetch(value))
             | b.ReadTile(value, strides=())
         ):
             return (value,)
+        case b.Store(store):
+            return ir.variables(store)
         case b.Declare(names):
             return names
     return ()

@@ -232,6 +232,43 @@ class WidenScan(Node):
 
 
 @dataclass(frozen=True)
+class Reroute(Node):
+    """A take that stays in registers and shuffles."""
+
+    value: ir.Value
+
+
+@dataclass(frozen=True)
+class WriteSource(Node):
+    """Puts a take's source in shared memory, with these strides for its dimensions."""
+
+    value: ir.Value
+    target: Slot
+    strides: tuple[Stride, ...]
+
+
+@dataclass(frozen=True)
+class ReadTaken(Node):
+    value: ir.Value
+    source: Slot
+    strides: tuple[Stride, ...]
+
+
+@dataclass(frozen=True)
+class WriteOld(Node):
+    """Of the threads that hold copies of an element, one does the atomic. It passes the others what that gave."""
+
+    store: ir.Store
+    exchange: Exchange
+
+
+@dataclass(frozen=True)
+class ReadOld(Node):
+    store: ir.Store
+    exchange: Exchange
+
+
+@dataclass(frozen=True)
 class Privatized(Node):
     """A step of a privatized atomic addition, whose `sums` have an element for each one within `extents`."""
 

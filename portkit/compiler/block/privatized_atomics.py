@@ -19,7 +19,7 @@ def privatized(facts: Facts, store: ir.Store) -> list[b.Node]:
     """Empty if it would not pay. Only 32-bit integers are added to quickly there."""
     tensor, layout = store.tensor, facts.layouts.stored[store]
     is_scatter = any(index.axes and not facts.def_use.as_slice(index) for index in store.indices)
-    if not (store.atomic_add and is_scatter and tensor.dtype.is_integer):
+    if not (store.atomic == "sum" and not store.old and is_scatter and tensor.dtype.is_integer):
         return []
     extents = tuple(formula_range(size, facts.variant).high for size in tensor.shape)
     elements, additions = math.prod(extents), math.prod(facts.tiling.shape(store.axes))

@@ -64,7 +64,7 @@ def _can_store(facts: Facts, store: ir.Store) -> bool:
         homes
         and store.value.axes == store.axes
         and _suits(homes[0])
-        and not store.atomic_add
+        and not store.atomic
         and tensor.dtype.bytes == _ELEMENT_BYTES
         and can_describe(facts, tensor)
         and def_use.contiguous_dim(store, inner) == 1

@@ -48,7 +48,7 @@ def _flattened(def_use: DefUse, options: Options, fresh: FreshNames) -> ir.Grid 
         ).dense
         if not is_flat and (isinstance(access, ir.Store) or len(access.indices) >= len(shape)):
             return None
-        if isinstance(access, ir.Store) and access.atomic_add:
+        if isinstance(access, ir.Store) and access.atomic:
             return None
         (flat if is_flat else others).update([access.tensor] * bool(axes or is_flat))
     if others and formula_range(shape[-1], variant).high > _LONGEST_ROW_WITH_BROADCASTS:

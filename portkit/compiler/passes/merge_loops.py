@@ -186,6 +186,7 @@ class _Collapser:
         return (
             bool(self.range_of(outer) and self.range_of(inner))
             and hands_on
+            and not (outer.condition or inner.condition)
             and all(def_use.use_counts[carry.inside] == 1 for carry in outer.carries)
             and all(len(value.axes) < 2 for value in results[0])
             and any(value in def_use.dots for value in results[1])

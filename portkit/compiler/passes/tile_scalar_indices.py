@@ -28,7 +28,12 @@ def _tiled(grid: ir.Grid, options: Options, fresh: FreshNames) -> ir.Grid:
 
     scalars = [index for index in grid.indices if isinstance(index, ir.Value) and longest(index) > 1]
     shapes = [axes for _, axes in def_use.accesses()]
-    if not scalars or def_use.dots or math.prod(map(longest, scalars)) < 4 * options.profile.units:
+    if (
+        not scalars
+        or def_use.dots
+        or any(store.old for store in def_use.stores)
+        or math.prod(map(longest, scalars)) < 4 * options.profile.units
+    ):
         return grid
     if any(len(axes) >= _MOST_DIMENSIONS or math.prod(map(longest, axes)) >= _FEWEST_ELEMENTS for axes in shapes):
         return grid
@@ -78,6 +83,11 @@ class _Widener(Copier):
                 expression = ir.Rearrange(self(source), (0, *(None if dim is None else dim + 1 for dim in order)))
             case ir.Reduce() | ir.Scan() as along:
                 expression = replace(along, source=self(along.source), dim=along.dim + 1)
+            case ir.Combine(sources=sources, dim=dim) as combine:
+                expression = replace(combine, sources=tuple(self.fitted(x, let.result) for x in sources), dim=dim + 1)
+            case ir.Take(dims=dims) as take:
+                source, *indices = (self.raised(x, len(let.result.axes)) for x in ir.operands(take))
+                expression = ir.Take(source, tuple(dim + 1 for dim in dims), tuple(indices))
             case other:
                 expression = ir.with_operands(other, [self.raised(x, len(let.result.axes)) for x in ir.operands(other)])
         self.writer.statements.append(ir.Let(self.new(let.result), expression, let.location))

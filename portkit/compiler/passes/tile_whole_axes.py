@@ -46,7 +46,7 @@ def _tiled(grid: ir.Grid, options: Options, fresh: FreshNames) -> ir.Grid:
         is_long = bound(axis) > longest or (
             bound(axis) > 1 and not options.schedule.hold and any(axis in x for x in large)
         )
-        if is_long and isinstance(axis, ir.WholeAxis) and _is_parallel(def_use, axis):
+        if is_long and isinstance(axis, ir.WholeAxis) and is_parallel(def_use, axis):
             tiled = ir.LoopAxis(fresh(f"along_{axis.size}" if str(axis.size).isidentifier() else "along"))
             body = Copier({axis: tiled}).body(grid.body)
             return _tiled(
@@ -55,14 +55,9 @@ def _tiled(grid: ir.Grid, options: Options, fresh: FreshNames) -> ir.Grid:
     return grid
 
 
-def _is_parallel(def_use: DefUse, axis: ir.Axis) -> bool:
+def is_parallel(def_use: DefUse, axis: ir.Axis) -> bool:
     for value, expression in def_use.definitions.items():
-        match expression:
-            case ir.Reduce(source=source, dim=dim) | ir.Scan(source, dim) if source.axes[dim] == axis:
-                return False
-            case ir.Dot(left) if left.axes[1] == axis:
-                return False
-        if value.axes.count(axis) > 1:
+        if axis in ir.crossed_axes(expression) or value.axes.count(axis) > 1:
             return False
     accesses = [access for access, _ in def_use.accesses()]
     return all(store.axes.count(axis) == 1 for store in def_use.stores) and stores_apart(def_use, axis, accesses)
@@ -93,7 +88,7 @@ def _with_wide_loops_apart(
         workspace.store(producing)
         consuming.alias(workspace.value, workspace.load(consuming))
     first = replace(grid, body=without_dead_values((*grid.body[: place + 1], *producing.statements)))
-    if not all(_is_parallel(DefUse(first), axis) for axis in wide):
+    if not all(is_parallel(DefUse(first), axis) for axis in wide):
         yield grid
         return
     scratch += [workspace.tensor for workspace in workspaces]

@@ -1,28 +1,28 @@
-"""Adds a grid that zeroes each output or scratch tensor that is added to atomically."""
+"""Adds a grid that fills each output or scratch tensor that is written atomically with the operation's identity."""
 
 from dataclasses import replace
 
 from portkit.compiler.options import Options
 from portkit.ir import nodes as ir
-from portkit.ir.building import FreshNames, Writer, over_every_element
+from portkit.ir.building import FreshNames, Writer, identity, over_every_element
 
 
 def zero_atomic_outputs(program: ir.Program, options: Options) -> ir.Program:
-    added_to = dict.fromkeys(
-        store.tensor
+    folds = {
+        store.tensor: store.atomic
         for grid in program.grids
         for store in ir.walk(grid.body)
-        if isinstance(store, ir.Store) and store.atomic_add and store.tensor.role != "inplace"
-    )
+        if isinstance(store, ir.Store) and store.atomic and store.tensor.role != "inplace"
+    }
     fresh = FreshNames(program)
-    return replace(program, grids=(*(_zero_fill(tensor, fresh) for tensor in added_to), *program.grids))
+    return replace(program, grids=(*(_fill(tensor, kind, fresh) for tensor, kind in folds.items()), *program.grids))
 
 
-def _zero_fill(tensor: ir.Tensor, fresh: FreshNames) -> ir.Grid:
+def _fill(tensor: ir.Tensor, kind: ir.FoldKind, fresh: FreshNames) -> ir.Grid:
     def store(writer: Writer, indices: tuple[ir.Value, ...], axes: tuple[ir.Axis, ...]) -> ir.Store:
-        zero = writer.host(0, tensor.dtype.compute)
-        if tensor.dtype != zero.dtype:
-            zero = writer.let(ir.Cast(zero), tensor.dtype)
-        return ir.Store(tensor, indices, zero, axes)
+        start = writer.host(identity(kind, tensor.dtype), tensor.dtype.compute)
+        if tensor.dtype != start.dtype:
+            start = writer.let(ir.Cast(start), tensor.dtype)
+        return ir.Store(tensor, indices, start, axes)
 
     return over_every_element(tensor, fresh, store)

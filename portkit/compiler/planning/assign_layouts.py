@@ -12,16 +12,18 @@ from dataclasses import dataclass, field, replace
 from portkit.compiler.options import Options
 from portkit.compiler.planning.matrix_plans import MatrixPlan, block_order, plan_matrix
 from portkit.compiler.planning.operand_plans import Operands, Staging
+from portkit.compiler.planning.routes import Route, find_route
 from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.dtypes import f32
-from portkit.ir.layouts import Digit, Layout, blocked
+from portkit.ir.layouts import Digit, Layout, blocked, digits
 from portkit.ir.variant import VECTOR_BYTES
 from portkit.profiles.capabilities import Capabilities
 
 _LARGEST_INLINE_COST = 8
 _WIDEST_MIXED_RUN = 8
+_MOST_STACKED = 8
 _SMALLEST_STAGED_TRANSPOSE = 16
 
 
@@ -36,6 +38,8 @@ class Layouts:
     left_in_registers: set[ir.Value] = field(default_factory=set)
     # The layout that a reduction or a store goes through its source in.
     reduced: dict[ir.Value, Layout] = field(default_factory=dict)
+    # The takes that stay within warps. The others go through shared memory.
+    routes: dict[ir.Value, Route] = field(default_factory=dict)
     stored: dict[ir.Store, Layout] = field(default_factory=dict)
 
     @property
@@ -57,7 +61,9 @@ def assign_layouts(def_use: DefUse, tiling: Tiling, options: Options) -> Layouts
 
 
 def stores_vectors(store: ir.Store, can: Capabilities) -> bool:
-    return not store.atomic_add or (can.vector_atomics and store.tensor.dtype == f32)
+    return not store.atomic or (
+        can.vector_atomics and store.atomic == "sum" and not store.old and store.tensor.dtype == f32
+    )
 
 
 def spanned_dims(value: ir.Value) -> list[int | None]:
@@ -84,7 +90,7 @@ class _Assigner:
         consumers = {operand: let for let in self.def_use.lets for operand in ir.operands(let.expression)}
         for value, expression in self.def_use.definitions.items():
             tiles = [operand for operand in ir.operands(expression) if operand.axes]
-            if not value.axes or isinstance(expression, ir.Load | ir.Reduce | ir.Scan | ir.Dot):
+            if not value.axes or isinstance(expression, ir.Load | ir.Collective):
                 continue
             if self.capabilities.small_tanh and value in self.def_use.soft_caps:
                 continue
@@ -158,6 +164,8 @@ class _Assigner:
             match statement:
                 case ir.Let(value, expression):
                     self.preferences[value] = self.preference(value, expression)
+                case ir.Store(old=ir.Value() as old):
+                    self.preferences[old] = _Preference(self.store_layout(statement), fixed=True)
                 case ir.Loop(carries=carries):
                     for carry in carries:
                         self.preferences[carry.inside] = None
@@ -184,12 +192,36 @@ class _Assigner:
             case ir.Reduce() | ir.Scan():
                 layout = self.layouts.reduced[value] = self.layout_of(expression.source)
                 return _Preference(layout.renamed(spanned_dims(value)), fixed=True)
+            case ir.Take():
+                return self.preference_of_take(value, expression)
             case ir.Rearrange(source, order):
                 dims = [order.index(dim) if dim in order else None for dim in range(len(source.axes))]
                 inherited = self.preferences.get(source)
                 return inherited and replace(inherited, layout=inherited.layout.renamed(dims))
         shape = self.tiling.shape(value.axes)
-        return self.strongest(tuple(one for one in ir.operands(expression) if self.tiling.shape(one.axes) == shape))
+        alike = tuple(one for one in ir.operands(expression) if self.tiling.shape(one.axes) == shape)
+        return self.strongest(alike) or self.preference_of_stack(shape, expression)
+
+    def preference_of_stack(self, shape: tuple[int, ...], expression: ir.Expression) -> _Preference | None:
+        """Tiles that are stacked along a short new axis stay where they are, with that axis in registers."""
+        is_choice = isinstance(expression, ir.Elementwise) and expression.operation == "where"
+        for part in ir.operands(expression)[1:] if is_choice and self.def_use.moves_elements else ():
+            if known := self.preferences.get(part):
+                new = [dim for dim, size in enumerate(self.tiling.shape(part.axes)) if size != shape[dim]]
+                if math.prod(shape[dim] for dim in new) <= _MOST_STACKED:
+                    added = (digit for dim in new for digit in digits(dim, 1, shape[dim]))
+                    return replace(known, layout=replace(known.layout, registers=(*added, *known.layout.registers)))
+        return None
+
+    def preference_of_take(self, value: ir.Value, take: ir.Take) -> _Preference | None:
+        source = self.layouts.reduced[value] = self.layout_of(take.source)
+        route = find_route(take, value.axes, self.def_use.definitions, self.tiling.sizes, self.variant)
+        self.layouts.routes.pop(value, None)
+        if route and (layout := route.layout_after(source)):
+            self.layouts.routes[value] = route
+            return _Preference(layout, fixed=True)
+        shape = self.tiling.shape(value.axes)
+        return self.strongest(tuple(one for one in ir.operands(take) if self.tiling.shape(one.axes) == shape))
 
     def demand(self, value: ir.Value, layout: Layout) -> None:
         if value.axes:
@@ -216,6 +248,9 @@ class _Assigner:
                     self.demand_operands(value, expression)
                 case ir.Store():
                     layout = self.layouts.stored[statement] = self.store_layout(statement)
+                    if statement.old and statement.old.axes:
+                        self.demand_staged(statement.old)
+                        self.place(statement.old, [layout])
                     for operand in ir.uses(statement):
                         self.demand(operand, layout)
                 case ir.Loop():
@@ -237,12 +272,12 @@ class _Assigner:
         if not preference or not self.coalesces(preference.layout, store, store.axes):
             return self.coalesced(store, store.axes)
         dim = self.fastest(store)
-        if store.atomic_add and dim is not None and not self.def_use.dots:
+        if store.atomic and dim is not None and not self.def_use.dots:
             # The lanes of one atomic instruction should fill whole sectors.
             return self.coalesced(store, store.axes, 4 if stores_vectors(store, self.capabilities) else 1)
-        if preference.fixed and dim is not None and self.is_vector(store, store.axes) and not store.atomic_add:
+        if preference.fixed and dim is not None and self.is_vector(store, store.axes) and not store.atomic:
             return _lengthen_run(preference.layout, dim, store.tensor.dtype.bytes)
-        if preference.fixed and dim is not None and preference.layout.run(dim) > 1 and not store.atomic_add:
+        if preference.fixed and dim is not None and preference.layout.run(dim) > 1 and not store.atomic:
             # Runs stored one element at a time would write every other one of each sector.
             return self.coalesced(store, store.axes)
         return preference.layout
@@ -273,6 +308,10 @@ class _Assigner:
                     self.demand_factors(value, expression)
                 case ir.Reduce() | ir.Scan():
                     self.demand(expression.source, self.layouts.reduced[value])
+                case ir.Take(source, _, indices):
+                    self.demand(source, self.layouts.reduced[value])
+                    for index in () if value in self.layouts.routes else indices:
+                        self.demand(index, home)
                 case ir.Rearrange(source, order):
                     self.demand(source, home.renamed(order))
                 case _:

@@ -48,6 +48,8 @@ def plan_spaces(program: ir.Program, grid: ir.Grid, options: Options) -> Iterato
     bounds = {axis: formula_range(axis.size, options.variant).high for axis in whole}
     streamed = frozenset(axis for axis in whole if bounds[axis] > (schedule.hold or usual))
     held = sorted((axis for axis in whole if axis not in streamed), key=bounds.__getitem__)
+    # Streaming one of these sends the tile through memory each time that elements are picked from it.
+    picked = {axis for one in def_use.definitions.values() if isinstance(one, ir.Take) for axis in ir.crossed_axes(one)}
     is_pinned = schedule.hold not in (None, usual)
     while True:
         largest = max((math.prod(bounds[axis] for axis in shape if axis in held) for shape in shapes), default=1)
@@ -64,7 +66,7 @@ def plan_spaces(program: ir.Program, grid: ir.Grid, options: Options) -> Iterato
             yield from (space.shifted_by(anchor) for anchor in itertools.islice(_anchors(space), 1))
             fits, is_owed_a_split = space.fits, (schedule.split or 1) > 1 and not space.phases
         shortest = 0 if is_owed_a_split else _SHORTEST_WORTH_STREAMING if fits else _SHORTEST_STREAMED
-        if is_pinned or not held or bounds[held[-1]] < shortest:
+        if is_pinned or not held or bounds[held[-1]] < shortest or (fits and held[-1] in picked):
             return
         streamed |= {held.pop()}
 

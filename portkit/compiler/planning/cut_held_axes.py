@@ -55,6 +55,7 @@ def _can_cut(def_use: DefUse, axis: ir.Axis) -> bool:
     shapes = [*(value.axes for value in def_use.definitions), *(store.axes for store in def_use.stores)]
     is_straight = all(isinstance(statement, ir.Let | ir.Store) for statement in def_use.grid.body)
     is_plain = not any(isinstance(expression, ir.Dot | ir.Scan) for expression in def_use.definitions.values())
+    is_plain &= not def_use.moves_elements
     return is_straight and is_plain and max((shape.count(axis) for shape in shapes), default=0) == 1
 
 

@@ -97,6 +97,7 @@ class _Group:
             if is_reduction and value in self.later and all(map(has_distinct_axes, (value, *operands))):
                 self._consider(let)
             is_scan = isinstance(let.expression, ir.Scan) and self.axis in value.axes
+            is_scan |= isinstance(let.expression, ir.Take | ir.Combine)
             if is_reduction or is_scan or not has_distinct_axes(value) or not unavailable.isdisjoint(operands):
                 unavailable.add(value)
 

@@ -21,10 +21,11 @@ def hoist_loads(tiled: TiledProgram, options: Options) -> TiledProgram:
 
 def can_spread(def_use: DefUse, tiling: Tiling) -> bool:
     """Whether the warps could be spread over a cluster. An mbarrier serves once there, and only words can be sent."""
-    across_threads = [let for let in def_use.lets if isinstance(let.expression, ir.Reduce | ir.Scan | ir.Dot)]
+    across_threads = [let for let in def_use.lets if isinstance(let.expression, ir.Collective)]
     return (
         tiling.cluster > 1
         and bool(across_threads)
+        and not def_use.moves_elements
         and all(
             isinstance(let.expression, ir.Reduce) and let in def_use.grid.body and let.result.dtype.bytes >= u32.bytes
             for let in across_threads
@@ -68,4 +69,4 @@ def _hoist_vectors(def_use: DefUse, loop: ir.Loop, writer: Writer) -> None:
 
 def _can_move(def_use: DefUse, expression: ir.Expression | None) -> bool:
     is_changing = isinstance(expression, ir.Load) and expression.tensor in def_use.written
-    return not is_changing and not isinstance(expression, ir.Reduce | ir.Scan | ir.Dot)
+    return not is_changing and not isinstance(expression, ir.Collective)

@@ -22,7 +22,7 @@ def paired_axis(def_use: DefUse, cluster: int, profile: Profile) -> ir.LoopAxis 
     if cluster < PAIR or not def_use.dots or profile.units % PAIR or profile.dies > 1:
         return None
     is_repeatable = not any(
-        access.atomic_add if isinstance(access, ir.Store) else access.tensor in def_use.written
+        access.atomic if isinstance(access, ir.Store) else access.tensor in def_use.written
         for access, _ in def_use.accesses()
     )
     if not (is_repeatable and programs_are_alike(def_use) and indices and isinstance(indices[-1], ir.LoopAxis)):

@@ -112,6 +112,8 @@ class PlanSpace:
         if axis == ir.UNIT or any(axis in anchor.row for anchor in self.shifted.values()):
             return [1]
         if isinstance(axis, ir.WholeAxis) and axis not in self.streamed:
+            if self.def_use.moves_elements:
+                return [max(next_power_of_two(self._bound(axis)), least)]
             return [
                 self._padded(max(self._bound(axis) + (self.shifted[axis].reach if axis in self.shifted else 0), least))
             ]
@@ -172,7 +174,11 @@ class PlanSpace:
     def _warps(self) -> list[int]:
         most = self.profile.max_threads // self.profile.lanes
         most = min(most, self.profile.defaults.dot_warps) if self.def_use.dots else most
-        return [self.schedule.warps] if self.schedule.warps else [1 << bits for bits in range(most.bit_length())]
+        # Within one warp, Triton gathers by shuffling every register for every other.
+        fewest = int(self.def_use.moves_elements and not self.can.lowers_to_threads and most > 1)
+        return (
+            [self.schedule.warps] if self.schedule.warps else [1 << bits for bits in range(fewest, most.bit_length())]
+        )
 
     def _blocks(self) -> list[int]:
         """How many are to share a multiprocessor's shared memory, which decides their stages."""

@@ -46,7 +46,7 @@ def find_anchors(def_use: DefUse, variant: Variant) -> dict[ir.Axis, Anchor]:
             continue
         if not facts.aligned:
             anchors.setdefault(axes[dim], anchor)
-        elif isinstance(access, ir.Store) and not access.atomic_add and access.tensor.dtype.bytes < u32.bytes:
+        elif isinstance(access, ir.Store) and not access.atomic and access.tensor.dtype.bytes < u32.bytes:
             # Whole words are stored one at a time about as fast as they would be cut from vectors.
             aligned_outputs.setdefault(axes[dim], anchor)
     # A load that is off the boundary can be cut from two vectors, but such a store goes an element at a time.
@@ -57,6 +57,8 @@ def find_anchors(def_use: DefUse, variant: Variant) -> dict[ir.Axis, Anchor]:
 
 def _can_shift(def_use: DefUse, variant: Variant, axis: ir.Axis) -> bool:
     """A loop can if it runs from 0 over something, and the spec never asks where its tiles lie."""
+    if def_use.moves_elements or any(loop.is_reversed for loop in def_use.loops.values()):
+        return False
     if isinstance(axis, ir.WholeAxis):
         return True
     if any(isinstance(edge, ir.TileEdge) and edge.axis == axis for edge in def_use.definitions.values()):

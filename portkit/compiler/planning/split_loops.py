@@ -16,7 +16,7 @@ from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.analysis.exponentials import fading, guarded, undefined_if_empty
-from portkit.ir.building import JOIN, FoldKind, FreshNames, Writer, identity, rewrite_grid
+from portkit.ir.building import JOIN, FreshNames, Writer, identity, rewrite_grid
 from portkit.ir.dead_values import without_dead_values
 from portkit.ir.dtypes import i64
 from portkit.ir.formulas import Apply, apply, ceil_div
@@ -136,7 +136,7 @@ class _Splitter:
                 total = writer.apply("where", has_run, undefined_if_empty(writer, total, fold.maximum.result), total)
             writer.alias(carry.result, total)
 
-    def before_part(self, writer: Writer, carry: ir.Carry, kind: FoldKind) -> ir.Value:
+    def before_part(self, writer: Writer, carry: ir.Carry, kind: ir.FoldKind) -> ir.Value:
         parts, dtype = self.partials[carry].load(writer, self.parts), carry.inside.dtype
         is_earlier = writer.apply("lt", writer.positions(parts.axes, 0), self.part)
         earlier = writer.apply("where", is_earlier, parts, writer.host(identity(kind, dtype), dtype))
@@ -154,6 +154,6 @@ class _Splitter:
         return replace(tiling, sizes=sizes, streamed=frozenset([self.parts] * (room < self.tiling.split)))
 
 
-def _reduced(writer: Writer, parts: ir.Value, kind: FoldKind) -> ir.Value:
+def _reduced(writer: Writer, parts: ir.Value, kind: ir.FoldKind) -> ir.Value:
     total = writer.let(ir.Reduce(kind, parts, 0), parts.dtype, (ir.UNIT, *parts.axes[1:]))
     return writer.let(ir.Rearrange(total, tuple(range(1, len(parts.axes)))), parts.dtype, parts.axes[1:])

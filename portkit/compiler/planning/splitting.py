@@ -31,6 +31,7 @@ def phases_of(def_use: DefUse) -> list[Phase]:
         for number, statement in enumerate(body)
         for one in ir.walk((statement,))
     )
+    is_reread |= any(store.old for store in def_use.stores)
     if is_reordered or is_reread or any(isinstance(one, ir.Branch) and one.merges for one in body):
         return []
     phases = []
@@ -38,6 +39,7 @@ def phases_of(def_use: DefUse) -> list[Phase]:
         stores = [one for one in ir.walk(loop.body) if isinstance(one, ir.Store)]
         if (
             loop.step != 1
+            or loop.is_reversed
             or (folds := folds_of(def_use, loop)) is None
             or not stores_apart(def_use, loop.index, stores)
         ):

@@ -1,8 +1,8 @@
 """Turns whole axes that are too long to hold into loops over chunks.
 
 A value along such an axis is not kept: each reduction, matmul or store that needs it recomputes it a chunk at a time.
-Scratch memory takes what cannot be recomputed, as a carried variable or a load that a store may overtake, and the
-result of a loop of its own that is needed more than once.
+Scratch memory takes what cannot be recomputed, as a carried variable or a load that a store may overtake; the
+result of a loop of its own that is needed more than once; and a tile that elements are picked from.
 """
 
 import functools
@@ -50,6 +50,11 @@ class _Streamer:
         self.writer = Writer()
         self.scratch: list[ir.Tensor] = []
         self.spilled: dict[ir.Value, ir.Tensor] = {}
+        # For each `Take` along a streamed axis, where its source is; and the sources that this body has put there.
+        self.picked_from: dict[ir.Value, ir.Tensor] = {}
+        self.copies: dict[ir.Value, ir.Tensor] = {}
+        # The parts of general reductions, which one loop gives together.
+        self.totals: dict[ir.Combine, list[ir.Value]] = {}
         self.chunks: ChainMap[tuple[ir.Value, Axes], ir.Value] = ChainMap()
 
     @functools.cached_property
@@ -86,27 +91,45 @@ class _Streamer:
         return not self.streamed.isdisjoint(axes)
 
     def block(self, body: tuple[ir.Statement, ...]) -> None:
+        outer, self.copies = self.copies, dict(self.copies)
         for statement in body:
             self.writer.location = statement.location
             match statement:
                 case ir.Let():
                     self.let(statement)
                 case ir.Store():
-                    with self.each_chunk(statement.axes) as axes:
-                        *indices, value = (self.chunk(operand, axes) for operand in ir.uses(statement))
-                        self.writer.statements.append(
-                            replace(statement, indices=tuple(indices), value=value, axes=axes)
-                        )
+                    self.store(statement)
                 case ir.Loop():
                     self.loop(statement)
                 case ir.Branch():
                     self.branch(statement)
+        self.copies = outer
+
+    def store(self, store: ir.Store) -> None:
+        with self.each_chunk(store.axes) as axes:
+            *indices, value = (self.chunk(operand, axes) for operand in ir.uses(store))
+            old = replace(store.old, axes=axes) if store.old and self.is_long(store.axes) else store.old
+            self.writer.statements.append(replace(store, indices=tuple(indices), value=value, axes=axes, old=old))
+            if store.old and old and old is not store.old:
+                self.spill(store.old, old)
+
+    def spill(self, value: ir.Value, part: ir.Value) -> None:
+        self.spilled[value] = self.new_scratch(value)
+        self.store_part(self.spilled[value], value.axes, part, part.axes)
 
     def let(self, let: ir.Let) -> None:
         value, expression = let.result, let.expression
         match expression:
             case ir.Scan() if value.axes[expression.dim] in self.streamed and self.nests_chunks:
                 self.spilled[value] = self.scan_to_scratch(value, expression)
+            case ir.Combine() if self.is_long(ir.crossed_axes(expression)):
+                self.combine(value, expression)
+            case ir.Take(source) if self.is_long(ir.crossed_axes(expression)):
+                if source not in self.spilled and source not in self.copies:
+                    self.copies[source] = self.copy(source, self.new_scratch(source))
+                self.picked_from[value] = self.spilled.get(source) or self.copies[source]
+                if not self.is_long(value.axes):
+                    self.writer.statements.append(replace(let, expression=self.recompute(value, value.axes)))
             case ir.Reduce() | ir.Dot() if self.is_long(value.axes) and self.is_needed_once(value):
                 pass
             case ir.Reduce() if expression.source.axes[expression.dim] in self.streamed:
@@ -138,22 +161,34 @@ class _Streamer:
         return self.chunks[value, axes]
 
     def by_its_own_loop(self, value: ir.Value, axes: Axes) -> ir.Value | None:
-        match None if value in self.spilled else self.def_use.definitions[value]:
+        match None if value in self.spilled or value in self.copies else self.def_use.definitions[value]:
             case ir.Reduce() as reduce if reduce.source.axes[reduce.dim] in self.streamed:
                 return self.reduce(value, reduce, axes)
             case ir.Dot() as dot if dot.left.axes[1] in self.streamed:
                 return self.dot(value, dot, axes)
             case ir.Scan() as scan if value.axes[scan.dim] in self.streamed:
                 return self.running_sums(scan, axes)
+            case ir.Combine() as combine if self.is_long(ir.crossed_axes(combine)):
+                parts = self.running_parts(combine, axes)[0]
+                self.chunks.update({(one, axes): parts[part] for one, part in self.parts_of(combine)})
+                return parts[combine.part]
         return None
 
     def recompute(self, value: ir.Value, axes: Axes) -> ir.Expression:
-        if value in self.spilled:
-            return ir.Load(self.spilled[value], self.scratch_indices(axes, value.axes))
+        if tensor := self.spilled.get(value) or self.copies.get(value):
+            return ir.Load(tensor, self.scratch_indices(axes, value.axes))
         match expression := self.def_use.definitions[value]:
             case ir.Rearrange(source, order):
                 within = tuple(axes[order.index(dim)] if dim in order else ir.UNIT for dim in range(len(source.axes)))
                 return ir.Rearrange(self.chunk(source, within), order)
+            case ir.Take(source, dims, indices) if value in self.picked_from:
+                kept = tuple(ir.UNIT if dim in dims or source.axes[dim] == ir.UNIT else x for dim, x in enumerate(axes))
+                places = list(self.scratch_indices(kept, source.axes))
+                for dim, index in zip(dims, indices, strict=True):
+                    places[dim - len(axes)] = self.chunk(index, axes)
+                if not any(place.axes for place in places):
+                    places[-1] = self.writer.spread(places[-1], axes)
+                return ir.Load(self.picked_from[value], tuple(places))
             case ir.Dot():
                 return self.matmul(expression, axes, expression.left.axes[1], self.chunk(expression.accumulator, axes))
         return ir.with_operands(expression, [self.chunk(operand, axes) for operand in ir.operands(expression)])
@@ -163,7 +198,7 @@ class _Streamer:
         return replace(dot, left=left, right=right, accumulator=accumulator)
 
     @contextmanager
-    def chunk_loop(self, axis: ir.Axis) -> Iterator[ir.LoopAxis]:
+    def chunk_loop(self, axis: ir.Axis, *, is_reversed: bool = False) -> Iterator[ir.LoopAxis]:
         assert isinstance(axis, ir.WholeAxis)
         chunk, before, carries = ir.LoopAxis(self.fresh("chunk")), Writer(), list[ir.Carry]()
         self.tiling, before.location = self.tiling.with_chunk(chunk, axis), self.writer.location
@@ -175,7 +210,8 @@ class _Streamer:
         self.open_loops.pop()
         self.chunks = self.chunks.parents
         self.writer.statements += before.statements
-        self.writer.statements.append(ir.Loop(chunk, start, stop, tuple(body), tuple(carries), 1, self.writer.location))
+        loop = ir.Loop(chunk, start, stop, tuple(body), tuple(carries), 1, self.writer.location, is_reversed)
+        self.writer.statements.append(loop)
 
     @contextmanager
     def each_chunk(self, axes: Axes) -> Iterator[Axes]:
@@ -183,7 +219,7 @@ class _Streamer:
         if dim is None:
             yield axes
         else:
-            with self.chunk_loop(axes[dim]) as chunk, self.each_chunk(_with_axis(axes, dim, chunk)) as inner:
+            with self.chunk_loop(axes[dim]) as chunk, self.each_chunk(ir.with_axis(axes, dim, chunk)) as inner:
                 yield inner
 
     def fold(self, axis: ir.Axis, initial: ir.Value, step: Callable[[ir.Axis, ir.Value], ir.Value]) -> ir.Value:
@@ -194,7 +230,7 @@ class _Streamer:
 
     def reduce(self, value: ir.Value, reduce: ir.Reduce, axes: Axes) -> ir.Value:
         def step(chunk: ir.Axis, running: ir.Value) -> ir.Value:
-            part = replace(reduce, source=self.chunk(reduce.source, _with_axis(axes, reduce.dim, chunk)))
+            part = replace(reduce, source=self.chunk(reduce.source, ir.with_axis(axes, reduce.dim, chunk)))
             return self.writer.apply(JOIN[reduce.kind], running, self.writer.let(part, value.dtype, axes))
 
         initial = self.writer.full(identity(reduce.kind, value.dtype), value.dtype, axes)
@@ -209,7 +245,7 @@ class _Streamer:
     def running_sums(self, scan: ir.Scan, axes: Axes) -> ir.Value:
         """Within the innermost loop, which runs along the scan, and comes to carry the total so far."""
         (before, carries), writer, part = self.open_loops[-1], self.writer, self.chunk(scan.source, axes)
-        rows = _with_axis(axes, scan.dim, ir.UNIT)
+        rows = ir.with_axis(axes, scan.dim, ir.UNIT)
         inside, result = (ir.Value(part.dtype, rows, "running") for _ in range(2))
         sums = writer.apply("add", inside, writer.let(ir.Scan(part, scan.dim), part.dtype, axes))
         total = writer.apply("add", inside, writer.let(ir.Reduce("sum", part, scan.dim), part.dtype, rows))
@@ -217,11 +253,55 @@ class _Streamer:
         return sums
 
     def scan_to_scratch(self, value: ir.Value, scan: ir.Scan) -> ir.Tensor:
-        tensor, rows = self.new_scratch(value), _with_axis(value.axes, scan.dim, ir.UNIT)
+        tensor, rows = self.new_scratch(value), ir.with_axis(value.axes, scan.dim, ir.UNIT)
         with self.each_chunk(rows) as outer, self.chunk_loop(value.axes[scan.dim]) as chunk:
-            sums = self.running_sums(scan, axes := _with_axis(outer, scan.dim, chunk))
-            self.store(tensor, value.axes, sums, axes)
+            sums = self.running_sums(scan, axes := ir.with_axis(outer, scan.dim, chunk))
+            self.store_part(tensor, value.axes, sums, axes)
         return tensor
+
+    def parts_of(self, combine: ir.Combine) -> Iterator[tuple[ir.Value, int]]:
+        for value, other in self.def_use.definitions.items():
+            if isinstance(other, ir.Combine) and replace(other, part=combine.part) == combine:
+                yield value, other.part
+
+    def combine(self, value: ir.Value, combine: ir.Combine) -> None:
+        """A forward scan is left until its chunks are needed, if one loop can go through them."""
+        dim, axis, group = combine.dim, combine.sources[0].axes[combine.dim], replace(combine, part=0)
+
+        def total(rows: Axes) -> ir.Value:
+            if group not in self.totals or self.is_long(value.axes):
+                with self.chunk_loop(axis) as chunk:
+                    self.totals[group] = self.running_parts(combine, ir.with_axis(rows, dim, chunk))[1]
+            return self.totals[group][combine.part]
+
+        if combine.kind == "reduce":
+            self.keep(value, total)
+        elif (combine.kind == "reverse" or self.nests_chunks) and value not in self.spilled:
+            rows, is_reversed = ir.with_axis(value.axes, dim, ir.UNIT), combine.kind == "reverse"
+            with self.each_chunk(rows) as outer, self.chunk_loop(axis, is_reversed=is_reversed) as chunk:
+                parts = self.running_parts(combine, ir.with_axis(outer, dim, chunk))[0]
+                for one, part in self.parts_of(combine):
+                    self.spill(one, parts[part])
+
+    def running_parts(self, combine: ir.Combine, axes: Axes) -> tuple[list[ir.Value], list[ir.Value]]:
+        """As `running_sums`. It also gives what is carried out of the loop. The first chunk has nothing to take in."""
+        (before, carries), writer, dim = self.open_loops[-1], self.writer, combine.dim
+        chunk, axis, rows = axes[dim], combine.sources[0].axes[dim], ir.with_axis(axes, dim, ir.UNIT)
+        assert isinstance(chunk, ir.LoopAxis)
+        sources, shape = tuple(self.chunk(x, axes) for x in combine.sources), rows if combine.kind == "reduce" else axes
+        own = [writer.let(replace(combine, sources=sources, part=n), x.dtype, shape) for n, x in enumerate(sources)]
+        inside, results = ([ir.Value(x.dtype, rows, "running") for x in sources] for _ in range(2))
+        if combine.kind == "reverse":
+            is_first = writer.apply("eq", writer.let(ir.TileEdge(chunk, "stop"), i64), writer.length(axis))
+        else:
+            is_first = writer.apply("eq", writer.let(ir.TileEdge(chunk, "start"), i64), writer.host(0))
+        joined = writer.combined(combine.combiner, inside, own)
+        parts = [writer.apply("where", is_first, *pair) for pair in zip(own, joined, strict=True)]
+        last = writer.host(self.tiling.sizes[chunk] - 1 if combine.kind == "scan" else 0)
+        for part, running, result in zip(parts, inside, results, strict=True):
+            updated = part if combine.kind == "reduce" else writer.take(part, dim, last)
+            carries.append(ir.Carry(before.full(0, part.dtype, rows), running, updated, result))
+        return parts, results
 
     def loop(self, loop: ir.Loop) -> None:
         long = [carry for carry in loop.carries if self.is_long(carry.inside.axes)]
@@ -259,10 +339,10 @@ class _Streamer:
 
     def write(self, tensor: ir.Tensor, whole: Axes, compute: Callable[[Axes], ir.Value]) -> ir.Tensor:
         with self.each_chunk(whole) as axes:
-            self.store(tensor, whole, compute(axes), axes)
+            self.store_part(tensor, whole, compute(axes), axes)
         return tensor
 
-    def store(self, tensor: ir.Tensor, whole: Axes, part: ir.Value, axes: Axes) -> None:
+    def store_part(self, tensor: ir.Tensor, whole: Axes, part: ir.Value, axes: Axes) -> None:
         indices = self.scratch_indices(axes, whole)
         self.writer.statements.append(ir.Store(tensor, indices, part, axes, location=self.writer.location))
 
@@ -290,7 +370,3 @@ class _Streamer:
         ]
         within = (writer.positions(axes, dim, from_tile_start=axis == axes[dim]) for dim, axis in enumerate(whole))
         return (*program, *within)
-
-
-def _with_axis(axes: Axes, dim: int, axis: ir.Axis) -> Axes:
-    return (*axes[:dim], axis, *axes[dim + 1 :])

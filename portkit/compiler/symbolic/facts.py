@@ -30,7 +30,7 @@ class Facts(Scope):
 
     def held(self, value: ir.Value, cursor: Cursor) -> Expr | None:
         expression = self.def_use.definitions.get(value)
-        if expression is None or isinstance(expression, ir.Load | ir.Reduce | ir.Scan | ir.Dot):
+        if expression is None or isinstance(expression, ir.Load | ir.Collective):
             return self._unknown(value.dtype)
         if value not in self.layouts.computed:
             return None
@@ -53,6 +53,6 @@ class Facts(Scope):
                 bounds = self.bounds_of(statement)
                 position = loop_variable(self._unknown(i32).name, bounds.start, bounds.stop, lift(bounds.step))
                 self.enter(index, position, bounds.stop)
-            case ir.Branch(merges=merges):
-                variables = [merge.result for merge in merges]
+            case ir.Branch() | ir.Store():
+                variables = list(ir.variables(statement))
         self.scalars |= {value: self._unknown(value.dtype) for value in variables if not value.axes}

@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from portkit.compiler.block import nodes as b
 from portkit.compiler.planning.assign_layouts import stores_vectors
 from portkit.compiler.symbolic.cursors import Cursor, is_owner
 from portkit.compiler.symbolic.elements import Site, compute, existence, locate, read
-from portkit.compiler.symbolic.expressions import TRUE, Expr, Op, all_of, coerce, lift, negated, select
+from portkit.compiler.symbolic.expressions import TRUE, Expr, Op, all_of, coerce, constant, lift, negated, select
 from portkit.compiler.symbolic.vectors import Vectors, vectors
 from portkit.compiler.thread.context import Context, PackedRegisters, Registers
 from portkit.ir import nodes as ir
+from portkit.ir.building import JOIN
 from portkit.ir.dtypes import bf16, boolean, u32
 from portkit.ir.layouts import Layout
 from portkit.ir.ranges import formula_range
@@ -120,15 +122,26 @@ def stored_registers(ctx: Context, access: ir.Store, layout: Layout) -> Register
 def store(ctx: Context, access: ir.Store) -> None:
     layout, tensor = ctx.layouts.stored[access], access.tensor
     split = vectors(ctx, access, access.axes, layout) if stores_vectors(access, ctx.can) else Vectors()
-    pointer = ctx.parameters.pointer(tensor)
+    pointer, old = ctx.parameters.pointer(tensor), None
+    if access.old:
+        zero = constant(0, tensor.dtype)
+        old = ctx.partials[access.old] = ctx.variable(access.old.name or "old", tensor.dtype, layout, lambda _: zero)
+        if access.axes:
+            ctx.hold(access.old, old)
+        else:
+            ctx.scalars[access.old] = old[ctx.everyone]
 
     def as_element(cursor: Cursor) -> None:
         site = locate(ctx, access, access.axes, cursor)
         with ctx.code.when(site.is_valid):
-            if access.atomic_add:
-                ctx.code.do("atomic_add", pointer.at(site.offset), _stored(ctx, access, cursor))
+            value = _stored(ctx, access, cursor)
+            if not access.atomic:
+                ctx.code.assign(pointer[site.offset], value)
+            elif old:
+                helper = "fetch_add" if access.atomic == "sum" else f"atomic_{JOIN[access.atomic]}"
+                ctx.code.assign(old[cursor], Op(tensor.dtype, helper, (pointer.at(site.offset), value)))
             else:
-                ctx.code.assign(pointer[site.offset], _stored(ctx, access, cursor))
+                ctx.code.do(f"atomic_{JOIN[access.atomic]}", pointer.at(site.offset), value)
 
     with ctx.code.when(is_owner(layout.threads, ctx.thread)):
         if split.width == 1:
@@ -138,11 +151,23 @@ def store(ctx: Context, access: ir.Store) -> None:
         source = stored_registers(ctx, access, layout)
         moves = _VectorAccess(ctx, access, access.axes, layout, split)
         with moves.each() as (first, site, as_one), ctx.code.when(as_one):
-            helper = "atomic_add_vector" if access.atomic_add else "store_vector"
+            helper = "atomic_add_vector" if access.atomic else "store_vector"
             ctx.code.do(helper, pointer.at(site.offset), source.at(first), parameters=[split.width])
         if not split.whole:
             with moves.each_leftover() as first, ctx.code.each(first, moves.within) as cursor:
                 as_element(cursor)
+
+
+def pass_on_old(ctx: Context, node: b.WriteOld | b.ReadOld) -> None:
+    assert node.store.old
+    old, array = ctx.partials[node.store.old], ctx.array(node.exchange.slot.buffer)
+    is_writing = isinstance(node, b.WriteOld)
+    with (
+        ctx.code.when(is_owner(old.layout.threads, ctx.thread) if is_writing else TRUE),
+        ctx.code.each(ctx.cursor(old.layout), old.layout.registers) as cursor,
+    ):
+        place = array[cursor.number(node.exchange.places)]
+        ctx.code.assign(*((place, old[cursor]) if is_writing else (old[cursor], place)))
 
 
 def prefetch(ctx: Context, value: ir.Value) -> None:

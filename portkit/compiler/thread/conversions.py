@@ -35,7 +35,7 @@ def _replaced(digits: tuple[Digit, ...], old: Digit, new: Digit) -> tuple[Digit,
 def write_tile(ctx: Context, node: b.WriteTile) -> None:
     source = ctx.home(node.value)
     array = ctx.array(node.target.buffer, source.array.dtype)
-    write_shared(ctx, source, array, source.layout.run(node.strides[0].dim), _strided(node.strides))
+    write_shared(ctx, source, array, source.layout.run(node.strides[0].dim), strided(node.strides))
 
 
 def read_tile(ctx: Context, node: b.ReadTile) -> None:
@@ -43,14 +43,14 @@ def read_tile(ctx: Context, node: b.ReadTile) -> None:
     if node.strides:
         array, known = ctx.array(node.source.buffer), ctx.home(node.value).array.known
         result = ctx.declare(f"{name}_converted", array.dtype, layout, known)
-        read_shared(ctx, result, ctx.cursor(layout), array, node.strides[0].dim, _strided(node.strides))
+        read_shared(ctx, result, ctx.cursor(layout), array, node.strides[0].dim, strided(node.strides))
     else:
         tile, result = ctx.tile(node.source), ctx.declare(name, node.value.dtype, layout)
         read_shared(ctx, result, ctx.cursor(layout), tile.array, tile.layout.inner, tile.offset)
     ctx.hold(node.value, result, layout)
 
 
-def _strided(strides: tuple[b.Stride, ...]) -> Callable[[Cursor], Expr]:
+def strided(strides: tuple[b.Stride, ...]) -> Callable[[Cursor], Expr]:
     return lambda cursor: sum((cursor.coordinate(x.dim) // x.every * x.elements for x in strides), lift(0))
 
 

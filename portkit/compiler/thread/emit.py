@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from portkit.compiler.block import nodes as b
 from portkit.compiler.block.effects import slots_in
-from portkit.compiler.symbolic.expressions import TRUE, Expr, Op, assume, coerce, compare, lift
+from portkit.compiler.symbolic.expressions import TRUE, Expr, Op, assume, coerce, compare, lift, negated
 from portkit.compiler.symbolic.program_ids import at_least_one, enter_program, program_count
 from portkit.compiler.symbolic.scope import Bounds
 from portkit.compiler.thread import (
@@ -15,6 +15,7 @@ from portkit.compiler.thread import (
     mma,
     privatized_atomics,
     synchronisation,
+    takes,
     tma,
     values,
 )
@@ -61,6 +62,14 @@ def _emit_step(ctx: Context, node: b.Node) -> None:
             collectives.start_scan(ctx, value)
         case b.WidenScan(value, digit, across_warps):
             collectives.widen_scan(ctx, value, digit, across_warps)
+        case b.Reroute(value):
+            takes.reroute(ctx, value)
+        case b.WriteSource():
+            takes.write_source(ctx, node)
+        case b.ReadTaken():
+            takes.read_taken(ctx, node)
+        case b.WriteOld() | b.ReadOld():
+            accesses.pass_on_old(ctx, node)
         case b.ClearSums():
             privatized_atomics.clear_sums(ctx, node)
         case b.AddToSums():
@@ -158,6 +167,8 @@ def _loop(ctx: Context, loop: b.Loop) -> None:
         code.repeat(copies_of_body, "stage") as stage,
     ):
         position: Expr = first
+        if condition := loop.source.condition:
+            code.emit(st.If(negated(ctx.scalars[condition]), (st.Break(),)))
         if loop.unrolled_over:
             ctx.pipelines[loop.unrolled_over] = PipelineState(stage, is_unrolled=True)
             position = ctx.let(f"{name}_now", assume(first + stage * bounds.step, bounds.positions))

@@ -85,6 +85,11 @@ class If:
 
 
 @dataclass(frozen=True)
+class Break:
+    pass
+
+
+@dataclass(frozen=True)
 class Sync:
     primitive: Primitive
     operands: tuple[Expr, ...] = ()
@@ -101,7 +106,7 @@ class Comment:
     text: str
 
 
-Statement: TypeAlias = Declare | Assign | Do | For | If | Sync | Comment
+Statement: TypeAlias = Declare | Assign | Do | For | If | Break | Sync | Comment
 Block: TypeAlias = tuple[Statement, ...]
 
 

@@ -48,6 +48,8 @@ def value_bounds(statements: Sequence[ir.Statement | ir.Grid]) -> dict[ir.Value,
             if isinstance(statement, ir.Let):
                 operands = [known[value] for value in ir.uses(statement)]
                 known[statement.result] = _held(_of(statement, operands), statement.result.dtype)
+            elif isinstance(statement, ir.Store) and statement.old:
+                known[statement.old] = _any(statement.old.dtype)
             elif isinstance(statement, ir.Grid):
                 known.update((index, _POSITION) for index in statement.indices if isinstance(index, ir.Value))
                 visit(statement.body)
@@ -114,10 +116,12 @@ def _of(let: ir.Let, operands: list[Bounds]) -> Bounds:
             return _POSITION
         case ir.Positions():
             return _along(let.result.axes[0])
-        case ir.Reduce("argmax", source, dim):
+        case ir.Reduce("argmax", source, dim) | ir.ArgSort(source, dim):
             return _along(source.axes[dim])
-        case ir.Cast() | ir.Rearrange() | ir.Broadcast() | ir.Reduce("max" | "min"):
+        case ir.Cast() | ir.Rearrange() | ir.Broadcast() | ir.Take() | ir.Reduce("max" | "min"):
             return operands[0]
+        case ir.Combine(part=part):
+            return _any(dtype, operands[part] if operands[part].is_index else None)
         case ir.Reduce() | ir.Scan():
             return _any(dtype, operands[0])
         case ir.Elementwise(operation):
@@ -145,6 +149,8 @@ def _elementwise(operation: str, operands: list[Bounds], dtype: DType) -> Bounds
             tuple(x if math.isinf(x) else getattr(math, operation)(x) for x in (first.low, first.high)),
             True,
         )
+    elif operation == "round":
+        span, is_whole = (first.low - 0.5, first.high + 0.5), True
     elif operation == "abs":
         span = (0, abs(first.low), abs(first.high))
     elif operation in ("floordiv", "shr") and last.low >= (operation == "floordiv") and not dtype.is_float:

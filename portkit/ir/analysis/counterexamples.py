@@ -61,11 +61,26 @@ def find_counterexample(flow: Dataflow, *, may_race: bool, is_suspect: bool) -> 
     return next(filter(None, map(search.in_every_setting, sorted(lengthenings))), None)
 
 
+def _showing_order(flow: Dataflow) -> set[ir.Tensor]:
+    """Atomics may come in any order, which shows in the tensors that their old values reach."""
+    deciders = [branch.condition for branch in flow.branches]
+    deciders += [one for loop in flow.loops for one in (loop.start, loop.stop, loop.condition) if one]
+    values, tensors = {store.old for store in flow.stores if store.old}, set[ir.Tensor]()
+    while values:
+        if not values.isdisjoint(flow.ancestors(deciders)):
+            return {store.tensor for store in flow.stores}
+        reached = {store.tensor for store in flow.stores if not values.isdisjoint(flow.ancestors(ir.uses(store)))}
+        values = {value for value, load in flow.loads.items() if load.tensor in reached - tensors}
+        tensors |= reached
+    return tensors
+
+
 class _Search:
     def __init__(self, flow: Dataflow, may_race: bool) -> None:
         self.flow, self.program, self.may_race = flow, flow.program, may_race
         self.parameters = [tensor for tensor in self.program.tensors if tensor.role != "scratch"]
         bounds = [bound for loop in flow.loops for bound in (loop.start, loop.stop)]
+        self.unordered = _showing_order(flow)
         self.steering = flow.tensors_behind(*bounds, *(branch.condition for branch in flow.branches))
         # Indices and what is tested for equality, such as the ids of segments, may have to be sorted too.
         nodes = flow.definitions.values()
@@ -175,7 +190,7 @@ class _Search:
         others: list[tuple[bool, Order]] = [(True, "backward"), (True, "together")] if self.may_race else []
         for is_cut, order in [*others, (False, "forward")]:
             for tensor, one, other in zip(self.parameters, usual, run(is_cut, order), strict=True):
-                if (place := _first_difference(one, other)) is not None:
+                if tensor not in self.unordered and (place := _first_difference(one, other)) is not None:
                     return Counterexample(is_cut, values, tensor.name, place, (one[place].item(), other[place].item()))
         return None
 
@@ -202,7 +217,7 @@ class _Probe(Machine):
 
     def _in_isolation(self, grid: ir.Grid, blocks: list[tuple[range, ...]]) -> Iterator[tuple[range, ...]]:
         stores = [store for store in ir.walk(grid.body) if isinstance(store, ir.Store)]
-        names = {store.tensor.name for store in stores} - {store.tensor.name for store in stores if store.atomic_add}
+        names = {store.tensor.name for store in stores} - {store.tensor.name for store in stores if store.atomic}
         final = {name: self.memory[name] for name in names}
         before = {name: array.copy() for name, array in final.items()}
         for block in blocks:

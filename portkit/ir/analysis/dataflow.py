@@ -28,6 +28,7 @@ class Dataflow:
                 self.alternatives[carry.inside] = self.alternatives[carry.result] = (carry.initial, carry.updated)
             for index in [loop.index] if isinstance(loop.index, ir.Value) else along[loop.index]:
                 self._deciders[index] = (loop.start, loop.stop)
+        self._deciders |= {store.old: ir.uses(store) for store in self.stores if store.old}
         for branch in self.branches:
             for merge in branch.merges:
                 self.alternatives[merge.result] = (merge.if_true, merge.if_false)
@@ -46,6 +47,8 @@ class Dataflow:
                     return ()
                 case ir.Elementwise("where", operands):
                     return operands[1:]
+                case ir.Take(source):
+                    return (source,)
             return self._operands(one)
 
         return _closure(values, inputs, stop_at)
@@ -73,7 +76,7 @@ class Dataflow:
     @functools.cached_property
     def scatters(self) -> list[ir.Store]:
         """The plain stores at indices that come from data, where two elements may race for one place."""
-        return [store for store in self.stores if not store.atomic_add and self.tensors_behind(*store.indices)]
+        return [store for store in self.stores if not store.atomic and self.tensors_behind(*store.indices)]
 
 
 def _closure(
@@ -89,6 +92,4 @@ def _closure(
 
 def reduced_axis(node: ir.Expression) -> ir.Axis | None:
     """The axis along which a node combines elements."""
-    if isinstance(node, ir.Reduce | ir.Scan):
-        return node.source.axes[node.dim]
-    return node.left.axes[1] if isinstance(node, ir.Dot) else None
+    return None if isinstance(node, ir.Take) else next(iter(ir.crossed_axes(node)), None)

@@ -24,6 +24,7 @@ _RESULT_NAMES = {
     "Positions": "positions",
     "Scan": "cumsum",
     "Dot": "dot",
+    "Take": "taken",
 }
 
 
@@ -57,6 +58,12 @@ class DefUse:
                 yield expression, value.axes
         for store in self.stores:
             yield store, store.axes
+
+    @functools.cached_property
+    def moves_elements(self) -> bool:
+        """Whether it relies on where in its tile an element lies, or gets a tile from an atomic store."""
+        moves = any(isinstance(one, ir.Take | ir.Combine | ir.ArgSort) for one in self.definitions.values())
+        return moves or any(store.old for store in self.stores)
 
     def load_of(self, value: ir.Value) -> ir.Load:
         load = self.definitions[value]
@@ -112,6 +119,8 @@ class DefUse:
             for statement in self.statements:
                 if isinstance(statement, ir.Let) and not found.isdisjoint(ir.uses(statement)):
                     found.add(statement.result)
+                elif isinstance(statement, ir.Store) and not found.isdisjoint(ir.uses(statement)):
+                    found.update(ir.variables(statement))
                 elif isinstance(statement, ir.Loop):
                     for x in statement.carries:
                         if not found.isdisjoint((x.initial, x.inside, x.updated, statement.start, statement.stop)):

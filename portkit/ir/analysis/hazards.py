@@ -29,6 +29,9 @@ class Kind(Enum):
     ONCE_A_TILE = auto()
     ARGMAX = auto()
     SCAN = auto()
+    COMBINE = auto()
+    # A `break` from a loop of tiles.
+    BREAK = auto()
     # A use, inside a loop, of what it has accumulated so far.
     RUNNING_VALUE = auto()
     EDGE = auto()
@@ -128,8 +131,10 @@ class _Finder:
 
     def _partial_result(self, let: ir.Let, axis: ir.LoopAxis) -> Hazard:
         node = let.expression
-        name = node.kind if isinstance(node, ir.Reduce) else "dot" if isinstance(node, ir.Dot) else "cumsum"
+        name: str = node.kind if isinstance(node, ir.Reduce) else "dot" if isinstance(node, ir.Dot) else "cumsum"
         kind = {"argmax": Kind.ARGMAX, "cumsum": Kind.SCAN}.get(name, Kind.REDUCTION)
+        if isinstance(node, ir.Combine):
+            name, kind = "reduce" if node.kind == "reduce" else "scan", Kind.COMBINE
         is_mistake = self._is_never_combined(let.result, axis)
         if kind is Kind.REDUCTION and not is_mistake and self._is_accumulated(let, axis):
             terms = self.flow.ancestors(ir.operands(node)[:2])
@@ -151,7 +156,7 @@ class _Finder:
         sinks = [(carry.updated, self._ancestors(carry.updated)) for carry in (loop.carries if loop else ())]
         for write in writes:
             conditions = [outer.condition for outer in write.enclosing if isinstance(outer, ir.Branch)]
-            if not write.store.atomic_add and not self._varies_with(axis, self.flow.ancestors(conditions)):
+            if not write.store.atomic and not self._varies_with(axis, self.flow.ancestors(conditions)):
                 sinks.append((write.store.value, write.ancestors))
         return any(not known & of_others and partial in self.flow.ingredients(value) for value, known in sinks)
 
@@ -176,11 +181,14 @@ class _Finder:
                     alike.add(user.result)
                 case ir.Reduce(other) if other == kind:
                     alike.add(user.result)
-        return kind == "sum" and any(write.store.atomic_add and write.store.value in alike for write in self.writes)
+        return any(write.store.atomic == kind and write.store.value in alike for write in self.writes)
 
     def _carries(self, loop: ir.Loop, axis: ir.LoopAxis) -> Iterator[Hazard]:
         for carry in loop.carries:
-            if not self._varies_with(axis, self.flow.ancestors([carry.updated])):
+            if carry.is_condition:
+                stored = frozenset(store.tensor.name for store in self.flow.stores)
+                yield Hazard(Kind.BREAK, loop.location, stored, axis)
+            elif not self._varies_with(axis, self.flow.ancestors([carry.updated])):
                 yield self._hazard(Kind.ONCE_A_TILE, loop.location, carry.result, axis, carry.inside.name)
         for write in self.writes:
             if any(outer is loop for outer in write.enclosing) and write.ancestors & self._running(axis):
@@ -198,7 +206,7 @@ class _Finder:
             )
         if self._updates_what_is_unset(write):
             yield Hazard(Kind.UNSET_UPDATE, store.location, frozenset(), subject=store.tensor.name, is_mistake=True)
-        if store.atomic_add or write.ancestors & self.rereads.keys():
+        if store.atomic or write.ancestors & self.rereads.keys():
             loops = [outer.index for outer in write.enclosing if isinstance(outer, ir.Loop)]
             for index in (*self.grid.indices, *loops):
                 if isinstance(index, ir.LoopAxis) and not self._varies_with(index, write.ancestors):
@@ -208,7 +216,7 @@ class _Finder:
         """`out[i] += ...` as the first store to a tensor that starts undefined."""
         store, flow = write.store, self.flow
         stores = [other for other in flow.stores if other.tensor == store.tensor]
-        if store.tensor.role == "inplace" or stores[0] is not store or any(other.atomic_add for other in stores):
+        if store.tensor.role == "inplace" or stores[0] is not store or any(other.atomic for other in stores):
             return False
         selections = [value for value, node in flow.definitions.items() if getattr(node, "operation", "") == "where"]
         read = flow.ingredients(store.value, stop_at=[*selections, *flow.alternatives])

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.analysis.exponentials import Softmax, has_distinct_axes
-from portkit.ir.building import FoldKind
 from portkit.ir.formulas import Formula
+from portkit.ir.nodes import FoldKind
 
 _KINDS: dict[str, FoldKind] = {"add": "sum", "maximum": "max", "minimum": "min"}
 
@@ -115,7 +115,7 @@ def stores_apart(def_use: DefUse, index: ir.Axis | ir.Value, accesses: Iterable[
         return at is index or bool(along and at.axes[along.dim] == index and (may_shift or not along.shifted))
 
     def is_apart(group: list[ir.Load | ir.Store]) -> bool:
-        if all(isinstance(x, ir.Load) for x in group) or all(isinstance(x, ir.Store) and x.atomic_add for x in group):
+        if all(isinstance(x, ir.Load) for x in group) or all(isinstance(x, ir.Store) and x.commutes for x in group):
             return True
         # A shift is the same for every position only if no loop can change it.
         may_shift = len(group) == 1 and not any(

@@ -56,11 +56,12 @@ class _Printer:
         match statement:
             case ir.Let(result, expression):
                 yield f"{defining(result)} {self._expression(expression)}"
-            case ir.Store(tensor, indices, value, axes, is_atomic):
-                verb = "atomic_add" if is_atomic else "store"
+            case ir.Store(tensor, indices, value, axes, atomic, _, old):
+                verb = f"atomic_{atomic.replace('sum', 'add')}" if atomic else "store"
+                verb = f"{defining(old)} {verb}" if old else verb
                 yield f"{verb}{_axes(axes)} {tensor.name}[{names(*indices)}], {names(value)}"
             case ir.Loop(index, start, stop, body, carries, step):
-                bounds = names(start, stop) + f", {step}" * (step != 1)
+                bounds = names(start, stop) + f", {step}" * (step != 1) + ", reversed" * statement.is_reversed
                 yield f"for {names(index)} in {'tiles' if isinstance(index, ir.LoopAxis) else 'range'}({bounds}):"
                 yield from (f"  {defining(carry.inside)} carry {names(carry.initial)}" for carry in carries)
                 yield from self.body(body)
@@ -84,6 +85,15 @@ class _Printer:
                 return f"rearrange {operands} {list(order)}"
             case ir.Reduce(_, _, dim) | ir.Scan(_, dim):
                 return f"{getattr(expression, 'kind', 'cumsum')} {operands} along {dim}"
+            case ir.Combine(kind, combiner, _, dim, part):
+                parameters, steps = self.names(*combiner.firsts, *combiner.thens), "".join(self.body(combiner.body))
+                return (
+                    f"{kind} {operands} along {dim} part {part} of {parameters}{steps} {self.names(*combiner.results)}"
+                )
+            case ir.Take(_, dims):
+                return f"take {operands} along {list(dims)}"
+            case ir.ArgSort(_, dim, descending):
+                return f"argsort {operands} along {dim}{' descending' * descending}"
             case ir.Dot(precision="tf32"):
                 return f"dot {operands} in tf32"
             case ir.Load(tensor):

@@ -3,13 +3,15 @@
 It imports this module, and so runs the decorators, when it first meets a kernel.
 """
 
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from portkit.compiler.schedule import Schedule
+from portkit.language import api
+from portkit.language.function_constants import token_of
 from portkit.runtime.kernel_base import KERNELS_BY_TOKEN, KernelBase
 
 _Kernel = TypeVar("_Kernel", bound=KernelBase)
@@ -21,8 +23,21 @@ def call(kernel: KernelBase, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     values = (*args, *kwargs.values())
     if any(isinstance(value, np.ndarray) for value in values) or not any(isinstance(v, torch.Tensor) for v in values):
         return _call_outside_graph(kernel, args, kwargs)
+    # Asking for its id makes the frontend guard on which function it is.
+    kwargs = {name: _token(id(value)) if _is_function(value) else value for name, value in kwargs.items()}
     # Not as keywords: the frontend holds one named `out` to torch's own rules, and refuses it unless it is contiguous.
     return _call_in_graph(kernel.callee.token, args, kwargs)
+
+
+def _is_function(value: Any) -> bool:
+    return isinstance(value, (api.Inline, FunctionType))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _token(identity: int) -> int | str:
+    """Binding refuses the text."""
+    functions = (*api.INLINE_FUNCTIONS, *(getattr(api, name) for name in api.__all__))
+    return token_of(next((function for function in functions if id(function) == identity), "")) or "a plain function"
 
 
 def using(kernel: _Kernel, target: str | None, profile: Any, schedule: Schedule | None) -> _Kernel:

@@ -219,3 +219,39 @@ def _(rng):
     hashed = ((seed * 1000003 + 1 + 2**63) % 2**64 - 2**63) % 1009 + np.arange(2)
     expected = {"rounded": [2**24 + 2**17, -(2**40) - 2**33], "hashed": hashed, "far": [21 * (2**31 - 10)] * 2}
     return {"x": just_over_a_tie, "seed": seed}, expected
+
+
+@pk.kernel("n, n -> 8 n")
+def small_functions_are_numpys(x, y, out):
+    for i in pk.grid(x.shape[0]):
+        t = x[i]
+        results = pk.log1p(t) / t, pk.expm1(t) / t, pk.atan2(t, y[i]), pk.sign(t), pk.round(t), pk.isnan(t), pk.isinf(t)
+        for row, result in enumerate((*results, 1 / pk.round(t))):
+            out[row, i] = result
+
+
+@rule(small_functions_are_numpys, tolerance=1e-6)
+def _(rng):
+    x = np.array(
+        [0, -0.0, 1e-10, -1e-5, -0.3, 0.5, 1.5, -2.5, -1, 7.25, 2**23 + 1, np.inf, -np.inf, np.nan], np.float32
+    )
+    y = np.array([-1, -1, 1, -2, 0, 0.5, -3, -0.1, 4, np.inf, 5, np.inf, 1, 1], np.float32)
+    results = [np.log1p(x) / x, np.expm1(x) / x, np.arctan2(x, y), np.sign(x), np.round(x), np.isnan(x), np.isinf(x)]
+    return {"x": x, "y": y}, {"out": [*results, 1 / np.round(x)]}
+
+
+@pk.kernel("m n -> 7 m")
+def small_reductions_are_numpys(x, out):
+    for i in pk.grid(x.shape[0]):
+        t = x[i, :]
+        moments = t.mean(axis=1), pk.var(t, axis=1), pk.std(t, axis=1, ddof=1), pk.logsumexp(t * 50, axis=1)
+        for row, result in enumerate((*moments, pk.any(t > 7, axis=1), (t > -8).all(axis=1), t.argmin(axis=1))):
+            out[row, i] = result
+
+
+@rule(small_reductions_are_numpys, tolerance=1e-6)
+def _(rng):
+    x = whole(rng, 9, 13)
+    x[0], x[1, 5], x[2, 3] = -np.inf, np.inf, np.nan
+    moments = [x.mean(1), x.var(1), x.std(1, ddof=1), np.logaddexp.reduce(x * 50.0, 1)]
+    return {"x": x}, {"out": [*moments, (x > 7).any(1), (x > -8).all(1), x.argmin(1)]}

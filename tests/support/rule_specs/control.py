@@ -203,3 +203,38 @@ def tile_edges_bound_inner_loops(x, out, *, window: int):
 def _(rng):
     x = whole(rng, 203)
     return {"x": x, "window": 21}, {"out": np.convolve(x, np.ones(22))[:203]}
+
+
+@pk.kernel("m:i32, m n -> m:i32, m:i64, m:i32")
+def loops_may_end_early(seeds, x, steps, first, taps):
+    for r in pk.grid(pk.each(seeds.shape[0])):
+        n, count = seeds[r], 0
+        while n > 1:
+            count += 1
+            if count == 20:
+                break
+            if n % 2 == 0:
+                n //= 2
+                continue
+            n = 3 * n + 1
+        steps[r] = count
+        found = -1
+        for j in pk.tiles(x.shape[1]):
+            if pk.any(x[r, j] > 7):
+                found = j.start + pk.argmax(x[r, j] > 7)
+                break
+        first[r] = found
+        total = 0
+        for tap in (1, 10, 100):
+            total += tap
+            if tap > seeds[r]:
+                break
+        taps[r] = total
+
+
+@rule(loops_may_end_early)
+def _(rng):
+    x = np.zeros((4, 300), np.float32)
+    x[0, [7, 9]], x[2, 299], x[3, 170:] = 8, 8, 8
+    arguments = {"seeds": np.array([0, 6, 27, 2], np.int32), "x": x}
+    return arguments, {"steps": [0, 8, 20, 1], "first": [7, -1, 299, 170], "taps": [1, 11, 111, 11]}

@@ -170,3 +170,27 @@ def names_mean_nothing_to_a_target(x, w, b, int, *, tl: float):
 def _(rng):
     x, w, b = whole(rng, 5, 9), whole(rng, 9), whole(rng, 5)
     return {"x": x, "w": w, "b": b, "tl": 0.5}, {"int": (x // 4 + x // 2) * (w + 1) + b[:, None]}
+
+
+LEVELS = (-1.0, -0.5, 0.0, 0.25, 2.0)
+SQUARES = (np.arange(40) ** 2).reshape(2, 20)
+
+
+@pk.kernel("m n, m n:i32 -> m n, m n, m n:i32")
+def edges_and_tables_have_fill_values(x, codes, pooled, levels, squares):
+    for i, j in pk.grid(*x.shape):
+        pooled[i, j] = pk.maximum(pk.load(x, (i - 1, j), other=-99), pk.load(x, (i, j + 1), other=x[i, j]))
+        levels[i, j] = LEVELS[codes[i, j]] + LEVELS[codes[0, 0]]
+        squares[i, j] = SQUARES[1, codes[i, j]]
+
+
+@rule(edges_and_tables_have_fill_values)
+def _(rng):
+    x, codes = whole(rng, 5, 19), whole(rng, 5, 19, dtype=np.int32, low=-2, high=22)
+    codes[0, :8] = 4, 0, 1, 2, 3, 5, 8, -1
+    above, right = np.vstack([np.full((1, 19), -99), x[:-1]]), np.hstack([x[:, 1:], x[:, -1:]])
+    return {"x": x, "codes": codes}, {
+        "pooled": np.maximum(above, right),
+        "levels": padded(np.array(LEVELS), codes) + 2,
+        "squares": padded(SQUARES[1], codes),
+    }

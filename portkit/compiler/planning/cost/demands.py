@@ -262,7 +262,8 @@ class Counting:
                 if not is_load and not self._stays_in_registers(value)
             )
             staged, once = staged + loads * is_innermost, once + computed + loads * (not is_innermost)
-        return once + self._transposed_bytes(), staged * self.tiling.stages
+        exchanged = max((self.elements(x.axes) * x.dtype.bytes for x in self.sketch.exchanged), default=0)
+        return once + max(self._transposed_bytes(), exchanged), staged * self.tiling.stages
 
     def _stays_in_registers(self, operand: ir.Value) -> bool:
         """The result of a matmul does, unless warps have split that one's columns."""

@@ -51,6 +51,8 @@ class Extents:
             return self.of_grid[axis]
         def_use, loop = self._def_use, self._def_use.loops[axis]
         start, stop = self._scalar(loop.start, sizes), self._scalar(loop.stop, sizes)
+        if stop == ir.ENDLESS:
+            return _SPARSE_ROW_LENGTH
         if start is not None and stop is not None:
             return max((stop - start) / loop.step, 1)
         if isinstance(axis, ir.Value) and all(map(self._follows_a_tile, (loop.start, loop.stop))):

@@ -23,6 +23,7 @@ _FLOAT_COSTS = {
     **dict.fromkeys(("exp", "exp2", "rsqrt"), (3, 1)),
     **dict.fromkeys(("div", "sqrt"), (8, 1)),
     **dict.fromkeys(("log", "log2", "erf", "sin", "cos", "floordiv", "mod"), (22, 1)),
+    **dict.fromkeys(("log1p", "expm1", "atan2"), (28, 1)),
     "sigmoid": (5, 2),
     "tanh": (14, 2),
     "pow": (60, 2),
@@ -82,7 +83,10 @@ class Sketch:
         self.def_use, self.options = def_use, options
         self.operands = Operands(def_use, options)
         self.levels: dict[Nest, Level] = defaultdict(Level)
+        # The tiles that may pass through shared memory, one at a time.
+        self.exchanged: list[ir.Value] = []
         self._depths: dict[tuple[Nest, ir.Value], int] = {}
+        self._alike = Counter((one.tensor, axes, isinstance(one, ir.Store)) for one, axes in def_use.accesses())
         self._visit(def_use.grid.body, ())
         self.shapes = list(dict.fromkeys([*(x.axes for x in def_use.definitions), *(x.axes for x in def_use.stores)]))
         self.whole_rows = self.operands.wants_whole_rows
@@ -119,6 +123,12 @@ class Sketch:
                 level.accesses.append(self._access(expression, value.axes, is_staged=is_staged))
             case ir.Reduce(source=source, dim=dim) | ir.Scan(source, dim):
                 level.reductions.append((source.axes, source.axes[dim], isinstance(expression, ir.Scan)))
+            case ir.Combine(sources=sources, dim=dim, part=part):
+                level.reductions.append((sources[0].axes, sources[0].axes[dim], True))
+                self.exchanged.append(sources[part])
+            case ir.Take(source):
+                level.instructions[value.axes] += 2
+                self.exchanged.append(source)
             case ir.Dot(left):
                 behind = def_use.sources(left)
                 follows = next((one for one in reversed(def_use.dots) if one in behind), None)
@@ -151,10 +161,6 @@ class Sketch:
             dim, stride = def_use.contiguous_dim(access, last - 1), max(fields, 1)
         is_ragged = dim is None and last is not None and (dim := self._runs_along(access.indices[last])) is not None
         is_store = isinstance(access, ir.Store)
-        sharers = sum(
-            other.tensor == tensor and axes == shape and isinstance(other, ir.Store) == is_store
-            for other, axes in def_use.accesses()
-        )
         is_shifted = any(along.shifted for along in filter(None, map(def_use.as_slice, access.indices)))
         return Access(
             tensor,
@@ -164,10 +170,10 @@ class Sketch:
             (facts.aligned or tensor.role == "scratch") and stride == 1 and not is_ragged,
             tensor.role != "scratch" and last is not None and self._row_divisor(tensor, last) == VECTOR_BYTES,
             is_store,
-            isinstance(access, ir.Store) and access.atomic_add,
+            isinstance(access, ir.Store) and access.atomic is not None,
             any(index.axes and not def_use.as_slice(index) for index in access.indices),
             is_staged,
-            sharers if is_shifted or stride > 1 else 1,
+            self._alike[tensor, shape, is_store] if is_shifted or stride > 1 else 1,
         )
 
     def _runs_along(self, index: ir.Value) -> int | None:
@@ -205,7 +211,7 @@ class Sketch:
                     holders[value] = set()
                 elif def_use.dots and is_late:
                     holders[value] = behind
-            elif not isinstance(expression, ir.Dot | ir.Reduce | ir.Scan):
+            elif not isinstance(expression, ir.Collective):
                 is_cheap = isinstance(expression, ir.Rearrange | ir.Broadcast | ir.Positions)
                 is_cheap |= isinstance(expression, ir.Cast) and expression.source.dtype.bytes < value.dtype.bytes
                 is_cheap |= all(_rank(one) < max(_rank(value), 1) for one in behind)
