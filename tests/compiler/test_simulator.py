@@ -33,6 +33,7 @@ CASES = {
     "cleared tails": lambda: trace(specs.shortened, *SQUARES),
     "tma and cp.async": lambda: trace(specs.gathered, *SQUARES),
     "tma and registers": lambda: trace(specs.computed, *SQUARES),
+    "tma read by threads": lambda: trace(KERNELS["matmul"], *[empty(4096, 4096, dtype="float64")] * 2),
     "nested loops": lambda: trace(specs.nested, *SQUARES),
     "cp.async": lambda: trace(specs.plain, *SQUARES, profile="blackwell"),
     "registers": lambda: trace(specs.plain, *SQUARES, profile="cdna3"),
@@ -91,6 +92,12 @@ def test_a_fault_is_named(dropped, complaint):
     with pytest.raises(SynchronisationFault, match=complaint):
         for seed in SEEDS:
             simulate(broken, seed)
+
+
+def test_tma_may_not_overwrite_what_threads_have_read_with_no_fence():
+    (kernel,) = kernels_of("tma read by threads")
+    unfenced = kernel.rewritten(lambda node: [b.Arrive(node.barrier)] if isinstance(node, b.Arrive) else None)
+    assert "with no proxy fence after Mma" in fault_in(unfenced)
 
 
 def test_buffers_that_share_bytes_while_both_are_in_use_are_caught():

@@ -49,6 +49,8 @@ def _wrong_forms(node):
             yield "too few bytes", replace(node, bytes=count // 2)
         case b.Barrier(fences_async=True):
             yield "no fence", b.Barrier()
+        case b.Arrive(fences_async=True):
+            yield "no fence", replace(node, fences_async=False)
         case b.Arrive(b.Slot(buffer, -1)):
             yield "the current stage", b.Arrive(b.Slot(buffer))
 

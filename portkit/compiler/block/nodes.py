@@ -474,6 +474,8 @@ class Arrive(Synchronisation):
     """Once for each warp; in both blocks, for a multicast pipeline."""
 
     barrier: Slot
+    # A thread's load of shared memory may still be under way when it arrives. Only a proxy fence keeps TMA behind it.
+    fences_async: bool = False
 
 
 @dataclass(frozen=True)

@@ -125,6 +125,11 @@ class _Consumers:
             loop = self.handing_over(loop, pipeline)
         return loop
 
+    def is_of_tensor_cores(self, node: b.Node) -> bool:
+        """`ClearTail` has a fence of its own."""
+        is_in_place = isinstance(node, b.Mma) and self.plan.layouts.matrices[node.value].reads_shared
+        return is_in_place or isinstance(node, b.WaitMma | b.ClearTail)
+
     def handing_over(self, loop: _Repeated, pipeline: b.Pipeline) -> _Repeated:
         is_tracked = isinstance(loop, b.Loop) and b.TrackPrevious(pipeline) in loop.prologue
         is_certain = isinstance(loop, b.Loop) and bool(loop.peeled)
@@ -132,6 +137,10 @@ class _Consumers:
 
         def offsets(nodes: Iterable[b.Node]) -> set[int]:
             return {slot.offset for slot in slots_in(nodes, self.plan) if slot.buffer.pipeline is pipeline}
+
+        is_read_by_threads = any(
+            offsets([node]) and not self.is_of_tensor_cores(node) for node in b.walk([loop]) if not node.BODIES
+        )
 
         def with_waits(body: b.Body) -> Iterator[b.Node]:
             # A stage that is only used an iteration late is waited for before the cursor leaves it.
@@ -144,13 +153,13 @@ class _Consumers:
                 if node is first_use:
                     yield b.WaitPhase(full)
                 if node == b.Advance(pipeline) and not is_tracked:
-                    yield b.Arrive(b.Slot(empty))
+                    yield b.Arrive(b.Slot(empty), is_read_by_threads)
                 yield node
                 if isinstance(node, b.Pin) and not isinstance(first_use, b.Advance):
                     # This returns at once, but it is a branch, and the assembler moves no wait up across one.
                     yield b.WaitPhase(full)
                 if node is last_late_use:
-                    release = b.Arrive(b.Slot(empty, -1))
+                    release = b.Arrive(b.Slot(empty, -1), is_read_by_threads)
                     yield release if is_certain else b.IfPrevious(pipeline, (release,))
 
         return loop.with_bodies(with_waits)

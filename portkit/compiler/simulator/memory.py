@@ -9,7 +9,7 @@ from portkit.compiler.block.effects import Mode
 from portkit.compiler.block.kernel import Kernel
 from portkit.ir import nodes as ir
 
-# A set of accesses, a bit for each. The bit above a thread's write stands for the proxy fence after it.
+# A set of accesses, a bit for each. The bit above a thread's access stands for the proxy fence after it.
 Accesses: TypeAlias = int
 # The number of the program, then of the iteration in each enclosing loop.
 Position: TypeAlias = tuple[tuple[object, int], ...]
@@ -49,6 +49,7 @@ class Memory:
         self.accesses: dict[Region, dict[Mode, Accesses]] = {}
         self.by_step: dict[Step, Accesses] = defaultdict(int)
         self.thread_writes: dict[Region, Accesses] = defaultdict(int)
+        self.thread_reads: dict[Region, Accesses] = defaultdict(int)
         # For which position each writer has written its share.
         self.contents: dict[Region, dict[object, Position]] = defaultdict(dict)
         self._overlaps: dict[Region, list[Region]] = {}
@@ -70,6 +71,10 @@ class Memory:
         if mode is Mode.WRITE and not is_async:
             self.thread_writes[region] |= bit
         return bit
+
+    def require_fenced_reads(self, region: Region, step: Step, ended: Accesses) -> None:
+        for other in self._overlapping(region):
+            self._require(self.thread_reads[other] << 1, ended, f"{step} writes {region}, with no proxy fence after")
 
     def require_contents(self, region: Region, step: Step, offset: int) -> None:
         """They must be for the reader's position, or one that encloses it, `offset` iterations on."""

@@ -28,7 +28,7 @@ class Warps:
         self.trips = 0
         self.node = b.Node()
         self.ended: Accesses = 0
-        self.own_writes: Accesses = 0
+        self.own_accesses: Accesses = 0
         self.cursors: dict[b.Pipeline, int] = {}
         self.has_previous: set[b.Pipeline] = set()
         # The last group of cp.async copies is still open.
@@ -130,6 +130,8 @@ class Warps:
                 self.copy_groups[-1] |= self._write(self.block, slot)
             case b.TmaCopy(target=slot, is_multicast=is_multicast, arrival=b.Slot() as arrival):
                 blocks = self.cluster.blocks if is_multicast else [self.block]
+                for block in blocks:
+                    block.memory.require_fenced_reads(self._region(slot), self.step, self.ended)
                 self._send(blocks, slot, arrival, slot.buffer.bytes // slot.buffer.stages // len(blocks))
             case b.WritePartials(_, b.Exchange(slot), b.Slot() as arrival):
                 blocks = self.cluster.blocks
@@ -137,8 +139,8 @@ class Warps:
             case b.TmaStore(boxes=slot):
                 self.stores |= self.block.memory.access(self._region(slot), Mode.READ, self.step, self.ended)
             case b.ClearTail(target=slot):
-                # Every group writes the same zeros, so it is ordered as a reader is.
-                self.ended |= self._read(slot)
+                # Every group writes the same zeros, so it is ordered as a reader is. It has its own fence.
+                self.ended |= self._read(slot) * 0b11
             case b.Mma():
                 self._multiply(node)
             case _:
@@ -159,12 +161,15 @@ class Warps:
         memory, region = self.block.memory, self._region(slot)
         access = memory.access(region, Mode.READ, self.step, self.ended, is_async=is_async)
         memory.require_contents(region, self.step, slot.offset)
+        if not is_async:
+            memory.thread_reads[region] |= access
+            self.own_accesses |= access
         return access
 
     def _write(self, block: Block, slot: b.Slot, *, is_async: bool = False) -> Accesses:
         access = block.memory.access(region := self._region(slot), Mode.WRITE, self.step, self.ended, is_async=is_async)
         block.memory.contents[region][self] = self.position
-        self.own_writes |= 0 if is_async else access
+        self.own_accesses |= 0 if is_async else access
         return access
 
     def _send(self, blocks: list[Block], slot: b.Slot, arrival: b.Slot, count: float) -> None:
@@ -241,10 +246,12 @@ class Warps:
                 for region in (Region(buffer, stage) for stage in range(buffer.stages)):
                     block.mbarriers[region] = Mbarrier(arrivals, arrivals)
                     access = block.memory.access(region, Mode.WRITE, self.step, self.ended)
-                    self.ended, self.own_writes = self.ended | access, self.own_writes | access
+                    self.ended, self.own_accesses = self.ended | access, self.own_accesses | access
             case b.ExpectBytes(slot, count):
                 self._arrive(block, slot, count)
-            case b.Arrive(slot):
+            case b.Arrive(slot, fences_async):
+                if fences_async:
+                    self._fence()
                 is_paired = slot.buffer.pipeline and slot.buffer.pipeline.is_multicast
                 for target in self.cluster.blocks if is_paired else [block]:
                     for _ in range(self.kernel.plan.tiling.warps // self.groups):
@@ -265,7 +272,7 @@ class Warps:
         yield lambda: True
 
     def _fence(self) -> None:
-        self.ended |= (self.ended & self.own_writes) << 1
+        self.ended |= (self.ended & self.own_accesses) << 1
 
     def _arrive(self, block: Block, slot: b.Slot, expected_bytes: int = 0) -> None:
         mbarrier, use = self._mbarrier(block, slot)

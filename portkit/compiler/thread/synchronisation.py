@@ -36,7 +36,9 @@ def synchronise(ctx: Context, node: b.Synchronisation) -> None:
                 sync(Primitive.INIT_BARRIER, ctx.array(barrier).at(stage), arrivals)
         case b.ExpectBytes(barrier, count):
             sync(Primitive.EXPECT_BYTES, ctx.mbarrier(barrier), count)
-        case b.Arrive(barrier):
+        case b.Arrive(barrier, fences_async):
+            if fences_async:
+                sync(Primitive.FENCE_ASYNC)
             is_paired = barrier.buffer.pipeline and barrier.buffer.pipeline.is_multicast
             sync(Primitive.ARRIVE_IN_PAIR if is_paired else Primitive.ARRIVE, ctx.mbarrier(barrier))
         case b.WaitPhase(barrier, of_last_trip):
