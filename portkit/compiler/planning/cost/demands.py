@@ -17,8 +17,10 @@ from portkit.ir.layouts import REPLICATED, WORD_BYTES, Layout, blocked
 from portkit.ir.variant import VECTOR_BYTES
 
 _SECTOR_BYTES = 32
+# A table this small stays in each multiprocessor's own cache.
+_NEAR_TABLE_BYTES = 32 << 10
 # For indices, addresses and the values in passing.
-_BASE_REGISTERS, _MATMUL_REGISTERS = 22, 14
+_BASE_REGISTERS, _MATMUL_REGISTERS, _GROUP_MATMUL_REGISTERS = 22, 14, 8
 # The rate of the matrix instructions, against that for 16-bit operands, by an operand's bytes.
 _MATMUL_RATES = {1: 2, 2: 1, 4: 1 / 2, 8: 1 / 15}
 
@@ -244,7 +246,7 @@ class Counting:
             fragments = 4 * sum(plan.accumulator.renamed(kept).size for kept in ([0, None], [None, 1]))
         fetched = self.elements(dot.left.axes) + self.elements(dot.right.axes)
         in_flight = 0 if "async_copy" in self.profile.features else min(fetched * width / self.threads, 48)
-        return _MATMUL_REGISTERS + fragments + partials + in_flight
+        return (_GROUP_MATMUL_REGISTERS if plan.reads_shared else _MATMUL_REGISTERS) + fragments + partials + in_flight
 
     def shared_bytes(self) -> tuple[float, float]:
         """Those that do not depend on the number of stages, and those that do."""
@@ -347,9 +349,11 @@ class Counting:
         )
         by_tma = self._comes_by_tma(access)
         share = 1 / PAIR if by_tma and self.paired and self.paired not in access.shape else 1
+        if access.is_gather and not access.is_store and self._size(access.tensor) * width <= _NEAR_TABLE_BYTES:
+            share = 0
         work.cache_bytes += sectors / access.sharers * share
         work.split_bytes += sectors * share * (by_tma and access.splits_sectors)
-        work.pieces += pieces * (not by_tma)
+        work.pieces += pieces * share * (not by_tma)
         elements = self.elements(access.shape)
         vector = min(sizes[along], VECTOR_BYTES // width) if along is not None and self._is_vector(access) else 1
         if access.is_staged:

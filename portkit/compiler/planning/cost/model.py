@@ -16,7 +16,8 @@ from portkit.profiles.model import Profile
 _CYCLES_PER_MICROSECOND = 1750
 _REGISTERS_PER_LANE, _THREADS_PER_UNIT, _BLOCKS_PER_UNIT = 2048, 2048, 32
 _LANES_PER_CYCLE, _SPECIALS_PER_CYCLE, _SHARED_BYTES_PER_CYCLE = 128, 16, 128
-_CACHE_BYTES_PER_UNIT = 256 << 10
+_CACHE_BYTES_PER_UNIT, _LONG_PROGRAM_BYTES = 256 << 10, 16 << 10
+_SHARP = 16
 _ASSUMED_TB_PER_S, _ASSUMED_TFLOPS = 1.5, 200
 # What two warp groups of consumers get when they take the producers' registers.
 _MOST_REGISTERS, _MOST_CONSUMER_REGISTERS = 255, 232
@@ -38,6 +39,8 @@ class Constants:
     scan: float = 2.31
     thread_start: float = 4.55
     block_start: float = 103.0
+    # A multiprocessor starts no more than one block in this time, whatever else it does.
+    between_blocks: float = 141.0
     special: float = 0.81
     # Against their peak rates.
     group_matmul: float = 1.0
@@ -48,6 +51,8 @@ class Constants:
     # For each contiguous piece that threads access, and what one costs of memory beyond its length.
     piece: float = 0.256
     memory_piece_bytes: float = 17.8
+    # Memory is this much slower for programs that each move much, whose accesses are spread over more of its pages.
+    long_program: float = 0.06
     # What TMA pays on top, of the bytes of rows that start within a sector.
     split_sector: float = 0.478
     collision: float = 19.3
@@ -169,8 +174,10 @@ def estimate(
         moved += demand.reread_bytes * _missed(demand.memory_bytes / max(blocks / resident, 1), cache)
     # Few warps keep few loads in flight, unless they are pipelined.
     thinness = 0 if demand.looped.pipelined_steps else fit.few_warps / (resident * warps)
-    memory = moved * fit.memory * (1 + thinness) / bandwidth
+    spread = fit.long_program * (moved / (moved + _LONG_PROGRAM_BYTES * demand.programs * cluster) - 1)
+    memory = moved * fit.memory * (1 + thinness + spread) / bandwidth
     cycles = _overlapped((on_chip, memory, demand.collisions * fit.collision), fit.memory_overlap)
+    cycles = _overlapped((cycles, blocks * fit.between_blocks), _SHARP)
     if resident == 1 and not is_persistent:
         # Nothing else runs while a block waits for its first loads and its last stores.
         cycles += min(memory, on_chip) * fit.lone_block / (1 + demand.looped.pipelined_steps / 4)

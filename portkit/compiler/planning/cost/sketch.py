@@ -204,8 +204,9 @@ class Sketch:
             behind = {held for operand in ir.operands(expression) for held in holders.get(operand, {operand})}
             if isinstance(expression, ir.Load):
                 # Beside accumulators, the assembler fetches a vector or a gathered element only as it is needed.
-                # In a loop, vectors are fetched early so that the matmuls do not wait for them.
-                is_late = _rank(value) < 2 and value not in looped
+                # In a loop, it gathers a vector early, since each element is a load of its own.
+                is_gather = any(index.axes and not def_use.as_slice(index) for index in expression.indices)
+                is_late = _rank(value) < 2 and not (is_gather and value in looped)
                 is_late |= any(_rank(index) > 1 for index in expression.indices)
                 if value in self.operands.summed or value in self.operands.worth_buffering:
                     holders[value] = set()
