@@ -26,12 +26,11 @@ class Limits:
 
     units: int | None = None
     shared_bytes: int | None = None
+    card: str | None = None
 
     def applied_to(self, profile: Profile) -> Profile:
         """An architecture comes in cards of many sizes. The name stays, so that a lock still serves."""
-        return replace(
-            profile, units=self.units or profile.units, shared_bytes=self.shared_bytes or profile.shared_bytes
-        )
+        return replace(profile, **{name: figure for name, figure in vars(self).items() if figure})
 
 
 class Function(Protocol):

@@ -5,11 +5,9 @@ from typing import Any
 
 from portkit.backends.device import Limits
 from portkit.backends.protocol import Place
-from portkit.profiles import load_profile
+from portkit.profiles import intel_arch, load_profile
 from portkit.profiles.derived import compiler_arch
 
-# One profile serves all of such a vendor's chips.
-_PROFILES = {"xpu": "xe-hpc", "npu": "ascend"}
 # The properties that hold the units and the shared memory.
 _UNITS = {"cuda": "multi_processor_count", "xpu": "gpu_subslice_count", "npu": "vector_core_num"}
 _SHARED_BYTES = {"cuda": "shared_memory_per_block_optin", "xpu": "local_mem_size"}
@@ -21,9 +19,11 @@ def available_kind() -> str | None:
 
 
 def arch(place: Place) -> str:
-    if place.kind in _PROFILES:
-        return load_profile(_PROFILES[place.kind]).arch
+    if place.kind == "npu":
+        return load_profile("ascend").arch
     properties = _properties(place)
+    if place.kind == "xpu":
+        return intel_arch(properties.name, min(properties.sub_group_sizes), properties.has_fp64)
     if _is_amd(place):
         return str(properties.gcnArchName).partition(":")[0]
     return compiler_arch(f"sm_{properties.major}{properties.minor}")
@@ -33,7 +33,7 @@ def limits(place: Place) -> Limits:
     """Older builds of torch lack some of these properties."""
     properties = _properties(place)
     shared = "shared_memory_per_block" if _is_amd(place) else _SHARED_BYTES.get(place.kind, "")
-    return Limits(getattr(properties, _UNITS[place.kind], None), getattr(properties, shared, None))
+    return Limits(*(getattr(properties, name, None) for name in (_UNITS[place.kind], shared, "name")))
 
 
 def _is_amd(place: Place) -> bool:

@@ -16,14 +16,14 @@ from portkit.checking.trials import Flavour
 from portkit.compiler.schedule import Schedule
 from portkit.ir.dtypes import bf16
 from portkit.library import KERNELS
-from portkit.profiles import load_profile
+from portkit.profiles import built_in_names, load_profile
 from portkit.runtime.default_variants import fast_variant
 
 
 def on_amd(job: Job) -> tuple[int, set[str]]:
     code = backend("hip").compile(job)
     spilled = max(kernel.scratch_bytes for kernel in hip.require().resources(code))
-    return spilled, set(re.findall(r"v_mfma\w+", hip.require().disassemble(code)))
+    return spilled, set(re.findall(r"v_(?:mfma|wmma)\w+", hip.require().disassemble(code)))
 
 
 def on_intel(job: Job) -> tuple[int, set[str]]:
@@ -34,12 +34,12 @@ def on_intel(job: Job) -> tuple[int, set[str]]:
     return spilled, {name for kernel in kernels for name in re.findall(r"dpas\S*", kernel.assembly)}
 
 
-BUILDERS = {"cdna3": on_amd, "xe-hpc": on_intel}
+BUILDERS = {"amd": on_amd, "intel": on_intel}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("profile", choices=BUILDERS)
+    parser.add_argument("profile", choices=[x for x in built_in_names() if load_profile(x).vendor in BUILDERS])
     parser.add_argument("kernels", nargs="*", default=list(KERNELS), help="by default, all")
     options = parser.parse_args()
     if unknown := set(options.kernels) - KERNELS.keys():
@@ -51,7 +51,7 @@ def main() -> None:
         dtype = bf16 if bf16 in dtypes else dtypes[0]
         program = plan.recipe(Flavour(dtype, (), 0)).flow.program
         job = Job(program, fast_variant(program, {}), load_profile(options.profile), Schedule())
-        spilled, instructions = BUILDERS[options.profile](job)
+        spilled, instructions = BUILDERS[job.profile.vendor](job)
         print(f"| {name} | {program.tensors[0].dtype} | {spilled} | {' '.join(sorted(instructions))} |", flush=True)
 
 

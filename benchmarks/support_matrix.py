@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from support_page import with_recorded
+from support_page import as_markdown, with_recorded
 
 from portkit.checking import report, running
 from portkit.checking.matrix import Column, Request, Row, columns_for, profiles_named
@@ -54,7 +54,7 @@ def write_table(results: Path, path: Path) -> Table:
     reported, gaps = read_reports([results])
     current = [one for one in with_recorded(reported, page) if one.kernel in KERNELS]
     table = Table.merge(current, gaps, KERNELS, [profile.name for profile in profiles_named(["all"]).values()])
-    write_section(table.as_markdown(), path, Writer())
+    write_section(as_markdown(table), path, Writer())
     return table
 
 

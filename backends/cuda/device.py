@@ -51,7 +51,9 @@ class CudaDevice:
 
         major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
         self.arch = compiler_arch(f"sm_{major}{minor}")
-        self.limits = Limits(attribute("MULTIPROCESSOR_COUNT"), attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"))
+        self.limits = Limits(
+            attribute("MULTIPROCESSOR_COUNT"), attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"), self.name
+        )
 
     @property
     def name(self) -> str:

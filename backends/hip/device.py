@@ -30,7 +30,7 @@ class HipDevice:
         properties = hip.properties(index)
         self.name: str = properties.name.decode(errors="replace")
         self.arch = properties.arch
-        self.limits = Limits(properties.multiProcessorCount, properties.sharedMemPerBlock)
+        self.limits = Limits(properties.multiProcessorCount, properties.sharedMemPerBlock, self.name)
         # The runtime may read a code object when its kernels are first launched.
         self._images: list[bytes] = []
 

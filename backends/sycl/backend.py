@@ -22,8 +22,10 @@ class SyclBackend(CppBackend):
         return device.open_device()
 
     def detect_arch(self, place: Place) -> str | None:
-        """SPIR-V is the same for every Intel chip."""
-        return None
+        try:
+            return device.open_device().arch
+        except ToolchainError:
+            return None
 
     def detect_limits(self, place: Place) -> Limits:
         try:

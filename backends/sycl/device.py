@@ -6,12 +6,14 @@ import ctypes
 import functools
 import importlib.metadata
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 from portkit.backends.device import Entry, Function, Limits
 from portkit.backends.toolchains import sycl
+from portkit.profiles import choose_profile, intel_arch
 from portkit.support.errors import CompileError, LaunchError, ToolchainError, UnsupportedError
 from portkit.support.evidence import Evidence
 
@@ -33,6 +35,8 @@ class SyclDevice:
         self._device = device
         self._queue = dpctl.SyclQueue(device, property="in_order")
         self._allocations: dict[int, Any] = {}
+        # For each source with matmuls that a GPU has loaded, which of its two branches that was.
+        self.matrix_notes: list[str] = []
 
     @property
     def name(self) -> str:
@@ -43,10 +47,17 @@ class SyclDevice:
         return Evidence.DEVICE if self._device.is_gpu else Evidence.CPU
 
     @property
-    def has_matrix_engines(self) -> bool:
-        """dpctl has no aspect for them. They came with the Intel GPUs whose narrowest sub-group is 16."""
+    def arch(self) -> str | None:
+        """None for all but Intel's GPUs."""
         device = self._device
-        return bool(device.is_gpu and "Intel" in device.vendor and min(device.sub_group_sizes) == 16)
+        if not device.is_gpu or "Intel" not in device.vendor:
+            return None
+        return intel_arch(self.name, min(device.sub_group_sizes), device.has_aspect_fp64)
+
+    def has_matrix_engines(self, arch: str) -> bool:
+        """Those that code for `arch` uses. dpctl has no aspect for them, but they take the narrowest sub-groups."""
+        lanes = {choose_profile("sycl", one).lanes for one in (arch, self.arch)}
+        return bool(self.arch) and lanes == {min(self._device.sub_group_sizes)}
 
     @functools.cached_property
     def limits(self) -> Limits:
@@ -55,14 +66,23 @@ class SyclDevice:
             return Limits()
         # SYCL's compute units are the vector engines, several to a core. Only Level Zero says how many.
         per_core = self._dpctl.utils.intel_device_info(self._device).get("gpu_eu_count_per_subslice")
-        return Limits(self._device.max_compute_units // per_core if per_core else None, self._device.local_mem_size)
+        units = self._device.max_compute_units // per_core if per_core else None
+        return Limits(units, self._device.local_mem_size, self.name)
 
     def load(self, source: str, arch: str, entries: Sequence[Entry]) -> Sequence[Function]:
-        """`arch` plays no part: the driver finishes the SPIR-V for its own chip."""
-        if JOINT_MATRIX in source and self.has_matrix_engines:
-            # A driver that cannot build it still gets the portable branch.
-            with contextlib.suppress(CompileError):
-                return self.load_binary(sycl.require().spirv(with_joint_matrix(source)), entries)
+        """The driver finishes the SPIR-V for its own chip, whatever `arch` is."""
+        if JOINT_MATRIX in source and self.has_matrix_engines(arch):
+            try:
+                functions = self.load_binary(sycl.require().spirv(with_joint_matrix(source)), entries)
+            except CompileError as error:
+                cause = error.diagnostic.message.partition("\n")[0]
+                self.matrix_notes.append(note := f"joint_matrix did not run, and portable code took its place: {cause}")
+                warnings.warn(f"portkit: {note}", RuntimeWarning, stacklevel=2)
+            else:
+                self.matrix_notes.append(f"joint_matrix ran on the matrix engines of {self.name}")
+                return functions
+        elif JOINT_MATRIX in source and self._device.is_gpu:
+            self.matrix_notes.append(f"joint_matrix did not run, as {self.name} lacks the matrix engines of {arch}")
         return self.load_binary(sycl.require().spirv(source), entries)
 
     def load_binary(self, image: bytes, entries: Sequence[Entry]) -> Sequence[Function]:

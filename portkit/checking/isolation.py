@@ -1,5 +1,6 @@
 """Runs a subject in a process of its own, so that a kernel that crashes or hangs takes nothing else with it."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -42,6 +43,11 @@ class Isolated:
             self.load(self._job)
         memories: list[Array] | None = self._ask("run", buffers, dict(values))
         return memories
+
+    def take_matrix_notes(self) -> list[str]:
+        with contextlib.suppress(PortkitError, WorkerError):
+            return list(self._ask("take_matrix_notes")) if self._worker.is_running else []
+        return []
 
     def close(self) -> None:
         self._worker.close()

@@ -177,6 +177,7 @@ class Checker:
         else:
             column = Column(column.target, profile, column.profile_text)
             outcome = check(plan, worker, profile, show).run(only)
+            outcome.notes += worker.take_matrix_notes() if column.target == "sycl" else []
             if profile.vendor == "huawei" and not self.request.wheel and not ascend.find():
                 outcome.notes.append("Huawei's compiler has not seen it; run `portkit setup ascend`")
             if not self.request.wheel and not outcome.failure:

@@ -17,7 +17,7 @@ from portkit.compiler.schedule import Schedule
 from portkit.ir.interpreter import Machine
 from portkit.ir.nodes import Grid
 from portkit.ir.operations import Array
-from portkit.profiles import Profile, choose_profile, load_profile
+from portkit.profiles import Profile, choose_profile, is_same_chip, load_profile
 from portkit.runtime.arrays import HOST
 from portkit.support.errors import ToolchainError, UnsupportedError
 from portkit.support.evidence import Evidence
@@ -72,12 +72,12 @@ class TargetSubject:
         self._can_run = status.evidence > Evidence.COMPILED
         arch = backend(self._target).detect_arch(self._place) if self._can_run else None
         local = choose_profile(self._target, arch)
-        if arch and profile and profile.arch != local.arch:
-            # Code for another chip cannot load on this one, but Triton's interpreter takes any.
+        if arch and profile and profile.arch != local.arch and self._target != "sycl":
+            # Code for another chip cannot load on this one, unless it is SPIR-V. Triton's interpreter takes any.
             self._place, self._can_run = HOST, self._target == "triton"
-        if not self._can_run or (profile and profile != local):
+        if not self._can_run or (profile and not is_same_chip(profile, local)):
             return profile or local
-        return backend(self._target).detect_limits(self._place).applied_to(local)
+        return backend(self._target).detect_limits(self._place).applied_to(profile or local)
 
     def load(self, job: Job) -> Evidence:
         if not self._can_run:
@@ -99,6 +99,15 @@ class TargetSubject:
             code = self._executable.interpreted_code
             return self._repeats.memories(code, buffers, values, lambda: self._run(buffers, values))
         return self._run(buffers, values)
+
+    def take_matrix_notes(self) -> list[str]:
+        """For SYCL: whether the matmuls loaded since the last call had a GPU's matrix engines."""
+        from portkit.backends.sycl.device import open_device
+
+        if not self._can_run:
+            return []
+        notes, open_device().matrix_notes = open_device().matrix_notes, []
+        return list(dict.fromkeys(notes))
 
     def _run(self, buffers: Sequence[Buffer], values: Mapping[str, int | float]) -> list[Array]:
         runner = self._executable.prepare([buffer.geometry for buffer in buffers], values)

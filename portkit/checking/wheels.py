@@ -159,7 +159,7 @@ class BinarySubject(TargetSubject):
             arch = backend(self._target).detect_arch(self._place)
         except (ToolchainError, ImportError):
             arch = None
-        self._can_run = choose_profile(self._target, arch).arch == profile.arch if arch else self._target == "sycl"
+        self._can_run = self._target == "sycl" or bool(arch and choose_profile(self._target, arch).arch == profile.arch)
         if self._target == "triton" and not self._can_run:
             self._place, self._can_run = HOST, True
         return profile

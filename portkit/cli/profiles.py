@@ -45,6 +45,7 @@ def command(names: tuple[str, ...], as_json: bool) -> None:
 def _facts(profile: "Profile") -> dict[str, Any]:
     facts = vars(profile) | {
         "targets": list(profile.targets),
+        "architectures": list(profile.architectures) or None,
         "dtypes": [dtype.name for dtype in profile.dtypes],
         "features": sorted(profile.features),
         "instructions": [f"{instruction.family} {instruction.name}" for instruction in profile.instructions],

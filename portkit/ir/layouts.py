@@ -114,6 +114,15 @@ def lane_trades(old: Layout, new: Layout, item_bytes: int) -> list[tuple[int, Di
     return trades if all(before != REPLICATED and after in movable for _, before, after in trades) else None
 
 
+def shared_lane_bit(old: Layout, new: Layout, item_bytes: int) -> int | None:
+    """If the layouts differ only in that pairs of lanes hold what both did, the bit that tells a pair apart."""
+    changed = [bit for bit, (a, b) in enumerate(zip(old.threads, new.threads, strict=True)) if a != b]
+    has_words = item_bytes <= WORD_BYTES and lane_trades(old, old, item_bytes) is not None
+    if len(changed) != 1 or changed[0] >= len(old.lanes) or not has_words or old.size * item_bytes < WORD_BYTES:
+        return None
+    return changed[0] if new.lanes[changed[0]] == REPLICATED and old.lanes[changed[0]] in new.registers else None
+
+
 def blocked(shape: Sequence[int], fastest: int, run: int, lanes: int, warps: int) -> Layout:
     """Runs along `fastest` in registers, then neighbouring threads, so that global accesses coalesce."""
     order = sorted(range(len(shape)), key=lambda dim: (dim != fastest, -dim))

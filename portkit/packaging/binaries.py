@@ -20,7 +20,8 @@ from portkit.compiler.schedule import Schedule
 from portkit.packaging.contents import Item
 from portkit.packaging.needs import Need
 from portkit.packaging.variants import Planned, plan_variants
-from portkit.profiles import Profile, load_profile, require_dtypes
+from portkit.profiles import Profile, require_dtypes
+from portkit.profiles.derived import portable_nvidia
 from portkit.runtime.locks import lock, lookup
 from portkit.runtime.wheels import manifest
 from portkit.runtime.wheels.fingerprint import fingerprint
@@ -31,8 +32,6 @@ from portkit.support.progress import counting
 if TYPE_CHECKING:
     from portkit.backends.triton.backend import TritonBackend
 
-# PTX for sm_90a or sm_100a runs on that chip alone. PTX for this one runs on every later chip.
-_PORTABLE_NVIDIA = "sm_80"
 # A binary that as yet has no folder and no digest, and its content.
 _Draft: TypeAlias = tuple[Binary, Future[bytes]]
 
@@ -77,7 +76,7 @@ def destinations_of(profiles: Sequence[Profile]) -> list[Destination]:
     found = [Destination(target, profile) for profile in profiles for target in profile.targets]
     engines = [replace(one, has_matrix_engines=True) for one in found if one.target == "sycl"]
     has_cuda = any(one.target == "cuda" for one in found)
-    return engines + found + ([Destination("cuda", load_profile(_PORTABLE_NVIDIA), is_ptx=True)] if has_cuda else [])
+    return engines + found + ([Destination("cuda", portable_nvidia(), is_ptx=True)] if has_cuda else [])
 
 
 class Compiler:

@@ -1,11 +1,13 @@
 """Hardware profiles: the model, and the TOML files that fill it."""
 
+import functools
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 from portkit.ir import nodes as ir
-from portkit.profiles.derived import derive
+from portkit.profiles.derived import compiler_arch, derive
 from portkit.profiles.files import built_in, built_in_names, read_profile
 from portkit.profiles.model import Profile
 from portkit.profiles.tables import suggestion
@@ -15,7 +17,10 @@ __all__ = [
     "Profile",
     "ProfileLike",
     "built_in_names",
+    "canonical_name",
     "choose_profile",
+    "intel_arch",
+    "is_same_chip",
     "load_profile",
     "require_dtypes",
     "require_target",
@@ -51,8 +56,43 @@ def choose_profile(target: str, arch: str | None = None) -> Profile:
 def _for_arch(arch: str) -> Profile | None:
     # Drivers report gfx942:sramecc+:xnack-, and sm_90 for what the compiler calls sm_90a.
     arch = arch.partition(":")[0]
-    known = (built_in(name) for name in built_in_names())
-    return next((profile for profile in known if profile.arch in (arch, f"{arch}a")), None) or derive(arch)
+    for profile in map(built_in, built_in_names()):
+        if arch in profile.architectures:
+            # It keeps the name that it was asked by, which a CI runner's label or a wheel may hold.
+            return replace(profile, name=arch) if arch == profile.arch else _sibling(profile, arch)
+        if profile.arch in (arch, f"{arch}a"):
+            return profile
+    return derive(arch)
+
+
+def _sibling(profile: Profile, arch: str) -> Profile:
+    """Another chip of the same design, whose own peak rates are not known."""
+    sources = tuple(one for one in profile.sources if one[0] not in ("units", "memory_tb_per_s", "dense_tflops"))
+    description = f"any {arch} GPU, as the profile {profile.name} describes it"
+    found = replace(profile, name=arch, arch=arch, description=description, sources=sources, architectures=())
+    return replace(found, memory_tb_per_s=None, dense_tflops=None)
+
+
+def canonical_name(name: str) -> str:
+    """One of a chip's names, by which to compare them: ada for sm_89, and sm_103a for sm_103."""
+    return _names_by_arch().get(name) or compiler_arch(name)
+
+
+@functools.cache
+def _names_by_arch() -> dict[str, str]:
+    return {one.arch: one.name for one in map(built_in, built_in_names()) if one.arch in one.architectures}
+
+
+def is_same_chip(first: Profile, second: Profile) -> bool:
+    """Whether two profiles differ in no more than the name that they were asked by."""
+    return replace(first, name=canonical_name(first.name)) == replace(second, name=canonical_name(second.name))
+
+
+def intel_arch(name: str, narrowest_sub_group: int, has_f64: bool) -> str:
+    """Intel's drivers name no architecture, so this goes by what they do say of a GPU."""
+    if narrowest_sub_group == 8:
+        return built_in("xe-hpc" if has_f64 else "arc-a").arch
+    return built_in("arc-b" if "Arc" in name else "xe-hpc").arch
 
 
 def require_target(profile: Profile, target: str) -> None:

@@ -24,6 +24,8 @@ class Capabilities:
     vector_atomics: bool = False
     # Two stages of operands fill shared memory, so operands stay in registers wherever they can.
     scarce_shared_memory: bool = False
+    # Where rows of a matmul's result are worked on, each matmul takes this share more registers than the tiles do.
+    register_slack: float = 0
     # Rows move in whole blocks of 32 bytes or more, so a tile needs long ones.
     aligned_row_transfers: bool = False
     # A block is so cheap to start that many small ones stream memory best.
@@ -64,4 +66,5 @@ def capabilities_of(target: str, profile: Profile) -> Capabilities:
         clusters=target == "cuda" and "cluster" in profile.features,
         vector_atomics=target == "cuda" and "vector_atomics" in profile.features,
         scarce_shared_memory=target == "hip" and bool(profile.instructions),
+        register_slack=0.125 if target == "hip" else 0,
     )

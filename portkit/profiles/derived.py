@@ -1,4 +1,4 @@
-"""Conservative profiles for NVIDIA and AMD GPUs that have no file of their own."""
+"""Conservative profiles for the NVIDIA and AMD GPUs that no file describes."""
 
 import functools
 import re
@@ -13,13 +13,16 @@ _KIB = 1024
 # On a real device the driver's figure replaces it.
 _ASSUMED_UNITS = 64
 _DEFAULTS = Defaults(warps=4, tile_elements=2048, hold=8192, dot_tile=(64, 64, 32), dot_warps=4, stages=1)
-# gfx950's fp8 instructions have the names of gfx942's, but read the OCP encodings.
-_AMD_SETS = {"gfx90a": ("mfma",), "gfx950": ("mfma", "mfma-i8")}
 
 
 def compiler_arch(arch: str) -> str:
     """A driver's name for a chip, as the compiler takes it. Hopper's and Blackwell's own instructions need a suffix."""
     return f"{arch}a" if re.fullmatch(r"sm_(9|10)\d", arch) else arch
+
+
+def has_tensor_memory(arch: str) -> bool:
+    """Whether the chip's peak rate needs tcgen05, which generated CUDA does not use."""
+    return bool(re.fullmatch(r"sm_1[01]\d[af]?", arch))
 
 
 @functools.cache
@@ -29,6 +32,11 @@ def derive(arch: str) -> Profile | None:
     if re.fullmatch(r"gfx[0-9a-f]{3,4}", arch):
         return _amd(arch)
     return None
+
+
+def portable_nvidia() -> Profile:
+    """PTX for sm_90a or sm_100a runs on that chip alone. PTX for this one fits every chip from sm_80 on."""
+    return _nvidia("sm_80", 80)
 
 
 def _plain(relative: str, arch: str) -> Profile:
@@ -64,10 +72,4 @@ def _nvidia(arch: str, capability: int) -> Profile:
 
 def _amd(arch: str) -> Profile:
     plain = _plain("cdna3", arch)
-    if len(arch) == len("gfx1100"):
-        return replace(plain, lanes=32)
-    if sets := _AMD_SETS.get(arch):
-        instructions = tuple(one for name in sets for one in instruction_set(name))
-        cdna3 = built_in("cdna3")
-        return replace(plain, features=cdna3.features, instructions=instructions, defaults=cdna3.defaults)
-    return plain
+    return replace(plain, lanes=32) if len(arch) == len("gfx1100") else plain

@@ -27,7 +27,7 @@ _FEATURE_VENDORS = dict.fromkeys(
     ("async_copy", "matrix_load", "prefetch", "tensor_copy", "cluster", "vector_atomics"), "nvidia"
 )
 _FEATURE_VENDORS |= dict.fromkeys(("packed_f32", "wait_counters"), "amd")
-_KEYS = ("format", "extends", "instruction_sets", *(field.name for field in fields(Profile)))
+_KEYS = ("format", "extends", "instruction_sets", *(field.name for field in fields(Profile) if field.name != "card"))
 _BUILT_IN = resources.files("portkit.hw_profiles")
 
 
@@ -66,7 +66,8 @@ def _profile(table: Table, name: str) -> Profile:
     if "dies" in table:
         found["dies"] = table.count("dies")
     if "wide_read_lanes" in table:
-        found["wide_read_lanes"] = table.triple("wide_read_lanes", "three masks of lanes, such as [1, 2, 4]")
+        found["wide_read_lanes"] = table.counts("wide_read_lanes", (3, 4), "3 or 4 masks of lanes, such as [1, 2, 4]")
+    found["architectures"] = table.texts("architectures") if "architectures" in table else ()
     if "description" in table:
         found["description"] = table.text("description")
     if stated("vendor"):

@@ -1,15 +1,15 @@
-"""Reads matrix instructions, and proves that each operand's layout holds every element exactly once."""
+"""Reads matrix instructions, and proves that each operand's layout holds every element, with no stray copy."""
 
 import functools
 import re
 from importlib import resources
 
 from portkit.ir.dtypes import DTYPES
-from portkit.ir.layouts import Digit, Layout, digits
+from portkit.ir.layouts import REPLICATED, Digit, Layout, digits
 from portkit.profiles.model import MatrixInstruction
 from portkit.profiles.tables import Table, parse, suggestion
 
-FAMILY_VENDORS = {"mma": "nvidia", "wgmma": "nvidia", "mfma": "amd", "joint_matrix": "intel"}
+FAMILY_VENDORS = {"mma": "nvidia", "wgmma": "nvidia", "mfma": "amd", "wmma": "amd", "joint_matrix": "intel"}
 _OPERAND_AXES = {"left": "mk", "right": "kn", "accumulator": "mn"}
 _OPTIONAL_KEYS = ("max_n", "most_depth", "precision", "left_from_shared")
 _REQUIRED_KEYS = ("family", "names", "shape", "accumulates_in")
@@ -91,6 +91,9 @@ def _layout(instruction: Table, operand: str, extents: dict[str, int]) -> Layout
     for level in ("registers", "lanes", "warps"):
         found = []
         for word in table.text(level).split() if level in table else ():
+            if word == "*" and level == "lanes" and operand != "accumulator":
+                found.append(REPLICATED)
+                continue
             if word not in unused:
                 table.fail(level, f"repeats `{word}`" if word in steps else f"cannot step by `{word}`", advice)
             found.append(unused.pop(word))

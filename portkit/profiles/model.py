@@ -11,7 +11,7 @@ from portkit.ir.layouts import Layout
 class MatrixInstruction:
     """`accumulator[m, n] += left[m, k] @ right[k, n]`, issued by a group of warps together."""
 
-    # The template that emits it: "mma", "wgmma", "mfma" or "joint_matrix".
+    # The template that emits it: "mma", "wgmma", "mfma", "wmma" or "joint_matrix".
     family: str
     # The vendor's name, which the template pastes in. "{n}" stands for the columns in use.
     name: str
@@ -92,8 +92,12 @@ class Profile:
     sources: tuple[tuple[str, str], ...] = ()
     # Dies with a cache each, to which blocks go in turn.
     dies: int = 1
-    # A 16-byte read of shared memory serves eight lanes at a time: those whose numbers differ by XORs of these.
-    wide_read_lanes: tuple[int, int, int] = (1, 2, 4)
+    # A 16-byte read of shared memory serves the lanes whose numbers differ by XORs of these, in one pass of the banks.
+    wide_read_lanes: tuple[int, ...] = (1, 2, 4)
+    # The architectures that a built-in profile describes, each of which also names it.
+    architectures: tuple[str, ...] = ()
+    # The driver's name for the GPU whose figures these are.
+    card: str | None = None
 
     def instructions_for(self, operand: DType, precision: str = "exact") -> list[MatrixInstruction]:
         return [one for one in self.instructions if one.operand == operand and one.precision in ("exact", precision)]

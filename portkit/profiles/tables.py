@@ -83,14 +83,21 @@ class Table:
                 self.fail(key, f"cannot hold {word!r}", suggestion(str(word), choices))
         return tuple(dict.fromkeys(words))
 
-    def triple(self, key: str, wanted: str, power_of_two: bool = False) -> tuple[int, int, int]:
-        counts = self._get(key, (list,), wanted)
-        if len(counts) != 3 or any(type(n) is not int or n < 1 or (power_of_two and n & (n - 1)) for n in counts):
-            self.fail(key, f"is {counts}", f"set it to {wanted}")
-        return counts[0], counts[1], counts[2]
+    def texts(self, key: str) -> tuple[str, ...]:
+        texts = self._get(key, (list,), "a list of strings")
+        if not all(isinstance(text, str) for text in texts):
+            self.fail(key, f"is {texts}", "set it to a list of strings")
+        return tuple(texts)
+
+    def counts(self, key: str, lengths: Collection[int], wanted: str, power_of_two: bool = False) -> tuple[int, ...]:
+        found = self._get(key, (list,), wanted)
+        if len(found) not in lengths or any(type(n) is not int or n < 1 or (power_of_two and n & n - 1) for n in found):
+            self.fail(key, f"is {found}", f"set it to {wanted}")
+        return tuple(found)
 
     def shape(self, key: str) -> tuple[int, int, int]:
-        return self.triple(key, "[m, n, k], each a power of two", power_of_two=True)
+        m, n, k = self.counts(key, [3], "[m, n, k], each a power of two", power_of_two=True)
+        return m, n, k
 
     def table(self, key: str) -> "Table":
         entries = self._get(key, (dict,), f"a table, as in [{self.prefix}{key}]")

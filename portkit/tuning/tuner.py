@@ -12,7 +12,7 @@ from typing import Any, Self
 from portkit.benchmarking.workloads import Workload, is_library
 from portkit.compiler.schedule import Schedule
 from portkit.loading.backwards import file_of, is_derived
-from portkit.profiles import Profile, choose_profile, require_dtypes
+from portkit.profiles import Profile, choose_profile, is_same_chip, require_dtypes
 from portkit.runtime.locks import lock
 from portkit.support.errors import InputError, PortkitError
 from portkit.support.evidence import Evidence
@@ -144,7 +144,7 @@ class Tuner:
             target not in (gpu.target, "triton") or choose_profile(target, gpu.arch).arch != profile.arch
         ):
             gpu = f"the GPU here is {gpu.name}"
-        if isinstance(gpu, Gpu) and profile == choose_profile(target, gpu.arch):
+        if isinstance(gpu, Gpu) and is_same_chip(profile, choose_profile(target, gpu.arch)):
             profile = gpu.limits.applied_to(profile)
         outcome = Outcome(TuningTask(workload, target, profile, gpu.place if isinstance(gpu, Gpu) else None), path)
         try:
@@ -194,7 +194,8 @@ def tune_here(
 
 def _incumbent(outcome: Outcome) -> lock.Entry | None:
     key = lock.key_of(outcome.task.job(Schedule()), outcome.task.target)
-    return next((entry for entry in lock.read(outcome.path) if entry.key == key), None)
+    entries = (entry for entry in lock.read(outcome.path) if entry.key == key)
+    return min(entries, key=lambda entry: entry.rank_on(outcome.task.profile.card), default=None)
 
 
 def save_choice(outcome: Outcome, device: str | None, choice: Choice) -> None:
@@ -208,8 +209,7 @@ def save_choice(outcome: Outcome, device: str | None, choice: Choice) -> None:
     notes: dict[str, Any] = {"shape": dict(workload.sizes), "evidence": str(choice.evidence)}
     if choice.microseconds and choice.default_microseconds:
         times = {"microseconds": choice.microseconds, "default_microseconds": choice.default_microseconds}
-        notes |= {"device": device} | {name: round(spent, 2) for name, spent in times.items()}
-    lock.save(
-        outcome.path, kernel, job, lock.Entry(lock.key_of(job, task.target), choice.schedule, bool(device)), notes
-    )
+        notes |= {name: round(spent, 2) for name, spent in times.items()}
+    entry = lock.Entry(lock.key_of(job, task.target), choice.schedule, bool(device), device)
+    lock.save(outcome.path, kernel, job, entry, notes)
     outcome.choice, outcome.device = choice, device

@@ -74,7 +74,7 @@ def test_launch_reaches_the_runtime(python, tmp_path):
         "upload",
         "gpu 1 grid 5 1 1 block 128 1 1 shared 512 stream 1",
         "download",
-        "Fake GPU gfx942 Limits(units=38, shared_bytes=65536) [0.25, 2.25, 4.25] current 0",
+        "Fake GPU gfx942 Limits(units=38, shared_bytes=65536, card='Fake GPU') [0.25, 2.25, 4.25] current 0",
         "unsupported code for gfx90a cannot run on Fake GPU, which is gfx942",
         "launch HIP could not find the kernel absent: hipErrorNotFound",
         f"launch HIP could not allocate {2**62} bytes: hipErrorOutOfMemory",

@@ -1,5 +1,6 @@
 import itertools
 import json
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -110,7 +111,10 @@ def test_built_in_figures_have_sources(name):
         ("cuda", "sm_75", "sm_75", 32, set()),
         ("hip", "gfx942:sramecc+:xnack-", "cdna3", 64, {"mfma"}),
         ("hip", "gfx90a", "gfx90a", 64, {"mfma"}),
-        ("triton", "gfx1100", "gfx1100", 32, set()),
+        ("triton", "gfx1100", "gfx1100", 32, {"wmma"}),
+        ("hip", "gfx1200", "gfx1200", 32, {"wmma"}),
+        ("hip", "gfx1030", "gfx1030", 32, set()),
+        ("sycl", "acm-g10", "arc-a", 8, {"joint_matrix"}),
         ("hip", None, "cdna3", 64, {"mfma"}),
         ("sycl", "bmg", "xe-hpc", 16, {"joint_matrix"}),
     ],
@@ -118,6 +122,16 @@ def test_built_in_figures_have_sources(name):
 def test_a_gpu_gets_its_own_profile_or_a_derived_one(target, arch, name, lanes, families):
     profile = choose_profile(target, arch)
     assert (profile.name, profile.lanes, {one.family for one in profile.instructions}) == (name, lanes, families)
+
+
+@pytest.mark.parametrize(("arch", "name"), [("sm_80", "ampere"), ("sm_89", "ada"), ("gfx1201", "rdna4")])
+def test_an_architecture_has_its_chips_figures_under_its_own_name(arch, name):
+    assert load_profile(arch) == replace(load_profile(name), name=arch)
+
+
+def test_a_smaller_chip_of_one_design_has_its_instructions_but_not_its_rates():
+    small, large = load_profile("gfx1102"), load_profile("rdna3")
+    assert (small.arch, small.instructions, small.dense_tflops) == ("gfx1102", large.instructions, None)
 
 
 @pytest.mark.parametrize(("newline", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16")])
@@ -136,7 +150,7 @@ def test_a_file_extends_a_built_in_profile(tmp_path, newline, encoding):
     [
         ("format = 1", "", 1, "`format` is missing"),
         ("format = 1", "format = 2", 1, "upgrade"),
-        ("cdna3", "cdna", 2, "did you mean `cdna3`"),
+        ("cdna3", "cdna-3", 2, "did you mean `cdna3`"),
         ("units", "unit", 3, "did you mean `units`"),
         ("228", '"228"', 3, "positive integer"),
         ("228", "228 CUs", 3, "not valid TOML"),
@@ -149,6 +163,7 @@ def test_a_file_extends_a_built_in_profile(tmp_path, newline, encoding):
         ("stages = 1", "warps = 32", 5, "2048 threads"),
         ("m8 k1 k2", "m8 k1 k1", 13, "repeats `k1`"),
         ("m8 k1 k2", "m8 k1", 13, "no bit steps by k2"),
+        ("n8 m4 m8", "n8 m4 *", 15, r"cannot step by `\*`"),
         ("n8 k1 k2", "n8 k1 m2", 14, "cannot step by `m2`"),
         ('extends = "cdna3"', "", 1, "is missing"),
     ],
@@ -183,6 +198,6 @@ def test_the_listing_leaves_unknown_figures_out():
     listed = {
         one["name"]: one for one in json.loads(CliRunner().invoke(main, ["profiles", "--json"]).output)["profiles"]
     }
-    assert set(listed) == {"hopper", "blackwell", "blackwell-rtx", "cdna3", "xe-hpc", "ascend"}
+    assert set(listed) == set(built_in_names()) >= {"hopper", "blackwell", "blackwell-rtx", "cdna3", "xe-hpc", "ascend"}
     assert listed["cdna3"]["dense_tflops"] == 1307
     assert "dense_tflops" not in listed["ascend"]

@@ -56,6 +56,31 @@ def change(path, **changes):
     path.write_text(json.dumps(data))
 
 
+def test_each_card_keeps_its_own_entry(spec_file, path):
+    kernel = kernel_in(spec_file)
+
+    def tune(card, warps):
+        job = job_of(kernel)
+        lock.save(path, "update", job, lock.Entry(lock.key_of(job, "cuda"), Schedule(warps=warps), True, card), {})
+
+    def warps_on(card):
+        return job_of(kernel.using(profile=replace(load_profile("hopper"), card=card))).schedule.warps
+
+    save(path, job_of(kernel), tuned=False, name="update")
+    for card, warps in (("H100", 1), ("H200", 4), ("H100", 8)):
+        tune(card, warps)
+    assert (warps_on("H100"), warps_on("H200"), len(lock.read(path))) == (8, 4, 2)
+    assert warps_on("H800") in (8, 4)
+
+
+def test_an_entry_under_an_architecture_serves_that_chips_profile(spec_file, path):
+    kernel = kernel_in(spec_file)
+    save(path, job_of(kernel.using(profile="ada")))
+    change(path, profile="sm_89")
+    found = [job_of(kernel.using(profile=name)).schedule for name in ("sm_89", "ada", "sm_86")]
+    assert found == [TUNED, TUNED, Schedule()]
+
+
 @pytest.mark.filterwarnings("error")
 def test_an_entry_serves_calls_like_its_own_and_no_others(kernel):
     assert {job_of(kernel, n).schedule for n in (8192, 4800, 1 << 18)} == {TUNED}

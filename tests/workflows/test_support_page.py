@@ -3,13 +3,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from portkit.library import KERNELS
+from portkit.profiles import built_in_names
 from portkit.support.evidence import Evidence
 from portkit.workflows.page import with_section
 from portkit.workflows.results import Result
 from portkit.workflows.table import Table
 
 ROOT = Path(__file__).parents[2]
-with_recorded = runpy.run_path(str(ROOT / "benchmarks/support_page.py"))["with_recorded"]
+SCRIPT = runpy.run_path(str(ROOT / "benchmarks/support_page.py"))
+as_markdown, with_recorded = SCRIPT["as_markdown"], SCRIPT["with_recorded"]
 
 QUICK = Result("softmax", "hopper", "cuda", "passed", Evidence.DEVICE, "", "", True, False)
 FAILED = Result("softmax", "hopper", "triton", "failed", Evidence.CPU, "out[0] < a*b", "portkit check x", False, False)
@@ -18,14 +20,14 @@ SKIPPED = Result("rope", "ascend", "triton", "skipped", Evidence.SKIPPED, "`out`
 
 def rewritten(page, *reported):
     table = Table.merge(with_recorded(reported, page), [], ["softmax", "rope"], ["ascend", "hopper"])
-    return with_section(page, table.as_markdown())
+    return with_section(page, as_markdown(table))
 
 
 def test_the_page_has_every_kernel_and_survives_a_run_of_no_cases():
     page = (ROOT / "docs/support.md").read_text()
-    table = Table.merge(with_recorded([], page), [])
+    table = Table.merge(with_recorded([], page), [], profiles=built_in_names())
     assert table.kernels == tuple(KERNELS)
-    assert with_section(page, table.as_markdown()) == page
+    assert with_section(page, as_markdown(table)) == page
 
 
 def test_failures_and_skips_keep_their_reasons():
@@ -42,4 +44,4 @@ def test_reports_replace_only_their_own_cases():
 def test_a_recorded_pass_gives_way_to_a_failure_but_not_to_weaker_evidence():
     page = rewritten("", QUICK)
     assert rewritten(page, replace(QUICK, evidence=Evidence.COMPILED)) == page
-    assert "cuda: **FAILED**" in rewritten(page, replace(FAILED, target="cuda"))
+    assert "| cuda | **FAILED** | `softmax` |" in rewritten(page, replace(FAILED, target="cuda"))

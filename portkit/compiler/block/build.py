@@ -11,7 +11,7 @@ from portkit.compiler.block.privatized_atomics import privatized
 from portkit.compiler.symbolic.facts import Facts
 from portkit.compiler.symbolic.scope import GridPlan
 from portkit.ir import nodes as ir
-from portkit.ir.layouts import REPLICATED, Digit, Layout, lane_trades
+from portkit.ir.layouts import REPLICATED, Digit, Layout, lane_trades, shared_lane_bit
 from portkit.ir.variant import VECTOR_BYTES
 
 _UNROLLED_STEPS, _MOST_UNROLLED_BYTES = 4, 96
@@ -72,7 +72,8 @@ class _Builder:
     def distribute(self, value: ir.Value) -> Iterator[b.Node]:
         """Converts a value that has just been computed, and puts it in shared memory for matmuls."""
         for layout in self.layouts.converted.get(value, ()):
-            if lane_trades(self.layouts.computed[value][0], layout, value.dtype.bytes) is not None:
+            change = self.layouts.computed[value][0], layout, value.dtype.bytes
+            if lane_trades(*change) is not None or shared_lane_bit(*change) is not None:
                 yield b.Shuffle(value, layout)
             else:
                 yield from self.transpose(value, layout)

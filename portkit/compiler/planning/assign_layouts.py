@@ -17,7 +17,7 @@ from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
 from portkit.ir.dtypes import f32
-from portkit.ir.layouts import Digit, Layout, blocked, digits
+from portkit.ir.layouts import Digit, Layout, blocked, digits, shared_lane_bit
 from portkit.ir.variant import VECTOR_BYTES
 from portkit.profiles.capabilities import Capabilities
 
@@ -324,6 +324,7 @@ class _Assigner:
         preference = self.preferences.get(dot.left)
         if plan.whole_left and (
             preference.layout.threads == plan.whole_left.threads
+            or shared_lane_bit(preference.layout, plan.whole_left, dot.left.dtype.bytes) is not None
             if preference and preference.fixed
             else self.operands.is_best_in_registers(value, plan.whole_left)
         ):

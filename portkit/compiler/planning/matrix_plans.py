@@ -48,6 +48,14 @@ class MatrixPlan:
     packed: tuple[Digit, ...] = ()
     # The instruction keeps too few bits for all the terms, which are added into the accumulator a stretch at a time.
     has_partial_sums: bool = False
+    # The right operand is read one instruction's columns at a time, since all of a step's would not fit in registers.
+    by_columns: bool = False
+
+    @property
+    def right_at_once(self) -> Layout | None:
+        if not (self.right and self.by_columns):
+            return self.right
+        return replace(self.right, registers=tuple(x for x in self.right.registers if x not in self.columns))
 
     @property
     def whole_left(self) -> Layout | None:
@@ -82,10 +90,13 @@ def plan_matrix(dot: ir.Dot, tiling: Tiling, profile: Profile, wishes: Wishes) -
         return warps.count(REPLICATED), whole_rows * sum(digit.dim == 1 for digit in warps)
 
     plan = min(plans, key=waste)
-    if plan.instruction and (most := plan.instruction.most_depth):
+    assert plan.instruction
+    by_columns = plan.instruction.family == "wmma" and not plan.instruction.most_depth
+    if most := plan.instruction.most_depth:
         plan = replace(plan, has_partial_sums=not (plan.reads_shared and wishes.starts_at_zero and k <= most))
     if "matrix_load" in profile.features or plan.right is None:
         return plan
+    plan = replace(plan, by_columns=by_columns)
     return _for_wide_reads(plan, VECTOR_BYTES // dot.left.dtype.bytes)
 
 
@@ -172,7 +183,7 @@ def _with_run(layout: Layout, run: int) -> dict[int, int]:
 def _spread(instruction: MatrixInstruction, shape: tuple[int, int, int], warps: int, whole_rows: bool) -> MatrixPlan:
     left, right, result = instruction.left_layout, instruction.right_layout, instruction.accumulator_layout
     # Results that are neighbours in a row store as vectors, and feed the next matmul where they are.
-    transposed = right is not None and result.run(0) > result.run(1)
+    transposed = right is not None and bool(result.registers) and result.registers[0].dim == 0
     if left and right and transposed:
         left, right, result = right.renamed(_SWAP), left.renamed(_SWAP), result.renamed(_SWAP)
     by_groups = right is None and not instruction.loads_blocks

@@ -83,12 +83,15 @@ class Operands:
         left = self._def_use.dots[matmul].left
         if REPLICATED in layout.warps:
             return False
+        # Lanes that hold copies would each unpack theirs, and take twice the registers.
+        has_copies = REPLICATED in layout.lanes
         if self._is_unpacked(left):
-            return True
+            return not has_copies
+        held = sum(map(self._is_invariant, self._def_use.dots)) if has_copies else 1
         # Held across a loop, it leaves shared memory to the pipeline. A matrix load is too cheap to be worth saving.
         return (
             "matrix_load" not in self._profile.features
-            and layout.size * left.dtype.bytes <= _MOST_HELD_BYTES
+            and held * layout.size * left.dtype.bytes <= _MOST_HELD_BYTES
             and self._is_invariant(matmul)
         )
 

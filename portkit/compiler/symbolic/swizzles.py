@@ -7,41 +7,44 @@ import functools
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 
-from portkit.compiler.symbolic.shared_layouts import BANK_BYTES, SharedLayout
+from portkit.compiler.symbolic.shared_layouts import SharedLayout
 from portkit.ir.layouts import Digit, Layout
 from portkit.ir.variant import VECTOR_BYTES
 
 _WORD_BYTES = 4
 # Each element is written once and read by several warps.
 _READ_WEIGHT = 4
-# What a bit of the row's number may do to the place of a 16-byte piece, the simplest first.
-_MOVES = sorted(range(0, BANK_BYTES, VECTOR_BYTES), key=int.bit_count)
 
 
 def choose_swizzle(
     tile: SharedLayout, written: Layout, reads: Sequence[Layout], wide_read_lanes: Sequence[int]
 ) -> tuple[tuple[int, int], ...]:
     """For `SharedLayout.swizzle`."""
-    if tile.panel_bytes < VECTOR_BYTES or tile.rows * tile.panel_bytes % BANK_BYTES:
+    banks = VECTOR_BYTES << len(wide_read_lanes)
+    if tile.panel_bytes < VECTOR_BYTES or tile.rows * tile.panel_bytes % banks:
         return ()
-    groups = [(1, _served_together(tile, written, None))]
-    groups += [(_READ_WEIGHT, _served_together(tile, layout, wide_read_lanes)) for layout in reads]
+    groups = [(1, _served_together(tile, written, None, banks))]
+    groups += [(_READ_WEIGHT, _served_together(tile, layout, wide_read_lanes, banks)) for layout in reads]
+    # What a bit of the row's number may do to the place of a 16-byte piece, the simplest first.
+    choices = sorted(range(0, banks, VECTOR_BYTES), key=int.bit_count)
     moves: dict[int, int] = {}
     for row in (1 << bit for bit in range((tile.rows & -tile.rows).bit_length() - 1)):
-        if (address := row * tile.panel_bytes) >= BANK_BYTES:
+        if (address := row * tile.panel_bytes) >= banks:
             costs = [
-                sum(weight * _conflicts(group, moves | {address: move}, 2 * address) for weight, group in groups)
-                for move in _MOVES
+                sum(weight * _conflicts(group, moves | {address: move}, 2 * address, banks) for weight, group in groups)
+                for move in choices
             ]
-            moves[address] = _MOVES[costs.index(min(costs))]
+            moves[address] = choices[costs.index(min(costs))]
     return tuple((address // tile.panel_bytes, move // tile.dtype.bytes) for address, move in moves.items() if move)
 
 
-def _served_together(tile: SharedLayout, layout: Layout, wide_lanes: Sequence[int] | None) -> list[int]:
+def _served_together(
+    tile: SharedLayout, layout: Layout, wide_lanes: Sequence[int] | None, bank_bytes: int
+) -> list[int]:
     """The addresses whose XORs are those of one cycle's words, if the first is at 0 and nothing is permuted."""
     item = tile.dtype.bytes
     width = max(min(layout.run(tile.inner) * item, VECTOR_BYTES), _WORD_BYTES)
-    masks = wide_lanes if wide_lanes and width == VECTOR_BYTES else _powers(1, BANK_BYTES // width)
+    masks = wide_lanes if wide_lanes and width == VECTOR_BYTES else _powers(1, bank_bytes // width)
 
     def address(digit: Digit) -> int:
         if digit.dim is None:
@@ -54,10 +57,10 @@ def _served_together(tile: SharedLayout, layout: Layout, wide_lanes: Sequence[in
     return [*_powers(_WORD_BYTES, width), *(lane - lane % _WORD_BYTES for lane in lanes)]
 
 
-def _conflicts(group: Sequence[int], moves: Mapping[int, int], decided_below: int) -> int:
+def _conflicts(group: Sequence[int], moves: Mapping[int, int], decided_below: int, bank_bytes: int) -> int:
     """The logarithm of the cycles that it takes, among the addresses whose every bit has its move."""
     words = [word for word in _basis(group) if word < decided_below]
-    banks = [word % BANK_BYTES ^ _xor(move for bit, move in moves.items() if word & bit) for word in words]
+    banks = [word % bank_bytes ^ _xor(move for bit, move in moves.items() if word & bit) for word in words]
     return len(words) - len(_basis(banks))
 
 

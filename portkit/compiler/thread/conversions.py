@@ -8,7 +8,7 @@ from portkit.compiler.symbolic.cursors import Cursor, is_owner
 from portkit.compiler.symbolic.expressions import Array, Expr, lift
 from portkit.compiler.thread.context import Context, Registers
 from portkit.ir import nodes as ir
-from portkit.ir.layouts import WORD_BYTES, Digit, Layout, lane_trades
+from portkit.ir.layouts import WORD_BYTES, Digit, Layout, lane_trades, shared_lane_bit
 from portkit.ir.variant import VECTOR_BYTES
 
 
@@ -16,8 +16,17 @@ def shuffle(ctx: Context, value: ir.Value, layout: Layout) -> None:
     source = ctx.home(value)
     in_word = (WORD_BYTES // source.array.dtype.bytes).bit_length() - 1
     trades = lane_trades(source.layout, layout, source.array.dtype.bytes)
+    name, old = f"{ctx.def_use.name_of(value)}_shuffled", source.layout
+    if (bit := shared_lane_bit(old, layout, source.array.dtype.bytes)) is not None:
+        # Each lane starts with two copies of its own elements, and trades one for its partner's.
+        both = ctx.fill(name, replace(layout, registers=(*old.registers, old.lanes[bit])), source.__getitem__)
+        with ctx.code.each(ctx.cursor(both.layout), old.registers[in_word:]) as low:
+            high = low.over([old.lanes[bit]], lift(1))
+            ctx.code.do("trade", both.at(low), both.at(high), ctx.thread, parameters=[1 << bit])
+        ctx.hold(value, both, layout)
+        return
     assert trades is not None
-    result = ctx.fill(f"{ctx.def_use.name_of(value)}_shuffled", source.layout, source.__getitem__)
+    result = ctx.fill(name, source.layout, source.__getitem__)
     for bit, before, after in trades:
         old = result.layout
         with ctx.code.each(ctx.cursor(old), [digit for digit in old.registers[in_word:] if digit != after]) as low:

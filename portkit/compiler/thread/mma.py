@@ -89,6 +89,8 @@ def issue_mma(ctx: Context, node: b.Mma) -> None:
         _by_warp_groups(ctx, plan, total, left, right, not node.variable and ctx.def_use.is_zero(dot.accumulator))
     elif plan.reads_shared:
         _by_partial_sums(ctx, plan, total, left, right)
+    elif plan.by_columns:
+        _by_columns(ctx, plan, total, left, right)
     else:
         _by_warps(ctx, plan, total, left, right)
 
@@ -211,6 +213,28 @@ def _by_warps(
                 _add_partial(ctx, total, partial, piece)
             else:
                 ctx.code.do("matrix", total.at(piece), *factors, parameters=[call])
+
+
+def _by_columns(
+    ctx: Context, plan: MatrixPlan, total: Registers, left: Registers | SharedTile, right: SharedTile
+) -> None:
+    layout = plan.right_at_once
+    assert plan.instruction and plan.left and layout
+    call = MatrixCall(plan.instruction, plan.instruction.n)
+    with ctx.code.repeat(_count(plan.steps), "step") as step:
+        if isinstance(rows := left, SharedTile):
+            rows = _read_operand(ctx, "left", rows, plan.left, ctx.cursor(plan.left).over(plan.steps, step), 1)
+        with ctx.code.repeat(_count(plan.columns), "column") as column:
+            start = ctx.cursor(layout).over(_down(plan.steps), step).over(plan.columns, column)
+            columns = _read_operand(ctx, "right", right, layout, start, 0)
+            with ctx.code.repeat(_count(plan.packed), "part") as part, ctx.code.each(Cursor((), {}), plan.rows) as row:
+                factors = [
+                    rows.at(row.over(plan.steps, step).over(plan.packed, part)),
+                    columns.at(Cursor((), {}).over(_down(plan.packed), part)),
+                ][:: -1 if plan.transposed else 1]
+                ctx.code.do("matrix", total.at(row.over(plan.columns, column)), *factors, parameters=[call])
+    own = plan.instruction.accumulator_layout.size
+    ctx.code.do("finish_here", total.array.at(0), parameters=[total.layout.size, own])
 
 
 @contextmanager

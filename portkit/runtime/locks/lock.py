@@ -11,7 +11,7 @@ from typing import Any
 from portkit.backends.protocol import Job
 from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
-from portkit.profiles.derived import compiler_arch
+from portkit.profiles import canonical_name
 from portkit.runtime.locks.digest import program_digest
 from portkit.support.atomic import update_file
 from portkit.support.errors import InputError, ScheduleError
@@ -20,7 +20,8 @@ from portkit.support.text import read_text
 NAME = "portkit.lock"
 FORMAT = 1
 LIBRARY = Path(__file__).resolve().parents[2] / "library"
-# A newer entry takes the place of one that agrees in these, whichever spec and compiler that was for.
+# A newer entry takes the place of one that agrees in these, whichever spec and compiler that was for,
+# unless another card timed that one for this spec.
 _SLOT = ("kernel", "target", "profile", "dtypes", "constants", "layout", "bucket")
 _REMEDY = "mend it, restore it from version control, or delete it and tune again"
 
@@ -37,11 +38,25 @@ class Key:
 
 
 @dataclass(frozen=True)
+class Timing:
+    shape: frozenset[tuple[str, int]]
+    microseconds: float
+
+
+@dataclass(frozen=True)
 class Entry:
     key: Key
     schedule: Schedule
     # False for the model's choice, which nothing has timed.
     tuned: bool
+    # The card that timed it.
+    device: str | None = None
+    # Read from the notes that it was saved with.
+    timing: Timing | None = dataclasses.field(default=None, compare=False)
+
+    def rank_on(self, card: str | None) -> tuple[bool, bool]:
+        """The least is the best: what that card timed, then what another did."""
+        return not self.tuned, self.device != card
 
 
 def key_of(job: Job, target: str) -> Key:
@@ -52,7 +67,7 @@ def key_of(job: Job, target: str) -> Key:
             oddities += [] if facts.contiguous == len(tensor.shape) - 1 else [f"{tensor.name} along {facts.contiguous}"]
             oddities += [] if facts.aligned else [f"{tensor.name} unaligned"]
     bucket = {name: sizes.high for name, sizes in job.variant.integers}
-    profile = compiler_arch(job.profile.name)
+    profile = canonical_name(job.profile.name)
     return Key(program_digest(job.program), target, profile, ", ".join(oddities) or "dense", bucket)
 
 
@@ -75,9 +90,18 @@ def read(path: Path) -> list[Entry]:
 def entry_of(record: Any) -> Entry | None:
     try:
         key = Key(**{one.name: record[one.name] for one in dataclasses.fields(Key)})
-        entry = Entry(key, Schedule(**record["schedule"]), record["tuned"] is True)
+        device = record["device"] if isinstance(record.get("device"), str) else None
+        entry = Entry(key, Schedule(**record["schedule"]), record["tuned"] is True, device, _timing(record))
         return entry if all(type(size) is int and size >= 0 for size in key.bucket.values()) else None
     except (AttributeError, KeyError, TypeError, ScheduleError):
+        return None
+
+
+def _timing(record: Mapping[str, Any]) -> Timing | None:
+    try:
+        timing = Timing(frozenset(record["shape"].items()), record["microseconds"])
+        return timing if record["tuned"] is True and timing.microseconds > 0 else None
+    except (AttributeError, KeyError, TypeError):
         return None
 
 
@@ -101,14 +125,18 @@ def save(path: Path, kernel: str, job: Job, entry: Entry, notes: Mapping[str, An
     from importlib.metadata import version
 
     record = {"kernel": kernel, **types_of(job.program), **vars(entry.key), "compiler": version("portkit")}
-    record |= {"schedule": schedule_data(entry.schedule), "tuned": entry.tuned, **notes}
+    record |= {"schedule": schedule_data(entry.schedule), "tuned": entry.tuned}
+    record |= {"device": entry.device, **notes} if entry.device else notes
+
+    def is_replaced(old: Any) -> bool:
+        if _agree(old, record, vars(entry.key)):
+            return old.get("device") in (None, record.get("device")) or "device" not in record
+        return _agree(old, record, _SLOT)
 
     def with_record() -> bytes | None:
         if not entry.tuned and any(old.tuned and old.key == entry.key for old in read(path)):
             return None
-        kept = [
-            old for old in records(path) if not (_agree(old, record, _SLOT) or _agree(old, record, vars(entry.key)))
-        ]
+        kept = [old for old in records(path) if not is_replaced(old)]
         lines = ",\n".join(sorted(f"  {json.dumps(one)}" for one in (*kept, record)))
         return f'{{"format": {FORMAT}, "entries": [\n{lines}\n]}}\n'.encode()
 
@@ -137,5 +165,5 @@ def records(path: Path) -> list[Any]:
         raise InputError(f"{path} is not a lock: it needs a `format` and a list of `entries`", _REMEDY)
     for record in data["entries"]:
         if isinstance(record, dict) and isinstance(record.get("profile"), str):
-            record["profile"] = compiler_arch(record["profile"])  # sm_103 and sm_103a are one chip.
+            record["profile"] = canonical_name(record["profile"])
     return list(data["entries"])

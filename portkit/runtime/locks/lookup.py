@@ -51,7 +51,7 @@ def load(job: Job, target: str, loader: Backend, place: Place) -> Executable:
     if locked.schedule != job.schedule:
         try:
             default = functools.cache(lambda: loader.load(job, place))
-            return _WithFallback(job, loader.load(locked, place), default)
+            return WithFallback(loader.load(locked, place), default, functools.partial(_warn_unfit, job))
         except Exception as error:
             # A fault that is not the schedule's is raised again here.
             executable = loader.load(job, place)
@@ -73,19 +73,40 @@ def render(jobs: Sequence[Job], target: str) -> str:
     return backend(target).render(jobs)
 
 
-class _WithFallback:
+def has_timed(program: ir.Program, target: str) -> bool:
+    """Whether any kernel has been, in the locks that serve this one."""
+    entries = (entry for path in _locks(program) for _, entry in _records(path) if entry)
+    return any(entry.timing and entry.key.target == target for entry in entries)
+
+
+def faster_target(job: Job, *targets: str) -> str | None:
+    """If the entries that would serve the job on each were timed on one card, at one shape."""
+    locks = [_records(path) for path in _locks(job.program)]
+    times, conditions = {}, set()
+    for target in targets:
+        entry = next(filter(None, (_best_entry(records, job, target) for records in locks)), None)
+        if not (entry and entry.timing):
+            return None
+        times[target] = entry.timing.microseconds
+        conditions.add((entry.device, entry.timing.shape))
+    return min(times, key=times.__getitem__) if len(conditions) == 1 else None
+
+
+class WithFallback:
     """Some limits show only with a call's sizes, and Triton compiles at the first launch."""
 
-    def __init__(self, job: Job, locked: Executable, default: Callable[[], Executable]) -> None:
-        self._job, self._locked, self._default = job, locked, default
+    def __init__(
+        self, first: Executable, default: Callable[[], Executable], on_failure: Callable[[Exception], None]
+    ) -> None:
+        self._first, self._default, self._on_failure = first, default, on_failure
 
     @property
     def evidence(self) -> Evidence:
-        return self._locked.evidence
+        return self._first.evidence
 
     def prepare(self, geometries: Sequence[Geometry], sizes: Mapping[str, int | float]) -> Runner:
         try:
-            runner = self._locked.prepare(geometries, sizes)
+            runner = self._first.prepare(geometries, sizes)
         except PortkitError:
             return self._default().prepare(geometries, sizes)
 
@@ -96,7 +117,7 @@ class _WithFallback:
             except (CompileError, ScheduleError, UnsupportedError) as error:  # Each comes before any launch.
                 runner = self._default().prepare(geometries, sizes)
                 runner(tensors, values)
-                _warn_unfit(self._job, error)
+                self._on_failure(error)
 
         return run
 
@@ -162,7 +183,7 @@ def _best_entry(records: Sequence[_Record], job: Job, target: str) -> lock.Entry
         and entry.key.bucket.keys() == key.bucket.keys()
         and all(serves(name, size) for name, size in entry.key.bucket.items())
     )
-    return min(fitting, key=lambda entry: (distance(entry), not entry.tuned), default=None)
+    return min(fitting, key=lambda entry: (distance(entry), entry.rank_on(job.profile.card)), default=None)
 
 
 def _warn_of_unusable(records: Sequence[_Record], job: Job, target: str) -> None:

@@ -17,7 +17,7 @@ from portkit.compiler.schedule import Schedule
 from portkit.ir import nodes as ir
 from portkit.ir.variant import Geometry
 from portkit.language.spec import Spec
-from portkit.profiles import Profile
+from portkit.profiles import Profile, canonical_name, choose_profile
 from portkit.runtime.locks.lock import schedule_data
 from portkit.runtime.wheels import manifest
 from portkit.runtime.wheels.fingerprint import fingerprint
@@ -53,7 +53,12 @@ class Shipment:
         wanted = (dtypes, program.constants, schedule_data(schedule or Schedule()))
         of_target = [binary for binary in self.binaries if binary.target == target]
         arch = backend(target).detect_arch(place) if of_target else None
-        here = [one for one in of_target if _runs(one, arch) and (profile is None or one.profile == profile.name)]
+        name = profile and canonical_name(profile.name)
+        here = [one for one in of_target if _runs(one, arch) and name in (None, canonical_name(one.profile))]
+        if target == "sycl" or place.kind == "xpu":
+            # Any Intel chip's code may run, so those come first that were planned for this one, or else the usual one.
+            order = [choose_profile("sycl").arch, arch]
+            here.sort(key=lambda one: [one.arch.startswith(x) for x in reversed(order) if x], reverse=True)
         binaries = tuple(one for one in here if (one.dtypes, one.constants, one.schedule) == wanted)
         if self.problem and not binaries:
             holding = self.problem
@@ -185,6 +190,10 @@ def _load(binary: Binary, program: ir.Program, place: Place) -> Executable:
     return cast("TritonBackend", chosen).load_source(image.decode(), binary.plan, job, place)
 
 
+def _is_intel(arch: str) -> bool:
+    return choose_profile("triton", arch).vendor == "intel"
+
+
 def _is_ptx(binary: Binary) -> bool:
     return binary.arch.startswith("compute_")
 
@@ -193,10 +202,13 @@ def _runs(binary: Binary, arch: str | None) -> bool:
     if binary.arch.endswith(manifest.MATRIX_ENGINES):
         from portkit.backends.sycl.device import open_device
 
-        return open_device().has_matrix_engines
+        return open_device().has_matrix_engines(binary.arch.removesuffix(manifest.MATRIX_ENGINES))
+    if binary.target == "sycl":
+        return True  # The driver finishes SPIR-V for its own chip.
     if arch is None:
-        # The driver finishes SPIR-V for its own chip, and Triton's interpreter takes any source.
-        return binary.target in ("sycl", "triton")
+        return binary.target == "triton"  # Its interpreter takes any source.
+    if _is_intel(arch):
+        return _is_intel(binary.arch)
     if not arch.startswith("sm_"):
         return binary.arch.partition(":")[0] == arch
     if not binary.arch.startswith(("sm_", "compute_")):

@@ -238,7 +238,7 @@ class Counting:
         """Operands on their way from shared memory or to it, and the partial sums of fp8."""
         plan, dot = self.plans[value], self.matmuls[value].dot
         width = dot.left.dtype.bytes / WORD_BYTES
-        fragments = 0 if plan.reads_shared else 2 * width * sum(side.size for side in (plan.left, plan.right) if side)
+        fragments = 0 if plan.reads_shared else 2 * width * sum(x.size for x in (plan.left, plan.right_at_once) if x)
         partials = plan.accumulator.size if plan.has_partial_sums else 0
         if partials and not self.can.whole_tile_fp8_partials:
             partials = min(partials, 64 if plan.reads_shared else 4)

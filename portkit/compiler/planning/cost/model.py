@@ -92,7 +92,7 @@ def most_registers(profile: Profile, demand: Demand, resident: int | None) -> in
         return _MOST_CONSUMER_REGISTERS
     # Registers are handed out to each of four schedulers.
     share = _REGISTERS_PER_LANE // (4 * math.ceil((warps + demand.has_producer) * (resident or 1) / 4))
-    return min(share // 8 * 8, 8 * profile.lanes, _MOST_REGISTERS) if profile.lanes > 1 else 1 << 30
+    return min(share // 8 * 8, 8 * max(profile.lanes, 16), _MOST_REGISTERS) if profile.lanes > 1 else 1 << 30
 
 
 def estimate(

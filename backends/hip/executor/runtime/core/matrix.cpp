@@ -37,14 +37,10 @@ template <int N, int K, class T> void multiply(const T (&a)[N][K], const T (&b)[
 // `Blocks` independent products of N x K by K x N. Lanes go through the N rows of A, or columns of B, then through
 // the blocks, then through runs of K. In the result a lane has one column, and its registers hold runs of four rows
 // (of one for f64); the runs go to the groups of N lanes in turn, block after block.
-template <int N, int K, int Blocks, auto read_a, auto read_b = read_a> void mfma(Meeting& wave) {
+template <int N, int K, int Blocks, auto read_a, auto read_b> void blocks(Meeting& wave) {
     using T = decltype(read_a(wave[0], 0, 0));
     constexpr int kGroups = 64 / N, kDepth = K * Blocks / kGroups, kRegisters = Blocks * N / kGroups,
                   kRun = sizeof(T) == 8 ? 1 : 4;
-    require_whole_wave(wave, 64);
-    if (wave[0].get<u32>(3) || wave[0].get<u32>(4) || wave[0].get<u32>(5))
-        fault(wave.site, "the CPU executor does not know MFMA's cbsz, abid and blgp modifiers", "",
-              Status::unsupported);
     T a[Blocks][N][K], b[Blocks][K][N], result[Blocks][N][N];
     auto element = [&](int lane, int reg) -> T& {
         int row = (reg / kRun * kGroups + lane / N) * kRun + reg % kRun;
@@ -64,21 +60,63 @@ template <int N, int K, int Blocks, auto read_a, auto read_b = read_a> void mfma
         for (int reg = 0; reg < kRegisters; reg++) wave[lane].set(element(lane, reg), reg);
 }
 
-// RDNA 3: each half of the wave holds all of A and B, and every other row of the result.
-template <auto read> void wmma(Meeting& wave) {
+template <int N, int K, int Blocks, auto read_a, auto read_b = read_a> void mfma(Meeting& wave) {
+    require_whole_wave(wave, 64);
+    if (wave[0].get<u32>(3) || wave[0].get<u32>(4) || wave[0].get<u32>(5))
+        fault(wave.site, "the CPU executor does not know MFMA's cbsz, abid and blgp modifiers", "",
+              Status::unsupported);
+    blocks<N, K, Blocks, read_a, read_b>(wave);
+}
+
+// gfx950's instructions for small floats, whose formats are arguments. The compiler takes two constant scales of 0 to
+// mean that there are none.
+template <int N, int K> void scaled_mfma(Meeting& wave) {
+    require_whole_wave(wave, 64);
+    u32 a = wave[0].get<u32>(3), b = wave[0].get<u32>(4);
+    for (int lane = 0; lane < 64; lane++)
+        if (a > 1 || b > 1 || wave[lane].get<u32>(6) || wave[lane].get<u32>(8))
+            fault(wave.site, "the CPU executor knows scaled MFMA only for fp8 with no scales", "", Status::unsupported);
+    if (a) b ? blocks<N, K, 1, e5m2, e5m2>(wave) : blocks<N, K, 1, e5m2, e4m3>(wave);
+    else b ? blocks<N, K, 1, e4m3, e5m2>(wave) : blocks<N, K, 1, e4m3, e4m3>(wave);
+}
+
+// A lane has a row of A and a column of B, and a column of the result. On RDNA 3, where `Held` is 16, each half of the
+// wave holds all of A and B, and every other row of the result. On RDNA 4 it holds 8 of the depth, and 8 rows on end.
+// Which 8 of the depth decides only the order of the sum. A, B and C are the arguments of those numbers.
+template <int Held, auto read_a, auto read_b = read_a, int A = 0, int B = 1, int C = 2> void wmma(Meeting& wave) {
+    using T = decltype(read_a(wave[0], 0, 0));
     require_whole_wave(wave, 32);
-    float a[16][16], b[16][16], result[16][16];
+    T a[16][16], b[16][16], result[16][16];
+    auto element = [&](int lane, int reg) -> T& {
+        return result[Held == 16 ? 2 * reg + lane / 16 : reg + lane / 16 * 8][lane % 16];
+    };
     for (int lane = 0; lane < 32; lane++) {
-        for (int slot : {1, 2})
-            if (memcmp(wave[lane].slot(slot), wave[lane ^ 16].slot(slot), 32))
+        for (int held = 0; held < Held; held++) {
+            int k = Held == 16 ? held : held + lane / 16 * 8;
+            T left = read_a(wave[lane], A, held), right = read_b(wave[lane], B, held);
+            if (Held == 16 && lane >= 16 &&
+                (memcmp(&left, &a[lane % 16][k], sizeof left) || memcmp(&right, &b[k][lane % 16], sizeof right)))
                 fault(wave.site, format("WMMA whose operands differ between lanes %d and %d, which must hold the same",
-                                        lane, lane ^ 16));
-        for (int k = 0; k < 16; k++) a[lane % 16][k] = read(wave[lane], 0, k), b[k][lane % 16] = read(wave[lane], 1, k);
-        for (int reg = 0; reg < 8; reg++) result[2 * reg + lane / 16][lane % 16] = wave[lane].get<float>(2, reg);
+                                        lane - 16, lane));
+            a[lane % 16][k] = left, b[k][lane % 16] = right;
+        }
+        for (int reg = 0; reg < 8; reg++) element(lane, reg) = wave[lane].get<T>(C, reg);
     }
     multiply(a, b, result);
     for (int lane = 0; lane < 32; lane++)
-        for (int reg = 0; reg < 8; reg++) wave[lane].set(result[2 * reg + lane / 16][lane % 16], reg);
+        for (int reg = 0; reg < 8; reg++) wave[lane].set(element(lane, reg), reg);
+}
+
+// The argument before an operand says whether it is signed.
+u32 either_byte(Operands& op, int argument, int element) {
+    return op.get<u8>(argument - 1) & 1 ? u32(op.get<i8>(argument, element)) : op.get<u8>(argument, element);
+}
+
+template <int Held> void integer_wmma(Meeting& wave) {
+    require_whole_wave(wave, 32);
+    if (wave[0].get<u8>(5) & 1)
+        fault(wave.site, "the CPU executor does not know WMMA's clamp", "", Status::unsupported);
+    wmma<Held, either_byte, either_byte, 1, 3, 4>(wave);
 }
 
 }  // namespace
@@ -119,7 +157,21 @@ MFMA_8_BIT(fp8_bf8, e4m3, e5m2)
 MFMA_8_BIT(bf8_fp8, e5m2, e4m3)
 MFMA_8_BIT(bf8_bf8, e5m2, e5m2)
 
-WAVE_OP(wmma_f32_16x16x16_f16_v8f32_v16f16) { wmma<half>(wave); }
-WAVE_OP(wmma_f32_16x16x16_bf16_v8f32_v16i16) { wmma<brain>(wave); }
+WAVE_OP(mfma_scale_f32_16x16x128_f8f6f4_v8i32_v8i32) { scaled_mfma<16, 128>(wave); }
+WAVE_OP(mfma_scale_f32_32x32x64_f8f6f4_v8i32_v8i32) { scaled_mfma<32, 64>(wave); }
+
+#define WMMA(name, ...) \
+    WAVE_OP(wmma_f32_16x16x16_##name) { wmma<__VA_ARGS__>(wave); }
+
+WMMA(f16_v8f32_v16f16, 16, half)
+WMMA(bf16_v8f32_v16i16, 16, brain)
+WMMA(f16_v8f32_v8f16, 8, half)
+WMMA(bf16_v8f32_v8i16, 8, brain)
+WMMA(fp8_fp8_v8f32_v2i32, 8, e4m3, e4m3)
+WMMA(fp8_bf8_v8f32_v2i32, 8, e4m3, e5m2)
+WMMA(bf8_fp8_v8f32_v2i32, 8, e5m2, e4m3)
+WMMA(bf8_bf8_v8f32_v2i32, 8, e5m2, e5m2)
+WAVE_OP(wmma_i32_16x16x16_iu8_v8i32_v4i32) { integer_wmma<16>(wave); }
+WAVE_OP(wmma_i32_16x16x16_iu8_v8i32_v2i32) { integer_wmma<8>(wave); }
 
 }  // namespace portkit
