@@ -16,9 +16,10 @@ from portkit.language.spec import Spec
 from portkit.profiles import Profile, require_dtypes, require_target
 from portkit.runtime.arrays import HOST, place_name
 from portkit.runtime.binding import Call
+from portkit.runtime.default_target import prefers_triton
 from portkit.runtime.locks import lookup
 from portkit.runtime.mistakes import Mistake
-from portkit.support.errors import CompileError, InputError, LaunchError, ToolchainError, UnsupportedError
+from portkit.support.errors import CompileError, InputError, LaunchError, PortkitError, ToolchainError, UnsupportedError
 
 if TYPE_CHECKING:
     from portkit.runtime.wheels.store import Offer
@@ -42,7 +43,14 @@ def profile_for(target: str, profile: Profile | None, place: Place) -> Profile:
 
 
 def make_job(call: Call, choices: Choices) -> Job:
-    return lookup.with_locked_schedule(*_job_and_target(call, choices))
+    chosen = replace(choices, target="triton") if _defaults_to_triton(call, choices) else choices
+    return lookup.with_locked_schedule(*_job_and_target(call, chosen))
+
+
+def _defaults_to_triton(call: Call, choices: Choices) -> bool:
+    if choices.target or choices.schedule != Schedule() or call.place.kind != "cuda" or _compile_policy() == "never":
+        return False
+    return prefers_triton(call, _native_target(call.place), choices.profile)
 
 
 def _job_and_target(call: Call, choices: Choices) -> tuple[Job, str]:
@@ -62,6 +70,8 @@ class Router:
         self._offers: dict[object, tuple[Offer, int]] = {}
         self._executables: dict[object, Executable] = {}
         self._lock = threading.Lock()
+        # For each variant, whether Triton serves it although no target was named.
+        self._takes_triton: dict[object, bool] = {}
 
     def runner(self, call: Call) -> Runner:
         executable, origin = self._resolve(call)
@@ -82,6 +92,25 @@ class Router:
             if self.choices.profile:
                 require_dtypes(self.choices.profile, program)
             return None, "the interpreter"
+        if (key := _variant_key(call)) not in self._takes_triton:
+            self._takes_triton[key] = _defaults_to_triton(call, self.choices)
+        if not self._takes_triton[key]:
+            return self._resolve_for(call, target)
+
+        def give_up(error: Exception) -> None:
+            self._takes_triton[key] = False
+            cause = error.diagnostic.message if isinstance(error, PortkitError) else error
+            _warn(f"{program.name} runs as {target}, since Triton, which should be faster, cannot take it: {cause}")
+
+        try:
+            executable, origin = self._resolve_for(call, "triton")
+        except PortkitError as error:
+            resolved = self._resolve_for(call, target)
+            give_up(error)
+            return resolved
+        return lookup.WithFallback(executable, lambda: self._resolve_for(call, target)[0], give_up), origin
+
+    def _resolve_for(self, call: Call, target: str) -> tuple[Executable, str]:
         policy = _compile_policy()
         with self._lock:
             if policy == "always":
@@ -109,7 +138,7 @@ class Router:
         # The interpreter needs none of what this imports.
         from portkit.runtime.wheels.store import shipment_of
 
-        key = (call.program.tensors, call.program.constants, call.place)
+        key = (call.program.tensors, call.program.constants, call.place, target)
         offer, modules = self._offers.get(key, (None, 0))
         # A package that was imported since may hold this kernel.
         if offer is None or not (offer.is_from_wheel or modules == len(sys.modules)):
@@ -122,12 +151,15 @@ class Router:
         return offer
 
     def _compiled(self, call: Call, target: str) -> tuple[Executable, str]:
-        program = call.program
-        key = (program.tensors, program.constants, classify(program, call.geometries, call.values), call.place)
-        if key not in self._executables:
-            job, _ = _job_and_target(call, self.choices)
+        if (key := (_variant_key(call), target)) not in self._executables:
+            job, _ = _job_and_target(call, replace(self.choices, target=target))
             self._executables[key] = lookup.load(job, target, backend(target), call.place)
         return self._executables[key], f"compiled here for {target}"
+
+
+def _variant_key(call: Call) -> object:
+    program = call.program
+    return program.tensors, program.constants, classify(program, call.geometries, call.values), call.place
 
 
 def _compile_policy() -> str:
@@ -141,12 +173,17 @@ def _warn(message: str) -> None:
     warnings.warn(f"portkit: {message}", RuntimeWarning, stacklevel=2)
 
 
+def _native_target(place: Place) -> str:
+    if place.kind != "cuda":
+        return "triton"
+    # ROCm's torch calls its GPUs "cuda" too.
+    return "hip" if getattr(sys.modules["torch"].version, "hip", None) else "cuda"
+
+
 def _target(choices: Choices, place: Place) -> str | None:
     if place == HOST:
         return choices.target
-    # ROCm's torch calls its GPUs "cuda" too.
-    native = "hip" if getattr(sys.modules["torch"].version, "hip", None) else "cuda"
-    native = native if place.kind == "cuda" else "triton"
+    native = _native_target(place)
     if choices.target not in (None, native, "triton"):
         raise Mistake(
             f"the tensors are on {place_name(place)}, which the {choices.target} target cannot reach",
