@@ -55,6 +55,7 @@ JUNIT = Format(
     (".xml",), "<!-- %s -->", r'<\?xml .*\n<testsuites .*\n  <testsuite .* name="portkit check".*\n    <testcase '
 )
 HTML = Format((".html", ".htm"), "<!-- %s -->", r"<!DOCTYPE html>\n(<.*\n){5}<title>portkit: ")
+MARKDOWN = Format((".md",), "<!-- %s -->", "")
 CHART = Format((".svg",), "<!-- %s -->", r"<svg .*\n<rect .*\n<text .*>Speed of portkit over")
 SARIF = Format(
     (".sarif", ".json"),
