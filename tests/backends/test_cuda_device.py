@@ -29,6 +29,7 @@ def fake_driver(launch, current=_OURS):
     }
     driver = mock.Mock(**{name: mock.Mock(return_value=(0, _OURS)) for name in _SETUP + _LOADING})
     driver.cuGetProcAddress = lambda name, *_: (0, ctypes.cast(bare[name], ctypes.c_void_p).value, 0)
+    driver.cuDeviceGetName.return_value = (0, b"Fake GPU\0")
     [function] = CudaDevice(driver, 0).load_binary(b"", [Entry("kernel", ("P", "i", "d"), 128, 2048)])
     return driver, function
 
