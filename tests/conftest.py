@@ -1,6 +1,7 @@
 import functools
 import importlib.util
 import os
+import re
 
 import pytest
 
@@ -8,6 +9,8 @@ import pytest
 os.environ.setdefault("PORTKIT_VERIFY", "1")
 
 PACKAGES = {"cuda": "cuda.bindings", "ray": "ray", "torch": "torch", "triton": "triton"}
+LIBRARIES = r"thrust|rocprim|(?:hip)?cub|(?:cu|hip|roc)(?:blas|rand|fft|sparse|solver)"
+MISSING_LIBRARY = re.compile(rf"\b({LIBRARIES})[\w/]*\.c?u?hp*(?:\\?' file not found|: No such file)")
 
 
 @functools.cache
@@ -33,3 +36,17 @@ def pytest_runtest_setup(item):
             if not is_installed(toolchain):
                 stop = pytest.fail if os.environ.get("CI") else pytest.skip
                 stop(f"the {toolchain} toolchain is missing; `make toolchains` installs it")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Off Debian, `portkit setup` finds HIP's own headers alone. A test that includes a library's is skipped there."""
+    report = yield
+    said = f"{call.excinfo.value}\n{report.capstderr}" if report.failed and call.excinfo else ""
+    if header := MISSING_LIBRARY.search(said):
+        from portkit.backends.toolchains import hip
+
+        if (toolchain := hip.find()) and not toolchain.has_libraries:
+            reason = f"needs the headers of {header[1]}, which HIP {toolchain.release} here lacks"
+            report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1] or 0, reason)
+    return report

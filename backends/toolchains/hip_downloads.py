@@ -37,6 +37,15 @@ _CONDA_COMPILER = (
 )
 # The last Triton that carries all of HIP's headers.
 _TRITON = "triton==3.5.1 --hash=sha256:61413522a48add32302353fdbaaf92daaaab06f6b5e3229940d21b5207f47579"
+# CUDA and later releases of HIP take any pointer here.
+_TYPED_MALLOC_PITCH = """
+#if defined(__cplusplus) && !defined(PORTKIT_TYPED_MALLOC_PITCH)
+#define PORTKIT_TYPED_MALLOC_PITCH
+template <class T> hipError_t hipMallocPitch(T** pointer, size_t* pitch, size_t width, size_t height) {
+  return hipMallocPitch(reinterpret_cast<void**>(pointer), pitch, width, height);
+}
+#endif
+"""
 
 
 def _from_debian(headers_by_suite: Mapping[str, Sequence[str]], folder: Path) -> None:
@@ -60,6 +69,8 @@ def _from_conda_and_pip(folder: Path) -> None:
         pip_install([*options, "-r", f"{scratch}/pinned.txt"], _HELP, target=Path(scratch))
         (folder / "usr/include").mkdir()
         shutil.move(f"{scratch}/triton/backends/amd/include/hip", folder / "usr/include/hip")
+    with open(folder / "usr/include/hip/hip_runtime_api.h", "a") as header:
+        header.write(_TYPED_MALLOC_PITCH)
 
 
 def available() -> dict[str, Callable[[Path], None]]:

@@ -106,6 +106,8 @@ def test_hips_own_types_ahead_of_cudas_fail_the_build():
 @pytest.mark.needs("hip", "triton")
 def test_headers_build_with_the_hip_release_that_triton_carries():
     """That is HIP 7, whose own warp functions must not clash. It comes without the half types."""
+    if hip.require().version < (6, 4):
+        pytest.skip("the headers that Triton leaves out would come from too old a release")
     folder = Path(importlib.util.find_spec("triton").origin).parent / "backends/amd/include"
     lacking = {"portkit_half.h", "portkit_cub.h", "portkit_hip_blas_legacy.h"}
     core = [header for header in HEADERS if not lacking & closure(header)]

@@ -1,9 +1,10 @@
 """The toolkit's headers, as the host's compiler sees them."""
 
-import os
 from pathlib import Path
 
 import pytest
+
+from portkit.backends.toolchains import hip
 
 CHECKS = """
 typedef struct { char tag; double2 wide; uchar3 narrow; __half2 pair; cuComplex z; } Mixed;
@@ -27,7 +28,7 @@ LIBRARIES = ["cuda.h", "cublas_v2.h", "curand.h", "cufft.h", "cusparse.h", "cuso
 @pytest.mark.parametrize("compiler", ["cc -x c -std=c99", "c++ -std=c++11", "c++ -std=c++17"])
 @pytest.mark.parametrize("target", [pytest.param(name, marks=pytest.mark.needs(name)) for name in ("hip", "sycl")])
 def test_they_compile_with_no_warning_and_give_cudas_layouts(under_exec, target, compiler):
-    headers = COMMON if target == "sycl" or os.environ.get("PORTKIT_HIP_VERSION") == "6.2" else LIBRARIES + COMMON
+    headers = COMMON if target == "sycl" or not hip.require().has_libraries else LIBRARIES + COMMON
     Path("host.cpp").write_text("".join(f"#include <{name}>\n" for name in headers) + CHECKS)
     under_exec(f"{compiler} -Wall -Wextra -Werror -fsyntax-only host.cpp", f"--to {target} --cpu")
 

@@ -66,6 +66,8 @@ def unpacked_options(toolchain, root):
 @pytest.mark.needs("hip")
 def test_a_ported_project_builds(tmp_path):
     toolchain, cmake = hip.require(), [sys.executable, "-m", "cmake"]
+    if toolchain.unpacked and not toolchain.has_libraries:
+        pytest.skip("HIP's CMake packages come only with Debian's headers, or with ROCm")
     assert translate(make_files(tmp_path / "in", PROJECT), "-o", tmp_path / "out").stderr.count("warning[") == 0
     options = unpacked_options(toolchain, tmp_path / "rocm") if toolchain.unpacked else []
     configure = ["-S", "out", "-B", "build", f"-DCMAKE_HIP_COMPILER={toolchain.clang}", "-DCMAKE_HIP_PLATFORM=amd"]
