@@ -5,17 +5,15 @@ CASES are such as `kernels:0:100` (generated kernels), `shapes:0:60` (the librar
 
 import json
 import queue
-import statistics
 import time
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import click
+import report
 import sources
 
-from portkit.benchmarking.report import markdown_table
 from portkit.support.pool import Failed, Pool, spare_cores
 
 PATIENCE_SECONDS = 150
@@ -57,47 +55,6 @@ def records_of(cases, settings, workers, deadline):
                 )
 
 
-def speedup(record, ours):
-    times = record.get("microseconds", {})
-    peers = [time for name, time in times.items() if not name.startswith(("portkit", "plan"))]
-    return min(peers) / times[ours] if peers and ours in times else None
-
-
-def report(records, targets):
-    ours = [f"portkit {target}" for target in targets]
-    rows, by_source = (
-        [["case", *ours, "best peer", *(f"{name} over it" for name in ours), "problems"]],
-        defaultdict(list),
-    )
-    for record in records:
-        times = record.get("microseconds", {})
-        peers = sorted((time, name) for name, time in times.items() if not name.startswith(("portkit", "plan")))
-        problems = "; ".join(
-            f"{name}: {text[:80]!r}" for name, text in record["problems"].items() if name in (*ours, "all")
-        )
-        ratios = [f"{ratio:.2f}x" if (ratio := speedup(record, name)) else "" for name in ours]
-        best = "{:.1f} {}".format(*peers[0]) if peers else ""
-        rows.append(
-            [
-                record["label"],
-                *(f"{times[name]:.1f}" if name in times else "" for name in ours),
-                best,
-                *ratios,
-                problems,
-            ]
-        )
-        for group in dict.fromkeys((record.get("source"), f"{record.get('source')}: {record.get('family')}")):
-            by_source[group].append(record)
-    summary = [["cases", "target", "timed", "geometric mean", "at least 0.8x", "worst"]]
-    for (group, own), name in ((pair, name) for pair in sorted(by_source.items(), key=str) for name in ours):
-        if ratios := [ratio for record in own if (ratio := speedup(record, name))]:
-            mean, good = statistics.geometric_mean(ratios), sum(ratio >= 0.8 for ratio in ratios)
-            summary.append(
-                [group, name, f"{len(ratios)} of {len(own)}", f"{mean:.2f}x", str(good), f"{min(ratios):.2f}x"]
-            )
-    return markdown_table(rows), markdown_table(summary)
-
-
 @click.command(help=__doc__)
 @click.argument("cases", nargs=-1, required=True)
 @click.option("--target", "targets", type=click.Choice(("cuda", "hip", "triton")), multiple=True, default=["cuda"])
@@ -118,11 +75,7 @@ def main(cases, targets, output, peers, max_autotune, sweep, locks, seconds, min
         for record in records_of(list(sources.expand(cases)), settings, 1 if cpu else spare_cores(), deadline):
             records.append(record)
             print(json.dumps(record), file=file, flush=True)
-    each, summary = report(
-        sorted(records, key=lambda record: (str(record.get("source")), str(record.get("key")).zfill(9))), targets
-    )
-    output.with_suffix(".md").write_text(f"{summary}\n\n{each}\n")
-    click.echo(summary)
+    click.echo(report.write(records, output))
     raise SystemExit(any(name.startswith(("portkit", "all")) for record in records for name in record["problems"]))
 
 

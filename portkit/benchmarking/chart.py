@@ -12,7 +12,11 @@ _FASTER, _SLOWER, _INK, _FAINT = "#2a7ab8", "#d1722a", "#222222", "#777777"
 
 
 def as_svg(machine: Machine, results: Sequence[Result]) -> str:
-    rows = [_row(result) for result in results]
+    return bar_chart(caption(machine), [_row(result) for result in results])
+
+
+def bar_chart(subtitle: str, rows: Sequence[tuple[str, float | None, str]]) -> str:
+    """Each row has a name, a speedup and a note."""
     doublings = [math.log2(speedup) for _, speedup, _ in rows if speedup]
     low, high = math.floor(min([-1, *doublings])), math.ceil(max([1, *doublings]))
     bottom = _TOP + _ROW * len(rows)
@@ -23,7 +27,7 @@ def as_svg(machine: Machine, results: Sequence[Result]) -> str:
     parts = [
         '<rect width="100%" height="100%" fill="white"/>',
         _text(12, 22, "Speed of portkit over the fastest peer", extra='font-size="15" font-weight="bold"'),
-        _text(12, 40, caption(machine), _FAINT),
+        _text(12, 40, subtitle, _FAINT),
     ]
     for doubling in range(low, high + 1):
         colour = "#dddddd" if doubling else _INK

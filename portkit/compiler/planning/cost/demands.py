@@ -21,6 +21,8 @@ _SECTOR_BYTES = 32
 _NEAR_TABLE_BYTES = 32 << 10
 # For indices, addresses and the values in passing.
 _BASE_REGISTERS, _MATMUL_REGISTERS, _GROUP_MATMUL_REGISTERS = 22, 14, 8
+# A longer loop is fetched again in every iteration.
+_CACHED_INSTRUCTIONS, _UNCACHED_CODE_SLOWDOWN = 3072, 1.12
 # The rate of the matrix instructions, against that for 16-bit operands, by an operand's bytes.
 _MATMUL_RATES = {1: 2, 2: 1, 4: 1 / 2, 8: 1 / 15}
 
@@ -422,7 +424,8 @@ class Counting:
         flops = 2 * m * n * k * 2 ** layout.warps.count(REPLICATED) / _MATMUL_RATES[width]
         if plan.instruction is None:
             own = [math.prod([x.count for x in layout.registers if x.dim == dim]) for dim in (0, 1)]
-            work.multiply_adds += times * k * (layout.size + sum(own) / 4)
+            unrolled = k * (layout.size + sum(own) / 4)
+            work.multiply_adds += times * unrolled * (_UNCACHED_CODE_SLOWDOWN if unrolled > _CACHED_INSTRUCTIONS else 1)
             work.shared_bytes += times * k * sum(own) * self.threads * width / 2
         elif plan.reads_shared:
             work.group_flops += times * flops
