@@ -47,13 +47,11 @@ def run_search(tmp_path, workers):
 @pytest.mark.needs("torch")
 class TestSearch:
     def test_only_a_sound_candidate_wins(self, run_search):
-        faults = {8: "imprecise", 32: "tramples", 64: "crash", 256: "unwritten"} | dict.fromkeys(
-            (1, 2, 4, 16, 512), "spills"
-        )
-        choice, seen, tally = run_search(faults, incumbent=Schedule(tiles={"i": 8}))
-        assert tile_of(choice.schedule) == 128
-        assert (choice.microseconds, choice.default_microseconds) == (138, 10009)
-        assert seen == {8: "wrong", 32: "wrong", 64: "crashed", 256: "wrong"}
+        faults = {256: "imprecise", 32: "tramples", 64: "crash", 4: "unwritten"} | dict.fromkeys((1, 2, 8), "spills")
+        choice, seen, tally = run_search(faults, incumbent=Schedule(tiles={"i": 256}))
+        assert tile_of(choice.schedule) == 16
+        assert (choice.microseconds, choice.default_microseconds) == (26, 10009)
+        assert seen == {256: "wrong", 32: "wrong", 64: "crashed", 4: "wrong"}
         assert tally.counts["spills"]
 
     def test_a_default_that_is_wrong_is_no_baseline(self, run_search):

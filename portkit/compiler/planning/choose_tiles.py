@@ -46,7 +46,7 @@ def plan_spaces(program: ir.Program, grid: ir.Grid, options: Options) -> Iterato
         axis for shape in shapes for axis in shape if isinstance(axis, ir.WholeAxis) and axis != ir.UNIT
     )
     bounds = {axis: formula_range(axis.size, options.variant).high for axis in whole}
-    streamed = frozenset(axis for axis in whole if bounds[axis] > (schedule.hold or usual))
+    streamed = frozenset(axis for axis in whole if bounds[axis] > (schedule.hold or usual >> options.pressure))
     held = sorted((axis for axis in whole if axis not in streamed), key=bounds.__getitem__)
     # Streaming one of these sends the tile through memory each time that elements are picked from it.
     picked = {axis for one in def_use.definitions.values() if isinstance(one, ir.Take) for axis in ir.crossed_axes(one)}
