@@ -13,6 +13,7 @@ from portkit.ir.nodes import Program
 from portkit.ir.variant import Geometry, Variant
 from portkit.profiles import Profile, choose_profile
 from portkit.profiles.capabilities import capabilities_of
+from portkit.profiles.derived import as_planned
 from portkit.support.diagnostics import Diagnostic, Location
 from portkit.support.errors import InputError
 from portkit.support.evidence import Evidence
@@ -34,7 +35,8 @@ class Job:
     schedule: Schedule
 
     def options(self, target: str) -> Options:
-        return Options(self.variant, self.profile, capabilities_of(target, self.profile), self.schedule)
+        profile = as_planned(target, self.profile)
+        return Options(self.variant, profile, capabilities_of(target, profile), self.schedule)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,14 @@ def has_tensor_memory(arch: str) -> bool:
     return bool(re.fullmatch(r"sm_1[01]\d[af]?", arch))
 
 
+def as_planned(target: str, profile: Profile) -> Profile:
+    """Triton does use tcgen05, which wants the tiles that wgmma does: 64 rows or more, read from shared memory."""
+    if target != "triton" or not has_tensor_memory(profile.arch):
+        return profile
+    like_tcgen05 = (replace(one, most_depth=None) for one in instruction_set("wgmma"))
+    return replace(profile, instructions=(*like_tcgen05, *profile.instructions))
+
+
 @functools.cache
 def derive(arch: str) -> Profile | None:
     if match := re.fullmatch(r"sm_(\d{2,3})[af]?", arch):

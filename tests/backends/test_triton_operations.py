@@ -21,6 +21,7 @@ pytestmark = pytest.mark.needs("triton")
 
 WAYS = ["interpreted", pytest.param("on the GPU", marks=pytest.mark.gpu)]
 APPROXIMATE = {"exp", "exp2", "log", "log2", "rsqrt", "tanh", "sigmoid", "erf", "sin", "cos", "pow"}
+APPROXIMATE |= {"log1p", "expm1", "atan2"}
 FLOATS = [
     0.0,
     -0.0,
