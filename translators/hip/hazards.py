@@ -1,6 +1,5 @@
 """Smaller things that would go wrong, or go slowly, and that no rule can mend."""
 
-from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.frontend.syntax import Node
 from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.tables import tables
@@ -11,7 +10,10 @@ _SLOW = {
     "portkit_wmma.h": "WMMA is emulated on 32 lanes, which is right but slow",
     "portkit_texture.h": "textures are sampled in software, since gfx942 has no texture unit: right but slow",
 }
-_LOADS_MODULE = frozenset({"cuModuleLoad", "cuModuleLoadData", "cuModuleLoadDataEx"})
+_LOADS_MODULE = frozenset(
+    {"cuModuleLoad", "cuModuleLoadData", "cuModuleLoadDataEx", "cuModuleLoadFatBinary"}
+    | {f"{api}LibraryLoad{what}" for api in ("cu", "cuda") for what in ("Data", "FromFile")}
+)
 _SPLIT_WAIT = frozenset({"pipeline_role", "arrive", "try_wait", "wait_parity"})
 
 
@@ -58,48 +60,6 @@ def avoid_hip_names(draft: HipDraft) -> None:
             and not draft.is_macro_parameter(token)
         ):
             draft.replace(token, f"own_{draft.words[token]}", "clash")
-
-
-def repeat_qualifiers(draft: HipDraft) -> None:
-    """To clang, a function without the `__host__` or `__device__` of its prototype or its template is another one."""
-    added: dict[int, str] = {}
-    dropped: set[int] = set()
-    for each in draft.program.within(draft.source):
-        model = each.device_prototype if each.shape == "function" else None
-        if (model := model or _template_of(draft, each)) is None:
-            continue
-        missing = [word for word in ("__host__", "__device__") if model.has(word) and not each.has(word)]
-        # The host's compiler must then be spared a body that is the device's.
-        missing += ["inline"] * (
-            missing == ["__host__"]
-            and each.is_template
-            and each.shape == "function"
-            and not each.has("inline", "__forceinline__", "__inline__")
-        )
-        start = (
-            each.start + (each.text.words[each.start] == "template") + 2 * (each.text.words[each.start + 1][:1] == '"')
-        )
-        if missing and (written := draft.program.written(range(start, each.tokens.stop))):
-            added[written.start] = "".join(f"{word} " for word in missing)
-        if each.is_template and not model.has("__host__"):
-            marks = each.text.among(["__host__"], range(each.start, each.brace))
-            dropped.update(each.text.sites[use] for use in marks if not each.text.calls[use])
-    for token in filter(draft.is_ported, added):
-        draft.before(token, added[token], "qualifier")
-    for token in filter(draft.is_ported, sorted(dropped)):
-        draft.replace(token, "", "qualifier")
-
-
-def _template_of(draft: HipDraft, declaration: Declaration) -> Declaration | None:
-    """The device function that it specialises or instantiates, if the overloads of that name all run in one place."""
-    words, first = declaration.text.words, declaration.tokens.start
-    is_instance = words[first] == "template" and (words[first + 1] != "<" or words[first + 2] == ">")
-    if not is_instance or declaration.owner or declaration.has("__global__", "struct", "class", "::"):
-        return None
-    named = (each for name in declaration.possible_names[-1:] for each in draft.program.candidates(name, draft.source))
-    templates = [each for each in named if each.is_template and words[each.tokens.start + 2] != ">" and each.is_live]
-    places = {(each.has("__host__"), each.has("__device__")) for each in templates}
-    return templates[0] if len(places) == 1 and templates[0].has("__device__") else None
 
 
 def check_overloads(draft: HipDraft) -> None:

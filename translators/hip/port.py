@@ -20,6 +20,7 @@ from portkit.translators.hip.leading import lead_from_headers, leading_lines, se
 from portkit.translators.hip.operators import prefer_own_atomics
 from portkit.translators.hip.overloads import copy_coordinates, offer_overloads
 from portkit.translators.hip.pytorch import port_pytorch
+from portkit.translators.hip.qualifiers import excuse_host_calls, qualify_templates, repeat_qualifiers
 from portkit.translators.hip.shared_memory import port_shared_memory
 from portkit.translators.hip.sides import Side, find_sides
 from portkit.translators.hip.two_vendors import keep_for_nvcc
@@ -46,7 +47,9 @@ _RULES: tuple[Callable[[HipDraft], None], ...] = (
     port_device_runtime,
     rename,
     hazards.avoid_hip_names,
-    hazards.repeat_qualifiers,
+    repeat_qualifiers,
+    qualify_templates,
+    excuse_host_calls,
     include_thrust_algorithms,
     accept_as_nvcc_does,
     port_calls,

@@ -1,6 +1,6 @@
 """What nvcc accepts and clang does not, where no warning can be switched off instead."""
 
-from itertools import groupby, zip_longest
+from itertools import groupby, islice, takewhile, zip_longest
 
 from portkit.translators.frontend import syntax
 from portkit.translators.frontend.declarations import Declaration
@@ -17,6 +17,7 @@ _RULE = "nvcc"
 _WARNED_OF = frozenset(
     {"register", "bool", "_Bool", "case", "constexpr", "template", "struct", "class", "std", "return", "enum", "&", "<"}
 )
+_NAME_TYPES = frozenset({"typename", "struct", "class", "enum", "union", "using"})
 _JOINS = frozenset({"::", ".", "->"})
 
 
@@ -33,7 +34,7 @@ def may_need_header(source: Source) -> bool:
 
 def accept_as_nvcc_does(draft: PortDraft) -> None:
     if draft.shared.is_cuda and not draft.is_native:
-        for rule in (_add_template_keywords, _drop_stray_unrolls, _brace_cases, port_pointer_idioms):
+        for rule in (_add_template_keywords, _add_typenames, _drop_stray_unrolls, _brace_cases, port_pointer_idioms):
             rule(draft)
 
 
@@ -104,6 +105,34 @@ def _add_template_keywords(draft: PortDraft) -> None:
             _is_dependent(draft, use) for use in draft.uses(name)
         ):
             draft.before(name, "template ", _RULE)
+
+
+def _add_typenames(draft: PortDraft) -> None:
+    """In a function, `A<T>::B` needs `typename` if it is a type."""
+    words, program = draft.words, draft.program
+    for token in (colons + 1 for colons in draft.source.find({"::"}) if words[colons - 1] in (">", ">>")):
+        if words[token + 1] == "::" or not draft.is_ported(token) or not program.may_be_declared(words[token]):
+            continue
+        if _is_after_keyword(draft, token) or not any(
+            each.owner and each.has("struct", "class", "typedef", "using")
+            for each in program.candidates(words[token], draft.source)
+        ):
+            continue
+        for use in draft.uses(token)[:1]:
+            holder = draft.analysis.function_at(use)
+            name = holder.node_at(use) if holder and use > holder.brace else None
+            if not (holder and isinstance(name, Name) and _depends(draft, holder, name.owner, 0)):
+                continue
+            found, written = draft.analysis.scopes.look_up(name, holder), program.written(name.tokens)
+            is_type = bool(found) and all(each.kind in ("class", "alias") for each in found)
+            if is_type and written and token in written and holder.text.words[name.tokens.start - 1] not in _NAME_TYPES:
+                draft.before(written.start, "typename ", _RULE)
+
+
+def _is_after_keyword(draft: PortDraft, token: int) -> bool:
+    """Whether its statement has said `typename` already, which spares most functions a parse."""
+    before = takewhile(lambda word: word not in (";", "{", "}", ""), (draft.words[i] for i in range(token, 0, -1)))
+    return "typename" in islice(before, 64)
 
 
 def _is_dependent(draft: PortDraft, use: int) -> bool:

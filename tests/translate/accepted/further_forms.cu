@@ -87,6 +87,17 @@ __global__ void lenient(int* out, void* bytes) {
   if (out > 0 && 0 < *out < 2) *(int*)(bytes + 4) = widened(7);
 }
 
+template <class... T> void unused(const T&...) {}
+struct Helpers { static __forceinline__ __device__ int never_called(int* p) { unused(p); return threadIdx.x; } };
+template <class T> inline T zero();
+template <> inline __host__ __device__ int zero<int>() { return 0; }
+template <class T> struct Summing {
+  struct Plus { __device__ T operator()(T a, T b) const { return a + b; } };
+  __device__ T twice(T v) const { return apply(Summing<T>::Plus(), v); }
+  template <class F> __device__ T apply(F f, T v) const { return f(v, v); }
+};
+__global__ void unqualified(int* out) { *out = Summing<int>().twice(21) + zero<int>(); }
+
 int main() {
   int* m;
   cudaMallocManaged(&m, 64 * sizeof(int));
@@ -100,5 +111,6 @@ int main() {
   reset(); locked<<<5, 64>>>({m}, m + 1); cudaDeviceSynchronize(); EXPECT(m[0] == 0 && m[1] == 6);
   plus_two(m); cudaDeviceSynchronize(); EXPECT(m[0] == 5);
   reset(); lenient<<<1, 1>>>(m, m); cudaDeviceSynchronize(); EXPECT(m[0] == 1 && m[2] == 3);
+  unqualified<<<1, 1>>>(m); cudaDeviceSynchronize(); EXPECT(m[0] == 42);
   puts("checked");
 }

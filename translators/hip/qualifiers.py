@@ -1,0 +1,102 @@
+"""Where clang is stricter than nvcc about `__host__` and `__device__`."""
+
+from portkit.translators.frontend.declarations import Declaration
+from portkit.translators.hip.draft import HipDraft
+from portkit.translators.porting.device_names import device_names
+
+_INLINE = ("inline", "__forceinline__", "__inline__", "static")
+_NOT_PLAIN = ("__device__", "__global__", "constexpr")
+
+
+def repeat_qualifiers(draft: HipDraft) -> None:
+    """To clang, a function without the `__host__` or `__device__` of its prototype or its template is another one."""
+    added: dict[int, str] = {}
+    dropped: set[int] = set()
+    for each in draft.program.within(draft.source):
+        model = each.device_prototype if each.shape == "function" else None
+        if (model := model or _template_of(draft, each)) is None:
+            continue
+        missing = [word for word in ("__host__", "__device__") if model.has(word) and not each.has(word)]
+        # The host's compiler must then be spared a body that is the device's.
+        missing += ["inline"] * (
+            missing == ["__host__"]
+            and each.is_template
+            and each.shape == "function"
+            and not each.has("inline", "__forceinline__", "__inline__")
+        )
+        start = (
+            each.start + (each.text.words[each.start] == "template") + 2 * (each.text.words[each.start + 1][:1] == '"')
+        )
+        if missing and (written := draft.program.written(range(start, each.tokens.stop))):
+            added[written.start] = "".join(f"{word} " for word in missing)
+        if each.is_template and not model.has("__host__"):
+            marks = each.text.among(["__host__"], range(each.start, each.brace))
+            dropped.update(each.text.sites[use] for use in marks if not each.text.calls[use])
+    for token in filter(draft.is_ported, added):
+        draft.before(token, added[token], "qualifier")
+    for token in filter(draft.is_ported, sorted(dropped)):
+        draft.replace(token, "", "qualifier")
+
+
+def _template_of(draft: HipDraft, declaration: Declaration) -> Declaration | None:
+    """The device function that it specialises or instantiates, if the overloads of that name all run in one place."""
+    words, first = declaration.text.words, declaration.tokens.start
+    is_instance = words[first] == "template" and (words[first + 1] != "<" or words[first + 2] == ">")
+    if not is_instance or declaration.owner or declaration.has("__global__", "struct", "class", "::"):
+        return None
+    named = (each for name in declaration.possible_names[-1:] for each in draft.program.candidates(name, draft.source))
+    templates = [each for each in named if each.is_template and words[each.tokens.start + 2] != ">" and each.is_live]
+    places = {(each.has("__host__"), each.has("__device__")) for each in templates}
+    return templates[0] if len(places) == 1 and templates[0].has("__device__") else None
+
+
+def qualify_templates(draft: HipDraft) -> None:
+    """To clang, a device function does not specialise a host's template."""
+    declared = [each for each in draft.program.within(draft.source) if each.is_template and not each.owner]
+    special = [each for each in declared if _is_specialisation(each) and each.has("__device__")]
+    names = {name for each in special for name in each.possible_names}
+    for each in declared:
+        if names.isdisjoint(each.possible_names) or _is_specialisation(each) or each.has(*_NOT_PLAIN):
+            continue
+        if each.kind not in ("function", "prototype"):
+            continue
+        namesakes = [one for one in draft.program.candidates(each.name, draft.source) if one.is_template]
+        if any(one.has("__device__") and not _is_specialisation(one) for one in namesakes):
+            continue
+        on_host = {one.has("__host__") for one in special if each.name in one.possible_names}
+        if on_host == {True} or (on_host == {False} and not each.brace):
+            _mark(draft, each, "__host__ __device__ " if True in on_host else "__device__ ")
+
+
+def excuse_host_calls(draft: HipDraft) -> None:
+    """nvcc lets an unused inline device function call the host's. clang does so only if it is `__host__` too."""
+    program, declared = draft.program, device_names()
+
+    def is_for_host(word: str) -> bool:
+        found = program.candidates(word, draft.source) if word not in declared else []
+        return bool(found) and all(each.shape == "function" and not each.has(*_NOT_PLAIN) for each in found)
+
+    inline = [
+        each
+        for each in draft.functions
+        if each.has("__device__") and not each.has("__host__", "virtual", "operator") and each.outermost.is_live
+        if each.is_member or (each.has(*_INLINE) and not each.device_prototype and not each.has("::"))
+    ]
+    on_host = set(filter(is_for_host, set[str]().union(*(each.body_words for each in inline))))
+    for each in (each for each in inline if not on_host.isdisjoint(each.body_words)):
+        words = each.text.words
+        uses = each.text.among(on_host & each.body_words, range(each.brace, each.tokens.stop))
+        calls = (use for use in uses if words[use + 1] in ("(", "<") and words[use - 1] not in (".", "->"))
+        calls_host = any(draft.analysis.meanings.of(use).declarations for use in calls)
+        if calls_host and not draft.analysis.is_used_by_kernels(each):
+            _mark(draft, each, "__host__ ")
+
+
+def _is_specialisation(declaration: Declaration) -> bool:
+    return declaration.text.words[declaration.tokens.start + 2] == ">"
+
+
+def _mark(draft: HipDraft, declaration: Declaration, qualifiers: str) -> None:
+    written = draft.program.written(range(declaration.start, declaration.tokens.stop))
+    if written and draft.is_ported(written.start):
+        draft.before(written.start, qualifiers, "qualifier")
