@@ -5,7 +5,7 @@ whose tokens are those of the preprocessed text; here they are called `uses`.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from portkit.support.diagnostics import Diagnostic, Severity
@@ -21,6 +21,7 @@ from portkit.translators.frontend.syntax import Node
 # With one of these a port still builds, and then hangs or computes something else.
 _BUILDS_ANYWAY = frozenset(
     {"spin-loop", "divergent-barrier", "paired-collective", "mixed-warp", "grid-sync", "goto-into-loop"}
+    | {"random-sequence"}
 )
 
 
@@ -40,6 +41,8 @@ class Draft:
         self.source, self.surroundings, self.words = source, surroundings, source.words
         self.analysis, self.program = surroundings.analysis, surroundings.analysis.program
         self.opt_outs = OptOuts(source)
+        # The codes of errors that are given as warnings.
+        self.allowed: frozenset[str] = frozenset()
         self.edits: list[Edit] = []
         # The branches that the given macros switch off and that no build may switch on, with the reason.
         self.forbidden: dict[Branch, str] = {}
@@ -130,6 +133,8 @@ class Draft:
         return [each for each in dict.fromkeys(found) if each[1] not in self.program.live]
 
     def _report(self, found: Diagnostic, token: int, dead: list[tuple["Draft", Branch]]) -> None:
+        if found.severity == "error" and found.code in self.allowed:
+            found = replace(found, severity="warning")
         assert found.location
         if self.opt_outs.allows(token, found.code) or (dead and found.severity == "note"):
             return

@@ -27,7 +27,7 @@ _CORE = (
     *("libamdhip64-dev", "hipify-perl", "libhipcub-dev", "librocprim-dev", "librocthrust-dev"),
     *("libhipblas-dev", "libhipblas-common-dev", "librocblas-dev"),
 )
-_MORE_LIBRARIES = ("libhiprand-dev", "librocrand-dev", "libhipfft-dev", "libhipsparse-dev", "libhipsolver-dev")
+_MORE_LIBRARIES = ("librocrand-dev", *(f"libhip{name}-dev" for name in ("blaslt", "rand", "fft", "sparse", "solver")))
 _CONDA_COMPILER = (
     f"clang-{_LLVM}",
     f"clang-tools={_LLVM}",
@@ -76,7 +76,7 @@ def _from_conda_and_pip(folder: Path) -> None:
 def available() -> dict[str, Callable[[Path], None]]:
     """What fills a folder with each release that this system can download, the default first."""
     from_debian: dict[str, dict[str, Sequence[str]]] = {
-        "6.4": {"forky": (*_CORE, "rocm-device-libs-21"), "trixie": _MORE_LIBRARIES},
+        "6.4": {"forky": (*_CORE, "rocm-device-libs-21"), "sid": _MORE_LIBRARIES},
         "7.2": {"experimental": (*_CORE, *_MORE_LIBRARIES, f"rocm-device-libs-{_LLVM}")},
     }
     releases = from_debian.items() if debian.is_available() else ()

@@ -98,6 +98,7 @@ def source_options(function: Any) -> Any:
     metavar="A,B",
     help="Names to leave as they are, and not report.",
 )
+@click.option("--allow", multiple=True, metavar="CODE,CODE", help="Give these errors of a port as warnings.")
 @click.option(
     "--max-size", type=click.IntRange(1), default=16, show_default=True, metavar="MB", help="The largest source file."
 )
@@ -155,7 +156,8 @@ def command(paths: tuple[Path, ...], output: Path | None, in_place: bool, as_jso
         scope=Scope(tuple(reports.values()), options["include_ignored"], follows_links=not in_place),
     )
     placement = Placement(None if prints else output, in_place)
-    settings = Settings(options["cuda_arch"], frozenset(_listed(options["keep"])), options["arch"])
+    keep, allowed = (frozenset(_listed(options[name])) for name in ("keep", "allow"))
+    settings = Settings(options["cuda_arch"], keep, options["arch"], allowed=allowed)
     llm = chosen_llm(options, target.lifts)
     with showing_progress(f"porting to {target.name}"):
         port = target.port(request, placement, settings)

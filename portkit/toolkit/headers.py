@@ -10,18 +10,20 @@ from portkit.support.templating import template_environment
 from portkit.toolkit.settings import Toolkit
 from portkit.translators.porting import predefined
 from portkit.translators.porting.draft import Settings
-from portkit.translators.porting.tables import Header, Tables, rows
+from portkit.translators.porting.tables import STATUS, Header, Tables, rows
 
 CALLS_SOURCE = "portkit_calls.cpp"
 # The other libraries of the tables are for device code.
 _FOR_HOSTS = (
-    *("runtime", "driver", "gl", "complex", "constants", "half", "nvrtc", "nvtx"),
-    *("blas", "rand", "fft", "sparse", "solver"),
+    *("runtime", "driver", "gl", "complex", "constants", "half", "nvrtc", "nvtx", "nvml"),
+    *("blas", "blaslt", "rand", "fft", "sparse", "solver"),
 )
 # CUDA's header for each includes those, or ROCm's would include its own in their place.
+_BRINGS: dict[str, tuple[str, ...]]
 _BRINGS = dict.fromkeys(("blas", "sparse", "rand", "fft"), ("cuComplex.h", "cuda_fp16.h"))
+_BRINGS["blaslt"] = ("cublas_v2.h",)
 _BRINGS["solver"] = ("cublas_v2.h", "cusparse.h")
-_STATUS = re.compile(r"cudaError[A-Z]|CUDA_ERROR_|CU[A-Z]+_STATUS_|CUFFT_\w*(?:FAILURE|DEPENDENCY|ERROR)|NVRTC_ERROR_")
+_OTHER_NUMBERS = r'_Pragma("GCC error \"hipRAND gives other numbers than cuRAND: pass --allow random-sequence\"")'
 _STATUS_TYPES = {"runtime": "cudaError_t", "driver": "CUresult", "fft": "cufftResult", "nvrtc": "nvrtcResult"}
 # Within the range of HIP's errors, and above all that it uses.
 _LAST_STATUS = 2047
@@ -54,6 +56,10 @@ def host_headers(
     needed = sorted({tables.provided[name].header for name in ported if name in tables.provided})
     support[CALLS_SOURCE] = templates.get_template("calls.cpp.j2").render(facts, needed=needed)
     macros, names = _macros(tables, inline, ported), templates.get_template("names.h.j2")
+    if "random-sequence" not in toolkit.allowed:
+        macros["rand"] |= {
+            name: f"{_OTHER_NUMBERS} {text}" for name, text in macros["rand"].items() if "CreateGen" in name
+        }
     for library in _FOR_HOSTS:
         guards = [name for name, row in tables.guards.items() if row.library == library]
         support[f"portkit_host_{library}.h"] = names.render(
@@ -97,7 +103,7 @@ def _macros(tables: Tables, inline: Collection[str], calls: Collection[str]) -> 
             continue
         if ported and ported != name:
             macros[library][name] = ported
-        elif not ported and _STATUS.match(name):  # So that a switch over all of them compiles.
+        elif not ported and STATUS.match(name):  # So that a switch over all of them compiles.
             kind = _STATUS_TYPES.get(library, f"cu{library}Status_t")
             macros[library][name] = f"(({kind}){_LAST_STATUS - sum('((' in text for text in macros[library].values())})"
     return macros

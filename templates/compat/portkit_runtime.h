@@ -34,7 +34,83 @@ static inline hipError_t pk_graphicsResourceSetMapFlags(hipGraphicsResource_t re
   return resource && flags <= pk_graphicsMapFlagsWriteDiscard ? hipSuccess : hipErrorInvalidValue;
 }
 
-#ifdef __cplusplus
+#if HIP_VERSION_MAJOR < 7
+#define pk_driverMemsetParams HIP_MEMSET_NODE_PARAMS
+#else
+#define pk_driverMemsetParams hipMemsetParams
+#endif
+
+static inline hipError_t pk_driverMemcpy(hipDeviceptr_t target, hipDeviceptr_t source, size_t count) {
+  return hipMemcpy(target, source, count, hipMemcpyDefault);
+}
+static inline hipError_t pk_driverMemcpyAsync(hipDeviceptr_t target, hipDeviceptr_t source, size_t count,
+                                              hipStream_t stream) {
+  return hipMemcpyAsync(target, source, count, hipMemcpyDefault, stream);
+}
+
+#define pk_hipGraphBatchMemOpNodeSetParams PK_AS_IN_CUDA(hipGraphBatchMemOpNodeSetParams)
+#define pk_hipblasGemmEx PK_AS_IN_CUDA(hipblasGemmEx)
+#define pk_hipblasGemmBatchedEx PK_AS_IN_CUDA(hipblasGemmBatchedEx)
+#define pk_hipblasGemmBatchedEx_64 PK_AS_IN_CUDA(hipblasGemmBatchedEx_64)
+#define pk_hipblasGemmStridedBatchedEx PK_AS_IN_CUDA(hipblasGemmStridedBatchedEx)
+#define pk_hipblasSgetriBatched PK_AS_IN_CUDA(hipblasSgetriBatched)
+#define pk_hipblasDgetriBatched PK_AS_IN_CUDA(hipblasDgetriBatched)
+#define pk_hipblasCgetriBatched PK_AS_IN_CUDA(hipblasCgetriBatched)
+#define pk_hipblasZgetriBatched PK_AS_IN_CUDA(hipblasZgetriBatched)
+#define pk_hipblasSgetrsBatched PK_AS_IN_CUDA(hipblasSgetrsBatched)
+#define pk_hipblasDgetrsBatched PK_AS_IN_CUDA(hipblasDgetrsBatched)
+#define pk_hipblasCgetrsBatched PK_AS_IN_CUDA(hipblasCgetrsBatched)
+#define pk_hipblasZgetrsBatched PK_AS_IN_CUDA(hipblasZgetrsBatched)
+#define pk_hipsparseSpVV_bufferSize PK_AS_IN_CUDA(hipsparseSpVV_bufferSize)
+#define pk_hiprandGetScrambleConstants32 PK_AS_IN_CUDA(hiprandGetScrambleConstants32)
+#define pk_hiprandGetScrambleConstants64 PK_AS_IN_CUDA(hiprandGetScrambleConstants64)
+
+#ifndef __cplusplus
+#define PK_AS_IN_CUDA(function) function
+#else
+
+// The function, for the arguments that CUDA's takes: pointers with another `const`, and a data type as a compute type.
+#define PK_AS_IN_CUDA(function) (pk_detail::AsInCuda<decltype(function), function>::call)
+
+namespace pk_detail {
+
+template <class T, class = void>
+struct Argument {
+  using Given = T;
+};
+template <class T>
+struct Argument<T*> {
+  using Given = const T*;
+};
+template <class T>
+struct Argument<T**> {
+  using Given = const T* const*;
+};
+template <class T>
+struct Argument<T* const*> : Argument<T**> {};
+template <class T>
+struct Argument<T, decltype(void(T::HIPBLAS_COMPUTE_32F))> {
+  struct Given {
+    T compute;
+    Given(T compute) : compute(compute) {}
+    Given(hipDataType type)
+        : compute(type == HIP_R_16F                        ? T::HIPBLAS_COMPUTE_16F
+                  : type == HIP_R_32I                      ? T::HIPBLAS_COMPUTE_32I
+                  : type == HIP_R_32F || type == HIP_C_32F ? T::HIPBLAS_COMPUTE_32F
+                  : type == HIP_R_64F || type == HIP_C_64F ? T::HIPBLAS_COMPUTE_64F
+                                                           : T(15)) {}  // None, so the call fails.
+    operator T() const { return compute; }
+  };
+};
+
+template <class Function, Function* function>
+struct AsInCuda;
+template <class Result, class... Parameters, Result (*function)(Parameters...)>
+struct AsInCuda<Result(Parameters...), function> {
+  static Result call(typename Argument<Parameters>::Given... arguments) { return function((Parameters)arguments...); }
+};
+
+}  // namespace pk_detail
 
 // A program that never asks for the last error does not keep one.
 #ifndef PK_NOTED
@@ -103,8 +179,13 @@ inline hipError_t pk_graphAddDependencies(hipGraph_t graph, const hipGraphNode_t
   return hipGraphAddDependencies(graph, from, to, count);
 }
 inline hipError_t pk_graphAddDependencies(hipGraph_t graph, const hipGraphNode_t* from, const hipGraphNode_t* to,
-                                          decltype(nullptr), size_t count) {
+                                          const void* /* edges that let a kernel start early */, size_t count) {
   return hipGraphAddDependencies(graph, from, to, count);
+}
+
+inline hipError_t pk_graphExecMemcpyNodeSetParams(hipGraphExec_t exec, hipGraphNode_t node,
+                                                  const hipMemcpy3DParms* parameters) {
+  return hipGraphExecMemcpyNodeSetParams(exec, node, const_cast<hipMemcpy3DParms*>(parameters));
 }
 
 struct pk_graphExecUpdateResultInfo {
@@ -182,13 +263,33 @@ hipError_t pk_launchKernelEx(const pk_launchConfig_t* config, void (*kernel)(Par
   }(static_cast<Arguments&&>(arguments)...);
 }
 
+inline hipKernelNodeAttrID pk_nodeAttribute(pk_launchAttributeID id) {
+  // HIP numbers those that it has as CUDA does.
+  return hipKernelNodeAttrID(id == pk_launchAttributePriority ? 8 : id <= pk_launchAttributeCooperative ? id : 0);
+}
+inline hipError_t pk_graphKernelNodeSetAttribute(hipGraphNode_t node, pk_launchAttributeID id,
+                                                 const pk_launchAttributeValue* value) {
+  hipKernelNodeAttrValue theirs = {};
+  __builtin_memcpy(&theirs, value, sizeof *value);
+  return hipGraphKernelNodeSetAttribute(node, pk_nodeAttribute(id), &theirs);
+}
+inline hipError_t pk_graphKernelNodeGetAttribute(hipGraphNode_t node, pk_launchAttributeID id,
+                                                 pk_launchAttributeValue* value) {
+  hipKernelNodeAttrValue theirs = {};
+  const hipError_t status = hipGraphKernelNodeGetAttribute(node, pk_nodeAttribute(id), &theirs);
+  __builtin_memcpy(value, &theirs, sizeof *value);
+  return status;
+}
+
 // A kernel never starts before the one ahead of it has ended, so it has nothing to wait for or to announce.
 __device__ inline void pk_gridDependencySynchronize() {}
 __device__ inline void pk_triggerProgrammaticLaunchCompletion() {}
 
 // AMD GPUs cannot set part of L2 aside.
 
-struct pk_limitPersistingL2CacheSize_t {};
+struct pk_limitPersistingL2CacheSize_t {
+  operator hipLimit_t() const { return hipLimit_t(3); }  // One that HIP refuses.
+};
 constexpr pk_limitPersistingL2CacheSize_t pk_limitPersistingL2CacheSize{};
 
 inline hipError_t(hipDeviceSetLimit)(pk_limitPersistingL2CacheSize_t, size_t) { return hipSuccess; }

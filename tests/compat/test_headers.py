@@ -72,7 +72,8 @@ def test_each_name_is_declared_by_the_header_of_its_row():
 
 @pytest.mark.needs("hip")
 def test_host_headers_need_no_hip_compiler():
-    compiles(includes(header for header in HEADERS if "cub" not in header), command=on_host(hip.require().clang, "c++"))
+    headers = (header for header in HEADERS if "cub" not in header and header != "portkit_hip_rand.h")
+    compiles(includes(headers), command=on_host(hip.require().clang, "c++"))
 
 
 @pytest.mark.needs("hip")

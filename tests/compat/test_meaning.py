@@ -118,6 +118,6 @@ def test_a_shift_that_cannot_be_rewritten_is_pointed_at(tmp_path):
 
 @pytest.mark.needs("hip")
 def test_rocms_libraries_and_branches_for_hip_take_cudas_types(tmp_path):
-    ported, toolchain = port(tmp_path, (Path(__file__).parent / "libraries.cu").read_text()), hip.require()
+    ported, toolchain = port(tmp_path, (Path(__file__).parent / "libraries/types.cu").read_text()), hip.require()
     command = [*toolchain.command("gfx942"), "-std=c++17", "-DUSE_ROCM", "--cuda-device-only", "-fsyntax-only"]
     assert "error" not in errors_of([*command, ported.path], toolchain.env)

@@ -23,12 +23,14 @@ int call(cudaStream_t stream) {
 COMMON = ["cuda_runtime.h", "cuda_runtime_api.h", "vector_types.h", "cuda_fp16.h", "cuda_bf16.h", "cuComplex.h"]
 COMMON += ["nvToolsExt.h", "nvtx3/nvToolsExt.h"]
 LIBRARIES = ["cuda.h", "cublas_v2.h", "curand.h", "cufft.h", "cusparse.h", "cusolverDn.h", "nvrtc.h"]
+LIBRARIES += ["nvml.h"]
 
 
 @pytest.mark.parametrize("compiler", ["cc -x c -std=c99", "c++ -std=c++11", "c++ -std=c++17"])
 @pytest.mark.parametrize("target", [pytest.param(name, marks=pytest.mark.needs(name)) for name in ("hip", "sycl")])
 def test_they_compile_with_no_warning_and_give_cudas_layouts(under_exec, target, compiler):
     headers = COMMON if target == "sycl" or not hip.require().has_libraries else LIBRARIES + COMMON
+    headers = headers + ["cublasLt.h"] * ("c++17" in compiler and "cublas_v2.h" in headers)
     Path("host.cpp").write_text("".join(f"#include <{name}>\n" for name in headers) + CHECKS)
     under_exec(f"{compiler} -Wall -Wextra -Werror -fsyntax-only host.cpp", f"--to {target} --cpu")
 
@@ -52,3 +54,11 @@ def test_a_host_file_that_includes_a_device_library_is_ported_and_stays_host_cod
     assert "error" not in done.stderr
     Path("main.cpp").write_text("int wrong = missing;\n")
     assert "main.cpp:1:13: error:" in under_exec("g++ -c main.cpp", status=1).stderr
+
+
+@pytest.mark.needs("hip")
+def test_a_generator_of_other_numbers_must_be_allowed(under_exec):
+    code = "#include <curand.h>\nvoid f(curandGenerator_t* g) { curandCreateGenerator(g, CURAND_RNG_PSEUDO_DEFAULT); }"
+    Path("host.c").write_text(code)
+    assert "--allow random-sequence" in under_exec("cc -fsyntax-only host.c", status=1).stderr
+    under_exec("cc -fsyntax-only host.c", "--to hip --cpu --allow random-sequence")

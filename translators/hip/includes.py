@@ -5,15 +5,8 @@ from collections.abc import Iterable
 from portkit.translators.frontend.model import Include
 from portkit.translators.hip.draft import HipDraft
 
-_CAVEATS = {
-    "rand": ("random-sequence", "hipRAND may give other numbers than cuRAND does from the same seed"),
-    "nvrtc": ("runtime-source", "source text that is compiled at run time is not ported"),
-}
-_CAVEATS["rand_kernel"] = _CAVEATS["rand"]
-_HELP = {
-    "random-sequence": "compare statistics, not values",
-    "runtime-source": "put that source in a file and translate it too, and check the options given to the compiler",
-}
+# hipBLAS takes cuBLAS's data, compute and half types only if asked.
+_BLAS_OPTIONS = ("HIPBLAS_V2", "HIPBLAS_USE_HIP_HALF")
 _THRUST_HEADERS = frozenset(
     {"count", "equal", "find", "gather", "generate", "merge", "partition", "reduce", "remove", "replace", "reverse"}
     | {"scan", "scatter", "sequence", "sort", "tabulate", "transform", "transform_reduce", "unique"}
@@ -25,12 +18,13 @@ def prepare_libraries(draft: HipDraft, not_local: Iterable[Include]) -> None:
         token, header = include.token, draft.tables.header(include.name)
         if header is None or draft.is_foreign(token) or draft.opt_outs.ignores(token):
             continue
-        if header.library == "blas":
-            # hipBLAS 2 takes cuBLAS's data and compute types only if asked.
-            draft.lines["#ifndef HIPBLAS_V2\n#define HIPBLAS_V2\n#endif"].append(token)
-        if header.library in _CAVEATS and draft.is_ported(token):
-            code, message = _CAVEATS[header.library]
-            draft.report("warning", code, token, message, _HELP[code])
+        if header.library == "blas" or "hipblas/hipblas.h" in header.ported:
+            for option in _BLAS_OPTIONS:
+                draft.lines[f"#ifndef {option}\n#define {option}\n#endif"].append(token)
+        if header.library == "nvrtc" and draft.is_ported(token):
+            help = "put that source in a file and translate it too, and check the options given to the compiler"
+            message = "source text that is compiled at run time is not ported"
+            draft.report("warning", "runtime-source", token, message, help)
 
 
 def include_thrust_algorithms(draft: HipDraft) -> None:

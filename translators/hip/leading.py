@@ -15,7 +15,7 @@ from portkit.translators.porting.types import HALF, VECTORS, first_use, names_of
 _BRANCHES = "portkit_hip_branches.h"
 _LIBRARIES = "portkit_hip_libraries.h"
 # Their interfaces hold vectors under other names, such as cufftComplex.
-_WITH_VECTORS = frozenset({"blas", "fft", "rand", "rand_kernel", "solver", "sparse"})
+_WITH_VECTORS = frozenset({"blas", "blaslt", "fft", "rand", "rand_kernel", "solver", "sparse"})
 # These include HIP's half types.
 _ROCM_LIBRARIES = _WITH_VECTORS | {"cub", "thrust", "nccl", "torch"}
 _ROCM_HEADER = re.compile(r"(?:torch|ATen|c10|hip\w+|roc\w+)/|hip/hip_(?:bf|fp|ext)")

@@ -21,7 +21,10 @@ _ALIASED = {
 @functools.cache
 def tables() -> Tables:
     loaded = Tables(
-        {cuda: Name(library, hip, _arity(arity)) for library, cuda, hip, arity in rows(DATA / "names.tsv", 4)},
+        {
+            cuda: Name(library, hip, _arity(arity), bool(age))
+            for library, cuda, hip, arity, age in rows(DATA / "names.tsv", 5)
+        },
         [(cuda, Header(tuple(hip.split()), library)) for cuda, hip, library in rows(DATA / "headers.tsv", 3)],
         {cuda: Name(library, hip) for cuda, hip, library in rows(DATA / "guards.tsv", 3)},
         read_refusals(DATA / "refusals.tsv"),

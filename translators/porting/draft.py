@@ -31,6 +31,8 @@ class Settings:
     is_whole_program: bool = True
     # Their device code may call any function of these.
     is_relocatable: bool = False
+    # The codes of errors that are to be warnings.
+    allowed: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -59,6 +61,7 @@ class PortDraft(Draft):
     def __init__(self, source: Source, surroundings: Surroundings, language: Language, settings: Settings) -> None:
         super().__init__(source, surroundings)
         self.language, self.tables, self.settings = language, language.tables(), settings
+        self.allowed = settings.allowed
         # It is in that language already.
         self.is_native = False
         self.shared = Shared()

@@ -6,14 +6,13 @@ from portkit.translators.frontend.macros import body_of
 from portkit.translators.frontend.tokens import is_name
 from portkit.translators.porting.draft import NVCC_OVERLOADS, PortDraft
 from portkit.translators.porting.shared_facts import WARP_HEADER, chain
-from portkit.translators.porting.tables import Name, Provided
+from portkit.translators.porting.tables import STATUS, Name, Provided
 
 _SCOPES = frozenset({"cub", "thrust"})
 _REPORTS_WARP_SIZE = re.compile(r"cu(?:da)?(?:GetDeviceProperties|DeviceGetAttribute)")
 _BEFORE_GLOBAL_NAME = frozenset(
     ["return", "else", "case", "const", "using", "namespace", "typename", "struct", "new", "do", "inline", "static"]
 )
-_STATUS = re.compile(r"cudaError|CUDA_ERROR_|CU\w+_STATUS_|CUFFT_\w*(?:FAILURE|DEPENDENCY|ERROR)|NVRTC_ERROR_")
 _SHIM_BODY = re.compile(r"_*(?:hip|HIP|pk_|rocblas)")
 
 
@@ -110,7 +109,7 @@ def _rename_plain(draft: PortDraft, token: int) -> None:
     if new is None:
         if is_macro_name or name in draft.surroundings.macros or not draft.is_ported(token):
             return
-        if draft.words[token - 1 : token + 2 : 2] == ["case", ":"] and _STATUS.match(name):
+        if draft.words[token - 1 : token + 2 : 2] == ["case", ":"] and STATUS.match(name):
             draft.replace(token - 1, f"/* {draft.language.title} never returns {name} */", "status", token + 1)
         else:
             refuse(draft, name, token)
@@ -122,6 +121,9 @@ def _rename_plain(draft: PortDraft, token: int) -> None:
         _provide(draft, token, new, rule="compat" if new.header or row is None else row.library)
         if row and not new.header and directive is None and draft.is_ported(token):
             _check_arity(draft, token, row)
+        if row and row.is_new and not new.header and draft.is_ported(token):
+            message = f"`{row.ported}` is in ROCm 7.2, and older releases may lack it"
+            draft.report("warning", "newer-rocm", token, message, "build the port with ROCm 7.2 or later")
 
 
 def _check_arity(draft: PortDraft, token: int, row: Name) -> None:

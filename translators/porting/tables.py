@@ -12,6 +12,9 @@ from portkit.translators.porting.device_names import device_names
 COMPAT = Path(templates.__file__).parent / "compat"
 # Libraries that nvcc includes unasked.
 IMPLICIT = frozenset({"runtime", "device"})
+STATUS = re.compile(
+    r"cudaError[A-Z]|CUDA_ERROR_|CU\w+_STATUS_|CUFFT_\w*(?:FAILURE|DEPENDENCY|ERROR|SUPPORT)|NVRTC_ERROR_"
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Name:
     ported: str
     # How many arguments that function takes, where known.
     arity: range | None = None
+    # Only the newest release of the language has it.
+    is_new: bool = False
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ _HEADERS = {
 }
 # Other headers of CUDA's and of PyTorch's include these types' own, so a program need not.
 _BROUGHT_BY = {
-    HALF: frozenset({"blas", "sparse", "solver", "cub", "thrust", "nccl", "groups", "torch"}),
-    "portkit_complex.h": frozenset({"blas", "sparse", "solver", "fft", "torch"}),
+    HALF: frozenset({"blas", "blaslt", "sparse", "solver", "cub", "thrust", "nccl", "groups", "torch"}),
+    "portkit_complex.h": frozenset({"blas", "blaslt", "sparse", "solver", "fft", "torch"}),
 }
 
 

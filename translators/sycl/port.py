@@ -11,6 +11,7 @@ from portkit.translators.porting.draft import Settings
 from portkit.translators.porting.hazards import check_missing_features
 from portkit.translators.porting.includes import port_includes
 from portkit.translators.porting.leniency import accept_as_nvcc_does
+from portkit.translators.porting.libraries import check_libraries
 from portkit.translators.porting.names import rename
 from portkit.translators.porting.predefined import port_predefined
 from portkit.translators.porting.spinning import Spinning
@@ -43,6 +44,7 @@ _RULES: tuple[Callable[[SyclDraft], None], ...] = (
     hazards.check_device_code,
     check_missing_features,
     check_collectives,
+    check_libraries,
 )
 
 

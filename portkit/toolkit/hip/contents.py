@@ -38,7 +38,8 @@ class _Library:
 _LIBRARIES = (
     _Library("amdhip64", RUNTIME, "hip/**/*.h"),
     _Library("hiprtc", ["nvrtc"], "hip/hiprtc.h"),
-    _Library("hipblas", ["cublas", "cublasLt"], "hipblas/*.h"),
+    _Library("hipblas", ["cublas"], "hipblas/*.h"),
+    _Library("hipblaslt", ["cublasLt"], "hipblaslt/hipblaslt.h"),
     *(_Library(f"hip{name}", [f"cu{name}"], f"hip{name}/**/*.h") for name in ("rand", "fft", "sparse", "solver")),
     _Library("rccl", ["nccl"], "rccl/*.h"),
 )
@@ -83,6 +84,7 @@ def libraries(toolkit: Toolkit) -> Libraries:
     searched = [toolkit.libraries / _STAND_INS] if files else []
     command = [str(toolchain.clang), "-D__HIP_PLATFORM_AMD__", f"-isystem{toolkit.include}"]
     files |= calls_library(toolkit, command, toolchain.env, toolchain.identity)
+    paths["nvidia-ml"] = paths[RUNTIME[0]]  # Its header calls the runtime.
     return Libraries(files | standing_for(toolkit, paths), list(dict.fromkeys(remembered)), searched)
 
 
@@ -125,6 +127,8 @@ def _stand_in(toolkit: Toolkit, toolchain: hip.HipToolchain, library: _Library) 
 
 def _functions(files: Iterable[Path], library: _Library) -> set[str]:
     """More than the library has does no harm."""
-    prefix = {"amdhip64": r"(?:__)?hip(?=[A-Z])", "rccl": "nccl"}.get(library.name, library.name)
+    prefix = {"amdhip64": r"(?:__)?hip(?=[A-Z])", "rccl": "nccl", "hipblaslt": "hipblasLt"}.get(
+        library.name, library.name
+    )
     pattern = re.compile(rf"\b{prefix}\w+(?=\s*\()|\b{prefix}\w+R\d{{4}}\b")
     return {name for file in files for name in pattern.findall(file.read_text(errors="replace"))}

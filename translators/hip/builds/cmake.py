@@ -18,6 +18,8 @@ _TOKEN = re.compile(
 _TARGETS = dict.fromkeys(("cudart", "cuda_driver", "toolkit"), ("hip::host", "hip"))
 _TARGETS |= {f"cu{name}": (f"hip::hip{name}", f"hip{name}") for name in ("rand", "fft")}
 _TARGETS |= {f"cu{name}": (f"roc::hip{name}", f"hip{name}") for name in ("blas", "sparse", "solver")}
+_TARGETS["cublasLt"] = ("roc::hipblaslt", "hipblaslt")
+_TARGETS["nvml"] = _TARGETS["cudart"]
 _TARGETS["nvrtc"] = ("hiprtc::hiprtc", "hiprtc")
 _RESPELLINGS = tuple(
     (re.compile(pattern), replacement)

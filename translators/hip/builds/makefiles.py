@@ -12,7 +12,8 @@ _LINE = re.compile(r"^(?:\\\r?\n|\\.|[^#\\\r\n])+", re.MULTILINE)
 _TOOLKIT = r"(?:/usr/local/cuda(?:-[\d.]+)?|/opt/cuda|\$[({]CUDA_?(?:PATH|HOME|ROOT|DIR|INSTALL_PATH|TOOLKIT\w*)[)}])"
 _NVCC = re.compile(r"(?<![\w./$({-])(?:(?:[\w./-]|\$[({]\w+[)}])*/)?nvcc(?![\w./-])")
 _ROCM = "$(or $(ROCM_PATH),/opt/rocm)"
-_LIBRARIES = {"cudart": "amdhip64", "cuda": "amdhip64", "nvrtc": "hiprtc", "nccl": "rccl", "cublasLt": "hipblas"}
+_LIBRARIES = dict.fromkeys(("cudart", "cuda", "nvidia-ml"), "amdhip64")
+_LIBRARIES |= {"nvrtc": "hiprtc", "nccl": "rccl", "cublasLt": "hipblaslt"}
 _LIBRARIES |= {f"cu{name}": f"hip{name}" for name in ("blas", "rand", "fft", "sparse", "solver")}
 _RESPELLINGS = tuple(
     (re.compile(rf"(?<![\w-])(?:{pattern})(?![\w+/-])"), replacement)
