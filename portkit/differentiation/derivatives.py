@@ -40,6 +40,12 @@ def _power(g: Term, y: Term, a: Term, b: Term) -> Sequence[Share]:
     return by_base, (op("not", is_flat), _times(g, y, op("log", a)))
 
 
+def _angle(g: Term, y: Term, a: Term, b: Term) -> Sequence[Share]:
+    square = op("add", _times(a, a), _times(b, b))
+    scaled, is_off_centre = _over(g, square), op("ne", square, 0)
+    return (is_off_centre, _times(scaled, b)), (is_off_centre, op("neg", _times(scaled, a)))
+
+
 DERIVATIVES: dict[str, Callable[..., Sequence[Share]]] = {
     "add": lambda g, y, a, b: (g, g),
     "sub": lambda g, y, a, b: (g, op("neg", g)),
@@ -57,6 +63,9 @@ DERIVATIVES: dict[str, Callable[..., Sequence[Share]]] = {
     "exp2": lambda g, y, a: (_times(g, y, math.log(2)),),
     "log": lambda g, y, a: (_over(g, a),),
     "log2": lambda g, y, a: (_times(_over(g, a), 1 / math.log(2)),),
+    "log1p": lambda g, y, a: (_over(g, op("add", a, 1)),),
+    "expm1": lambda g, y, a: (_times(g, op("exp", a)),),
+    "atan2": _angle,
     "sqrt": lambda g, y, a: (_over(_times(g, 0.5), y),),
     "rsqrt": lambda g, y, a: (_times(g, y, y, y, -0.5),),
     "tanh": lambda g, y, a: (_times(g, op("sub", 1, _times(y, y))),),
@@ -66,5 +75,6 @@ DERIVATIVES: dict[str, Callable[..., Sequence[Share]]] = {
     "cos": lambda g, y, a: (op("neg", _times(g, op("sin", a))),),
     "floor": lambda g, y, a: (None,),
     "ceil": lambda g, y, a: (None,),
+    "round": lambda g, y, a: (None,),
     "uniform": lambda g, y, seed, counter: (None, None),
 }

@@ -8,7 +8,7 @@ from portkit.differentiation import terms
 from portkit.differentiation.grids import GridWriter
 from portkit.differentiation.grouping import Grid, Step, group
 from portkit.differentiation.lifting import Lifted, lift
-from portkit.differentiation.parameters import Names
+from portkit.differentiation.parameters import HELPERS, Names
 from portkit.differentiation.reverse import gradients_of
 from portkit.differentiation.storing import Storer
 from portkit.differentiation.tensors import Computed, NotDerivable, Recurrence, Scattered, computed
@@ -33,7 +33,9 @@ class Derivation:
 
 
 def float_inputs(program: ir.Program) -> tuple[str, ...]:
-    return tuple(one.name for one in program.tensors if one.role in ("input", "inplace") and one.dtype.is_float)
+    """An optional one that is absent has the shape 0."""
+    inputs = (one for one in program.tensors if one.role in ("input", "inplace"))
+    return tuple(one.name for one in inputs if one.dtype.is_float and 0 not in one.shape)
 
 
 def derive(program: ir.Program, wanted: Collection[str], name: str) -> Derivation:
@@ -157,4 +159,5 @@ class _Spec:
         body = [ast.unparse(ast.parse(line)) for line in body]
         for step in self.steps:
             body += GridWriter(self.lifted, names).lines(step, self.needed)
-        return IMPORTS + "\n".join([*head, *(f"    {line}" for line in body)]) + "\n"
+        helpers = "".join(f"@pk.inline\n{HELPERS[one]}\n\n\n" for one in sorted(names.helpers))
+        return IMPORTS + helpers + "\n".join([*head, *(f"    {line}" for line in body)]) + "\n"

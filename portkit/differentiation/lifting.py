@@ -13,10 +13,11 @@ from typing import Any
 from portkit.differentiation import terms
 from portkit.differentiation.carries import Carried, close_loop
 from portkit.differentiation.memory import Memory, Write
-from portkit.differentiation.tensors import NotDerivable, Unknown
+from portkit.differentiation.tensors import NotDerivable, Recurrence, Unknown, computed, read, shape_of, tensors_behind
 from portkit.differentiation.terms import Tensor, Term, op
 from portkit.ir import nodes as ir
 from portkit.ir.building import identity
+from portkit.ir.dtypes import boolean, i32
 from portkit.support.diagnostics import Location
 
 # What is understood of each node. One that has more to say is refused, since its meaning may have changed.
@@ -31,11 +32,14 @@ _UNDERSTOOD: dict[type, str] = {
     ir.Broadcast: "source",
     ir.Reduce: "kind source dim",
     ir.Scan: "source dim",
+    ir.Combine: "kind combiner sources dim part",
+    ir.Take: "source dims indices",
+    ir.ArgSort: "source dim descending",
     ir.Dot: "left right accumulator precision",
     ir.Load: "tensor indices",
     ir.Let: "result expression location",
-    ir.Store: "tensor indices value axes atomic_add location",
-    ir.Loop: "index start stop body carries step location",
+    ir.Store: "tensor indices value axes atomic location old",
+    ir.Loop: "index start stop body carries step location is_reversed",
     ir.Branch: "condition if_true if_false merges location",
 }
 
@@ -91,6 +95,9 @@ class _Lifter:
         self.scalars: list[Term] = []
         self.in_order: list[Term] = []
         self.conditions: list[Term] = []
+        # What the open loops' variables are read from, and the scans so far, whose parts are separate nodes.
+        self.carried: set[Tensor] = set()
+        self.recurrences: dict[object, Recurrence] = {}
 
     def grid(self, grid: ir.Grid) -> None:
         self.scalars, self.spans = [], {}
@@ -120,6 +127,8 @@ class _Lifter:
                 self.branch(statement)
             elif isinstance(statement.index, ir.LoopAxis):
                 self.tile_loop(statement, statement.index)
+            elif self.scalar(statement.stop).number == ir.ENDLESS:
+                self.endless_loop(statement)
             else:
                 self.scalar_loop(statement, statement.index)
 
@@ -174,15 +183,65 @@ class _Lifter:
                 return terms.reduce(kind, along, body) if along else terms.host(0) if kind == "argmax" else body
             case ir.Scan(_, dim):
                 return terms.cumsum(along, operands()[0]) if (along := indices[dim]) else operands()[0]
+            case ir.Combine() as combine:
+                return self.combine(combine, indices, let.location)
+            case ir.Take() as take:
+                return self.take(take, indices)
+            case ir.ArgSort(source, dim, descending):
+                (along,) = self.indices([source.axes[dim]], indices)
+                body = self.tiles[source].at([*indices[:dim], along, *indices[dim + 1 :]])
+                if along and (place := indices[dim]):
+                    return terms.argsort(along, body, place, descending)
+                return terms.reduce("argmax", along, body) if along else terms.host(0)
             case ir.Dot(left, right, accumulator, precision):
-                along = self.indices([left.axes[1]], indices)[0] or terms.index(terms.host(1), self.scalars)
-                factors = self.tiles[left].at([indices[0], along]), self.tiles[right].at([along, indices[1]])
+                along = self.indices(left.axes[-1:], indices)[0] or terms.index(terms.host(1), self.scalars)
+                *batch, row, column = indices
+                factors = self.tiles[left].at([*batch, row, along]), self.tiles[right].at([*batch, along, column])
                 return op("add", self.tiles[accumulator].at(indices), terms.dot(along, *factors, precision))
             case ir.Load(tensor):
                 return self.memory.read(tensor, operands(), self.in_order, let.location)
-        error = NotDerivable("this operation has no derivative", location=let.location)
-        at = [*self.scalars, *filter(None, indices)]
-        return terms.load(Unknown("unknown", dtype, tuple(one.extent for one in at), error), at)
+        return self.unknown(let.result, NotDerivable("this operation has no derivative", location=let.location))
+
+    def unknown(self, value: ir.Value, error: NotDerivable) -> Term:
+        at = [*self.scalars, *filter(None, self.indices(value.axes))]
+        return terms.load(Unknown("unknown", value.dtype, shape_of(at), error), at)
+
+    def take(self, take: ir.Take, indices: tuple[Term | None, ...]) -> Term:
+        own = self.indices([take.source.axes[dim] for dim in take.dims], indices)
+        picked = dict(zip(take.dims, own, strict=True))
+        source = self.tiles[take.source].at([picked.get(dim, one) for dim, one in enumerate(indices)])
+        pairs = zip(own, take.indices, strict=True)
+        places = {one: self.tiles[index].at(indices) for one, index in pairs if one and one in source.free}
+        if self.carried.isdisjoint(tensors_behind(source)):
+            return read(computed("taken", source.free, source), [places.get(one, one) for one in source.free])
+        # A loop's variable is in no tensor that could be gathered from.
+        wide = terms.convert(source, i32 if source.dtype == boolean else source.dtype.compute)
+        chosen = terms.masked([op("eq", one, place) for one, place in places.items()], wide)
+        return terms.convert(terms.summed(places, chosen), source.dtype)
+
+    def combine(self, node: ir.Combine, indices: tuple[Term | None, ...], location: Location | None) -> Term:
+        """As a recurrence along its axis, whose first step takes the element as it is."""
+        dim, combiner = node.dim, node.combiner
+        along = indices[dim] or self.indices([node.sources[0].axes[dim]], indices)[0]
+        at = (*indices[:dim], along, *indices[dim + 1 :])
+        elements = [self.tiles[source].at(at) for source in node.sources]
+        if not along:
+            return elements[node.part]
+        if (key := (combiner, node.kind, along, *elements)) not in self.recurrences:
+            recurrence = self.recurrences[key] = Recurrence(along, node.kind == "reverse", location, is_scan=True)
+            order = [*self.scalars, *filter(None, at)]
+            others = [one for one in order if one is not along]
+            for first, then, element in zip(combiner.firsts, combiner.thens, elements, strict=True):
+                variable = recurrence.add("scan", others, terms.literal(0, first.dtype), order.index(along))
+                self.tiles |= {first: _Tile(variable.history.element, ()), then: _Tile(element, ())}
+            self.body(combiner.body)
+            is_first = op("eq", along, op("sub", along.extent, 1) if recurrence.is_reversed else 0)
+            # In a branch that is not taken, the steps may make infinities, which must not meet a gradient.
+            is_alone = op("or", is_first, op("not", terms.all_of(self.conditions)))
+            for variable, element, result in zip(recurrence.variables, elements, combiner.results, strict=True):
+                variable.updated = op("where", is_alone, element, self.scalar(result))
+        variable = self.recurrences[key].variables[node.part]
+        return variable.last.element if node.kind == "reduce" else variable.updated
 
     def store(self, store: ir.Store) -> None:
         indices = self.indices(store.axes)
@@ -192,7 +251,14 @@ class _Lifter:
         runs = [terms.is_not_empty(extent) for _, extent in self.spans.values() if extent not in spanned]
         places = tuple(self.tiles[one].at(indices) for one in store.indices)
         write = Write(domain, tuple(self.in_order), (*self.conditions, *runs), places, store.location)
-        self.memory.write(store.tensor, write, self.tiles[store.value].at(indices), adds=store.atomic_add)
+        self.memory.write(store.tensor, write, self.tiles[store.value].at(indices), adds=store.atomic is not None)
+        if store.atomic not in (None, "sum"):
+            self.memory.lose(
+                store.tensor, NotDerivable(f"pk.atomic_{store.atomic} has no derivative", "", store.location)
+            )
+        if store.old:
+            error = NotDerivable("what this atomic operation gives back may differ from run to run", "", store.location)
+            self.define(store.old, self.unknown(store.old, error), self.indices(store.old.axes), store.location)
 
     @contextmanager
     def under(self, condition: Term) -> Iterator[None]:
@@ -234,6 +300,16 @@ class _Lifter:
                 updated = op("where", terms.is_not_empty(extent), updated, initial)
             self.define(carry.result, updated, indices, loop.location)
 
+    def endless_loop(self, loop: ir.Loop) -> None:
+        help = "loop over `range(bound)`, and leave with `break`"
+        error = NotDerivable("nothing bounds the steps of this loop, which its gradient must keep", help, loop.location)
+        for store in (one for one in ir.walk(loop.body) if isinstance(one, ir.Store)):
+            if self.in_order:
+                raise error
+            self.memory.lose(store.tensor, error)
+        for result in (carry.result for carry in loop.carries):
+            self.define(result, self.unknown(result, error), self.indices(result.axes), loop.location)
+
     def scalar_loop(self, loop: ir.Loop, counter: ir.Value) -> None:
         step = terms.index(self.trip_count(loop), self.scalars)
         self.lifted.stepped.add(step.extent)
@@ -246,7 +322,9 @@ class _Lifter:
             initial = self.tiles[carry.initial].at(indices)
             carried.append(Carried(carry.inside.name, outer, step, tuple(filter(None, indices)), initial))
             self.define(carry.inside, carried[-1].inside, indices, loop.location)
+        self.carried |= {one.tensor for one in carried}
         self.body(loop.body)
+        self.carried -= {one.tensor for one in carried}
         self.scalars.pop()
         self.memory.end_loop(self.in_order.pop())
         updates = [self.tiles[carry.updated].at(indices) for carry, indices in zip(loop.carries, layouts, strict=True)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from portkit.differentiation import terms
 from portkit.differentiation.places import recoverable
-from portkit.differentiation.tensors import NotDerivable, Scattered, computed, covers, read, scattered
+from portkit.differentiation.tensors import NotDerivable, Scattered, Unknown, computed, covers, read, scattered
 from portkit.differentiation.terms import Tensor, Term, op
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import boolean, i32, i64
@@ -63,6 +63,10 @@ class Memory:
                 old = terms.convert(read(self.contents[tensor], element), wide)
                 body = op("add", old, body) if adds else op("where", op("gt", placed(terms.host(1, i32)), 0), body, old)
         self.contents[tensor] = computed(tensor.name, element, terms.convert(body, tensor.dtype))
+
+    def lose(self, tensor: ir.Tensor, error: NotDerivable) -> None:
+        """From here on, nothing is known of what it holds."""
+        self.contents[tensor] = Unknown(tensor.name, tensor.dtype, _shape(tensor), error)
 
     def _note(self, tensor: ir.Tensor, access: _Access) -> None:
         for step in access.in_order:

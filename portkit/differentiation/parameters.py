@@ -10,12 +10,18 @@ from portkit.ir.formulas import INFIX, Apply, Formula, Name, apply, names_in
 from portkit.language.builder import unique_name
 from portkit.language.sizes import canonical, is_never_negative, substitute
 
-_RESERVED = {"pk", "math", "min", "max", "range", "slice", "Tensor", "float", "int", "_", *keyword.kwlist}
+HELPERS = {
+    "add": "def add(first, then):\n    return first + then",
+    "compose": "def compose(first, then):\n    return first[0] * then[0], first[1] * then[0] + then[1]",
+}
+_RESERVED = {*HELPERS, "pk", "math", "min", "max", "range", "slice", "Tensor", "float", "int", "_", *keyword.kwlist}
 
 
 class Names:
     def __init__(self) -> None:
         self.taken = set(_RESERVED)
+        # The inline functions that the spec calls.
+        self.helpers: set[str] = set()
         self._tensors: dict[Tensor, str] = {}
         # A size or scalar by its name in the forward spec, or a whole formula that is some tensor's axis.
         self._scalars: dict[Formula, str] = {}
@@ -31,6 +37,10 @@ class Names:
         if Name(name) not in self._scalars:
             self._scalars[Name(name)] = unique_name(name, self.taken)
         return self._scalars[Name(name)]
+
+    def helper(self, name: str) -> str:
+        self.helpers.add(name)
+        return name
 
     def is_plain(self, size: Term) -> bool:
         """Whether the frontend knows that it is not negative, so that a tensor of that size has that very axis."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from portkit.differentiation import terms
 from portkit.differentiation.terms import Term, op
@@ -116,27 +117,57 @@ def recoverable(places: Sequence[Term], unknowns: Sequence[Term]) -> list[Term]:
     return found
 
 
-def _as_digits(parts: dict[Term, Formula]) -> tuple[Term, Term] | None:
-    """The two indices of `high * n + low`, where `low` runs to n."""
-    for high, low in (list(parts), list(parts)[::-1]) if len(parts) == 2 else ():
-        if parts[low] == 1 and not low.is_ragged and parts[high] == low.extent.detail:
-            return high, low
-    return None
+def _as_digits(parts: dict[Term, Formula]) -> list[Term] | None:
+    """The indices of `(high * n + middle) * m + low` and the like, from the lowest. Each runs to its radix."""
+    found, weight = list[Term](), canonical(1)
+    while digit := next((one for one, factor in parts.items() if factor == weight and one not in found), None):
+        found.append(digit)
+        if digit.is_ragged:
+            break
+        weight = canonical(apply("*", weight, digit.extent.detail))
+    return found if 1 < len(found) == len(parts) else None
 
 
 def invert(domain: Sequence[Term], places: Sequence[Term], element: Sequence[Term]) -> Inverse | None:
     """`element` shares no index with `domain`. None if the writers cannot be found without a search."""
-    inverse, pending = Inverse(), list(zip(places, element, strict=True))
+    inverse, pending = Inverse(), _with_digits_joined(places, element)
     while pending:
-        pending.sort(key=lambda pair: sum(one in domain and one not in inverse.values for one in pair[0].free))
-        if not any(_solve(inverse, domain, *(solved := pair), element) for pair in pending):
+        pending.sort(key=lambda one: sum(x in domain and x not in inverse.values for x in one.place.free))
+        if not (solved := next((one for one in pending if _solve(inverse, domain, one, element)), None)):
             return None
         pending.remove(solved)
     return inverse
 
 
-def _solve(inverse: Inverse, domain: Sequence[Term], place: Term, target: Term, element: Sequence[Term]) -> bool:
-    values = inverse.values
+class _Equation(NamedTuple):
+    place: Term
+    target: Term
+    # The target is from 0 to before this.
+    size: Term
+
+
+def _with_digits_joined(places: Sequence[Term], element: Sequence[Term]) -> list[_Equation]:
+    """A reshape reads at `flat // n` and `flat % n`, which together say what `flat` is."""
+    equations = [_Equation(place, target, target.extent) for place, target in zip(places, element, strict=True)]
+
+    def is_size(divisor: Term, size: Term) -> bool:
+        return terms.index(divisor).extent is terms.index(size).extent
+
+    for dim in reversed(range(1, len(equations))):
+        high, low = equations[dim - 1 : dim + 1]
+        is_top = high.place.kind == "floordiv"
+        quotient = high.place if is_top or high.place.kind != "mod" else high.place.operands[0]
+        if (quotient.kind, low.place.kind) == ("floordiv", "mod") and quotient.operands[0] is low.place.operands[0]:
+            radixes = [(quotient, low.size), (low.place, low.size), *[(high.place, high.size)] * (not is_top)]
+            if all(is_size(term.operands[1], size) for term, size in radixes):
+                flat, size = quotient.operands[0], op("mul", high.size, low.size)
+                target = op("add", op("mul", high.target, low.size), low.target)
+                equations[dim - 1 : dim + 1] = [_Equation(flat if is_top else op("mod", flat, size), target, size)]
+    return equations
+
+
+def _solve(inverse: Inverse, domain: Sequence[Term], equation: _Equation, element: Sequence[Term]) -> bool:
+    values, (place, target, size) = inverse.values, equation
     unknown = [one for one in place.free if one in domain and one not in values]
     if not unknown:
         inverse.conditions.append(op("eq", target, terms.substitute(place, values)))
@@ -161,13 +192,14 @@ def _solve(inverse: Inverse, domain: Sequence[Term], place: Term, target: Term, 
         return False
     offset = op("sub", target, terms.substitute(from_linear(parts), values))
     if digits := _as_digits(factors):
-        high, low = digits
-        values[high], values[low] = op("floordiv", offset, low.extent), op("mod", offset, low.extent)
+        for digit in digits[:-1]:
+            values[digit], offset = op("mod", offset, digit.extent), op("floordiv", offset, digit.extent)
+        values[digits[-1]] = offset
         return True
     if any(one.is_ragged for one in unknown) and len(unknown) > 1:
         return False
     strides = {one: factor for one, factor in factors.items() if isinstance(factor, int)}
-    along = [one for one in strides if _is_alike(one.extent, target.extent)] or list(strides)[: len(unknown) == 1]
+    along = [one for one in strides if _is_alike(one.extent, size)] or list(strides)[: len(unknown) == 1]
     chosen = max(along, key=lambda one: abs(strides[one]), default=None)
     if chosen is None or (len(unknown) > 1 and abs(strides[chosen]) > _LONGEST_STRIDE):
         return False

@@ -17,7 +17,6 @@ from portkit.differentiation.tensors import (
     Stepped,
     Unknown,
     computed,
-    flipped,
     read,
     scattered,
     tensors_behind,
@@ -74,7 +73,7 @@ class _Reverse:
 
     def through_recurrence(self, forward: Recurrence) -> None:
         """Another runs the other way, and carries the gradient of what each step leaves."""
-        backward = Recurrence(forward.step, not forward.is_reversed, forward.location)
+        backward = Recurrence(forward.step, not forward.is_reversed, forward.location, forward.is_scan)
         pairs = []
         for one in (variable for variable in forward.variables if variable.initial.dtype.is_float):
             place, name = one.history.indices.index(forward.step), f"d{one.last.name.removesuffix('_last')}"
@@ -129,7 +128,7 @@ class _Reverse:
             yield first[0], (), gradient.then(value, op("eq", along, place))
         elif along and term.kind == "cumsum":
             body, outer = gradient.apart_from(along)
-            yield first[0], (), outer.then(flipped(along, terms.cumsum(along, flipped(along, body))))
+            yield first[0], (), outer.then(terms.cumsum(along, body, not term.detail))
         elif term.kind == "dot":
             for operand, other in (term.arguments, term.arguments[::-1]):
                 if operand in active:

@@ -33,6 +33,8 @@ def batched(term: Term) -> list[Term]:
 @_gathered
 def scanned(term: Term) -> list[Term]:
     """They must be whole."""
+    if term.kind == "argsort":
+        return [term.arguments[1]]
     return [term.operands[0]] if term.kind in terms.SCANS else []
 
 

@@ -36,14 +36,14 @@ def _cancels(maximum: Term, parts: Sequence[Term], roots: Sequence[Term]) -> boo
     for part in parts[parts.index(maximum) + 1 :]:
         operands = [changes.get(one, _NONE) for one in part.arguments]
         if any(one != _NONE for one in operands):
-            change = None if part.runs_along in maximum.free else _change(part, operands)
+            change = None if part.runs_along in maximum.free else _change(part, operands, maximum)
             if change is None:
                 return False
             changes[part] = change if change.number else _NONE
     return all(changes.get(root, _NONE) == _NONE for root in roots)
 
 
-def _change(term: Term, operands: list[_Change]) -> _Change | None:
+def _change(term: Term, operands: list[_Change], maximum: Term) -> _Change | None:
     first, last, arguments = operands[0], operands[-1], term.arguments
     match term.kind:
         case "cast" if term.dtype.is_float and term.dtype.bytes > 1:
@@ -66,6 +66,8 @@ def _change(term: Term, operands: list[_Change]) -> _Change | None:
             return _scaled(last, arguments[0], 1)
         case "eq" | "ne" | "gt" if last == _NONE and _is_degenerate(term, first):
             return _NONE
+        case "where" if first == _NONE and arguments[0].kind == "eq" and arguments[0].operands[0] is maximum:
+            return last if _is_degenerate(arguments[0], _NONE) else None
         case "where" if first == _NONE:
             return _chosen(term, operands)
     return None
@@ -75,7 +77,7 @@ def _is_degenerate(comparison: Term, change: _Change) -> bool:
     """Whether it tests for a row that is wholly masked, and so has no gradient."""
     tested, against = comparison.operands
     if not change.scales:
-        return against.number == -math.inf
+        return against.number in (-math.inf, math.inf)
     while tested.kind in ("sum", "cast"):
         tested = tested.arguments[0]
     return against.number == 0 and tested.kind in ("exp", "exp2")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from portkit.differentiation import roles, terms
 from portkit.differentiation.lifting import Lifted
 from portkit.differentiation.places import decided, invert, within
+from portkit.differentiation.scans import as_scans
 from portkit.differentiation.tensors import (
     Computed,
     NotDerivable,
@@ -29,6 +30,7 @@ class Storer:
         self.assumptions: list[Formula] = []
         self._terms: dict[Term, Term] = {}
         self._tensors: dict[Tensor, Tensor] = {}
+        self._scans: dict[Tensor, Tensor] = {}
         self._stored: dict[Term, Computed] = {}
         # Whether each recurrence that has been met is finished. Until then, what depends on it cannot be stored.
         self._recurrences: dict[Recurrence, bool] = {}
@@ -71,10 +73,11 @@ class Storer:
     def _is_long(self, indices: Sequence[Term]) -> bool:
         return any(one.extent in self.lifted.tiled for one in indices)
 
+    def _is_mid_loop(self, tensor: Tensor) -> bool:
+        return isinstance(tensor, Stepped) and not self._recurrences[tensor.recurrence]
+
     def _can_store(self, term: Term) -> bool:
-        unfinished = [recurrence for recurrence, is_finished in self._recurrences.items() if not is_finished]
-        loaded = (load.detail for load in terms.loads_in(term))
-        is_mid_loop = any(isinstance(tensor, Stepped) and tensor.recurrence in unfinished for tensor in loaded)
+        is_mid_loop = any(self._is_mid_loop(load.detail) for load in terms.loads_in(term))
         return not is_mid_loop and not any(one.is_ragged for one in term.free)
 
     def _store(self, term: Term) -> Term:
@@ -106,7 +109,7 @@ class Storer:
         conditions = [x for one, at in values.items() for x in within(at, terms.substitute(one.extent, values))]
         must_store = not resized.isdisjoint(roles.scanned(body))
         if must_store and not self._can_store(body):
-            raise NotDerivable("a running sum is in a recurrence, or in a loop whose bounds come from data")
+            raise NotDerivable("part of a scan is used in a recurrence, or in a loop whose bounds come from data")
         is_costly = any(not moved.isdisjoint(sweep.free) for sweep in terms.outer_sweeps(body))
         if must_store or (is_costly and self._is_small(body.free) and self._can_store(body)):
             body = self._store(body)
@@ -120,6 +123,10 @@ class Storer:
         if isinstance(tensor, Scattered):
             return self._scattered(tensor)
         if isinstance(tensor, Stepped) and tensor.recurrence not in self._recurrences:
+            if tensor.recurrence.is_scan and tensor not in self._scans:
+                self._scans |= as_scans(tensor.recurrence) or {}
+            if tensor in self._scans:
+                return self._tensor(self._scans[tensor])
             self._recurrence(tensor.recurrence)
         return tensor
 
@@ -137,7 +144,7 @@ class Storer:
             term = terms.masked(inverse.conditions, terms.load(source, [inverse.values[x] for x in tensor.domain]))
             return computed(tensor.name, element, self._lowered(terms.summed(inverse.free, term)))
         value, *places = (self.root(one, tensor.domain) for one in (tensor.value, *tensor.places))
-        if any(isinstance(one, Stepped) and not self._recurrences[one.recurrence] for one in tensors_behind(value)):
+        if any(self._is_mid_loop(one) for one in tensors_behind(value)):
             raise NotDerivable("a recurrence gathers from its own variable")
         domain, in_order = (tuple(map(self._lowered, x)) for x in (tensor.domain, tensor.in_order or ()))
         order = None if tensor.in_order is None else in_order

@@ -61,6 +61,8 @@ class Recurrence:
     step: Term
     is_reversed: bool
     location: Location | None
+    # The spec wrote it as a scan along a whole axis, and not as a loop.
+    is_scan: bool = False
     variables: list[Variable] = field(default_factory=list)
 
     def add(self, name: str, indices: Sequence[Term], initial: Term, place: int) -> Variable:
@@ -135,11 +137,6 @@ def tensors_behind(*roots: Term) -> list[Tensor]:
 
     visit(roots)
     return list(found)
-
-
-def flipped(along: Term, body: Term) -> Term:
-    """`body` with `along` running backwards."""
-    return shifted(along, body, terms.op("sub", terms.op("sub", along.extent, 1), along))
 
 
 def shifted(along: Term, body: Term, place: Term) -> Term:

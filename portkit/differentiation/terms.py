@@ -21,8 +21,8 @@ from portkit.language.sizes import canonical
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Each has an index as its first operand, and runs over it.
-REDUCTIONS = ("sum", "max", "min", "argmax", "dot")
-SCANS = ("cumsum",)
+REDUCTIONS = ("sum", "max", "min", "argmax", "argsort", "dot")
+SCANS = ("cumsum", "linear_scan")
 ON_HOST = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "minimum": "min", "maximum": "max",
     "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
@@ -67,7 +67,8 @@ class Term:
     kind: str
     dtype: DType
     operands: tuple["Term", ...]
-    # A host's formula, an index's serial number, a load's tensor or a dot's precision.
+    # A host's formula, an index's serial number, a load's tensor, a dot's precision, or whether a scan or a
+    # sort runs downwards.
     detail: Any
     # In the order of the axes that they were loaded along. An index follows those that its extent depends on.
     free: tuple["Term", ...]
@@ -98,11 +99,10 @@ class Term:
 
 @memoized
 def _interned(kind: str, dtype: DType, operands: tuple[Term, ...], detail: Any, spelling: str = "") -> Term:
-    free = merged(operand.free for operand in (operands[1:] + operands[:1] if kind in REDUCTIONS else operands))
+    is_sweep = kind in REDUCTIONS or kind in SCANS
+    free = merged(operand.free for operand in (operands[1:] + operands[:1] if is_sweep else operands))
     if kind == "load":
         free = tuple(dict.fromkeys(one for operand in operands for one in operand.free))
-    if kind in SCANS:
-        free = operands[1].free
     term = Term(kind, dtype, operands, detail, tuple(x for x in free if kind not in REDUCTIONS or x is not operands[0]))
     if kind == "index":
         object.__setattr__(term, "free", (*free, term))
@@ -268,10 +268,23 @@ def dot(along: Term, left: Term, right: Term, precision: str) -> Term:
     return _binding("dot", dtype, along, (left, right), precision)
 
 
-def cumsum(along: Term, body: Term) -> Term:
+def cumsum(along: Term, body: Term, is_reversed: bool = False) -> Term:
     if along not in body.free:
-        return op("mul", body, convert(op("add", along, 1), body.dtype))
-    return _interned("cumsum", body.dtype, (along, body), None)
+        count = op("sub", along.extent, along) if is_reversed else op("add", along, 1)
+        return op("mul", body, convert(count, body.dtype))
+    return _interned("cumsum", body.dtype, (along, body), is_reversed)
+
+
+def linear_scan(along: Term, factor: Term, addend: Term, is_reversed: bool) -> Term:
+    """Each element is `factor` times the one before, plus `addend`."""
+    if factor.number == 0 or addend.number == 0:
+        return addend
+    return _interned("linear_scan", addend.dtype, (along, factor, addend), is_reversed)
+
+
+def argsort(along: Term, body: Term, place: Term, is_descending: bool) -> Term:
+    """Where the element is that a sort puts at `place`, which is another index."""
+    return _binding("argsort", i64, along, (body, place), is_descending) if along in body.free else place
 
 
 def _binding(kind: str, dtype: DType, along: Term, bodies: tuple[Term, ...], detail: Any) -> Term:
@@ -285,9 +298,12 @@ def with_arguments(term: Term, arguments: Sequence[Term], along: Term | None = N
     if tuple(arguments) == term.arguments and along is term.runs_along:
         return term
     if along:
-        if term.kind == "dot":
-            return dot(along, arguments[0], arguments[1], term.detail)
-        return cumsum(along, arguments[0]) if term.kind == "cumsum" else reduce(term.kind, along, arguments[0])
+        makers: dict[str, Callable[..., Term]] = {
+            "dot": dot, "argsort": argsort, "cumsum": cumsum, "linear_scan": linear_scan
+        }  # fmt: skip
+        if term.kind in makers:
+            return makers[term.kind](along, *arguments, term.detail)
+        return reduce(term.kind, along, arguments[0])
     if term.kind == "load":
         return load(term.detail, arguments)
     if term.kind == "index":

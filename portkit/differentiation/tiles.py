@@ -141,8 +141,13 @@ class TileWriter:
     def swept(self, term: Term, along: Term, order: Order, loops: Loops) -> str:
         """Over the whole axis, or over the tile that `loops` has for it."""
         if term.kind in terms.SCANS:
-            assert along in order
-            return f"pk.cumsum({self.tile(term.operands[1], order, loops)}, axis={order.index(along)})"
+            return self.scan(term, order.index(along), order, loops)
+        if term.kind == "argsort":
+            body, place = term.arguments
+            tile = self.tile(body, [along if one is place else one for one in order], loops)
+            if place.extent is along.extent:
+                return f"pk.argsort({tile}, axis={order.index(place)}, descending={term.detail})"
+            return f"pk.topk({tile}, {self.size(place)}, axis={order.index(place)})[1]"
         kind, body = term.kind, term.arguments[0]
         if kind == "dot":
             if product := self.matmul(term, along, order, loops):
@@ -151,8 +156,19 @@ class TileWriter:
         if along not in axes_of([along], loops):
             return self.aligned(body, order, loops)
         later = [one for one in body.free[body.free.index(along) :] if one in order]
-        place = min(map(order.index, later), default=len(order))
-        return f"pk.{kind}({self.tile(body, [*order[:place], along, *order[place:]], loops)}, axis={place})"
+        axis = min(map(order.index, later), default=len(order))
+        return f"pk.{kind}({self.tile(body, [*order[:axis], along, *order[axis:]], loops)}, axis={axis})"
+
+    def scan(self, term: Term, axis: int, order: Order, loops: Loops) -> str:
+        tiles = ", ".join(self.typed(one, order, loops) for one in term.arguments)
+        options = f"axis={axis}" + ", reverse=True" * term.detail
+        if term.kind == "linear_scan":
+            return f"pk.scan({self.names.helper('compose')}, ({tiles}), {options})[1]"
+        return (
+            f"pk.scan({self.names.helper('add')}, {tiles}, {options})"
+            if term.detail
+            else f"pk.cumsum({tiles}, {options})"
+        )
 
     def matmul(self, term: Term, along: Term, order: Order, loops: Loops) -> str | None:
         left, right = term.arguments
@@ -180,7 +196,7 @@ class TileWriter:
     def needs_loop(self, term: Term, loops: Loops) -> bool:
         """Otherwise a reduction takes its axis whole, and the compiler makes the loop."""
         along = term.runs_along
-        if not along or any(along in roles.scanned(one) for one in (term, *term.arguments)):
+        if not along or term.kind == "argsort" or any(along in roles.scanned(one) for one in (term, *term.arguments)):
             return False
         return along.is_ragged or self.is_stepwise(term) or bool(self.limits(term, loops))
 

@@ -15,6 +15,7 @@ import numpy as np
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DTYPES
 from portkit.ir.interpreter import convert
+from portkit.language.function_constants import is_token
 from portkit.runtime import arrays
 from portkit.runtime.binding import bind
 from portkit.runtime.derived import DERIVED_SUFFIX, Derived, derived_for, derived_of
@@ -56,6 +57,8 @@ def named_backward(forward: Kernel, text: str) -> Kernel:
         given = dict(word.split("=") for word in words if "=" in word)
         scalars = (one for one in spec.scalars if one.is_compile_time)
         constants = tuple((x.name, (bool if x.kind == "bool" else int)(int(given[x.name]))) for x in scalars)
+        if not all(is_token(dict(constants)[one.name]) for one in spec.scalars if one.is_function):
+            raise KeyError(text)
         derived = derived_for(spec, dtypes, constants, frozenset(word[1:] for word in words if word[:1] == "+"))
     except (KeyError, ValueError):
         raise InputError(f"{spec.name} has no backward `{text}`", "copy the whole name from a report") from None

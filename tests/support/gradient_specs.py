@@ -1,6 +1,7 @@
 """Specs with no backward, each beside the same function in torch. They cover what gradient_cases.py does not."""
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -212,3 +213,103 @@ def online_attention(q: Tensor, k: Tensor, v: Tensor, out: Tensor, *, window: in
             total, top = total * fade + pk.sum(weight, axis=1), new_top
             acc = acc * fade[:, None] + weight.to(v.dtype) @ v[h // share, j, :]
         out[h, i, :] = acc / total[:, None]
+
+
+@pk.inline
+def chain(first, then):
+    return first[0] * then[0], first[1] * then[0] + then[1]
+
+
+@case(lambda a, x: scanned(lambda h, a, x: a * h + x, 0, a.T.sigmoid(), x.T).T, (3, 7), (3, 7))
+@pk.kernel("r t, r t -> r t")
+def parallel_scan(a: Tensor, x: Tensor, out: Tensor):
+    for r in pk.grid(x.shape[0]):
+        out[r, :] = pk.scan(chain, (pk.sigmoid(a[r, :]), x[r, :]), axis=1)[1]
+
+
+@pk.inline
+def log_add(first, then):
+    return pk.maximum(first, then) + pk.log1p(pk.exp(-pk.abs(first - then)))
+
+
+@case(lambda x: (x.flip(1).logcumsumexp(1).flip(1), x.relu().prod(1) + x.prod(1)), (5, 3))
+@pk.kernel("r t -> r t, r")
+def other_scans(x: Tensor, out: Tensor, product: Tensor):
+    for r in pk.grid(x.shape[0]):
+        out[r, :] = pk.scan(log_add, x[r, :], axis=1, reverse=True)
+        product[r] = pk.prod(pk.maximum(x[r, :], 0), axis=1) + pk.prod(x[r, :], axis=1)
+
+
+@case(lambda x, k: (x.topk(k).values.softmax(1), x.sort().values * x), (4, 9), k=3)
+@pk.kernel("r e -> r k, r e")
+def routing(x: Tensor, weights: Tensor, ranked: Tensor, *, k: pk.Const[int]):
+    for r in pk.grid(x.shape[0]):
+        best = pk.topk(x[r, :], k, axis=1)[0]
+        weights[r, :] = pk.exp(best - pk.logsumexp(best, axis=1, keepdims=True))
+        ranked[r, :] = pk.sort(x[r, :], axis=1) * x[r, :]
+
+
+def _butterflies(x):
+    for stride in (1, 2, 4):
+        a, b = x.unflatten(-1, (-1, 2, stride)).unbind(-2)
+        x = torch.stack((a + b, a * b), -2).flatten(-3)
+    return x
+
+
+@case(_butterflies, (2, 3, 8))
+@pk.kernel("... 8 -> ... 8")
+def butterflies(x: Tensor, out: Tensor):
+    for r in pk.grid(x.shape[0]):
+        row = x[r, :]
+        for stride in (1, 2, 4):
+            pairs = row.reshape(r, -1, 2, stride)
+            a, b = pairs[:, :, 0], pairs[:, :, 1]
+            row = pk.stack((a + b, a * b), axis=2).reshape(r, 8)
+        out[r, :] = row
+
+
+@case(lambda x, w, act: torch.tanh(F.group_norm(x.flatten(0, 1), 2, w)).view_as(x), (2, 3, 6), (6,), act=pk.tanh)
+@pk.kernel("... 2*n, 2*n, 2*n? -> ... 2*n")
+def optional_bias(x: Tensor, w: Tensor, bias: Tensor, out: Tensor, *, act: pk.Const[Callable]):
+    for r in pk.grid(x.shape[0]):
+        groups = x[r, :].reshape(r, 2, -1)
+        centred = groups - pk.mean(groups, axis=2, keepdims=True)
+        y = (centred * pk.rsqrt(pk.var(groups, axis=2, keepdims=True) + 1e-5)).reshape(r, -1) * w[:]
+        out[r, :] = act(y if bias is None else y + bias[:])
+
+
+@case(lambda a, b: torch.atan2(a @ b, (a @ b).expm1() + 2), (3, 2, 4), (3, 4, 5))
+@pk.kernel("g m k, g k n -> g m n")
+def batched(a: Tensor, b: Tensor, out: Tensor):
+    for g in pk.grid(a.shape[0]):
+        product = pk.dot(a[g, :, :], b[g, :, :])
+        out[g, :, :] = pk.atan2(product, pk.expm1(product) + 2)
+
+
+@case(lambda a, b: torch.linalg.solve_triangular(a, b, upper=False, unitriangular=True), (4, 4), (4, 3))
+@pk.kernel("n n, n d -> n d")
+def substitution(a: Tensor, b: Tensor, out: Tensor):
+    for c in pk.grid(b.shape[1]):
+        x = b[:, c]
+        for row in range(a.shape[0]):
+            known = pk.where(pk.arange(a.shape[0]) < row, a[row, :], 0.0)
+            x[row] = x[row] - pk.sum(known[:, None] * x, axis=0)
+        out[:, c] = x
+
+
+def _halved(x):
+    while x.abs() > 0.3:
+        x = x.sin() / 2
+    return x
+
+
+@case(lambda x: torch.stack([*map(_halved, x)]), (6,))
+@pk.kernel("n -> n")
+def early_exit(x: Tensor, out: Tensor):
+    for i in pk.grid(pk.each(x.shape[0])):
+        value = x[i]
+        for _ in range(5):
+            if abs(value) <= 0.3:
+                break
+            value = pk.sin(value) / 2
+        out[i] = value

@@ -54,6 +54,11 @@ class TorchMachine(Machine):
                 for merge in (one for one in statement.merges if one.result.dtype.is_float):
                     self.twins[merge.result] = self.twins[merge.if_true if taken else merge.if_false]
 
+    def combine(self, node, result):
+        plain = Machine(self.values, True, self.tile)
+        plain.tiles, plain.spans = self.tiles, self.spans
+        return plain.combine(node, result)
+
     def run_loop(self, loop):
         def hand_over(sources, targets):
             for tiles in (self.tiles, self.twins):
@@ -61,7 +66,10 @@ class TorchMachine(Machine):
 
         initial, inside, updated, result = ([getattr(x, part) for x in loop.carries] for part in PARTS)
         hand_over(initial, inside)
-        for span in self.steps(loop.index, int(self.tiles[loop.start]), int(self.tiles[loop.stop]), loop.step):
+        spans = self.steps(loop.index, int(self.tiles[loop.start]), int(self.tiles[loop.stop]), loop.step)
+        for span in reversed(list(spans)) if loop.is_reversed else spans:
+            if loop.condition and not self.tiles[loop.condition]:
+                break
             self.move(loop.index, span)
             self.run_body(loop.body)
             hand_over(updated, inside)
@@ -96,9 +104,42 @@ class TorchMachine(Machine):
                 return torch.full(shape, -math.inf if kind == "max" else math.inf, dtype=torch.float64)
             case ir.Scan(_, dim):
                 return x.cumsum(dim)
+            case ir.Take(_, dims):
+                places = [torch.tensor(np.array(grid)) for grid in np.indices(x.shape, sparse=True)]
+                for dim, index in zip(dims, others, strict=True):
+                    places[dim] = index.clamp(0, x.shape[dim] - 1)
+                return x[tuple(places)].expand(shape) if x.numel() else x.new_zeros(shape)
+            case ir.Combine():
+                return self.combined(node, [x, *others], shape)
             case ir.Dot():
                 return others[1] + x @ others[0]
         raise NotImplementedError(node)
+
+    def combined(self, node, sources, shape):
+        combiner, steps, totals = node.combiner, list(zip(*(x.split(1, node.dim) for x in sources), strict=True)), []
+        if not sources[0].shape[node.dim]:
+            return torch.zeros(shape, dtype=torch.float64)
+        for elements in steps[::-1] if node.kind == "reverse" else steps:
+            if totals:
+                known = dict(zip((*combiner.firsts, *combiner.thens), (*totals[-1], *elements), strict=True))
+                for let in combiner.body:
+                    known[let.result] = self.scalar_step(let, [known[one] for one in ir.operands(let.expression)])
+                elements = [known[one].expand(elements[0].shape) for one in combiner.results]
+            totals.append(elements)
+        parts = [one[node.part] for one in (totals[::-1] if node.kind == "reverse" else totals)]
+        return parts[-1] if node.kind == "reduce" else torch.cat(parts, node.dim)
+
+    def scalar_step(self, let, operands):
+        node = let.expression
+        if let.result.dtype.is_float and any(one.is_floating_point() for one in operands):
+            return (
+                (FUNCTIONS.get(node.operation) or getattr(torch, node.operation))(*operands)
+                if isinstance(node, ir.Elementwise)
+                else operands[0]
+            )
+        self.tiles |= {value: one.detach().numpy() for value, one in zip(ir.operands(node), operands, strict=True)}
+        super().run_body((let,))
+        return torch.tensor(np.array(self.tiles[let.result]))
 
     def flat_places(self, tensor, indices, shape):
         places, inside = np.zeros(shape, np.int64), np.ones(shape, bool)
@@ -111,6 +152,8 @@ class TorchMachine(Machine):
 
     def store(self, store):
         super().store(store)
+        if store.old and store.old.dtype.is_float:
+            self.twins[store.old] = torch.tensor(self.tiles[store.old])
         if store.tensor.dtype.is_float:
             shape, old = self.shape(store.axes), self.twin_memory[store.tensor.name]
             places, inside = self.flat_places(store.tensor, store.indices, shape)
@@ -118,10 +161,10 @@ class TorchMachine(Machine):
                 places[inside].reshape(-1),
                 self.twins[store.value].expand(shape)[torch.tensor(inside)].reshape(-1),
             )
-            if not store.atomic_add:
+            if not store.atomic:
                 last = len(places) - 1 - np.unique(places[::-1], return_index=True)[1]
                 places, values = places[last], values[torch.tensor(last)]
-            new = old.reshape(-1).index_put((torch.tensor(places),), values, accumulate=store.atomic_add)
+            new = old.reshape(-1).index_put((torch.tensor(places),), values, accumulate=bool(store.atomic))
             self.twin_memory[store.tensor.name] = new.reshape(old.shape)
 
 

@@ -193,7 +193,7 @@ def _backward(context: Any, *incoming: Any) -> tuple[Any, ...]:
                 outgoing = _written(backward, gradients, values, needs, outlines)
         finally:
             FORWARD_CHOICES.reset(before)
-    return None, *[outgoing[name] if name in needs else None for name in call.passed]
+    return None, *[outgoing.get(name) if name in needs else None for name in call.passed]
 
 
 def _written(
