@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from portkit.differentiation import terms
+from portkit.differentiation import roles, terms
 from portkit.differentiation.carries import Carried, close_loop
 from portkit.differentiation.memory import Memory, Write
 from portkit.differentiation.tensors import NotDerivable, Recurrence, Unknown, computed, read, shape_of, tensors_behind
@@ -51,10 +51,9 @@ class Lifted:
     after: dict[str, Tensor] = field(default_factory=dict)
     names: dict[Term, str] = field(default_factory=dict)
     locations: dict[Term, Location] = field(default_factory=dict)
-    # By extent: the spec's name for such an index, the extents that it cuts into tiles, and those that it steps along.
+    # By extent: the spec's name for such an index, and the extents that it cuts into tiles.
     index_names: dict[Term, str] = field(default_factory=dict)
     tiled: set[Term] = field(default_factory=set)
-    stepped: set[Term] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -212,9 +211,10 @@ class _Lifter:
         source = self.tiles[take.source].at([picked.get(dim, one) for dim, one in enumerate(indices)])
         pairs = zip(own, take.indices, strict=True)
         places = {one: self.tiles[index].at(indices) for one, index in pairs if one and one in source.free}
-        if self.carried.isdisjoint(tensors_behind(source)):
+        is_one_of_a_dot = terms.has_dot(source) and all(set(one.free) <= set(source.free) for one in places.values())
+        if not is_one_of_a_dot and self.carried.isdisjoint(tensors_behind(source)):
             return read(computed("taken", source.free, source), [places.get(one, one) for one in source.free])
-        # A loop's variable is in no tensor that could be gathered from.
+        # A loop's variable is in no tensor that could be gathered from, and a dot's gradient is best left in one piece.
         wide = terms.convert(source, i32 if source.dtype == boolean else source.dtype.compute)
         chosen = terms.masked([op("eq", one, place) for one, place in places.items()], wide)
         return terms.convert(terms.summed(places, chosen), source.dtype)
@@ -312,7 +312,7 @@ class _Lifter:
 
     def scalar_loop(self, loop: ir.Loop, counter: ir.Value) -> None:
         step = terms.index(self.trip_count(loop), self.scalars)
-        self.lifted.stepped.add(step.extent)
+        roles.stepped().add(step.extent)
         outer = tuple(self.scalars)
         self.scalars.append(step)
         self.in_order.append(step)

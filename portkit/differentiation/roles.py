@@ -14,6 +14,12 @@ def _gathered(own: Callable[[Term], list[Term]]) -> Callable[[Term], frozenset[T
     return wanted
 
 
+@terms.memoized
+def stepped() -> set[Term]:
+    """The extents that the spec's `range` loops step along. Lifting fills it."""
+    return set()
+
+
 @_gathered
 def bounding(term: Term) -> list[Term]:
     """Those that a loop's bound depends on. They must be scalars."""
@@ -27,6 +33,8 @@ def batched(term: Term) -> list[Term]:
         return []
     left, right = ([one for one in operand.free if one is not term.runs_along] for operand in term.arguments)
     rows, columns = [one for one in left if one not in right], [one for one in right if one not in left]
+    # A filter's taps are too few to fill a tile.
+    rows, columns = (sorted(side, key=lambda one: one.extent not in stepped()) for side in (rows, columns))
     return [one for one in term.free if one not in (*rows[-1:], *columns[-1:])]
 
 

@@ -106,7 +106,8 @@ class Storer:
         values, body = dict(zip(tensor.indices, places, strict=True)), tensor.body
         moved = {one for one, place in values.items() if place.kind != "index" or places.count(place) > 1}
         resized = {one for one, place in values.items() if one in moved or place.extent is not one.extent}
-        conditions = [x for one, at in values.items() for x in within(at, terms.substitute(one.extent, values))]
+        unguarded = (one for one in values if not _is_zero_beyond(body, one))
+        conditions = [x for one in unguarded for x in within(values[one], terms.substitute(one.extent, values))]
         must_store = not resized.isdisjoint(roles.scanned(body))
         if must_store and not self._can_store(body):
             raise NotDerivable("part of a scan is used in a recurrence, or in a loop whose bounds come from data")
@@ -137,7 +138,8 @@ class Storer:
         inverse = invert(tensor.domain, tensor.places, element) if tensor.in_order is None else None
         if inverse and inverse.free and terms.has_dot(tensor.value) and not self._is_small(tensor.domain):
             moved = {one for one, value in inverse.values.items() if value.kind != "index"}
-            inverse = inverse if moved <= roles.batched(tensor.value) else None
+            are_taps = {one.extent for one in inverse.free} <= roles.stepped() - self.lifted.tiled
+            inverse = inverse if are_taps or moved <= roles.batched(tensor.value) else None
         if inverse:
             self.assumptions += inverse.assumptions
             source = computed(tensor.name, tensor.domain, tensor.value)
@@ -162,6 +164,16 @@ class Storer:
             variable.initial = self.root(variable.initial, variable.indices)
             variable.updated = self.root(variable.updated, variable.history.indices)
         self._recurrences[recurrence] = True
+
+
+@terms.memoized
+def _is_zero_beyond(term: Term, index: Term) -> bool:
+    """Whether a load makes it 0 outside the index's extent. A dot that needs no mask can accumulate in place."""
+    if term.kind == "load":
+        pairs = zip(term.operands, term.detail.shape, strict=True)
+        return any(place is index and size is index.extent for place, size in pairs)
+    users = [one for one in term.arguments if index in one.free]
+    return term.kind in ("cast", "dot") and len(users) == 1 and _is_zero_beyond(users[0], index)
 
 
 def _in_first_indices(term: Term) -> Term:

@@ -66,7 +66,7 @@ class TileWriter:
 
     def is_scalar(self, index: Term, *bodies: Term) -> bool:
         """Whether the index is better taken one at a time."""
-        is_stepped = index.extent in self.lifted.stepped
+        is_stepped = index.extent in roles.stepped()
         return any(
             index in roles.bounding(body) | roles.batched(body) or (is_stepped and index in roles.shifting(body))
             for body in bodies

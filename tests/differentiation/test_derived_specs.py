@@ -60,6 +60,15 @@ def test_a_weights_gradient_comes_from_the_same_pass_over_the_data(kernel):
     assert loaded.count("dout") == loaded.count("x") == 1
 
 
+@pytest.mark.parametrize(("kernel", "count"), [(specs.padded_convolution, 2), (specs.linear_loss, 5)])
+def test_each_gradient_of_a_matmul_is_one_matmul(kernel, count):
+    """The loss also makes its logits again, once in each of three grids."""
+    program = derived(kernel).own_program
+    dots = [one for one in statements(program) if isinstance(one, ir.Let) and isinstance(one.expression, ir.Dot)]
+    assert len(dots) == count and not any(ir.UNIT in one.result.axes for one in dots)
+    assert not any(isinstance(one, ir.Store) and one.atomic for one in statements(program))
+
+
 def test_only_what_is_wanted_is_computed_and_only_what_is_read_is_kept():
     assert (derived(cases.matmul, ["a"]).kept, derived(cases.embedding).kept) == (("b",), ("ids",))
     a, b = leaves((2, 3), (3, 4))
@@ -138,7 +147,29 @@ def loaded_length(x: Tensor, out: Tensor):
         out[i] = h
 
 
-@pytest.mark.parametrize("kernel", [bit_trick, overwritten, loaded_length])
+@pk.kernel("n -> n")
+def unbounded(x: Tensor, out: Tensor):
+    for i in pk.grid(pk.each(x.shape[0])):
+        value = x[i]
+        while abs(value) > 0.01:  # refused
+            value = value / 2
+        out[i] = value
+
+
+@pk.kernel("n -> 1")
+def greatest(x: Tensor, out: Tensor):
+    for i in pk.grid(x.shape[0]):
+        pk.atomic_max(out, (0,), pk.max(x[i]))  # refused
+
+
+@pk.kernel("n -> n")
+def earlier_total(x: Tensor, out: Tensor):
+    total = pk.scratch((1,), pk.f32)
+    for i in pk.grid(pk.each(x.shape[0])):
+        out[i] = pk.atomic_add(total, (0,), x[i])  # refused
+
+
+@pytest.mark.parametrize("kernel", [bit_trick, overwritten, loaded_length, unbounded, greatest, earlier_total])
 def test_a_refusal_names_its_line_once_a_gradient_arrives(kernel):
     (x,) = leaves((3,), dtype=torch.float32)
     out = kernel(x)

@@ -313,3 +313,24 @@ def early_exit(x: Tensor, out: Tensor):
                 break
             value = pk.sin(value) / 2
         out[i] = value
+
+
+@case(lambda x, w: F.conv2d(x, w, padding=1), (2, 4, 5, 6), (7, 4, 3, 3))
+@pk.kernel("b c h w, f c 3 3 -> b f h w")
+def padded_convolution(x: Tensor, weight: Tensor, out: Tensor):
+    for b, y, f, i in pk.grid(pk.each(x.shape[0]), pk.each(x.shape[2]), weight.shape[0], x.shape[3]):
+        acc = pk.zeros(f, i)
+        for down in range(3):
+            for across in range(3):
+                acc += weight[f, :, down, across] @ x[b, :, y + down - 1, i + across - 1]
+        out[b, f, y, i] = acc
+
+
+@case(
+    lambda x, w, labels: F.cross_entropy(x @ w.T, labels, reduction="none"), (4, 3), (7, 3), torch.tensor([1, 6, 0, 1])
+)
+@pk.kernel("n d, words d, n:i64 -> n")
+def linear_loss(x: Tensor, w: Tensor, labels: Tensor, out: Tensor):
+    for i in pk.grid(x.shape[0]):
+        logits = x[i, :] @ w[:, :].T
+        out[i] = pk.logsumexp(logits, axis=1) - pk.take_along_axis(logits, labels[i][:, None], axis=1)[:, 0]
