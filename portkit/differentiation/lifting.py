@@ -5,7 +5,7 @@ textbook one, and leaves only the loops over single indices to be followed.
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -54,6 +54,13 @@ class Lifted:
     # By extent: the spec's name for such an index, and the extents that it cuts into tiles.
     index_names: dict[Term, str] = field(default_factory=dict)
     tiled: set[Term] = field(default_factory=set)
+    # By extent too: the loops whose bounds come from data.
+    ragged: dict[Term, Location | None] = field(default_factory=dict)
+
+    def scan_in_ragged_loop(self, extents: Iterable[Term]) -> NotDerivable:
+        place = next(filter(None, (*map(self.ragged.get, extents), *self.ragged.values())), None)
+        help = "loop to a bound that follows from the sizes, and mask the rest with `pk.where`"
+        return NotDerivable("this loop has a running sum or a scan, and its bounds come from data", help, place)
 
 
 @dataclass(frozen=True)
@@ -284,6 +291,8 @@ class _Lifter:
         # In a branch that is not taken, a loaded bound may be anything.
         extent = terms.index(count if count.kind == "host" else terms.masked(self.conditions, count)).extent
         self.lifted.index_names.setdefault(extent, loop.index.name)
+        if extent.kind != "host":
+            self.lifted.ragged.setdefault(extent, loop.location)
         return extent
 
     def tile_loop(self, loop: ir.Loop, axis: ir.LoopAxis) -> None:

@@ -76,6 +76,11 @@ class Storer:
     def _is_mid_loop(self, tensor: Tensor) -> bool:
         return isinstance(tensor, Stepped) and not self._recurrences[tensor.recurrence]
 
+    def _refuse_mid_loop(self, tensors: Sequence[Tensor], does: str) -> None:
+        for tensor in tensors:
+            if isinstance(tensor, Stepped) and self._is_mid_loop(tensor):
+                raise NotDerivable(f"this loop {does} a variable that it carries", location=tensor.recurrence.location)
+
     def _can_store(self, term: Term) -> bool:
         is_mid_loop = any(self._is_mid_loop(load.detail) for load in terms.loads_in(term))
         return not is_mid_loop and not any(one.is_ragged for one in term.free)
@@ -109,8 +114,10 @@ class Storer:
         unguarded = (one for one in values if not _is_zero_beyond(body, one))
         conditions = [x for one in unguarded for x in within(values[one], terms.substitute(one.extent, values))]
         must_store = not resized.isdisjoint(roles.scanned(body))
-        if must_store and not self._can_store(body):
-            raise NotDerivable("part of a scan is used in a recurrence, or in a loop whose bounds come from data")
+        if must_store:
+            self._refuse_mid_loop([one.detail for one in terms.loads_in(body)], "uses part of a scan of")
+            if not self._can_store(body):
+                raise self.lifted.scan_in_ragged_loop(one.extent for one in body.free)
         is_costly = any(not moved.isdisjoint(sweep.free) for sweep in terms.outer_sweeps(body))
         if must_store or (is_costly and self._is_small(body.free) and self._can_store(body)):
             body = self._store(body)
@@ -133,7 +140,7 @@ class Storer:
 
     def _scattered(self, tensor: Scattered) -> Tensor:
         if any(size.kind != "host" for size in tensor.shape):
-            raise NotDerivable("a running sum is in a loop whose bounds come from data")
+            raise self.lifted.scan_in_ragged_loop(tensor.shape)
         element = terms.indices(tensor.shape, tensor.domain)
         inverse = invert(tensor.domain, tensor.places, element) if tensor.in_order is None else None
         if inverse and inverse.free and terms.has_dot(tensor.value) and not self._is_small(tensor.domain):
@@ -146,8 +153,7 @@ class Storer:
             term = terms.masked(inverse.conditions, terms.load(source, [inverse.values[x] for x in tensor.domain]))
             return computed(tensor.name, element, self._lowered(terms.summed(inverse.free, term)))
         value, *places = (self.root(one, tensor.domain) for one in (tensor.value, *tensor.places))
-        if any(self._is_mid_loop(one) for one in tensors_behind(value)):
-            raise NotDerivable("a recurrence gathers from its own variable")
+        self._refuse_mid_loop(tensors_behind(value), "gathers from")
         domain, in_order = (tuple(map(self._lowered, x)) for x in (tensor.domain, tensor.in_order or ()))
         order = None if tensor.in_order is None else in_order
         return Scattered(tensor.name, tensor.dtype, tensor.shape, domain, tuple(places), value, order)

@@ -11,7 +11,6 @@ from portkit.differentiation.listing import Block, Listing
 from portkit.differentiation.masks import Limit, limits
 from portkit.differentiation.parameters import Names
 from portkit.differentiation.places import from_linear, linear
-from portkit.differentiation.tensors import NotDerivable
 from portkit.differentiation.terms import Tensor, Term
 from portkit.ir.building import identity
 from portkit.ir.dtypes import DType
@@ -90,7 +89,7 @@ class TileWriter:
 
     def size(self, index: Term) -> str:
         if index.is_ragged:
-            raise NotDerivable("a running sum is in a loop whose bounds come from data")
+            raise self.lifted.scan_in_ragged_loop([index.extent])
         return self.names.formula(index.extent.detail)
 
     def aligned(self, term: Term, order: Order, loops: Loops) -> str:

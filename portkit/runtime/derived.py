@@ -94,6 +94,10 @@ def derived_for(
             f"{cause.help}; or " * bool(is_ours and cause.help) + remedy(spec),
             (is_ours and cause.location) or spec.location,
         )
+    except Exception as error:
+        # A fault in the derivation must not stop a forward call whose gradient is never asked for.
+        message = f"portkit failed to derive the backward of {spec.name}: {type(error).__name__}: {error}"
+        return NotDerivable(message, remedy(spec), spec.location)
     return derived
 
 

@@ -169,7 +169,19 @@ def earlier_total(x: Tensor, out: Tensor):
         out[i] = pk.atomic_add(total, (0,), x[i])  # refused
 
 
-@pytest.mark.parametrize("kernel", [bit_trick, overwritten, loaded_length, unbounded, greatest, earlier_total])
+@pk.kernel("n -> n")
+def ragged_total(x: Tensor, out: Tensor):
+    for _ in pk.grid(pk.each(1)):
+        total = 0.0
+        for t in pk.tiles(int(x[0] * 0 + 3)):  # refused
+            out[t] = total + pk.cumsum(x[t], axis=0)
+            total += pk.sum(x[t])
+
+
+REFUSED = [bit_trick, overwritten, loaded_length, unbounded, greatest, earlier_total, ragged_total]
+
+
+@pytest.mark.parametrize("kernel", REFUSED)
 def test_a_refusal_names_its_line_once_a_gradient_arrives(kernel):
     (x,) = leaves((3,), dtype=torch.float32)
     out = kernel(x)

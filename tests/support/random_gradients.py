@@ -15,6 +15,7 @@ def compare(seed):
     program, arguments = case.program, case.arguments()
     derived = derived_of(case.kernel.spec, program)
     if not isinstance(derived, Derived):
+        assert "failed to derive" not in derived.diagnostic.message, f"{derived} in {case}"
         return derived.diagnostic.message.rpartition(": ")[2].removeprefix(f"{program.name} ")
     values = dict(case.sizes) | dict(case.scalars)
     inputs = {one.name: arguments[one.name] for one in program.tensors if one.role in ("input", "inplace")}
