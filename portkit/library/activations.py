@@ -9,9 +9,10 @@ import portkit as pk
 from portkit import Tensor
 from portkit.ir.operations import Array
 from portkit.library.inputs import Arguments, normal
+from portkit.library.parts import linear, weigh
 
 
-@pk.kernel("rows cols -> rows cols")
+@pk.kernel("*rows cols -> *rows cols")
 def softmax(x: Tensor, out: Tensor) -> None:
     """The softmax of each row."""
     for r in pk.grid(x.shape[0]):
@@ -20,7 +21,7 @@ def softmax(x: Tensor, out: Tensor) -> None:
         out[r, :] = e / pk.sum(e, axis=1, keepdims=True)
 
 
-@pk.kernel("rows classes, rows:i64 -> rows:f32")
+@pk.kernel("*rows classes, *rows:i64 -> *rows:f32")
 def cross_entropy(logits: Tensor, labels: Tensor, out: Tensor) -> None:
     """Each row's loss, in one pass over its logits. A label that is not a class, such as -100, gives 0."""
     rows, classes = logits.shape
@@ -38,7 +39,21 @@ def cross_entropy(logits: Tensor, labels: Tensor, out: Tensor) -> None:
         out[r] = pk.where((label >= 0) & (label < classes), loss, 0.0)
 
 
-@pk.kernel("rows cols, rows cols -> rows cols")
+@pk.kernel("*rows d, classes d, *rows:i64 -> *rows:f32", autocast=True)
+def linear_cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor, out: Tensor) -> None:
+    """`cross_entropy(hidden @ weight.T, labels)`, without storing the logits."""
+    classes = weight.shape[0]
+    for r in pk.grid(hidden.shape[0]):
+        label = labels[r]
+        top, total, picked = pk.full(r, value=-math.inf), pk.zeros(r), pk.zeros(r)
+        for c in pk.tiles(classes):
+            logits = linear(hidden, weight, r, c)
+            _, _, top, total = weigh(logits, top, total)
+            picked += pk.sum(pk.where(c.index == label[:, None], logits, 0), axis=1)
+        out[r] = pk.where((label >= 0) & (label < classes), top - picked + pk.log(total), 0.0)
+
+
+@pk.kernel("*rows cols, *rows cols -> *rows cols")
 def swiglu(gate: Tensor, up: Tensor, out: Tensor) -> None:
     """`silu(gate) * up`."""
     for r, c in pk.grid(*out.shape):
@@ -46,7 +61,7 @@ def swiglu(gate: Tensor, up: Tensor, out: Tensor) -> None:
         out[r, c] = g * pk.sigmoid(g) * up[r, c]
 
 
-@pk.kernel("rows cols, rows cols -> rows cols")
+@pk.kernel("*rows cols, *rows cols -> *rows cols")
 def softmax_backward(dy: Tensor, y: Tensor, dx: Tensor) -> None:
     """The gradient of softmax's input, from its output `y`."""
     for r in pk.grid(y.shape[0]):
@@ -54,7 +69,7 @@ def softmax_backward(dy: Tensor, y: Tensor, dx: Tensor) -> None:
         dx[r, :] = row * (incoming - pk.sum(incoming * row, axis=1, keepdims=True))
 
 
-@pk.kernel("rows classes, rows:i64, rows -> rows classes")
+@pk.kernel("*rows classes, *rows:i64, *rows -> *rows classes")
 def cross_entropy_backward(logits: Tensor, labels: Tensor, dloss: Tensor, dlogits: Tensor) -> None:
     """The gradient of cross_entropy's logits. It is 0 in a row whose label is not a class."""
     rows, classes = logits.shape
@@ -66,7 +81,7 @@ def cross_entropy_backward(logits: Tensor, labels: Tensor, dloss: Tensor, dlogit
         dlogits[r, :] = pk.where((label >= 0) & (label < classes), gradient, 0.0)
 
 
-@pk.kernel("rows cols, rows cols, rows cols -> rows cols, rows cols")
+@pk.kernel("*rows cols, *rows cols, *rows cols -> *rows cols, *rows cols")
 def swiglu_backward(dy: Tensor, gate: Tensor, up: Tensor, dgate: Tensor, dup: Tensor) -> None:
     """The gradients of swiglu's inputs."""
     for r, c in pk.grid(*dy.shape):
@@ -105,6 +120,10 @@ def _cross_entropy(logits: Array, labels: Array) -> Array:
     return np.asarray(np.sum(log_sum_exp(logits) - logits, axis=1, where=is_label))
 
 
+def _linear_cross_entropy(hidden: Array, weight: Array, labels: Array) -> Array:
+    return _cross_entropy(hidden @ weight.T, labels)
+
+
 def _swiglu(gate: Array, up: Array) -> Array:
     return np.asarray(gate * np.exp(-np.logaddexp(0, -gate)) * up)
 
@@ -127,10 +146,22 @@ def _softmax_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, d
     return {"x": normal(rng, dtype, rows, cols, scale=3)}
 
 
-def _loss_inputs(rng: np.random.Generator, rows: int = 37, classes: int = 1001, dtype: str = "f32") -> Arguments:
+def _labels(rng: np.random.Generator, rows: int, classes: int) -> Array:
     labels = rng.integers(max(classes, 1), size=rows)
     labels[4::5] = -100
+    return labels
+
+
+def _loss_inputs(rng: np.random.Generator, rows: int = 37, classes: int = 1001, dtype: str = "f32") -> Arguments:
+    labels = _labels(rng, rows, classes)
     return {"logits": normal(rng, dtype, rows, classes, scale=3), "labels": labels}
+
+
+def _linear_loss_inputs(
+    rng: np.random.Generator, rows: int = 37, d: int = 40, classes: int = 301, dtype: str = "f32"
+) -> Arguments:
+    hidden, weight = normal(rng, dtype, rows, d), normal(rng, dtype, classes, d, scale=3 * max(d, 1) ** -0.5)
+    return {"hidden": hidden, "weight": weight, "labels": _labels(rng, rows, classes)}
 
 
 def _swiglu_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, dtype: str = "f32") -> Arguments:
@@ -152,6 +183,7 @@ def _dswiglu_inputs(rng: np.random.Generator, rows: int = 37, cols: int = 301, d
 
 softmax.case(_softmax_inputs, reference=_softmax)
 cross_entropy.case(_loss_inputs, reference=_cross_entropy)
+linear_cross_entropy.case(_linear_loss_inputs, reference=_linear_cross_entropy)
 swiglu.case(_swiglu_inputs, reference=_swiglu)
 softmax_backward.case(_dsoftmax_inputs, reference=_softmax_backward)
 cross_entropy_backward.case(_dloss_inputs, reference=_cross_entropy_backward)

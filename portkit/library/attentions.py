@@ -117,6 +117,36 @@ def varlen_attention(
                 out[i, h, :] = average(acc, total)
 
 
+@pk.kernel("b h s d, b g t d, b g t d, b h (s+block-1)//block (t+block-1)//block:bool -> b h s d", autocast=True)
+def block_sparse_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor,
+    out: Tensor,
+    *,
+    scale: float,
+    block: pk.Const[int] = 128,
+    causal: bool = False,
+) -> None:
+    """Query i sees key j only if `mask[b, h, i // block, j // block]`. The other blocks are not read."""
+    pk.require(block > 0)
+    batch, heads, queries, depth = q.shape
+    share, keys = heads_per_group(heads, k.shape[1]), k.shape[2]
+    for b, h, row in pk.grid(pk.each(batch), pk.each(heads), pk.each(mask.shape[2])):
+        for i in pk.tiles(row * block, min(row * block + block, queries)):
+            query = q[b, h, i, :]
+            top, total, acc = start_softmax(i, depth)
+            for column in range(min(row + 1, mask.shape[3]) if causal else mask.shape[3]):
+                if mask[b, h, row, column]:
+                    for j in pk.tiles(column * block, min(column * block + block, keys)):
+                        score = pk.dot(query, k[b, h // share, j, :].T) * scale
+                        if causal:
+                            score = hide_future(score, i, j)
+                        top, total, acc = attend(score, v[b, h // share, j, :], top, total, acc)
+            out[b, h, i, :] = average(acc, total)
+
+
 def dense_scores(q: Array, k: Array) -> Array:
     """`q @ k.T` in NumPy, for tensors whose last three axes are heads, positions and depth."""
     return np.asarray(q @ for_each_head(k, q.shape[-3]).swapaxes(-1, -2))
@@ -165,6 +195,11 @@ def _varlen(q: Array, k: Array, v: Array, starts: Array, scale: float, causal: b
     return np.concatenate([dense_attention(q, k, v, scale, causal) for q, k, v in sequences], axis=1).swapaxes(0, 1)
 
 
+def _block_sparse(q: Array, k: Array, v: Array, mask: Array, scale: float, block: int, causal: bool) -> Array:
+    seen = mask.repeat(block, axis=2).repeat(block, axis=3)[:, :, : q.shape[2], : k.shape[2]]
+    return _dense(dense_scores(q, k) * scale, v, causal, seen)
+
+
 def _grouped_inputs(
     rng: np.random.Generator,
     b: int = 2,
@@ -201,6 +236,21 @@ def _biased_inputs(
     return _grouped_inputs(rng, b, h, g, s, t, d, dtype) | {"bias": normal(rng, dtype, h, 2 * reach + 1)}
 
 
+def _sparse_inputs(
+    rng: np.random.Generator,
+    b: int = 2,
+    h: int = 4,
+    g: int = 2,
+    s: int = 75,
+    t: int = 83,
+    d: int = 40,
+    dtype: str = "f32",
+) -> Arguments:
+    block = 32
+    mask = rng.random((b, h, -(-s // block), -(-t // block))) < 0.6
+    return _grouped_inputs(rng, b, h, g, s, t, d, dtype) | {"mask": mask, "block": block, "causal": True}
+
+
 def _varlen_inputs(
     rng: np.random.Generator,
     tokens: int = 150,
@@ -220,3 +270,4 @@ sliding_window_attention.case(_with(window=24), reference=_sliding_window)
 soft_cap_attention.case(_with(cap=1.5, causal=True), reference=_soft_cap)
 relative_bias_attention.case(_biased_inputs, reference=_relative_bias)
 varlen_attention.case(_varlen_inputs, reference=_varlen)
+block_sparse_attention.case(_sparse_inputs, reference=_block_sparse)

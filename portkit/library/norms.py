@@ -14,7 +14,7 @@ from portkit.library.inputs import Arguments, normal
 _MOST_RUNS, _SHORTEST_RUN = 256, 8
 
 
-@pk.kernel("rows cols, cols -> rows cols")
+@pk.kernel("*rows cols, cols -> *rows cols")
 def rmsnorm(x: Tensor, w: Tensor, out: Tensor, *, eps: float = 1e-6) -> None:
     """`x / sqrt(mean(x**2) + eps) * w`."""
     rows, cols = x.shape
@@ -24,7 +24,7 @@ def rmsnorm(x: Tensor, w: Tensor, out: Tensor, *, eps: float = 1e-6) -> None:
         out[r, :] = row * pk.rsqrt(mean_square + eps) * w[:]
 
 
-@pk.kernel("rows cols, cols, cols -> rows cols")
+@pk.kernel("*rows cols, cols, cols -> *rows cols")
 def layernorm(x: Tensor, w: Tensor, b: Tensor, out: Tensor, *, eps: float = 1e-5) -> None:
     """`(x - mean) / sqrt(variance + eps) * w + b`."""
     rows, cols = x.shape
@@ -35,7 +35,7 @@ def layernorm(x: Tensor, w: Tensor, b: Tensor, out: Tensor, *, eps: float = 1e-5
         out[r, :] = centred * pk.rsqrt(variance + eps) * w[:] + b[:]
 
 
-@pk.kernel("rows cols, rows cols, cols -> rows cols, rows cols")
+@pk.kernel("*rows cols, *rows cols, cols -> *rows cols, *rows cols")
 def add_rmsnorm(x: Tensor, residual: Tensor, w: Tensor, out: Tensor, sum: Tensor, *, eps: float = 1e-6) -> None:
     """The rmsnorm of `x + residual`, and that sum."""
     rows, cols = x.shape
@@ -77,7 +77,7 @@ def _through_rms(dy: Any, row: Any, w: Tensor, eps: float) -> tuple[Any, Any]:
     return (scaled - normed * along) * rstd, pk.sum(dy * normed, axis=0)
 
 
-@pk.kernel("rows cols, rows cols, cols -> rows cols, cols")
+@pk.kernel("*rows cols, *rows cols, cols -> *rows cols, cols")
 def rmsnorm_backward(dy: Tensor, x: Tensor, w: Tensor, dx: Tensor, dw: Tensor, *, eps: float = 1e-6) -> None:
     """The gradients of rmsnorm's inputs, in one pass."""
     rows, cols = x.shape
@@ -94,7 +94,7 @@ def rmsnorm_backward(dy: Tensor, x: Tensor, w: Tensor, dx: Tensor, dw: Tensor, *
         dw[c] = _sum_runs(dw_sums, c)
 
 
-@pk.kernel("rows cols, rows cols, rows cols, cols -> rows cols, cols")
+@pk.kernel("*rows cols, *rows cols, *rows cols, cols -> *rows cols, cols")
 def add_rmsnorm_backward(
     dy: Tensor, dsum: Tensor, sum: Tensor, w: Tensor, dx: Tensor, dw: Tensor, *, eps: float = 1e-6
 ) -> None:
@@ -113,7 +113,7 @@ def add_rmsnorm_backward(
         dw[c] = _sum_runs(dw_sums, c)
 
 
-@pk.kernel("rows cols, rows cols, cols -> rows cols, cols, cols")
+@pk.kernel("*rows cols, *rows cols, cols -> *rows cols, cols, cols")
 def layernorm_backward(
     dy: Tensor, x: Tensor, w: Tensor, dx: Tensor, dw: Tensor, db: Tensor, *, eps: float = 1e-5
 ) -> None:

@@ -13,6 +13,15 @@ def silu(x: Tile) -> Tile:
 
 
 @pk.inline
+def linear(x: Tensor, weight: Tensor, i: Tile, j: Tile) -> Tile:
+    """A tile of `x @ weight.T`."""
+    acc = pk.zeros(i, j)
+    for k in pk.tiles(x.shape[1]):
+        acc = pk.dot(x[i, k], weight[j, k].T, acc)
+    return acc
+
+
+@pk.inline
 def start_softmax(rows: Tile, depth: int) -> tuple[Tile, Tile, Tile]:
     """Each row's greatest score, total weight and weighted sum, before any key."""
     return pk.full(rows, value=-math.inf), pk.zeros(rows), pk.zeros(rows, depth)

@@ -30,7 +30,7 @@ def jacobi(u: Tensor, f: Tensor, out: Tensor, *, spacing: float = 1.0) -> None:
         out[i, j] = (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] + spacing**2 * f[i, j]) * 0.25
 
 
-@pk.kernel("n, n!")
+@pk.kernel("*n, *n!")
 def axpy(x: Tensor, y: Tensor, *, alpha: float) -> None:
     """`y += alpha * x`, in place."""
     for i in pk.grid(x.shape[0]):
@@ -44,7 +44,7 @@ def gemv(a: Tensor, x: Tensor, out: Tensor) -> None:
         out[i] = pk.sum(a[i, :] * x[:], axis=1)
 
 
-@pk.kernel("n -> bins:i64")
+@pk.kernel("*n -> bins:i64")
 def histogram(x: Tensor, counts: Tensor, *, bins: int, low: float, high: float) -> None:
     """Counts in equal bins from `low` to `high`, both included. Other values, and NaN, are not counted."""
     pk.require(low < high)

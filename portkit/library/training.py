@@ -11,7 +11,7 @@ from portkit.library.inputs import Arguments, normal, positive
 from portkit.library.parts import silu
 
 
-@pk.kernel("n!, n, n!, n!", differentiable=False)
+@pk.kernel("*n!, *n, *n!, *n!", differentiable=False)
 def adamw(
     param: Tensor,
     grad: Tensor,
@@ -36,7 +36,7 @@ def adamw(
         mean[i], square[i] = m, v
 
 
-@pk.kernel("rows cols, rows cols, cols, cols -> rows cols")
+@pk.kernel("*rows cols, *rows cols, cols, cols -> *rows cols")
 def dora_compose(base: Tensor, lora: Tensor, magnitude: Tensor, norm: Tensor, out: Tensor, *, scale: float) -> None:
     """What DoRA adds to a layer's `base` output: `(g - 1) * base + g * scale * lora`, where `g = magnitude / norm`.
 

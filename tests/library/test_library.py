@@ -22,6 +22,8 @@ def test_matches_float64_numpy(name, dtype, strided):
 NEVER_EMPTY = {
     "varlen_attention": {"sequences"},
     "paged_decode": {"pages"},
+    "mla_decode": {"pages"},
+    "top_k_top_p_sample": {"vocab"},
     "grouped_swiglu": {"experts"},
     "gumbel_sample": {"vocab"},
     "rope": {"places"},
@@ -64,6 +66,58 @@ def test_samples_follow_the_softmax():
     odds = np.exp(logits[:, 0] / 2)
     np.testing.assert_allclose(np.bincount(tokens) / draws, odds / odds.sum(), atol=0.01)
     assert gumbel_sample(np.ones((1, 1), np.float32), logits, seed=5, temperature=0.0).tolist() == [3]
+
+
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        ({"k": 9}, 5),
+        ({"k": 3}, 3),
+        ({"k": 9, "p": 0.6}, 2),
+        ({"k": 2, "p": 0.55}, 1),
+        ({"k": 9, "temperature": 0.0}, 1),
+    ],
+)
+def test_only_the_likeliest_are_sampled(options, kept):
+    chances, draws = np.array([0.1, 0.3, 0.05, 0.4, 0.15]), 8000
+    tokens = KERNELS["top_k_top_p_sample"](np.tile(np.log(chances, dtype=np.float32), (draws, 1)), seed=5, **options)
+    odds = np.where(chances >= np.sort(chances)[-kept], chances, 0)
+    np.testing.assert_allclose(np.bincount(tokens, minlength=5) / draws, odds / odds.sum(), atol=0.015)
+
+
+@pytest.mark.parametrize("name", [name for name, kernel in KERNELS.items() if kernel.spec.tensors[0].variadic == 0])
+def test_leading_axes_are_rows(name):
+    kernel = KERNELS[name]
+    sizes = {kernel.spec.tensors[0].variadic_name: 6}
+    flat, nested = (library_arguments(name, **sizes) for _ in range(2))
+    for tensor in kernel.spec.tensors:
+        if tensor.variadic == 0 and tensor.name in nested:
+            nested[tensor.name] = nested[tensor.name].reshape(2, 3, *nested[tensor.name].shape[1:])
+    results = [kernel(**arguments) for arguments in (flat, nested)]
+    written = [one if isinstance(one, tuple) else () if one is None else (one,) for one in results]
+    for one, other in zip((*written[0], *flat.values()), (*written[1], *nested.values()), strict=True):
+        np.testing.assert_array_equal(np.ravel(one), np.ravel(other))
+
+
+def test_a_hadamard_transform_needs_a_power_of_two():
+    with pytest.raises(pk.CallError, match="require"):
+        KERNELS["hadamard"](np.ones((2, 12), np.float32))
+
+
+@pytest.mark.needs("torch")
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_images_are_treated_as_torch_treats_them(has_bias):
+    import torch
+
+    generator, functional = torch.Generator().manual_seed(0), torch.nn.functional
+    x, weight, bias = (
+        torch.randn(shape, dtype=torch.float64, generator=generator) for shape in ((2, 6, 7, 9), (6, 6, 3, 2), (6,))
+    )
+    bias = bias if has_bias else None
+    torch.testing.assert_close(
+        KERNELS["conv2d"](x, weight, bias, stride=2, padding=1), functional.conv2d(x, weight, bias, 2, 1)
+    )
+    torch.testing.assert_close(KERNELS["group_norm"](x, bias, bias, groups=3), functional.group_norm(x, 3, bias, bias))
 
 
 @pytest.mark.needs("torch")

@@ -24,7 +24,7 @@ def check_library_kernel(name, call, *, dtype="f32", strided=False, **sizes):
     """Compares `call(**arguments)`, which must write the outputs that it is given, with float64 NumPy."""
     kernel, arguments = KERNELS[name], library_arguments(name, dtype, **sizes)
     arrays = {key: value for key, value in arguments.items() if isinstance(value, np.ndarray)}
-    wide = arguments | {key: a.astype(float) for key, a in arrays.items() if a.dtype.kind not in "iu"}
+    wide = arguments | {key: a.astype(float) for key, a in arrays.items() if a.dtype.kind not in "iub"}
     reference = kernel.cases[0].reference
     expected = reference(**{key: x for key, x in wide.items() if key in inspect.signature(reference).parameters})
     written = [tensor for tensor in kernel.spec.tensors if tensor.role != "input"]
@@ -44,5 +44,8 @@ def check_library_kernel(name, call, *, dtype="f32", strided=False, **sizes):
             # A quantised value that is half way between two integers may go to either.
             np.testing.assert_allclose(found, wanted, rtol=0, atol=0.5001, err_msg=tensor.name)
         else:
-            slack = TOLERANCES[found.dtype.name] * np.abs(np.nan_to_num(wanted)).max(initial=0)
+            # This state is summed in f32, from matmuls of operands that are rounded to the inputs' dtype.
+            is_rounded = (name, tensor.name) == ("gated_delta_rule", "last") and first.itemsize < found.itemsize
+            tolerance = TOLERANCES[(first if is_rounded else found).dtype.name]
+            slack = tolerance * np.abs(np.nan_to_num(wanted)).max(initial=0)
             np.testing.assert_allclose(found.astype(float), wanted, rtol=0, atol=slack, err_msg=tensor.name)

@@ -8,9 +8,10 @@ from portkit.library import KERNELS
 
 ALIGNED = {"rows": 48, "cols": 512, "classes": 1024, "m": 128, "k": 128, "n": 128, "s": 128, "t": 128, "d": 64}
 ALIGNED |= {"tokens": 256, "half": 32, "channels": 128, "vocab": 512}
-# Between them: bounds and indices from data, several grids, 8-bit and 4-bit operands, atomics and updates in place.
+MOVING = ("moe_route", "gated_delta_rule", "mxfp4_matmul")
+# Between them: bounds and indices from data, several grids, narrow operands, atomics, updates in place and sorts.
 ON_THE_CPU = {
-    "hip": (*CORE, "varlen_attention", "paged_decode", "scaled_matmul", "w4a16_matmul", "spmv", "histogram"),
+    "hip": (*CORE, "varlen_attention", "paged_decode", "scaled_matmul", "w4a16_matmul", "spmv", "histogram", *MOVING),
     "sycl": (*CORE, "grouped_swiglu", "adamw", "histogram"),
     "triton": (*CORE, "attention_backward", "grouped_swiglu", "gumbel_sample", "quantize_int8", "rope", "spmv"),
 }
