@@ -120,11 +120,13 @@ def test_with_no_device_a_project_gets_the_models_choices(tmp_path, monkeypatch)
     report = json.loads(result.stdout)["results"]
     assert [(one["tuned"], one["evidence"], one["microseconds"]) for one in report] == [
         (False, "compiled only", None)
-    ] * 2
+    ] * 4
     entries = json.loads((tmp_path / "portkit.lock").read_text())["entries"]
     assert [(one["kernel"], one["dtypes"], one["shape"], one["tuned"]) for one in entries] == [
         ("kernels/spec.py:update", "f16 f16 f16", {"n": 70000}, False),
         ("kernels/spec.py:update", "f32 f32 f32", {"n": 4096}, False),
+        ("kernels/spec.py:update.backward@f16,f16,f16,+x,+y", "f16 f16 f16 f16", {"n": 70000}, False),
+        ("kernels/spec.py:update.backward@f32,f32,f32,+x,+y", "f32 f32 f32 f32", {"n": 4096}, False),
     ]
 
 
