@@ -9,7 +9,7 @@ import pytest
 os.environ.setdefault("PORTKIT_VERIFY", "1")
 
 PACKAGES = {"cuda": "cuda.bindings", "ray": "ray", "torch": "torch", "triton": "triton"}
-LIBRARIES = r"thrust|rocprim|(?:hip)?cub|(?:cu|hip|roc)(?:blas|rand|fft|sparse|solver)"
+LIBRARIES = r"thrust|rocprim|(?:hip)?cub\b|(?:cu|hip|roc)(?:blas|rand|fft|sparse|solver)"
 MISSING_LIBRARY = re.compile(rf"\b({LIBRARIES})[\w/]*\.c?u?hp*(?:\\?' file not found|: No such file)")
 
 
