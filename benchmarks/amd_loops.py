@@ -1,8 +1,8 @@
 # mypy: ignore-errors
-"""Compiles matmul and attention for gfx942 as HIP and as hand-written Triton, and compares their main loops.
+"""Compiles matmul and attention for an AMD chip as HIP and as hand-written Triton, and compares their main loops.
 
 It needs no GPU, and says nothing about time. Triton gets our tile and warps, with one stage and two, and its default
-MFMA shape, which is ours. Exits with 1 if our code spills, or has more instructions for each MFMA than Triton's best.
+MFMA shape. Exits with 1 if our code spills, has another MFMA or WMMA, or more instructions for each than Triton's best.
 """
 
 import collections
@@ -23,10 +23,11 @@ from portkit.backends.protocol import backend
 from portkit.backends.toolchains import hip
 from portkit.benchmarking.peers.handwritten import matmul_tile
 from portkit.library import KERNELS
+from portkit.profiles import Profile, load_profile
 
 OURS = "portkit HIP"
 SIZE, HEADS = 4096, (4, 32)
-_BRANCHES = ("s_cbranch", "s_branch")
+_BRANCHES, _MATRIX = ("s_cbranch", "s_branch"), ("v_mfma", "v_wmma")
 
 
 @triton.jit
@@ -90,21 +91,23 @@ def main_loop(code: bytes) -> list[str]:
             pending += fresh
         return found
 
-    mfmas = {number for number, line in enumerate(lines) if line[0].startswith("v_mfma")}
+    mfmas = {number for number, line in enumerate(lines) if line[0].startswith(_MATRIX)}
     loops = (reached(number, successors) & reached(number, predecessors) for number in mfmas)
     return [lines[number][0] for number in sorted(max(loops, key=lambda loop: len(loop & mfmas)))]
 
 
 def measure(case: str, compiler: str, code: bytes, lds_bytes: int) -> Row:
     (used,), loop = hip.require().resources(code), main_loop(code)
-    mfmas = [name for name in loop if name.startswith("v_mfma")]
+    mfmas = [name for name in loop if name.startswith(_MATRIX)]
     lds = collections.Counter(name for name in loop if name.startswith("ds_"))
     return Row(
         case, compiler, used.vector_registers, used.scratch_bytes, lds_bytes, mfmas[0], len(mfmas), len(loop), lds
     )
 
 
-def by_triton(case: str, function, pointer: str, constants: dict[str, int], warps: int, stages: int) -> Row:
+def by_triton(
+    case: str, chip: Profile, function, pointer: str, constants: dict[str, int], warps: int, stages: int
+) -> Row:
     """With what a launch on aligned tensors of under 2 GiB tells the compiler."""
     signature, facts = {}, {}
     for number, name in enumerate(function.arg_names):
@@ -115,14 +118,14 @@ def by_triton(case: str, function, pointer: str, constants: dict[str, int], warp
         if name not in (*constants, "scale"):
             facts[number,] = [["tt.divisibility", 16], *[["tt.pointer_range", 32]] * is_pointer]
     source = triton.compiler.ASTSource(function, signature, constants, facts)
-    kernel = triton.compile(source, GPUTarget("hip", "gfx942", 64), {"num_warps": warps, "num_stages": stages})
+    kernel = triton.compile(source, GPUTarget("hip", chip.arch, chip.lanes), {"num_warps": warps, "num_stages": stages})
     return measure(case, f"Triton, {stages} stage{'s' * (stages > 1)}", kernel.asm["hsaco"], kernel.metadata.shared)
 
 
-def compare(name: str, dtype: str, depth: int | None = None) -> list[Row]:
+def compare(chip: Profile, name: str, dtype: str, depth: int | None = None) -> list[Row]:
     element = {"bf16": ml_dtypes.bfloat16, "fp16": np.float16}[dtype]
     arrays = [np.empty((*HEADS, SIZE, depth), element)] * 3 if depth else [np.empty((SIZE, SIZE), element)] * 2
-    job = KERNELS[name].using(target="hip", profile="cdna3").job(*arrays, **{"scale": 0.1} if depth else {})
+    job = KERNELS[name].using(target="hip", profile=chip).job(*arrays, **{"scale": 0.1} if depth else {})
     (launch,) = backend("hip").kernels(job)[0].launches
     tiles = {axis: int(size) for axis, size in re.findall(r"(\w+) = (\d+)", launch.summary)}
     case = f"{name} {dtype}, {' x '.join(map(str, tiles.values()))}"
@@ -133,7 +136,9 @@ def compare(name: str, dtype: str, depth: int | None = None) -> list[Row]:
             matmul_tile,
             {"M": tiles["i"], "N": tiles["j"], "K": tiles["k"], "GROUP": 8, "WHOLE_K": True},
         )
-    theirs = [by_triton(case, function, dtype, constants, launch.threads // launch.lanes, stages) for stages in (1, 2)]
+    theirs = [
+        by_triton(case, chip, function, dtype, constants, launch.threads // launch.lanes, stages) for stages in (1, 2)
+    ]
     return [measure(case, OURS, backend("hip").compile(job), launch.shared_bytes), *theirs]
 
 
@@ -146,9 +151,14 @@ def holds(rows: list[Row]) -> bool:
 
 @click.command(help=__doc__)
 @click.option("--json", "as_json", is_flag=True, help="Print the rows as JSON, with each loop's LDS instructions.")
-def main(as_json: bool) -> None:
-    kernels = (("matmul", None), ("attention", 128), ("attention", 64))
-    cases = [compare(name, dtype, depth) for name, depth in kernels for dtype in ("bf16", "fp16")]
+@click.option("--profile", default="cdna3", show_default=True)
+@click.option("--quick", is_flag=True, help="Only bf16, and attention only at depth 128.")
+def main(as_json: bool, profile: str, quick: bool) -> None:
+    kernels, dtypes = (
+        (("matmul", None), ("attention", 128), ("attention", 64))[: 3 - quick],
+        ("bf16", "fp16")[: 2 - quick],
+    )
+    cases = [compare(load_profile(profile), name, dtype, depth) for name, depth in kernels for dtype in dtypes]
     rows = [row for case in cases for row in case]
     if as_json:
         print(json.dumps({"triton": triton.__version__, "rows": [asdict(row) for row in rows]}))
