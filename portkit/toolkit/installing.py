@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from portkit.backends.cache import cache_root
 from portkit.backends.hip import runtime
-from portkit.backends.toolchains import gcc, hip, rocm, sycl
+from portkit.backends.toolchains import gcc, hip, openmp, rocm, sycl
 from portkit.support.atomic import Link, replace_file, writing_to
 from portkit.support.errors import InputError, ToolchainError
 from portkit.support.templating import template_environment
@@ -97,6 +97,7 @@ def _other_files(toolkit: Toolkit, libraries: Libraries, renamed: Mapping[str, s
         "settings_file": SETTINGS_FILE,
         "renamed": renamed,
         "handover": handover,
+        "openmp": openmp.find(toolkit.compiler),
     }
     scripts = {f"bin/{name}": templates.get_template(f"{name}.j2").render(facts) for name in ("nvcc", _WRAPPER)}
     texts = scripts | {

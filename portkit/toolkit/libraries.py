@@ -7,7 +7,6 @@ from pathlib import Path
 
 from portkit.backends.cache import cached
 from portkit.backends.hip.executor.tools import run_tool, scratch_folder
-from portkit.backends.toolchains import openmp
 from portkit.support.atomic import Link
 from portkit.toolkit.headers import CALLS_SOURCE
 from portkit.toolkit.settings import Toolkit, outside_toolkits
@@ -49,17 +48,10 @@ def standing_for(toolkit: Toolkit, libraries: Mapping[str, Sequence[Path]]) -> d
     """Linker scripts, so that a program needs the libraries that they name and nothing of the toolkit's."""
     files: dict[str, bytes | Link] = {f"lib{name}{end}": _EMPTY_ARCHIVE for name in _UNUSED for end in (".so", ".a")}
     del files["libcudadevrt.so"], files["libculibos.so"]
-    threads = openmp.find(toolkit.compiler)
     for name, paths in libraries.items():
         words = [f'"{path}"' for path in paths]
         if name in RUNTIME:
-            optional = ["-lstdc++", "-lm", *([f'"{threads.library}"'] if threads else [])]
-            words = [f'"{toolkit.libraries / CALLS}"', *words, f"AS_NEEDED({' '.join(optional)})"]
+            words = [f'"{toolkit.libraries / CALLS}"', *words, "AS_NEEDED(-lstdc++ -lm)"]
         script = f"INPUT({' '.join(words)})\n".encode()
         files |= {f"lib{name}.so": script, f"lib{name}_static.a": script}
     return files | {"stubs/libcuda.so": Link("../libcuda.so")}
-
-
-def openmp_folders(toolkit: Toolkit) -> list[Path]:
-    threads = openmp.find(toolkit.compiler)
-    return [threads.library.parent] if threads else []

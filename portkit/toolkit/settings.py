@@ -59,12 +59,12 @@ class Toolkit:
         return [f"--to={self.target}", *(["--cpu"] if self.cpu else []), *arches]
 
     def stamp(self) -> str:
-        """Changes with portkit's code and with the compiler."""
+        """Changes with portkit's code, with the compiler, and when `portkit setup` adds OpenMP."""
         packages = (portkit.translators, portkit.templates, portkit.backends)
         folders = [os.path.dirname(__file__), *(os.path.dirname(str(package.__file__)) for package in packages)]
         files = sorted([os.fspath(self.compiler), *(file for folder in folders for file in _files_under(folder))])
         states = [(file, status.st_size, status.st_mtime_ns) for file in files for status in [os.stat(file)]]
-        return hashlib.sha256(ascii(states).encode()).hexdigest()
+        return hashlib.sha256(ascii([states, (self.cache / "toolchains/openmp").exists()]).encode()).hexdigest()
 
     def as_json(self, stamp: str) -> str:
         return json.dumps({"settings": asdict(self), "stamp": stamp}, default=os.fspath, indent=2)

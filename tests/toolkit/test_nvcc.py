@@ -127,3 +127,21 @@ def test_versions_are_where_builds_look_for_them(under_exec):
     assert [int(line.split(" ", 2)[2]) for line in shown][:2] == [12000, 12000] and len(shown) == 3
     host = under_exec("nvcc .c -Xcompiler -dumpfullversion", status=1).stdout
     assert host == under_exec("gcc -dumpfullversion").stdout
+
+
+def test_openmp_in_a_port_shares_one_runtime_with_the_hosts(under_exec):
+    Path("ids.cu").write_text("""#include <omp.h>
+        int host_id();
+        int ids() {
+          int sum = 0;
+          #pragma omp parallel num_threads(3) reduction(+ : sum)
+          sum += 10 * omp_get_thread_num() + host_id();
+          return sum;
+        }""")
+    Path("id.cpp").write_text("#include <omp.h>\nint host_id() { return omp_get_thread_num(); }\n")
+    Path("main.cpp").write_text("int ids();\nint main() { return ids(); }\n")
+    Path("libraries.rsp").write_text('"id.o" -lgomp -L . -lids -lcudart')
+    compile = "nvcc -Xcompiler -fopenmp -lib ids.cu -o libids.a; c++ -fopenmp -fPIC -c id.cpp"
+    under_exec(f"{compile}; c++ main.cpp @libraries.rsp; c++ -shared id.o -lcudart -fopenmp -o host.so")
+    assert subprocess.call(["./a.out"]) == 33
+    assert b"libomp" not in Path("host.so").read_bytes()

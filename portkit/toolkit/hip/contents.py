@@ -14,7 +14,7 @@ from portkit.support.atomic import Link
 from portkit.support.templating import template_environment
 from portkit.toolkit.headers import host_headers
 from portkit.toolkit.hip.compiler import toolchain_of
-from portkit.toolkit.libraries import RUNTIME, Libraries, calls_library, openmp_folders, standing_for
+from portkit.toolkit.libraries import RUNTIME, Libraries, calls_library, standing_for
 from portkit.toolkit.settings import Toolkit
 from portkit.translators.hip.tables import tables
 
@@ -66,7 +66,7 @@ def libraries(toolkit: Toolkit) -> Libraries:
     toolchain = toolchain_of(toolkit)
     files: dict[str, bytes | Link] = {}
     paths: dict[str, list[Path]] = {}
-    remembered = openmp_folders(toolkit)
+    remembered: list[Path] = []
     for library in _LIBRARIES:
         if not any(toolchain.include_dirs[0].glob(library.headers)):
             continue

@@ -6,7 +6,7 @@ from portkit.backends.toolchains.sycl import SyclToolchain
 from portkit.support.atomic import Link
 from portkit.support.templating import template_environment
 from portkit.toolkit.headers import host_headers
-from portkit.toolkit.libraries import RUNTIME, Libraries, calls_library, openmp_folders, standing_for
+from portkit.toolkit.libraries import RUNTIME, Libraries, calls_library, standing_for
 from portkit.toolkit.settings import Toolkit
 from portkit.translators.sycl.tables import tables
 
@@ -39,7 +39,7 @@ def libraries(toolkit: Toolkit) -> Libraries:
     runtime = [folder / name for name in _INTEL_RUNTIME if (folder / name).exists()]
     files = standing_for(toolkit, dict.fromkeys(RUNTIME, runtime) | dict.fromkeys(_NOT_PORTED, ()))
     files |= calls_library(toolkit, toolchain.command(), toolchain.env, toolchain.identity)
-    return Libraries(files, [folder, *openmp_folders(toolkit)])
+    return Libraries(files, [folder])
 
 
 def _in_c(found: re.Match[str]) -> str:
