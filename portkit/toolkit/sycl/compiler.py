@@ -27,7 +27,8 @@ class SyclCompiler:
         command += ["-DCUDA_API_PER_THREAD_DEFAULT_STREAM"] * invocation.has_own_default_streams
         # The runtime's state lies in its headers' variables, of which a program and its libraries must share one copy.
         host = [flag for flag in job.host_flags() if not flag.startswith("-fvisibility")]
-        command += ["-O2", *(word for flag in ("-O0", *host) for word in ("-Xarch_host", flag))]
+        # Unlike icpx, the host's compiler links position-independent programs.
+        command += ["-O2", *(word for flag in ("-O0", "-fPIC", *host) for word in ("-Xarch_host", flag))]
         command += ["-E" if job.product == "text" else "-c", *job.noting_files("unit")]
         self._run([*command, "-x", "c++", job.source, "-o", output])
         if job.product == "text":

@@ -14,7 +14,7 @@ libkernels.a: kernels.o scale.o
 	$(NVCC) -lib $^ -o $@
 
 %.o: src/%.cu
-	$(NVCC) $(ARCHES) $(CPPFLAGS) -DFACTOR=4 -Xcompiler -fPIC,-Wall -dc $< -o $@
+	$(NVCC) $(ARCHES) $(CPPFLAGS) -DFACTOR=4 -Xcompiler -g,-Wall -dc $< -o $@
 
 %.o: src/%.cpp
 	$(CXX) $(CPPFLAGS) $(CXXFLAGS) -c $< -o $@
