@@ -49,6 +49,8 @@ class Project:
     part: str = ""
     # For the commands, as $PARTS.
     parts: list[str] = field(default_factory=list)
+    # As SYCL, only so many of them are built.
+    sycl_parts: int | None = None
     # More options for `portkit exec`.
     options: list[str] = field(default_factory=list)
     modes: list[str] = field(default_factory=lambda: list(MODES))
@@ -72,7 +74,8 @@ class Project:
 
     def environment(self, mode: str) -> dict[str, str]:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        found = {"PATH": path, "MODE": mode, "HERE": str(HERE), "MAX_JOBS": "1", "PARTS": " ".join(self.parts)}
+        parts = " ".join(self.parts[: self.sycl_parts if mode == "sycl" else None])
+        found = {"PATH": path, "MODE": mode, "HERE": str(HERE), "MAX_JOBS": "1", "PARTS": parts}
         if self.system in ("PyTorch", "setuptools"):  # Python's own -O3 -g would take most of the time.
             found |= dict.fromkeys(("CFLAGS", "CXXFLAGS"), "-O0 -g0")
         if self.needs:

@@ -74,7 +74,7 @@ class Unit:
             sys.stderr.writelines(f"{warning}\n" for warning in port.notes["warning"])
         if built.notes["failure"]:
             slot.forget()  # A header that was missing may be there next time.
-            raise Failure(built.notes["failure"])
+            raise Failure("\n".join([*port.notes["error"], built.notes["failure"]]))
         return built
 
     def headers(self, built: Result) -> list[str]:

@@ -300,14 +300,19 @@ def test_a_cuda_project_gets_a_job_for_each_vendor_and_one_with_no_gpu(tmp_path,
 
 
 @pytest.mark.needs("hip")
-def test_a_cuda_projects_job_with_no_gpu_builds_and_runs_it(project, machine):
+def test_a_cuda_projects_job_with_no_gpu_builds_and_runs_it(project):
     shutil.copy(ROOT / "examples/saxpy.cu", ".")
     Path("Makefile").write_text("saxpy:\n\tnvcc saxpy.cu -o saxpy\ntest: saxpy\n\t./saxpy\n")
     Path("pyproject.toml").write_text("[tool.portkit.ci.runners]\nnvidia = false\namd = false\n")
     ci()
     jobs = yaml.safe_load(GITHUB.read_text())["jobs"]
-    scripts = [step.get("run", "").replace("${{ job.status }}", "success") for step in jobs["no-gpu-hip"]["steps"]]
-    done = subprocess.run(["bash", "-ec", "".join(scripts)], env=machine, capture_output=True, text=True)
+    # Installing portkit is the same in every job, and is tested above.
+    steps = [step for step in jobs["no-gpu-hip"]["steps"] if "run" in step and step["name"] != "Install portkit"]
+    Path(".portkit-venv/bin").mkdir(parents=True)
+    Path(".portkit-venv/bin/activate").touch()
+    Path(".portkit-venv/bin/portkit").symlink_to(Path(sys.executable).with_name("portkit"))
+    script = "".join(step["run"] for step in steps).replace("${{ job.status }}", "success")
+    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
     assert "sum = 1000000" in done.stdout, done.stderr
     summary = ci("summary", "portkit-results")
     assert (summary.exit_code, summary.stdout) == (0, "- no-gpu-hip: succeeded\n")
