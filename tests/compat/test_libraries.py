@@ -156,3 +156,8 @@ def test_a_refused_library_has_its_calls_listed(translate, tmp_path):
 def test_a_name_of_the_newest_rocm_says_so(tmp_path):
     ported = port(tmp_path, "void f(cudaStream_t stream, unsigned long long* id) { cudaStreamGetId(stream, id); }")
     assert "hipStreamGetId" in ported.text and ported.found("warning") == [("newer-rocm", 1)]
+
+
+def test_complex_types_come_with_a_librarys_header(tmp_path):
+    text = port(tmp_path, "#include <cufft.h>\ntypedef cuComplex Value;\n#include <cuComplex.h>\n").text
+    assert text.index("portkit_complex.h") < text.index("typedef")

@@ -7,17 +7,18 @@ from portkit.translators.porting.draft import PortDraft
 
 VECTORS = "portkit_vectors.h"
 HALF = "portkit_half.h"
+_COMPLEX = "portkit_complex.h"
 _HEADERS = {
     "vectors": VECTORS,
     "half": HALF,
     "bfloat16": HALF,
     "fp8": "portkit_fp8.h",
-    "complex": "portkit_complex.h",
+    "complex": _COMPLEX,
 }
 # Other headers of CUDA's and of PyTorch's include these types' own, so a program need not.
 _BROUGHT_BY = {
     HALF: frozenset({"blas", "blaslt", "sparse", "solver", "cub", "thrust", "nccl", "groups", "torch"}),
-    "portkit_complex.h": frozenset({"blas", "blaslt", "sparse", "solver", "fft", "torch"}),
+    _COMPLEX: frozenset({"blas", "blaslt", "sparse", "solver", "fft", "torch"}),
 }
 
 
@@ -37,6 +38,16 @@ def include_types(draft: PortDraft) -> None:
     has_torch = any(name.startswith(("torch/", "ATen/", "c10/")) for name in draft.shared.headers)
     libraries = draft.shared.libraries | ({"torch"} if has_torch else set())
     included = {draft.tables.compat_includes.get(name) for name in draft.shared.headers}
+    # The unit may include cuComplex.h only after it has used those types. Halves lead such a unit.
+    for line in draft.source.includes if _COMPLEX in included else ():
+        found = draft.tables.header(line.name)
+        if (
+            found
+            and found.ported
+            and found.library in _BROUGHT_BY[_COMPLEX] - {"torch"}
+            and draft.is_ported(line.token)
+        ):
+            draft.need(_COMPLEX, line.token)
     for header in set(_HEADERS.values()) - {VECTORS} - included:
         is_brought = libraries & _BROUGHT_BY.get(header, frozenset())
         names = names_of(header) & draft.source.vocabulary
