@@ -70,7 +70,7 @@ def translate(
 ) -> Port:
     shutil.rmtree(output, ignore_errors=True)
     request = Request(tuple(paths), Flags(tuple(include_dirs), tuple(defines)))
-    port = TARGETS[target].port(request, Placement(output), Settings())
+    port = TARGETS[target].port(request, Placement(output), Settings(allowed=frozenset({"random-sequence"})))
     problems = write(port)
     if problems:
         sys.exit(str(problems[0]))
