@@ -1,5 +1,7 @@
 """A check interprets the same code on the same bytes once, whichever profile asks."""
 
+from dataclasses import replace
+
 import pytest
 
 import portkit as pk
@@ -56,12 +58,12 @@ def test_profiles_share_the_runs_of_the_same_code(monkeypatch):
     )
     monkeypatch.setattr(INTERPRETER, "call", lambda *arguments: runs.append(arguments) or call(*arguments))
 
-    def runs_for(name):
+    def runs_for(name, **changes):
         runs.clear()
-        outcome = CaseCheck(plan, subject, subject.open(load_profile(name))).run()
+        outcome = CaseCheck(plan, subject, subject.open(replace(load_profile(name), **changes))).run()
         assert outcome.evidence == Evidence.CPU and outcome.trials and not outcome.failure
         return len(runs)
 
     assert runs_for("blackwell") > 0
-    assert runs_for("blackwell-rtx") == 0
+    assert runs_for("blackwell", arch="sm_103a") == 0
     assert runs_for("ascend") > 0

@@ -14,6 +14,7 @@ from portkit.tuning.resources import spilled_bytes
 BF16, FNUZ = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fnuz
 E4M3, E5M2 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
 LARGE, SMALL = {"tiles": {"i": 256, "j": 256}}, {"tiles": {"i": 16, "j": 32}, "warps": 2}
+MEDIUM = {"tiles": {"i": 64, "j": 64}, "warps": 4}
 
 
 @pytest.mark.needs("hip")
@@ -24,17 +25,17 @@ LARGE, SMALL = {"tiles": {"i": 256, "j": 256}}, {"tiles": {"i": 16, "j": 32}, "w
         (specs.plain, FNUZ, "FC", LARGE, "f32_32x32x16_fp8_fp8"),
         (specs.plain, FNUZ, "CF", SMALL, "f32_16x16x32_fp8_fp8"),
         (specs.plain, BF16, "FF", SMALL | {"stages": 1}, "f32_16x16x16_bf16"),
-        (specs.integers, np.int8, "CC", {}, "i32_32x32x16_i8"),
+        (specs.integers, np.int8, "CC", MEDIUM, "i32_32x32x16_i8"),
         (specs.integers, np.int8, "CF", SMALL, "i32_16x16x32_i8"),
-        (specs.swapping, BF16, "CF", {}, "f32_32x32x8_bf16"),
-        (specs.shortened, BF16, "CC", {}, "f32_32x32x8_bf16"),
-        (specs.gathered, E4M3, "CC", {}, "f32_32x32x16_fp8_fp8"),
+        (specs.swapping, BF16, "CF", MEDIUM, "f32_32x32x8_bf16"),
+        (specs.shortened, BF16, "CC", MEDIUM, "f32_32x32x8_bf16"),
+        (specs.gathered, E4M3, "CC", MEDIUM, "f32_32x32x16_fp8_fp8"),
         (specs.swapping, E4M3, "CF", SMALL, "f32_16x16x32_fp8_fp8"),
-        (specs.gathered, E5M2, "CC", {}, "f32_32x32x8_bf16"),
-        (specs.computed, BF16, "CC", {}, "f32_32x32x8_bf16"),
-        (specs.unpacked_left, np.int8, "CC", {}, "f32_32x32x8_bf16"),
-        (specs.nibbles, np.int8, "CC", {}, "f32_32x32x8_f16"),
-        (specs.plain, np.float32, "CF", {}, "f32_32x32x2_f32"),
+        (specs.gathered, E5M2, "CC", MEDIUM, "f32_32x32x8_bf16"),
+        (specs.computed, BF16, "CC", MEDIUM, "f32_32x32x8_bf16"),
+        (specs.unpacked_left, np.int8, "CC", MEDIUM, "f32_32x32x8_bf16"),
+        (specs.nibbles, np.int8, "CC", MEDIUM, "f32_32x32x8_f16"),
+        (specs.plain, np.float32, "CF", MEDIUM, "f32_32x32x2_f32"),
         (specs.nested, np.float16, "CC", {}, "_f16"),
         (specs.chained, BF16, "CF", {}, "_bf16"),
         (specs.chained, E4M3, "CF", {"tiles": {"i": 128}, "warps": 4}, "f32_32x32x16_fp8_fp8"),
