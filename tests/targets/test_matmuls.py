@@ -9,6 +9,7 @@ from support.matmul_specs import check_matmul, name_of
 import portkit as pk
 from portkit.backends.protocol import backend
 from portkit.backends.toolchains import hip
+from portkit.library import matmul
 from portkit.tuning.resources import spilled_bytes
 
 BF16, FNUZ = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fnuz
@@ -99,3 +100,12 @@ def test_builds_on_tensor_cores_without_spills(profile, dtype, rows, instruction
     )
     assert instruction in backend("cuda").kernels(job)[1]
     assert spilled_bytes(backend("cuda").compile(job)) == 0
+
+
+@pytest.mark.gpu
+def test_tma_waits_for_the_threads_that_read_a_stage():
+    import torch
+
+    a, b = torch.randint(-2, 3, (2, 4096, 4096), device="cuda").double()
+    shallow, expected = matmul.using(target="cuda", schedule=pk.Schedule(tiles={"k": 16})), a @ b
+    assert all(torch.equal(shallow(a, b), expected) for _ in range(100))
