@@ -26,8 +26,9 @@ def take(node: ir.Take, result: ir.Value, operands: Sequence[Operand], axes: Axe
         )
         places[dim] = Operand(f"{typed(index, index.dtype).within(Binding.ATOM)}.to(tl.int32)", i32)
     dim, shape = node.dims[0], axes.shape(result.axes)
-    is_along_one = len(node.dims) == 1 and (*before[:dim], after[dim], *before[dim + 1 :]) == after
-    if is_along_one and (len(before) == 1 or before[dim] <= _LONGEST_WITHIN_A_WARP):
+    # Triton's layout for that fails an assertion unless the result has the source's shape.
+    is_within_a_warp = len(node.dims) == 1 and before == after and before[dim] <= _LONGEST_WITHIN_A_WARP
+    if len(before) == len(after) == 1 or is_within_a_warp:
         text = f"tl.gather({source_text}, tl.broadcast_to({places[dim].text}, {shape}), {dim})"
     else:
         for kept in (other for other, size in enumerate(before) if other not in places and size > 1):

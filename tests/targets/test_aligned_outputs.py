@@ -68,7 +68,7 @@ def test_misaligned_rows_are_cut_from_vectors_exactly(runner, dtypes, length, mo
     (read, written), rng, shape = dtypes, np.random.default_rng(length), (17, length)
     x, y = small_integers(rng, shape, read, lead=1), small_integers(rng, shape, read)
     w = small_integers(rng, (length,), read)
-    exact = x.astype(float) - y.astype(float)
+    exact, unsplit = x.astype(float) - y.astype(float), pk.Schedule(split=1)
     target, (tiled, by_row, flat) = runner.removesuffix("-gpu"), kernels_for(written)
     for kernel, inputs, expected in [
         (tiled, {"x": x, "y": y, "w": w}, exact + w),
@@ -76,9 +76,9 @@ def test_misaligned_rows_are_cut_from_vectors_exactly(runner, dtypes, length, mo
         *((flat, {"x": x[row], "y": y[row]}, exact[row]) for row in (0, 1, 2)),
     ]:
         out = small_integers(rng, expected.shape, written)
-        job = kernel.using(target=target, profile=PROFILES[runner]).job(**inputs, out=out)
+        job = kernel.using(target=target, profile=PROFILES[runner], schedule=unsplit).job(**inputs, out=out)
         assert re.search(r"origin = .*misalignment\(&?out\b", backend(target).kernels(job)[1])
-        runner_for(runner, kernel)(**inputs, out=out)
+        runner_for(runner, kernel, unsplit)(**inputs, out=out)
         np.testing.assert_array_equal(out.astype(float), expected, kernel.spec.name)
 
 

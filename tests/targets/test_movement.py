@@ -49,6 +49,13 @@ def test_top_k_of_long_rows(runner, n, k):
     check_greatest(runner_for(runner, greatest), n, k)
 
 
+@pytest.mark.needs("triton")
+def test_triton_compiles_a_part_that_is_shorter_than_its_tile():
+    """Its interpreter takes any gather, and its compiler does not."""
+    job = greatest.using(target="triton", profile="hopper").job(np.zeros((3, 9001), np.float32), k=5)
+    assert backend("triton").compile(job)
+
+
 @pk.kernel("m n, m n -> m n, m n, m")
 def recurrence(a, b, forward, backward, last):
     for r in pk.grid(a.shape[0]):

@@ -144,7 +144,7 @@ def integer(operation: str, left: Expr | int, right: Expr | int, dtype: DType = 
         known = None
     if known and known.low == known.high:
         return lift(known.low) if dtype == i64 else constant(known.low, dtype)
-    if simple := _simplified(operation, a, b):
+    if simple := _simplified(operation, a, b, dtype):
         return simple
     if operation in ("floordiv", "mod") and a.range.low >= 0 and b.range.low > 0:
         operation = {"floordiv": "div", "mod": "rem"}[operation]
@@ -156,28 +156,24 @@ def integer(operation: str, left: Expr | int, right: Expr | int, dtype: DType = 
     return coerce(Op(wide, operation, (coerce(a, wide), coerce(b, wide)), known=known), carrier(known))
 
 
-def _simplified(operation: str, a: Expr, b: Expr) -> Expr | None:
+def _simplified(operation: str, a: Expr, b: Expr, dtype: DType) -> Expr | None:
     if isinstance(b, Const) and b.value == _NEUTRAL.get(operation):
         return a
     if isinstance(a, Const) and operation in _COMMUTATIVE and a.value == _NEUTRAL[operation]:
         return b
     if operation == "mod" and a.range.low >= 0 and a.range.high < b.range.low:
         return a
-    if operation == "floordiv" and isinstance(b, Const) and isinstance(a, Op) and a.name == "add" and a.range.low >= 0:
-        # A tile that never straddles a multiple of the divisor has one quotient.
-        start, within = a.operands
-        if 0 <= within.range.low <= within.range.high < math.gcd(start.range.divisor, int(b.value)):
-            return integer("floordiv", start, b)
-        if b.range.low > 0 and start.range.divisor % b.value == 0 and (part := _simplified(operation, within, b)):
-            return integer("floordiv", start, b) + part
-    if (
-        operation == "floordiv"
-        and isinstance(b, Const)
-        and isinstance(a, Op)
-        and a.name == "mul"
-        and a.operands[1] == b
-    ):
-        return a.operands[0] if b.value else None
+    # An operation with no known range may have wrapped, and a quotient then depends on more than its terms.
+    if operation == "floordiv" and isinstance(b, Const) and b.value and isinstance(a, Op) and a.known:
+        if a.name == "mul" and a.operands[1] == b:
+            return a.operands[0]
+        if a.name == "add" and a.range.low >= 0 and b.value > 0:
+            # A tile that never straddles a multiple of the divisor has one quotient.
+            start, within = a.operands
+            if 0 <= within.range.low <= within.range.high < math.gcd(start.range.divisor, int(b.value)):
+                return integer("floordiv", start, b, dtype)
+            if start.range.divisor % b.value == 0 and (part := _simplified(operation, within, b, dtype)):
+                return integer("add", integer("floordiv", start, b, dtype), part, dtype)
     if operation == "sub" and isinstance(a, Op) and a.name == "add" and a.operands[0] == b:
         return a.operands[1]
     if operation in ("minimum", "maximum"):

@@ -81,6 +81,18 @@ def _(rng):
     }
 
 
+@pk.kernel("n:u32 -> n, n")
+def wrapped_bits_stay_lost(word, low_byte, thirds):
+    for i in pk.grid(word.shape[0]):
+        low_byte[i], thirds[i] = word[i] << 24 >> 24, word[i] * 3 // 3
+
+
+@rule(wrapped_bits_stay_lost)
+def _(rng):
+    word = rng.integers(1 << 32, size=99, dtype=np.uint32)
+    return {"word": word}, {"low_byte": word & 255, "thirds": word * 3 // 3}
+
+
 @pk.kernel("n:f16, n:u8, n:u32 -> n:f32, n:i32, n:u32, n:i64, n:i64, ():i32")
 def narrow_types_compute_wide(half, byte, word, cube, product, hashed, mixed, far, positives):
     for i in pk.grid(half.shape[0]):
