@@ -5,14 +5,18 @@ import numpy as np
 from portkit.differentiation.derive import float_inputs
 from portkit.ir.formulas import evaluate
 from portkit.runtime.derived import Derived, derived_of, exact_gradients
+from portkit.support.errors import SpecError
 from portkit.testing.random_specs import generate
 from support.torch_interpreter import TorchMachine
 
 
 def compare(seed):
     """Gives "matches", "flat" if every gradient is 0, or why there is none. Raises AssertionError if they differ."""
-    case, rng = generate(seed, fp8=False), np.random.default_rng(seed)
-    program, arguments = case.program, case.arguments()
+    try:
+        case, rng = generate(seed, fp8=False), np.random.default_rng(seed)
+        program, arguments = case.program, case.arguments()
+    except SpecError:
+        return "the frontend refuses the spec itself"
     derived = derived_of(case.kernel.spec, program)
     if not isinstance(derived, Derived):
         assert "failed to derive" not in derived.diagnostic.message, f"{derived} in {case}"
