@@ -2,6 +2,7 @@
 
 import functools
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -64,6 +65,7 @@ def render(jobs: Sequence[Job], plans: Sequence[Plan]) -> str:
         scalars={variables[name]: kind for name, kind in scalars.items()},
         sizes={variables[name]: text for name, text in sizes.items()},
         requirements=[python(requirement.condition, variables) for requirement in program.requirements],
+        literals=_literals,
     )
     helpers = _helpers(code, for_ascend)
     module = templates.get_template("module.py.j2").render(
@@ -75,6 +77,11 @@ def render(jobs: Sequence[Job], plans: Sequence[Plan]) -> str:
         everything="".join(helpers) + code,
     )
     return wrap_python(module)
+
+
+def _literals(message: str) -> list[str]:
+    """String literals that Python joins to `message`, each short enough that its line is never broken."""
+    return [repr(part) for part in textwrap.wrap(message, 80, drop_whitespace=False)]
 
 
 @functools.cache

@@ -61,3 +61,10 @@ def test_cpp_keeps_its_tokens_and_the_text_of_its_strings():
 
 def test_a_long_comment_stays_a_comment():
     assert all(line.startswith("  // ") for line in wrap_cpp("  // " + "out[i] = x; " * 30).splitlines())
+
+
+def test_a_long_requirement_is_valid_python(tmp_path):
+    source = rendered("top_k_top_p_sample", "triton", tmp_path)
+    messages = [node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant)]
+    assert any(re.fullmatch(r"\w+ requires \(k > 0\) .* \(temperature >= 0\)+", str(one)) for one in messages)
+    assert max(map(len, source.splitlines())) <= WIDTH
