@@ -24,6 +24,13 @@ struct Bytewise {
   PK_DEVICE T& get() const { return *const_cast<T*>(reinterpret_cast<const T*>(bytes)); }
 };
 template <class T>
+struct Bytewise<T&> {
+  T* address;
+
+  explicit Bytewise(T& value) : address(__builtin_addressof(value)) {}
+  PK_DEVICE T& get() const { return *address; }
+};
+template <class T>
 struct Plain {
   T value;
 
@@ -158,6 +165,7 @@ struct Launch<Function, OneFunction<Parameters...>> {
   template <class... Arguments>
   static constexpr bool travel_as_they_are() {
     if constexpr (sizeof...(Arguments) != sizeof...(Parameters)) return true;
+    else if constexpr ((std::is_lvalue_reference_v<Parameters> || ...)) return false;
     else if constexpr (!std::is_invocable_v<const Function&, Arguments&...>) return false;
     else if constexpr (!(std::is_convertible_v<Arguments&, Parameters> && ...)) return true;
     else return !((std::is_class_v<Arguments> || (std::is_same_v<Arguments, double> && std::is_same_v<Parameters, float>)) || ...);

@@ -93,10 +93,11 @@ template <class T> inline T zero();
 template <> inline __host__ __device__ int zero<int>() { return 0; }
 template <class T> struct Summing {
   struct Plus { __device__ T operator()(T a, T b) const { return a + b; } };
-  __device__ T twice(T v) const { return apply(Summing<T>::Plus(), v); }
-  template <class F> __device__ T apply(F f, T v) const { return f(v, v); }
+  __device__ T twice(T v) const { return doubled(Summing<T>::Plus(), v); }
+  template <class F> __device__ T doubled(F f, T v) const { return f(v, v); }
 };
 __global__ void unqualified(int* out) { *out = Summing<int>().twice(21) + zero<int>(); }
+__global__ void referring(int x, int& out, const OnDevice& from) { out = from.get() - x; }
 
 int main() {
   int* m;
@@ -112,5 +113,6 @@ int main() {
   plus_two(m); cudaDeviceSynchronize(); EXPECT(m[0] == 5);
   reset(); lenient<<<1, 1>>>(m, m); cudaDeviceSynchronize(); EXPECT(m[0] == 1 && m[2] == 3);
   unqualified<<<1, 1>>>(m); cudaDeviceSynchronize(); EXPECT(m[0] == 42);
+  referring<<<1, 1>>>(2, m[1], *(OnDevice*)m); cudaDeviceSynchronize(); EXPECT(m[1] == 40);
   puts("checked");
 }
