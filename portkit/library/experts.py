@@ -11,7 +11,7 @@ from portkit.library.inputs import Arguments, normal, run_starts
 from portkit.library.parts import cut_runs, silu
 
 
-@pk.kernel("tokens k, experts n k, experts n k, experts+1:i32 -> tokens n")
+@pk.kernel("tokens k, experts n k, experts n k, experts+1:i32 -> tokens n", differentiable=False)
 def grouped_swiglu(
     x: Tensor, gate: Tensor, up: Tensor, starts: Tensor, out: Tensor, *, span: pk.Const[int] = 128
 ) -> None:
