@@ -44,7 +44,6 @@ nav:
       - tuning.md
       - triton.md
       - performance.md
-      - workloads.md
   - Porting CUDA:
       - exec.md
       - translate.md
@@ -71,6 +70,7 @@ nav:
       - changelog.md
   - Contributing:
       - contributing/testing.md
+      - contributing/benchmarks.md
       - contributing/compiler.md
       - contributing/gradients.md
       - contributing/targets.md
