@@ -166,7 +166,8 @@ class Space:
         if longest_whole > _CHUNKS[0]:
             holds = [chunk for chunk in _CHUNKS if chunk < longest_whole]
             holds += [next_power_of_two(longest_whole)] if longest_whole > profile.defaults.hold else []
-            self._add("hold", "", holds, profile.defaults.hold)
+            is_streamed = longest_whole <= profile.defaults.hold and any(one.streamed for one in default.tilings)
+            self._add("hold", "", holds, holds[-1] if is_streamed else profile.defaults.hold)
         for field in dataclasses.fields(Schedule):
             if (choices := field.metadata.get("tune")) and self._heeds(Schedule(**{field.name: choices[-1]})):
                 self._unordered.add(len(self._knobs))

@@ -5,10 +5,13 @@ import math
 import families
 import numpy as np
 import pytest
-from support.compiled import run_planned
+from support.compiled import empty, run_planned
 from support.targets import on, runner_for, seeds
 
 import portkit as pk
+from portkit.compiler.pipeline import choose_plan
+from portkit.compiler.schedule import Schedule
+from portkit.library import layernorm
 from portkit.testing.random_specs import generate
 
 SCHEDULES = [pk.Schedule(), pk.Schedule(hold=16), pk.Schedule(hold=16, split=3), pk.Schedule(split=2)]
@@ -61,3 +64,12 @@ def test_generated_kernels_run(runner, seed):
         compare(kernel, arguments, runner_for(runner, kernel, SCHEDULES[2]))
     except pk.ScheduleError:
         compare(kernel, arguments, runner_for(runner, kernel))
+
+
+def test_a_tuned_row_stays_held_where_the_model_would_stream_it():
+    tuned = {"tiles": {"r": 1}, "warps": 4, "hold": 32768, "prefetch": 2, "resident": 5}
+    job = layernorm.using(target="cuda", profile="hopper", schedule=Schedule(**tuned)).job(
+        empty(8192, 5003), empty(5003), empty(5003)
+    )
+    (tiling,) = choose_plan(job.program, job.options("cuda")).tilings
+    assert not tiling.streamed and tiling.shifted

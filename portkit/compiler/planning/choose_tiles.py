@@ -65,6 +65,8 @@ def plan_spaces(program: ir.Program, grid: ir.Grid, options: Options) -> Iterato
             yield space
             yield from (space.shifted_by(anchor) for anchor in itertools.islice(_anchors(space), 1))
             fits, is_owed_a_split = space.fits, (schedule.split or 1) > 1 and not space.phases
+            # A lock names the usual `hold` too, and its rows were timed as held, whatever the model makes of them.
+            is_pinned |= schedule.hold is not None and not (def_use.dots or is_owed_a_split)
         shortest = 0 if is_owed_a_split else _SHORTEST_WORTH_STREAMING if fits else _SHORTEST_STREAMED
         if is_pinned or not held or bounds[held[-1]] < shortest or (fits and held[-1] in picked):
             return
