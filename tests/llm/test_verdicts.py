@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -151,12 +152,10 @@ def test_an_answer_that_only_compiles_is_a_patch(tmp_path):
     assert "vmin.u32" in run.text
     subprocess.run(["git", "apply", "-p1", run.assist["patch"]], cwd=run.folder, check=True, capture_output=True)
     assert "UNVERIFIED" in run.text
+    main = port(tmp_path / "main", PROGRAM[PROGRAM.index("int main") :])
+    shutil.copytree(main.path.parent / "portkit_headers", run.folder / "portkit_headers", dirs_exist_ok=True)
     with (run.folder / "main.hip").open("a") as file:
-        file.write(
-            port(tmp_path / "main", PROGRAM[PROGRAM.index("int main") :]).text.replace(
-                "int main", "#define COUNT 64\nint main"
-            )
-        )
+        file.write(main.text.replace("int main", "#define COUNT 64\nint main"))
     assert run_program([run.folder / "main.hip"]).stdout == PRINTED
 
 

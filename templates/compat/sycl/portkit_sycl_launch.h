@@ -152,6 +152,8 @@ struct Launch {
 
   template <class... Arguments>
   void operator()(Arguments... arguments) const {
+    static_assert(std::is_invocable_v<const Function&, Arguments...> || !std::is_invocable_v<const Function&, Arguments&...>,
+                  "this kernel would write to a copy: pass a pointer, or spell out its template arguments");
     launch(shape, Bytewise(function), Passed<Arguments>{arguments}...);
   }
 };
@@ -190,10 +192,10 @@ auto launch_through(void (*kernel)(Parameters...), Shape shape) {
 
 // This is expanded under the program's macros, and headers shared with C may define `auto`.
 #pragma clang diagnostic ignored "-Wc++20-extensions"
-#define PK_KERNEL(...)                                                                               \
-  [&]<class... pk_Types>(pk_Types&... pk_arguments) -> decltype(__VA_ARGS__(pk_arguments...)) {      \
-    __VA_ARGS__(pk_arguments...);                                                                    \
-  },                                                                                                 \
+#define PK_KERNEL(...)                                                                                                  \
+  [&]<class... pk_Types>(pk_Types&&... pk_arguments) -> decltype(__VA_ARGS__(static_cast<pk_Types&&>(pk_arguments)...)) { \
+    __VA_ARGS__(pk_arguments...);                                                                                       \
+  },                                                                                                                    \
   [&]<class pk_Type>(pk_Type pk_classify) -> decltype(pk_classify(__VA_ARGS__)) { return pk_classify(__VA_ARGS__); }
 
 template <class Function, class Inspect>

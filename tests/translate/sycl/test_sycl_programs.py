@@ -125,3 +125,14 @@ def test_units_keep_their_own_kernels_and_variables_of_one_name(tmp_path):
     files = {"main.cu": main} | {f"{value}/unit.cu": unit.replace("VALUE", value) for value in "12"}
     assert translate(make_files(tmp_path / "in", files), "-o", tmp_path / "out").exit_code == 0
     assert build_and_run([tmp_path / "out" / name for name in files]) == "11 22"
+
+
+@pytest.mark.needs("sycl")
+def test_a_kernel_that_would_write_to_a_copy_does_not_build(tmp_path):
+    (source := tmp_path / "main.cu").write_text(
+        "struct Box { int value; };\n"
+        "template <class T> __global__ void fill(T& box) { box.value = 7; }\n"
+        "void start(Box* managed) { fill<<<1, 1>>>(*managed); }\n"
+    )
+    result = portkit("translate", source, "--to", "sycl", "--check")
+    assert result.exit_code == 1 and "would write to a copy" in result.output
