@@ -154,12 +154,12 @@ def test_run_builds_several_files_and_hands_over_its_streams_and_status(tmp_path
 def test_an_unknown_runtime_call_is_refused_by_name(tmp_path):
     write(
         tmp_path,
-        {"a.hip": '#include <hip/hip_runtime.h>\nint main() { hipModule_t m; return hipModuleLoad(&m, "x"); }'},
+        {"a.hip": "#include <hip/hip_runtime.h>\nint main() { return hipIpcGetMemHandle(nullptr, nullptr); }"},
     )
     done = portkit_run(tmp_path, "a.hip", "--profile", "cdna3", "--json")
     error = json.loads(done.stdout)["error"]
     assert (done.returncode, error["code"]) == (1, "unsupported")
-    assert "hipModuleLoad" in error["message"]
+    assert "hipIpcGetMemHandle" in error["message"]
 
 
 @pytest.mark.parametrize(

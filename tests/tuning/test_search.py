@@ -47,7 +47,7 @@ def run_search(tmp_path, workers):
 @pytest.mark.needs("torch")
 class TestSearch:
     def test_only_a_sound_candidate_wins(self, run_search):
-        faults = {256: "imprecise", 32: "tramples", 64: "crash", 4: "unwritten"} | dict.fromkeys((1, 2, 8), "spills")
+        faults = {4: "imprecise", 32: "tramples", 64: "crash", 256: "unwritten"} | dict.fromkeys((1, 2, 8), "spills")
         choice, seen, tally = run_search(faults, incumbent=Schedule(tiles={"i": 256}))
         assert tile_of(choice.schedule) == 16
         assert (choice.microseconds, choice.default_microseconds) == (26, 10009)

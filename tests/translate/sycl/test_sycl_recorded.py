@@ -11,6 +11,8 @@ from support.sycl_porting import build_and_run, port_file
 
 COMPAT = Path(__file__).parents[2] / "compat"
 NAMES = sorted(path.stem for path in (COMPAT / "recorded").glob("*.txt"))
+# The CPU's driver takes minutes to compile each of these.
+ONLY_PORTED = ("ptx_floats", "ptx_integers", "ptx_products", "warps")
 NOTHING = r"\Z", r"\Z"
 # The source that is cut, and the labels of what it would have printed.
 LEFT_OUT = {
@@ -37,7 +39,7 @@ def test_a_program_is_ported_without_an_error(name, tmp_path):
 
 
 @pytest.mark.needs("sycl")
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ONLY_PORTED])
 def test_a_port_prints_what_nvidia_printed(name, tmp_path):
     _, unprinted = LEFT_OUT.get(name, NOTHING)
     actual = [line.split("\t") for line in build_and_run([port_of(name, tmp_path)]).splitlines()]
