@@ -159,6 +159,6 @@ def test_tuning_on_the_gpu(tmp_path, monkeypatch):
 
 def test_pairs_of_steps_are_tried_in_the_order_of_what_each_cost_alone():
     space = space_of("layernorm", rows=4096, cols=32768)
-    steps = {space.locate(Schedule(cluster=1)): 1.05, space.locate(Schedule(prefetch=4)): 1.02}
+    steps = {space.locate(Schedule(cluster=2)): 1.05, space.locate(Schedule(prefetch=4)): 1.02}
     pairs = [point for point in space.around(space.start, steps) if sum(map(operator.ne, point, space.start)) == 2]
-    assert pairs[0] == space.locate(Schedule(cluster=1, prefetch=4))
+    assert pairs[0] == space.locate(Schedule(cluster=2, prefetch=4))
