@@ -10,6 +10,7 @@ from portkit.support.templating import template_environment
 from portkit.toolkit.settings import Toolkit
 from portkit.translators.porting import predefined
 from portkit.translators.porting.draft import Settings
+from portkit.translators.porting.random_numbers import OTHER_NUMBERS
 from portkit.translators.porting.tables import STATUS, Header, Tables, rows
 
 CALLS_SOURCE = "portkit_calls.cpp"
@@ -23,7 +24,7 @@ _BRINGS: dict[str, tuple[str, ...]]
 _BRINGS = dict.fromkeys(("blas", "sparse", "rand", "fft"), ("cuComplex.h", "cuda_fp16.h"))
 _BRINGS["blaslt"] = ("cublas_v2.h",)
 _BRINGS["solver"] = ("cublas_v2.h", "cusparse.h")
-_OTHER_NUMBERS = r'_Pragma("GCC error \"hipRAND gives other numbers than cuRAND: pass --allow random-sequence\"")'
+_MUST_BE_ALLOWED = r'_Pragma("GCC error \"this gives other numbers than cuRAND: pass --allow random-sequence\"")'
 _STATUS_TYPES = {"runtime": "cudaError_t", "driver": "CUresult", "fft": "cufftResult", "nvrtc": "nvrtcResult"}
 # Within the range of HIP's errors, and above all that it uses.
 _LAST_STATUS = 2047
@@ -56,10 +57,12 @@ def host_headers(
     needed = sorted({tables.provided[name].header for name in ported if name in tables.provided})
     support[CALLS_SOURCE] = templates.get_template("calls.cpp.j2").render(facts, needed=needed)
     macros, names = _macros(tables, inline, ported), templates.get_template("names.h.j2")
+    on_host = (name for name, row in tables.names.items() if row.library == "rand")
     if "random-sequence" not in toolkit.allowed:
         macros["rand"] |= {
-            name: f"{_OTHER_NUMBERS} {text}" for name, text in macros["rand"].items() if "CreateGen" in name
+            name: f"{_MUST_BE_ALLOWED} {name}" for name in sorted(filter(OTHER_NUMBERS.fullmatch, on_host))
         }
+    facts["has_hiprand"] = "random-sequence" in toolkit.allowed and has_header("hiprand/hiprand.h")
     for library in _FOR_HOSTS:
         guards = [name for name, row in tables.guards.items() if row.library == library]
         support[f"portkit_host_{library}.h"] = names.render(

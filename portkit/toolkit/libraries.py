@@ -48,9 +48,10 @@ def standing_for(toolkit: Toolkit, libraries: Mapping[str, Sequence[Path]]) -> d
     """Linker scripts, so that a program needs the libraries that they name and nothing of the toolkit's."""
     files: dict[str, bytes | Link] = {f"lib{name}{end}": _EMPTY_ARCHIVE for name in _UNUSED for end in (".so", ".a")}
     del files["libcudadevrt.so"], files["libculibos.so"]
-    for name, paths in libraries.items():
-        words = [f'"{path}"' for path in paths]
-        if name in RUNTIME:
+    # cuRAND's generators are among the calls, and use the runtime.
+    for name, paths in {**libraries, "curand": [*libraries[RUNTIME[0]], *libraries.get("curand", ())]}.items():
+        words = [f'"{path}"' for path in dict.fromkeys(paths)]
+        if name in (*RUNTIME, "curand"):
             words = [f'"{toolkit.libraries / CALLS}"', *words, "AS_NEEDED(-lstdc++ -lm)"]
         script = f"INPUT({' '.join(words)})\n".encode()
         files |= {f"lib{name}.so": script, f"lib{name}_static.a": script}

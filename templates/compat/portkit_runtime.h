@@ -62,8 +62,6 @@ static inline hipError_t pk_driverMemcpyAsync(hipDeviceptr_t target, hipDevicept
 #define pk_hipblasCgetrsBatched PK_AS_IN_CUDA(hipblasCgetrsBatched)
 #define pk_hipblasZgetrsBatched PK_AS_IN_CUDA(hipblasZgetrsBatched)
 #define pk_hipsparseSpVV_bufferSize PK_AS_IN_CUDA(hipsparseSpVV_bufferSize)
-#define pk_hiprandGetScrambleConstants32 PK_AS_IN_CUDA(hiprandGetScrambleConstants32)
-#define pk_hiprandGetScrambleConstants64 PK_AS_IN_CUDA(hiprandGetScrambleConstants64)
 
 #ifndef __cplusplus
 #define PK_AS_IN_CUDA(function) function

@@ -19,7 +19,7 @@ OTHER_GENERATORS = """
       *out = curand_normal(sobol) + curand(sobol) + curand_uniform(plain);
       *out += curand_poisson(plain, 4) + curand_poisson(sobol, 4);
     }
-    void f(curandGenerator_t* generator) { curandCreateGenerator(generator, CURAND_RNG_PSEUDO_DEFAULT); }
+    void f(curandGenerator_t* generator) { curandCreateGenerator(generator, CURAND_RNG_QUASI_SOBOL32); }
 """
 
 
@@ -32,9 +32,17 @@ def run(tmp_path, name):
 
 
 @pytest.mark.parametrize("target", [pytest.param(each, marks=pytest.mark.needs(each)) for each in ("hip", "sycl")])
-def test_kernels_draw_curands_numbers(target):
-    result = portkit("verify", FOLDER / "random.cu", "--to", target, "--expect", FOLDER / "random.expected")
+@pytest.mark.parametrize("name", ["random", "generators"])
+def test_ports_draw_curands_numbers(name, target):
+    result = portkit("verify", FOLDER / f"{name}.cu", "--to", target, "--expect", FOLDER / f"{name}.expected")
     assert result.exit_code == 0, result.output
+
+
+def test_a_generator_that_a_c_file_makes_is_hiprands(tmp_path):
+    code = "#include <curand.h>\nvoid f(curandGenerator_t* g) { curandCreateGenerator(g, CURAND_RNG_PSEUDO_DEFAULT); }"
+    make_files(tmp_path, {"make.c": code})
+    result = portkit("translate", tmp_path / "make.c", "--to", "hip", "-o", tmp_path / "out")
+    assert result.exit_code == 1 and "error[random-sequence]" in result.output
 
 
 def test_other_random_numbers_are_an_error_until_allowed(tmp_path):
@@ -48,7 +56,7 @@ def test_a_branch_that_would_draw_other_numbers_does_not_build(tmp_path):
     code = """
         #include <curand.h>
         #ifdef SOME
-        void f(curandGenerator_t* generator, curandRngType_t type) { curandCreateGenerator(generator, type); }
+        void f(curandGenerator_t* generator) { curandCreateGenerator(generator, CURAND_RNG_PSEUDO_MTGP32); }
         #endif
     """
     assert "#error" in port(tmp_path, code).text

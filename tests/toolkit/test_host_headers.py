@@ -58,7 +58,25 @@ def test_a_host_file_that_includes_a_device_library_is_ported_and_stays_host_cod
 
 @pytest.mark.needs("hip")
 def test_a_generator_of_other_numbers_must_be_allowed(under_exec):
-    code = "#include <curand.h>\nvoid f(curandGenerator_t* g) { curandCreateGenerator(g, CURAND_RNG_PSEUDO_DEFAULT); }"
+    code = "#include <curand.h>\nvoid f(curandGenerator_t* g) { curandCreateGenerator(g, CURAND_RNG_QUASI_SOBOL32); }"
     Path("host.c").write_text(code)
     assert "--allow random-sequence" in under_exec("cc -fsyntax-only host.c", status=1).stderr
     under_exec("cc -fsyntax-only host.c", "--to hip --cpu --allow random-sequence")
+
+
+@pytest.mark.parametrize("target", [pytest.param(name, marks=pytest.mark.needs(name)) for name in ("hip", "sycl")])
+def test_c_draws_curands_numbers(under_exec, target):
+    Path("draw.c").write_text("""#include <curand.h>
+        #include <cuda_runtime.h>
+        #include <stdio.h>
+        int main(void) {
+            curandGenerator_t generator;
+            unsigned *on_device, drawn[2];
+            cudaMalloc((void**)&on_device, sizeof drawn);
+            curandCreateGenerator(&generator, CURAND_RNG_PSEUDO_DEFAULT);
+            curandGenerate(generator, on_device, 2);
+            cudaMemcpy(drawn, on_device, sizeof drawn, cudaMemcpyDeviceToHost);
+            printf("%u %u", drawn[0], drawn[1]);
+        }""")
+    done = under_exec("cc draw.c -o draw -lcurand -lcudart && ./draw", f"--to {target} --cpu")
+    assert done.stdout == "3179217846 3955638199"

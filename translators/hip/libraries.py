@@ -1,34 +1,26 @@
 """Where the ports of cuRAND, cuBLASLt and NVML take more than other names."""
 
-import re
-
 from portkit.translators.hip.draft import HipDraft
+from portkit.translators.porting.random_numbers import report_other_numbers
 
-_OTHER_NUMBERS = re.compile(
-    r"curand(?:CreateGenerator(?:Host)?|State(?:Mtgp32|(?:Scrambled)?Sobol\d+)(?:_t)?|_(?:poisson|discrete)4?)"
-)
 _HEADERS = {"rand": "hiprand/hiprand.h", "rand_kernel": "hiprand/hiprand_kernel.h"}
-_OWN = ("portkit_rand.h", "portkit_hip_rand.h")
 
 
-def check_random_numbers(draft: HipDraft) -> None:
-    """portkit_rand.h takes the place of cuRAND's header for kernels, so hipRAND is included where it is still used."""
+def include_hiprand(draft: HipDraft) -> None:
+    """portkit's headers take the place of cuRAND's, so hipRAND is included where it is still used."""
     if draft.shared.libraries.isdisjoint(_HEADERS):
         return
-    table, reported = draft.tables, set()
+    table = draft.tables
     rows = {name: table.names[name] for name in draft.source.vocabulary.intersection(table.names)}
-    for token in draft.source.find({name for name, row in rows.items() if row.library in _HEADERS and row.ported}):
-        name = draft.words[token]
-        if not draft.is_ported(token) or draft.is_own(token) or draft.words[token - 1] in (".", "->"):
-            continue
-        library, is_provided = rows[name].library, name in table.provided and table.provided[name].header in _OWN
-        if not is_provided and (library == "rand_kernel" or "curand.h" not in draft.shared.headers):
-            draft.lines[f"#include <{_HEADERS[library]}>"].append(token)
-        if _OTHER_NUMBERS.fullmatch(name) and (place := (name, draft.source.branch_at(token))) not in reported:
-            reported.add(place)
-            message = f"`{name}` is left to hipRAND, which gives other numbers than cuRAND does from the same seed"
-            help = "if any random numbers will do, pass --allow random-sequence"
-            draft.report("error", "random-sequence", token, message, help)
+    left = {name for name, row in rows.items() if row.library in _HEADERS and row.ported and name not in table.provided}
+    for token in draft.source.find(left):
+        if draft.is_ported(token) and not draft.is_own(token) and draft.words[token - 1] not in (".", "->"):
+            draft.lines[f"#include <{_HEADERS[rows[draft.words[token]].library]}>"].append(token)
+    if draft.source.path.suffix == ".c":
+        names = {"curandCreateGenerator", "curandCreateGeneratorHost"}
+        message = "is left to hipRAND in a C file, and gives other numbers than cuRAND does from the same seed"
+        for token in report_other_numbers(draft, names, message, "create it in a C++ file, use `portkit exec`, or "):
+            draft.need("portkit_hip_rand_host.h", token)
 
 
 def check_handles(draft: HipDraft) -> None:

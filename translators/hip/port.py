@@ -17,7 +17,7 @@ from portkit.translators.hip.device_runtime import port_device_runtime
 from portkit.translators.hip.draft import HIP, HipDraft, Settings
 from portkit.translators.hip.includes import include_thrust_algorithms, prepare_libraries
 from portkit.translators.hip.leading import lead_from_headers, leading_lines, settle_leading
-from portkit.translators.hip.libraries import check_handles, check_random_numbers, share_capability
+from portkit.translators.hip.libraries import check_handles, include_hiprand, share_capability
 from portkit.translators.hip.operators import prefer_own_atomics
 from portkit.translators.hip.overloads import copy_coordinates, offer_overloads
 from portkit.translators.hip.pytorch import port_pytorch
@@ -35,6 +35,7 @@ from portkit.translators.porting.leniency import accept_as_nvcc_does
 from portkit.translators.porting.libraries import check_libraries
 from portkit.translators.porting.names import rename
 from portkit.translators.porting.predefined import port_predefined
+from portkit.translators.porting.random_numbers import check_random_numbers
 from portkit.translators.porting.spinning import Spinning
 from portkit.translators.porting.translation import Translation, without_collector
 from portkit.translators.porting.types import include_types
@@ -70,6 +71,7 @@ _RULES: tuple[Callable[[HipDraft], None], ...] = (
     hazards.check_names,
     check_libraries,
     check_random_numbers,
+    include_hiprand,
     check_handles,
     share_capability,
 )

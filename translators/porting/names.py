@@ -13,6 +13,7 @@ _REPORTS_WARP_SIZE = re.compile(r"cu(?:da)?(?:GetDeviceProperties|DeviceGetAttri
 _BEFORE_GLOBAL_NAME = frozenset(
     ["return", "else", "case", "const", "using", "namespace", "typename", "struct", "new", "do", "inline", "static"]
 )
+_FOR_C = frozenset({"portkit_rand_host.h", "portkit_hip_rand_host.h"})
 _SHIM_BODY = re.compile(r"_*(?:hip|HIP|pk_|rocblas)")
 
 
@@ -55,7 +56,7 @@ def _calls_nvccs_overload(draft: PortDraft, token: int) -> bool:
 def replacement(draft: PortDraft, name: str, token: int) -> Provided | None:
     """What `name` becomes at `token`; None if nothing answers to it."""
     row, provided = draft.tables.names.get(name), draft.tables.provided.get(name)
-    if provided and draft.is_ported(token) and draft.source.path.suffix != ".c":
+    if provided and draft.is_ported(token) and (draft.source.path.suffix != ".c" or provided.header in _FOR_C):
         lanes_matter = provided.header == WARP_HEADER or _REPORTS_WARP_SIZE.fullmatch(name)
         if not (lanes_matter and draft.shared.has_own_warp_layer):
             return provided

@@ -14,6 +14,7 @@ from portkit.translators.porting.leniency import accept_as_nvcc_does
 from portkit.translators.porting.libraries import check_libraries
 from portkit.translators.porting.names import rename
 from portkit.translators.porting.predefined import port_predefined
+from portkit.translators.porting.random_numbers import check_random_numbers
 from portkit.translators.porting.spinning import Spinning
 from portkit.translators.porting.translation import Translation, without_collector
 from portkit.translators.porting.types import include_types
@@ -45,6 +46,7 @@ _RULES: tuple[Callable[[SyclDraft], None], ...] = (
     check_missing_features,
     check_collectives,
     check_libraries,
+    check_random_numbers,
 )
 
 

@@ -44,7 +44,7 @@ def prefixed(name: str) -> str:
 
 def _is_lacking(loaded: Tables, name: str, row: Provided) -> bool:
     """Of the rows for headers that both languages have, those that serve HIP alone."""
-    if row.header == "portkit_rand.h":
+    if row.header.startswith("portkit_rand"):
         return False
     # Intel's CPU driver tells no address spaces apart, which `pk_isShared` and its kin would need.
     return row.replacement.startswith(("__builtin", "pk_is")) or bool(loaded.refusal(name.rpartition("::")[2]))

@@ -24,7 +24,7 @@ _AT_FILE_SCOPE = re.compile(
 # What icpx's own link would add.
 _INTEL_RUNTIME = ("libsycl.so", "libsycl-devicelib-host.a", "libsvml.a", "libirng.a", "libimf.so", "libirc.a")
 # A project often links these and calls none, and the translator refuses each call.
-_NOT_PORTED = ("cublas", "cublasLt", "curand", "cufft", "cusparse", "cusolver", "nvrtc")
+_NOT_PORTED = ("cublas", "cublasLt", "cufft", "cusparse", "cusolver", "nvrtc")
 
 
 def headers(toolkit: Toolkit) -> dict[str, bytes | Link]:
