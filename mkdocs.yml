@@ -74,6 +74,7 @@ nav:
       - contributing/compiler.md
       - contributing/gradients.md
       - contributing/targets.md
+      - contributing/tensor-cores.md
       - contributing/checker.md
       - contributing/frontend.md
       - contributing/llm.md

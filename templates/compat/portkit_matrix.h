@@ -1,5 +1,5 @@
-// Written by portkit. A warp's matrix product in the register layout of NVIDIA's tensor cores, done with shuffles.
-// MFMA ignores which lanes are active, and the two warps of a wave need not be in the same place, so it is not used.
+// Written by portkit. A warp's matrix product in the register layout of NVIDIA's tensor cores. It runs on matrix cores
+// where the chip has them for its types and the whole wave is there, and else on shuffles.
 //
 // Lane 4g + t holds row g and the t-th register's worth of columns of each 8-row slab of A, the same of B transposed,
 // and row g, columns 2t and 2t + 1 of each 8x8 block of the result.
@@ -9,6 +9,7 @@
 
 #ifdef PK_KERNELS
 
+#include "portkit_matrix_cores.h"
 #include "portkit_ptx_float.h"
 #include "portkit_warp.h"
 
@@ -79,26 +80,146 @@ PK_DEVICE void accumulate_product(Sum* sums, const RegisterOf<A>* a, const Regis
   }
 }
 
+#ifdef PK_MATRIX_CORES
+
+template <class T>
+PK_DEVICE T read_wave(T value, unsigned lane) {
+  auto words = pk_as<Array<int, sizeof(T) / 4>>(value);
+#pragma unroll
+  for (int& word : words.at) word = __builtin_amdgcn_ds_bpermute(lane << 2, word);
+  return pk_as<T>(words);
+}
+
+// An instruction of 16 x 16 computes the transpose of one 8x8 block of the result. Its columns are the rows of a slab
+// of A, twice over, and its rows the columns of B, so ordered that each lane ends with one pair of neighbours in a row.
+// Nothing is padded with zeros, since an infinity in one warp's operands would then spoil the other's sums.
+#ifdef PK_CDNA
+
+// The first copy of the slab is one warp's, and the second the other's. A quarter of the wave stands for each t.
+struct Blocks {
+  template <class A, class B>
+  static constexpr bool serves = !std::is_same_v<A, pk_b1>;
+
+  static PK_DEVICE unsigned holder(unsigned warp, unsigned vector) { return 32 * warp + 4 * vector + wave_lane() / 16; }
+
+  template <class T, int Steps>
+  static PK_DEVICE auto gather(const RegisterOf<T>* registers, int stride, bool is_b) {
+    // Row 4q + r of the result is register r in quarter q. For doubles it is row 4r + q.
+    const unsigned i = wave_lane() % 16, q = is_double<T> ? i % 4 : i / 4, r = is_double<T> ? i / 4 : i % 4;
+    const unsigned source = is_b ? holder(r / 2, 2 * q + r % 2) : holder(i / 8, i % 8);
+    Array<RegisterOf<T>, Steps> held;
+#pragma unroll
+    for (int step = 0; step < Steps; ++step) held.at[step] = read_wave(registers[step * stride], source);
+    return held;
+  }
+
+  template <class A, class B, class Sum, class Register, int Steps>
+  static PK_DEVICE Array<Sum, 2> multiply(Array<Register, Steps> a, Array<Register, Steps> b) {
+    constexpr bool is_signed_bytes = std::is_same_v<A, pk_s8> && std::is_same_v<B, pk_s8>;
+    constexpr bool takes_pairs = is_16_bit<A> || is_signed_bytes;
+    // The other integers and fp8 are exact as floats, and so are the sums of the integers.
+    Vector<std::conditional_t<is_signed_bytes || is_double<A>, Sum, float>, 4> sums = {};
+#pragma unroll
+    for (int step = 0; step < Steps; step += 1 + takes_pairs) {
+      if constexpr (takes_pairs) {
+        const Vector<pk_u32, 2> x = {b.at[step], Steps > 1 ? b.at[(step + 1) % Steps] : 0};
+        const Vector<pk_u32, 2> y = {a.at[step], Steps > 1 ? a.at[(step + 1) % Steps] : 0};
+        if constexpr (std::is_same_v<A, pk_f16>) {
+          using Four = Vector<_Float16, 4>;
+          sums = __builtin_amdgcn_mfma_f32_16x16x16f16(pk_as<Four>(x), pk_as<Four>(y), sums, 0, 0, 0);
+        } else if constexpr (std::is_same_v<A, pk_bf16>) {
+          using Four = Vector<short, 4>;
+          sums = __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(pk_as<Four>(x), pk_as<Four>(y), sums, 0, 0, 0);
+        } else {
+#ifdef __gfx90a__
+          for (int i = 0; i < lesser(Steps, 2); ++i)
+            sums = __builtin_amdgcn_mfma_i32_16x16x16i8(x[i], y[i], sums, 0, 0, 0);
+#else
+          sums = __builtin_amdgcn_mfma_i32_16x16x32_i8(pk_as<pk_s64>(x), pk_as<pk_s64>(y), sums, 0, 0, 0);
+#endif
+        }
+      } else {
+#pragma unroll
+        for (int k = 0; k < Packing<A>::count; ++k) {
+          const auto x = Packing<B>::element(b.at[step], k), y = Packing<A>::element(a.at[step], k);
+          if constexpr (is_double<A>) sums = __builtin_amdgcn_mfma_f64_16x16x4f64(x, y, sums, 0, 0, 0);
+          else sums = __builtin_amdgcn_mfma_f32_16x16x4f32(x, y, sums, 0, 0, 0);
+        }
+      }
+    }
+    const unsigned lane = wave_lane();
+    const Array<Sum, 2> pair = {{Sum(lane & 8 ? sums[2] : sums[0]), Sum(lane & 8 ? sums[3] : sums[1])}};
+    return read_wave(pair, lane % 4 * 16 + lane / 4);
+  }
+};
+
+#else
+
+// The copy of the slab and the half of the wave together stand for t.
+struct Blocks {
+  template <class A, class B>
+  static constexpr bool serves = is_16_bit<A> || (is_byte<A> && is_byte<B>);
+
+  static constexpr int holders = held_depth / 4;
+
+  template <class T, int Steps>
+  static PK_DEVICE auto gather(const pk_u32* registers, int stride, bool is_b) {
+    const unsigned i = lane() % 16;
+    const unsigned vector = !is_b ? i % 8 : held_depth == 16 ? i % 2 * 4 + i / 2 % 4 : i / 8 * 4 + i % 4;
+    const unsigned first = 4 * vector + (holders == 2 ? lane() / 16 * 2 : 0);
+    Array<pk_u32, Steps * holders> held;
+#pragma unroll
+    for (int n = 0; n < Steps * holders; ++n)
+      held.at[n] = read_wave(registers[n / holders * stride], first + n % holders);
+    return held;
+  }
+
+  template <class A, class B, class Sum, int Count>
+  static PK_DEVICE Array<Sum, 2> multiply(Array<pk_u32, Count> a, Array<pk_u32, Count> b) {
+    constexpr int width = held_depth / Packing<A>::count;
+    Vector<Sum, 8> sums = {};
+#pragma unroll
+    for (int first = 0; first < Count; first += width) {
+      Vector<pk_u32, width> x = {}, y = {};
+#pragma unroll
+      for (int n = 0; n < lesser(width, Count); ++n) x[n] = b.at[first + n], y[n] = a.at[first + n];
+      sums = wave_product<B, A>(x, y, sums);
+    }
+    const Array<Sum, 2> pair = {{lane() & 8 ? sums[2] : sums[0], lane() & 8 ? sums[3] : sums[1]}};
+    return read_wave(pair, lane() % 4 * 8 + lane() / 4);
+  }
+};
+
+#endif
+
+// As accumulate_product, for a whole wave.
+template <int Rows, int Columns, int Depth, class A, class B, class Sum>
+PK_DEVICE void accumulate_on_cores(Sum* sums, const RegisterOf<A>* a, const RegisterOf<B>* b) {
+  constexpr int slabs = Rows / 8, steps = registers_of<A, 8, Depth>;
+#pragma unroll
+  for (int block = 0; block < slabs * Columns / 8; ++block) {
+    const auto pair = Blocks::multiply<A, B, Sum>(Blocks::gather<A, steps>(a + block % slabs, slabs, false),
+                                                  Blocks::gather<B, steps>(b + block / slabs * steps, 1, true));
+    sums[2 * block] += pair.at[0], sums[2 * block + 1] += pair.at[1];
+  }
+}
+
+#endif  // PK_MATRIX_CORES
+
 template <class T, int Rows, int Depth>
 using Registers = Array<RegisterOf<T>, registers_of<T, Rows, Depth>>;
 
-// A * B + addend. Integer products cannot overflow by themselves, so the addend comes last and may saturate.
-// It is kept out of line, since kernels unroll hundreds of products and each is long.
-template <int Rows, int Columns, int Depth, class D, class A, class B, class C, bool ExclusiveOr = false>
-PK_OUT_OF_LINE Registers<D, Rows, Columns> multiply_matrices(Registers<A, Rows, Depth> a,
-                                                                                   Registers<B, Columns, Depth> b,
-                                                                                   Registers<C, Rows, Columns> c,
-                                                                                   bool saturates) {
-  constexpr int count = Rows * Columns / 32;
+// Integer products cannot overflow by themselves, so the addend comes last and may saturate.
+template <class D, class C, int Count, class Accumulate>
+PK_DEVICE Array<D, Count> with_product(Array<C, Count> addend, bool saturates, Accumulate accumulate) {
   constexpr bool is_integer = std::is_integral_v<D>;
-  const auto addend = pk_as<Array<C, count>>(c);
-  std::conditional_t<is_integer, int, decltype(widen(D{}))> sums[count];
+  std::conditional_t<is_integer, int, decltype(widen(D{}))> sums[Count];
 #pragma unroll
-  for (int i = 0; i < count; ++i) sums[i] = is_integer ? 0 : widen(addend.at[i]);
-  accumulate_product<Rows, Columns, Depth, A, B, ExclusiveOr>(sums, a.at, b.at);
-  Array<D, count> result;
+  for (int i = 0; i < Count; ++i) sums[i] = is_integer ? 0 : widen(addend.at[i]);
+  accumulate(sums);
+  Array<D, Count> result;
 #pragma unroll
-  for (int i = 0; i < count; ++i) {
+  for (int i = 0; i < Count; ++i) {
     if constexpr (is_integer) {
       const pk_s64 total = pk_s64(sums[i]) + addend.at[i];
       result.at[i] = saturates ? saturate<int>(total) : int(total);
@@ -106,7 +227,39 @@ PK_OUT_OF_LINE Registers<D, Rows, Columns> multiply_matrices(Registers<A, Rows, 
       result.at[i] = narrow<D>(sums[i]);
     }
   }
-  return pk_as<Registers<D, Rows, Columns>>(result);
+  return result;
+}
+
+// It is kept out of line, since kernels unroll hundreds of products and each is long.
+template <int Rows, int Columns, int Depth, class D, class A, class B, class C, bool ExclusiveOr>
+PK_OUT_OF_LINE Registers<D, Rows, Columns> multiply_by_shuffles(Registers<A, Rows, Depth> a,
+                                                                Registers<B, Columns, Depth> b,
+                                                                Registers<C, Rows, Columns> c, bool saturates) {
+  return pk_as<Registers<D, Rows, Columns>>(
+      with_product<D>(pk_as<Array<C, Rows * Columns / 32>>(c), saturates, [&](auto* sums) {
+        accumulate_product<Rows, Columns, Depth, A, B, ExclusiveOr>(sums, a.at, b.at);
+      }));
+}
+
+// A * B + C.
+template <int Rows, int Columns, int Depth, class D, class A, class B, class C, bool ExclusiveOr = false>
+PK_DEVICE Registers<D, Rows, Columns> multiply_matrices(Registers<A, Rows, Depth> a, Registers<B, Columns, Depth> b,
+                                                        Registers<C, Rows, Columns> c, bool saturates) {
+#ifdef PK_MATRIX_CORES
+  if constexpr (Blocks::serves<A, B>) {
+    Registers<D, Rows, Columns> d = {};
+    if constexpr (std::is_same_v<D, C>) d = c;
+    if (!is_whole_wave()) d = multiply_by_shuffles<Rows, Columns, Depth, D, A, B, C, ExclusiveOr>(a, b, c, saturates);
+    if constexpr (std::is_same_v<D, C>) c = d;
+    if (is_whole_wave()) {
+      d = pk_as<decltype(d)>(with_product<D>(pk_as<Array<C, Rows * Columns / 32>>(c), saturates, [&](auto* sums) {
+        accumulate_on_cores<Rows, Columns, Depth, A, B>(sums, a.at, b.at);
+      }));
+    }
+    return d;
+  }
+#endif
+  return multiply_by_shuffles<Rows, Columns, Depth, D, A, B, C, ExclusiveOr>(a, b, c, saturates);
 }
 
 }  // namespace pk_detail

@@ -27,11 +27,39 @@ constexpr int mma_depth = has<pk_M8N8K4, M...> || has<pk_M16N8K4, M...>       ? 
                           : has<pk_M8N8K128, M...> || has<pk_M16N8K128, M...> ? 128
                                                                               : 256;
 
-// The address of this lane's two elements of one 8x8 matrix, whose rows are named by eight other lanes.
+// Each quad of lanes moves one row of every 8x8 matrix, and each lane as wide a piece of one as there are matrices.
+// The rows are named by other lanes.
 template <pk_ptx_modifier... M>
-PK_DEVICE pk_u64 matrix_address(pk_u64 row_address, int matrix) {
+PK_DEVICE auto* matrix_piece(pk_u64 row_address) {
   using Address = std::conditional_t<has<pk_SHARED, M...>, pk_u32, pk_u64>;
-  return read_lane(Address(row_address), matrix * 8 + pk_lane_id() / 4) + pk_lane_id() % 4 * 4;
+  constexpr unsigned count = matrix_count<M...>;
+  const unsigned lane = pk_lane_id(), matrix = lane % count;
+  const Address row = read_lane(Address(row_address), matrix * 8 + lane / 4);
+  return pointer<Bytes<4 * count>, M...>(row + (lane % 4 - matrix) * 4);
+}
+
+// The value of the lane whose number differs from this one's in that bit, 1 or 2.
+template <int Bit>
+PK_DEVICE pk_u32 from_neighbour(pk_u32 word) {
+#ifdef PORTKIT_SYCL
+  return read_lane(word, pk_lane_id() ^ Bit);
+#else
+  return __builtin_amdgcn_mov_dpp(int(word), Bit == 1 ? 0xb1 : 0x4e, 15, 15, true);  // quad_perm
+#endif
+}
+
+// Lets a bit of the lane's number change places with that bit of the word's.
+template <int Bit, int Count>
+PK_DEVICE Array<pk_u32, Count> transposed_in_quad(Array<pk_u32, Count> words) {
+  Array<pk_u32, Count> result = words;
+  if constexpr (Bit < Count) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      const pk_u32 other = from_neighbour<Bit>(words.at[i ^ Bit]);
+      result.at[i] = (pk_lane_id() ^ i) & Bit ? other : words.at[i];
+    }
+  }
+  return result;
 }
 
 }  // namespace pk_detail
@@ -44,25 +72,24 @@ PK_PTX_OF(class T) pk_u32 pk_ptx_movmatrix(pk_u32 pair) {
 // Both wait for the warp, so that each lane sees what the others stored before.
 
 PK_PTX_OF(class T) auto pk_ptx_ldmatrix(pk_u64 row_address) {
-  pk_detail::Array<pk_u32, pk_detail::matrix_count<M...>> pairs;
+  using namespace pk_detail;
   pk_syncwarp();
+  auto pairs = pk_as<Array<pk_u32, matrix_count<M...>>>(*matrix_piece<M...>(row_address));
+  pk_syncwarp();
+  pairs = transposed_in_quad<2>(transposed_in_quad<1>(pairs));
 #pragma unroll
-  for (int i = 0; i < pk_detail::matrix_count<M...>; ++i) {
-    const pk_u32 pair = pk_ptx_ld<pk_u32, M...>(pk_detail::matrix_address<M...>(row_address, i));
-    pairs.at[i] = pk_detail::has<pk_TRANS, M...> ? pk_ptx_movmatrix<T>(pair) : pair;
-  }
-  pk_syncwarp();
+  for (pk_u32& pair : pairs.at) pair = has<pk_TRANS, M...> ? pk_ptx_movmatrix<T>(pair) : pair;
   return pairs;
 }
 
 PK_PTX_OF(class T)
 void pk_ptx_stmatrix(pk_u64 row_address, pk_detail::Array<pk_u32, pk_detail::matrix_count<M...>> pairs) {
-  pk_syncwarp();
+  using namespace pk_detail;
 #pragma unroll
-  for (int i = 0; i < pk_detail::matrix_count<M...>; ++i) {
-    const pk_u32 pair = pk_detail::has<pk_TRANS, M...> ? pk_ptx_movmatrix<T>(pairs.at[i]) : pairs.at[i];
-    pk_ptx_st<pk_u32, M...>(pk_detail::matrix_address<M...>(row_address, i), pair);
-  }
+  for (pk_u32& pair : pairs.at) pair = has<pk_TRANS, M...> ? pk_ptx_movmatrix<T>(pair) : pair;
+  pairs = transposed_in_quad<2>(transposed_in_quad<1>(pairs));
+  pk_syncwarp();
+  *matrix_piece<M...>(row_address) = pk_as<Bytes<sizeof pairs>>(pairs);
   pk_syncwarp();
 }
 

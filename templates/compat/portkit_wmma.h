@@ -1,8 +1,9 @@
-// Written by portkit. CUDA's warp matrix API, computed with shuffles: right, but far slower than matrix cores.
+// Written by portkit. CUDA's warp matrix API. Fragments have NVIDIA's layout, on which many programs count. One that
+// does not may define PORTKIT_OPAQUE_FRAGMENTS, and its fragments of 16 x 16 x 16 then have that of AMD's instructions.
 #pragma once
 
 #include "portkit_half.h"
-#include "portkit_matrix.h"
+#include "portkit_wmma_cores.h"
 
 #ifdef PK_KERNELS
 
@@ -36,9 +37,26 @@ template <class Use>
 using Transposed = std::conditional_t<std::is_same_v<Use, matrix_a>, matrix_b,
                                       std::conditional_t<std::is_same_v<Use, matrix_b>, matrix_a, Use>>;
 
-struct Place {
-  unsigned row, column;
-};
+using pk_detail::Place;
+
+#if defined(PK_MATRIX_CORES) && defined(PORTKIT_OPAQUE_FRAGMENTS)
+template <int M, int N, int K>
+constexpr bool is_native = M == 16 && N == 16 && K == 16;
+#else
+template <int M, int N, int K>
+constexpr bool is_native = false;
+#endif
+
+// How many different elements a lane holds.
+template <class Use, int M, int N, int K>
+constexpr int distinct_elements() {
+  if (std::is_same_v<Use, accumulator>) return M * N / 32;
+#ifdef PK_MATRIX_CORES
+  if (is_native<M, N, K>)
+    return std::is_same_v<Use, matrix_a> ? pk_detail::Fragments::a_count : pk_detail::Fragments::b_count;
+#endif
+  return (std::is_same_v<Use, matrix_a> ? M : N) * K / 32;
+}
 
 }  // namespace detail
 
@@ -48,7 +66,7 @@ struct fragment {
   using storage_element_type = std::conditional_t<std::is_same_v<T, precision::tf32>, float, T>;
 
   static constexpr bool is_accumulator = std::is_same_v<Use, accumulator>;
-  static constexpr int distinct = (is_accumulator ? M * N : std::is_same_v<Use, matrix_a> ? M * K : N * K) / 32;
+  static constexpr int distinct = detail::distinct_elements<Use, M, N, K>();
   // CUDA's half operands always have 16 elements, which repeat.
   static constexpr int num_elements = !is_accumulator && std::is_same_v<T, __half> ? 16 : distinct;
   static constexpr int num_storage_elements = num_elements;
@@ -56,6 +74,13 @@ struct fragment {
   alignas(8) storage_element_type x[num_elements];
 
   static PK_DEVICE detail::Place place(unsigned index) {
+#ifdef PK_MATRIX_CORES
+    if constexpr (detail::is_native<M, N, K>) {
+      using pk_detail::Fragments;
+      if constexpr (is_accumulator) return Fragments::in_result(index);
+      else return std::is_same_v<Use, matrix_a> ? Fragments::in_a(index % distinct) : Fragments::in_b(index % distinct);
+    }
+#endif
     constexpr unsigned packed = is_accumulator ? 2 : pk_detail::Packing<detail::Number<T>>::count;
     const unsigned group = pk_lane_id() / 4, across = pk_lane_id() % 4 * packed + index % packed,
                    held = index % distinct / packed;
@@ -117,6 +142,17 @@ PK_DEVICE void mma_sync(fragment<accumulator, M, N, K, D>& d, const fragment<mat
                         const fragment<matrix_b, M, N, K, T, LayoutB>& b, const fragment<accumulator, M, N, K, C>& c,
                         bool saturates = false) {
   using detail::Number;
+#ifdef PK_MATRIX_CORES
+  if constexpr (detail::is_native<M, N, K>) {
+    pk_detail::Array<Number<T>, std::decay_t<decltype(a)>::distinct> left;
+    pk_detail::Array<Number<T>, std::decay_t<decltype(b)>::distinct> right;
+    __builtin_memcpy(static_cast<void*>(&left), a.x, sizeof left);
+    __builtin_memcpy(static_cast<void*>(&right), b.x, sizeof right);
+    const auto addend = pk_as<pk_detail::Array<Number<C>, 8>>(c);
+    d = pk_as<std::decay_t<decltype(d)>>(pk_detail::multiply_fragments<Number<D>>(left, right, addend, saturates));
+    return;
+  }
+#endif
   constexpr bool swaps = detail::is_transposed<M, N>;
   constexpr int Rows = swaps ? N : M, Columns = swaps ? M : N;
   pk_detail::Registers<Number<T>, Rows, K> left;

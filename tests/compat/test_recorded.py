@@ -14,6 +14,7 @@ pytestmark = pytest.mark.needs("hip")
 
 HERE = Path(__file__).parent
 RECORDED = sorted(path.stem for path in (HERE / "recorded").glob("*.txt") if path.stem != "self_checks")
+ON_RDNA = [("warps", "gfx1100"), ("ptx_products", "gfx1100")]
 
 
 def printed(name, arch, folder):
@@ -27,7 +28,7 @@ def printed(name, arch, folder):
     return [line.split("\t") for line in result.stdout.splitlines()]
 
 
-@pytest.mark.parametrize(("name", "arch"), [*((name, "gfx942") for name in RECORDED), ("warps", "gfx1100")])
+@pytest.mark.parametrize(("name", "arch"), [*((name, "gfx942") for name in RECORDED), *ON_RDNA])
 def test_a_port_prints_what_nvidia_printed(name, arch, tmp_path):
     actual = printed(name, arch, tmp_path)
     expected = [line.split("\t") for line in (HERE / "recorded" / f"{name}.txt").read_text().splitlines()]

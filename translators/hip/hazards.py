@@ -7,7 +7,6 @@ from portkit.translators.hip.tables import tables
 # HIP declares these, and nvcc leaves them to the program.
 _HIPS_OWN = frozenset({"texture", "warpSize", "powi", "powif", "__lane_id", "__smid", "wall_clock64"})
 _SLOW = {
-    "portkit_wmma.h": "WMMA is emulated on 32 lanes, which is right but slow",
     "portkit_texture.h": "textures are sampled in software, since gfx942 has no texture unit: right but slow",
 }
 _LOADS_MODULE = frozenset(

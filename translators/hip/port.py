@@ -15,6 +15,7 @@ from portkit.translators.hip.calls import port_calls, port_string_lists
 from portkit.translators.hip.device_pointers import port_device_pointers, words_for_device_pointers
 from portkit.translators.hip.device_runtime import port_device_runtime
 from portkit.translators.hip.draft import HIP, HipDraft, Settings
+from portkit.translators.hip.fragments import choose_fragment_layouts
 from portkit.translators.hip.includes import include_thrust_algorithms, prepare_libraries
 from portkit.translators.hip.leading import lead_from_headers, leading_lines, settle_leading
 from portkit.translators.hip.libraries import check_handles, include_hiprand, share_capability
@@ -130,6 +131,7 @@ class _ToHip(Translation[HipDraft]):
             spinning.check(draft)
         units = {self.drafts[root]: [self.drafts[each] for each in closure] for root, closure in self.units.items()}
         check_mixed_warps(list(units.values()))
+        choose_fragment_layouts(self.analysis, units)
         settle_leading(units)
         if not self.layout.is_overlay:
             lead_from_headers(units, self.not_local)

@@ -38,14 +38,8 @@ MMA = "~sync ~aligned"
 SLOW_MMA = Problem(
     "note",
     "slow-port",
-    "`mma.sync` is ported with shuffles and scalar arithmetic: right, but far slower than matrix cores",
+    "`mma.sync` keeps NVIDIA's register layout, which takes shuffles on {hardware}: right, but slow",
     "for speed, write this kernel as a portkit spec, or with the vendor's matrix API",
-)
-SLOW_MATRIX_MOVE = Problem(
-    "note",
-    "slow-port",
-    "this matrix move is ported with shuffles and 16- or 32-bit accesses: right, but slower than the original",
-    "for speed, have each lane address its own elements",
 )
 SLOW_COPY = Problem(
     "note",
@@ -63,7 +57,7 @@ OWN_CLOCK = Problem(
 _float = partial(Form, header="portkit_ptx_float.h")
 _memory = partial(Form, header="portkit_ptx_memory.h")
 _warp = partial(Form, header="portkit_ptx_warp.h")
-_matrix = partial(Form, header="portkit_ptx_matrix.h", remark=SLOW_MATRIX_MOVE)
+_matrix = partial(Form, header="portkit_ptx_matrix.h")
 _mma = partial(Form, "mma", operands="DSSS", header="portkit_ptx_matrix.h", remark=SLOW_MMA)
 
 _INTEGER = (
