@@ -26,7 +26,7 @@ def availability(target: str) -> Status:
     evidence = Evidence.SKIPPED
     try:
         for reached in _PROBES[target](found, remedies):
-            evidence = reached
+            evidence = max(evidence, reached)
     except PortkitError as error:
         remedies.append("; ".join(filter(None, (error.diagnostic.message, error.diagnostic.help))))
     except Exception as error:  # A broken installation may raise anything, and is what this is here to report.
@@ -86,14 +86,23 @@ def _hip(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
 
 
 def _sycl(found: list[str], remedies: list[str]) -> Iterator[Evidence]:
+    from portkit.backends.sycl import ptx
     from portkit.backends.sycl.device import open_device
 
     found.append(f"icpx at {sycl.require().icpx}")
     yield Evidence.COMPILED
+    place = None
+    try:
+        if place := ptx.usable_place():
+            found.append(f"{ptx.open_device(place.index).name}, for generated kernels, through PTX")
+    except ToolchainError as error:
+        remedies.append(f"to run on the NVIDIA GPU, {error.diagnostic.help}: {error.diagnostic.message}")
+    if place:
+        yield Evidence.DEVICE
     device = open_device()
     found += [f"dpctl {packages.version('dpctl')}", device.name]
-    if device.evidence < Evidence.DEVICE:
-        remedies.append("running on a GPU needs an Intel GPU with its Level Zero or OpenCL driver")
+    if not place and device.evidence < Evidence.DEVICE:
+        remedies.append("running on a GPU needs Intel's with its Level Zero or OpenCL driver, or NVIDIA's with torch")
     yield device.evidence
 
 

@@ -18,6 +18,11 @@ def available_kind() -> str | None:
     return next((kind for kind in _UNITS if hasattr(torch, kind) and getattr(torch, kind).is_available()), None)
 
 
+def targets_beside(native: str) -> tuple[str, ...]:
+    """The targets that take the tensors of a GPU whose own target is `native`."""
+    return (native, "triton", "sycl") if native == "cuda" else (native, "triton")
+
+
 def arch(place: Place) -> str:
     if place.kind == "npu":
         return load_profile("ascend").arch

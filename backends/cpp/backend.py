@@ -10,6 +10,7 @@ from portkit.backends.device import BinaryDevice, Device
 from portkit.backends.protocol import Executable, Job, Place, warn_of_slow_paths
 from portkit.compiler.pipeline import lower
 from portkit.compiler.thread.launches import LaunchPlan
+from portkit.profiles import Profile
 from portkit.support.nesting import refusing_deep_nesting
 
 
@@ -24,8 +25,15 @@ class CppBackend(ABC):
     @abstractmethod
     def open_binary_device(self, place: Place) -> BinaryDevice: ...
 
+    def compile_for(self, source: str, arch: str, place: Place) -> bytes:
+        """What a load there would compile, which then comes from the cache."""
+        return self.compile_source(source, arch)
+
     def open_device(self, arch: str, place: Place) -> Device:
         return self.open_binary_device(place)
+
+    def dialect_for(self, profile: Profile) -> Dialect:
+        return self.dialect
 
     def file_name(self, kernel: str) -> str:
         return kernel + self.suffix
@@ -34,13 +42,13 @@ class CppBackend(ABC):
         names = ["kernel"] if len(jobs) == 1 else ["fast", *(f"fast{n}_" for n in range(2, len(jobs))), "general"]
         with refusing_deep_nesting(jobs[0].program.name):
             plans = [self._plan(job, name) for job, name in zip(jobs, names, strict=True)]
-            return render_source(self.dialect, jobs, plans, with_launcher=True)
+            return render_source(self.dialect_for(jobs[0].profile), jobs, plans, with_launcher=True)
 
     def kernels(self, job: Job) -> tuple[LaunchPlan, str]:
         """The plan, and the source of its kernels alone, which variants that differ in no way that matters share."""
         with refusing_deep_nesting(job.program.name):
             plan = self._plan(job, "kernel")
-            return plan, render_source(self.dialect, [job], [plan], with_launcher=False)
+            return plan, render_source(self.dialect_for(job.profile), [job], [plan], with_launcher=False)
 
     def compile(self, job: Job) -> bytes:
         return self.compile_source(self.kernels(job)[1], job.profile.arch)

@@ -197,6 +197,10 @@ def as_ptx_of(cuda: int, ptx: bytes) -> bytes:
 
 @functools.cache
 def open_device(index: int = 0) -> CudaDevice:
+    return CudaDevice(started_driver(), index)
+
+
+def started_driver() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError as error:
@@ -211,4 +215,4 @@ def open_device(index: int = 0) -> CudaDevice:
             f"there is no NVIDIA GPU to run CUDA on: {problem}",
             'with no GPU, the targets "hip", "sycl" and "triton" run on the CPU, and `portkit check` compiles CUDA',
         )
-    return CudaDevice(driver, index)
+    return driver

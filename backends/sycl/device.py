@@ -101,7 +101,7 @@ class SyclDevice:
             ) from error
         functions = []
         for entry in entries:
-            symbol = f"__sycl_kernel_{entry.name}"
+            symbol = sycl.KERNEL_PREFIX + entry.name
             if not program.has_sycl_kernel(symbol):
                 raise CompileError(f'the source has no extern "C" free-function kernel named {entry.name}')
             functions.append(functools.partial(self._launch, entry, program.get_sycl_kernel(symbol)))

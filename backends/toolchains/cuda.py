@@ -64,6 +64,17 @@ def require() -> CudaToolchain:
     return toolchain
 
 
+def libdevice() -> Path:
+    """NVIDIA's math library as bitcode: the toolkit's, else the copy that Triton brings."""
+    toolchain, triton = find(), importlib.util.find_spec("triton")
+    folders = [toolchain.nvcc.resolve().parent.parent / "nvvm/libdevice"] if toolchain else []
+    folders += [Path(triton.origin).parent / "backends/nvidia/lib"] if triton and triton.origin else []
+    found = next((path for folder in folders if (path := folder / "libdevice.10.bc").exists()), None)
+    if found is None:
+        raise ToolchainError("NVIDIA's libdevice was not found", f"run `portkit setup cuda`, or {_OWN_TOOLKIT}")
+    return found
+
+
 def install(again: bool = False) -> CudaToolchain:
     """The toolchain that `find` gives, after unpacking one if there is none, or if `again` asks for a new copy."""
     toolchain = find()

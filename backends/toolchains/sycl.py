@@ -2,14 +2,15 @@
 
 import os
 import platform
+import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.backends.cache import cache_root, cached
-from portkit.backends.toolchains import conda, gcc
+from portkit.backends.toolchains import conda, cuda, gcc
 from portkit.backends.toolchains.compiling import compile_source, fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
 from portkit.support.errors import CompileError, ToolchainError
@@ -17,6 +18,13 @@ from portkit.support.errors import CompileError, ToolchainError
 # The compiler alone: its usual wrapper package would bring a second GCC.
 _PACKAGES = ("dpcpp_impl_linux-64=2025.3.2", "intel-opencl-rt=2025.3.2")
 _OWN_ONEAPI = "install Intel's oneAPI DPC++ compiler and put icpx on PATH"
+
+# Before the name of a free-function kernel, in a binary.
+KERNEL_PREFIX = "__sycl_kernel_"
+# What gives SYCL's built-in functions their meaning in PTX.
+_PTX_BUILTINS = "remangled-l64-signed_char.libspirv-nvptx64-nvidia-cuda.bc"
+# Later GPUs take the PTX of these.
+_PTX_ARCHS = (90, 89, 80, 75, 70, 50)
 
 _ALL_HEADERS = "#include <sycl/sycl.hpp>"
 # Most of a compilation is spent parsing headers, and a kernel without its launcher needs few of them.
@@ -80,13 +88,35 @@ class SyclToolchain:
 
     def spirv(self, source: str) -> bytes:
         """The free-function kernels of `source`, through the cache, which does not see included files."""
+        return self._kernels(source + _BFLOAT16_CONVERSIONS * ("bfloat16" in source), ["-fsycl-device-obj=spirv"])
+
+    def ptx(self, source: str, arch: str) -> bytes:
+        """The same for an NVIDIA GPU. It needs no CUDA adapter, which Intel's packages lack."""
+        capability = next(one for one in _PTX_ARCHS if one <= int(re.sub(r"\D", "", arch)))
+        flags = ["-fsycl-targets=nvptx64-nvidia-cuda", "-Xsycl-target-backend", f"--cuda-gpu-arch=sm_{capability}"]
+        flags += ["-nocudalib", "-fsycl-device-obj=asm", "-S", "-Wno-ignored-pragmas"]
+        # As nvcc does: `sqrt` rounds correctly, and a product fuses with a sum in another statement.
+        flags += ["-Xclang", "-fcuda-prec-sqrt", "-ffp-contract=fast"]
+        # Otherwise each kernel has a twin for launches with an offset, which doubles the driver's work.
+        flags += ["-mllvm", "-enable-global-offset=false"]
+        # Across a call, pointers lose their address space and arrays leave the registers.
+        flags += ["-mllvm", "-inline-threshold=1000000"]
+        for library in self.ptx_libraries():
+            flags += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(library)]
+        return self._kernels(source, flags)
+
+    def ptx_libraries(self) -> tuple[Path, Path]:
+        builtins = self.root / "lib/clc" / _PTX_BUILTINS
+        if not builtins.exists():
+            raise ToolchainError(f"this icpx cannot compile for NVIDIA's GPUs, as {builtins} is missing", _OWN_ONEAPI)
+        return builtins, cuda.libdevice()
+
+    def _kernels(self, source: str, flags: Sequence[str]) -> bytes:
         command = [
             *self.command(),
-            *("-O2", "-DPORTKIT_NO_LAUNCHER", "-fsycl-device-only", "-fsycl-device-obj=spirv"),
+            *("-O2", "-DPORTKIT_NO_LAUNCHER", "-fsycl-device-only", *flags),
             "-fno-sycl-dead-args-optimization",  # The caller passes every parameter, used or not.
         ]
-        if "bfloat16" in source:
-            source += _BFLOAT16_CONVERSIONS
 
         def build() -> bytes:
             if _ALL_HEADERS in source:

@@ -44,9 +44,9 @@ class Isolated:
         memories: list[Array] | None = self._ask("run", buffers, dict(values))
         return memories
 
-    def take_matrix_notes(self) -> list[str]:
+    def take_device_notes(self) -> list[str]:
         with contextlib.suppress(PortkitError, WorkerError):
-            return list(self._ask("take_matrix_notes")) if self._worker.is_running else []
+            return list(self._ask("take_device_notes")) if self._worker.is_running else []
         return []
 
     def close(self) -> None:

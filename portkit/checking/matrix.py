@@ -114,12 +114,16 @@ def profiles_named(texts: Sequence[str], targets: Sequence[str] = ()) -> dict[st
 def columns_for(targets: Sequence[str], profile_texts: Sequence[str]) -> tuple[Column, ...]:
     profiles = profiles_named(profile_texts, targets)
     for profile in profiles.values():
-        if targets and not set(targets) & set(profile.targets):
+        if targets and not any(map(profile.takes, targets)):
             message = f"the profile {profile.name} cannot be built for {' or '.join(targets)}"
             raise ProfileError(message, f"it takes {' or '.join(profile.targets)}")
     columns = []
     for target in dict.fromkeys(targets or (INTERPRETER, *TARGETS)):
-        matching = [Column(target, profile, text) for text, profile in profiles.items() if target in profile.targets]
+        matching = [
+            Column(target, profile, text)
+            for text, profile in profiles.items()
+            if (profile.takes(target) if targets and text in profile_texts else target in profile.targets)
+        ]
         columns += matching or ([Column(target)] if targets or not profiles else [])
     return tuple(columns)
 
@@ -177,7 +181,7 @@ class Checker:
         else:
             column = Column(column.target, profile, column.profile_text)
             outcome = check(plan, worker, profile, show).run(only)
-            outcome.notes += worker.take_matrix_notes() if column.target == "sycl" else []
+            outcome.notes += worker.take_device_notes() if column.target == "sycl" else []
             if profile.vendor == "huawei" and not self.request.wheel and not ascend.find():
                 outcome.notes.append("Huawei's compiler has not seen it; run `portkit setup ascend`")
             if not self.request.wheel and not outcome.failure:

@@ -70,6 +70,8 @@ class TargetSubject:
             raise ToolchainError("; ".join(status.remedies))
         self._place = gpu_place(self._target) if status.evidence == Evidence.DEVICE else HOST
         self._can_run = status.evidence > Evidence.COMPILED
+        if self._target == "sycl" and status.evidence == Evidence.DEVICE:
+            self._place, self._can_run = _sycl_place(profile)
         arch = backend(self._target).detect_arch(self._place) if self._can_run else None
         local = choose_profile(self._target, arch)
         if arch and profile and profile.arch != local.arch and self._target != "sycl":
@@ -100,12 +102,14 @@ class TargetSubject:
             return self._repeats.memories(code, buffers, values, lambda: self._run(buffers, values))
         return self._run(buffers, values)
 
-    def take_matrix_notes(self) -> list[str]:
-        """For SYCL: whether the matmuls loaded since the last call had a GPU's matrix engines."""
+    def take_device_notes(self) -> list[str]:
+        """For SYCL: the NVIDIA GPU that ran it, or whether the matmuls since the last call had matrix engines."""
         from portkit.backends.sycl.device import open_device
 
         if not self._can_run:
             return []
+        if self._place != HOST:
+            return [f"SYCL ran on {backend('sycl').detect_limits(self._place).card}, through PTX"]
         notes, open_device().matrix_notes = open_device().matrix_notes, []
         return list(dict.fromkeys(notes))
 
@@ -120,6 +124,22 @@ class TargetSubject:
         memories = [torch.from_numpy(buffer.memory.copy()).to(device) for buffer in buffers]
         runner([_torch_view(torch, memory, buffer) for memory, buffer in zip(memories, buffers, strict=True)], values)
         return [memory.cpu().numpy() for memory in memories]
+
+
+def _sycl_place(profile: Profile | None) -> tuple[Place, bool]:
+    """And whether anything runs there. An NVIDIA GPU takes its own profile, and with none yields to an Intel GPU."""
+    from portkit.backends.sycl import device, ptx
+
+    nvidia, evidence = None, Evidence.COMPILED
+    with contextlib.suppress(ToolchainError):
+        nvidia = ptx.usable_place()
+    with contextlib.suppress(ToolchainError):
+        evidence = device.open_device().evidence
+    if nvidia:
+        local = choose_profile("sycl", backend("sycl").detect_arch(nvidia))
+        if profile.arch == local.arch if profile else evidence < Evidence.DEVICE:
+            return nvidia, True
+    return HOST, evidence > Evidence.COMPILED
 
 
 def _with_surroundings(buffer: Buffer, target: str) -> Array:

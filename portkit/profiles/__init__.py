@@ -96,7 +96,7 @@ def intel_arch(name: str, narrowest_sub_group: int, has_f64: bool) -> str:
 
 
 def require_target(profile: Profile, target: str) -> None:
-    if target not in profile.targets:
+    if not profile.takes(target):
         advice = f"it takes {' or '.join(profile.targets)}; for {target}, try the profile {_USUAL[target]}"
         raise ProfileError(f"the profile {profile.name} cannot be built for {target}", advice)
 

@@ -51,10 +51,12 @@ _BY_TARGET = {
     "sycl": ("lowers_to_threads",),
     "triton": ("whole_tile_fp8_partials",),
 }
-_BY_VENDOR = {"nvidia": ("cheap_blocks", "register_caps", "eviction_hints"), "huawei": ("aligned_row_transfers",)}
+_BY_VENDOR = {"nvidia": ("cheap_blocks",), "huawei": ("aligned_row_transfers",)}
+_PTX = ("merges_guarded_loads", "packed_conversions", "needs_unroll_hints")
 _BY_BOTH = {
-    ("cuda", "nvidia"): ("merges_guarded_loads", "packed_conversions", "small_tanh", "needs_unroll_hints"),
-    ("triton", "nvidia"): ("scalar_misaligned_loads",),
+    ("cuda", "nvidia"): (*_PTX, "register_caps", "eviction_hints", "small_tanh"),
+    ("sycl", "nvidia"): (*_PTX, "odd_tiles", "shifted_origins"),
+    ("triton", "nvidia"): ("register_caps", "eviction_hints", "scalar_misaligned_loads"),
 }
 
 

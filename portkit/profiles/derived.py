@@ -26,9 +26,14 @@ def has_tensor_memory(arch: str) -> bool:
 
 
 def as_planned(target: str, profile: Profile) -> Profile:
-    """Triton does use tcgen05, which wants the tiles that wgmma does: 64 rows or more, read from shared memory."""
+    """The chip as that target's code sees it."""
+    if (target, profile.vendor) == ("sycl", "nvidia"):
+        # SYCL has no words for NVIDIA's own instructions.
+        defaults = replace(profile.defaults, dot_tile=(128, 128, 16), dot_warps=8, stages=1)
+        return replace(profile, features=frozenset(), instructions=(), defaults=defaults)
     if target != "triton" or not has_tensor_memory(profile.arch):
         return profile
+    # Triton does use tcgen05, which wants the tiles that wgmma does: 64 rows or more, read from shared memory.
     like_tcgen05 = (replace(one, most_depth=None) for one in instruction_set("wgmma"))
     return replace(profile, instructions=(*like_tcgen05, *profile.instructions))
 

@@ -99,5 +99,9 @@ class Profile:
     # The driver's name for the GPU whose figures these are.
     card: str | None = None
 
+    def takes(self, target: str) -> bool:
+        """NVIDIA's chips also run SYCL, but only where it is asked for by name."""
+        return target in self.targets or (target, self.vendor) == ("sycl", "nvidia")
+
     def instructions_for(self, operand: DType, precision: str = "exact") -> list[MatrixInstruction]:
         return [one for one in self.instructions if one.operand == operand and one.precision in ("exact", precision)]

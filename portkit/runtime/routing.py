@@ -8,6 +8,7 @@ import warnings
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from portkit.backends import torch_gpus
 from portkit.backends.protocol import Executable, Job, Place, Runner, backend, local_profile
 from portkit.compiler.schedule import Schedule
 from portkit.ir import interpreter
@@ -184,7 +185,7 @@ def _target(choices: Choices, place: Place) -> str | None:
     if place == HOST:
         return choices.target
     native = _native_target(place)
-    if choices.target not in (None, native, "triton"):
+    if choices.target not in (None, *torch_gpus.targets_beside(native)):
         raise Mistake(
             f"the tensors are on {place_name(place)}, which the {choices.target} target cannot reach",
             f'use target="{native}", or pass host tensors to run {choices.target} on the CPU',

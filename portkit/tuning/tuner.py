@@ -103,7 +103,7 @@ def require_usable(path: Path) -> None:
 
 def pair_up(targets: Sequence[str], profiles: Sequence[Profile]) -> list[tuple[str, Profile]]:
     """Each profile with those of the targets that it takes, or with its own if none is given."""
-    pairs = [(target, one) for one in profiles for target in targets or one.targets[:1] if target in one.targets]
+    pairs = [(target, one) for one in profiles for target in targets or one.targets[:1] if one.takes(target)]
     for target in set(targets) - {target for target, _ in pairs}:
         names = " or ".join(profile.name for profile in profiles)
         raise InputError(f"{names} cannot be built for {target}", "leave out --target, or add a --profile for it")
@@ -133,16 +133,14 @@ class Tuner:
         if not profiles:
             gpu = self.gpu if isinstance(self.gpu, Gpu) else None
             return [
-                (target, choose_profile(target, gpu.arch if gpu and target in (gpu.target, "triton") else None))
+                (target, choose_profile(target, gpu.arch if gpu and gpu.runs(target) else None))
                 for target in targets or [gpu.target if gpu else "cuda"]
             ]
         return pair_up(targets, profiles)
 
     def tune(self, workload: Workload, target: str, profile: Profile, path: Path, seconds: float) -> Outcome:
         gpu, started = self.gpu, time.monotonic()
-        if isinstance(gpu, Gpu) and (
-            target not in (gpu.target, "triton") or choose_profile(target, gpu.arch).arch != profile.arch
-        ):
+        if isinstance(gpu, Gpu) and (not gpu.runs(target) or choose_profile(target, gpu.arch).arch != profile.arch):
             gpu = f"the GPU here is {gpu.name}"
         if isinstance(gpu, Gpu) and is_same_chip(profile, choose_profile(target, gpu.arch)):
             profile = gpu.limits.applied_to(profile)

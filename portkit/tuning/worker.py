@@ -41,6 +41,9 @@ class Gpu:
     place: Place
     limits: Limits = field(default_factory=Limits)
 
+    def runs(self, target: str) -> bool:
+        return target in torch_gpus.targets_beside(self.target)
+
 
 def find_gpu() -> Gpu | str:
     """Or why there is none to time on."""
@@ -89,7 +92,8 @@ class TuningTask:
         lowered = None
         if isinstance(chosen, CppBackend):
             plan, source = chosen.kernels(job)
-            binary, lowered = chosen.compile_source(source, self.profile.arch), pickle.dumps((plan, source))
+            binary = chosen.compile_for(source, self.profile.arch, self.place or HOST)
+            lowered = pickle.dumps((plan, source))
             binary += repr([(one.blocks, one.threads, one.shared_bytes) for one in plan.launches]).encode()
         else:
             binary = chosen.compile(job)

@@ -132,6 +132,6 @@ def test_a_check_says_whether_joint_matrix_ran(monkeypatch, recwarn, profile, bu
     subject, square = subjects.TargetSubject("sycl"), np.ones((64, 64), np.float16)
     job = library.matmul.using(profile=subject.open(load_profile(profile))).job(square, square)
     assert subject.load(job) == Evidence.DEVICE
-    (note,) = subject.take_matrix_notes()
-    assert re.search(words, note) and not subject.take_matrix_notes()
+    (note,) = subject.take_device_notes()
+    assert re.search(words, note) and not subject.take_device_notes()
     assert any(note in str(one.message) for one in recwarn) != builds

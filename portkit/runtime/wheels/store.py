@@ -199,6 +199,8 @@ def _is_ptx(binary: Binary) -> bool:
 
 
 def _runs(binary: Binary, arch: str | None) -> bool:
+    if binary.target == "sycl" and arch and arch.startswith("sm_"):
+        return False  # NVIDIA's driver takes no SPIR-V.
     if binary.arch.endswith(manifest.MATRIX_ENGINES):
         from portkit.backends.sycl.device import open_device
 
