@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from portkit.backends import torch_gpus
 from portkit.backends.toolchains import ascend, cuda, gcc, hip, packages, sycl
-from portkit.support.errors import PortkitError
+from portkit.support.errors import PortkitError, ToolchainError
 from portkit.support.evidence import Evidence
 
 

@@ -43,7 +43,7 @@ def _with_local_memory(function: Function) -> Function:
 
 
 def usable_place() -> Place | None:
-    """The NVIDIA GPU that torch uses, since only its tensors reach one. Fails if there is one, and a tool is missing."""
+    """The NVIDIA GPU of torch, whose tensors alone reach one. Fails if there is one but a tool is missing."""
     if nvidia.driver_cuda() is None or not importlib.util.find_spec("torch"):
         return None
     torch = importlib.import_module("torch")
