@@ -88,6 +88,7 @@ def _instructions(kernel: Kernel) -> Iterator[str]:
         one = plan.instruction
         yield f"{one.family} on {one.operand}" if one else "multiply-adds"
     for node in b.walk(kernel.body):
-        yield from [_COPIES[type(node)]] if type(node) in _COPIES else ()
+        is_direct = isinstance(node, b.AsyncCopy) and "direct_loads" in kernel.facts.profile.features
+        yield from ["loads to LDS" if is_direct else _COPIES[type(node)]] if type(node) in _COPIES else ()
         yield from [f"{node.pipeline.stages} stages"] if isinstance(node, b.OpenPipeline) else ()
     yield from [f"clusters of {kernel.cluster} blocks"] * (kernel.cluster > 1)

@@ -26,7 +26,7 @@ _VENDOR_ARCHES = {"nvidia": r"sm_\d{2,3}[af]?", "amd": r"gfx[0-9a-f]{3,4}(:\w+[+
 _FEATURE_VENDORS = dict.fromkeys(
     ("async_copy", "matrix_load", "prefetch", "tensor_copy", "cluster", "vector_atomics"), "nvidia"
 )
-_FEATURE_VENDORS |= dict.fromkeys(("packed_f32", "wait_counters"), "amd")
+_FEATURE_VENDORS |= dict.fromkeys(("packed_f32", "wait_counters", "direct_loads"), "amd")
 _KEYS = ("format", "extends", "instruction_sets", *(field.name for field in fields(Profile) if field.name != "card"))
 _BUILT_IN = resources.files("portkit.hw_profiles")
 
@@ -133,6 +133,8 @@ def _check_consistency(profile: Profile, table: Table) -> None:
     for feature in sorted(profile.features):
         if (owner := _FEATURE_VENDORS[feature]) != vendor:
             table.fail("features", f"names {feature}, which only {owner.upper()} chips have", "set `features = []`")
+    if "direct_loads" in profile.features and profile.arch.partition(":")[0] != "gfx950":
+        table.fail("arch", f"is {profile.arch}, but only gfx950 has `direct_loads`", "leave that out of `features`")
     if max(profile.wide_read_lanes) >= max(profile.lanes, 8):
         key = "wide_read_lanes" if "wide_read_lanes" in table else "lanes"
         table.fail(key, f"leaves a mask of `wide_read_lanes` beyond the {profile.lanes} lanes", "use smaller masks")

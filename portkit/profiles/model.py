@@ -80,7 +80,8 @@ class Profile:
     dtypes: tuple[DType, ...]
     # NVIDIA's: "async_copy" (cp.async), "matrix_load" (ldmatrix), "prefetch" (into L2), "tensor_copy" (TMA), "cluster",
     # "vector_atomics" (one `red` for four floats).
-    # AMD's: "packed_f32" (two floats in one instruction), "wait_counters" (s_waitcnt, placed by the lowering).
+    # AMD's: "packed_f32" (two floats in one instruction), "wait_counters" (s_waitcnt, placed by the lowering),
+    # "direct_loads" (16 bytes a lane, from global memory into LDS).
     features: frozenset[str]
     # In order of preference.
     instructions: tuple[MatrixInstruction, ...]

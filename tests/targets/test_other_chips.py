@@ -1,5 +1,6 @@
 """Samples for the chips that the other tests leave out. `benchmarks/support_matrix.py` and `spills.py` do them all."""
 
+import itertools
 import re
 
 import ml_dtypes
@@ -13,6 +14,7 @@ from targets.test_library_kernels import aligned_sizes
 
 from portkit.backends.protocol import backend
 from portkit.backends.toolchains import hip
+from portkit.compiler.schedule import Schedule
 from portkit.library import KERNELS
 
 BF16, E4M3, E5M2 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
@@ -41,6 +43,32 @@ def test_matmuls_are_exact_on_amds_matrix_instructions(profile, kernel, dtype, i
 
     check_matmul(call, kernel, 80, 144, 128, dtype)
     assert re.search(instruction, hip.require().disassemble(backend("hip").compile(*jobs)))
+
+
+@pytest.mark.needs("hip")
+@pytest.mark.parametrize(
+    ("dtype", "tiles", "warps"), [(BF16, (128, 64, 64), 4), (np.int8, (32, 32, 32), 4), (np.float32, (64, 32, 16), 1)]
+)
+def test_cdna4_loads_operands_straight_into_lds(dtype, tiles, warps):
+    schedule = Schedule(tiles=dict(zip("ijk", tiles, strict=True)), warps=warps)
+    kernel = KERNELS["int8_matmul" if dtype == np.int8 else "matmul"].using(
+        target="hip", profile="cdna4", schedule=schedule
+    )
+    a, b = (np.random.default_rng(rows).integers(-1, 2, (rows, 208)) for rows in (112, 80))
+    arguments = a.astype(dtype), b.astype(dtype) if dtype == np.int8 else b.astype(dtype).T
+    np.testing.assert_array_equal(kernel(*arguments).astype(int), a @ b.T)
+    code = hip.require().disassemble(backend("hip").compile(kernel.job(*arguments)))
+    assert "global_load_lds_dwordx4" in code and "ds_write" not in code
+
+
+@pytest.mark.needs("hip")
+def test_cdna4s_loads_to_lds_run_under_the_matmuls():
+    square = np.empty((4096, 4096), BF16)
+    job = KERNELS["matmul"].using(target="hip", profile="cdna4").job(square, square.T)
+    steps = re.findall(r"global_load_lds|vmcnt|v_mfma", hip.require().disassemble(backend("hip").compile(job)))
+    # Only the first stage is waited for at once.
+    following = [then for first, then in itertools.pairwise(steps) if first == "global_load_lds" != then]
+    assert following.count("vmcnt") == 1 and "v_mfma" in following
 
 
 @pytest.mark.needs("hip")

@@ -17,6 +17,8 @@ from portkit.backends.hip.executor.llvm import (
 )
 
 WAVE_BARRIER = "call void @llvm.amdgcn.wave.barrier()"
+_LOAD_TO_LDS = "@llvm.amdgcn.global.load.lds"
+_SCALED_MFMA = "@llvm.amdgcn.mfma.scale."
 _HINT = re.compile(
     r"@llvm\.(lifetime|assume|invariant|dbg|prefetch|donothing|sideeffect|experimental\.noalias|amdgcn\."
     r"(s\.wait|s\.sleep|s\.nop|s\.setprio|s\.barrier\.signal|sched\.|iglp|buffer\.wbinvl1))"
@@ -29,7 +31,21 @@ _BLOCK_SCOPE = re.compile(r'syncscope\("(workgroup|wavefront|singlethread)')
 
 def with_gpu_meaning(function: Function) -> Function:
     names = (f"%pk.s{number}" for number in itertools.count())
-    return replace(function, blocks=tuple(_rewrite_block(block, names) for block in function.blocks))
+    blocks = function.blocks
+    if any(one.call and one.call.callee == _LOAD_TO_LDS for one in function.instructions()):
+        blocks = tuple(map(_with_real_waits, blocks))
+    return replace(function, blocks=tuple(_rewrite_block(block, names) for block in blocks))
+
+
+def _with_real_waits(block: Block) -> Block:
+    """Any other load is done before its value is used, so only these make s_waitcnt more than a hint."""
+
+    def rewritten(one: Instruction) -> list[Instruction]:
+        if one.call and one.call.callee == "@llvm.amdgcn.s.waitcnt":
+            return list(one.becomes(f"call void @__portkit_wait_for_direct_loads({one.call.arguments[0]})"))
+        return [one]
+
+    return Block(block.label, tuple(new for one in block.instructions for new in rewritten(one)))
 
 
 def _rewrite_block(block: Block, names: Iterator[str]) -> Block:
@@ -54,6 +70,9 @@ def _rewrite_block(block: Block, names: Iterator[str]) -> Block:
 def _call(instruction: Instruction, call: Call, names: Iterator[str]) -> list[str] | None:
     if _HINT.match(call.callee):
         return [f"{instruction.result} = freeze {call.type} poison"] if instruction.result else []
+    if call.callee.startswith(_SCALED_MFMA) and call.arguments[6].text == call.arguments[8].text == "0":
+        # The compiler takes two constant scales of 0 to mean that there are none.
+        return [str(instruction).replace(_SCALED_MFMA, "@__portkit_mfma.")]
     if call.callee.startswith("@llvm.canonicalize."):  # It would only quieten a NaN, and can crash x86's backend.
         return [f"{instruction.result} = freeze {call.arguments[0]}"]
     if call.callee.startswith("@llvm.fmuladd."):

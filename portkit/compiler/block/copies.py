@@ -41,8 +41,21 @@ def operand_buffer(facts: Facts, value: ir.Value, pipeline: b.Pipeline | None = 
 
 
 def can_copy_asynchronously(facts: Facts, value: ir.Value) -> bool:
+    return "async_copy" in facts.profile.features and _goes_as_vectors(facts, value)
+
+
+def can_load_directly(facts: Facts, value: ir.Value) -> bool:
+    """Whole waves must fill the tile, and each lane must be able to find any of its elements."""
+    if "direct_loads" not in facts.profile.features or not places_own_waits(facts) or len(value.axes) != 2:
+        return False
+    size = math.prod(facts.tiling.shape(value.axes)) * value.dtype.bytes
+    held = (x for x in facts.def_use.sources(value) - {value} if x.axes and x in facts.layouts.computed)
+    return size % (facts.profile.lanes * VECTOR_BYTES) == 0 and not any(held) and _goes_as_vectors(facts, value)
+
+
+def _goes_as_vectors(facts: Facts, value: ir.Value) -> bool:
     load = facts.def_use.definitions.get(value)
-    if "async_copy" not in facts.profile.features or not isinstance(load, ir.Load) or not is_repeatable(facts, load):
+    if not isinstance(load, ir.Load) or not is_repeatable(facts, load):
         return False
     staging = facts.layouts.staged[value]
     split = vectors(facts, load, value.axes, staging.layout)

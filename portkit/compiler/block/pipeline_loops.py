@@ -90,7 +90,8 @@ class _Pipeliner:
         if by_cp_async:
             is_held = any(x in by_cp_async for mma in overlap.late for x in shared_operands(self.plan, mma))
             feeds.append(self.by_cp_async(loop, by_cp_async, lead=self.stages - 1 - is_held))
-        if source.step > 0 and (feed := self.through_registers(loop, {*by_tma, *by_cp_async})):
+        direct = [value for value in loads if copies.can_load_directly(facts, value)]
+        if source.step > 0 and (feed := self.double_buffered(loop, direct, {*by_tma, *by_cp_async, *direct})):
             feeds.append(feed)
         if by_tma:
             has_inner_mmas = any(isinstance(x, b.Mma) for x in b.walk(n for n in loop.body if isinstance(n, b.Loop)))
@@ -121,8 +122,11 @@ class _Pipeliner:
         started = (b.AsyncCopy(value, b.Slot(buffer, lead)) for value, buffer in buffers.items())
         return _Feed(pipeline, buffers, before=[b.Ahead(lead, (*self.indices_of(loop, loads), *started))])
 
-    def through_registers(self, loop: b.Loop, taken: Collection[ir.Value]) -> _Feed | None:
-        """An iteration reads one stage, writes the other from registers, and loads those for the iteration after."""
+    def double_buffered(self, loop: b.Loop, direct: Sequence[ir.Value], taken: Collection[ir.Value]) -> _Feed | None:
+        """An iteration reads one stage, writes the other from registers, and loads those for the iteration after.
+
+        The `direct` operands need no registers, and arrive in the other stage meanwhile.
+        """
         source, room = loop.source, _MOST_REGISTERS_IN_FLIGHT
         operands: list[ir.Value] = []
         fetches: dict[tuple[ir.Value, Layout], b.Fetch] = {}
@@ -133,13 +137,23 @@ class _Pipeliner:
             if 0 < (registers := sum(fetch.slot.buffer.elements for fetch in own.values())) <= room:
                 operands.append(value)
                 fetches, room = fetches | own, room - registers
-        if not operands:
+        if not (operands or direct):
             return None
-        in_flight = list(fetches.values())
-        pipeline = b.Pipeline(self.name_for(operands), b.CopyKind.REGISTERS, 2)
+        pipeline = b.Pipeline(self.name_for([*direct, *operands]), b.CopyKind.REGISTERS, 2)
+        buffers = self.buffers(direct, pipeline)
+        started = (b.AsyncCopy(value, b.Slot(buffer, 1)) for value, buffer in buffers.items())
+        before = [b.Ahead(1, (*self.indices_of(loop, direct), *started))] if direct else []
+        feed = self.through_registers(loop, pipeline, operands, list(fetches.values())) if operands else None
+        return replace(
+            feed or _Feed(pipeline, {}), buffers={**buffers, **(feed.buffers if feed else {})}, before=before
+        )
+
+    def through_registers(
+        self, loop: b.Loop, pipeline: b.Pipeline, operands: Sequence[ir.Value], in_flight: Sequence[b.Fetch]
+    ) -> _Feed:
         loads, buffers = {fetch.value for fetch in in_flight}, self.buffers(operands, pipeline)
         computed = [value for value in operands if value not in loads]
-        needed = {one for value in computed for one in copies.down_to_loads(source, value)}
+        needed = {one for value in computed for one in copies.down_to_loads(loop.source, value)}
         writing: list[b.Node] = [b.TakeFetch(fetch) for fetch in in_flight]
         writing += [
             node for node in _definitions(loop, needed) if not (isinstance(node, b.Compute) and node.value in loads)

@@ -30,7 +30,7 @@ class _Handshake:
 
 def place_waits(kernel: Kernel) -> Kernel:
     kernel = replace(kernel, body=place_mma_waits(kernel.plan, kernel.body))
-    kernel = kernel.rewritten(_for_pipelined_copies)
+    kernel = kernel.rewritten(_for_direct_loads if places_own_waits(kernel.facts) else _for_pipelined_copies)
     kernel = kernel.rewritten(lambda node: [node.with_bodies(functools.partial(_for_single_copies, kernel.plan))])
     if places_own_waits(kernel.facts):
         kernel = kernel.rewritten(_for_fetches)
@@ -67,6 +67,26 @@ def _for_pipelined_copies(node: b.Node) -> list[b.Node] | None:
             yield from (step, b.CommitCopies()) if isinstance(step, b.Ahead) and copying[step] else (step,)
 
     return [node.with_bodies(committing)]
+
+
+def _for_direct_loads(node: b.Node) -> list[b.Node] | None:
+    """One counter covers all of a wave's loads, so the wait comes before those of the iteration after are started."""
+    if not isinstance(node, b.Loop | b.Fill):
+        return None
+
+    def waiting(body: b.Body) -> Iterator[b.Node]:
+        wait: list[b.Node] = []
+        for step in body:
+            if isinstance(step, b.Ahead | b.Advance):
+                yield from wait
+                wait = []
+            yield step
+            if isinstance(step, b.Ahead) and (slots := [x.target for x in step.body if isinstance(x, b.AsyncCopy)]):
+                yield b.CommitCopies()
+                wait = [b.Ahead(step.lead, (b.WaitCopies(0, tuple(slots)),), is_unconditional=True)]
+        yield from wait
+
+    return [node.with_bodies(waiting)]
 
 
 def _for_fetches(node: b.Node) -> list[b.Node] | None:

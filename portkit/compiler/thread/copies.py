@@ -102,11 +102,9 @@ def _copy(ctx: Context, fetch: b.Fetch, target: Array, source: Array) -> None:
 def _offsets_from_corner(ctx: Context, fetch: b.Fetch, split: Vectors) -> Registers:
     """In bytes, one for each vector."""
     load = ctx.def_use.load_of(fetch.value)
-    slices = [ctx.def_use.as_slice(index) for index in load.indices]
 
     def offset(cursor: Cursor) -> Expr:
-        moves = [cursor.coordinate(along.dim) if along else lift(0) for along in slices]
-        return Op(u32, "mul", (_flattened(ctx, load.tensor, moves, u32), constant(fetch.value.dtype.bytes, u32)))
+        return Op(u32, "mul", (move_from_corner(ctx, load, cursor, u32), constant(fetch.value.dtype.bytes, u32)))
 
     starts = replace(fetch.layout, registers=fetch.layout.registers[split.digits :])
     return ctx.variable(f"{ctx.def_use.name_of(fetch.value)}_offsets", u32, starts, offset)
@@ -114,9 +112,19 @@ def _offsets_from_corner(ctx: Context, fetch: b.Fetch, split: Vectors) -> Regist
 
 def _past_corner(ctx: Context, fetch: b.Fetch, cursor: Cursor) -> Expr:
     load = ctx.def_use.load_of(fetch.value)
+    return Op(load.tensor.dtype, "past", (corner_of(ctx, load, cursor), ctx.corner_offsets[fetch][cursor]))
+
+
+def corner_of(ctx: Context, load: ir.Load, cursor: Cursor) -> Expr:
+    """The address of the tile's first element."""
     indices = [read(ctx, index, replace(cursor, fields={})) for index in load.indices]
-    corner = ctx.parameters.pointer(load.tensor).at(_flattened(ctx, load.tensor, indices, i64))
-    return Op(load.tensor.dtype, "past", (corner, ctx.corner_offsets[fetch][cursor]))
+    return ctx.parameters.pointer(load.tensor).at(_flattened(ctx, load.tensor, indices, i64))
+
+
+def move_from_corner(ctx: Context, load: ir.Load, cursor: Cursor, dtype: DType) -> Expr:
+    """In elements, for a load whose tile indices are all slices."""
+    slices = (ctx.def_use.as_slice(index) for index in load.indices)
+    return _flattened(ctx, load.tensor, [cursor.coordinate(x.dim) if x else lift(0) for x in slices], dtype)
 
 
 def _flattened(ctx: Context, tensor: ir.Tensor, indices: list[Expr], dtype: DType) -> Expr:

@@ -21,6 +21,7 @@ from portkit.compiler.thread import (
 )
 from portkit.compiler.thread import statements as st
 from portkit.compiler.thread.context import Context, Iteration, PipelineState
+from portkit.compiler.thread.direct_loads import load_directly
 from portkit.ir.dtypes import i32
 
 # Two warp groups of consumers get more than an even share by taking them from a whole group of producers.
@@ -80,6 +81,8 @@ def _emit_step(ctx: Context, node: b.Node) -> None:
             copies.prepare_operand(ctx, value)
         case b.WriteOperand(value, target):
             copies.write_operand(ctx, value, target)
+        case b.AsyncCopy(value, target) if "direct_loads" in ctx.profile.features:
+            load_directly(ctx, value, target)
         case b.AsyncCopy(value, target):
             copies.copy_asynchronously(ctx, value, target)
         case b.Allocate(buffer, fetched):

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <csetjmp>
 #include <cstring>
+#include <deque>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -103,6 +104,13 @@ struct PendingWrite {
     u64 address;
 };
 
+// A wave's load to LDS that has not landed yet.
+struct DirectLoad {
+    u64 target, mask;
+    u32 size, site;
+    u8 bytes[64][16];
+};
+
 struct Printed {
     u64 block;
     u32 phase, wave;
@@ -171,6 +179,7 @@ struct Worker {
     std::vector<PrintArgument> print_arguments;
     bool prints_error;
     Wave waves[kMaxWaves];
+    std::deque<DirectLoad> direct_loads[kMaxWaves];
     Lane lanes[kMaxThreads];
     std::vector<Allocation> locals[kMaxThreads];  // the variables that each stack has had in this launch
     u64 furthest_read[256];                       // by site: a loop that reads further is not a spin

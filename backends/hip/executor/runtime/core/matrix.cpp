@@ -68,16 +68,33 @@ template <int N, int K, int Blocks, auto read_a, auto read_b = read_a> void mfma
     blocks<N, K, Blocks, read_a, read_b>(wave);
 }
 
-// gfx950's instructions for small floats, whose formats are arguments. The compiler takes two constant scales of 0 to
-// mean that there are none.
-template <int N, int K> void scaled_mfma(Meeting& wave) {
+// gfx950's instructions for small floats, whose formats are arguments. A lane has 32 of the depth: of fp4 on end, and
+// of fp8 in two runs of 16, half the depth apart. Its scale is for the 32 on end that fp4 would give it.
+template <int N, int K, bool is_scaled> void small_float_mfma(Meeting& wave) {
+    constexpr float kE2m1[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0f, -0.5, -1, -1.5, -2, -3, -4, -6};
     require_whole_wave(wave, 64);
-    u32 a = wave[0].get<u32>(3), b = wave[0].get<u32>(4);
+    double sides[2][N][K];
+    for (int side = 0; side < 2; side++) {
+        const u32 format = wave[0].get<u32>(3 + side), byte = wave[0].get<u32>(5 + 2 * side) & 3;
+        if (format > 1 && format != 4)
+            fault(wave.site, "the CPU executor does not know MFMA of fp6", "", Status::unsupported);
+        for (int lane = 0; lane < 64; lane++)
+            for (int held = 0; held < 32; held++) {
+                Operands& op = wave[lane];
+                int k = format == 4 ? lane / N * 32 + held : lane / N * 16 + held % 16 + held / 16 * K / 2;
+                double value = format == 4 ? kE2m1[op.get<u8>(side, held / 2) >> held % 2 * 4 & 15]
+                                           : (format ? e5m2 : e4m3)(op, side, held);
+                int scale = is_scaled ? wave[lane % N + k / 32 * N].get<u8>(6 + 2 * side, byte) : 127;
+                sides[side][lane % N][k] = scale == 255 ? NAN : std::ldexp(value, scale - 127);
+            }
+    }
     for (int lane = 0; lane < 64; lane++)
-        if (a > 1 || b > 1 || wave[lane].get<u32>(6) || wave[lane].get<u32>(8))
-            fault(wave.site, "the CPU executor knows scaled MFMA only for fp8 with no scales", "", Status::unsupported);
-    if (a) b ? blocks<N, K, 1, e5m2, e5m2>(wave) : blocks<N, K, 1, e5m2, e4m3>(wave);
-    else b ? blocks<N, K, 1, e4m3, e5m2>(wave) : blocks<N, K, 1, e4m3, e4m3>(wave);
+        for (int reg = 0; reg < N * N / 64; reg++) {
+            const double *a = sides[0][(reg / 4 * 64 / N + lane / N) * 4 + reg % 4], *b = sides[1][lane % N];
+            float sum = wave[lane].get<float>(2, reg);
+            for (int k = 0; k < K; k++) sum += a[k] * b[k];
+            wave[lane].set(sum, reg);
+        }
 }
 
 // A lane has a row of A and a column of B, and a column of the result. On RDNA 3, where `Held` is 16, each half of the
@@ -158,8 +175,10 @@ MFMA_8_BIT(fp8_bf8, e4m3, e5m2)
 MFMA_8_BIT(bf8_fp8, e5m2, e4m3)
 MFMA_8_BIT(bf8_bf8, e5m2, e5m2)
 
-WAVE_OP(mfma_scale_f32_16x16x128_f8f6f4_v8i32_v8i32) { scaled_mfma<16, 128>(wave); }
-WAVE_OP(mfma_scale_f32_32x32x64_f8f6f4_v8i32_v8i32) { scaled_mfma<32, 64>(wave); }
+WAVE_OP(mfma_scale_f32_16x16x128_f8f6f4) { small_float_mfma<16, 128, true>(wave); }
+WAVE_OP(mfma_scale_f32_32x32x64_f8f6f4) { small_float_mfma<32, 64, true>(wave); }
+WAVE_OP(mfma_f32_16x16x128_f8f6f4) { small_float_mfma<16, 128, false>(wave); }
+WAVE_OP(mfma_f32_32x32x64_f8f6f4) { small_float_mfma<32, 64, false>(wave); }
 
 #define WMMA(name, ...) \
     WAVE_OP(wmma_f32_16x16x16_##name) { wmma<__VA_ARGS__>(wave); }

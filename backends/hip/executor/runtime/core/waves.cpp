@@ -168,6 +168,7 @@ void reset_block(Worker& worker) {
         u32 lanes = std::min(size, worker.threads - index * size);
         u64 present = ~0ull >> (64 - lanes);
         worker.waves[index] = {worker.lanes + index * size, present, present, present};
+        worker.direct_loads[index].clear();
     }
     worker.barrier_clock = worker.clock = 1ull << 32;
     worker.phase = 0;
