@@ -36,7 +36,7 @@ def load_directly(ctx: Context, value: ir.Value, target: b.Slot) -> None:
 def _source(ctx: Context, value: ir.Value, cursor: Cursor) -> Expr:
     load = ctx.def_use.load_of(value)
     site = locate(ctx, load, value.axes, cursor)
-    address = ctx.parameters.pointer(load.tensor).at(site.offset)
+    address: Expr = ctx.parameters.pointer(load.tensor).at(site.offset)
     if all(ctx.def_use.as_slice(index) for index in load.indices if index.axes):
         # The corner is then worked out in scalar registers, and the move from it before the loop.
         address = Op(value.dtype, "moved", (corner_of(ctx, load, cursor), move_from_corner(ctx, load, cursor, i64)))
