@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
-from portkit.translators.frontend.tokens import is_name
+from portkit.translators.frontend.tokens import is_name, places_of
 
 OPENER = {")": "(", "]": "[", "}": "{"}
 _BRACKETS = frozenset({*OPENER, *OPENER.values()})
@@ -23,10 +23,10 @@ class LaunchBrackets:
 def pair(words: Sequence[str], tokens: range, partner: "array[int]") -> None:
     opened: list[int] = []
     for i in compress(tokens, map(_BRACKETS.__contains__, words[tokens.start : tokens.stop])):
-        wanted = OPENER.get(words[i])
-        if wanted is None:
+        if (word := words[i]) not in OPENER:
             opened.append(i)
             continue
+        wanted = OPENER[word]
         while wanted == "{" and opened and words[opened[-1]] != "{":  # A parenthesis was left open.
             opened.pop()
         if opened and words[opened[-1]] == wanted:
@@ -43,6 +43,8 @@ class Bracketed:
 
     def among(self, wanted: Collection[str], within: range) -> list[int]:
         """The tokens that spell one of `wanted`."""
+        if len(wanted) <= 2:
+            return sorted(token for word in wanted for token in places_of(word, self.words, within))
         return list(compress(within, map(wanted.__contains__, self.words[within.start : within.stop])))
 
     def inside(self, opener: int) -> range:

@@ -47,5 +47,13 @@ class Expanded(Bracketed):
         self.partner += array("i", [0]) * (len(added) + PADDING)
         return added
 
+    def copy_pairs(self, other: "Expanded", tokens: range, start: int) -> None:
+        """For those tokens of another text, which are here from `start` on."""
+        shift, theirs, mine = start - tokens.start, other.partner[tokens.start : tokens.stop], self.partner
+        first, stop = tokens.start, tokens.stop
+        for partner in filter(None, theirs):
+            if first <= partner < stop:
+                mine[other.partner[partner] + shift] = partner + shift
+
     def pair(self, tokens: range) -> None:
         pair(self.words, tokens, self.partner)

@@ -5,11 +5,11 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
 from portkit.support.diagnostics import Location
+from portkit.support.lazy import cached_property
 from portkit.support.text import Encoding, printable
 from portkit.translators.frontend.brackets import OPENER, Bracketed
 from portkit.translators.frontend.tokens import INCLUDES, Directive, lex
@@ -186,7 +186,7 @@ class Source(Bracketed):
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in _LINE_END.finditer(self.text))]
+        return [0, *map(re.Match.end, _LINE_END.finditer(self.text))]
 
     def line_at(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)

@@ -8,10 +8,11 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate, compress, count
 
 from portkit.support.diagnostics import Diagnostic, Location
+from portkit.support.lazy import cached_property
 from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.frontend.expanded import Expanded
 from portkit.translators.frontend.graphs import reachable
@@ -40,6 +41,7 @@ class Program:
         self.live_on_device: set[Branch] = set()
         self.undecided: set[Branch] = set()
         self._all: list[Declaration] = []
+        self._starts: list[int] = []
         self._by_name: dict[str, dict[Source, list[Declaration]]] = defaultdict(dict)
         self._by_site: dict[tuple[Source, int], list[Declaration]] = defaultdict(list)
         self._contents: dict[_Inclusion, list[Declaration | _Inclusion]] = {}
@@ -128,14 +130,18 @@ class Program:
             if other.namespaces == namespaces and text.sites[start:stop] == sites and text.words[start:stop] == words:
                 return other
         self._add_spliced(reading, tokens, includes)
-        text.pair(stored := text.add_padding())
+        stored = text.add_padding()
         shift = stored.start - tokens.start
-        part = replace(part, tokens=stored, start=part.start + shift, brace=part.brace and part.brace + shift)
+        part = Part(part.shape, stored, part.start + shift, part.brace and part.brace + shift)
         if includes:
+            text.pair(stored)
             part = replace(next(split(text, stored), part), tokens=stored)
+        else:
+            text.copy_pairs(own, tokens, stored.start)
         found = Declaration(self, reading.source, part, namespaces)
         alike[:] = [found, *alike[:DEEPEST_NESTING]]
         self._all.append(found)
+        self._starts.append(stored.start)
         self.declarations[reading.source].append(found)
         self._index(found)
         self._namespaces.update(namespaces, words[1:2] if words[0] == "namespace" else ())
@@ -218,14 +224,17 @@ class Program:
 
     def holding(self, token: int) -> Declaration:
         """The innermost declaration around a token of the text. A function's own classes do not count."""
-        found = _last_from(self._all, token)
+        found = self._outermost_at(token)
         while found.members and token in (member := _last_from(found.members, token)).tokens:
             found = member
         return found
 
+    def _outermost_at(self, token: int) -> Declaration:
+        return self._all[max(0, bisect_right(self._starts, token) - 1)]
+
     def site(self, token: int) -> Place:
         """Where a token of the text is in its file. What a macro gave is at the macro's name."""
-        return _last_from(self._all, token).source, self.text.sites[token]
+        return self._outermost_at(token).source, self.text.sites[token]
 
     def origin(self, token: int) -> Place:
         """Where it is spelled, which may be in a macro's body."""

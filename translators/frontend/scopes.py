@@ -22,6 +22,8 @@ class Scopes:
         self._usings: dict[Source, list[tuple[Using, Declaration]]] = {}
         self._own_usings: dict[Declaration, list[Using]] = {}
         self._named: dict[tuple[str, Source, bool], list[Declaration]] = {}
+        self._aliases: dict[tuple[str, Declaration, bool], Variable | None] = {}
+        self._meanings: dict[tuple[str, Declaration], list[Declaration]] = {}
         self._classes: dict[Declaration, list[Declaration]] = {}
 
     def named(self, word: str, at: Declaration) -> list[Declaration]:
@@ -38,6 +40,13 @@ class Scopes:
         found = [] if name.local else self.named(name.word, at)
         if not found:
             return []
+        if name.owner or any(_comes_later(each, name, at) for each in found):
+            return self._look_among(found, name, at)
+        if (name.word, at) not in self._meanings:
+            self._meanings[name.word, at] = self._look_among(found, name, at)
+        return self._meanings[name.word, at]
+
+    def _look_among(self, found: list[Declaration], name: Name, at: Declaration) -> list[Declaration]:
         if name.owner and name.owner.word:
             classes = self.classes(self.resolve(TypeName(name.token, name.owner)))
             return self.members(classes, name.word, at) or self.in_namespaces(name, at, found)
@@ -135,10 +144,17 @@ class Scopes:
             )
             return local if "typedef" in local.type.qualifiers and not is_opaque else None
         # Its owner is not looked up, as that might be the alias itself.
-        at = self.program.holding(name.token)
-        near = [] if name.owner else self.members(self.classes_around(at), name.word, at)
-        found = near or [each for each in self.named(name.word, at) if not each.owner]
-        aliases = [one for each in found if each.kind == "alias" for one in each.variables if one.name == name.word]
+        if not self.program.may_be_declared(name.word):
+            return None
+        key = name.word, self.program.holding(name.token), name.owner is not None
+        if key not in self._aliases:
+            self._aliases[key] = self._declared_alias(*key)
+        return self._aliases[key]
+
+    def _declared_alias(self, word: str, at: Declaration, is_qualified: bool) -> Variable | None:
+        near = [] if is_qualified else self.members(self.classes_around(at), word, at)
+        found = near or [each for each in self.named(word, at) if not each.owner]
+        aliases = [one for each in found if each.kind == "alias" for one in each.variables if one.name == word]
         return aliases[0] if len(aliases) == len(found) > 0 else None
 
     def usings(self, at: Declaration) -> Iterator[Using]:
@@ -185,8 +201,8 @@ class Scopes:
 def _comes_later(declaration: Declaration, name: Name, at: Declaration) -> bool:
     """A function may have been announced in a header that was not read."""
     anchor = at.text.anchor
-    is_later = declaration.source is at.source and anchor(declaration.start) > anchor(name.token) > 0
-    return is_later and declaration.kind == "variable"
+    is_near = declaration.source is at.source and declaration.kind == "variable"
+    return is_near and anchor(declaration.start) > anchor(name.token) > 0
 
 
 def _is_function(declaration: Declaration) -> bool:

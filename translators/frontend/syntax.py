@@ -263,6 +263,11 @@ def _fields(kind: type[Node]) -> tuple[str, ...]:
 
 
 def children(node: Node) -> list[Node]:
+    # Four nodes in five are one of these.
+    if type(node) is Binary:
+        return [node.left, node.right]
+    if type(node) is Literal or (type(node) is Name and not (node.arguments or node.owner)):
+        return []
     found: list[Node] = []
     for name in _fields(type(node)):  # type: ignore[arg-type]
         value = getattr(node, name)

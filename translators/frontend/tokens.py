@@ -5,24 +5,24 @@ each directive's after them, so that `words[i + 1]` steps over directives. An em
 makes it safe to look a few tokens past either end.
 """
 
+import contextlib
 import re
 import sys
 from array import array
 from dataclasses import dataclass
-from itertools import accumulate, compress
-from operator import add, sub
+from itertools import accumulate
 
 PADDING = 4
 _SPLICE = r"\\(?:\r\n?|\n)"
 _BLANK = rf"[^\S\r\n]++|{_SPLICE}|//(?:[^\\\r\n]++|{_SPLICE}|\\)*+|/\*(?s:.*?)(?:\*/|\Z)"
-# Its groups: what is blank up to the end of the line, what is blank from there on, the token, and a raw string's fence.
+_BLANKS = re.compile(rf"(?:{_BLANK})*+")
+# Its groups: what is blank, the token, and a raw string's fence.
 _TOKEN = re.compile(
     rf"""
-    ([ ]*+(?:(?=[\s\\/])(?:{_BLANK}))*+)
-    ((?:[\r\n]\s*+(?:\s++|{_BLANK})*+)?+)
+    (\s*+(?:(?=[\\/])(?:\s++|{_BLANK})*+|))
     (
         [A-Za-z_]\w*+(?!["'\\$]) | [(),;\[\]{{}}]
-      | (?:u8|[uUL])?R"([^\s()\\]{{0,16}})\((?s:.*?)(?:\)\4"|\Z)
+      | (?:u8|[uUL])?R"([^\s()\\]{{0,16}})\((?s:.*?)(?:\)\3"|\Z)
       | (?:u8|[uUL])?"(?:[^"\\\r\n]++|{_SPLICE}|\\.?)*+"?
       | (?:u8|[uUL])?'(?:[^'\\\r\n]|\\.){{1,16}}+'
       | \.?\d(?:[eEpP][+-]|[\w.]|'\w)*+
@@ -65,31 +65,32 @@ def is_name(word: str) -> bool:
 
 def lex(text: str) -> Tokens:
     # No Python runs for each token of code, which would take a third of a translation's time.
-    blanks, breaks, spelled, _ = zip(*_TOKEN.findall(text), strict=True)
-    sizes = list(map(len, spelled))
-    all_ends = array("l", accumulate(map(add, map(add, map(len, blanks), map(len, breaks)), sizes)))
-    all_starts = array("l", map(sub, all_ends, sizes))
+    parts = _TOKEN.split(text)
+    blanks, spelled = parts[1::4], parts[2::4]
     count = spelled.index("")
-    if _SPLICES.search(" ".join(spelled)):
-        spelled = tuple(_SPLICES.sub("", word) for word in spelled)
+    both = blanks + spelled
+    both[::2], both[1::2] = blanks, spelled
+    offsets = array("l", list(accumulate(map(len, both))))
+    all_starts, all_ends = offsets[::2], offsets[1::2]
+    if "\\" in text and _SPLICES.search(" ".join(spelled)):
+        spelled = [_SPLICES.sub("", word) for word in spelled]
     all_words = list(map(sys.intern, spelled))
 
     words, starts, ends = [""] * PADDING, array("l", [0] * PADDING), array("l", [0] * PADDING)
     lines: list[tuple[list[_Token], int, int]] = []
     position = 0
-    for mark in [*compress(range(count), map("#".__eq__, all_words)), count]:
-        if 0 < mark < count and not breaks[mark]:
+    for mark in [*places_of("#", all_words, range(count)), count]:
+        if 0 < mark < count and not _line_end(blanks[mark]):
             continue
         words += all_words[position:mark]
         starts += all_starts[position:mark]
         ends += all_ends[position:mark]
         if mark < count:
             position = mark + 1
-            while position < count and not breaks[position]:
+            while position < count and not _line_end(blanks[position]):
                 position += 1
             line = zip(all_words[mark:position], all_starts[mark:position], all_ends[mark:position], strict=True)
-            end = all_ends[position - 1] + len(blanks[position])
-            end += 2 if breaks[position][:2] == "\r\n" else len(breaks[position][:1])
+            end = all_ends[position - 1] + (_line_end(blanks[position]) or len(blanks[position]))
             lines.append((_with_header_names(list(line), text), end, len(words)))
 
     code = range(PADDING, len(words))
@@ -105,6 +106,24 @@ def lex(text: str) -> Tokens:
         starts.append(start)
         ends.append(end)
     return Tokens(words, starts, ends, code, tuple(directives))
+
+
+def _line_end(blank: str) -> int:
+    """How far into some blanks the next line starts, or 0. Comments and splices end no line."""
+    if blank in ("", " "):
+        return 0
+    same_line = _BLANKS.match(blank)
+    at = same_line.end() if same_line else 0
+    return 0 if at == len(blank) else at + 1 + blank.startswith("\r\n", at)
+
+
+def places_of(word: str, words: list[str], within: range) -> list[int]:
+    found, start = [], within.start
+    with contextlib.suppress(ValueError):
+        while True:
+            found.append(at := words.index(word, start, within.stop))
+            start = at + 1
+    return found
 
 
 def _with_header_names(line: list[_Token], text: str) -> list[_Token]:

@@ -1,5 +1,6 @@
 """Replaces originals by their ports, all or none. Half a project cannot be ported as the whole one is."""
 
+import contextlib
 import fcntl
 import itertools
 import json
@@ -87,6 +88,10 @@ def _undo(journal: Path, entries: _Entries) -> None:
 
 def _back_up(path: Path, backup: Path) -> None:
     # A run beside this one may have just ported a header that both include, and its backup is the original.
+    with contextlib.suppress(OSError):
+        if path.stat().st_nlink == 1:
+            os.link(path, backup)  # The port is a new file, so the original itself can stay, under this name.
+            return
     update_file(backup, lambda: None if os.path.lexists(backup) else path, like=path)
 
 

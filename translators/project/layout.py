@@ -55,10 +55,17 @@ class Layout:
         self.destinations: dict[Source, Path] = {}
         # The folder that takes the files which each port needs beside it.
         self.homes: dict[Source, Path] = {}
+        self._mirrored: dict[Path, Path | None] = {}
+        self._paths_to_support: dict[tuple[str, Path, str], str] = {}
         self._taken = {os.path.realpath(path) for path in project.sources}
         self._place()
 
     def mirrored(self, path: Path) -> Path | None:
+        if path not in self._mirrored:
+            self._mirrored[path] = self._find_mirrored(path)
+        return self._mirrored[path]
+
+    def _find_mirrored(self, path: Path) -> Path | None:
         folder = next((folder for folder in (path, *path.parents) if folder in self._mirrors), None)
         if folder is None or (self._placement.in_place and not _is_within(path, folder)):
             return None
@@ -154,7 +161,12 @@ class Layout:
         return None if include.quoted and name == os.path.normpath(include.name) else name
 
     def path_to_support(self, source: Source, name: str) -> str:
-        return name if self.is_overlay else self._relative(source, self.support_folder(source) / name)
+        if self.is_overlay:
+            return name
+        key = os.path.dirname(self.destinations[source]), self.homes[source], name
+        if key not in self._paths_to_support:
+            self._paths_to_support[key] = self._relative(source, self.support_folder(source) / name)
+        return self._paths_to_support[key]
 
     def support_folder(self, source: Source) -> Path:
         return self._placement.support or self.homes[source] / SUPPORT_FOLDER

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
@@ -41,6 +40,8 @@ def _assist(assist: Assist) -> dict[str, object]:
 
 
 def as_sarif(port: Port) -> dict[str, object]:
+    from importlib.metadata import version  # It is slow to import.
+
     rules = [{"id": code} for code in sorted({diagnostic.code for diagnostic in port.diagnostics})]
     run = {
         "tool": {"driver": {"name": "portkit", "version": version("portkit"), "rules": rules}},
