@@ -6,9 +6,9 @@ whose tokens are those of the preprocessed text; here they are called `uses`.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from portkit.support.diagnostics import Diagnostic, Severity
+from portkit.support.lazy import cached_property
 from portkit.support.text import printable
 from portkit.translators.frontend.analysis import Analysis
 from portkit.translators.frontend.declarations import Declaration
@@ -17,6 +17,7 @@ from portkit.translators.frontend.macros import Macro, body_of
 from portkit.translators.frontend.model import Branch, Source
 from portkit.translators.frontend.optouts import OptOuts
 from portkit.translators.frontend.syntax import Node
+from portkit.translators.frontend.words import MEMORY_SPACES
 
 # With one of these a port still builds, and then hangs or computes something else.
 _BUILDS_ANYWAY = frozenset(
@@ -57,6 +58,22 @@ class Draft:
 
     def uses(self, token: int) -> list[int]:
         return self.program.uses(self.source, token)
+
+    def uses_of_qualifier(self, token: int) -> list[int]:
+        """Of a memory space. In a macro's body, another macro that stands for one leaves no token of its own."""
+        if (uses := self.uses(token)) or not self.is_in_macro(token):
+            return uses
+        text, line = self.program.text, self.source.directive_at(token)
+        assert line
+        neighbours = sorted(body_of(self.source, line), key=lambda other: abs(other - token - 0.5))
+        nearest = next(filter(self.uses, neighbours), token)
+        found: list[int] = []
+        for use in self.uses(nearest):
+            i = use
+            while text.calls[i] == text.calls[use] and text.words[i] and text.words[i] not in MEMORY_SPACES:
+                i += 1 if nearest < token else -1
+            found += [i] * (text.words[i] in MEMORY_SPACES)
+        return found
 
     def function_at(self, token: int) -> Declaration | None:
         """The function whose body holds it. For a token of a macro, one in which the macro is used."""

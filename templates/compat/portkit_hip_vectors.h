@@ -13,6 +13,13 @@ PK_EACH_COUNT(int) PK_EACH_COUNT(uint) PK_EACH_COUNT(float)
 #undef PK_CHANNELS
 
 #ifdef __HIP__
+// Clang starts each <<<>>> with the latest function of this name. CUDA's takes a uint3 too.
+inline hipError_t __hipPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes = 0,
+                                             hipStream_t stream = nullptr) {
+  return __hipPushCallConfiguration(pk_hip_dim3{grid.x, grid.y, grid.z}, pk_hip_dim3{block.x, block.y, block.z},
+                                    shared_bytes, stream);
+}
+
 // As in CUDA, each member is atomic by itself. Templates, so that a program's own are preferred and do not clash.
 #define PK_ATOMIC_ADD(name)                                                                           \
   template <int = 0>                                                                                  \

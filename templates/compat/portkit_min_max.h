@@ -19,7 +19,7 @@ struct Compared<A, B, true> {
 
 template <class A, class B>
 using MixedIntegers = typename std::enable_if<
-    std::is_integral<B>::value && (!std::is_same<A, B>::value || sizeof(A) < sizeof(int)), Compared<A, B>>::type::type;
+    std::is_integral<B>::value && !std::is_same<A, B>::value, Compared<A, B>>::type::type;
 
 }  // namespace pk_detail
 
@@ -28,6 +28,8 @@ using MixedIntegers = typename std::enable_if<
   template <class B, class T = pk_detail::MixedIntegers<A, B>> __device__ T name(A a, B b) { \
     return T(b) relation T(a) ? T(b) : T(a);                                                 \
   }
+#define PK_NARROW(name, A) \
+  template <int = 0> __device__ int name(A a, A b) { return name(int(a), int(b)); }
 #define PK_BOTH_SIGNS(name, relation, A) \
   PK_MIXED(name, relation, signed A)     \
   PK_MIXED(name, relation, unsigned A)
@@ -36,6 +38,11 @@ using MixedIntegers = typename std::enable_if<
   __host__ T name(A a, B b) {                                                     \
     return T(b) relation T(a) || a != a ? T(b) : T(a);                            \
   }                                                                               \
+  PK_NARROW(name, char)                                                           \
+  PK_NARROW(name, signed char)                                                    \
+  PK_NARROW(name, unsigned char)                                                  \
+  PK_NARROW(name, short)                                                          \
+  PK_NARROW(name, unsigned short)                                                 \
   PK_MIXED(name, relation, char)                                                  \
   PK_BOTH_SIGNS(name, relation, char)                                             \
   PK_BOTH_SIGNS(name, relation, short)                                            \
@@ -53,5 +60,6 @@ PK_EXTREME(max, >)
 #undef PK_EXTREME
 #undef PK_BOTH_SIGNS
 #undef PK_MIXED
+#undef PK_NARROW
 
 #endif  // __HIP__

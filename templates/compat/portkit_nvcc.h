@@ -26,6 +26,10 @@
 #pragma clang diagnostic warning "-Wreturn-mismatch"
 #endif
 
+#ifndef __builtin_align__
+#define __builtin_align__(bytes) __attribute__((aligned(bytes)))
+#endif
+
 // GCC's <stdbool.h> has this in C++ too, and clang's only in its GNU dialects.
 #if defined(__cplusplus) && !defined(_Bool)
 #define _Bool bool

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Literal, Protocol, TypeVar, cast
 
+from portkit.support.lazy import cached_property
 from portkit.translators.frontend import syntax
 from portkit.translators.frontend.expanded import Expanded
 from portkit.translators.frontend.limits import DEEPEST_SYNTAX
@@ -244,7 +244,7 @@ class Declaration:
         return found
 
     def find(self, kind: type[N]) -> list[N]:
-        """The calls, variables, loops, jumps, lambdas or asm statements of a function's body, in order."""
+        """The calls, casts, variables, loops, jumps, lambdas or asm statements of a function's body, in order."""
         return cast(list[N], self._noted.get(kind, []))
 
     @cached_property
@@ -270,6 +270,13 @@ class Declaration:
 
     def is_type(self, word: str) -> bool:
         return any(map(_declares_type(word), self._in_reach(word)))
+
+    def is_class(self, word: str) -> bool:
+        """Whether it names a class or its constructor, and nothing else."""
+        found = list(self._in_reach(word))
+        return bool(found) and all(
+            each.shape == "class" or (each.is_member and each.shape == "function") for each in found
+        )
 
     def is_value(self, word: str) -> bool:
         return any(not each.owner for each in self._in_reach(word)) and not self.is_type(word)

@@ -11,13 +11,13 @@ from portkit.translators.frontend.brackets import Bracketed
 from portkit.translators.frontend.limits import DEEPEST_SYNTAX
 from portkit.translators.frontend.presenting import Hint, Presentation
 from portkit.translators.frontend.syntax import Name, Node, TypeName, Unary, Unreadable, Variable
-from portkit.translators.frontend.words import BUILTIN_TYPES, KNOWN_TYPE, QUALIFIERS
+from portkit.translators.frontend.words import BUILTIN_TYPES, KEYWORDS, KNOWN_TYPE, QUALIFIERS
 
 _CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast"})
 _SPELLED_OUT = {"and": "&&", "or": "||", "not": "!", "xor": "^"}
 _TEMPLATES = frozenset({"template_function", "template_type", "template_method"})
 _IDENTIFIERS = frozenset({"identifier", "type_identifier", "field_identifier", "namespace_identifier"})
-_NOTED = frozenset({syntax.Call, syntax.Launch, syntax.Assembly, syntax.Lambda, syntax.Loop, syntax.Jump})
+_NOTED = frozenset({syntax.Cast, syntax.Call, syntax.Launch, syntax.Assembly, syntax.Lambda, syntax.Loop, syntax.Jump})
 NAMES = _TEMPLATES | _IDENTIFIERS | {"qualified_identifier", "operator_name", "destructor_name", "dependent_name"}
 
 
@@ -74,12 +74,19 @@ class ExpressionParser(ABC):
     def node(self, parsed: Parsed | None) -> Node:
         if parsed is None or parsed.is_missing:
             return Unreadable(self.stuck, "incomplete C++")
+        kind = parsed.type
+        if kind == "identifier":  # A third of all nodes.
+            word = self.words[token := self.shown.token_at(parsed.start_byte)]
+            if word not in KEYWORDS:
+                name = self.names[token] = Name(token, word, None, None, self.scope.get(word))
+                name.tokens = range(token, token + 1)
+                return name
         tokens = self.shown.tokens_of(parsed)
         if self._depth >= DEEPEST_SYNTAX:
             self.too_deep = self.too_deep or tokens.start
             return Unreadable(tokens.start, f"C++ that nests more than {DEEPEST_SYNTAX:,} deep", tokens=tokens)
         self._depth += 1
-        found = self.handlers.get(parsed.type, self.unreadable)(parsed, tokens.start)
+        found = self.handlers.get(kind, self.unreadable)(parsed, tokens.start)
         self._depth -= 1
         found.tokens = tokens
         if type(found) in _NOTED:

@@ -52,8 +52,8 @@ def type_of(scopes: Scopes, node: Node, at: Declaration, steps: int = _MOST_STEP
             return replace(kind, pointers=kind.pointers - 1) if kind and kind.pointers else None
         case syntax.Unary(operator="&") if kind := type_of(scopes, node.operand, at, steps - 1):
             return replace(kind, pointers=kind.pointers + 1)
-        case syntax.Binary(operator="+" | "-") if (kind := type_of(scopes, node.left, at, steps - 1)) and kind.pointers:
-            return kind
+        case syntax.Binary(operator="+" | "-") if kind := type_of(scopes, node.left, at, steps - 1):
+            return kind if kind.pointers or kind.lengths else None
         case syntax.Call(callee=Name() as callee):
             functions = [each for each in scopes.look_up(callee, at) if isinstance(each.nodes[0], syntax.Function)]
             return scopes.resolve(functions[0].signature.result if functions else TypeName(callee.token, callee))

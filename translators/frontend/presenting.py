@@ -32,7 +32,7 @@ _RESPELLED |= {"__volatile": "volatile ", "__alignof__": "sizeof ", "__alignof":
 _RESPELLED |= {"typeid": "sizeof "}
 _RESPELLED |= dict.fromkeys(ASSEMBLY, "asm ") | dict.fromkeys(EXTENSIONS, "")
 _NAME, _STRING = "x ", '"" '
-_SUSPECTS = ATTRIBUTES | ASSEMBLY | {"<", "[", "extern", "operator"}
+_SUSPECTS = ATTRIBUTES | ASSEMBLY | {"<", "[", "extern", "operator", "static_assert", "decltype"}
 
 
 @functools.cache
@@ -67,9 +67,11 @@ class Presentation:
     ) -> None:
         self._text, self._tokens, self._is_template = text, tokens, is_template
         self._before, self._after = around
+        self._stop = tokens.stop
         self._pieces = list(map(_piece, text.words[tokens.start : tokens.stop]))
         # The token of each character shown.
         self._owners: list[int] = []
+        self.token_at: Callable[[int], int] = self._owners.__getitem__
         self._hinted: set[int] = set()
         self.has_new_hints = False
         for part in hidden:
@@ -93,18 +95,15 @@ class Presentation:
 
     def parse(self) -> Node:
         first, stop = self._tokens.start, self._tokens.stop
-        self._owners = [first] * len(self._before)
+        self._owners[:] = [first] * len(self._before)
         self._owners += chain.from_iterable(map(repeat, self._tokens, map(len, self._pieces)))
         self._owners += [stop] * (len(self._after) + 1)
         self.has_new_hints = False
         return _parser().parse("".join([self._before, *self._pieces, self._after]).encode()).root_node
 
-    def token_at(self, offset: int) -> int:
-        return self._owners[offset]
-
     def tokens_of(self, node: Node) -> range:
-        start, stop = self._owners[node.start_byte], self._owners[node.end_byte - 1] + 1
-        return range(start, stop if stop < self._tokens.stop else self._tokens.stop)
+        stop = self._owners[node.end_byte - 1] + 1
+        return range(self._owners[node.start_byte], stop if stop < self._stop else self._stop)
 
     def with_left_out(self, token: int) -> int:
         """The first of the tokens before this one that are not shown, or else this one."""
@@ -144,10 +143,26 @@ class Presentation:
                 self._show(opener, words[opener])
         elif word == "extern":
             self.leave_out(range(token, token + 2 * words[token + 1].endswith('"')))
+        elif word == "static_assert":
+            if words[token + 1] == "(" and text.partner[token + 1]:
+                self.leave_out(text.inside(token + 1))
+                self._show(token + 1, "( 0 ")
+        elif word == "decltype":
+            self._prepare_cast(token)
         elif word in ATTRIBUTES:
             self.leave_out(range(token, max(token, text.partner[token + 1]) + 1))
         else:
             self._prepare_assembly(token)
+
+    def _prepare_cast(self, token: int) -> None:
+        """The grammar has no `decltype(a)(b)`, so that type is shown as one name."""
+        words, closer = self._text.words, self._text.partner[token + 1]
+        is_operand = token > self._tokens.start and words[token - 1] not in (";", "{", "}", "typedef", "<")
+        is_declarator = words[closer + 2] in ("*", "&") and words[self._text.partner[closer + 1] + 1] in ("(", "[")
+        if closer and words[closer + 1] == "(" and is_operand and not is_declarator:
+            self.leave_out(range(token, closer))
+            self._show(token, _NAME[0])
+            self._show(closer, _NAME)
 
     def _prepare_angle(self, token: int) -> None:
         words, start = self._text.words, token - 1

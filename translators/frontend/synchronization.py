@@ -13,7 +13,7 @@ from portkit.translators.frontend.graphs import components, reachable
 from portkit.translators.frontend.guards import guards
 from portkit.translators.frontend.syntax import Call, Member, Name, Node
 from portkit.translators.frontend.values import constant
-from portkit.translators.frontend.variables import ancestors
+from portkit.translators.frontend.variables import ancestors, lambda_around
 
 BARRIERS = frozenset({"__syncthreads", "__syncthreads_or", "__syncthreads_and", "__syncthreads_count"})
 GRID_GROUPS = frozenset({"grid_group", "this_grid"})
@@ -87,7 +87,7 @@ def _distinct(function: Declaration, meetings: list[Meeting]) -> list[Meeting]:
 
 def _calls_of_lambda(function: Declaration, meeting: Meeting) -> Iterator[Meeting]:
     """Where the lambda that holds it is called, or handed to a function."""
-    closure = next((each for each in ancestors(function, meeting.node) if isinstance(each, syntax.Lambda)), None)
+    closure = lambda_around(function, meeting.node)
     holder = closure and function.parents.get(closure)
     uses = function.uses.get(holder, []) if isinstance(holder, syntax.Variable) else [closure] if closure else []
     for use in uses:

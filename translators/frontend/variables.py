@@ -14,6 +14,11 @@ def ancestors(function: Declaration, node: Node) -> Iterator[Node]:
         yield (node := parents[node])
 
 
+def lambda_around(function: Declaration, node: Node) -> syntax.Lambda | None:
+    around = ancestors(function, node) if function.find(syntax.Lambda) else ()
+    return next((each for each in around if isinstance(each, syntax.Lambda)), None)
+
+
 def changes_of(function: Declaration, variable: Variable) -> list[Node]:
     """The expressions that assign to it or to a field of it, or take its address, in the order of the text."""
     found = []

@@ -5,7 +5,14 @@ from portkit.translators.hip.draft import HipDraft
 from portkit.translators.hip.tables import tables
 
 # HIP declares these, and nvcc leaves them to the program.
-_HIPS_OWN = frozenset({"texture", "warpSize", "powi", "powif", "__lane_id", "__smid", "wall_clock64"})
+_HIPS_OWN = frozenset(
+    """texture warpSize powi powif __lane_id __smid wall_clock64 __clock __clock64 __ballot64 __fns32 __fns64 __barrier
+    __named_sync __bitextract_u32 __bitextract_u64 __bitinsert_u32 __bitinsert_u64 __lanemask_eq __lanemask_gt
+    __lanemask_lt __match_all __match_any atomicAddNoRet safeAtomicAdd safeAtomicMax safeAtomicMin unsafeAtomicAdd
+    unsafeAtomicMax unsafeAtomicMin""".split()  # noqa: SIM905
+)
+# HIP's headers leave these macros behind.
+_HIPS_MACROS = frozenset({"MASK1", "MASK2", "HW_ID", "XCC_ID", "MAYBE_UNDEF", "ADDRESS_SPACE_CONSTANT"})
 _SLOW = {
     "portkit_texture.h": "textures are sampled in software, since gfx942 has no texture unit: right but slow",
 }
@@ -46,6 +53,9 @@ def avoid_hip_names(draft: HipDraft) -> None:
     names = {
         name for name in _HIPS_OWN & draft.source.vocabulary if draft.shared.libraries and draft.is_own_global(name)
     }
+    for token in draft.source.find(_HIPS_MACROS - draft.program.preprocessor.names) if draft.shared.libraries else ():
+        if draft.is_ported(token):
+            draft.lines[f"#undef {draft.words[token]}"].append(token)
     for token in draft.source.find(names):
         meanings = [draft.analysis.meanings.of(use) for use in draft.uses(token)[:1]]
         is_global = all(

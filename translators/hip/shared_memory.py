@@ -29,7 +29,7 @@ def port_shared_memory(draft: HipDraft) -> None:
     totals: dict[Declaration, int] = {}
     edited = None
     for mark in filter(draft.is_ported, source.find(marks)):
-        found = [each for use in draft.uses(mark) for each in _declared_at(draft, use)]
+        found = [each for use in draft.uses_of_qualifier(mark) for each in _declared_at(draft, use)]
         for function, variable in found:
             totals[function] = totals.get(function, 0) + (size_of(draft.analysis.scopes, variable.type, function) or 0)
             if totals[function] > SHARED_LIMIT and function.outermost.is_live_on_device:

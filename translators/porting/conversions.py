@@ -9,7 +9,7 @@ from portkit.translators.frontend.calls import arguments_of
 from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.frontend.expression_types import type_of
 from portkit.translators.frontend.syntax import Binary, Braces, Call, Name, Node, TypeName, Variable
-from portkit.translators.frontend.variables import ancestors
+from portkit.translators.frontend.variables import lambda_around
 from portkit.translators.porting.numbers import Kind, Known, Numbers, agreed, element_kind
 
 _ARITHMETIC = frozenset({"=", "+=", "-=", "*=", "/="})
@@ -19,7 +19,7 @@ _NEVER_FLOAT = (Known.INTEGER, Known.INTEGRAL, Known.OTHER)
 _ALWAYS_FITS = 128
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Conversion:
     # A cast, an assignment, a variable, a call or a `return`.
     node: Node
@@ -27,6 +27,8 @@ class Conversion:
     target: Kind
     # The type that a cast names.
     named: TypeName | None = None
+    # The value is an object that gives a float.
+    is_object: bool = False
 
 
 class Conversions:
@@ -52,7 +54,13 @@ class Conversions:
         source = self._numbers.of(value, self._function)
         if source is Known.UNKNOWN:
             return conversion.named is not None and target is not Known.UNKNOWN
-        return source is Known.FLOAT or (isinstance(source, Variable) and target not in (source, Known.UNKNOWN))
+        if source is Known.OTHER and target is Known.INTEGER:
+            conversion.is_object = self._numbers.converts_to_float(value, self._function)
+            return conversion.is_object
+        if source is Known.EITHER:
+            return target is Known.INTEGER or (conversion.named is not None and target is not Known.UNKNOWN)
+        is_open = target in (source, Known.UNKNOWN, Known.EITHER)
+        return source is Known.FLOAT or (isinstance(source, Variable) and not is_open)
 
     def _candidates(self, node: Node) -> Iterator[Conversion]:
         numbers, function = self._numbers, self._function
@@ -65,9 +73,12 @@ class Conversions:
                 yield from self._construction(node, node.type, items)
             case Variable(initial=Node() as value) if not node.type.is_reference:
                 yield from self._copy(node, value, node.type)
+            case Variable(initial=Node() as value) if "const" in node.type.qualifiers:
+                if numbers.of_type(node.type) is Known.INTEGER and numbers.of(value, function) is Known.FLOAT:
+                    yield Conversion(node, value, Known.INTEGER)
             case syntax.Jump(keyword="return", value=Node() as value):
-                around = (each.function for each in ancestors(function, node) if isinstance(each, syntax.Lambda))
-                result = next(around, function.signature).result
+                closure = lambda_around(function, node)
+                result = (closure.function if closure else function.signature).result
                 if isinstance(value, Braces):
                     yield from self._construction(node, result, value.items)
                 elif not result.is_reference:
@@ -95,6 +106,8 @@ class Conversions:
     def _construction(self, node: Node, kind: TypeName, given: Sequence[Node]) -> Iterator[Conversion]:
         """Of a number, an array, a vector or a class."""
         numbers, scopes = self._numbers, self._scopes
+        if all(numbers.of(each, self._function) in _NEVER_FLOAT for each in given):
+            return
         classes = scopes.classes(scopes.resolve(kind)) if not kind.pointers + len(kind.lengths) else []
         if isinstance(node, Call | Variable) and classes and numbers.targets(node, self._function):
             targets = self._parameters(node, len(given))
@@ -117,13 +130,20 @@ class Conversions:
         if word.startswith("atomic") and count and isinstance(node, Call):
             address = syntax.Unary(node.token, "*", node.arguments[0])
             return [Known.OTHER, *[numbers.of_type(type_of(self._scopes, address, function))] * count]
-        signatures = [each.signature for each in numbers.targets(node, function)]
+        targets = numbers.targets(node, function)
+        signatures = [each.signature for each in targets]
+        given: dict[Kind, Kind] = {
+            parameter: numbers.of_type(each if isinstance(each, TypeName) else TypeName(each.token, each))
+            for target in targets
+            for parameter, each in zip(target.template, getattr(callee, "arguments", None) or (), strict=False)
+        }
         if isinstance(callee, Name) and callee.local and isinstance(callee.local.initial, syntax.Lambda):
             signatures = [callee.local.initial.function]
-        return [
-            agreed(numbers.of_type(one.type) for each in signatures for one in each.parameters[index : index + 1])
+        places = (
+            [numbers.of_type(one.type) for each in signatures for one in each.parameters[index : index + 1]]
             for index in range(count if signatures else 0)
-        ]
+        )
+        return [agreed(given.get(kind, kind) for kind in kinds) for kinds in places]
 
 
 def _to_integers(node: Node, given: Sequence[Node], targets: Sequence[Kind]) -> Iterator[Conversion]:

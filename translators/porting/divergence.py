@@ -9,7 +9,7 @@ from portkit.translators.frontend.guards import Guard, guards
 from portkit.translators.frontend.synchronization import Meeting
 from portkit.translators.frontend.syntax import Node
 from portkit.translators.frontend.uniformity import Variation
-from portkit.translators.frontend.variables import ancestors
+from portkit.translators.frontend.variables import ancestors, lambda_around
 from portkit.translators.porting.draft import PortDraft
 
 ALLOW = "If a block's threads all go the same way, add `// portkit: allow divergent-barrier`"
@@ -55,15 +55,33 @@ def _others_end(draft: PortDraft, function: Declaration, guard: Guard, barriers:
         return False
 
     def callers(place: tuple[Declaration, Node]) -> Iterator[tuple[Declaration, Node]]:
+        if (calls := _calls_of_lambda(*place)) is not None:
+            return ((place[0], call) for call in calls)
         return ((site.caller, site.node) for site in draft.analysis.calls.callers(place[0]))
 
     start: tuple[Declaration, Node] = function, guard.control
     for caller, node in reachable([start], callers):
         last = (barriers if caller is function else draft.analysis.synchronization.barriers(caller))[-1:]
-        is_repeated = any(isinstance(each, syntax.Loop | syntax.Lambda) for each in ancestors(caller, node))
+        closure = lambda_around(caller, node)
+        if closure:
+            last = [
+                each for each in draft.analysis.synchronization.barriers(caller) if each.node.token in closure.tokens
+            ]
+        is_repeated = any(isinstance(each, syntax.Loop) for each in ancestors(caller, node))
+        is_repeated |= _calls_of_lambda(caller, node) == []
         if is_repeated or any(each.node.token >= node.tokens.stop for each in last) or "goto" in caller.vocabulary:
             return False
     return True
+
+
+def _calls_of_lambda(function: Declaration, node: Node) -> list[Node] | None:
+    """Of the one around a node, if there is one. Empty if it is handed on, and so may be called anywhere."""
+    if (closure := lambda_around(function, node)) is None:
+        return None
+    holder = function.parents.get(closure)
+    uses = function.uses.get(holder, []) if isinstance(holder, syntax.Variable) else [closure]
+    calls = [call for use in uses if isinstance(call := function.parents.get(use), syntax.Call) and call.callee is use]
+    return [*calls] if len(calls) == len(uses) else []
 
 
 def check_collectives(draft: PortDraft) -> None:

@@ -11,11 +11,13 @@ from portkit.translators.frontend.syntax import Member, Name, Node
 from portkit.translators.frontend.tokens import Directive
 from portkit.translators.porting.draft import PortDraft
 from portkit.translators.porting.pointers import port_pointer_idioms
+from portkit.translators.porting.returns import add_returns
 
 HEADER = "portkit_nvcc.h"
 _RULE = "nvcc"
 _WARNED_OF = frozenset(
     {"register", "bool", "_Bool", "case", "constexpr", "template", "struct", "class", "std", "return", "enum", "&", "<"}
+    | {"__builtin_align__"}
 )
 _NAME_TYPES = frozenset({"typename", "struct", "class", "enum", "union", "using"})
 _JOINS = frozenset({"::", ".", "->"})
@@ -36,6 +38,7 @@ def accept_as_nvcc_does(draft: PortDraft) -> None:
     if draft.shared.is_cuda and not draft.is_native:
         for rule in (_add_template_keywords, _add_typenames, _drop_stray_unrolls, _brace_cases, port_pointer_idioms):
             rule(draft)
+        add_returns(draft)
 
 
 def _drop_stray_unrolls(draft: PortDraft) -> None:

@@ -1,5 +1,6 @@
 """Whether an expression is an integer or a float, as far as declarations tell. Templates are not instantiated."""
 
+import functools
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,8 +11,9 @@ from portkit.translators.frontend.analysis import Analysis
 from portkit.translators.frontend.calls import arguments_of
 from portkit.translators.frontend.constants import integer
 from portkit.translators.frontend.declarations import Declaration
-from portkit.translators.frontend.expression_types import type_of, type_word, variable_of
+from portkit.translators.frontend.expression_types import classes_of, is_dependent, type_of, type_word, variable_of
 from portkit.translators.frontend.syntax import Binary, Call, Member, Name, Node, TypeName, Unary, Variable
+from portkit.translators.frontend.variables import lambda_around
 from portkit.translators.frontend.words import COORDINATES
 from portkit.translators.porting.device_names import device_names
 
@@ -23,21 +25,24 @@ class Known(Enum):
     INTEGRAL = auto()
     # A class or a pointer.
     OTHER = auto()
-    # It comes from a library, or from a template in a way that is not followed.
+    # The program's templates or overloads decide it, in a way that is not followed.
+    EITHER = auto()
+    # It comes from a library.
     UNKNOWN = auto()
 
 
 # A variable is the template's parameter that decides it.
 Kind = Known | Variable
 
-_INTEGER = re.compile(
+INTEGER_TYPE = re.compile(
     r"(?:(?:un)?signed |long |short |char |int )+|(?:u?int(?:_fast|_least)?(?:\d+|ptr|max)_t|s?size_t|ptrdiff_t) "
     r"|u(?:char|short|int|long) "
 )
 _VECTOR = re.compile(r"(?:make_)?(u?(?:char|short|int|long|longlong)|float|double)[1-4](?:_\d\da)?|dim3")
-_FLOAT_MACRO = re.compile(r"M_[\dA-Z_]+|(?:FLT|DBL)_(?:MAX|MIN|EPSILON)|INFINITY|NAN|HUGE_VALF?|CUDART_\w+(?<!16)")
+FLOAT_MACRO = re.compile(r"M_[\dA-Z_]+|(?:FLT|DBL)_(?:MAX|MIN|EPSILON)|INFINITY|NAN|HUGE_VALF?|CUDART_\w+(?<!16)")
 _RESULTS = {"integer": Known.INTEGER, "float": Known.FLOAT, "other": Known.OTHER}
 _DECLARED = {"class": Known.OTHER, "enum": Known.INTEGRAL}
+_ARITHMETIC = frozenset({"+", "-", "*", "/"})
 _OF_INTEGERS = frozenset({"%", "&", "|", "^", "<<", ">>", "~"})
 _OF_TRUTHS = frozenset({"<", ">", "<=", ">=", "==", "!=", "&&", "||", "!", "sizeof", "alignof"})
 
@@ -45,13 +50,22 @@ _OF_TRUTHS = frozenset({"<", ">", "<=", ">=", "==", "!=", "&&", "||", "!", "size
 def joined(kinds: Iterable[Kind]) -> Kind:
     """That of arithmetic on these."""
     found = list(kinds)
-    order = [Known.OTHER, Known.FLOAT, *(each for each in found if isinstance(each, Variable)), Known.UNKNOWN]
+    if found.count(Known.INTEGER) == len(found):
+        return Known.INTEGER
+    parameters = (each for each in found if isinstance(each, Variable))
+    order = [Known.OTHER, Known.FLOAT, *parameters, Known.EITHER, Known.UNKNOWN]
     return next((each for each in order if each in found), Known.INTEGER)
 
 
 def agreed(kinds: Iterable[Kind]) -> Kind:
     first, *others = {*kinds} or {Known.UNKNOWN}
-    return Known.UNKNOWN if others else first
+    if not others:
+        return first
+    return Known.EITHER if any(map(may_be_float, (first, *others))) else Known.UNKNOWN
+
+
+def may_be_float(kind: Kind) -> bool:
+    return kind in (Known.FLOAT, Known.EITHER) or isinstance(kind, Variable)
 
 
 def element_kind(vector: str) -> Kind:
@@ -59,6 +73,15 @@ def element_kind(vector: str) -> Kind:
     if not (match := _VECTOR.fullmatch(vector)):
         return Known.UNKNOWN
     return Known.FLOAT if match[1] in ("float", "double") else Known.INTEGER
+
+
+@functools.lru_cache(maxsize=4096)
+def _of_word(word: str) -> Known:
+    if word == "bool":
+        return Known.INTEGRAL
+    if "float" in word.split() or "double" in word.split():
+        return Known.FLOAT
+    return Known.INTEGER if INTEGER_TYPE.fullmatch(f"{word} ") else Known.UNKNOWN
 
 
 class Numbers:
@@ -69,6 +92,8 @@ class Numbers:
     def of_type(self, written: TypeName | None) -> Kind:
         if written is None:
             return Known.UNKNOWN
+        if written.pointers or written.lengths:
+            return Known.OTHER
         if written not in self._kinds:
             self._kinds[written] = self._of_resolved(self._scopes.resolve(written))
         return self._kinds[written]
@@ -77,14 +102,10 @@ class Numbers:
         base, word = kind.base, type_word(kind)
         if kind.pointers or kind.lengths or kind.is_function or word == "void":
             return Known.OTHER
-        if word == "bool":
-            return Known.INTEGRAL
-        if "float" in word.split() or "double" in word.split():
-            return Known.FLOAT
-        if _INTEGER.fullmatch(f"{word} "):
-            return Known.INTEGER
-        if not isinstance(base, Name):
-            return Known.UNKNOWN
+        if isinstance(base, Unary):  # decltype
+            return self.of(base.operand, self._scopes.program.holding(base.token))
+        if (known := _of_word(word)) is not Known.UNKNOWN or not isinstance(base, Name):
+            return known
         if base.local:
             return base.local if base.local.type.base == "auto" else Known.OTHER
         if word in device_names():
@@ -99,6 +120,8 @@ class Numbers:
         return element_kind(type_word(kind)) if found is Known.OTHER and not kind.pointers else found
 
     def of(self, node: Node, at: Declaration) -> Kind:
+        if type(node) is Name and node.local and node.local.type.base != "auto":
+            return self.of_type(node.local.type)
         if node not in self._kinds:
             self._kinds[node] = Known.UNKNOWN
             self._kinds[node] = self._work_out(node, at)
@@ -112,10 +135,15 @@ class Numbers:
         if callee.local:
             is_type = "typedef" in callee.local.type.qualifiers
         else:
-            is_type = at.is_type(callee.word) or bool(_INTEGER.fullmatch(f"{callee.word} "))
+            is_type = (
+                callee.word == "decltype" or at.is_type(callee.word) or bool(INTEGER_TYPE.fullmatch(f"{callee.word} "))
+            )
         return TypeName(callee.token, callee) if is_type else None
 
     def _work_out(self, node: Node, at: Declaration) -> Kind:
+        if type(node) is Binary and node.operator in _ARITHMETIC:
+            found = joined((self.of(node.left, at), self.of(node.right, at)))
+            return self._overloaded(node, at) if found is Known.OTHER else found
         match node:
             case syntax.Literal(text=text):
                 is_number = text[0] in ".0123456789"
@@ -141,31 +169,79 @@ class Numbers:
                 return self._result(node, at)
             case Name() | Member():
                 return self._named(node, at)
+            case syntax.PackFold():
+                return Known.INTEGER if node.operator in _OF_TRUTHS | _OF_INTEGERS else self.of(node.pattern, at)
         return Known.UNKNOWN
 
     def _pointed_to(self, node: Node, pointer: Node, at: Declaration) -> Kind:
         if isinstance(pointer, Unary) and pointer.operator in ("++", "--"):
             node = Unary(node.token, "*", pointer.operand)
-        return self.of_type(type_of(self._scopes, node, at))
+        if kind := type_of(self._scopes, node, at):
+            return Known.EITHER if kind.base == "auto" and not kind.pointers else self.of_type(kind)
+        operators = self._operators("[]" if isinstance(node, Binary) else "*", pointer, at)
+        return (
+            agreed(self.of_type(each.signature.result) for each in operators) if operators else self._part(pointer, at)
+        )
+
+    def _operators(self, symbol: str, operand: Node, at: Declaration) -> list[Declaration]:
+        return self._scopes.members(classes_of(self._scopes, operand, at), f"operator{symbol}", at)
+
+    def _overloaded(self, node: Binary, at: Declaration) -> Kind:
+        """An operator on the program's classes may give a number."""
+        classes = [each for side in (node.left, node.right) for each in classes_of(self._scopes, side, at)]
+        names = {each.name for each in classes}
+        found = self._scopes.named(f"operator{node.operator}", at) if classes else []
+        fitting = (each for each in found if each.owner in classes or not names.isdisjoint(each.body_words))
+        gives_float = any(self.of_type(each.signature.result) is Known.FLOAT for each in fitting)
+        return Known.EITHER if gives_float else Known.OTHER
+
+    def _part(self, whole: Node, at: Declaration) -> Kind:
+        """Of an element or a result of something that is not declared as an array or a function."""
+        return Known.EITHER if may_be_float(self.of(whole, at)) else Known.UNKNOWN
+
+    def converts_to_float(self, node: Node, at: Declaration) -> bool:
+        """Whether it is of a class that becomes a number only by way of a float."""
+        members = (each for one in classes_of(self._scopes, node, at) for each in one.members if each.has("operator"))
+        after = {each.text.words[each.text.words.index("operator", each.start) + 1] for each in members}
+        casts = {word for word in after if word.isidentifier()}
+        return bool(casts) and casts <= {"float", "double"} and "+" not in after
 
     def _named(self, node: Name | Member, at: Declaration) -> Kind:
         if found := variable_of(self._scopes, node, at):
             variable, home = found
             is_deduced = variable.type.base == "auto" and not variable.type.pointers
-            return self.of(variable.initial, home) if is_deduced and variable.initial else self.of_type(variable.type)
+            if not is_deduced or variable.type.is_function:
+                return self.of_type(variable.type)
+            is_told = variable.initial and not isinstance(variable.initial, syntax.Unreadable)
+            return self.of(variable.initial, home) if variable.initial and is_told else Known.EITHER
         if isinstance(node, Member):
             if isinstance(node.owner, Name) and node.owner.word in COORDINATES:
                 return Known.INTEGER
-            return element_kind(type_word(type_of(self._scopes, node.owner, at)))
+            owner = type_of(self._scopes, node.owner, at)
+            element, is_binding = element_kind(type_word(owner)), node.name.word.isdigit()
+            if element is not Known.UNKNOWN or not (is_dependent(owner) or is_binding):
+                return element
+            # It may be any field of that name.
+            fields = (one for each in self._scopes.named(node.name.word, at) if each.owner for one in each.variables)
+            kinds = [self.of_type(each.type) for each in fields if each.name == node.name.word]
+            is_vector = node.name.word in ("x", "y", "z", "w") and self.of(node.owner, at) is not Known.UNKNOWN
+            return Known.EITHER if is_vector or is_binding else agreed(kinds)
         if node.word == "warpSize" or any(each.kind == "enum" for each in self._scopes.look_up(node, at)):
             return Known.INTEGER
-        return Known.FLOAT if _FLOAT_MACRO.fullmatch(node.word) else Known.UNKNOWN
+        return Known.FLOAT if FLOAT_MACRO.fullmatch(node.word) else Known.UNKNOWN
 
     def _result(self, call: Call, at: Declaration) -> Kind:
         if made := self.named_type(call, at):
             return self.of_type(made)
         word = call.callee.word if isinstance(call.callee, Name) else ""
-        own = [self._own_result(each, call, at) for each in self.targets(call, at)]
+        if isinstance(call.callee, Name) and call.callee.local and not self.targets(call, at):
+            closure = call.callee.local.initial
+            return (
+                self._returned(closure.function, at)
+                if isinstance(closure, syntax.Lambda)
+                else self._part(call.callee, at)
+            )
+        own = [self._own_result(each, call, at) for each in self._best(call, at)]
         if word in device_names() and device_names()[word].gives:
             return agreed([*own, _RESULTS[device_names()[word].gives]])
         if word in device_names():
@@ -173,6 +249,25 @@ class Numbers:
             given = call.arguments[word.endswith("_sync") :][: 1 if word.startswith(("__", "atomic")) else None]
             return joined(self._value_or_pointee(each, at) for each in given)
         return agreed(own)
+
+    def _best(self, call: Call, at: Declaration) -> list[Declaration]:
+        """Of overloads, those that take floats and integers just where they are given. A prototype will do."""
+        found = self.targets(call, at)
+        if not found and isinstance(call.callee, Name):
+            found = [each for each in self._scopes.look_up(call.callee, at) if each.kind == "prototype"]
+            found = [each for each in found if not each.class_head]
+        given = [self.of(each, at) for each in call.arguments] if len(found) > 1 else []
+        exact = [each for each in found if [self.of_type(one.type) for one in each.signature.parameters] == given]
+        return exact or found
+
+    def _returned(self, function: syntax.Function, at: Declaration) -> Kind:
+        if function.result.base != "auto" or function.result.pointers:
+            return self.of_type(function.result)
+        jumps = (each for each in at.find(syntax.Jump) if each.token in function.body.tokens)
+        own = (
+            each for each in jumps if ((closure := lambda_around(at, each)) and closure.function) in (function, None)
+        )
+        return agreed(self.of(each.value, at) for each in own if each.value)
 
     def targets(self, node: Call | Variable, at: Declaration) -> list[Declaration]:
         """Those that need no prototype's defaults, if there are any."""
@@ -182,7 +277,8 @@ class Numbers:
 
     def _own_result(self, function: Declaration, call: Call, at: Declaration) -> Kind:
         """Where a parameter of the template decides it, the call tells what that is."""
-        found = self.of_type(function.signature.result)
+        is_deduced = function.signature.result.base == "auto" and function.shape == "function"
+        found = self._returned(function.function, function) if is_deduced else self.of_type(function.signature.result)
         given = getattr(call.callee, "arguments", None) or ()
         for parameter, argument in zip(function.template, given, strict=False):
             if parameter is found:

@@ -26,12 +26,8 @@ def _widen_casts(draft: PortDraft) -> None:
             continue
         name = kind + 2 + (words[kind + 2] in ("(", "&"))
         for function, use in _mentions(draft, name, _anything if words[kind + 2] == "&" else _has_star):
-            casts = (each for each in function.parents if isinstance(each, syntax.Cast))
-            cast = (
-                next((each for each in casts if each.type.tokens.stop == use - (name - kind - 1)), None)
-                if function.is_on_device
-                else None
-            )
+            casts = function.find(syntax.Cast) if function.is_on_device else ()
+            cast = next((each for each in casts if each.type.tokens.stop == use - (name - kind - 1)), None)
             if cast and _pointer_type(draft, function, cast.operand):
                 draft.after(kind + 1, "(unsigned long long)", _RULE)
 

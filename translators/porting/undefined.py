@@ -14,6 +14,7 @@ from portkit.translators.porting.conversions import Conversion, Conversions
 from portkit.translators.porting.draft import PortDraft
 from portkit.translators.porting.numbers import Known, Numbers
 from portkit.translators.porting.punning import check_puns
+from portkit.translators.porting.screening import NARROWEST_WORD, Screen
 from portkit.translators.porting.wrapping import Wrapper
 
 HEADER = "portkit_arithmetic.h"
@@ -22,21 +23,28 @@ _SHIFTS = frozenset({"<<", ">>", "<<=", ">>="})
 _OPERATORS = _SHIFTS | syntax.ASSIGNMENTS
 _CONVERTING = frozenset({Variable, syntax.Call, syntax.Cast, syntax.Jump})
 _LEAVES = frozenset({Name, syntax.Literal, TypeName, syntax.Case, syntax.Enumeration})
-_NARROWEST_WORD = 32
 _PLAIN_TARGET = re.compile(r"(?:[\w.\[\]]|->)+")
 
 
 def keep_nvccs_meaning(analysis: Analysis, drafts: Sequence[PortDraft]) -> None:
     """Comes first, since other rules copy text along with its edits."""
-    rewriter, used = _Rewriter(analysis, drafts), analysis.used_by_kernels
+    rewriter, used, screen = _Rewriter(analysis, drafts), analysis.used_by_kernels, Screen(analysis.program)
     for draft in drafts:
-        for function in draft.device_functions(used) if draft.shared.is_cuda else ():
-            nodes = list(_run_on_device(analysis, function))
+        for function in [*draft.device_functions(used), *_fields(draft)] if draft.shared.is_cuda else ():
+            nodes = [] if screen.passes(function) else list(_run_on_device(analysis, function))
             for node in rewriter.rewrite(function, nodes):
                 message = "CUDA defines this for a count or a float that is out of range, and here the port cannot"
                 help = "write it out without the macro or the bit-field"
                 draft.report_node("warning", "out-of-range", node, message, help)
             check_puns(draft, function, nodes)
+
+
+def _fields(draft: PortDraft) -> Iterator[Declaration]:
+    """Those with a default value, of the classes that device code names."""
+    for whole in draft.program.classes.get(draft.source, ()):
+        if not draft.analysis.calls.words.isdisjoint(whole.possible_names):
+            valued = (each for each in whole.members if each.shape == "other" and "=" in each.vocabulary)
+            yield from (each for each in valued if not each.has("static", "enum", "using", "(") and each.variables)
 
 
 def is_opening(edit: Edit) -> bool:
@@ -46,9 +54,9 @@ def is_opening(edit: Edit) -> bool:
 
 def _run_on_device(analysis: Analysis, function: Declaration) -> Iterator[Node]:
     """The nodes that may shift or convert, each before those within it. No compiler lets a constant overflow."""
-    is_whole = function.is_on_device or function.has("constexpr")
+    is_whole = function.is_on_device or function.has("constexpr") or function.shape != "function"
     initial = [each for call in function.signature.initializers for each in call.arguments]
-    pending = [function.function.body, *initial]
+    pending: list[Node] = [function.function.body, *initial] if function.shape == "function" else [*function.variables]
     while pending:
         node = pending.pop()
         if type(node) in _LEAVES or (type(node) is Variable and "constexpr" in node.type.qualifiers):
@@ -87,7 +95,7 @@ class _Rewriter:
     def _is_narrow(self, count: Node, function: Declaration) -> bool:
         bounds = (count.left, count.right) if isinstance(count, Binary) and count.operator == "&" else (count,)
         values = (constant(self._analysis.scopes, each, function) for each in bounds)
-        return any(value is not None and 0 <= value < _NARROWEST_WORD for value in values)
+        return any(value is not None and 0 <= value < NARROWEST_WORD for value in values)
 
     def _is_bit_field(self, target: Node, function: Declaration) -> bool:
         found = variable_of(self._analysis.scopes, target, function)
@@ -102,6 +110,8 @@ class _Rewriter:
 
     def _convert(self, function: Declaration, conversion: Conversion) -> bool:
         node, named, origins = conversion.node, conversion.named, self._text.origins
+        if conversion.is_object:
+            return self._wrapper.wrap("pk_sat(+(", conversion.value.tokens, "))", node.token)
         # A macro that is given its target or its type may be given a class elsewhere.
         if isinstance(node, Binary):
             is_to_integer = conversion.target is Known.INTEGER and not origins[node.token]

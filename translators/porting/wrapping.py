@@ -32,7 +32,9 @@ class Wrapper:
             return False
         source, written = place
         is_enclosed = source.words[written[0]] == "(" and source.partner[written[0]] == written[-1]
-        if is_enclosed and len(source.split(written[1:-1])) == 1:
+        # A fold and a statement within an expression need their own.
+        inside = (source.words[i] for i in source.level(written[0] + 1))
+        if is_enclosed and {"...", "{"}.isdisjoint(inside) and len(source.split(written[1:-1])) == 1:
             return self.wrap(function, tokens, "", anchor)
         return self.wrap(f"{function}(", tokens, ")", anchor)
 

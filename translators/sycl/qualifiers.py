@@ -37,9 +37,8 @@ def port_qualifiers(draft: SyclDraft) -> None:
 def _linkable(program: Program, source: Source) -> Iterator[Declaration]:
     """The device functions that another unit could call, and their prototypes."""
     for each in program.within(source):
-        is_inline = (
-            each.is_template or each.outermost.is_template or each.has(*_STAYS_IN_UNIT) or (each.owner and each.brace)
-        )
+        is_in_class = each.owner and (each.is_template or each.outermost.is_template or each.brace)
+        is_inline = is_in_class or each.has(*_STAYS_IN_UNIT) or (each.is_template and each.has("__global__", "::"))
         is_marked = each.has("__device__", "__global__") and each.has("(") and "" not in each.namespaces
         is_defaulted = not each.brace and each.text.words[each.tokens.stop - 3] == "="
         if is_marked and not (is_inline or is_defaulted) and each.kind in ("function", "prototype"):
@@ -49,14 +48,30 @@ def _linkable(program: Program, source: Source) -> Iterator[Declaration]:
 def linked_functions(program: Program, units: Mapping[Source, Sequence[Source]], is_relocatable: bool) -> set[str]:
     """Those that one unit may define and another call. A header's prototype may serve a unit translated later."""
     declared = {source: list(_linkable(program, source)) for source in list(program.declarations)}
+    linked = _linked_templates(program, units, declared)
+    declared = {source: [each for each in found if not each.is_template] for source, found in declared.items()}
     if is_relocatable:
-        return {each.name for found in declared.values() for each in found}
-    linked = {
+        return linked | {each.name for found in declared.values() for each in found}
+    linked |= {
         each.name for source, found in declared.items() if source not in units for each in found if not each.brace
     }
     for root, files in units.items():
         bodies = {each.name for source in files for each in declared.get(source, ()) if each.brace}
         linked |= {each.name for each in declared.get(root, ())} - bodies
+    return linked
+
+
+def _linked_templates(
+    program: Program, units: Mapping[Source, Sequence[Source]], declared: Mapping[Source, Sequence[Declaration]]
+) -> set[str]:
+    """Those that a unit instantiates for others, or only announces."""
+    linked = set[str]()
+    for files in units.values():
+        templates = [each for source in files for each in declared.get(source, ()) if each.is_template]
+        for name in {each.name for each in templates if not each.brace}:
+            namesakes = [each for each in program.candidates_anywhere(name) if each.source in files]
+            if any(each.has("template") for each in namesakes) or not any(each.brace for each in namesakes):
+                linked.add(name)
     return linked
 
 

@@ -74,7 +74,7 @@ def _declarations(draft: SyclDraft) -> Iterator[tuple[int, WrittenVariables | No
             continue
         if (line := source.directive_at(mark)) and qualifiers_of(draft.words[line.tokens.start], macros):
             continue
-        kinds = {_marks_a_variable(draft, use) for use in draft.uses(mark)}
+        kinds = {_marks_a_variable(draft, use) for use in draft.uses_of_qualifier(mark)}
         if kinds != {False} and ((written := written_variables(source, mark, macros)) or True in kinds):
             yield mark, written
             resume = written.tokens.stop if written else 0
@@ -83,7 +83,7 @@ def _declarations(draft: SyclDraft) -> Iterator[tuple[int, WrittenVariables | No
 def _goes_on_outside(draft: SyclDraft, mark: int, written: WrittenVariables) -> bool:
     """Whether a macro ends within the declaration, as in `SHARED(float, tile)[32]`."""
     text, line = draft.program.text, draft.source.directive_at(mark)
-    for use in draft.uses(mark) if line and written.tokens.stop == line.tokens.stop else ():
+    for use in draft.uses_of_qualifier(mark) if line and written.tokens.stop == line.tokens.stop else ():
         after = next(i for i in count(use) if text.calls[i] != text.calls[use])
         if text.words[after] in ("[", ","):
             return True
@@ -104,9 +104,11 @@ def _marks_a_variable(draft: SyclDraft, use: int) -> bool:
 
 def _is_local(draft: SyclDraft, token: int) -> bool:
     """A macro that nothing uses is taken to be for a function's body."""
-    if draft.uses(token):
-        return draft.function_at(token) is not None
-    return draft.words[token] == "__shared__" or draft.source.parent[token] > 0
+    if uses := draft.uses_of_qualifier(token):
+        return any(map(draft.analysis.function_at, uses))
+    return (
+        "__shared__" in qualifiers_of(draft.words[token], draft.surroundings.macros) or draft.source.parent[token] > 0
+    )
 
 
 def _port_global(draft: SyclDraft, mark: int, written: WrittenVariables) -> None:
@@ -114,7 +116,7 @@ def _port_global(draft: SyclDraft, mark: int, written: WrittenVariables) -> None
     variables = [each for each in written.variables if not _is_constant(words, each, qualifiers)]
     if not variables:
         return
-    holders = [draft.program.holding(use) for use in draft.uses(mark)]
+    holders = [draft.program.holding(use) for use in draft.uses_of_qualifier(mark)]
     if _is_local(draft, mark) or any(each.is_template or each.owner for each in holders):
         message = "SYCL has device variables only at namespace scope, and not as templates"
         draft.report("error", "device-variable", mark, message, "declare a plain variable outside")
