@@ -215,9 +215,4 @@ def callee_word(node: Call | Variable) -> str:
 
 def _takes(function: Declaration, count: int) -> bool:
     """A prototype may have given its parameters defaults."""
-    parameters = function.signature.parameters
-    if function.head.stuck or any(each.is_pack for each in parameters):
-        return True
-    return count <= len(parameters) and (
-        count >= sum(each.initial is None for each in parameters) or not function.owner
-    )
+    return function.arity is None or (count < function.arity.stop and (count in function.arity or not function.owner))

@@ -29,6 +29,8 @@ class Index(Protocol):
 
     def candidates(self, word: str, source: Source) -> Iterable["Declaration"]: ...
 
+    def device_prototypes(self, word: str, source: Source) -> Iterable["Declaration"]: ...
+
     def note_depth(self, token: int, what: str, limit: int) -> None: ...
 
 
@@ -119,8 +121,8 @@ class Declaration:
     def device_prototype(self) -> "Declaration | None":
         """For nvcc, a definition need not repeat the `__device__` that its prototype has."""
         names = self.possible_names if self.shape == "function" and not self.owner else []
-        found = (each for name in names for each in self._index.candidates(name, self.source) if not each.brace)
-        return next((each for each in found if each.has("__device__") and self._is_defining(each)), None)
+        found = (each for name in names for each in self._index.device_prototypes(name, self.source))
+        return next(filter(self._is_defining, found), None)
 
     def _is_defining(self, prototype: "Declaration") -> bool:
         words, owner = self.text.words, self.signature.owner
@@ -222,6 +224,14 @@ class Declaration:
         found = next((node for node in self.nodes if isinstance(node, syntax.Function)), None)
         start = self.start
         return found or syntax.Function(start, self.name, syntax.TypeName(start, "auto"), (), syntax.Block(start, ()))
+
+    @cached_property
+    def arity(self) -> range | None:
+        """How many arguments it takes, if that is limited and known."""
+        parameters = self.signature.parameters
+        if self.head.stuck or any(each.is_pack for each in parameters):
+            return None
+        return range(sum(each.initial is None for each in parameters), len(parameters) + 1)
 
     @cached_property
     def function(self) -> syntax.Function:

@@ -43,6 +43,7 @@ class Program:
         self._all: list[Declaration] = []
         self._starts: list[int] = []
         self._by_name: dict[str, dict[Source, list[Declaration]]] = defaultdict(dict)
+        self._device_prototypes: dict[str, list[Declaration]] = defaultdict(list)
         self._by_site: dict[tuple[Source, int], list[Declaration]] = defaultdict(list)
         self._contents: dict[_Inclusion, list[Declaration | _Inclusion]] = {}
         self._parts: dict[tuple[Expanded, range], list[Part]] = {}
@@ -177,6 +178,8 @@ class Program:
             declaration = pending.pop()
             for name in dict.fromkeys(declaration.possible_names):
                 self._by_name[name].setdefault(declaration.source, []).append(declaration)
+                if not declaration.brace and declaration.has("__device__"):
+                    self._device_prototypes[name].append(declaration)
             if declaration.depth == DEEPEST_NESTING and declaration.shape == "class":
                 self.note_depth(declaration.start, "classes nest", DEEPEST_NESTING)
                 declaration.members = []
@@ -205,6 +208,11 @@ class Program:
         if len(by_source) <= len(visible):
             return [each for file, found in by_source.items() if file in visible for each in found]
         return sorted((each for file in visible for each in by_source.get(file, ())), key=lambda each: each.start)
+
+    def device_prototypes(self, word: str, source: Source) -> list[Declaration]:
+        """The candidates that say `__device__` and have no braces."""
+        found = self._device_prototypes.get(word)
+        return [each for each in found if each.source in self.visible_from(source)] if found else []
 
     def candidates_anywhere(self, word: str) -> list[Declaration]:
         return [each for found in self._by_name.get(word, {}).values() for each in found]

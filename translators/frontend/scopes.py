@@ -1,6 +1,6 @@
 """Which declarations of namespaces and classes a name can mean. Those within a function are bound as it is parsed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 from portkit.translators.frontend import syntax
@@ -14,13 +14,36 @@ _Path = tuple[str, ...]
 _LONGEST_ALIAS = 32
 
 
+class _Opening:
+    """The namespaces and the names that some `using` open, each by its last words."""
+
+    def __init__(self, usings: list[Using]) -> None:
+        self.usings = usings
+        self._aliases = {each.alias: _words(each.target) for each in reversed(usings) if each.alias}
+        opened = (each for each in usings if not each.alias)
+        self._opened = {
+            self.path(each.target)[-1 if each.is_namespace else -2 :]
+            for each in opened
+            if each.is_namespace or each.target.owner
+        }
+
+    def path(self, name: Name) -> _Path:
+        first, *rest = _words(name)
+        return (*self._aliases.get(first, (first,)), *rest)
+
+    def opens(self, space: str, word: str) -> bool:
+        return (space,) in self._opened or (space, word) in self._opened
+
+
 class Scopes:
     """`admits` picks the declarations that count, for a view of one unit. Code that is compiled sees no other."""
 
     def __init__(self, program: Program, admits: Callable[[Declaration], bool] = lambda _: True) -> None:
         self.program, self._admits = program, admits
-        self._usings: dict[Source, list[tuple[Using, Declaration]]] = {}
-        self._own_usings: dict[Declaration, list[Using]] = {}
+        self._file_openings: dict[tuple[Source, bool], _Opening] = {}
+        self._openings: dict[Declaration, _Opening] = {}
+        self._homes: dict[Declaration, _Path | None] = {}
+        self._has_neighbour: dict[Declaration, bool] = {}
         self._named: dict[tuple[str, Source, bool], list[Declaration]] = {}
         self._aliases: dict[tuple[str, Declaration, bool], Variable | None] = {}
         self._meanings: dict[tuple[str, Declaration], list[Declaration]] = {}
@@ -55,17 +78,19 @@ class Scopes:
 
     def in_namespaces(self, name: Name, at: Declaration, found: list[Declaration]) -> list[Declaration]:
         """Of the declarations of that word."""
-        homes = {each: self.home(each) for each in found if not each.owner and not self.class_of(each)}
+        for each in (each for each in found if each not in self._homes):
+            self._homes[each] = None if each.owner or self.class_of(each) else self.home(each)
+        homes = {each: home for each in found if (home := self._homes[each]) is not None}
         here = self.home(at)
         if name.owner and name.owner.word:
-            path = self._path(name.owner, at)
+            path = self._opening(at).path(name.owner)
             here = here if path[0] else ()
             for depth in range(len(here), -1, -1):
                 if near := [each for each, home in homes.items() if home == _named(here[:depth] + path)]:
                     return near
             return [each for each, home in homes.items() if path[-1] in home + each.names * (each.kind == "enum")]
         here = () if name.owner else here
-        opened = [each for each, home in homes.items() if home and self._is_opened(home[-1], name.word, at)]
+        opened = [each for each, home in homes.items() if home and self._opening(at).opens(home[-1], name.word)]
         by_argument = [each for each, home in homes.items() if home and self._takes_a_neighbour(each)]
         for depth in range(len(here), -1, -1):
             if near := [each for each, home in homes.items() if home == here[:depth]]:
@@ -157,45 +182,32 @@ class Scopes:
         aliases = [one for each in found if each.kind == "alias" for one in each.variables if one.name == word]
         return aliases[0] if len(aliases) == len(found) > 0 else None
 
-    def usings(self, at: Declaration) -> Iterator[Using]:
-        """Those outside all functions, and those of this one."""
-        if at.source not in self._usings:
-            found = (
-                each for source in self.program.visible_from(at.source) for each in self.program.usings.get(source, ())
-            )
-            self._usings[at.source] = [
-                (node, each) for each in found if self._admits(each) for node in each.nodes if isinstance(node, Using)
-            ]
-        if at not in self._own_usings:
+    def _opening(self, at: Declaration) -> _Opening:
+        """What the `using` outside all functions say, and those of this one."""
+        if at not in self._openings:
+            key = at.source, at.outermost.is_live
+            if key not in self._file_openings:
+                sources = self.program.visible_from(at.source)
+                found = (each for source in sources for each in self.program.usings.get(source, ()))
+                seen = (each for each in found if self._admits(each) and each.is_live >= key[1])
+                self._file_openings[key] = _Opening([one for each in seen for one in each.nodes if type(one) is Using])
             has_any = at.shape == "function" and not at.vocabulary.isdisjoint(("using", "namespace"))
-            nodes = syntax.walk(at.function.body) if has_any else ()
-            self._own_usings[at] = [node for node in nodes if isinstance(node, Using)]
-        yield from self._own_usings[at]
-        yield from (node for node, each in self._usings[at.source] if each.is_live or not at.outermost.is_live)
-
-    def _path(self, name: Name, at: Declaration) -> _Path:
-        first, *rest = _words(name)
-        target = next((each.target for each in self.usings(at) if each.alias == first), None) if first else None
-        return (*(_words(target) if target else (first,)), *rest)
-
-    def _is_opened(self, space: str, word: str, at: Declaration) -> bool:
-        for using in (each for each in self.usings(at) if not each.alias):
-            path = self._path(using.target, at)
-            if path[-1:] == (space,) if using.is_namespace else path[-2:] == (space, word):
-                return True
-        return False
+            own = [node for node in syntax.walk(at.function.body) if type(node) is Using] if has_any else []
+            common = self._file_openings[key]
+            self._openings[at] = _Opening(own + common.usings) if own else common
+        return self._openings[at]
 
     def _takes_a_neighbour(self, declaration: Declaration) -> bool:
         """A call finds a function in the namespace of its arguments' types."""
-        if not _is_function(declaration):
-            return False
-        kinds = (each.type.base for each in declaration.signature.parameters)
-        return any(
-            each.kind in ("class", "enum") and each.namespaces == declaration.namespaces
-            for kind in kinds
-            if isinstance(kind, Name)
-            for each in self.named(kind.word, declaration)
-        )
+        if declaration not in self._has_neighbour:
+            kinds = (each.type.base for each in declaration.signature.parameters) if _is_function(declaration) else ()
+            self._has_neighbour[declaration] = any(
+                each.kind in ("class", "enum") and each.namespaces == declaration.namespaces
+                for kind in kinds
+                if isinstance(kind, Name)
+                for each in self.named(kind.word, declaration)
+            )
+        return self._has_neighbour[declaration]
 
 
 def _comes_later(declaration: Declaration, name: Name, at: Declaration) -> bool:

@@ -131,18 +131,17 @@ class Conversions:
             address = syntax.Unary(node.token, "*", node.arguments[0])
             return [Known.OTHER, *[numbers.of_type(type_of(self._scopes, address, function))] * count]
         targets = numbers.targets(node, function)
-        signatures = [each.signature for each in targets]
+        listed = getattr(callee, "arguments", None) or ()
+        explicit = [
+            numbers.of_type(each if isinstance(each, TypeName) else TypeName(each.token, each)) for each in listed
+        ]
         given: dict[Kind, Kind] = {
-            parameter: numbers.of_type(each if isinstance(each, TypeName) else TypeName(each.token, each))
-            for target in targets
-            for parameter, each in zip(target.template, getattr(callee, "arguments", None) or (), strict=False)
+            parameter: kind for each in targets for parameter, kind in zip(each.template, explicit, strict=False)
         }
+        overloads = list(map(numbers.of_parameters, targets))
         if isinstance(callee, Name) and callee.local and isinstance(callee.local.initial, syntax.Lambda):
-            signatures = [callee.local.initial.function]
-        places = (
-            [numbers.of_type(one.type) for each in signatures for one in each.parameters[index : index + 1]]
-            for index in range(count if signatures else 0)
-        )
+            overloads = [[numbers.of_type(each.type) for each in callee.local.initial.function.parameters]]
+        places = ({each[index] for each in overloads if index < len(each)} for index in range(count))
         return [agreed(given.get(kind, kind) for kind in kinds) for kinds in places]
 
 

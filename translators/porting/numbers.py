@@ -88,6 +88,7 @@ class Numbers:
     def __init__(self, analysis: Analysis) -> None:
         self._scopes, self._calls = analysis.scopes, analysis.calls
         self._kinds: dict[Node, Kind] = {}
+        self._parameters: dict[Declaration, list[Kind]] = {}
 
     def of_type(self, written: TypeName | None) -> Kind:
         if written is None:
@@ -112,6 +113,11 @@ class Numbers:
             return _RESULTS.get(device_names()[word].gives, Known.UNKNOWN)
         named = self._scopes.named(word, self._scopes.program.holding(base.token))
         return agreed(_DECLARED.get(each.kind, Known.UNKNOWN) for each in named if each.kind in (*_DECLARED, "alias"))
+
+    def of_parameters(self, function: Declaration) -> list[Kind]:
+        if function not in self._parameters:
+            self._parameters[function] = [self.of_type(each.type) for each in function.signature.parameters]
+        return self._parameters[function]
 
     def of_element(self, written: TypeName) -> Kind:
         """Of the innermost elements of an array, or of a vector's members."""
@@ -257,7 +263,7 @@ class Numbers:
             found = [each for each in self._scopes.look_up(call.callee, at) if each.kind == "prototype"]
             found = [each for each in found if not each.class_head]
         given = [self.of(each, at) for each in call.arguments] if len(found) > 1 else []
-        exact = [each for each in found if [self.of_type(one.type) for one in each.signature.parameters] == given]
+        exact = [each for each in found if self.of_parameters(each) == given]
         return exact or found
 
     def _returned(self, function: syntax.Function, at: Declaration) -> Kind:
@@ -272,13 +278,15 @@ class Numbers:
     def targets(self, node: Call | Variable, at: Declaration) -> list[Declaration]:
         """Those that need no prototype's defaults, if there are any."""
         found, count = self._calls.targets(node, at), len(arguments_of(node))
-        fitting = (each for each in found if sum(not one.initial for one in each.signature.parameters) <= count)
+        fitting = (each for each in found if each.arity is None or count in each.arity)
         return list(fitting) or list(found)
 
     def _own_result(self, function: Declaration, call: Call, at: Declaration) -> Kind:
         """Where a parameter of the template decides it, the call tells what that is."""
         is_deduced = function.signature.result.base == "auto" and function.shape == "function"
         found = self._returned(function.function, function) if is_deduced else self.of_type(function.signature.result)
+        if not isinstance(found, Variable):
+            return found
         given = getattr(call.callee, "arguments", None) or ()
         for parameter, argument in zip(function.template, given, strict=False):
             if parameter is found:
