@@ -156,6 +156,18 @@ PK_VIDEO(pk_ptx_vavrg, (a + b + (a + b >= 0)) >> 1)
 PK_VIDEO(pk_ptx_vabsdiff, a < b ? b - a : a - b)
 PK_VIDEO(pk_ptx_vmin, a < b ? a : b)
 PK_VIDEO(pk_ptx_vmax, a < b ? b : a)
+#define PK_VIDEO_SET(lanes)                                                                     \
+  PK_PTX_OF(class A, class B) pk_u32 pk_ptx_vset##lanes(pk_u32 first, pk_u32 second, pk_u32 c) { \
+    return pk_detail::video<pk_u32, A, B, lanes, M...>(first, second, c, [](int a, int b) {     \
+      using pk_detail::has;                                                                     \
+      return int(a < b    ? has<pk_LT, M...> || has<pk_LE, M...> || has<pk_NE, M...>            \
+                 : a == b ? has<pk_EQ, M...> || has<pk_LE, M...> || has<pk_GE, M...>            \
+                          : has<pk_GT, M...> || has<pk_GE, M...> || has<pk_NE, M...>);          \
+    });                                                                                         \
+  }
+PK_VIDEO_SET(2)
+PK_VIDEO_SET(4)
+#undef PK_VIDEO_SET
 #undef PK_VIDEO
 #undef PK_VIDEO_WORD
 #undef PK_VIDEO_LANES

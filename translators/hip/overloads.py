@@ -19,10 +19,10 @@ def copy_coordinates(draft: HipDraft) -> None:
     """CUDA's `threadIdx` and its kin are values. HIP's are objects that cannot be copied into a `uint3`."""
     source, words = draft.source, draft.words
     for token in source.find(_COORDINATES & source.vocabulary):
-        if words[token + 1] not in (";", ",", ")", "}"):
+        if words[token + 1] not in (";", ",", ")", "}", ":"):
             continue
         is_argument = words[token - 1] in ("(", ",") and words[source.parent[token]] == "("
-        is_value = is_argument or words[token - 1] in ("=", "return", "{")
+        is_value = is_argument or words[token - 1] in ("=", "return", "{", "?", ":")
         is_builtin = is_value and token not in draft.unrenamed and not draft.is_own(token)
         if is_builtin and draft.is_ported(token) and draft.is_on_device(token):
             draft.replace(token, f"pk_{words[token]}()", "compat")

@@ -1,5 +1,6 @@
 """A file on its way to another C++ language."""
 
+import re
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from portkit.translators.porting.tables import IMPLICIT
 # Everyday names, which are CUDA's only where nvcc sees them called.
 NVCC_OVERLOADS = frozenset({"min", "max"})
 _MOST_USES = 8
+_HANDLE = re.compile(r"CU[a-z]\w*_st")
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,8 @@ class PortDraft(Draft):
     def _hides(self, declaration: Declaration, name: str) -> bool:
         """If an included header declares the name too, this may be an overload, a forward declaration or a shim."""
         row, is_provided, libraries = self.tables.names.get(name), name in self.tables.provided, self.shared.libraries
+        if declaration.kind in ("prototype", "alias") and not declaration.owner and _announces_handle(declaration):
+            return row is None and not is_provided
         if self.analysis.scopes.class_of(declaration) or (
             declaration.kind == "variable" and not declaration.has("extern")
         ):
@@ -167,3 +171,8 @@ class PortDraft(Draft):
         if directive is None or directive.keyword != "define":
             return False
         return self.words[token] in self.words[directive.tokens.start + 1 : body_of(self.source, directive).start]
+
+
+def _announces_handle(declaration: Declaration) -> bool:
+    """A header may spare itself CUDA's with `struct CUstream_st;` or `typedef struct CUstream_st* cudaStream_t;`."""
+    return "(" not in declaration.vocabulary and any(map(_HANDLE.fullmatch, declaration.vocabulary))

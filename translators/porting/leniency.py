@@ -42,14 +42,15 @@ def accept_as_nvcc_does(draft: PortDraft) -> None:
 
 
 def _drop_stray_unrolls(draft: PortDraft) -> None:
-    """nvcc passes over a `#pragma unroll` that no loop follows, and takes the last of two."""
+    """nvcc passes over a `#pragma unroll` that no loop follows or whose count is negative, and takes the last of two."""
     source, words = draft.source, draft.words
     for line, following in zip_longest(source.directives, source.directives[1:]):
         if not _is_unroll(draft, line) or not draft.is_ported(line.tokens.start):
             continue
         is_followed = following is not None and following.next_code == line.next_code
         word = words[line.next_code]
-        if (
+        is_negative = any(words[i] == "-" and words[i - 1] in ("unroll", "(", "?", ":") for i in line.tokens)
+        if is_negative or (
             _is_unroll(draft, following)
             if is_followed
             else word not in ("for", "while", "do") and word not in draft.surroundings.macros

@@ -186,9 +186,16 @@ def _check_emulated(draft: PortDraft, scope: str, tokens: list[int], rest: list[
         return
     if scope.startswith("cuda") and "libcu++" not in draft.shared.libraries:  # The author's own namespace.
         return
+    if rest and scope == "cuda" and _is_in_own_cuda(draft, draft.words[rest[0]]):
+        return
     for token in rest[:2]:
         scope += f"::{draft.words[token]}"
         known = draft.words[token] in draft.tables.words or "::std::" in scope
         if not known or draft.tables.refusal(draft.words[token]):
             refuse(draft, scope, tokens[0], token)
             return
+
+
+def _is_in_own_cuda(draft: PortDraft, word: str) -> bool:
+    """A project may have a namespace of that name beside libcu++'s, as in `cv::cuda`."""
+    return any("cuda" in each.namespaces for each in draft.program.candidates_anywhere(word))

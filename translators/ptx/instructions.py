@@ -105,6 +105,7 @@ _INTEGER = (
         for name in ("vadd", "vsub", "vavrg", "vabsdiff", "vmin", "vmax")
         for lanes in (2, 4)
     ),
+    *(Form(f"vset{lanes}", "eq|ne|lt|le|gt|ge add?", f"{INT32} {INT32}", "dsss") for lanes in (2, 4)),
     *(Form(name, "add", f"{INT32} {INT32} {INT32}", "dsss") for name in ("vadd", "vsub", "vabsdiff", "vmin", "vmax")),
     *(Form(name, "clamp|wrap add", f"{INT32} {INT32} u32", "dsss") for name in ("vshl", "vshr")),
 )
