@@ -117,6 +117,7 @@ class Printer:
         if parameters and isinstance(form := parameters[0], MatrixCall):
             one, parameters = form.instruction, parameters[1:]
             name = f"{one.family}_{one.m}x{form.n}x{one.k}_{one.operand}{'' if form.left_in_registers else '_shared'}"
+            name += "_scaled" * form.has_scales
             self.matrix_calls[name] = form
         texts = (type_name(one) if isinstance(one, DType) else str(one).lower() for one in parameters)
         return f"pk::{name}<{', '.join(texts)}>" if parameters else f"pk::{name}"

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from portkit.compiler.block.allocate_shared import allocate_shared
 from portkit.compiler.block.build import build_blocks
+from portkit.compiler.block.fetch_scales import fetch_scales
 from portkit.compiler.block.kernel import Kernel
 from portkit.compiler.block.ping_pong import ping_pong
 from portkit.compiler.block.pipeline_loops import pipeline_loops
@@ -34,6 +35,7 @@ from portkit.compiler.planning.assign_layouts import assign_layouts
 from portkit.compiler.planning.choose_tiles import choose_tiles
 from portkit.compiler.planning.cut_held_axes import cut_held_axes
 from portkit.compiler.planning.expand_combines import expand_combines
+from portkit.compiler.planning.fold_scales import fold_scales
 from portkit.compiler.planning.fuse_reductions import fuse_reductions
 from portkit.compiler.planning.hoist_loads import hoist_loads
 from portkit.compiler.planning.mark_read_once import mark_read_once
@@ -74,10 +76,12 @@ PLANNING_PASSES = (
     cut_held_axes,
     hoist_loads,
     mark_read_once,
+    fold_scales,
 )
 # After `build_blocks`, on the block IR of one grid.
 BLOCK_PASSES = (
     pipeline_loops,
+    fetch_scales,
     prefetch_loads,
     specialize_warps,
     remove_dead_values,

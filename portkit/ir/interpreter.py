@@ -136,6 +136,7 @@ class Machine:
             ir.Take: self.take,
             ir.ArgSort: self.argsort,
             ir.Dot: self.dot,
+            ir.ScaledDot: self.dot,
             ir.Load: self.load,
         }
 
@@ -282,6 +283,9 @@ class Machine:
         product = self.tiles[node.left].astype(working) @ self.tiles[node.right].astype(working)
         if result.dtype.is_integer:
             product = product.astype(np.int64).astype(_NUMPY[result.dtype])
+        if isinstance(node, ir.ScaledDot):
+            codes = [np.where(self.tiles[scale] == 255, np.nan, self.tiles[scale] - 127.0) for scale in node.scales]
+            product = (product * np.exp2(codes[0] + codes[1])).astype(working)
         return self.tiles[node.accumulator] + product
 
     def address(self, tensor: ir.Tensor, indices: tuple[ir.Value, ...]) -> tuple[list[Array], Array | None]:

@@ -191,6 +191,13 @@ class Dot:
 
 
 @dataclass(frozen=True)
+class ScaledDot(Dot):
+    """The product is first multiplied by a scale of its rows and one of its columns, each as the u8 code of an e8m0."""
+
+    scales: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True)
 class Load:
     """One i64 index for each axis of the tensor; together they span the result. Out of range reads 0."""
 
@@ -334,6 +341,8 @@ def operands(expression: Expression) -> tuple[Value, ...]:
             return expression.sources
         case Take():
             return (expression.source, *expression.indices)
+        case ScaledDot():
+            return (expression.left, expression.right, expression.accumulator, *expression.scales)
         case Dot():
             return (expression.left, expression.right, expression.accumulator)
         case Load():
@@ -351,6 +360,8 @@ def with_operands(expression: Expression, operands: Sequence[Value]) -> Expressi
             return replace(expression, sources=tuple(operands))
         case Take():
             return replace(expression, source=operands[0], indices=tuple(operands[1:]))
+        case ScaledDot():
+            return ScaledDot(operands[0], operands[1], operands[2], scales=tuple(operands[3:]))
         case Dot():
             return replace(expression, left=operands[0], right=operands[1], accumulator=operands[2])
         case Host() | Positions() | TileEdge():

@@ -43,6 +43,11 @@ class MatrixInstruction:
         return self.left_layout is None
 
     @property
+    def takes_scales(self) -> bool:
+        """Whether each row of its operands can have a power of two."""
+        return self.family == "mfma" and self.name.startswith("scale_")
+
+    @property
     def warps(self) -> int:
         return 1 << len(self.accumulator_layout.warps)
 

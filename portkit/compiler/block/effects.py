@@ -103,6 +103,8 @@ def used_values(node: b.Node, plan: GridPlan) -> tuple[ir.Value, ...]:
         case b.PrepareMma(value):
             dot = plan.def_use.dots[value]
             return (dot.accumulator, dot.left) if value in plan.layouts.left_in_registers else (dot.accumulator,)
+        case b.Mma(value) if isinstance(scaled := definitions[value], ir.ScaledDot):
+            return scaled.scales
         case b.Store(store) | b.AddToSums(store) | b.TmaStore(store):
             return ir.uses(store)
         case b.Assign(pairs):

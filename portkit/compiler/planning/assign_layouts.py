@@ -321,6 +321,9 @@ class _Assigner:
     def demand_factors(self, value: ir.Value, dot: ir.Dot) -> None:
         plan = self.layouts.matrices[value]
         self.demand(dot.accumulator, plan.accumulator)
+        if isinstance(dot, ir.ScaledDot) and plan.left and plan.right:
+            self.demand(dot.scales[0], plan.left)
+            self.demand(dot.scales[1], plan.right)
         preference = self.preferences.get(dot.left)
         if plan.whole_left and (
             preference.layout.threads == plan.whole_left.threads

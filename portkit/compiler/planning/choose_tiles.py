@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from portkit.compiler.options import Options
+from portkit.compiler.planning.fold_scales import with_scales_folded
 from portkit.compiler.planning.plan_space import PlanSpace
 from portkit.compiler.planning.shift_origins import Anchor, find_anchors
 from portkit.compiler.planning.tiling import TiledProgram, Tiling
@@ -40,7 +41,11 @@ def tiling_for(program: ir.Program, grid: ir.Grid, options: Options) -> Tiling:
 
 def plan_spaces(program: ir.Program, grid: ir.Grid, options: Options) -> Iterator[PlanSpace]:
     """One for each choice of streamed axes, with and without a shifted origin."""
-    def_use, schedule, usual = DefUse(grid), options.schedule, options.profile.defaults.hold
+    def_use, schedule, usual = (
+        DefUse(with_scales_folded(grid, options)),
+        options.schedule,
+        options.profile.defaults.hold,
+    )
     shapes = [*(value.axes for value in def_use.definitions), *(store.axes for store in def_use.stores)]
     whole = dict.fromkeys(
         axis for shape in shapes for axis in shape if isinstance(axis, ir.WholeAxis) and axis != ir.UNIT

@@ -79,6 +79,7 @@ def plan_matrix(dot: ir.Dot, tiling: Tiling, profile: Profile, wishes: Wishes) -
         _spread(instruction, (m, n, k), tiling.warps, whole_rows)
         for instruction in profile.instructions_for(dot.left.dtype, dot.precision)
         if instruction.warps <= tiling.warps
+        and (instruction.takes_scales or not isinstance(dot, ir.ScaledDot))
         and m % instruction.m == n % instruction.n == k % instruction.k == 0
         and (wishes.depth_major if instruction.is_depth_major else instruction.right_layout is not None or n % 16 == 0)
     ]

@@ -92,11 +92,11 @@ def take_fetch(ctx: Context, fetch: b.Fetch) -> None:
 
 def _copy(ctx: Context, fetch: b.Fetch, target: Array, source: Array) -> None:
     buffer = fetch.slot.buffer
-    if buffer.dtype != fetch.value.dtype:
+    if buffer.elements != fetch.layout.size:
         ctx.code.do("copy_registers", target.at(0), source.at(0), parameters=[buffer.bytes])
         return
     with ctx.code.repeat(buffer.elements) as number:
-        ctx.code.assign(target[number], source[number])
+        ctx.code.assign(target[number], coerce(source[number], target.dtype))
 
 
 def _offsets_from_corner(ctx: Context, fetch: b.Fetch, split: Vectors) -> Registers:

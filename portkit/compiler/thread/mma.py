@@ -35,6 +35,7 @@ class MatrixCall:
     instruction: MatrixInstruction
     n: int
     left_in_registers: bool = True
+    has_scales: bool = False
 
 
 def prepare_mma(ctx: Context, node: b.PrepareMma) -> None:
@@ -92,7 +93,7 @@ def issue_mma(ctx: Context, node: b.Mma) -> None:
     elif plan.by_columns:
         _by_columns(ctx, plan, total, left, right)
     else:
-        _by_warps(ctx, plan, total, left, right)
+        _by_warps(ctx, plan, total, left, right, dot.scales if isinstance(dot, ir.ScaledDot) else ())
 
 
 def wait_for_mma(ctx: Context, pending: int, results: Iterable[Registers]) -> None:
@@ -181,10 +182,15 @@ def _add_partial(ctx: Context, total: Registers, partial: Registers, piece: Curs
 
 
 def _by_warps(
-    ctx: Context, plan: MatrixPlan, total: Registers, left: Registers | SharedTile, right: SharedTile
+    ctx: Context,
+    plan: MatrixPlan,
+    total: Registers,
+    left: Registers | SharedTile,
+    right: SharedTile,
+    scales: Sequence[ir.Value],
 ) -> None:
     assert plan.instruction and plan.left and plan.right
-    call = MatrixCall(plan.instruction, plan.instruction.n)
+    call = MatrixCall(plan.instruction, plan.instruction.n, has_scales=bool(scales))
     own = replace(total.layout, registers=total.layout.registers[: len(plan.instruction.accumulator_layout.registers)])
     layouts, operands = (plan.left, plan.right), (left, right)
 
@@ -196,8 +202,8 @@ def _by_warps(
             if isinstance(tile, SharedTile)
         ]
 
-    with _each_step(ctx, _count(plan.steps), read_step) as (step, read):
-        left, columns = left if isinstance(left, Registers) else read[0], read[-1]
+    with _each_step(ctx, _count(plan.steps), read_step) as (step, fragments):
+        left, columns = left if isinstance(left, Registers) else fragments[0], fragments[-1]
         with (
             ctx.code.repeat(_count(plan.packed), "part") as part,
             ctx.code.each(Cursor((), {}), plan.rows) as row,
@@ -207,6 +213,10 @@ def _by_warps(
                 left.at(row.over(plan.steps, step).over(plan.packed, part)),
                 columns.at(piece.renamed([None, 1]).over(_down(plan.packed), part)),
             ][:: -1 if plan.transposed else 1]
+            # Every lane of a row gives the same scale, so it does not matter which part of the depth each is for.
+            starts = (ctx.cursor(layout) for layout in layouts)
+            at = (replace(one, fields={**one.fields, **piece.fields}) for one in starts)
+            factors += [read(ctx, *both) for both in zip(scales, at, strict=False)][:: -1 if plan.transposed else 1]
             if plan.instruction.most_depth:
                 partial = ctx.variable("partial", total.array.dtype, own, lambda _: arithmetic.zero(total.array.dtype))
                 ctx.code.do("matrix", partial.array.at(0), *factors, parameters=[call])
