@@ -38,6 +38,8 @@ class ProgramResult:
     evidence: Evidence
     target: str
     arch: str
+    # AMD's libraries that the program calls, and for which the CPU executor stood in.
+    libraries_not_run: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Program:
     # What a run of it here would be: COMPILED if nothing here can run it.
     evidence: Evidence
     env: Mapping[str, str]
+    libraries_not_run: Sequence[str] = ()
 
     def run(
         self,
@@ -80,7 +83,7 @@ class Program:
         if done.returncode and self.evidence is Evidence.CPU and (refusal := _REFUSAL.search(stderr)):
             raise UnsupportedError(refusal[1])
         status = done.returncode if done.returncode >= 0 else 128 - done.returncode
-        return ProgramResult(status, stdout, stderr, self.evidence, self.target, self.arch)
+        return ProgramResult(status, stdout, stderr, self.evidence, self.target, self.arch, self.libraries_not_run)
 
 
 def target_of(sources: Sequence[PathLike]) -> str:
@@ -148,8 +151,8 @@ def _build_hip(files: Sequence[Path], arch: str | None, flags: Sequence[str], ex
     at_hand = runtime.first_arch(library) if library else None
     arch = arch or at_hand or _ARCHES["hip"][1]
     if not library or arch != at_hand:
-        build_for_cpu(files, arch, flags, executable)
-        return Program(executable, "hip", arch, Evidence.CPU, dict(os.environ))
+        replaced = build_for_cpu(files, arch, flags, executable)
+        return Program(executable, "hip", arch, Evidence.CPU, dict(os.environ), replaced)
     # clang's own -lamdhip64 does not find a library whose only name has a version.
     link = ["--hip-link", "-no-hip-rt", f"-L{library.parent}", f"-Wl,-rpath,{library.parent}", f"-l:{library.name}"]
     separate = ["-fgpu-rdc"] if sum(file.suffix != ".c" for file in files) > 1 else []

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from portkit.backends.programs import build_program
+from portkit.backends.programs import ProgramResult, build_program
 from portkit.support.errors import InputError, UnsupportedError
 from portkit.support.evidence import Evidence
 from portkit.support.text import MEGABYTE, read_verbatim
@@ -22,7 +22,6 @@ class Outcome:
     exit_status: int
     # Where the output comes from, in words.
     origin: str
-    stderr: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class Verdict:
     reason: str | None = None
     differences: Sequence[str] = ()
     stderr: str = ""
+    libraries_not_run: Sequence[str] = ()
 
     @property
     def matches(self) -> bool:
@@ -49,10 +49,11 @@ def compare_program(
     port: Port, files: Sequence[Path], expected: Outcome, arch: str | None, run: Run, scratch: Path
 ) -> Verdict:
     try:
-        actual, evidence = run_port(port, files, arch, run, scratch)
+        result = run_port(port, files, arch, run, scratch)
     except UnsupportedError as refusal:
         return Verdict(reason=refusal.diagnostic.message)
-    return Verdict(evidence, expected.origin, None, differences(expected, actual), actual.stderr)
+    found = differences(expected, Outcome(result.stdout, result.exit_status, f"the port for {result.arch}"))
+    return Verdict(result.evidence, expected.origin, None, found, result.stderr, result.libraries_not_run)
 
 
 def compare_kernels(checked: Port) -> Verdict:
@@ -79,7 +80,7 @@ def run_original(files: Sequence[Path], flags: Flags, run: Run, scratch: Path) -
     return Outcome(result.stdout, result.exit_status, f"the original on an {result.arch} GPU")
 
 
-def run_port(port: Port, files: Sequence[Path], arch: str | None, run: Run, scratch: Path) -> tuple[Outcome, Evidence]:
+def run_port(port: Port, files: Sequence[Path], arch: str | None, run: Run, scratch: Path) -> ProgramResult:
     named = {absolute(file) for file in files}
     units = [file for file in port.files if absolute(file.source) in named]
     flags = units[0].flags or Flags()
@@ -91,8 +92,7 @@ def run_port(port: Port, files: Sequence[Path], arch: str | None, run: Run, scra
         include_dirs=flags.include_dirs,
         defines=flags.defines,
     )
-    result = program.run(run.arguments, timeout=run.timeout)
-    return Outcome(result.stdout, result.exit_status, f"the port for {result.arch}", result.stderr), result.evidence
+    return program.run(run.arguments, timeout=run.timeout)
 
 
 def differences(expected: Outcome, actual: Outcome) -> list[str]:

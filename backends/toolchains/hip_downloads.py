@@ -11,7 +11,7 @@ from pathlib import Path
 
 from portkit.backends.toolchains import conda, debian
 from portkit.backends.toolchains.installing import log
-from portkit.backends.toolchains.packages import pip_install
+from portkit.backends.toolchains.packages import pip_install_pinned
 
 OWN_ROCM = "install ROCm and set ROCM_PATH to its folder"
 _HELP = f"check the network and the free disk space, or {OWN_ROCM}"
@@ -27,7 +27,10 @@ _CORE = (
     *("libamdhip64-dev", "hipify-perl", "libhipcub-dev", "librocprim-dev", "librocthrust-dev"),
     *("libhipblas-dev", "libhipblas-common-dev", "librocblas-dev"),
 )
-_MORE_LIBRARIES = ("librocrand-dev", *(f"libhip{name}-dev" for name in ("blaslt", "rand", "fft", "sparse", "solver")))
+_MORE_LIBRARIES = (
+    *("librocrand-dev", "libmiopen-dev"),
+    *(f"libhip{name}-dev" for name in ("blaslt", "rand", "fft", "sparse", "solver")),
+)
 _CONDA_COMPILER = (
     f"clang-{_LLVM}",
     f"clang-tools={_LLVM}",
@@ -64,9 +67,7 @@ def _from_conda_and_pip(folder: Path) -> None:
         (llvm / "bin" / name).symlink_to(f"clang-{_LLVM}")
     log.info("downloading HIP's headers, in a wheel of Triton")
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        Path(scratch, "pinned.txt").write_text(_TRITON)
-        options = ["--python-version", "3.11", "--only-binary", ":all:", "--no-deps", "--require-hashes"]
-        pip_install([*options, "-r", f"{scratch}/pinned.txt"], _HELP, target=Path(scratch))
+        pip_install_pinned(_TRITON, _HELP, Path(scratch))
         (folder / "usr/include").mkdir()
         shutil.move(f"{scratch}/triton/backends/amd/include/hip", folder / "usr/include/hip")
     with open(folder / "usr/include/hip/hip_runtime_api.h", "a") as header:

@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -62,6 +63,14 @@ def pip_install(requirements: Sequence[str], help: str, target: Path | None = No
         raise ToolchainError(f"neither pip nor uv is here to install {requirements[0]}", help)
     where = ["--target", str(target)] if target else []
     run_step([*command, "--quiet", *where, *requirements], f"install {', '.join(requirements)}", help)
+
+
+def pip_install_pinned(requirement: str, help: str, target: Path) -> None:
+    """One wheel whose files alone are wanted, whatever this Python is. `requirement` gives its digest."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "pinned.txt").write_text(requirement)
+        options = ["--python-version", "3.11", "--only-binary", ":all:", "--no-deps", "--require-hashes"]
+        pip_install([*options, "-r", f"{scratch}/pinned.txt"], help, target)
 
 
 def _is_provided(distribution: str) -> bool:

@@ -89,7 +89,7 @@ def toolchain_key(target: str) -> list[str]:
     if target == "sycl":
         return [sycl.require().identity]
     builder = builder_for(hip.require())
-    return [*builder.key, builder.api.name]
+    return [*builder.key, builder.api.name, builder.libraries.name]
 
 
 def execute(port: Port, arguments: list[str], seconds: int, folder: Path) -> ProgramResult:

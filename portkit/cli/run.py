@@ -8,6 +8,7 @@ import click
 
 from portkit.cli._json import json_option, print_json
 from portkit.support.errors import InputError
+from portkit.support.evidence import without
 
 _SIGNALS = {128 + number: number.name for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)}
 
@@ -78,5 +79,6 @@ def command(
         print_json(asdict(result) | {"evidence": str(result.evidence)})
     else:
         crash = f", and its host code died of {_SIGNALS[result.exit_status]}" if result.exit_status in _SIGNALS else ""
-        click.echo(f"portkit: {files[0]} {result.evidence} ({target}, {result.arch}){crash}", err=True)
+        rest = crash + without(result.libraries_not_run)
+        click.echo(f"portkit: {files[0]} {result.evidence} ({target}, {result.arch}){rest}", err=True)
     sys.exit(result.exit_status)

@@ -11,6 +11,7 @@ import click
 from portkit.cli._json import json_option, print_json
 from portkit.cli.run import WithArguments
 from portkit.cli.translate import source_options
+from portkit.support.evidence import without
 from portkit.support.progress import showing_progress
 from portkit.translators.targets import TARGETS
 
@@ -85,6 +86,7 @@ def command(
             {
                 "ok": verdict.matches,
                 "evidence": str(verdict.evidence),
+                "libraries_not_run": verdict.libraries_not_run,
                 "reason": verdict.reason,
                 "compared_with": verdict.compared_with,
                 "differences": verdict.differences,
@@ -103,4 +105,5 @@ def _described(file: Path, verdict: "Verdict") -> str:
     if len(verdict.differences) > _MOST_LINES:
         lines.append(f"... and {len(verdict.differences) - _MOST_LINES} more lines")
     relation = "matches" if verdict.matches else "differs from"
-    return "\n".join([*lines, f"{file}: the port {relation} {verdict.compared_with} ({verdict.evidence})"])
+    evidence = f"{verdict.evidence}{without(verdict.libraries_not_run)}"
+    return "\n".join([*lines, f"{file}: the port {relation} {verdict.compared_with} ({evidence})"])

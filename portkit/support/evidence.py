@@ -1,5 +1,6 @@
 """What stands behind a verdict."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 
@@ -13,3 +14,8 @@ class Evidence(IntEnum):
 
     def __str__(self) -> str:
         return ("skipped", "compiled only", "ran on the CPU", "ran on the device")[self]
+
+
+def without(libraries: Sequence[str]) -> str:
+    """What follows the evidence of a run in which the CPU executor stood in for these."""
+    return f"; AMD's {', '.join(libraries)} did not run" if libraries else ""

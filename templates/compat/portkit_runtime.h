@@ -62,6 +62,8 @@ static inline hipError_t pk_driverMemcpyAsync(hipDeviceptr_t target, hipDevicept
 #define pk_hipblasCgetrsBatched PK_AS_IN_CUDA(hipblasCgetrsBatched)
 #define pk_hipblasZgetrsBatched PK_AS_IN_CUDA(hipblasZgetrsBatched)
 #define pk_hipsparseSpVV_bufferSize PK_AS_IN_CUDA(hipsparseSpVV_bufferSize)
+// It has one more parameter, and uses the buffer of the analysis all the same.
+#define pk_hipsparseSpSM_solve(...) hipsparseSpSM_solve(__VA_ARGS__, NULL)
 
 #ifndef __cplusplus
 #define PK_AS_IN_CUDA(function) function
@@ -90,7 +92,11 @@ template <class T>
 struct Argument<T, decltype(void(T::HIPBLAS_COMPUTE_32F))> {
   struct Given {
     T compute;
-    Given(T compute) : compute(compute) {}
+    // rocBLAS refuses the fast and the pedantic ways, which follow each plain one. The plain one keeps to both.
+    Given(T way) : compute(way) {
+      const T plain[] = {T::HIPBLAS_COMPUTE_16F, T::HIPBLAS_COMPUTE_32F, T::HIPBLAS_COMPUTE_64F, T::HIPBLAS_COMPUTE_32I};
+      for (T each : plain) compute = each <= way && way <= T::HIPBLAS_COMPUTE_32I_PEDANTIC ? each : compute;
+    }
     Given(hipDataType type)
         : compute(type == HIP_R_16F                        ? T::HIPBLAS_COMPUTE_16F
                   : type == HIP_R_32I                      ? T::HIPBLAS_COMPUTE_32I

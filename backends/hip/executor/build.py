@@ -14,11 +14,13 @@ from portkit.backends.cache import cached, cached_file
 from portkit.backends.hip.executor.llvm import parse_module
 from portkit.backends.hip.executor.retarget import retarget, undefined_symbols
 from portkit.backends.hip.executor.tools import run_tool, scratch_folder
-from portkit.backends.toolchains import hip
+from portkit.backends.toolchains import cpu_libraries, hip
 from portkit.support.errors import CompileError, UnsupportedError
 
 _HERE = Path(__file__).parent
 _RUNTIME = _HERE / "runtime"
+# Each includes the headers of those before it.
+_PARTS = ("core", "api", "libraries")
 _LEVEL_3 = {"avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"}
 _LINE_TABLES = ("-gline-tables-only", "-fdebug-compilation-dir=.")
 DEVICE_FLAGS = ("-O3", *_LINE_TABLES, "--cuda-device-only", "-include", str(_RUNTIME / "prelude.h"))
@@ -49,8 +51,18 @@ class Builder:
     @functools.cached_property
     def api(self) -> Path:
         """The object file that stands in for libamdhip64."""
-        headers = [f"-idirafter{folder}" for folder in self.toolchain.include_dirs]
-        return self._runtime_library("api", ["-O1", "-c", "-D__HIP_PLATFORM_AMD__", *headers])
+        return self._runtime_library("api", self._object_flags)
+
+    @functools.cached_property
+    def libraries(self) -> Path:
+        """The one that stands in for hipBLAS and ROCm's other libraries."""
+        paths = {"OPENBLAS": cpu_libraries.openblas(), "FFTW": cpu_libraries.fftw()}
+        defines = [f"-DPORTKIT_{name}={_c_string(path)}" for name, path in paths.items()]
+        return self._runtime_library("libraries", [*self._object_flags, *defines])
+
+    @property
+    def _object_flags(self) -> list[str]:
+        return ["-O1", "-c", "-D__HIP_PLATFORM_AMD__", *(f"-idirafter{each}" for each in self.toolchain.include_dirs)]
 
     def kernels_library(self, gpu_ir: str, arch: str, output: Path, optimise: bool = False) -> None:
         """Builds `gpu_ir` for the GPU, which proves that it can be and gives its resources, and then for the CPU.
@@ -120,7 +132,8 @@ class Builder:
                 self.run(command, "the CPU executor's runtime", folder)
                 return (folder / "out").read_bytes()
 
-        content = _digest([*sources, *_RUNTIME.glob("core/*.h"), *_RUNTIME.glob(f"{part}/*.h")])
+        parts = _PARTS[: _PARTS.index(part) + 1]
+        content = _digest([*sources, *(header for each in parts for header in _RUNTIME.glob(f"{each}/*.h"))])
         key = [self.toolchain.identity, content, *common, *flags]
         return cached_file("hip-cpu", key, build, ".o" if "-c" in flags else ".so")
 
@@ -143,6 +156,10 @@ class Builder:
 @functools.cache
 def builder_for(toolchain: hip.HipToolchain) -> Builder:
     return Builder(toolchain)
+
+
+def _c_string(path: Path) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'
 
 
 def _digest(files: Sequence[Path]) -> str:

@@ -17,8 +17,11 @@ from portkit.backends.toolchains import hip
 from portkit.support.errors import CompileError, UnsupportedError
 
 _HOST_FLAGS = ("-O2", "-fPIE", "--cuda-host-only")
-_ROCM_FUNCTION = re.compile(r"undefined symbol: ((?:__)?(?:hip|roc|nccl)[^\s(]*)")
-_NO_LIBRARIES = "the program does compile; the executor stands in for the HIP runtime's common calls, and no library"
+_ROCM_FUNCTION = re.compile(r"undefined symbol: ((?:__)?(?:hip|roc|nccl|miopen)[^\s(]*)")
+_ONLY_COMMON = "the program does compile; the executor stands in for the common calls of HIP and its libraries"
+# Those that the executor stands in for, by what their symbols match.
+_LIBRARIES = {"hipBLAS": "hipblas(?!Lt)", "hipBLASLt": "hipblasLt", "MIOpen": "miopen"}
+_LIBRARIES |= {f"hip{name.upper()}": f"hip{name}" for name in ("fft", "rand", "solver", "sparse")}
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ class _Unit:
         return self.builder.run(command, str(self.source))
 
 
-def build_for_cpu(sources: Sequence[Path], arch: str, flags: Sequence[str], executable: Path) -> None:
-    """Writes `executable`, and beside it the libraries that it loads."""
+def build_for_cpu(sources: Sequence[Path], arch: str, flags: Sequence[str], executable: Path) -> tuple[str, ...]:
+    """Writes `executable`, and beside it the libraries that it loads. Returns those of ROCm's that it does without."""
     builder = builder_for(hip.require(for_cpu=True))
     with scratch_folder() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         in_hip = [source for source in sources if source.suffix != ".c"]
@@ -77,24 +80,32 @@ def build_for_cpu(sources: Sequence[Path], arch: str, flags: Sequence[str], exec
         for source in (source for source in sources if source.suffix == ".c"):
             objects.append(scratch / f"{len(objects)}.o")
             builder.run([*builder.toolchain.c_command(), *flags, "-c", source, "-o", objects[-1]], str(source))
-        _link(builder, objects, executable)
+        return _link(builder, objects, executable)
 
 
 def _shared_handles(builder: Builder, objects: Sequence[Path], scratch: Path) -> Path:
     """Host code for linked device code leaves it to the device linker to define where its module is noted."""
-    undefined = builder.run([builder.toolchain.tool("llvm-nm"), "--undefined-only", *objects], "the program")
+    undefined = _undefined(builder, objects)
     source = scratch / "handles.s"
     lines = [f".comm {name}, 8, 8" for name in set(re.findall(r"__hip_gpubin_handle\w*", undefined))]
     source.write_text("\n".join([*lines, ""]))
     return source
 
 
-def _link(builder: Builder, objects: Sequence[Path], executable: Path) -> None:
+def _undefined(builder: Builder, objects: Sequence[Path]) -> str:
+    return builder.run([builder.toolchain.tool("llvm-nm"), "--undefined-only", *objects], "the program")
+
+
+def _link(builder: Builder, objects: Sequence[Path], executable: Path) -> tuple[str, ...]:
+    undefined = _undefined(builder, [path for path in objects if path.suffix == ".o"])
+    replaced = tuple(name for name, symbols in _LIBRARIES.items() if re.search(f" U {symbols}", undefined))
+    runtime = [*([builder.libraries] if replaced else []), builder.api, builder.core]
     shutil.copyfile(builder.core, executable.with_name("libportkit_core.so"))
     options = ["-fuse-ld=lld", "-pie", "-pthread", "-Wl,-rpath,$ORIGIN", "-ldl", "-o", str(executable)]
     try:
-        builder.run([builder.toolchain.clang, *objects, builder.api, builder.core, *options], "the program")
+        builder.run([builder.toolchain.clang, *objects, *runtime, *options], "the program")
     except CompileError as error:
         if missing := sorted(set(_ROCM_FUNCTION.findall(error.diagnostic.message))):
-            raise UnsupportedError(f"the CPU executor does not have {', '.join(missing)}", _NO_LIBRARIES) from error
+            raise UnsupportedError(f"the CPU executor does not have {', '.join(missing)}", _ONLY_COMMON) from error
         raise
+    return replaced

@@ -51,7 +51,7 @@ def headers(toolkit: Toolkit) -> dict[str, bytes | Link]:
     theirs += folder.glob("thrust/*")
     types = template_environment("toolkit").get_template("hip_types.h.j2").render()
     # These need no more than C++11, and no HIP compiler.
-    inline = {"portkit_runtime.h", "portkit_errors.h"}
+    inline = {"portkit_runtime.h", "portkit_errors.h", "portkit_hip_blas.h", "portkit_hip_solver.h"}
     made = host_headers(toolkit, tables(), types, inline, lambda name: (folder / name).exists())
     files: dict[str, bytes | Link] = {**made, **{str(path.relative_to(folder)): Link(str(path)) for path in theirs}}
     if _THRUST_VERSION in files:  # Builds take the rest of such a line for the number.
@@ -108,7 +108,7 @@ def _stand_in(toolkit: Toolkit, toolchain: hip.HipToolchain, library: _Library) 
     builder = builder_for(toolchain) if toolkit.cpu and is_runtime else None
     command = [str(toolchain.clang), "-shared", "-fPIC", "-fuse-ld=lld", "-Wl,-rpath,$ORIGIN"]
     command += [f"-Wl,-soname,{_loaded_name(toolchain, library)}", "-x", "c", "stand_in.c", "-x", "none"]
-    command += [str(builder.api), str(builder.core)] if builder else []
+    command += [str(builder.libraries), str(builder.api), str(builder.core), "-ldl"] if builder else []
 
     def build() -> bytes:
         with scratch_folder() as folder:
