@@ -1,7 +1,4 @@
-// cuRAND's generators for kernels. With -DON_HOST, NVIDIA's header computes the same on the CPU: see record.sh.
-#ifdef ON_HOST
-#define QUALIFIERS static inline __host__ __device__
-#endif
+// cuRAND's generators for kernels.
 #include <curand_kernel.h>
 
 #include <cstdio>
@@ -12,25 +9,19 @@ struct Results {
   double normals[4];
 
   template <class T>
-  __host__ __device__ void add(T value) {
+  __device__ void add(T value) {
     unsigned words[sizeof value / 4];
     memcpy(words, &value, sizeof value);
     for (unsigned word : words) exact = exact * 1000003 + word;
   }
 };
 
-#ifdef ON_HOST
-#define ANYWHERE __host__ __device__
-#else
-#define ANYWHERE __device__
-#endif
-
-ANYWHERE void own_calls(curandState*, Results&, unsigned long long) {}
-ANYWHERE void own_calls(curandStateMRG32k3a* state, Results& out, unsigned long long far) {
+__device__ void own_calls(curandState*, Results&, unsigned long long) {}
+__device__ void own_calls(curandStateMRG32k3a* state, Results& out, unsigned long long far) {
   skipahead_subsequence(far >> 14, state);
   out.add(curand_MRG32k3a(state));
 }
-ANYWHERE void own_calls(curandStatePhilox4_32_10_t* state, Results& out, unsigned long long) {
+__device__ void own_calls(curandStatePhilox4_32_10_t* state, Results& out, unsigned long long) {
   out.add(curand4(state)), out.add(curand_uniform4(state)), out.add(curand_uniform2_double(state));
   out.add(curand_uniform4_double(state));
   float4 a = curand_normal4(state), b = curand_log_normal4(state, 0.5f, 0.25f);
@@ -39,7 +30,7 @@ ANYWHERE void own_calls(curandStatePhilox4_32_10_t* state, Results& out, unsigne
 }
 
 template <class State>
-ANYWHERE void draw(unsigned i, Results& out) {
+__device__ void draw(unsigned i, Results& out) {
   // Numbers of every length, the largest too.
   const unsigned long long far = i == 1 ? ~0ull : (i * 0x9e3779b97f4a7c15ull) >> (i * 9 % 64);
   State state;
@@ -69,14 +60,10 @@ __global__ void draw_all(Results* results) {
 template <class State>
 void show(const char* name) {
   Results results[16];
-#ifdef ON_HOST
-  for (unsigned i = 0; i < 16; ++i) draw<State>(i, results[i]);
-#else
   Results* on_device;
   cudaMalloc(&on_device, sizeof results);
   draw_all<State><<<1, 16>>>(on_device);
   cudaMemcpy(results, on_device, sizeof results, cudaMemcpyDeviceToHost);
-#endif
   printf("%s has %zu bytes\n", name, sizeof(State));
   for (const Results& one : results) {
     printf("%016llx %.3f %.10f %.3f %.3f\n", one.exact, one.normals[0], one.normals[1], one.normals[2], one.normals[3]);

@@ -1,8 +1,13 @@
 #!/bin/sh
-# Writes random.expected from NVIDIA's header, which the folder $1 holds. It needs nvcc, and no GPU.
-set -e
+# Writes NAME.expected for each NAME given, on an NVIDIA GPU. $NVIDIA is the `nvidia` folder of NVIDIA's Python wheels.
 cd "$(dirname "$0")"
-program=$(mktemp)
-nvcc -w -DON_HOST -I"$1" random.cu -o "$program"
-"$program" >random.expected
-rm "$program"
+scratch=$(mktemp -d)
+export LD_LIBRARY_PATH="$NVIDIA/cu13/lib:$NVIDIA/cudnn/lib:$LD_LIBRARY_PATH"
+for name; do
+  nvcc -w -arch=native -Xcompiler -idirafter,"$NVIDIA/cu13/include" -I"$NVIDIA/cudnn/include" "$name.cu" -o "$scratch/$name" \
+    -L"$NVIDIA/cu13/lib" -L"$NVIDIA/cudnn/lib" -l:libcublas.so.13 -l:libcublasLt.so.13 -l:libcurand.so.10 \
+    -l:libcufft.so.12 -l:libcusparse.so.12 -l:libcusolver.so.12 -l:libcudnn.so.9 &&
+    "$scratch/$name" >"$name.expected" || echo "$name failed with status $?" &
+done
+wait
+rm -r "$scratch"
