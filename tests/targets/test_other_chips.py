@@ -12,10 +12,16 @@ from support.matmul_specs import check_matmul
 from support.targets import runner_for
 from targets.test_library_kernels import aligned_sizes
 
-from portkit.backends.protocol import backend
+from portkit.backends.protocol import Job, backend
 from portkit.backends.toolchains import hip
+from portkit.checking.plan import Plan
+from portkit.checking.recipes import Pins
+from portkit.checking.trials import Flavour
 from portkit.compiler.schedule import Schedule
+from portkit.ir.dtypes import bf16
 from portkit.library import KERNELS
+from portkit.profiles import load_profile
+from portkit.runtime.default_variants import fast_variant
 
 BF16, E4M3, E5M2 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
 
@@ -77,6 +83,14 @@ def test_attention_takes_no_scratch(profile):
     arrays = [np.empty((4, 32, 4096, 128), BF16)] * 3
     job = KERNELS["attention"].using(target="hip", profile=profile).job(*arrays, scale=0.1, causal=True)
     assert [one.scratch_bytes for one in hip.require().resources(backend("hip").compile(job))] == [0]
+
+
+@pytest.mark.needs("hip")
+@pytest.mark.parametrize(("name", "profile"), [("varlen_attention", "rdna3"), ("sliding_window_backward", "rdna4")])
+def test_nested_loops_and_three_matmuls_take_no_scratch(name, profile):
+    program = Plan(KERNELS[name], Pins()).recipe(Flavour(bf16, (), 0)).flow.program
+    code = backend("hip").compile(Job(program, fast_variant(program, {}), load_profile(profile), Schedule()))
+    assert [one.scratch_bytes for one in hip.require().resources(code)] == [0, 0]
 
 
 @pytest.mark.needs("sycl")

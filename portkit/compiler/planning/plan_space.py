@@ -242,7 +242,7 @@ class PlanSpace:
         largest = max(
             (counting.elements(shape) for shape in self.distinct_shapes if not grown.isdisjoint(shape)), default=0
         )
-        slack = self.can.register_slack * len(self.def_use.dots) * self.sketch.whole_rows
+        slack = (1 + self.can.register_slack) ** (len(self.def_use.dots) * self.sketch.whole_rows)
         shared = 0 if self.can.aligned_row_transfers else demand.shared_bytes
         # The parts' workspace grows with the grid, so only a grid of few waves is split.
         split = 1 if self.schedule.split else counting.tiling.split
@@ -251,7 +251,7 @@ class PlanSpace:
             max(largest / self._most_elements, 1)
             * max(waves / _MOST_SPLIT_WAVES, 1)
             * max(shared / self._shared_room, 1)
-            * max(demand.registers * (1 + slack) / registers, 1)
+            * max(demand.registers * slack / registers, 1)
         )
 
     @functools.cached_property
