@@ -4,27 +4,25 @@ Each step is `torch.autograd.grad(f(*inputs), inputs, dy)`, replayed as a CUDA g
 are first compared with torch's in f32. Liger's norms join in if `liger_kernel` can be imported. NAMES picks cases.
 """
 
+import functools
 import importlib
 import statistics
 import sys
 import warnings
-from contextlib import ExitStack
 from pathlib import Path
 
 import click
+import side_by_side
 
 from portkit.benchmarking.report import markdown_table
-from portkit.support.pool import Failed, Pool, failure_of, spare_cores
+from portkit.support.pool import spare_cores
 
 # Of the norm of the difference, against that of the reference.
 TOLERANCE = 2e-2
-SECONDS_EACH = 0.05
 OURS, PEER = "derived", "torch.compile"
-PREPARED = {}
 
 
 def prepare(name, on_gpu):
-    """In a worker: compiles and checks each contender. Gives the reasons why some are left out."""
     import torch
     from gradient_cases import CASES, shrunk
 
@@ -44,31 +42,14 @@ def prepare(name, on_gpu):
     wanted = step(case.function, [one.float() if one.is_floating_point() else one for one in inputs], dy.float())
     compiled = torch.compile(case.function, dynamic=False, backend="inductor" if on_gpu else "aot_eager")
     contenders = {OURS: case.kernel, PEER: compiled, **case.others}
-    replays, problems, kept = {}, {}, [inputs, dy, compiled]
-    for label, function in contenders.items():
-        try:
-            replay, found = timer.capture(lambda function=function: step(function, inputs, dy))
-            replay()
-            error = max(float((x.float() - y).norm() / y.norm()) for x, y in zip(found, wanted, strict=True))
-            # A peer is timed even if it rounds more coarsely.
-            if label == OURS and not error <= TOLERANCE:
-                raise ValueError(f"wrong by {error:.2g}")
-            replays[label] = replay
-            kept.append(found)
-        except Exception as error:
-            problems[label] = str(failure_of(error))[:200]
-    PREPARED[name] = replays, kept
-    del wanted
-    timer.release()
-    return problems
 
+    def verify(label, found):
+        # A peer is timed even if it rounds more coarsely.
+        if label == OURS and not (error := side_by_side.distance(found, wanted)) <= TOLERANCE:
+            raise ValueError(f"wrong by {error:.2g}")
 
-def measure(name, on_gpu):
-    from portkit.benchmarking.timers import open_timer
-
-    timer, (replays, _) = open_timer(on_gpu), PREPARED.pop(name)
-    timings = timer.time(list(replays.values()), SECONDS_EACH)
-    return timer.description, {label: timing.microseconds for label, timing in zip(replays, timings, strict=True)}
+    calls = {label: functools.partial(step, function, inputs, dy) for label, function in contenders.items()}
+    return side_by_side.prepare(name, timer, calls, verify)
 
 
 @click.command(help=__doc__)
@@ -80,22 +61,12 @@ def main(names, cpu, workers, seconds):
     # Workers find their functions by the module's name, which `__main__` is not.
     here, names = importlib.import_module(Path(__file__).stem), names or importlib.import_module("gradient_cases").CASES
     rows, ratios, device = [["kernel", f"{OURS}, us", f"{PEER}, us", "speed-up", "others, us", "problems"]], [], ""
-    with ExitStack() as stack:
-        pools = [stack.enter_context(Pool(1)) for _ in range(min(workers, len(names)))]
-        homes = {name: pools[number % len(pools)] for number, name in enumerate(names)}
-        pending = {name: pool.submit(seconds, here.prepare, name, not cpu) for name, pool in homes.items()}
-        for name, problems in {name: one.result() for name, one in pending.items()}.items():
-            timed = problems if isinstance(problems, Failed) else None
-            timed = timed or homes[name].submit(seconds, here.measure, name, not cpu).result()
-            if isinstance(timed, Failed):
-                rows.append([name, "", "", "", "", str(timed)[:200]])
-                continue
-            device, times = timed
-            ours, peer = times.pop(OURS, 0), times.pop(PEER, 0)
-            ratios += [peer / ours] if ours and peer else []
-            figures = [f"{ours:.1f}", f"{peer:.1f}", f"{ratios[-1]:.2f}x"] if ours and peer else [""] * 3
-            others = ", ".join(f"{label} {time:.1f}" for label, time in times.items())
-            rows.append([name, *figures, others, "; ".join(f"{label}: {text!r}" for label, text in problems.items())])
+    for name, timed_on, times, problems in side_by_side.timed(names, here.prepare, not cpu, workers, seconds):
+        device, ours, peer = timed_on or device, times.pop(OURS, 0), times.pop(PEER, 0)
+        ratios += [peer / ours] if ours and peer else []
+        figures = [f"{ours:.1f}", f"{peer:.1f}", f"{ratios[-1]:.2f}x"] if ours and peer else [""] * 3
+        others = ", ".join(f"{label} {time:.1f}" for label, time in times.items())
+        rows.append([name, *figures, others, "; ".join(f"{label}: {text!r}" for label, text in problems.items())])
     click.echo(markdown_table(rows))
     if ratios:
         mean = statistics.geometric_mean(ratios)

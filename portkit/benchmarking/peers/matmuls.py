@@ -20,7 +20,7 @@ def scaled_matmul(a: Any, b: Any, a_scale: Any, b_scale: Any) -> Any:
     return a.to(a_scale.dtype) @ b.to(b_scale.dtype).T * a_scale[:, None] * b_scale
 
 
-def _scaled_mm(a: Any, b: Any, a_scale: Any, b_scale: Any, *, fast: bool) -> Call:
+def scaled_mm(a: Any, b: Any, a_scale: Any, b_scale: Any, *, fast: bool) -> Call:
     if a.dtype == torch.int8:
         return functools.partial(torch_compile(lambda: (torch._int_mm(a, b.T) * a_scale[:, None] * b_scale).bfloat16()))
     scales = a_scale[:, None], b_scale[None]
@@ -114,7 +114,7 @@ def _sample(hidden: Any, weight: Any, seed: int, temperature: float, span: int) 
 PEERS = {
     "matmul": Peers(matmul, {BLAS: [eager(matmul)]}),
     "scaled_matmul": Peers(
-        scaled_matmul, {"_scaled_mm": [functools.partial(_scaled_mm, fast=fast) for fast in (False, True)]}
+        scaled_matmul, {"_scaled_mm": [functools.partial(scaled_mm, fast=fast) for fast in (False, True)]}
     ),
     "int8_matmul": Peers(int8_matmul, {"_int_mm": [eager(lambda a, b: torch._int_mm(a, b.T))]}),
     "w4a16_matmul": Peers(
