@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from portkit.compiler.block.allocate_shared import allocate_shared
 from portkit.compiler.block.build import build_blocks
+from portkit.compiler.block.defer_sums import defer_sums
 from portkit.compiler.block.fetch_scales import fetch_scales
 from portkit.compiler.block.kernel import Kernel
 from portkit.compiler.block.ping_pong import ping_pong
@@ -11,6 +12,7 @@ from portkit.compiler.block.pipeline_loops import pipeline_loops
 from portkit.compiler.block.place_barriers import place_barriers
 from portkit.compiler.block.place_waits import place_waits
 from portkit.compiler.block.prefetch_loads import prefetch_loads
+from portkit.compiler.block.prefetch_vectors import prefetch_vectors
 from portkit.compiler.block.remove_dead_values import remove_dead_values
 from portkit.compiler.block.specialize_warps import specialize_warps
 from portkit.compiler.block.spread_over_cluster import spread_over_cluster
@@ -28,11 +30,13 @@ from portkit.compiler.passes.separate_operands import separate_operands
 from portkit.compiler.passes.tile_scalar_indices import tile_scalar_indices
 from portkit.compiler.passes.tile_whole_axes import tile_whole_axes
 from portkit.compiler.passes.unbatch_dots import unbatch_dots
+from portkit.compiler.passes.unroll_takes import unroll_takes
 from portkit.compiler.passes.widen_operands import widen_operands
 from portkit.compiler.passes.zero_atomic_outputs import zero_atomic_outputs
 from portkit.compiler.planning.align_rows import align_rows
 from portkit.compiler.planning.assign_layouts import assign_layouts
 from portkit.compiler.planning.choose_tiles import choose_tiles
+from portkit.compiler.planning.compact_loads import compact_loads
 from portkit.compiler.planning.cut_held_axes import cut_held_axes
 from portkit.compiler.planning.expand_combines import expand_combines
 from portkit.compiler.planning.fold_scales import fold_scales
@@ -59,7 +63,7 @@ from portkit.ir.workspaces import with_workspaces
 from portkit.support.errors import ScheduleError
 
 # On the tile IR. A target with a compiler of its own, as Triton has, fits operands to its instructions itself.
-FIRST_PASSES = (unbatch_dots, expand_sorts, reindex_loads, canonicalize, merge_loops)
+FIRST_PASSES = (unbatch_dots, unroll_takes, expand_sorts, reindex_loads, canonicalize, merge_loops)
 OPERAND_PASSES = (halve_operands, widen_operands, repack_operands, separate_operands)
 TILE_PASSES = (zero_atomic_outputs, expand_argmax, flatten_axes, tile_whole_axes, tile_scalar_indices)
 # After `choose_tiles`, on the tile IR with a size for every axis. Triton is written from their result.
@@ -74,17 +78,20 @@ PLANNING_PASSES = (
     reverse_loops,
     scale_exponents,
     cut_held_axes,
+    compact_loads,
     hoist_loads,
     mark_read_once,
     fold_scales,
 )
 # After `build_blocks`, on the block IR of one grid.
 BLOCK_PASSES = (
+    defer_sums,
     pipeline_loops,
     fetch_scales,
     prefetch_loads,
     specialize_warps,
     remove_dead_values,
+    prefetch_vectors,
     place_waits,
     store_by_tma,
     spread_over_cluster,

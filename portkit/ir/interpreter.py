@@ -130,6 +130,9 @@ class Machine:
             ir.Bitcast: self.bitcast,
             ir.Rearrange: self.rearrange,
             ir.Broadcast: lambda node, result: np.broadcast_to(self.tiles[node.source], self.shape(result.axes)),
+            ir.Repeat: lambda node, result: self.tiles[node.source].take(
+                np.arange(self.shape(result.axes)[node.dim]) // node.times, node.dim
+            ),
             ir.Reduce: lambda node, _: _reduce(node.kind, self.tiles[node.source], node.dim),
             ir.Scan: self.scan,
             ir.Combine: self.combine,

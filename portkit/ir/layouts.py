@@ -16,6 +16,11 @@ class Digit:
     stride: int = 0
     count: int = 2
 
+    def before_repeats(self, dim: int, times: int) -> "Digit":
+        if self.dim != dim:
+            return self
+        return replace(self, stride=self.stride // times) if self.stride >= times else REPLICATED
+
 
 REPLICATED = Digit(None)
 WORD_BYTES = 4
@@ -62,6 +67,14 @@ class Layout:
 
         registers = tuple(digit for digit in moved(self.registers) if digit != REPLICATED)
         return Layout(registers, moved(self.lanes), moved(self.warps))
+
+    def before_repeats(self, dim: int, times: int) -> "Layout":
+        """Of the tile whose elements are each repeated so many times along `dim` in this one."""
+        registers, lanes, warps = (
+            tuple(digit.before_repeats(dim, times) for digit in level)
+            for level in (self.registers, self.lanes, self.warps)
+        )
+        return Layout(tuple(digit for digit in registers if digit != REPLICATED), lanes, warps)
 
     def without_dim(self, dim: int) -> "Layout":
         """After a reduction along `dim`: the threads along it hold copies."""

@@ -108,6 +108,15 @@ class Broadcast:
 
 
 @dataclass(frozen=True)
+class Repeat:
+    """Each element so many `times` along `dim`, where the source has a whole axis. Only once tiles have sizes."""
+
+    source: Value
+    dim: int
+    times: int
+
+
+@dataclass(frozen=True)
 class Reduce:
     """Over the existing elements along `dim`, which stays as UNIT.
 
@@ -208,7 +217,7 @@ class Load:
 # These need other elements of a tile than the one that they give, and so other threads.
 Collective: TypeAlias = Reduce | Scan | Combine | Take | ArgSort | Dot
 Expression: TypeAlias = (
-    Host | Positions | TileEdge | Elementwise | Cast | Bitcast | Rearrange | Broadcast | Load | Collective
+    Host | Positions | TileEdge | Elementwise | Cast | Bitcast | Rearrange | Broadcast | Repeat | Load | Collective
 )
 FoldKind: TypeAlias = Literal["sum", "max", "min"]
 
@@ -335,7 +344,7 @@ def operands(expression: Expression) -> tuple[Value, ...]:
     match expression:
         case Elementwise():
             return expression.operands
-        case Cast() | Bitcast() | Rearrange() | Broadcast() | Reduce() | Scan() | ArgSort():
+        case Cast() | Bitcast() | Rearrange() | Broadcast() | Repeat() | Reduce() | Scan() | ArgSort():
             return (expression.source,)
         case Combine():
             return expression.sources

@@ -10,6 +10,7 @@ from portkit.ir.formulas import names_in
 VECTOR_BYTES = 16
 # Few classes, so that a stream of changing shapes compiles few variants.
 _SIZE_DIVISORS = (256, 16, 8, 4, 1)
+_PAGE_DIVISORS = (256, 64, 32, 16, 8, 4, 1)
 _LARGE_BUCKETS = (1 << 20, 1 << 30, 1 << 62)
 _SMALLEST_BUCKET, _FINE_BUCKETS_UP_TO = 16, 1 << 16
 _SHORTEST_HINTED, _SHORTEST_FULL_ROW = 512, 64
@@ -96,9 +97,9 @@ def classify(program: ir.Program, geometries: Sequence[Geometry], values: Mappin
     whole = whole_axis_names(program)
     shaping = {name for tensor in program.tensors for size in tensor.shape for name in names_in(size)}
     shaping |= {name for grid in program.grids for extent in grid.extents for name in names_in(extent)}
-    in_waves = _matmul_extent_names(program)
+    in_waves, pages = _matmul_extent_names(program), _page_names(program)
     return Variant(
-        tuple((name, _bucket(int(values[name]), name in whole)) for name in sorted(shaping | whole)),
+        tuple((name, _bucket(int(values[name]), name in whole, name in pages)) for name in sorted(shaping | whole)),
         tuple(
             (tensor.name, _tensor_facts(geometry, tensor.dtype.bytes))
             for tensor, geometry in zip(program.tensors, geometries, strict=False)
@@ -116,6 +117,20 @@ def _matmul_extent_names(program: ir.Program) -> set[str]:
         for extent in grid.extents
         for name in names_in(extent)
     }
+
+
+def _page_names(program: ir.Program) -> set[str]:
+    """The sizes that divide a tile of positions beside a matmul. TMA can copy as many rows as they are multiples of."""
+    found: set[str] = set()
+    for grid in program.grids:
+        definitions = {let.result: let.expression for let in ir.walk(grid.body) if isinstance(let, ir.Let)}
+        for expression in definitions.values() if any(isinstance(x, ir.Dot) for x in definitions.values()) else ():
+            match expression:
+                case ir.Elementwise("mod", (tile, size)) if tile.axes and isinstance(
+                    by := definitions.get(size), ir.Host
+                ):
+                    found.update(names_in(by.formula))
+    return found
 
 
 def _hint(size: int, is_fine: bool) -> int | None:
@@ -140,10 +155,10 @@ def whole_axis_names(program: ir.Program) -> set[str]:
     }
 
 
-def _bucket(size: int, sets_tile_size: bool) -> Range:
+def _bucket(size: int, sets_tile_size: bool, is_page: bool = False) -> Range:
     if size <= 0:
         return Range(0 if size == 0 else ANY_INTEGER.low, 0)
-    divisor = next(divisor for divisor in _SIZE_DIVISORS if size % divisor == 0)
+    divisor = next(divisor for divisor in (_PAGE_DIVISORS if is_page else _SIZE_DIVISORS) if size % divisor == 0)
     if size > _FINE_BUCKETS_UP_TO:
         high = next((high for high in _LARGE_BUCKETS if size <= high), ANY_INTEGER.high)
         return Range(_FINE_BUCKETS_UP_TO + 1, high, divisor)

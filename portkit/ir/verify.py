@@ -163,6 +163,8 @@ class _Verifier:
             case ir.Broadcast():
                 _check(node.source.dtype == result.dtype, "a broadcast changes dtype")
                 _check_fit([node.source], result.axes, spanning=False)
+            case ir.Repeat(source, dim):
+                _check(_type(result) == (source.dtype, ir.with_axis(source.axes, dim, result.axes[dim])), "bad result")
             case ir.Reduce(source=source) | ir.Scan(source=source):
                 _check(source.dtype in NUMBERS and 0 <= node.dim < len(source.axes), "bad source or axis")
                 expected = _type(source)

@@ -4,16 +4,16 @@ import functools
 from collections.abc import Callable
 
 from portkit.ir import nodes as ir
-from portkit.ir.dtypes import f32, i32, u8
+from portkit.ir.dtypes import DType, f16, f32, i16, i32, u8
 from portkit.language.arithmetic import as_float, combine, compute, select
 from portkit.language.builder import Block, Builder, CodedTensor
-from portkit.language.codings import Coding, e2m1, e8m0, i4
+from portkit.language.codings import Coding, e2m1, i4
 from portkit.language.values import Operand
 
 # Half way between e2m1's sizes, and whether a tie goes up, to an even code.
 _E2M1_MIDPOINTS = ((0.25, False), (0.75, True), (1.25, False), (1.75, True), (2.5, False), (3.5, True), (5.0, False))
 # The bits of f32 numbers.
-_HALF, _LEAST_SCALE, _NAN, _MANTISSA = 0x3F000000, 0x400000, 0x7FC00000, 23
+_E2M1_OVER_F16, _LEAST_SCALE, _NAN, _MANTISSA = 0x46800000, 0x400000, 0x7FC00000, 23
 
 
 def decode(builder: Builder, coding: Coding, code: Operand) -> ir.Value:
@@ -21,16 +21,18 @@ def decode(builder: Builder, coding: Coding, code: Operand) -> ir.Value:
     if not coding.decoded.is_float:
         return builder.convert(do("sub", do("xor", code, 8), 8) if coding == i4 else code, coding.decoded)
     if coding == e2m1:
-        size = do("and", code, 7)
-        bits = choose(do("lt", size, 2), do("mul", size, _HALF), do("add", do("shl", size, _MANTISSA - 1), _HALF))
-        bits = do("or", bits, do("shl", do("and", code, 8), 28))
-    else:
-        bits = choose(do("eq", code, 255), _NAN, do("maximum", do("shl", code, _MANTISSA), _LEAST_SCALE))
-    word = builder.convert(bits, i32)
-    value = builder.let(ir.Bitcast(word), f32, word.axes)
-    if coding == e8m0:
-        builder.scale_codes[value] = code
+        # With its fields where an f16 has them, its size is a fixed factor too small, even if it is subnormal.
+        size = _with_bits(builder, builder.convert(do("shl", do("and", code, 7), 9), i16), f16)
+        factor = builder.convert(do("or", do("shl", do("and", code, 8), 28), _E2M1_OVER_F16), i32)
+        return builder.value(do("mul", builder.convert(size, f32), _with_bits(builder, factor, f32)))
+    bits = choose(do("eq", code, 255), _NAN, do("maximum", do("shl", code, _MANTISSA), _LEAST_SCALE))
+    value = _with_bits(builder, builder.convert(bits, i32), f32)
+    builder.scale_codes[value] = code
     return value
+
+
+def _with_bits(builder: Builder, word: ir.Value, dtype: DType) -> ir.Value:
+    return builder.let(ir.Bitcast(word), dtype, word.axes)
 
 
 def encode(builder: Builder, coding: Coding, source: Operand) -> ir.Value:

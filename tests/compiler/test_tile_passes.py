@@ -278,3 +278,26 @@ def test_a_run_of_flattened_elements_may_cross_into_the_next_row(runner, width):
     assert "\n    if " in trace(per_channel, x, scale, shift).listing("flatten_axes")
     run(runner, per_channel, None, x=x, scale=scale, shift=shift, out=(out := np.empty_like(x)))
     np.testing.assert_array_equal(out, x * scale[:, None] + shift[..., None])
+
+
+@pk.kernel("r n -> r n")
+def butterflies(x: Tensor, out: Tensor, *, levels: int, fixed: pk.Const[bool]):
+    for r in pk.grid(x.shape[0]):
+        row, places, span = x[r, :], pk.arange(x.shape[1])[None, :], 1
+        while span < (x.shape[1] if fixed else 1 << levels):
+            row = pk.take_along_axis(row, places ^ span, axis=1) + span * row
+            span *= 2
+        out[r, :] = row
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_loop_that_steers_a_take_is_unrolled_if_its_length_is_known(runner, fixed):
+    x = np.random.default_rng(0).integers(-3, 4, (3, 32)).astype(np.float32)
+    arguments = {"x": x, "out": np.empty_like(x), "levels": 3, "fixed": fixed}
+    listing = trace(butterflies, **arguments).listing("unroll_takes")
+    assert listing.count("= take ") == (5 if fixed else 1)
+    run(runner, butterflies, None, **arguments)
+    for span in (1, 2, 4, 8, 16)[: 5 if fixed else 3]:
+        x = x[:, np.arange(32) ^ span] + span * x
+    np.testing.assert_array_equal(arguments["out"], x)

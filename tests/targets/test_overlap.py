@@ -131,3 +131,26 @@ def test_loops_of_no_iteration_one_and_several(schedule):
     lengths = np.array([0, 1, 2, 9, 0, 3, 1], np.int32)
     runner_for("cuda-gpu", from_the_start, pk.Schedule(**schedule))(**arrays, lengths=lengths, out=out)
     np.testing.assert_array_equal(out, expected(**arrays, spans=[slice(128 * count) for count in lengths]))
+
+
+@pk.kernel("m d, n d -> m:f32, m:f32")
+def row_sums(q: pk.Tensor, k: pk.Tensor, totals: pk.Tensor, others: pk.Tensor, *, start: pk.Const[int]):
+    for i in pk.grid(q.shape[0]):
+        total, watched, other = pk.full(i, value=start), pk.zeros(i), pk.zeros(i)
+        for j in pk.tiles(k.shape[0]):
+            score = pk.dot(q[i, :], k[j, :].T)
+            total, watched = total + pk.sum(score, axis=1), watched + pk.sum(score * score, axis=1)
+            other = pk.maximum(other, watched)
+        totals[i], others[i] = total, other
+
+
+@pytest.mark.parametrize("start", [0, 5])
+@pytest.mark.parametrize("runner", [on("hip"), on("cuda-gpu")])
+def test_a_sum_from_zero_that_nothing_reads_is_joined_after_its_loop(runner, start):
+    q, k = operands(1, 16, 600, 32)["q"][0], operands(1, 16, 600, 32)["k"]
+    (totals, others), schedule = np.empty((2, 16), np.float32), {"tiles": {"i": 16, "j": 128}, "warps": 4, "split": 1}
+    (kernel,) = trace(row_sums, q, k, start=start, schedule=schedule).after("defer_sums")
+    assert sum(isinstance(node, b.JoinLanes) for node in b.walk(kernel.body)) == (start == 0)
+    runner_for(runner, row_sums, pk.Schedule(**schedule))(q=q, k=k, totals=totals, others=others, start=start)
+    scores = q.astype(float) @ k.astype(float).T
+    np.testing.assert_array_equal([totals, others], [start + scores.sum(axis=1), (scores * scores).sum(axis=1)])

@@ -298,6 +298,8 @@ class _Machine:
                 return reductions.dot(node, *operands)
             case ir.Load():
                 return self.memory[node.tensor.name].load(operands, self._shape(result.axes))
+            case ir.Repeat():
+                raise AssertionError("the oracle runs a spec before it is planned")
 
     def _combine(self, combiner: ir.Combiner, firsts: Sequence[Interval], thens: Sequence[Interval]) -> list[Interval]:
         self.tiles.update(zip(combiner.firsts + combiner.thens, (*firsts, *thens), strict=True))

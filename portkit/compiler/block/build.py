@@ -50,10 +50,13 @@ class _Builder:
     def define(self, value: ir.Value, expression: ir.Expression, own: set[ir.Value]) -> Iterator[b.Node]:
         is_wanted = bool(self.layouts.computed.get(value))
         match expression:
-            case ir.Dot(left, right, accumulator) if is_wanted:
-                yield b.PrepareMma(value, accumulator in own and self.def_use.use_counts[accumulator] == 1)
-                shared = None if value in self.layouts.left_in_registers else self.operand(left)
-                yield b.Mma(value, shared, self.operand(right), self.layouts.matrices[value].is_asynchronous)
+            case _ if any(value in (matmul, *one.products) for matmul, one in self.layouts.scaled_sums.items()):
+                # These are worked out with their sum.
+                pass
+            case ir.Elementwise() if is_wanted and (matmul := self.layouts.matmul_of(value)):
+                yield from self.multiply(matmul, self.layouts.scaled_sums[matmul].addend, own, value)
+            case ir.Dot(accumulator=accumulator) if is_wanted:
+                yield from self.multiply(value, accumulator, own)
             case ir.Reduce() if is_wanted:
                 yield from self.reduce(value, expression)
             case ir.Scan() if is_wanted:
@@ -65,6 +68,14 @@ class _Builder:
                 yield from (b.WriteSource(value, slot, strides), b.ReadTaken(value, slot, strides))
             case _:
                 yield b.Compute(value)
+
+    def multiply(
+        self, value: ir.Value, start: ir.Value, own: set[ir.Value], scaled_sum: ir.Value | None = None
+    ) -> Iterator[b.Node]:
+        dot = self.def_use.dots[value]
+        yield b.PrepareMma(value, start in own and self.def_use.use_counts[start] == 1, scaled_sum=scaled_sum)
+        shared = None if value in self.layouts.left_in_registers else self.operand(dot.left)
+        yield b.Mma(value, shared, self.operand(dot.right), self.layouts.matrices[value].is_asynchronous)
 
     def operand(self, side: ir.Value) -> b.Slot:
         return self.operands[self.def_use.untransposed(side)[0]]

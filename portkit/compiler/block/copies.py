@@ -91,6 +91,14 @@ def one_thread_can_compute(facts: Facts, values: Collection[ir.Value]) -> bool:
     )
 
 
+def one_thread_can_index(facts: Facts, load: ir.Load) -> bool:
+    """Whether it can find where any one element is. It needs no whole tile for that, only the scalars."""
+    definitions, sources = facts.def_use.definitions, facts.def_use.sources(*load.indices)
+    return one_thread_can_compute(facts, [value for value in sources if not value.axes]) and all(
+        value in definitions and is_repeatable(facts, definitions[value]) for value in sources if value.axes
+    )
+
+
 def down_to_loads(loop: ir.Loop, operand: ir.Value) -> list[ir.Value]:
     """The loop's values that an operand is worked out from, itself included, as far back as the loads of tiles."""
     wanted, found = {operand}, []

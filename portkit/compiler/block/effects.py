@@ -89,22 +89,25 @@ def used_values(node: b.Node, plan: GridPlan) -> tuple[ir.Value, ...]:
             | b.StartScan(value)
             | b.PrepareOperand(value)
             | b.AsyncCopy(value)
-            | b.TmaCopy(value)
             | b.Prefetch(value)
             | b.StartFetch(b.Fetch(value))
         ):
             return ir.operands(definitions[value])
+        case b.TmaCopy(value) | b.PrefetchVector(value):
+            # These read no tile, and work out each index from the scalars behind it.
+            return tuple(source for source in plan.def_use.sources(value) - {value} if not source.axes)
         case b.Reroute(value) | b.WriteSource(value):
             return ir.operands(definitions[value])[:1]
         case b.ReadTaken(value):
             return ir.operands(definitions[value])[1:]
-        case b.Shuffle(value) | b.WriteTile(value):
+        case b.Shuffle(value) | b.WriteTile(value) | b.JoinLanes(variable=value):
             return (value,)
         case b.PrepareMma(value):
-            dot = plan.def_use.dots[value]
-            return (dot.accumulator, dot.left) if value in plan.layouts.left_in_registers else (dot.accumulator,)
-        case b.Mma(value) if isinstance(scaled := definitions[value], ir.ScaledDot):
-            return scaled.scales
+            dot, scaled = plan.def_use.dots[value], plan.layouts.scaled_sums.get(value)
+            starts = (scaled.addend, *scaled.scales) if scaled else (dot.accumulator,)
+            return (*starts, dot.left) if value in plan.layouts.left_in_registers else starts
+        case b.Mma(value) if isinstance(scaled_dot := definitions[value], ir.ScaledDot):
+            return scaled_dot.scales
         case b.Store(store) | b.AddToSums(store) | b.TmaStore(store):
             return ir.uses(store)
         case b.Assign(pairs):
@@ -122,6 +125,8 @@ def used_within(body: Iterable[b.Node], plan: GridPlan) -> set[ir.Value]:
 
 def defined_values(node: b.Node) -> tuple[ir.Value, ...]:
     match node:
+        case b.PrepareMma(scaled_sum=ir.Value() as total):
+            return (total,)
         case (
             b.Compute(value)
             | b.ReduceInWarps(value)

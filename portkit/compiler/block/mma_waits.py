@@ -28,21 +28,25 @@ class _Queue:
 
     def __init__(self, plan: GridPlan, loop: b.Loop | None, carried: Collection[_InFlight] = ()) -> None:
         self.plan, self.loop, self.in_flight = plan, loop, list(carried)
+        # An MMA has ended since the last was issued, so the threads work on its result under the rest.
+        self.is_draining = False
 
     def through(self, body: b.Body, running: Collection[ir.Value] = ()) -> Iterator[b.Node]:
         """At the end, only `running` are left in flight."""
-        rewritten = {node.target for node in b.walk(body) if isinstance(node, b.WriteOperand | b.AsyncCopy)}
         for place, node in enumerate(body):
             needed = [entry for entry in self.in_flight if self._must_end_before(entry, node, running)]
             if any(entry.mma.variable for entry in needed):
                 yield self._overlapped(body, place)
+            elif needed and self.is_draining and (overlapped := self._overlapped(body, place)).values:
+                yield overlapped
             yield from self._wait_for(needed)
             yield self._with_inner_waits(node) if node.BODIES else node
             if isinstance(node, b.Mma) and node.is_asynchronous:
                 accumulator = self.plan.def_use.dots[node.value].accumulator
                 self.in_flight = [replace(x, result=None) if x.result is accumulator else x for x in self.in_flight]
                 self.in_flight.append(_InFlight(node, node.variable or node.value))
-                if self.loop is None or not rewritten.isdisjoint((node.left, node.right)):
+                self.is_draining = False
+                if self.loop is None:
                     yield from self._wait_for(self.in_flight)
         yield from self._wait_for([x for x in self.in_flight if x.is_carried or x.mma.value not in running])
 
@@ -73,6 +77,7 @@ class _Queue:
             return
         count = max(map(self.in_flight.index, needed)) + 1
         ended, self.in_flight = self.in_flight[:count], self.in_flight[count:]
+        self.is_draining = not any(entry.is_carried for entry in ended)
         results = tuple(entry.result for entry in ended if entry.result)
         yield b.WaitMma(len(self.in_flight), results, tuple(slot for entry in ended for slot in self._operands(entry)))
 
@@ -81,7 +86,7 @@ class _Queue:
             yield replace(slot, offset=-1) if entry.is_carried and self.loop and self.loop.turns(slot) else slot
 
     def _overlapped(self, body: b.Body, place: int) -> b.Pin:
-        """The f32 tiles that have been worked out under the deferred MMA, and are needed after it."""
+        """The f32 tiles that have been worked out under the last MMA, and are needed after it."""
         start = max(n for n, node in enumerate(body[:place]) if isinstance(node, b.Mma))
         later = {held for used in used_within(body[place:], self.plan) for held in self._held_sources(used)}
         defined = (value for node in body[start + 1 : place] for value in defined_values(node))

@@ -155,6 +155,13 @@ class Prefetch(Node):
     value: ir.Value
 
 
+@dataclass(frozen=True)
+class PrefetchVector(Node):
+    """Asks the multiprocessor's own cache for a load of one dimension. Each thread works out one element's place."""
+
+    value: ir.Value
+
+
 # Work through shared memory.
 
 
@@ -200,6 +207,17 @@ class Exchange:
 @dataclass(frozen=True)
 class ReduceInWarps(Node):
     value: ir.Value
+    # Each thread keeps its own share, until a `JoinLanes`.
+    stops_at_threads: bool = False
+
+
+@dataclass(frozen=True)
+class JoinLanes(Node):
+    """Takes up a sum whose shares a loop has added to `variable`. `order` has the sum's dimension for each of its."""
+
+    value: ir.Value
+    variable: ir.Value
+    order: tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
@@ -382,6 +400,8 @@ class PrepareMma(Node):
     in_place: bool
     held: Slot | None = None
     variable: ir.Value | None = None
+    # What the accumulator becomes, where the `Mma` scales its parts and adds them.
+    scaled_sum: ir.Value | None = None
 
 
 @dataclass(frozen=True)
@@ -558,6 +578,8 @@ class Ahead(Node):
     body: Body
     # The body needs no position, and does no harm past the loop's end.
     is_unconditional: bool = False
+    # Past the loop's end it runs for the current iteration. With no branch, the assembler can put it under an MMA.
+    is_clamped: bool = False
     BODIES = ("body",)
 
 

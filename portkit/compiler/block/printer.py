@@ -72,7 +72,7 @@ class _Printer:
             if field.name in (*node.BODIES, *_UNSHOWN) or value is None or value is False or value == field.default:
                 continue
             is_optional = field.default is not dataclasses.MISSING
-            if field.name == "value" and isinstance(node, b.TmaCopy | b.AsyncCopy | b.Prefetch):
+            if field.name == "value" and isinstance(node, b.TmaCopy | b.AsyncCopy | b.Prefetch | b.PrefetchVector):
                 value = self.values.expression(self.kernel.plan.def_use.load_of(value)).removeprefix("load ")
             words.append(field.name if value is True else f"{field.name}=" * is_optional + self.text(value))
         return (

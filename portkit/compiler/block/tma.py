@@ -1,8 +1,11 @@
 """Which tiles TMA can bring, and which of them a pair of blocks can multicast."""
 
+import math
+
 from portkit.compiler.block import nodes as b
-from portkit.compiler.block.copies import is_repeatable, one_thread_can_compute
+from portkit.compiler.block.copies import is_repeatable, one_thread_can_index
 from portkit.compiler.planning.multicast import PAIR, paired_axis
+from portkit.compiler.planning.operand_plans import FEWEST_BOX_ROWS
 from portkit.compiler.symbolic.arguments import TensorMap
 from portkit.compiler.symbolic.cursors import Cursor
 from portkit.compiler.symbolic.elements import LONGEST_MAPPED_AXIS, box_corner
@@ -10,6 +13,7 @@ from portkit.compiler.symbolic.facts import Facts
 from portkit.compiler.symbolic.shared_layouts import SharedLayout
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import Slice
+from portkit.ir.analysis.runs import UNBROKEN
 from portkit.ir.ranges import formula_range
 from portkit.ir.variant import VECTOR_BYTES
 
@@ -28,22 +32,31 @@ def can_describe(facts: Facts, tensor: ir.Tensor) -> bool:
 
 def can_copy(facts: Facts, value: ir.Value) -> bool:
     load, inner = facts.def_use.load_of(value), facts.layouts.staged[value].inner
-    tensor, sliced = load.tensor, _sliced_axes(facts, load)
+    tensor, box = load.tensor, facts.runs.box(load, inner)
     layout = SharedLayout(value.dtype, facts.tiling.shape(value.axes), inner)
     if not (
-        is_repeatable(facts, load)
-        and one_thread_can_compute(facts, load.indices)
+        box
+        and is_repeatable(facts, load)
+        and one_thread_can_index(facts, load)
         and can_describe(facts, tensor)
-        and sum(bool(index.axes) for index in load.indices) == len(sliced) == 2
-        and sliced[inner] == facts.variant.tensor(tensor).contiguous
+        and box.axes[inner] == facts.variant.tensor(tensor).contiguous
         and layout.is_swizzled
-        and layout.rows <= _LARGEST_BOX
+        and min(layout.rows, FEWEST_BOX_ROWS) <= _box_rows(facts, value) <= _LARGEST_BOX
     ):
         return False
-    if box_corner(facts, load, Cursor((), {}))[sliced[inner]].range.divisor * tensor.dtype.bytes % VECTOR_BYTES:
+    if box_corner(facts, load, Cursor((), {}))[box.axes[inner]].range.divisor * tensor.dtype.bytes % VECTOR_BYTES:
         return False
     # Rows from past a loop's end can be cleared afterwards, but not parts of rows.
     return inner not in overrun_dims(facts, value)
+
+
+def _box_rows(facts: Facts, value: ir.Value) -> int:
+    """How many of a tile's rows one copy can bring. Those of a paged cache follow each other only within a page."""
+    inner = facts.layouts.staged[value].inner
+    box, axis = facts.runs.box(facts.def_use.load_of(value), inner), value.axes[1 - inner]
+    assert box
+    rows = facts.tiling.sizes[axis]
+    return rows if box.rows == UNBROKEN else math.gcd(rows, box.rows, facts.span(axis).start.range.divisor)
 
 
 def overrun_dims(facts: Facts, value: ir.Value) -> set[int]:
@@ -61,7 +74,7 @@ def overrun_dims(facts: Facts, value: ir.Value) -> set[int]:
 def tma_copy(facts: Facts, value: ir.Value, buffer: b.Buffer) -> b.TmaCopy:
     layout, is_halved = buffer.layout, is_multicast(facts, value)
     assert layout
-    rows = layout.rows // PAIR if is_halved else layout.rows
+    rows = layout.rows // PAIR if is_halved else _box_rows(facts, value)
     described = tensor_map(facts, facts.def_use.load_of(value), layout.inner, (layout.panel, rows))
     return b.TmaCopy(
         value, b.Slot(buffer), described, is_halved, facts.def_use.load_of(value).tensor in facts.tiling.read_once
@@ -70,21 +83,18 @@ def tma_copy(facts: Facts, value: ir.Value, buffer: b.Buffer) -> b.TmaCopy:
 
 def tensor_map(facts: Facts, access: ir.Load | ir.Store, inner: int, box: tuple[int, int]) -> TensorMap:
     """For boxes that run along the tile's dimension `inner` first."""
-    sliced = _sliced_axes(facts, access)
-    axes = [sliced[inner], sliced[1 - inner]]
+    found = facts.runs.box(access, inner)
+    assert found
+    axes = [found.axes[inner], found.axes[1 - inner]]
     axes += [axis for axis in reversed(range(len(access.indices))) if axis not in axes]
     return TensorMap(access.tensor, tuple(axes), (*box, *[1] * (len(axes) - 2)), box[0] * access.tensor.dtype.bytes)
-
-
-def _sliced_axes(facts: Facts, access: ir.Load | ir.Store) -> dict[int, int]:
-    """For each dimension of the tile, the tensor's axis that runs along it."""
-    return {along.dim: axis for axis, index in enumerate(access.indices) if (along := facts.def_use.as_slice(index))}
 
 
 def is_multicast(facts: Facts, load: ir.Value) -> bool:
     """Whether neighbouring blocks need the same tile, so that each can copy half of it to both."""
     rows = facts.tiling.shape(load.axes)[1 - facts.layouts.staged[load].inner]
-    if rows % _FEWEST_MULTICAST_ROWS or not (axis := paired_axis(facts.def_use, facts.tiling.cluster, facts.profile)):
+    axis = paired_axis(facts.def_use, facts.tiling.cluster, facts.profile)
+    if not axis or rows % _FEWEST_MULTICAST_ROWS or _box_rows(facts, load) < rows:
         return False
     sources = facts.def_use.sources(load)
     edges = (edge for edge in map(facts.def_use.definitions.get, sources) if isinstance(edge, ir.TileEdge))

@@ -4,11 +4,14 @@ There its rows start on 16-byte boundaries, and run along the depth for instruct
 once, and the product many times over.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from portkit.compiler.options import Options
+from portkit.compiler.planning.cost.extents import Extents, typical_values
 from portkit.compiler.planning.operand_plans import summed_dims
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
@@ -16,7 +19,6 @@ from portkit.ir.building import FreshNames, Writer, over_every_element, rewrite
 from portkit.ir.formulas import product
 from portkit.ir.ranges import formula_range
 from portkit.ir.variant import Variant
-from portkit.profiles.model import Profile
 
 _T = TypeVar("_T")
 _FEWEST_ELEMENTS = 1 << 19
@@ -35,11 +37,10 @@ class _Packing:
 
 
 def repack_operands(program: ir.Program, options: Options) -> ir.Program:
-    variant, profile = options.variant, options.profile
     if not options.capabilities.warp_specialization:
         return program
     fresh = FreshNames(program)
-    loads = dict(found for grid in program.grids for found in _worth_repacking(DefUse(grid), variant, profile))
+    loads = dict(found for grid in program.grids for found in _worth_repacking(program, DefUse(grid), options))
     copies = {
         one: replace(
             one.source, name=fresh(f"{one.source.name}_packed"), shape=one.reordered(one.source.shape), role="scratch"
@@ -58,7 +59,8 @@ def repack_operands(program: ir.Program, options: Options) -> ir.Program:
     return replace(program, tensors=(*program.tensors, *copies.values()), grids=grids)
 
 
-def _worth_repacking(def_use: DefUse, variant: Variant, profile: Profile) -> Iterator[tuple[ir.Value, _Packing]]:
+def _worth_repacking(program: ir.Program, def_use: DefUse, options: Options) -> Iterator[tuple[ir.Value, _Packing]]:
+    variant, profile = options.variant, options.profile
     for value, summed in summed_dims(def_use).items():
         load = def_use.definitions.get(value)
         if not isinstance(load, ir.Load) or load.tensor.role != "input":
@@ -66,21 +68,43 @@ def _worth_repacking(def_use: DefUse, variant: Variant, profile: Profile) -> Ite
         facts, slices = variant.tensor(load.tensor), [def_use.as_slice(index) for index in load.indices]
         order, is_ready = list(range(len(slices))), facts.aligned and facts.contiguous is not None
         depths = [axis for axis, along in enumerate(slices) if along and along.dim in summed]
-        if len(depths) == 1 and any(one.is_depth_major for one in profile.instructions_for(value.dtype)):
+        is_gather = any(index.axes and not along for index, along in zip(load.indices, slices, strict=True))
+        # Only a slice can be copied as vectors, and tiles with no slice along the contiguous axis have none.
+        is_scattered = facts.contiguous is None or not slices[facts.contiguous]
+        is_depth_major = any(one.is_depth_major for one in profile.instructions_for(value.dtype))
+        if len(depths) == 1 and (is_depth_major or is_scattered):
             order.append(order.pop(depths[0]))
             is_ready &= facts.contiguous == depths[0]
+        if def_use.contiguous_dim(load, order[-1]) is None:
+            continue
         reusing = [
             formula_range(extent, variant).high
             for index, extent in zip(def_use.grid.indices, def_use.grid.extents, strict=True)
             if isinstance(index, ir.LoopAxis) and index not in value.axes
         ]
-        if (
-            not is_ready
-            and all(along or not index.axes for index, along in zip(load.indices, slices, strict=True))
-            and formula_range(product(load.tensor.shape), variant).high >= _FEWEST_ELEMENTS
-            and max(reusing, default=0) >= _SHORTEST_REUSING_AXIS
-        ):
+        is_large = formula_range(product(load.tensor.shape), variant).high >= _FEWEST_ELEMENTS
+        if is_gather or is_scattered:
+            is_reused = _uses_of_an_element(program, def_use, value, variant) >= _SHORTEST_REUSING_AXIS
+        else:
+            is_reused = max(reusing, default=0) >= _SHORTEST_REUSING_AXIS
+        if not is_ready and is_large and is_reused:
             yield value, _Packing(load.tensor, tuple(order))
+
+
+def _uses_of_an_element(program: ir.Program, def_use: DefUse, load: ir.Value, variant: Variant) -> float:
+    """In multiply-adds, on average over the tensor, of which a gather may read little."""
+    extents = Extents(def_use, typical_values(program, variant))
+    lets = {index: ir.walk(loop.body) for index, loop in def_use.loops.items()}
+    around = (index for index, body in lets.items() if any(isinstance(x, ir.Let) and x.result is load for x in body))
+    dots = (
+        (value, dot)
+        for value, dot in def_use.dots.items()
+        for x in (dot.left, dot.right)
+        if def_use.untransposed(x)[0] is load
+    )
+    axes = {*def_use.grid.indices, *around, *load.axes, *(axis for value, _ in dots for axis in value.axes)}
+    work = math.prod(extents.of_axis(axis, defaultdict(lambda: 1)) for axis in axes)
+    return work / math.prod(map(extents.of, def_use.load_of(load).tensor.shape))
 
 
 def _copy(packing: _Packing, copy: ir.Tensor, fresh: FreshNames) -> ir.Grid:

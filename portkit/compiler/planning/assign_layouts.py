@@ -16,6 +16,7 @@ from portkit.compiler.planning.routes import Route, find_route
 from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.analysis.scaled_sums import ScaledSum
 from portkit.ir.dtypes import f32
 from portkit.ir.layouts import Digit, Layout, blocked, digits, shared_lane_bit
 from portkit.ir.variant import VECTOR_BYTES
@@ -34,17 +35,25 @@ class Layouts:
     converted: dict[ir.Value, list[Layout]] = field(default_factory=dict)
     staged: dict[ir.Value, Staging] = field(default_factory=dict)
     matrices: dict[ir.Value, MatrixPlan] = field(default_factory=dict)
+    # Of the matmuls that are scaled in parts.
+    scaled_sums: dict[ir.Value, ScaledSum] = field(default_factory=dict)
     # Matmuls whose left operand stays in registers.
     left_in_registers: set[ir.Value] = field(default_factory=set)
     # The layout that a reduction or a store goes through its source in.
     reduced: dict[ir.Value, Layout] = field(default_factory=dict)
     # The takes that stay within warps. The others go through shared memory.
     routes: dict[ir.Value, Route] = field(default_factory=dict)
+    # Those of the others that have a route all the same.
+    far_routes: dict[ir.Value, Route] = field(default_factory=dict)
     stored: dict[ir.Store, Layout] = field(default_factory=dict)
 
     @property
     def uses_tensor_cores(self) -> bool:
         return any(plan.instruction for plan in self.matrices.values())
+
+    def matmul_of(self, total: ir.Value) -> ir.Value | None:
+        """The one that is scaled in parts and added up in `total`."""
+        return next((matmul for matmul, scaled in self.scaled_sums.items() if scaled.total is total), None)
 
 
 @dataclass(frozen=True)
@@ -94,7 +103,7 @@ class _Assigner:
                 continue
             if self.capabilities.small_tanh and value in self.def_use.soft_caps:
                 continue
-            is_view = isinstance(expression, ir.Rearrange | ir.Broadcast | ir.Positions)
+            is_view = isinstance(expression, ir.Rearrange | ir.Broadcast | ir.Repeat | ir.Positions)
             cost = sum(costs.get(tile, _LARGEST_INLINE_COST) for tile in tiles) + (not is_view)
             # In a loop it would be worked out again and again.
             cost += _LARGEST_INLINE_COST * bool(self.def_use.loops and self.def_use.is_division(value))
@@ -153,7 +162,14 @@ class _Assigner:
     def layout_of(self, *values: ir.Value) -> Layout:
         """The strongest preference among tiles of one shape."""
         best = self.strongest(values)
-        return best.layout if best else self.blocked(values[0].axes)
+        return best.layout if best else self.like_vectors(values[0].axes)
+
+    def like_vectors(self, axes: tuple[ir.Axis, ...]) -> Layout:
+        """A take fixes its source's layout for all that follows, so an outer product should match the loads."""
+        for access, own in self.def_use.accesses() if self.def_use.moves_elements else ():
+            if own == axes and self.is_vector(access, own):
+                return self.coalesced(access, own)
+        return self.blocked(axes)
 
     def strongest(self, values: tuple[ir.Value, ...]) -> _Preference | None:
         found = [preference for value in values if (preference := self.preferences.get(value))]
@@ -182,12 +198,18 @@ class _Assigner:
                         self.preferences[merge.result] = _Preference(layout, fixed=True)
 
     def preference(self, value: ir.Value, expression: ir.Expression) -> _Preference | None:
+        if matmul := self.layouts.matmul_of(value):
+            return self.preferences[matmul]
         match expression:
             case ir.Load():
                 return _Preference(self.coalesced(expression, value.axes))
+            case ir.Repeat(_, dim):
+                return _Preference(self.blocked(value.axes, dim, self.run))
             case ir.Dot():
-                plan = plan_matrix(expression, self.tiling, self.profile, self.operands.wishes(expression))
+                plan = plan_matrix(expression, self.tiling, self.profile, self.operands.wishes(value))
                 self.layouts.matrices[value] = plan
+                if plan.is_scaled_in_parts:
+                    self.scale_in_parts(value, self.operands.scaled_sums[value])
                 return _Preference(plan.accumulator, fixed=True)
             case ir.Reduce() | ir.Scan():
                 layout = self.layouts.reduced[value] = self.layout_of(expression.source)
@@ -201,6 +223,10 @@ class _Assigner:
         shape = self.tiling.shape(value.axes)
         alike = tuple(one for one in ir.operands(expression) if self.tiling.shape(one.axes) == shape)
         return self.strongest(alike) or self.preference_of_stack(shape, expression)
+
+    def scale_in_parts(self, matmul: ir.Value, scaled: ScaledSum) -> None:
+        self.layouts.scaled_sums[matmul] = scaled
+        self.inline = self.inline.union(scaled.products) - {scaled.total}
 
     def preference_of_stack(self, shape: tuple[int, ...], expression: ir.Expression) -> _Preference | None:
         """Tiles that are stacked along a short new axis stay where they are, with that axis in registers."""
@@ -220,6 +246,8 @@ class _Assigner:
         if route and (layout := route.layout_after(source)):
             self.layouts.routes[value] = route
             return _Preference(layout, fixed=True)
+        if route:
+            self.layouts.far_routes[value] = route
         shape = self.tiling.shape(value.axes)
         return self.strongest(tuple(one for one in ir.operands(take) if self.tiling.shape(one.axes) == shape))
 
@@ -314,6 +342,8 @@ class _Assigner:
                         self.demand(index, home)
                 case ir.Rearrange(source, order):
                     self.demand(source, home.renamed(order))
+                case ir.Repeat(source, dim, times):
+                    self.demand(source, home.before_repeats(dim, times))
                 case _:
                     for operand in ir.operands(expression):
                         self.demand(operand, home)

@@ -13,7 +13,10 @@ from portkit.profiles.model import MatrixInstruction, Profile
 _SWAP = (1, 0)
 # Warp groups can split the columns of a shared operand only at the edges of its widest panels.
 _COLUMNS_PER_GROUP = 64
+_COLUMNS_PER_GROUP_ALONG_DEPTH = 32
 _WORD_BYTES = 4
+# Partial sums take registers beside the accumulator's, so they cover this many columns at a time.
+MOST_PARTIAL_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Wishes:
     # Whether the left operand comes laid along its rows, and the right one along its columns.
     lie_across: tuple[bool, bool]
     starts_at_zero: bool
+    is_scaled_sum: bool
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class MatrixPlan:
     packed: tuple[Digit, ...] = ()
     # The instruction keeps too few bits for all the terms, which are added into the accumulator a stretch at a time.
     has_partial_sums: bool = False
+    # Its partial sums are scaled and added to its `ScaledSum`, so the whole result never takes registers.
+    is_scaled_in_parts: bool = False
     # The right operand is read one instruction's columns at a time, since all of a step's would not fit in registers.
     by_columns: bool = False
 
@@ -76,7 +82,7 @@ def plan_matrix(dot: ir.Dot, tiling: Tiling, profile: Profile, wishes: Wishes) -
     whole_rows = wishes.whole_rows
     (m, k), n = tiling.shape(dot.left.axes), tiling.sizes[dot.right.axes[1]]
     plans = [
-        _spread(instruction, (m, n, k), tiling.warps, whole_rows)
+        _spread(instruction, (m, n, k), tiling.warps, wishes)
         for instruction in profile.instructions_for(dot.left.dtype, dot.precision)
         if instruction.warps <= tiling.warps
         and (instruction.takes_scales or not isinstance(dot, ir.ScaledDot))
@@ -93,8 +99,11 @@ def plan_matrix(dot: ir.Dot, tiling: Tiling, profile: Profile, wishes: Wishes) -
     plan = min(plans, key=waste)
     assert plan.instruction
     by_columns = plan.instruction.family == "wmma" and not plan.instruction.most_depth
+    part = plan.instruction.m * MOST_PARTIAL_COLUMNS // (plan.instruction.warps * profile.lanes)
     if most := plan.instruction.most_depth:
         plan = replace(plan, has_partial_sums=not (plan.reads_shared and wishes.starts_at_zero and k <= most))
+    if plan.reads_shared and wishes.is_scaled_sum and (plan.has_partial_sums or plan.accumulator.size > part):
+        plan = replace(plan, has_partial_sums=True, is_scaled_in_parts=True)
     if "matrix_load" in profile.features or plan.right is None:
         return plan
     plan = replace(plan, by_columns=by_columns)
@@ -181,7 +190,7 @@ def _with_run(layout: Layout, run: int) -> dict[int, int]:
     return dict(zip([*first, *(stride for stride in every if stride not in first)], every, strict=True))
 
 
-def _spread(instruction: MatrixInstruction, shape: tuple[int, int, int], warps: int, whole_rows: bool) -> MatrixPlan:
+def _spread(instruction: MatrixInstruction, shape: tuple[int, int, int], warps: int, wishes: Wishes) -> MatrixPlan:
     left, right, result = instruction.left_layout, instruction.right_layout, instruction.accumulator_layout
     # Results that are neighbours in a row store as vectors, and feed the next matmul where they are.
     transposed = right is not None and bool(result.registers) and result.registers[0].dim == 0
@@ -195,7 +204,8 @@ def _spread(instruction: MatrixInstruction, shape: tuple[int, int, int], warps: 
 
     def can_split(dim: int) -> bool:
         if by_groups and dim == 1:
-            return extent(1) >= 2 * _COLUMNS_PER_GROUP and repeats[1][-1].count == 2
+            fewest = _COLUMNS_PER_GROUP if wishes.lie_across[1] else _COLUMNS_PER_GROUP_ALONG_DEPTH
+            return extent(1) >= 2 * fewest and repeats[1][-1].count == 2
         return any(digit.count == 2 for digit in repeats[dim])
 
     split: list[Digit] = []
@@ -203,7 +213,7 @@ def _spread(instruction: MatrixInstruction, shape: tuple[int, int, int], warps: 
         if not (dims := [dim for dim in (0, 1) if can_split(dim)]):
             split.append(REPLICATED)
             continue
-        dim = dims[0] if whole_rows or by_groups else max(dims, key=extent)
+        dim = dims[0] if wishes.whole_rows or by_groups else max(dims, key=extent)
         split.insert(0, [digit for digit in repeats[dim] if digit.count == 2][-1])
         repeats[dim].remove(split[0])
     rows, columns = tuple(repeats[0]), tuple(repeats[1])

@@ -7,11 +7,14 @@ from portkit.compiler.planning.matrix_plans import Wishes
 from portkit.compiler.planning.tiling import Tiling
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.analysis.scaled_sums import scaled_sums
 from portkit.ir.layouts import REPLICATED, Digit, Layout, digits
 from portkit.ir.variant import VECTOR_BYTES
 
 # Hardware that reads or writes shared memory in one arrangement, or is built around it.
 FIXED_SWIZZLE_FEATURES = frozenset(("matrix_load", "tensor_copy"))
+# Where TMA would have to cut a tile into shorter runs of rows, the threads copy it.
+FEWEST_BOX_ROWS = 16
 _MOST_HELD_BYTES = 256
 
 
@@ -48,18 +51,20 @@ class Operands:
     def __init__(self, def_use: DefUse, options: Options) -> None:
         self._def_use, self._profile, self._variant = def_use, options.profile, options.variant
         self.summed = summed_dims(def_use)
+        self.scaled_sums = scaled_sums(def_use)
         self.worth_buffering = self._worth_buffering() if "async_copy" in self._profile.features else set()
-        after_dots = def_use.dependents(def_use.dots)
+        self.after_dots = def_use.dependents(def_use.dots)
         # Warps that own whole rows pass a result on in registers, and reduce it with no barrier.
         self.wants_whole_rows = bool(def_use.dots) and (
             def_use.has_chained_dots()
             or any(
-                isinstance(expression, ir.Reduce) and expression.dim == 1 and value in after_dots
+                isinstance(expression, ir.Reduce) and expression.dim == 1 and value in self.after_dots
                 for value, expression in def_use.definitions.items()
             )
         )
 
-    def wishes(self, dot: ir.Dot) -> Wishes:
+    def wishes(self, matmul: ir.Value) -> Wishes:
+        dot = self._def_use.dots[matmul]
         def_use, sides = self._def_use, [self._def_use.untransposed(side) for side in (dot.left, dot.right)]
 
         def inner(root: ir.Value, flipped: bool) -> int:
@@ -76,6 +81,7 @@ class Operands:
             all(len(self.summed[root]) == 1 for root, _ in sides),
             (inner(*sides[0]) == 0, inner(*sides[1]) == 1),
             def_use.is_zero(dot.accumulator),
+            matmul in self.scaled_sums,
         )
 
     def is_best_in_registers(self, matmul: ir.Value, layout: Layout) -> bool:
@@ -129,7 +135,7 @@ class Operands:
         """Whether it is worked out from narrower elements of a tile that is loaded, as quantised weights are."""
         sources = self._def_use.sources(operand)
         return not sources & self._def_use.dots.keys() and any(
-            isinstance(self._def_use.definitions.get(one), ir.Load)
+            isinstance(self._def_use.definitions.get(one), ir.Load | ir.Repeat)
             and one.axes == operand.axes
             and one.dtype.bytes < operand.dtype.bytes
             for one in sources

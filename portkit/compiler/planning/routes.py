@@ -41,6 +41,9 @@ class Route:
         is_straight = all(one.digit and one.digit.stride == own.stride and not one.flip for own, one in moved)
         return is_straight and len({one.digit.dim for _, one in moved if one.digit}) < 2
 
+    def keeps(self, digit: Digit) -> bool:
+        return self.origin(digit) == Origin(digit) and digit not in self.unused
+
     def layout_after(self, source: Layout) -> Layout | None:
         """The layout that leaves every element within its warp, if there is one."""
         picked = {digit.dim for digit in self.origins}

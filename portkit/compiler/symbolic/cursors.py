@@ -51,6 +51,11 @@ class Cursor:
         }
         return Cursor(Layout((), self.threads).renamed(dims).lanes, fields)
 
+    def before_repeats(self, dim: int, times: int) -> "Cursor":
+        fields = {digit.before_repeats(dim, times): field for digit, field in self.fields.items()}
+        fields.pop(REPLICATED, None)
+        return Cursor(tuple(digit.before_repeats(dim, times) for digit in self.threads), fields)
+
     def coordinate(self, dim: int) -> Expr:
         return _compose((field, digit.stride) for digit, field in self.fields.items() if digit.dim == dim)
 

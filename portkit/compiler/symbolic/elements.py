@@ -90,6 +90,8 @@ def compute(scope: Scope, value: ir.Value, cursor: Cursor) -> Expr:
             return read(scope, source, cursor.renamed(order))
         case ir.Broadcast(source):
             return read(scope, source, cursor)
+        case ir.Repeat(source, dim, times):
+            return read(scope, source, cursor.before_repeats(dim, times))
         case ir.Cast(source):
             return arithmetic.cast(read(scope, source, cursor), value.dtype)
         case ir.Bitcast(source):

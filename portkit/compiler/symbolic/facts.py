@@ -9,6 +9,7 @@ from portkit.compiler.symbolic.names import Names
 from portkit.compiler.symbolic.program_ids import MOST_BLOCKS, enter_program
 from portkit.compiler.symbolic.scope import GridPlan, Scope
 from portkit.ir import nodes as ir
+from portkit.ir.analysis.runs import Runs
 from portkit.ir.dtypes import DType, i32
 from portkit.ir.variant import Range
 
@@ -18,6 +19,7 @@ class Facts(Scope):
 
     def __init__(self, plan: GridPlan) -> None:
         super().__init__(plan, Names())
+        self.runs = Runs(self.def_use, self.variant)
         self._serials = itertools.count()
         self._elements: dict[object, Expr] = {}
         self.thread = self._unknown(i32, Range(0, self.threads - 1))

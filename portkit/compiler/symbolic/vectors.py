@@ -1,15 +1,17 @@
 """How wide an access to global memory can be, by what is known of its indices."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from portkit.compiler.planning.shift_origins import anchor_of
 from portkit.compiler.symbolic.elements import locate
 from portkit.compiler.symbolic.expressions import lift
+from portkit.compiler.symbolic.facts import Facts
 from portkit.compiler.symbolic.scope import Scope
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import Slice
-from portkit.ir.layouts import Layout
+from portkit.ir.layouts import Digit, Layout
 from portkit.ir.variant import VECTOR_BYTES
 
 
@@ -59,3 +61,15 @@ def vectors(scope: Scope, access: ir.Load | ir.Store, axes: tuple[ir.Axis, ...],
             return Vectors(width, whole=not hides_a_bound and all(side.range.divisor % width == 0 for side in sides))
         width //= 2
     return Vectors()
+
+
+def without_repeats(facts: Facts, value: ir.Value, layout: Layout) -> Layout:
+    """Without the registers that would get the same element, as those of a scale that a block of columns shares."""
+
+    def repeats(digit: Digit) -> bool:
+        run, span = facts.runs.along(value, digit.dim or 0), facts.span(value.axes[digit.dim or 0])
+        if not run or run.rises or span.shifted:
+            return False
+        return math.gcd(run.length, span.start.range.divisor) % (digit.stride * digit.count) == 0
+
+    return replace(layout, registers=tuple(digit for digit in layout.registers if not repeats(digit)))

@@ -9,12 +9,12 @@ from portkit.compiler.planning.assign_layouts import stores_vectors
 from portkit.compiler.symbolic.cursors import Cursor, is_owner
 from portkit.compiler.symbolic.elements import Site, compute, existence, locate, read
 from portkit.compiler.symbolic.expressions import TRUE, Expr, Op, all_of, coerce, constant, lift, negated, select
-from portkit.compiler.symbolic.vectors import Vectors, vectors
+from portkit.compiler.symbolic.vectors import Vectors, vectors, without_repeats
 from portkit.compiler.thread.context import Context, PackedRegisters, Registers
 from portkit.ir import nodes as ir
 from portkit.ir.building import JOIN
 from portkit.ir.dtypes import bf16, boolean, u32
-from portkit.ir.layouts import Layout
+from portkit.ir.layouts import Layout, digits
 from portkit.ir.ranges import formula_range
 
 
@@ -75,7 +75,9 @@ def load(
     access = ctx.def_use.load_of(value)
     split, name = vectors(ctx, access, value.axes, layout), ctx.def_use.name_of(value)
     if split.width == 1:
-        return ctx.fill(name, layout, lambda cursor: compute(ctx, value, cursor))
+        distinct = layout if value in ctx.layouts.staged else without_repeats(ctx.kernel.facts, value, layout)
+        loaded = ctx.fill(name, distinct, lambda cursor: compute(ctx, value, cursor))
+        return loaded if distinct == layout else ctx.fill(f"{name}_repeated", layout, loaded.__getitem__)
     pointer, vector_bytes = ctx.parameters.pointer(access.tensor), split.width * value.dtype.bytes
     moves = _VectorAccess(ctx, access, value.axes, layout, split)
     only_read = value not in ctx.layouts.staged and not ctx.layouts.converted.get(value)
@@ -177,3 +179,14 @@ def prefetch(ctx: Context, value: ir.Value) -> None:
         site = locate(ctx, access, value.axes, cursor)
         with ctx.code.when(site.is_valid):
             ctx.code.do("prefetch", ctx.parameters.pointer(access.tensor).at(site.offset))
+
+
+def prefetch_vector(ctx: Context, value: ir.Value) -> None:
+    access, shape = ctx.def_use.load_of(value), ctx.tiling.shape(value.axes)
+    elements = Layout(tuple(digit for dim, size in enumerate(shape) for digit in digits(dim, 1, size)), ())
+    places, bits = without_repeats(ctx.kernel.facts, value, elements).registers, ctx.threads.bit_length() - 1
+    # With no digits of its own for the threads, it reads no tile of indices from registers.
+    with ctx.code.each(Cursor((), {}).over(places[:bits], ctx.thread), places[bits:]) as cursor:
+        site = locate(ctx, access, value.axes, cursor)
+        with ctx.code.when(site.is_valid):
+            ctx.code.do("prefetch_near", ctx.parameters.pointer(access.tensor).at(site.offset))

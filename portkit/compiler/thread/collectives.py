@@ -21,7 +21,7 @@ _FEWEST_JOINED_BY_LANES = 16
 _FEWEST_PACKED_DIGITS = 3
 
 
-def reduce_in_warps(ctx: Context, value: ir.Value) -> None:
+def reduce_in_warps(ctx: Context, value: ir.Value, stops_at_threads: bool) -> None:
     reduction, layout, dtype = ctx.def_use.definitions[value], ctx.layouts.reduced[value], value.dtype
     assert isinstance(reduction, ir.Reduce)
     dim, kept = reduction.dim, layout.without_dim(reduction.dim)
@@ -44,9 +44,23 @@ def reduce_in_warps(ctx: Context, value: ir.Value) -> None:
             ctx.code.assign(result[row], nothing)
             with ctx.code.each(row, along) as cursor:
                 join(row, term(cursor))
-        for bit, digit in enumerate(layout.lanes):
-            if digit.dim == dim:
-                join(row, _from_lane(result[row], bit))
+        if not stops_at_threads:
+            _across_lanes(ctx, value, row)
+
+
+def join_lanes(ctx: Context, node: b.JoinLanes) -> None:
+    home = ctx.home(node.variable)
+    shares = ctx.partials[node.value] = replace(home, layout=home.layout.renamed(node.order))
+    with ctx.code.each(ctx.cursor(ctx.layouts.reduced[node.value]), shares.layout.registers) as row:
+        _across_lanes(ctx, node.value, row)
+
+
+def _across_lanes(ctx: Context, value: ir.Value, row: Cursor) -> None:
+    reduction, result = ctx.def_use.definitions[value], ctx.partials[value]
+    assert isinstance(reduction, ir.Reduce)
+    for bit, digit in enumerate(ctx.layouts.reduced[value].lanes):
+        if digit.dim == reduction.dim:
+            _join(ctx, reduction, result, row, _from_lane(result[row], bit))
 
 
 def write_partials(ctx: Context, node: b.WritePartials) -> None:
@@ -128,6 +142,9 @@ def _fill_missing(ctx: Context, reduction: ir.Reduce, layout: Layout, nothing: E
     if not (registers and is_computed and source.dtype == f32 and is_seldom_ragged(ctx, axis, layout.size)):
         return None
     fill_missing(ctx, registers, axis, reduction.dim, nothing)
+    # With a third reader, another reduction might fill them anew.
+    if reduction.kind == "sum" and ctx.def_use.use_counts[source] == 2:
+        ctx.zero_tails[registers.array] = reduction.dim
     return registers
 
 

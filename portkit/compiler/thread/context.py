@@ -118,6 +118,8 @@ class Context(Scope):
         self.operands: dict[ir.Value, Registers] = {}
         self.lefts: dict[ir.Value, Registers] = {}
         self.partials: dict[ir.Value, Registers] = {}
+        # The registers that are known to hold zeros past the end of a dimension of their tile.
+        self.zero_tails: dict[Array, int] = {}
         # Forks share these.
         self.arrays: dict[b.Buffer, Array] = {}
         self.corner_offsets: dict[b.Fetch, Registers] = {}
@@ -127,6 +129,7 @@ class Context(Scope):
         forked = copy.copy(self)
         forked.spans, forked.scalars, forked.pipelines = dict(self.spans), dict(self.scalars), dict(self.pipelines)
         forked.registers, forked.operands = dict(self.registers), dict(self.operands)
+        forked.zero_tails = dict(self.zero_tails)
         return forked
 
     def let(self, stem: str, value: Expr) -> Expr:

@@ -13,6 +13,7 @@ from portkit.compiler.symbolic.vectors import Vectors
 from portkit.compiler.thread import accesses
 from portkit.compiler.thread.context import Context, Registers
 from portkit.compiler.thread.conversions import write_shared
+from portkit.compiler.thread.last_tiles import fill_missing, has_zero_tail, is_seldom_ragged
 from portkit.compiler.thread.statements import Primitive
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import DType, i64, u32
@@ -34,15 +35,19 @@ def prepare_operand(ctx: Context, value: ir.Value) -> None:
     if isinstance(ctx.def_use.definitions.get(value), ir.Load):
         ctx.operands[value] = accesses.load(ctx, value, staging.layout)
         return
+    layout, zero = staging.layout.running_along(staging.inner), arithmetic.zero(value.dtype)
+    unmasked = [dim for dim in sorted(staging.summed) if not has_zero_tail(ctx, value, dim)]
+    seldom = [dim for dim in unmasked if is_seldom_ragged(ctx, value.axes[dim], layout.size)]
 
     def element(cursor: Cursor) -> Expr:
         found = coerce(read(ctx, value, cursor), value.dtype)
-        for dim in sorted(staging.summed):
-            found = or_else(ctx, found, value.axes[dim], cursor, dim, arithmetic.zero(value.dtype))
+        for dim in (dim for dim in unmasked if dim not in seldom):
+            found = or_else(ctx, found, value.axes[dim], cursor, dim, zero)
         return found
 
-    layout = staging.layout.running_along(staging.inner)
-    ctx.operands[value] = ctx.fill(f"{ctx.def_use.name_of(value)}_masked", layout, element)
+    masked = ctx.operands[value] = ctx.variable(f"{ctx.def_use.name_of(value)}_masked", value.dtype, layout, element)
+    for dim in seldom:
+        fill_missing(ctx, masked, value.axes[dim], dim, zero)
 
 
 def write_operand(ctx: Context, value: ir.Value, target: b.Slot) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from portkit.compiler.block import nodes as b
 from portkit.compiler.block.effects import slots_in
-from portkit.compiler.symbolic.expressions import TRUE, Expr, Op, assume, coerce, compare, lift, negated
+from portkit.compiler.symbolic.expressions import TRUE, Expr, Op, assume, coerce, compare, lift, negated, select
 from portkit.compiler.symbolic.program_ids import at_least_one, enter_program, program_count
 from portkit.compiler.symbolic.scope import Bounds
 from portkit.compiler.thread import (
@@ -47,14 +47,18 @@ def _emit_step(ctx: Context, node: b.Node) -> None:
             accesses.store(ctx, store)
         case b.Prefetch(value):
             accesses.prefetch(ctx, value)
+        case b.PrefetchVector(value):
+            accesses.prefetch_vector(ctx, value)
         case b.Shuffle(value, layout):
             conversions.shuffle(ctx, value, layout)
         case b.WriteTile():
             conversions.write_tile(ctx, node)
         case b.ReadTile():
             conversions.read_tile(ctx, node)
-        case b.ReduceInWarps(value):
-            collectives.reduce_in_warps(ctx, value)
+        case b.ReduceInWarps(value, stops_at_threads):
+            collectives.reduce_in_warps(ctx, value, stops_at_threads)
+        case b.JoinLanes():
+            collectives.join_lanes(ctx, node)
         case b.WritePartials():
             collectives.write_partials(ctx, node)
         case b.JoinPartials(value, exchange):
@@ -205,7 +209,10 @@ def _fill(ctx: Context, fill: b.Fill) -> None:
 def _ahead(ctx: Context, ahead: b.Ahead) -> None:
     assert ctx.iteration
     index, bounds, position = ctx.iteration.index, ctx.iteration.bounds, ctx.iteration.position(ahead.lead)
-    with ctx.code.when(TRUE if ahead.is_unconditional else compare("lt", position, bounds.stop)):
+    is_reached = TRUE if ahead.is_unconditional else compare("lt", position, bounds.stop)
+    if ahead.is_clamped:
+        position, is_reached = select(is_reached, position, ctx.iteration.anchor), TRUE
+    with ctx.code.when(is_reached):
         if not ahead.is_unconditional:
             ctx.enter(index, ctx.let(f"{index.name}_ahead", assume(position, bounds.positions)), bounds.stop)
         for pipeline in filter(None, dict.fromkeys(x.buffer.pipeline for x in slots_in(ahead.body, ctx.kernel.plan))):

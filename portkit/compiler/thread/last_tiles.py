@@ -20,3 +20,9 @@ def fill_missing(ctx: Context, registers: Registers, axis: ir.Axis, dim: int, mi
     span = ctx.span(axis)
     with ctx.code.when(compare("lt", span.stop - span.start, ctx.tiling.sizes[axis])):
         ctx.overwrite(registers, lambda at: or_else(ctx, registers[at], axis, at, dim, missing))
+
+
+def has_zero_tail(ctx: Context, value: ir.Value, dim: int) -> bool:
+    """Whether it is narrowed from a tile whose missing elements a sum had zeroed, as a softmax's weights are."""
+    homes = [ctx.registers.get((value, layout.threads)) for layout in ctx.layouts.computed.get(value, ())]
+    return bool(homes) and all(home and ctx.zero_tails.get(home.array) == dim for home in homes)

@@ -1,19 +1,20 @@
 """`dot`, on the profile's matrix instructions or else by plain multiply-adds."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from portkit.compiler.block import nodes as b
-from portkit.compiler.planning.matrix_plans import MatrixPlan
+from portkit.compiler.planning.matrix_plans import MOST_PARTIAL_COLUMNS, MatrixPlan
 from portkit.compiler.symbolic import arithmetic
 from portkit.compiler.symbolic.cursors import Cursor
 from portkit.compiler.symbolic.elements import or_else, read
-from portkit.compiler.symbolic.expressions import TRUE, Expr, Op, assume, coerce, compare, lift
+from portkit.compiler.symbolic.expressions import TRUE, Const, Expr, Op, assume, coerce, compare, labelled, lift
 from portkit.compiler.thread.context import Context, Registers, SharedTile
 from portkit.compiler.thread.conversions import read_shared
-from portkit.compiler.thread.last_tiles import fill_missing, is_seldom_ragged
+from portkit.compiler.thread.last_tiles import fill_missing, has_zero_tail, is_seldom_ragged
 from portkit.compiler.thread.statements import Primitive
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i64
@@ -23,8 +24,6 @@ from portkit.profiles.model import MatrixInstruction
 
 _MATRIX_ROWS = 8
 _MATRIX_ROW_BYTES = 16
-# Partial sums take registers beside the accumulator's, so they cover this many columns at a time.
-_MOST_PARTIAL_COLUMNS = 128
 _MOST_UNROLLED_MULTIPLY_ADDS = 2048
 
 
@@ -44,13 +43,16 @@ def prepare_mma(ctx: Context, node: b.PrepareMma) -> None:
     if node.held and node.variable:
         _put_off(ctx, value, node.held, ctx.home(node.variable))
         return
-    total = ctx.registers.get((dot.accumulator, plan.accumulator.threads)) if node.in_place else None
+    start = scaled.addend if (scaled := ctx.layouts.scaled_sums.get(value)) else dot.accumulator
+    total = ctx.registers.get((start, plan.accumulator.threads)) if node.in_place else None
     from_zero = plan.is_asynchronous and ctx.def_use.is_zero(dot.accumulator)
     if from_zero:
         total = ctx.declare(name, value.dtype, plan.accumulator)
     elif not total or total.layout != plan.accumulator or total.array.known:
-        total = ctx.variable(name, value.dtype, plan.accumulator, lambda at: read(ctx, dot.accumulator, at))
+        total = ctx.variable(name, value.dtype, plan.accumulator, lambda at: read(ctx, start, at))
     ctx.hold(value, total)
+    if scaled:
+        ctx.hold(scaled.total, total)
     if value in ctx.layouts.left_in_registers:
         ctx.lefts[value] = _left_registers(ctx, dot, plan)
         if plan.reads_shared:
@@ -89,7 +91,7 @@ def issue_mma(ctx: Context, node: b.Mma) -> None:
     elif plan.is_asynchronous:
         _by_warp_groups(ctx, plan, total, left, right, not node.variable and ctx.def_use.is_zero(dot.accumulator))
     elif plan.reads_shared:
-        _by_partial_sums(ctx, plan, total, left, right)
+        _by_partial_sums(ctx, node.value, total, left, right)
     elif plan.by_columns:
         _by_columns(ctx, plan, total, left, right)
     else:
@@ -119,6 +121,8 @@ def _left_registers(ctx: Context, dot: ir.Dot, plan: MatrixPlan) -> Registers:
     def element(cursor: Cursor) -> Expr:
         return coerce(read(ctx, dot.left, cursor), dot.left.dtype)
 
+    if has_zero_tail(ctx, dot.left, 1):
+        return ctx.fill(name, plan.whole_left, element)
     if not is_seldom_ragged(ctx, depth, plan.whole_left.size):
         return ctx.fill(name, plan.whole_left, lambda at: or_else(ctx, element(at), depth, at, 1, zero))
     left = ctx.variable(name, dot.left.dtype, plan.whole_left, element)
@@ -176,9 +180,11 @@ def _count(these: Sequence[Digit]) -> int:
     return math.prod(digit.count for digit in these)
 
 
-def _add_partial(ctx: Context, total: Registers, partial: Registers, piece: Cursor) -> None:
-    with ctx.code.each(piece, partial.layout.registers) as at:
-        ctx.code.assign(total[at], arithmetic.elementwise("add", [total[at], partial[at]], total.array.dtype))
+def _add_partial(
+    ctx: Context, total: Registers, within: Sequence[Digit], piece: Cursor, term: Callable[[Cursor], Expr]
+) -> None:
+    with ctx.code.each(piece, within) as at:
+        ctx.code.assign(total[at], arithmetic.elementwise("add", [total[at], term(at)], total.array.dtype))
 
 
 def _by_warps(
@@ -220,7 +226,7 @@ def _by_warps(
             if plan.instruction.most_depth:
                 partial = ctx.variable("partial", total.array.dtype, own, lambda _: arithmetic.zero(total.array.dtype))
                 ctx.code.do("matrix", partial.array.at(0), *factors, parameters=[call])
-                _add_partial(ctx, total, partial, piece)
+                _add_partial(ctx, total, own.registers, piece, partial.__getitem__)
             else:
                 ctx.code.do("matrix", total.at(piece), *factors, parameters=[call])
 
@@ -342,12 +348,13 @@ def _by_warp_groups(
 
 
 def _by_partial_sums(
-    ctx: Context, plan: MatrixPlan, total: Registers, left: Registers | SharedTile, right: SharedTile
+    ctx: Context, value: ir.Value, total: Registers, left: Registers | SharedTile, right: SharedTile
 ) -> None:
     """While one warp group adds its partial sums into the accumulator, the tensor cores work on another's."""
-    assert plan.instruction and plan.instruction.most_depth
-    mma = _WarpGroupMma(ctx, plan, left, right, _MOST_PARTIAL_COLUMNS)
-    steps = [digit for digit in plan.steps if digit.stride * digit.count <= plan.instruction.most_depth]
+    plan, scaled = ctx.layouts.matrices[value], ctx.layouts.scaled_sums.get(value)
+    assert plan.instruction
+    mma = _WarpGroupMma(ctx, plan, left, right, MOST_PARTIAL_COLUMNS)
+    steps = [digit for digit in plan.steps if digit.stride * digit.count <= (plan.instruction.most_depth or math.inf)]
     within = tuple(digit for digit in total.layout.registers if digit not in (*plan.rows, *mma.columns))
     with (
         ctx.code.each(Cursor((), {}), plan.steps[len(steps) :], "stretch") as stretch,
@@ -360,7 +367,15 @@ def _by_partial_sums(
             mma.issue(partial.array.at(0), piece, stretch.over(steps, step), compare("gt", step, 0))
         ctx.code.sync(Primitive.COMMIT_MMA)
         wait_for_mma(ctx, 0, [partial])
-        _add_partial(ctx, total, partial, piece)
+        (within_part := ctx.fork()).hold(value, partial)
+        own = ctx.cursor(total.layout)
+        _add_partial(
+            ctx,
+            total,
+            within,
+            replace(own, fields={**piece.fields, **own.fields}),
+            functools.partial(read, within_part, scaled.products[-1] if scaled else value),
+        )
         # Or the compiler puts off the additions, and keeps every piece's partial sums at once.
         ctx.code.do("pin", total.at(piece), parameters=[partial.layout.size])
 
@@ -368,5 +383,16 @@ def _by_partial_sums(
 def _descriptor(tile: SharedTile, corner: Cursor, depth_dim: int) -> Expr:
     layout = tile.layout
     between_panels = layout.rows * layout.panel_bytes if layout.inner != depth_dim else 0
-    offset = tile.offset(corner, swizzle=False)
-    return Op(i64, "descriptor", (tile.array.at(0), offset), (layout.panel_bytes, between_panels))
+    offset = _in_units(layout.offset(corner, swizzle=False), VECTOR_BYTES // tile.array.dtype.bytes)
+    operands = tile.array.at(0), labelled(offset, f"{tile.array.name}_vector")
+    return Op(i64, "descriptor", operands, (layout.panel_bytes, between_panels))
+
+
+def _in_units(offset: Expr, unit: int) -> Expr:
+    """Term by term, so that each instruction's descriptor is a constant past its stage's."""
+    match offset:
+        case Op(name="add", operands=(first, second)) if first.range.divisor % unit == 0:
+            return _in_units(first, unit) + _in_units(second, unit)
+        case Op(name="mul", operands=(count, Const(value=int(stride)))) if stride % unit == 0:
+            return count * (stride // unit)
+    return offset // unit

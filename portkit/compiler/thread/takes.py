@@ -8,10 +8,11 @@ from portkit.compiler.symbolic.cursors import Cursor
 from portkit.compiler.symbolic.elements import read
 from portkit.compiler.symbolic.expressions import Expr, Op, coerce, integer, lift
 from portkit.compiler.thread.context import Context
-from portkit.compiler.thread.conversions import strided, write_shared
+from portkit.compiler.thread.conversions import read_shared, strided, write_shared
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i32
-from portkit.ir.layouts import REPLICATED
+from portkit.ir.layouts import REPLICATED, digits
+from portkit.ir.variant import VECTOR_BYTES
 
 
 def _take_of(ctx: Context, value: ir.Value) -> ir.Take:
@@ -59,13 +60,25 @@ def read_taken(ctx: Context, node: b.ReadTaken) -> None:
     value, take, array = node.value, _take_of(ctx, node.value), ctx.array(node.source.buffer)
     picks, shape = dict(zip(take.dims, take.indices, strict=True)), ctx.tiling.shape(take.source.axes)
 
+    route, inner = ctx.layouts.far_routes.get(value), node.strides[0].dim
+
     def place(cursor: Cursor, dim: int) -> Expr:
         if dim not in picks:
             return cursor.coordinate(dim) if shape[dim] > 1 else lift(0)
-        return coerce(integer("minimum", integer("maximum", read(ctx, picks[dim], cursor), 0), shape[dim] - 1), i32)
+        index = read(ctx, picks[dim], cursor)
+        # A route is found from the remainders, which keep a vector whole.
+        return coerce(
+            index % shape[dim] if route else integer("minimum", integer("maximum", index, 0), shape[dim] - 1), i32
+        )
 
-    def element(cursor: Cursor) -> Expr:
-        return array[sum((place(cursor, x.dim) // x.every * x.elements for x in node.strides), lift(0))]
+    def offset(cursor: Cursor) -> Expr:
+        return sum((place(cursor, x.dim) // x.every * x.elements for x in node.strides), lift(0))
 
     for layout in ctx.layouts.computed[value]:
-        ctx.hold(value, ctx.fill(ctx.def_use.name_of(value), layout, element), layout)
+        vector = digits(inner, 1, min(layout.run(inner), VECTOR_BYTES // value.dtype.bytes))
+        if route and vector and all(map(route.keeps, vector)):
+            registers = ctx.declare(ctx.def_use.name_of(value), value.dtype, layout)
+            read_shared(ctx, registers, ctx.cursor(layout), array, inner, offset)
+        else:
+            registers = ctx.fill(ctx.def_use.name_of(value), layout, lambda cursor: array[offset(cursor)])
+        ctx.hold(value, registers, layout)

@@ -1,38 +1,57 @@
 """Copies and stores by TMA, a box at a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from portkit.compiler.block import nodes as b
 from portkit.compiler.block.store_by_tma import BOX, IN_A_BOX, MATRICES, STEPS
+from portkit.compiler.symbolic.cursors import Cursor
 from portkit.compiler.symbolic.elements import box_corner, read
-from portkit.compiler.symbolic.expressions import Op, assume, coerce, compare, lift
+from portkit.compiler.symbolic.expressions import Expr, Op, assume, coerce, compare, lift
 from portkit.compiler.symbolic.shared_layouts import SharedLayout
 from portkit.compiler.thread import accesses
 from portkit.compiler.thread.context import WARP_GROUP, Context
 from portkit.compiler.thread.statements import Primitive
 from portkit.ir import nodes as ir
 from portkit.ir.dtypes import i32
-from portkit.ir.layouts import Layout, digits
+from portkit.ir.layouts import digits
 from portkit.ir.variant import VECTOR_BYTES, Range
 
 
 def copy_boxes(ctx: Context, node: b.TmaCopy) -> None:
     """Each block of a pair copies half the rows of a multicast tile."""
     assert node.arrival
-    tile, axes, arrival = ctx.tile(node.target), node.tensor_map.axes, ctx.mbarrier(node.arrival)
+    tile, arrival = ctx.tile(node.target), ctx.mbarrier(node.arrival)
     layout, descriptor = tile.layout, ctx.parameters.tensor_map(node.tensor_map)
     rank = Op(i32, "block_in_cluster", known=Range(0, 1)) if node.is_multicast else lift(0)
     first_row = rank * node.tensor_map.box[1]
-    panels = Layout(digits(layout.inner, layout.panel, layout.shape[layout.inner]), ())
-    with ctx.code.each(ctx.cursor(panels), panels.registers, "panel") as cursor:
-        corner = box_corner(ctx, ctx.def_use.load_of(node.value), cursor)
-        corner[axes[1]] += first_row
+    rows = node.tensor_map.box[1] if node.is_multicast else layout.rows
+    with _each_box(ctx, node, layout, first_row, rows) as (cursor, at):
         target = tile.array.at(layout.offset(cursor, swizzle=False) + first_row * layout.panel)
-        at = (coerce(corner[axis], i32) for axis in axes)
         if node.is_multicast:
             ctx.code.do("tma_multicast", target, descriptor, arrival, *at)
         else:
             ctx.code.do("tma_load", target, descriptor, arrival, *at, parameters=[node.is_read_once])
+
+
+@contextmanager
+def _each_box(
+    ctx: Context, node: b.TmaCopy, layout: SharedLayout, first_row: Expr, rows: int
+) -> Iterator[tuple[Cursor, list[Expr]]]:
+    """Its corner in the tile, and its coordinates in the tensor map."""
+    load, axes = ctx.def_use.load_of(node.value), node.tensor_map.axes
+    with ctx.code.each(Cursor((), {}), digits(1 - layout.inner, node.tensor_map.box[1], rows), "run") as run:
+        # A page is looked up once for all its panels.
+        looked_up = {
+            axis: ctx.let(f"{load.tensor.name}_place", at)
+            for axis, at in enumerate(box_corner(ctx, load, run))
+            if axis != axes[0] and load.indices[axis].axes and not ctx.def_use.as_slice(load.indices[axis])
+        }
+        with ctx.code.each(run, digits(layout.inner, layout.panel, layout.shape[layout.inner]), "panel") as cursor:
+            corner = dict(enumerate(box_corner(ctx, load, cursor))) | looked_up
+            corner[axes[1]] += first_row
+            yield cursor, [coerce(corner[axis], i32) for axis in axes]
 
 
 def clear_tail(ctx: Context, value: ir.Value, target: b.Slot) -> None:

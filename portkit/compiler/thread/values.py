@@ -16,7 +16,11 @@ from portkit.ir.layouts import Layout
 def define(ctx: Context, value: ir.Value) -> None:
     if value.axes:
         for layout in ctx.layouts.computed.get(value, ()):
-            ctx.hold(value, _in_layout(ctx, value, layout), layout)
+            ctx.hold(value, registers := _in_layout(ctx, value, layout), layout)
+            cast = ctx.def_use.definitions[value]
+            source = ctx.registers.get((cast.source, layout.threads)) if isinstance(cast, ir.Cast) else None
+            if source and source.array in ctx.zero_tails:
+                ctx.zero_tails[registers.array] = ctx.zero_tails[source.array]
         return
     element, is_load = compute(ctx, value, ctx.everyone), isinstance(ctx.def_use.definitions[value], ir.Load)
     is_named = value.name or is_load or ctx.def_use.use_counts[value] > 1

@@ -21,6 +21,7 @@ _SECTOR_BYTES = 32
 _NEAR_TABLE_BYTES = 32 << 10
 # For indices, addresses and the values in passing.
 _BASE_REGISTERS, _MATMUL_REGISTERS, _GROUP_MATMUL_REGISTERS = 22, 14, 8
+_LATE_REGISTERS = 16
 # A longer loop is fetched again in every iteration.
 _CACHED_INSTRUCTIONS, _UNCACHED_CODE_SLOWDOWN = 3072, 1.12
 # The rate of the matrix instructions, against that for 16-bit operands, by an operand's bytes.
@@ -115,7 +116,7 @@ class Counting:
 
     def _plan(self, matmul: Matmul) -> MatrixPlan:
         dot = matmul.dot
-        key = dot, self.tiling.shape((*dot.left.axes, dot.right.axes[1])), self.tiling.warps
+        key = matmul.value, self.tiling.shape((*dot.left.axes, dot.right.axes[1])), self.tiling.warps
         if key not in self._plans:
             self._plans[key] = plan_matrix(dot, self.tiling, self.profile, matmul.wishes)
         return self._plans[key]
@@ -210,8 +211,7 @@ class Counting:
         )
 
     def _comes_by_tma(self, access: Access) -> bool:
-        is_box = access.is_staged and access.is_aligned and not access.is_gather and len(access.shape) == 2
-        return is_box and access.along is not None and self.can.warp_specialization
+        return access.is_staged and access.is_aligned and access.is_box and self.can.warp_specialization
 
     def registers(self) -> float:
         tiles = (sum(self.count(shape) * width * n for (shape, width), n in live.items()) for live in self.sketch.live)
@@ -223,7 +223,16 @@ class Counting:
         )
         # An element that is loaded by itself has a register to itself.
         words = max([*tiles, *map(self._overlapped_bytes, self.sketch.levels.values())]) / WORD_BYTES
+        words += max(map(self._waiting_vectors, self.sketch.levels.values()))
         return _BASE_REGISTERS + words + max([0, *singles, *map(self._matmul_registers, self.plans)])
+
+    def _waiting_vectors(self, level: Level) -> int:
+        """A vector beside a loop's matmuls is loaded while they run. The assembler can put off only a little of it."""
+        vectors = (
+            x.shape for x in level.accesses if not (x.is_store or x.is_staged) and len({*x.shape} - {ir.UNIT}) == 1
+        )
+        is_beside = level.matmuls and level is not self.sketch.levels[()]
+        return sum(max(self.count(shape) - _LATE_REGISTERS, 0) for shape in vectors) if is_beside else 0
 
     def _overlapped_bytes(self, level: Level) -> int:
         """Of two chained matmuls, the first starts its next step while the second still needs its operand."""
@@ -244,6 +253,10 @@ class Counting:
         partials = plan.accumulator.size if plan.has_partial_sums else 0
         if partials and not self.can.whole_tile_fp8_partials:
             partials = min(partials, 64 if plan.reads_shared else 4)
+        if self.matmuls[value].wishes.is_scaled_sum and not plan.is_scaled_in_parts:
+            partials += plan.accumulator.size
+        if plan.reads_shared and not self.matmuls[value].follows and self._stays_in_registers(dot.left):
+            fragments = width * self.elements(dot.left.axes) / self.threads
         if not plan.instruction:
             fragments = 4 * sum(plan.accumulator.renamed(kept).size for kept in ([0, None], [None, 1]))
         fetched = self.elements(dot.left.axes) + self.elements(dot.right.axes)
@@ -257,11 +270,15 @@ class Counting:
             is_innermost = bool(nest) and not any(
                 other[: len(nest)] == nest and levels[other].matmuls for other in levels if other != nest
             )
-            loads = sum(self.elements(x.shape) * x.tensor.dtype.bytes for x in level.accesses if x.is_staged)
+            loads = sum(
+                self.elements(x.shape) * x.tensor.dtype.bytes / x.repeats for x in level.accesses if x.is_staged
+            )
             if not nest and self.can.scarce_shared_memory and self.sketch.whole_rows:
                 loads = 0
             computed = sum(
-                self.elements(value.axes) * value.dtype.bytes * (2 if nest else 1)
+                self.elements(value.axes)
+                * value.dtype.bytes
+                * (2 if nest and value not in self.sketch.operands.after_dots else 1)
                 for value, is_load in level.operands
                 if not is_load and not self._stays_in_registers(value)
             )
@@ -345,7 +362,7 @@ class Counting:
         if along is not None and self.trips(along) == 1 and not access.is_gather and access.stride == 1:
             # Whole rows follow each other in memory.
             row = existing
-        count, pieces = times * existing * width, times * existing / row / access.sharers
+        count, pieces = times * existing * width / access.repeats, times * existing / row / access.sharers
         sectors = count * access.stride + pieces * access.sharers * (_SECTOR_BYTES - width) * (
             not self._is_vector(access) or row * width < _SECTOR_BYTES
         )
@@ -356,7 +373,7 @@ class Counting:
         work.cache_bytes += sectors / access.sharers * share
         work.split_bytes += sectors * share * (by_tma and access.splits_sectors)
         work.pieces += pieces * share * (not by_tma)
-        elements = self.elements(access.shape)
+        elements = self.elements(access.shape) / access.repeats
         vector = min(sizes[along], VECTOR_BYTES // width) if along is not None and self._is_vector(access) else 1
         if access.is_staged:
             work.shared_bytes += times * elements * width
@@ -400,6 +417,14 @@ class Counting:
                 work.arithmetic += times * count
                 work.shuffles += times * count / own * (lane_bits + (warps > 1) * (1 + min(warps, 8)))
                 work.barriers += times * (warps > 1)
+        for shape, axis, bits in level.trades:
+            (axes, layout), count = self.layout(shape), self.count(shape)
+            lanes, warps = (
+                any(x.dim is not None and axes[x.dim] == axis and x.stride & bits for x in these)
+                for these in (layout.lanes, layout.warps)
+            )
+            work.shuffles += times * count * (4 if warps else lanes)
+            work.barriers += times * warps
         for matmul in level.matmuls:
             self._add_matmul(work, matmul, times)
         for value, is_load in level.operands:
@@ -430,9 +455,8 @@ class Counting:
         elif plan.reads_shared:
             work.group_flops += times * flops
             work.shared_bytes += times * k * width * warps * (left + columns * rows / 64)
-            work.arithmetic += (
-                0 if plan.is_asynchronous else times * layout.size * max(k / (plan.instruction.most_depth or k), 1)
-            )
+            stretches = 0 if plan.is_asynchronous else max(k / (plan.instruction.most_depth or k), 1)
+            work.arithmetic += times * layout.size * (stretches - plan.is_scaled_in_parts)
         else:
             work.warp_flops += times * flops
             work.shared_bytes += times * k * width * warps * (left + columns)

@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from portkit.compiler.options import Options
 from portkit.compiler.planning.matrix_plans import Wishes
-from portkit.compiler.planning.operand_plans import Operands
+from portkit.compiler.planning.operand_plans import FEWEST_BOX_ROWS, Operands
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import DefUse
+from portkit.ir.analysis.runs import UNBROKEN, Runs
 from portkit.ir.dtypes import f64
 from portkit.ir.ranges import formula_range
 from portkit.ir.variant import VECTOR_BYTES
@@ -30,6 +31,7 @@ _FLOAT_COSTS = {
     "uniform": (70, 0),
 }
 _INTEGER_DIVISION, _DOUBLE_SLOWDOWN = 6, 4
+_SHORTEST_STEADY_RUN = 32
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,14 @@ class Access:
     is_atomic: bool
     # Some index is computed for each element, or for each row.
     is_gather: bool
+    # It is one rectangle of its tensor, or a few.
+    is_box: bool
     # It goes to shared memory, ahead of time if it is in a loop.
     is_staged: bool
     # It is one of several of the same tensor that differ by a shift or a field, and so share cache lines.
     sharers: int
+    # How many neighbours along that axis are one element of the tensor.
+    repeats: int = 1
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,8 @@ class Level:
     accesses: list[Access] = field(default_factory=list)
     # The source's shape, the axis, and whether it is a scan.
     reductions: list[tuple[Shape, ir.Axis, bool]] = field(default_factory=list)
+    # The takes that trade elements whose positions differ in the bits of a constant: the shape, the axis, the constant.
+    trades: list[tuple[Shape, ir.Axis, int]] = field(default_factory=list)
     matmuls: list[Matmul] = field(default_factory=list)
     # The operands of matmuls that are defined here, each with whether a load brings it as it is.
     operands: list[tuple[ir.Value, bool]] = field(default_factory=list)
@@ -81,7 +89,9 @@ class Level:
 class Sketch:
     def __init__(self, def_use: DefUse, options: Options) -> None:
         self.def_use, self.options = def_use, options
-        self.operands = Operands(def_use, options)
+        self.operands, self._runs = Operands(def_use, options), Runs(def_use, options.variant)
+        # Each is one multiply-add with its sum.
+        self._products = {scaled.products[-1] for scaled in self.operands.scaled_sums.values()}
         self.levels: dict[Nest, Level] = defaultdict(Level)
         # The tiles that may pass through shared memory, one at a time.
         self.exchanged: list[ir.Value] = []
@@ -114,13 +124,13 @@ class Sketch:
                     self._depths[nest, value], level.round_trips = depth, max(level.round_trips, depth)
 
     def _count(self, level: Level, value: ir.Value, expression: ir.Expression) -> None:
-        def_use, is_load = self.def_use, isinstance(expression, ir.Load)
+        def_use, is_load, shape = self.def_use, isinstance(expression, ir.Load), self._shape(value)
         if value in self.operands.summed:
             level.operands.append((value, is_load))
         match expression:
             case ir.Load():
                 is_staged = value in self.operands.summed or value in self.operands.worth_buffering
-                level.accesses.append(self._access(expression, value.axes, is_staged=is_staged))
+                level.accesses.append(self._access(expression, shape, is_staged=is_staged and shape == value.axes))
             case ir.Reduce(source=source, dim=dim) | ir.Scan(source, dim):
                 level.reductions.append((source.axes, source.axes[dim], isinstance(expression, ir.Scan)))
             case ir.Combine(sources=sources, dim=dim, part=part):
@@ -129,20 +139,34 @@ class Sketch:
             case ir.Take(source):
                 level.instructions[value.axes] += 2
                 self.exchanged.append(source)
+                level.trades += self._trades(value, expression)
             case ir.Dot(left):
                 behind = def_use.sources(left)
                 follows = next((one for one in reversed(def_use.dots) if one in behind), None)
-                level.matmuls.append(Matmul(value, expression, follows, self.operands.wishes(expression)))
+                level.matmuls.append(Matmul(value, expression, follows, self.operands.wishes(value)))
             case ir.Cast(source):
-                level.instructions[value.axes] += 1
-                level.specials[value.axes] += source.dtype.is_float != value.dtype.is_float or f64 in (
-                    source.dtype,
-                    value.dtype,
-                )
-            case ir.Elementwise(operation, operands) if not def_use.as_slice(value):
+                level.instructions[shape] += 1
+                is_slow = source.dtype.is_float != value.dtype.is_float or f64 in (source.dtype, value.dtype)
+                level.specials[shape] += is_slow
+            case ir.Elementwise(operation, operands) if not def_use.as_slice(value) and value not in self._products:
                 instructions, specials = self._cost(value, operation, operands)
-                level.instructions[value.axes] += instructions
-                level.specials[value.axes] += specials
+                level.instructions[shape] += instructions
+                level.specials[shape] += specials
+
+    def _trades(self, value: ir.Value, take: ir.Take) -> Iterator[tuple[Shape, ir.Axis, int]]:
+        def_use = self.def_use
+        match def_use.definitions.get(def_use.behind_views(take.indices[0])):
+            case ir.Elementwise("xor", (positions, bits)) if def_use.as_slice(positions) and len(take.dims) == 1:
+                if isinstance(literal := def_use.definitions.get(bits), ir.Host) and isinstance(literal.formula, int):
+                    yield value.axes, value.axes[take.dims[0]], literal.formula
+
+    def _shape(self, value: ir.Value) -> Shape:
+        """Without the axes along which it changes so seldom that a thread works it out only once or twice."""
+        if value in self.operands.summed:
+            return value.axes
+        runs = (self._runs.along(value, dim) for dim in range(len(value.axes)))
+        is_steady = [bool(run and not run.rises and _SHORTEST_STEADY_RUN <= run.length < UNBROKEN) for run in runs]
+        return tuple(ir.UNIT if steady else axis for axis, steady in zip(value.axes, is_steady, strict=True))
 
     def _cost(self, value: ir.Value, operation: str, operands: tuple[ir.Value, ...]) -> tuple[int, int]:
         if not value.dtype.is_float:
@@ -159,8 +183,15 @@ class Sketch:
         if dim is None and last and not access.indices[last].axes and isinstance(fields := tensor.shape[last], int):
             # One field of each record, as `z[i, 0]` is of complex numbers.
             dim, stride = def_use.contiguous_dim(access, last - 1), max(fields, 1)
+        if isinstance(access, ir.Load) and (found := self._runs.quotient(access)) and shape[found.dim] != ir.UNIT:
+            is_box = len(shape) == 2 and self._runs.along(access.indices[found.axis], 1 - found.dim) is not None
+            plain = Access(
+                tensor, shape, shape[found.dim], 1, facts.aligned, False, False, False, False, is_box, is_staged, 1
+            )
+            if self.options.capabilities.lowers_to_threads:
+                return replace(plain, repeats=found.divisor)
         is_ragged = dim is None and last is not None and (dim := self._runs_along(access.indices[last])) is not None
-        is_store = isinstance(access, ir.Store)
+        is_store, box = isinstance(access, ir.Store), None if dim is None else self._runs.box(access, dim)
         is_shifted = any(along.shifted for along in filter(None, map(def_use.as_slice, access.indices)))
         return Access(
             tensor,
@@ -172,6 +203,7 @@ class Sketch:
             is_store,
             isinstance(access, ir.Store) and access.atomic is not None,
             any(index.axes and not def_use.as_slice(index) for index in access.indices),
+            bool(box and box.rows >= FEWEST_BOX_ROWS),
             is_staged,
             self._alike[tensor, shape, is_store] if is_shifted or stride > 1 else 1,
         )
@@ -212,6 +244,9 @@ class Sketch:
                     holders[value] = set()
                 elif def_use.dots and is_late:
                     holders[value] = behind
+            elif value in self.operands.scaled_sums:
+                # It depends on the plan how much of it is in registers at once.
+                holders[value] = set()
             elif not isinstance(expression, ir.Collective):
                 is_cheap = isinstance(expression, ir.Rearrange | ir.Broadcast | ir.Positions)
                 is_cheap |= isinstance(expression, ir.Cast) and expression.source.dtype.bytes < value.dtype.bytes
@@ -241,7 +276,7 @@ class Sketch:
                     live |= held(ir.uses(statement))
 
         for live in backwards(def_use.grid.body, set()):
-            yield frozenset(Counter((value.axes, value.dtype.bytes) for value in live).items())
+            yield frozenset(Counter((self._shape(value), value.dtype.bytes) for value in live).items())
 
 
 def _rank(value: ir.Value) -> int:
