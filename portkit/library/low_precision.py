@@ -55,9 +55,14 @@ def mxfp4_matmul(x: Tensor, w: Tensor, scales: Tensor, out: Tensor) -> None:
     """`x @ w.T` for weights in OCP's MXFP4, where each 32 of a row share a power of two."""
     for i, j in pk.grid(*out.shape):
         acc = pk.zeros(j, i)
-        for g in range(scales.shape[1]):
-            k = 32 * g + pk.arange(32)
-            acc += pk.dot(w[j, k].to(x.dtype), x[i, k].T) * scales[j, g, None]
+        if x.dtype != pk.bf16 and x.dtype != x.dtype.compute:
+            # It has too few exponents for a scaled weight.
+            for g in range(scales.shape[1]):
+                columns = 32 * g + pk.arange(32)
+                acc += pk.dot(w[j, columns].to(x.dtype), x[i, columns].T) * scales[j, g, None]
+        else:
+            for k in pk.tiles(x.shape[1]):
+                acc = pk.dot((w[j, k] * scales[j, k.index // 32]).to(x.dtype), x[i, k].T, acc)
         out[i, j] = acc.T
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 import portkit as pk
 from portkit import Tensor
+from portkit.ir.dtypes import DType
 from portkit.ir.operations import Array
 from portkit.language.api import Tile
 from portkit.library.inputs import Arguments, normal, positive
@@ -39,10 +40,15 @@ def selective_scan(
 
 
 @pk.inline
-def _fades(decay: Tile, lag: int) -> Tile:
-    """How much of each step is left at each that is `lag` or more later, from a running sum of logarithms."""
-    steps = pk.arange(decay.shape[0])
-    return pk.exp(pk.where(steps[:, None] >= steps + lag, decay[:, None] - decay, -math.inf))
+def _invert(lower: Tile, dtype: DType) -> Tile:
+    """`1 / (1 + lower)` for a strictly lower triangle. Each level joins neighbouring blocks of the diagonal."""
+    steps = pk.arange(lower.shape[0])
+    apart, whole = steps[:, None] ^ steps, lower.to(dtype)
+    inverse = pk.where(apart == 0, 1.0, pk.where(apart == 1, -lower, 0.0))
+    for level in range(1, math.ceil(math.log2(lower.shape[0]))):
+        blocks = inverse.to(dtype)
+        inverse -= pk.where(apart >> level == 1, pk.dot(pk.dot(blocks, whole).to(dtype), blocks), 0.0)
+    return inverse
 
 
 @pk.kernel(
@@ -69,30 +75,31 @@ def gated_delta_rule(
     pk.require(chunk > 0)
     batch, time, heads, depth = k.shape
     chunks = (time + chunk - 1) // chunk
-    inverses = pk.scratch((batch, heads, chunks, chunk, chunk), k.dtype)
+    # What a chunk needs that does not depend on the state is worked out for all chunks at once.
+    solvers = pk.scratch((batch, heads, chunks, chunk, chunk), k.dtype)
+    scores = pk.scratch((batch, heads, chunks, chunk, chunk), k.dtype)
+    decays = pk.scratch((batch, heads, chunks, chunk), k.dtype.compute)
 
-    for b, h, n in pk.grid(pk.each(batch), pk.each(heads), pk.each(chunks)):
+    for b, n, h in pk.grid(pk.each(batch), pk.each(chunks), pk.each(heads)):
         steps = pk.arange(chunk)
         t = n * chunk + steps
-        keys = k[b, t, h, :]
-        overlaps = pk.dot(keys, keys.T) * _fades(pk.cumsum(g[b, t, h]), 1) * beta[b, t, h, None]
-        inverse = pk.where(steps[:, None] == steps, 1.0, 0.0)
-        for step in range(chunk - 1):
-            inverse -= overlaps[:, step, None] * inverse[step, :]
-        inverses[b, h, n, :, :] = inverse
+        keys, queries, rates = k[b, t, h, :], q[b, t, h, :], beta[b, t, h]
+        decays[b, h, n, :] = decay = pk.cumsum(g[b, t, h])
+        fades = pk.exp(pk.where(steps[:, None] >= steps, decay[:, None] - decay, -math.inf))
+        scores[b, h, n, :, :] = pk.dot(queries, keys.T) * fades
+        overlaps = pk.where(steps[:, None] > steps, pk.dot(keys, keys.T) * fades * rates[:, None], 0.0)
+        solvers[b, h, n, :, :] = _invert(overlaps, k.dtype) * rates
 
     for b, h, j in pk.grid(pk.each(batch), pk.each(heads), v.shape[3]):
         state = pk.zeros(depth, j) if initial is None else initial[b, h, :, j]
         for n in range(chunks):
             t = n * chunk + pk.arange(chunk)
-            queries, keys, held = q[b, t, h, :], k[b, t, h, :], state.to(k.dtype)
-            decay = pk.cumsum(g[b, t, h])
-            left, whole = pk.exp(decay)[:, None], decay[chunk - 1]
-            misses = (v[b, t, h, j] - left * pk.dot(keys, held)) * beta[b, t, h, None]
-            updates = pk.dot(inverses[b, h, n, :, :], misses.to(k.dtype))
-            scores = (pk.dot(queries, keys.T) * _fades(decay, 0)).to(k.dtype)
-            out[b, t, h, j] = pk.dot(scores, updates.to(k.dtype), left * pk.dot(queries, held)) * scale
-            state = pk.dot(keys.T, (updates * pk.exp(whole - decay)[:, None]).to(k.dtype), state * pk.exp(whole))
+            decay, whole = decays[b, h, n, :, None], decays[b, h, n, chunk - 1]
+            queries, keys, held, left = q[b, t, h, :], k[b, t, h, :], state.to(k.dtype), pk.exp(decay)
+            misses = v[b, t, h, j] - left * pk.dot(keys, held)
+            updates = pk.dot(solvers[b, h, n, :, :], misses.to(k.dtype))
+            out[b, t, h, j] = pk.dot(scores[b, h, n, :, :], updates.to(k.dtype), left * pk.dot(queries, held)) * scale
+            state = pk.dot(keys.T, (updates * pk.exp(whole - decay)).to(k.dtype), state * pk.exp(whole))
         last[b, h, :, j] = state
 
 

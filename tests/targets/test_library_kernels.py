@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from support.library_cases import CORE, check_library_kernel, library_arguments
 from support.targets import RUNNERS, on, runner_for
@@ -68,3 +69,20 @@ def test_compiles_for_the_chip(target, profile, name):
     binary = backend(target).compile(KERNELS[name].using(target=target, profile=profile).job(**arguments))
     assert b"\x7fELF" in binary
     assert name.encode() in binary
+
+
+@pytest.mark.parametrize("runner", [on("hip"), on("cuda-gpu")])
+def test_the_delta_rule_with_keys_that_are_all_alike(runner):
+    """Powers of the triangle of their overlaps grow past any float's precision, though its inverse stays small."""
+
+    def with_one_key(**arguments):
+        arguments["k"][:] = arguments["k"][:, :1] / np.linalg.norm(arguments["k"][:, :1], axis=3, keepdims=True)
+        arguments["beta"][:], arguments["g"][:] = 1, 0
+        return arguments | {"chunk": 64}
+
+    kernel = KERNELS["gated_delta_rule"]
+    arguments = with_one_key(**library_arguments("gated_delta_rule", b=1, time=70, h=1, d=16, e=16))
+    out, last = np.empty_like(arguments["v"]), np.empty_like(arguments["initial"])
+    runner_for(runner, kernel)(**arguments, out=out, last=last)
+    wide = {name: x.astype(float) for name, x in arguments.items() if isinstance(x, np.ndarray)}
+    np.testing.assert_allclose(out, kernel.cases[0].reference(**wide, scale=arguments["scale"])[0], atol=1e-4)
