@@ -87,9 +87,9 @@ PLANNING_PASSES = (
 BLOCK_PASSES = (
     defer_sums,
     pipeline_loops,
-    fetch_scales,
     prefetch_loads,
     specialize_warps,
+    fetch_scales,
     remove_dead_values,
     prefetch_vectors,
     place_waits,

@@ -8,6 +8,8 @@ from portkit.ir.dtypes import i64
 from portkit.ir.formulas import names_in
 
 VECTOR_BYTES = 16
+# Of a cache.
+LINE_BYTES = 128
 # Few classes, so that a stream of changing shapes compiles few variants.
 _SIZE_DIVISORS = (256, 16, 8, 4, 1)
 _PAGE_DIVISORS = (256, 64, 32, 16, 8, 4, 1)

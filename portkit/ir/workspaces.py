@@ -7,10 +7,10 @@ from portkit.ir.building import Writer
 from portkit.ir.dtypes import i64
 from portkit.ir.formulas import Apply, Formula, apply, ceil_div, product
 from portkit.ir.ranges import formula_range
-from portkit.ir.variant import VECTOR_BYTES, TensorFacts, Variant
+from portkit.ir.variant import LINE_BYTES, VECTOR_BYTES, TensorFacts, Variant
 
 # TMA is much slower on rows that straddle cache lines. Padding adds at most an eighth to a row this long.
-_LINE_BYTES, _LINES_IN_A_LONG_ROW = 128, 8
+_LINES_IN_A_LONG_ROW = 8
 
 
 def allocated_shape(tensor: ir.Tensor) -> tuple[Formula, ...]:
@@ -18,7 +18,7 @@ def allocated_shape(tensor: ir.Tensor) -> tuple[Formula, ...]:
     if tensor.role != "scratch" or not tensor.shape:
         return tensor.shape
     *rows, length = map(_at_least_zero, tensor.shape)
-    per_vector, per_line = VECTOR_BYTES // tensor.dtype.bytes, _LINE_BYTES // tensor.dtype.bytes
+    per_vector, per_line = VECTOR_BYTES // tensor.dtype.bytes, LINE_BYTES // tensor.dtype.bytes
     in_vectors, in_lines = (apply("*", ceil_div(length, step), step) for step in (per_vector, per_line))
     if not rows:
         return (in_vectors,)

@@ -28,14 +28,28 @@ def test_a_product_that_is_only_scaled_and_added_takes_no_registers_of_its_own()
     (kernel,) = trace(block_scaled_matmul, **block_arguments(256, 512, 512), schedule=WIDE).after("place_waits")
     (plan,) = kernel.plan.layouts.matrices.values()
     assert plan.is_scaled_in_parts
-    assert sum(isinstance(node, b.PrefetchVector) for node in b.walk(kernel.body)) == 2
+
+
+@pytest.mark.parametrize(("order", "requested"), [("F", 2), ("C", 1)])
+def test_scales_come_an_iteration_ahead_and_the_producer_asks_for_those_in_few_lines(order, requested):
+    arguments = block_arguments(256, 512, 512)
+    arguments["a_scale"] = np.asarray(arguments["a_scale"], order=order)
+    (kernel,) = trace(block_scaled_matmul, **arguments, schedule=WIDE).after("place_waits")
+    assert [node.fetch.layout.size for node in b.walk(kernel.roles.consumers) if isinstance(node, b.TakeFetch)] == [
+        2,
+        2,
+    ]
+    assert not any(isinstance(node, b.PrefetchVector) for node in b.walk(kernel.roles.consumers))
+    assert sum(isinstance(node, b.PrefetchVector) for node in b.walk(kernel.roles.producer)) == requested
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("schedule", [WIDE, {"tiles": {"i": 256, "j": 128}, "warps": 8}, {}], ids=str)
 @pytest.mark.parametrize("sizes", [(256, 512, 1024), (300, 272, 656), (2304, 2304, 256), (130, 400, 512, 256)], ids=str)
-def test_scaled_blocks(sizes, schedule):
+@pytest.mark.parametrize("order", "CF")
+def test_scaled_blocks(sizes, schedule, order):
     arguments, out = block_arguments(*sizes), np.empty(sizes[:2], ml_dtypes.bfloat16)
+    arguments["a_scale"] = np.asarray(arguments["a_scale"], order=order)
     runner_for("cuda-gpu", block_scaled_matmul, pk.Schedule(**schedule))(**arguments, out=out)
     (_, n, k), block = sizes[:3], arguments["block"]
     left = arguments["a"].astype(float) * arguments["a_scale"].repeat(block, 1)[:, :k]

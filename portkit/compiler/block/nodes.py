@@ -160,6 +160,7 @@ class PrefetchVector(Node):
     """Asks the multiprocessor's own cache for a load of one dimension. Each thread works out one element's place."""
 
     value: ir.Value
+    by_one_thread: bool = False
 
 
 # Work through shared memory.

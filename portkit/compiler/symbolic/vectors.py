@@ -11,8 +11,8 @@ from portkit.compiler.symbolic.facts import Facts
 from portkit.compiler.symbolic.scope import Scope
 from portkit.ir import nodes as ir
 from portkit.ir.analysis.def_use import Slice
-from portkit.ir.layouts import Digit, Layout
-from portkit.ir.variant import VECTOR_BYTES
+from portkit.ir.layouts import Digit, Layout, digits
+from portkit.ir.variant import LINE_BYTES, VECTOR_BYTES
 
 
 @dataclass(frozen=True)
@@ -73,3 +73,18 @@ def without_repeats(facts: Facts, value: ir.Value, layout: Layout) -> Layout:
         return math.gcd(run.length, span.start.range.divisor) % (digit.stride * digit.count) == 0
 
     return replace(layout, registers=tuple(digit for digit in layout.registers if not repeats(digit)))
+
+
+def distinct_elements(facts: Facts, value: ir.Value) -> Layout:
+    """As if one thread held the whole tile."""
+    shape = facts.tiling.shape(value.axes)
+    whole = Layout(tuple(digit for dim, size in enumerate(shape) for digit in digits(dim, 1, size)), ())
+    return without_repeats(facts, value, whole)
+
+
+def cache_lines(facts: Facts, value: ir.Value) -> Layout:
+    """One element of each that a load reads."""
+    load, elements = facts.def_use.load_of(value), distinct_elements(facts, value)
+    along = facts.def_use.contiguous_dim(load, facts.variant.tensor(load.tensor).contiguous)
+    apart = (x for x in elements.registers if x.dim != along or x.stride * value.dtype.bytes >= LINE_BYTES)
+    return replace(elements, registers=tuple(apart))

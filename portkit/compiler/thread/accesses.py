@@ -9,12 +9,12 @@ from portkit.compiler.planning.assign_layouts import stores_vectors
 from portkit.compiler.symbolic.cursors import Cursor, is_owner
 from portkit.compiler.symbolic.elements import Site, compute, existence, locate, read
 from portkit.compiler.symbolic.expressions import TRUE, Expr, Op, all_of, coerce, constant, lift, negated, select
-from portkit.compiler.symbolic.vectors import Vectors, vectors, without_repeats
+from portkit.compiler.symbolic.vectors import Vectors, cache_lines, distinct_elements, vectors, without_repeats
 from portkit.compiler.thread.context import Context, PackedRegisters, Registers
 from portkit.ir import nodes as ir
 from portkit.ir.building import JOIN
 from portkit.ir.dtypes import bf16, boolean, u32
-from portkit.ir.layouts import Layout, digits
+from portkit.ir.layouts import Layout
 from portkit.ir.ranges import formula_range
 
 
@@ -181,10 +181,10 @@ def prefetch(ctx: Context, value: ir.Value) -> None:
             ctx.code.do("prefetch", ctx.parameters.pointer(access.tensor).at(site.offset))
 
 
-def prefetch_vector(ctx: Context, value: ir.Value) -> None:
-    access, shape = ctx.def_use.load_of(value), ctx.tiling.shape(value.axes)
-    elements = Layout(tuple(digit for dim, size in enumerate(shape) for digit in digits(dim, 1, size)), ())
-    places, bits = without_repeats(ctx.kernel.facts, value, elements).registers, ctx.threads.bit_length() - 1
+def prefetch_vector(ctx: Context, node: b.PrefetchVector) -> None:
+    value, access = node.value, ctx.def_use.load_of(node.value)
+    places = (cache_lines if node.by_one_thread else distinct_elements)(ctx.kernel.facts, value).registers
+    bits = 0 if node.by_one_thread else ctx.threads.bit_length() - 1
     # With no digits of its own for the threads, it reads no tile of indices from registers.
     with ctx.code.each(Cursor((), {}).over(places[:bits], ctx.thread), places[bits:]) as cursor:
         site = locate(ctx, access, value.axes, cursor)

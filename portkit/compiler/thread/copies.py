@@ -90,6 +90,10 @@ def take_fetch(ctx: Context, fetch: b.Fetch) -> None:
     value = fetch.value
     registers = ctx.declare(ctx.def_use.name_of(value), value.dtype, fetch.layout)
     _copy(ctx, fetch, registers.array, ctx.array(fetch.slot.buffer))
+    for layout in ctx.layouts.computed.get(value, ()):
+        # A fetch may leave out the registers that repeat an element.
+        if layout.threads == fetch.layout.threads and layout.size > fetch.layout.size:
+            registers = ctx.fill(f"{registers.array.name}_repeated", layout, registers.__getitem__)
     ctx.hold(value, registers, fetch.layout)
     if (staging := ctx.layouts.staged.get(value)) and staging.layout == fetch.layout:
         ctx.operands[value] = registers

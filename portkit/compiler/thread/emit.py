@@ -47,8 +47,8 @@ def _emit_step(ctx: Context, node: b.Node) -> None:
             accesses.store(ctx, store)
         case b.Prefetch(value):
             accesses.prefetch(ctx, value)
-        case b.PrefetchVector(value):
-            accesses.prefetch_vector(ctx, value)
+        case b.PrefetchVector():
+            accesses.prefetch_vector(ctx, node)
         case b.Shuffle(value, layout):
             conversions.shuffle(ctx, value, layout)
         case b.WriteTile():

@@ -40,7 +40,6 @@ class Launch:
     resident_blocks: int | None = None
     # The blocks in a cluster. The kernel declares it, so a launcher need not.
     cluster: int = 1
-    has_producer: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,5 +79,4 @@ def emit_threads(kernel: Kernel, name: str) -> Launch:
         f"{tiling}{f', over a cluster of {ctx.spread} blocks' * kernel.is_spread}.",
         resident_blocks=resident or (1 if roles else None),
         cluster=kernel.cluster,
-        has_producer=roles is not None,
     )
