@@ -22,16 +22,20 @@ class LaunchBrackets:
 
 def pair(words: Sequence[str], tokens: range, partner: "array[int]") -> None:
     opened: list[int] = []
+    opener_of = OPENER.get
     for i in compress(tokens, map(_BRACKETS.__contains__, words[tokens.start : tokens.stop])):
-        if (word := words[i]) not in OPENER:
+        if (wanted := opener_of(words[i])) is None:
             opened.append(i)
-            continue
-        wanted = OPENER[word]
-        while wanted == "{" and opened and words[opened[-1]] != "{":  # A parenthesis was left open.
-            opened.pop()
-        if opened and words[opened[-1]] == wanted:
+        elif opened and (words[opened[-1]] == wanted or (wanted == "{" and _back_to_brace(words, opened))):
             partner[i] = opener = opened.pop()
             partner[opener] = i
+
+
+def _back_to_brace(words: Sequence[str], opened: list[int]) -> bool:
+    """Drops the parentheses that were left open."""
+    while opened and words[opened[-1]] != "{":
+        opened.pop()
+    return bool(opened)
 
 
 class Bracketed:
@@ -56,7 +60,7 @@ class Bracketed:
         i, stop = start, len(words) if stop is None else stop
         while i < stop and (word := words[i]) and word not in OPENER:
             yield i
-            i = max(i, partner[i]) + 1
+            i = (partner[i] if partner[i] > i else i) + 1
 
     def split(self, tokens: range, separator: str = ",") -> list[range]:
         """`tokens` cut at each separator that is neither in brackets nor among template arguments."""

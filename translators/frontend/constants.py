@@ -1,5 +1,6 @@
 """Integer constant expressions, in which some values may be unknown."""
 
+import functools
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -38,6 +39,7 @@ _PRECEDENCE = {name: entry[0] for name, entry in _BINARY.items()} | dict.fromkey
 _SPELLED_OUT = {"and": "&&", "or": "||", "not": "!", "true": "1", "false": "0"}
 
 
+@functools.lru_cache(maxsize=4096)
 def integer(word: str) -> Value:
     match = _INTEGER.fullmatch(word.replace("'", ""))
     if match is None:

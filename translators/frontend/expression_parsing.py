@@ -42,6 +42,8 @@ class ExpressionParser(ABC):
         # Where the tree nests past the limit, and where it first fails to parse.
         self.too_deep = self.stuck = 0
         self._depth = 0
+        # `node` runs too often to call `tokens_of`.
+        self._owners, self._stop = shown.owners, shown.stop
         self.handlers: dict[str, Callable[[Parsed, int], Node]] = {
             **dict.fromkeys(NAMES, self._name),
             **dict.fromkeys(("number_literal", "true", "false", "null"), self._literal),
@@ -74,19 +76,18 @@ class ExpressionParser(ABC):
     def node(self, parsed: Parsed | None) -> Node:
         if parsed is None or parsed.is_missing:
             return Unreadable(self.stuck, "incomplete C++")
-        kind = parsed.type
-        if kind == "identifier":  # A third of all nodes.
-            word = self.words[token := self.shown.token_at(parsed.start_byte)]
-            if word not in KEYWORDS:
-                name = self.names[token] = Name(token, word, None, None, self.scope.get(word))
-                name.tokens = range(token, token + 1)
-                return name
-        tokens = self.shown.tokens_of(parsed)
+        kind, token = parsed.type, self._owners[parsed.start_byte]
+        if kind == "identifier" and (word := self.words[token]) not in KEYWORDS:  # A third of all nodes.
+            name = self.names[token] = Name(token, word, None, None, self.scope.get(word))
+            name.tokens = range(token, token + 1)
+            return name
+        stop = self._owners[parsed.end_byte - 1] + 1
+        tokens = range(token, stop if stop < self._stop else self._stop)
         if self._depth >= DEEPEST_SYNTAX:
-            self.too_deep = self.too_deep or tokens.start
-            return Unreadable(tokens.start, f"C++ that nests more than {DEEPEST_SYNTAX:,} deep", tokens=tokens)
+            self.too_deep = self.too_deep or token
+            return Unreadable(token, f"C++ that nests more than {DEEPEST_SYNTAX:,} deep", tokens=tokens)
         self._depth += 1
-        found = self.handlers.get(kind, self.unreadable)(parsed, tokens.start)
+        found = (self.handlers.get(kind) or self.unreadable)(parsed, token)
         self._depth -= 1
         found.tokens = tokens
         if type(found) in _NOTED:
@@ -158,35 +159,33 @@ class ExpressionParser(ABC):
                 self.shown.hint(node.tokens.start, Hint.VALUE)
         return node
 
-    def base_type(self, parsed: Parsed | None, qualifiers: frozenset[str] = frozenset()) -> TypeName:
+    def base_type(self, parsed: Parsed | None) -> TypeName:
         """With no node, that of a constructor."""
         if parsed is None:
-            return TypeName(0, "void", qualifiers=qualifiers)
+            return TypeName(0, "void")
         tokens, kind = self.shown.tokens_of(parsed), parsed.type
         base: Node | str
         if kind in ("primitive_type", "sized_type_specifier") or self.words[tokens.start] == "auto":
-            base = " ".join(word for word in self.words[tokens.start : tokens.stop] if word in BUILTIN_TYPES)
+            base = " ".join(filter(BUILTIN_TYPES.__contains__, self.words[tokens.start : tokens.stop]))
         elif kind == "decltype":
             base = Unary(tokens.start, "decltype", self.node(parsed.named_children[0]))
         elif kind.endswith("_specifier"):
             name = parsed.child_by_field_name("name")
             base = self.name(name) if name else "auto"
         elif kind == "dependent_type" and parsed.named_children[0].type not in NAMES:
-            return self.base_type(parsed.named_children[0], qualifiers)
+            return self.base_type(parsed.named_children[0])
         else:
             base = self.name(parsed)
-        return TypeName(tokens.start, base, qualifiers=qualifiers, tokens=tokens)
+        return TypeName(tokens.start, base, tokens=tokens)
 
     def specified_type(self, parsed: Parsed, declarator: Parsed | None) -> TypeName:
         """What a declaration says ahead of its first declarator. The type has all those tokens."""
-        named, whole = parsed.child_by_field_name("type"), self.shown.tokens_of(parsed)
-        tokens = range(self.shown.with_left_out(whole.start), whole.stop)
-        if declarator:
-            tokens = range(tokens.start, self.shown.token_at(declarator.start_byte))
-        own = self.shown.tokens_of(named) if named and named.type != "sized_type_specifier" else tokens[:0]
-        around = self.words[tokens.start : own.start] + self.words[own.stop : tokens.stop]
-        found = self.base_type(named, QUALIFIERS.intersection(around))
-        found.token, found.tokens = found.token or tokens.start, tokens
+        named, start = parsed.child_by_field_name("type"), self.shown.with_left_out(self._owners[parsed.start_byte])
+        stop = self._owners[declarator.start_byte] if declarator else self.shown.tokens_of(parsed).stop
+        found = self.base_type(named)
+        own = found.tokens if named and named.type != "sized_type_specifier" else range(start, start)
+        found.qualifiers = QUALIFIERS.intersection(self.words[start : own.start] + self.words[own.stop : stop])
+        found.token, found.tokens = found.token or start, range(start, stop)
         return found
 
     def _type(self, parsed: Parsed, _: int) -> Node:

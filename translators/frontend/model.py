@@ -5,14 +5,14 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 
 from portkit.support.diagnostics import Location
 from portkit.support.lazy import cached_property
 from portkit.support.text import Encoding, printable
 from portkit.translators.frontend.brackets import OPENER, Bracketed
-from portkit.translators.frontend.tokens import INCLUDES, Directive, lex
+from portkit.translators.frontend.tokens import INCLUDES, Directive, grouped, lex
 
 OPENS_IF = frozenset({"if", "ifdef", "ifndef"})
 CONTINUES_IF = frozenset({"elif", "elifdef", "elifndef", "else"})
@@ -73,10 +73,7 @@ class Source(Bracketed):
 
     @cached_property
     def _occurrences(self) -> "dict[str, array[int]]":
-        found = {word: array("i") for word in self.vocabulary}
-        for token, word in enumerate(self.words):
-            found[word].append(token)
-        return found
+        return grouped(self.words, count())
 
     def spelling(self, tokens: range) -> str:
         return self.text[self.starts[tokens.start] : self.ends[tokens.stop - 1]] if tokens else ""
@@ -132,8 +129,7 @@ class Source(Bracketed):
 
         def pair(tokens: range, top: int) -> int:
             for i in tokens:
-                word = words[i]
-                if word in OPENER:
+                if (word := words[i]) in OPENER:
                     opener = top
                     if word == "}" and words[top] != "{":  # Recover from a parenthesis that was left open.
                         opener = parent[top] if words[parent[top]] == "{" else parent[parent[top]]

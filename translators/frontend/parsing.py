@@ -233,7 +233,7 @@ class Parser(ExpressionParser):
         """The declared type and name. For a function, the type is its result's, and the third has its parameters."""
         if declarator is None or declarator.type in _NAMES:
             return base, declarator, None
-        kind, function = replace(base), None
+        kind, function = TypeName(base.token, base.base, qualifiers=base.qualifiers, tokens=base.tokens), None
         while declarator and declarator.type not in _NAMES:
             shape = declarator.type.removeprefix("abstract_")
             if function and shape != "parenthesized_declarator":

@@ -32,6 +32,8 @@ class Reading:
     source: Source
     text: Expanded = field(default_factory=Expanded)
     tokens: range = range(0)
+    # Where the text has an #include of a file.
+    include_tokens: list[int] = field(default_factory=list)
     # By their places in the text. One that is included only once may be missing.
     included: dict[int, "Reading"] = field(default_factory=dict)
     # Those of them that turned out to stand within a declaration.
@@ -224,7 +226,7 @@ class Preprocessor:
             return
         once = self._files[header].once
         run.consult([once])
-        place = len(text.words)
+        run.reading.include_tokens.append(place := len(text.words))
         text.add_plain([INCLUDED], array("i", [include.token]))
         if once in run.macros or (header in self.problems and header in self._open):
             return
@@ -278,7 +280,8 @@ class _Run:
         consulted = set(map(words.__getitem__, starts))
         for start in starts:
             if start >= position and words[start] in self.macros and self._budget > 0:
-                text.add_plain(words[position:start], sites[position:start])
+                if position < start:
+                    text.add_plain(words[position:start], sites[position:start])
                 call = self._call(words, sites, start)
                 text.add_call(call.words, call.sites, call.origins, sites[start])
                 consulted.update(call.names)

@@ -67,11 +67,11 @@ class Presentation:
     ) -> None:
         self._text, self._tokens, self._is_template = text, tokens, is_template
         self._before, self._after = around
-        self._stop = tokens.stop
+        self.stop = tokens.stop
         self._pieces = list(map(_piece, text.words[tokens.start : tokens.stop]))
         # The token of each character shown.
-        self._owners: list[int] = []
-        self.token_at: Callable[[int], int] = self._owners.__getitem__
+        self.owners: list[int] = []
+        self.token_at: Callable[[int], int] = self.owners.__getitem__
         self._hinted: set[int] = set()
         self.has_new_hints = False
         for part in hidden:
@@ -95,15 +95,15 @@ class Presentation:
 
     def parse(self) -> Node:
         first, stop = self._tokens.start, self._tokens.stop
-        self._owners[:] = [first] * len(self._before)
-        self._owners += chain.from_iterable(map(repeat, self._tokens, map(len, self._pieces)))
-        self._owners += [stop] * (len(self._after) + 1)
+        self.owners[:] = [first] * len(self._before)
+        self.owners += chain.from_iterable(map(repeat, self._tokens, map(len, self._pieces)))
+        self.owners += [stop] * (len(self._after) + 1)
         self.has_new_hints = False
         return _parser().parse("".join([self._before, *self._pieces, self._after]).encode()).root_node
 
     def tokens_of(self, node: Node) -> range:
-        stop = self._owners[node.end_byte - 1] + 1
-        return range(self._owners[node.start_byte], stop if stop < self._stop else self._stop)
+        stop = self.owners[node.end_byte - 1] + 1
+        return range(self.owners[node.start_byte], stop if stop < self.stop else self.stop)
 
     def with_left_out(self, token: int) -> int:
         """The first of the tokens before this one that are not shown, or else this one."""

@@ -8,7 +8,6 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import accumulate, compress, count
 
 from portkit.support.diagnostics import Diagnostic, Location
@@ -21,6 +20,7 @@ from portkit.translators.frontend.macros import Macro
 from portkit.translators.frontend.model import Branch, Place, Source
 from portkit.translators.frontend.preprocessor import INCLUDED, Preprocessor, Reading
 from portkit.translators.frontend.splitting import Part, index_word, namespace_names, split
+from portkit.translators.frontend.tokens import grouped
 
 # A reading, and the namespaces that are open where it is included.
 _Inclusion = tuple[Reading, tuple[str, ...]]
@@ -36,6 +36,8 @@ class Program:
         self.declarations: dict[Source, list[Declaration]] = defaultdict(list)
         self.classes: dict[Source, list[Declaration]] = defaultdict(list)
         self.usings: dict[Source, list[Declaration]] = defaultdict(list)
+        # The `__shared__` variables of a fixed size that stand outside all functions.
+        self.shared_outside: list[Declaration] = []
         # The branches that are compiled, and those that are compiled for the device.
         self.live: set[Branch] = set()
         self.live_on_device: set[Branch] = set()
@@ -124,7 +126,8 @@ class Program:
         """The one that another reading gave, if it has the same tokens."""
         own, text, tokens = reading.text, self.text, part.tokens
         words, sites = own.words[tokens.start : tokens.stop], own.sites[tokens.start : tokens.stop]
-        includes = own.among([INCLUDED], tokens) if INCLUDED in words else []
+        listed = reading.include_tokens
+        includes = listed[bisect_left(listed, tokens.start) : bisect_left(listed, tokens.stop)]
         alike = self._by_site[reading.source, sites[0]]
         for other in alike if not includes else ():
             start, stop = other.tokens.start, other.tokens.stop
@@ -145,6 +148,8 @@ class Program:
         self._starts.append(stored.start)
         self.declarations[reading.source].append(found)
         self._index(found)
+        if part.shape == "other" and "__shared__" in words and found.has("__shared__") and not found.has("extern"):
+            self.shared_outside.append(found)
         self._namespaces.update(namespaces, words[1:2] if words[0] == "namespace" else ())
         if words[0] in ("using", "namespace") and words[2:3] != ["="] * (words[0] == "using"):
             self.usings[reading.source].append(found)
@@ -299,13 +304,10 @@ class Program:
         return spans.around(token)
 
     @cached_property
-    def _by_origin(self) -> "dict[Place | None, array[int]]":
+    def _by_origin(self) -> "dict[Place, array[int]]":
         """Every unit must have been read by now."""
         origins = self.text.origins
-        found: dict[Place | None, array[int]] = defaultdict(partial(array, "i"))
-        for token in compress(count(), origins):
-            found[origins[token]].append(token)
-        return found
+        return grouped(filter(None, origins), compress(count(), origins))
 
 
 class _Spans:

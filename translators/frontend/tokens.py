@@ -9,8 +9,14 @@ import contextlib
 import re
 import sys
 from array import array
+from collections import defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
+from typing import TypeVar
+
+K = TypeVar("K")
 
 PADDING = 4
 _SPLICE = r"\\(?:\r\n?|\n)"
@@ -123,6 +129,13 @@ def places_of(word: str, words: list[str], within: range) -> list[int]:
         while True:
             found.append(at := words.index(word, start, within.stop))
             start = at + 1
+    return found
+
+
+def grouped(keys: Iterable[K], tokens: Iterable[int]) -> "dict[K, array[int]]":
+    """The tokens by their keys, with no Python run for each."""
+    found: dict[K, array[int]] = defaultdict(partial(array, "i"))
+    deque(map(array.append, map(found.__getitem__, keys), tokens), maxlen=0)
     return found
 
 

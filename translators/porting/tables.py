@@ -69,6 +69,7 @@ class Tables:
     compat_includes: dict[str, str] = field(default_factory=dict)
     # The text of the headers whose files are only a pattern.
     made: dict[str, str] = field(default_factory=dict)
+    _matched: dict[str, Header | None] = field(default_factory=dict, init=False)
 
     @functools.cached_property
     def plain_names(self) -> frozenset[str]:
@@ -85,15 +86,19 @@ class Tables:
         return found
 
     def header(self, name: str, compat: bool = True) -> Header | None:
-        found = None
-        for pattern, header in self.headers:
-            if name == pattern or (pattern.endswith("*") and name.startswith(pattern[:-1])):
-                rest = name[len(pattern) - 1 :]
-                found = Header(tuple(one.replace("*", rest) for one in header.ported), header.library)
-                break
+        if name not in self._matched:
+            self._matched[name] = self._match(name)
+        found = self._matched[name]
         if compat and name in self.compat_includes:
             return Header((self.compat_includes[name],), found.library if found else "", is_compat=True)
         return found
+
+    def _match(self, name: str) -> Header | None:
+        for pattern, header in self.headers:
+            if name == pattern or (pattern.endswith("*") and name.startswith(pattern[:-1])):
+                rest = name[len(pattern) - 1 :]
+                return Header(tuple(one.replace("*", rest) for one in header.ported), header.library)
+        return None
 
     def refusal(self, name: str) -> Refusal | None:
         return next((refusal for refusal in self.refusals if refusal.pattern.fullmatch(name)), None)
@@ -115,8 +120,8 @@ class Tables:
     def text(self, header: str) -> str:
         return self.made.get(header) or _read(self.support[header])
 
-    def words_in(self, header: str) -> set[str]:
-        return set(re.findall(r"\w+", re.sub(r"//.*", "", self.text(header))))
+    def words_in(self, header: str) -> frozenset[str]:
+        return _words_of(self.text(header))
 
     @functools.cached_property
     def words(self) -> frozenset[str]:
@@ -137,6 +142,11 @@ def read_refusals(path: Path) -> list[Refusal]:
 @functools.cache
 def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8")
+
+
+@functools.cache
+def _words_of(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", re.sub(r"//.*", "", text)))
 
 
 @functools.cache

@@ -59,12 +59,16 @@ def _run_on_device(analysis: Analysis, function: Declaration) -> Iterator[Node]:
     pending: list[Node] = [function.function.body, *initial] if function.shape == "function" else [*function.variables]
     while pending:
         node = pending.pop()
-        if type(node) in _LEAVES or (type(node) is Variable and "constexpr" in node.type.qualifiers):
+        if type(node) is Binary:
+            is_wanted = node.operator in _OPERATORS
+            pending += node.right, node.left
+        elif type(node) in _LEAVES or (type(node) is Variable and "constexpr" in node.type.qualifiers):
             continue
-        is_wanted = node.operator in _OPERATORS if type(node) is Binary else type(node) in _CONVERTING
+        else:
+            is_wanted = type(node) in _CONVERTING
+            pending += syntax.children(node)[::-1]
         if is_wanted and (is_whole or analysis.is_on_device(node.token)):
             yield node
-        pending += syntax.children(node)[::-1]
 
 
 class _Rewriter:

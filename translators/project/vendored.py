@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain, islice
 from pathlib import Path
 
 from portkit.translators.project.loading import Project
@@ -19,7 +20,8 @@ def vendored_libraries(project: Project) -> Iterable[list[Path]]:
     libraries: dict[Path, list[Path]] = defaultdict(list)
     for path in (*project.sources, *project.others):
         for folder in project.folders:
-            inner = (each for each in (path, *path.parents) if folder in each.parents)
+            depth = len(path.parts) - len(folder.parts) if path.parts[: len(folder.parts)] == folder.parts else 0
+            inner = islice(chain([path], path.parents), depth)
             roots = (
                 up
                 for up in inner
