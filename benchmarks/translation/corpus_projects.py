@@ -19,7 +19,6 @@ from portkit.backends.cache import cache_root, cached
 from portkit.backends.toolchains import debian
 from portkit.backends.toolchains.installing import install_once, run_step
 
-MOST_FILES = 50
 _HELP = "check that `apt-get update` can reach this system's mirror"
 
 
@@ -29,6 +28,7 @@ class Project:
     held_out: bool = False
     pypi: str = ""
     files: str = "**/*.cu"
+    most: int = 25
     include: list[str] = field(default_factory=list)
     defines: list[str] = field(default_factory=list)
     # Headers that its build would generate.
@@ -78,7 +78,7 @@ class Project:
     def sample(self) -> list[Path]:
         """Evenly spaced in the order of their paths."""
         found = sorted(self.root.glob(self.files))
-        count = min(len(found), MOST_FILES)
+        count = min(len(found), self.most)
         return [found[index * len(found) // count] for index in range(count)]
 
     def nvcc_error(self, path: Path) -> str:

@@ -24,7 +24,8 @@ from portkit.translators.sycl.tables import RUNTIME
 # icpx crashes on these in a precompiled header. They ask if a kernel can be copied, and a port's holds only bytes.
 _UNSAVED = [f"-D__builtin_{name}(T,i)=i" for name in ("field_type", "base_type")]
 _UNSAVED += [f"-D__builtin_{name}(T)=0" for name in ("num_fields", "num_bases")]
-_LEADING = re.compile(r'#include (?:"[./]*portkit_\w+\.h"|[<"]hip/hip_runtime\.h[>"])')
+_LEADING = re.compile(r'#include (?:"[\w./]*portkit_\w+\.h"|[<"]hip/hip_runtime\.h[>"])')
+_OPTION = re.compile(r"#ifndef (HIP\w+)\s+#define \1\s+#endif\s")
 
 # The others cost less than one more precompiled header would.
 _COSTLY = re.compile(r".*(?:hip_runtime|vectors|libraries|branches|half|last_error)\.h.")
@@ -58,6 +59,8 @@ class Compiler:
 
     def _precompiled(self, path: Path, text: str) -> list[str]:
         text = re.sub(r"#ifndef PORTKIT_CUDACC\s+#define.*\s+#endif", "", text, count=1)
+        options = "".join(each[0] for each in _OPTION.finditer(text.partition("#include")[0]))
+        text = text.replace(options, "", 1)
         lines = [*takewhile(_LEADING.fullmatch, map(str.strip, re.findall(r"(?m)^[ \t]*#.*", text)))]
         if runtime := [file for file in _reached(path.parent, lines) if file.name == RUNTIME]:  # All of SYCL's.
             lines, files = [f'#include "{RUNTIME}"'], _reached(runtime[0].parent, [f'#include "{RUNTIME}"'])
@@ -66,15 +69,15 @@ class Compiler:
             files = _reached(path.parent, lines)
         if not lines:
             return []
-        leading = re.sub(r'"[./]*', '"', "\n".join(lines))
+        leading = options + re.sub(r'"[\w./]*/(?=portkit_)', '"', "\n".join(lines))
         key = "\n".join([self.identity, *self.command, leading, *(file.text for file in files.values())])
 
         def fill(folder: Path) -> None:
             for source in files:
                 (folder / source.name).write_bytes(source.read_bytes())
             (folder / "all.h").write_text(f"{leading}\n")
-            options = ["-S", "-Xclang", "-emit-pch", "-Xclang", "-fpch-instantiate-templates", *_UNSAVED]
-            self._run(*options, folder / "all.h", "-o", folder / "all.pch")
+            emit = ["-S", "-Xclang", "-emit-pch", "-Xclang", "-fpch-instantiate-templates", *_UNSAVED]
+            self._run(*emit, folder / "all.h", "-o", folder / "all.pch")
 
         folder = install_once(corpora.WORK / "precompiled" / hashlib.sha256(key.encode()).hexdigest()[:16], fill)
         for source in files:  # `#pragma once` knows a header by its file.
