@@ -4,13 +4,6 @@
 
 #include "portkit_base.h"
 
-// Marks a program's own atomic that HIP has too. Of two functions that fit equally well, Clang takes the marked one.
-#ifdef __clang__
-#define PK_PREFERRED __attribute__((enable_if(true, "")))
-#else
-#define PK_PREFERRED
-#endif
-
 #ifdef PK_KERNELS
 
 #define PK_OVERLOADS(suffix, scope)                                                                                   \

@@ -26,6 +26,25 @@
 #pragma clang diagnostic warning "-Wreturn-mismatch"
 #endif
 
+// Marks a program's own function that HIP has too. Of two that fit equally well, Clang takes the marked one.
+#ifdef __clang__
+#define PK_PREFERRED __attribute__((enable_if(true, "")))
+#else
+#define PK_PREFERRED
+#endif
+
+// Marks a function for both sides that calls the host's. Clang lets that pass until a kernel uses it, if it is inline.
+#ifdef __HIP_DEVICE_COMPILE__
+#define PK_UNUSED_ON_DEVICE inline
+#else
+#define PK_UNUSED_ON_DEVICE
+#endif
+
+// Only a hint to NVIDIA's assembler.
+#ifndef __maxnreg__
+#define __maxnreg__(registers)
+#endif
+
 #ifndef __builtin_align__
 #define __builtin_align__(bytes) __attribute__((aligned(bytes)))
 #endif

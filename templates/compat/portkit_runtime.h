@@ -4,6 +4,8 @@
 
 #include <hip/hip_runtime.h>
 
+#include <vector>
+
 // The device reports the warp that ported kernels have, and the compute capability whose code paths they took.
 
 static inline hipError_t pk_getDeviceProperties(hipDeviceProp_t* properties, int device) {
@@ -130,6 +132,15 @@ hipError_t pk_mallocManaged(T** memory, size_t size, unsigned flags = hipMemAtta
   return PK_NOTED(hipMallocManaged((void**)memory, size, flags));
 }
 
+template <class T>
+hipError_t pk_hostGetDevicePointer(T** mapped, void* memory, unsigned flags) {
+  return hipHostGetDevicePointer((void**)mapped, memory, flags);
+}
+inline hipError_t pk_streamAttachMemAsync(hipStream_t stream, const volatile void* memory, size_t length = 0,
+                                          unsigned flags = hipMemAttachSingle) {
+  return hipStreamAttachMemAsync(stream, const_cast<void*>(memory), length, flags);
+}
+
 // HIP 6 refuses a null pointer, and no HIP gives back a pointer to plain memory.
 inline hipError_t pk_pointerGetAttributes(hipPointerAttribute_t* attributes, const void* address) {
   const hipError_t status = hipPointerGetAttributes(attributes, address ? address : &attributes);
@@ -157,6 +168,11 @@ hipError_t pk_memcpyFromSymbolAsync(void* target, const Symbol& symbol, size_t c
                                     hipMemcpyKind kind = hipMemcpyDeviceToHost, hipStream_t stream = nullptr) {
   return hipMemcpyFromSymbolAsync(target, symbol, count, offset, kind, stream);
 }
+
+// A variable in the device's memory, which CUDA's calls take by itself or by its address.
+inline const void* pk_symbol(const void* address) { return address; }
+template <class Symbol>
+const void* pk_symbol(const Symbol& symbol) { return __builtin_addressof(symbol); }
 
 inline int pk_deviceAt(hipMemLocation location) {
   return location.type == hipMemLocationTypeDevice ? location.id : hipCpuDeviceId;
@@ -191,6 +207,30 @@ inline hipError_t pk_graphExecMemcpyNodeSetParams(hipGraphExec_t exec, hipGraphN
                                                   const hipMemcpy3DParms* parameters) {
   return hipGraphExecMemcpyNodeSetParams(exec, node, const_cast<hipMemcpy3DParms*>(parameters));
 }
+
+inline hipError_t pk_streamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus* status,
+                                          unsigned long long* id = nullptr) {
+  unsigned long long unwanted;
+  return hipStreamGetCaptureInfo(stream, status, id ? id : &unwanted);
+}
+inline hipError_t pk_streamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus* status, unsigned long long* id,
+                                          hipGraph_t* graph, const hipGraphNode_t** nodes = nullptr,
+                                          size_t* count = nullptr) {
+  return hipStreamGetCaptureInfo_v2(stream, status, id, graph, nodes, count);
+}
+#if HIP_VERSION >= 60400000
+// CUDA 13's. HIP's edges are all of the default kind, which is zero.
+inline hipError_t pk_streamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus* status, unsigned long long* id,
+                                          hipGraph_t* graph, const hipGraphNode_t** nodes,
+                                          const hipGraphEdgeData** edges, size_t* count) {
+  thread_local std::vector<hipGraphEdgeData> plain;
+  size_t found = 0;
+  const hipError_t error = hipStreamGetCaptureInfo_v2(stream, status, id, graph, nodes, &found);
+  if (edges) plain.resize(found), *edges = plain.data();
+  if (count) *count = found;
+  return error;
+}
+#endif
 
 struct pk_graphExecUpdateResultInfo {
   hipGraphExecUpdateResult result;

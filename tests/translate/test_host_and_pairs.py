@@ -128,3 +128,26 @@ def test_a_host_file_builds_when_hipcc_takes_it_for_hip(tmp_path):
     result = translate(tmp_path / "in", "--check")
     assert result.exit_code == 0, result.output
     subprocess.run(["g++", "-fsyntax-only", tmp_path / "in-hip/host.cpp"], check=True)
+
+
+@pytest.mark.needs("hip")
+def test_overloads_that_cuda_has_or_lacks_compile(tmp_path):
+    code = """
+        template <class T> __device__ T min(T a, T b) { return b < a ? b : a; }
+        struct Key { int v; __device__ bool operator<(Key other) const { return v < other.v; } };
+        __global__ void least(Key* keys) { keys[0] = min(keys[1], keys[2]); }
+        __device__ float table[4];
+        void calls(cudaStream_t stream, cudaGraph_t graph, float* host) {
+          float* mapped;
+          cudaHostGetDevicePointer(&mapped, host, 0);
+          cudaStreamAttachMemAsync(stream, mapped);
+          cudaStreamCaptureStatus status;
+          cudaStreamGetCaptureInfo(stream, &status);
+          cudaGraphNode_t node;
+          cudaGraphAddMemcpyNodeToSymbol(&node, graph, nullptr, 0, table, host, 16, 0, cudaMemcpyHostToDevice);
+          cudaGraphExec_t exec;
+          cudaGraphInstantiateWithFlags(&exec, graph);
+        }
+        """
+    ported = port(tmp_path, code, "--check")
+    assert (ported.found(), ported.exit_status) == ([], 0)

@@ -122,9 +122,9 @@ class Declaration:
         """For nvcc, a definition need not repeat the `__device__` that its prototype has."""
         names = self.possible_names if self.shape == "function" and not self.owner else []
         found = (each for name in names for each in self._index.device_prototypes(name, self.source))
-        return next(filter(self._is_defining, found), None)
+        return next(filter(self.defines, found), None)
 
-    def _is_defining(self, prototype: "Declaration") -> bool:
+    def defines(self, prototype: "Declaration") -> bool:
         words, owner = self.text.words, self.signature.owner
         types = [
             [

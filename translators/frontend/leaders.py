@@ -40,11 +40,11 @@ def _own_leader(analysis: Analysis, function: Declaration, node: Node) -> str | 
     pinned = [
         each for test, holds in _conditions(function, node) for each in _pinned(analysis, function, test, holds, 0)
     ]
-    axes = _other_axes(analysis, function) if pinned else set()
-    axes -= {each.name.word for each, _ in pinned if isinstance(each, Member)}
-    for index, value in pinned:
+    axes = {axis for home in {home for home, _, _ in pinned} for axis in _other_axes(analysis, home)}
+    axes -= {each.name.word for _, each, _ in pinned if isinstance(each, Member)}
+    for home, index, value in pinned:
         # Where the block has rows, the index must count through them, or the row be pinned too.
-        if analysis.uniformity.is_thread_index(function, index, across_rows=bool(axes)):
+        if analysis.uniformity.is_thread_index(home, index, across_rows=bool(axes)):
             return value
     return None
 
@@ -89,8 +89,8 @@ def _conditions(function: Declaration, node: Node) -> Iterator[tuple[Node, bool]
 
 def _pinned(
     analysis: Analysis, function: Declaration, test: Node, holds: bool, depth: int
-) -> Iterator[tuple[Node, str]]:
-    """The expressions that have one value if the test comes out so, with that value."""
+) -> Iterator[tuple[Declaration, Node, str]]:
+    """The expressions that have one value if the test comes out so, each with its function and that value."""
     match test:
         case Unary(operator="!"):
             yield from _pinned(analysis, function, test.operand, not holds, depth)
@@ -101,12 +101,24 @@ def _pinned(
             operator = written if holds else _OPPOSITE[written]
             bound = constant(analysis.scopes, test.right, function)
             if (operator, bound) in (("<", 1), ("<=", 0)):
-                yield test.left, "0"
+                yield function, test.left, "0"
             for index, other in ((test.left, test.right), (test.right, test.left)) if operator == "==" else ():
                 if analysis.uniformity.of(function, other) is Variation.UNIFORM:
-                    yield index, "".join(function.text.words[other.tokens.start : other.tokens.stop]).strip("()uU")
+                    spelled = function.text.words[other.tokens.start : other.tokens.stop]
+                    yield function, index, "".join(spelled).strip("()uU")
         case Name(local=syntax.Variable(initial=Node() as initial) as flag) if flag.type.base in ("bool", "auto"):
             if depth < _DEEPEST and flag.declarator and not changes_of(function, flag):
                 yield from _pinned(analysis, function, initial, holds, depth + 1)
+        case syntax.Call() if depth < _DEEPEST and (returned := _only_result(analysis, function, test)):
+            yield from _pinned(analysis, *returned, holds, depth + 1)
         case _ if not holds:
-            yield test, "0"
+            yield function, test, "0"
+
+
+def _only_result(analysis: Analysis, function: Declaration, call: syntax.Call) -> tuple[Declaration, Node] | None:
+    """The function that it calls and what that returns, if it is a test that does nothing else."""
+    targets = analysis.calls.targets(call, function)
+    match targets[0].function.body.statements if len(targets) == 1 else ():
+        case (syntax.Jump(value=Node() as value),) if targets[0].signature.result.base == "bool":
+            return targets[0], value
+    return None

@@ -16,6 +16,12 @@ _TAKES_KERNEL = {
     "cudaFuncGetAttributes": 1,
     "cudaLaunchKernel": 0,
 }
+# Where CUDA takes a device's variable and HIP only its address.
+_TAKES_SYMBOL = {
+    f"cudaGraph{call}{direction}Symbol": position + (direction == "From")
+    for call, position in (("AddMemcpyNode", 4), ("MemcpyNodeSetParams", 1), ("ExecMemcpyNodeSetParams", 2))
+    for direction in ("To", "From")
+}
 # The position from which a call's arguments are lists of strings.
 _TAKES_STRINGS = {"nvrtcCompileProgram": 2, "nvrtcCreateProgram": 4}
 _LAUNCH = re.compile(r"<\s*<\s*<")
@@ -46,6 +52,14 @@ def port_calls(draft: HipDraft) -> None:
             draft.wrap(kernel, "reinterpret_cast<const void*>(", ")", "launch")
         if source.spelling(arguments[-2]).endswith("MaxDynamicSharedMemorySize") and arguments[-1]:
             _check_shared(draft, token, -1, warn_if_unknown=True)
+
+
+def port_symbols(draft: HipDraft) -> None:
+    for token in draft.source.find(_TAKES_SYMBOL) if draft.shared.is_cuda else ():
+        for symbol in (draft.source.arguments(token) or [])[_TAKES_SYMBOL[draft.words[token]] :][:1]:
+            if symbol and draft.is_ported(token) and draft.is_in_body(token):
+                draft.wrap(symbol, "pk_symbol(", ")", "compat")
+                draft.need("portkit_runtime.h", token)
 
 
 def port_string_lists(draft: HipDraft) -> None:

@@ -1,9 +1,11 @@
-"""The author's overloads of the atomics that CUDA leaves undefined and HIP defines."""
+"""The author's overloads of the functions that CUDA leaves undefined and HIP defines."""
 
 import re
 
 from portkit.translators.frontend.tokens import is_name
 from portkit.translators.hip.draft import HipDraft
+from portkit.translators.porting import leniency
+from portkit.translators.porting.draft import NVCC_OVERLOADS
 
 _ATOMIC = re.compile(r"atomic(?:Add|Sub|Min|Max|Exch|CAS|And|Or|Xor)(?:_system)?")
 _NUMBER = re.compile(r"float|double|u?int|unsigned|u?short|long|u?int\d+_t|size_t")
@@ -23,4 +25,18 @@ def prefer_own_atomics(draft: HipDraft) -> None:
         is_plain = words[start] not in ("template", "extern") and _PREFERRED not in words[start:token]
         if _NUMBER.fullmatch(type) and is_name(words[token - 1]) and is_plain:
             draft.wrap(range(start, token), f"{_PREFERRED} ", "", "operator")
-            draft.need("portkit_hip_atomics.h", token)
+            draft.need(leniency.HEADER, token)
+
+
+def prefer_own_extremes(draft: HipDraft) -> None:
+    """HIP has templates of `min` and `max` for any type, and CUDA has none."""
+    if NVCC_OVERLOADS.isdisjoint(draft.source.vocabulary) or draft.is_native:
+        return
+    named = (each for name in NVCC_OVERLOADS for each in draft.program.candidates(name, draft.source))
+    templates = (each for each in named if each.source is draft.source and each.is_template and not each.owner)
+    own = (each for each in templates if each.has("__device__") and each.template and not each.signature.owner)
+    places = (draft.program.written(range(each.start, each.tokens.stop)) for each in own)
+    for start in sorted({each.start for each in places if each}):
+        if draft.is_ported(start) and draft.words[start] != _PREFERRED:
+            draft.before(start, f"{_PREFERRED} ", "operator")
+            draft.need(leniency.HEADER, start)

@@ -11,7 +11,7 @@ from portkit.translators.frontend.macros import given_macros
 from portkit.translators.frontend.model import Branch, Source
 from portkit.translators.hip import hazards
 from portkit.translators.hip.builds.files import port_build_file
-from portkit.translators.hip.calls import port_calls, port_string_lists
+from portkit.translators.hip.calls import port_calls, port_string_lists, port_symbols
 from portkit.translators.hip.device_pointers import port_device_pointers, words_for_device_pointers
 from portkit.translators.hip.device_runtime import port_device_runtime
 from portkit.translators.hip.draft import HIP, HipDraft, Settings
@@ -19,10 +19,15 @@ from portkit.translators.hip.fragments import choose_fragment_layouts
 from portkit.translators.hip.includes import include_thrust_algorithms, prepare_libraries
 from portkit.translators.hip.leading import lead_from_headers, leading_lines, settle_leading
 from portkit.translators.hip.libraries import check_handles, include_hiprand, share_capability
-from portkit.translators.hip.operators import prefer_own_atomics
+from portkit.translators.hip.operators import prefer_own_atomics, prefer_own_extremes
 from portkit.translators.hip.overloads import copy_coordinates, offer_overloads
 from portkit.translators.hip.pytorch import port_pytorch
-from portkit.translators.hip.qualifiers import excuse_host_calls, qualify_templates, repeat_qualifiers
+from portkit.translators.hip.qualifiers import (
+    excuse_host_calls,
+    qualify_prototypes,
+    qualify_templates,
+    repeat_qualifiers,
+)
 from portkit.translators.hip.shared_memory import port_shared_memory
 from portkit.translators.hip.sides import Side, find_sides
 from portkit.translators.hip.two_vendors import keep_for_nvcc
@@ -52,15 +57,18 @@ _RULES: tuple[Callable[[HipDraft], None], ...] = (
     rename,
     hazards.avoid_hip_names,
     repeat_qualifiers,
+    qualify_prototypes,
     qualify_templates,
     excuse_host_calls,
     include_thrust_algorithms,
     accept_as_nvcc_does,
     port_calls,
+    port_symbols,
     port_string_lists,
     port_pytorch,
     include_types,
     prefer_own_atomics,
+    prefer_own_extremes,
     offer_overloads,
     copy_coordinates,
     port_shared_memory,

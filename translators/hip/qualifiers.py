@@ -2,10 +2,13 @@
 
 from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.hip.draft import HipDraft
+from portkit.translators.porting import leniency
 from portkit.translators.porting.device_names import device_names
 
 _INLINE = ("inline", "__forceinline__", "__inline__", "static")
 _NOT_PLAIN = ("__device__", "__global__", "constexpr")
+_SIDES = ("__host__", "__device__")
+_UNUSED = "PK_UNUSED_ON_DEVICE "
 
 
 def repeat_qualifiers(draft: HipDraft) -> None:
@@ -16,7 +19,7 @@ def repeat_qualifiers(draft: HipDraft) -> None:
         model = each.device_prototype if each.shape == "function" else None
         if (model := model or _template_of(draft, each)) is None:
             continue
-        missing = [word for word in ("__host__", "__device__") if model.has(word) and not each.has(word)]
+        missing = [word for word in _SIDES if model.has(word) and not each.has(word)]
         # The host's compiler must then be spared a body that is the device's.
         missing += ["inline"] * (
             missing == ["__host__"]
@@ -50,6 +53,22 @@ def _template_of(draft: HipDraft, declaration: Declaration) -> Declaration | Non
     return templates[0] if len(places) == 1 and templates[0].has("__device__") else None
 
 
+def qualify_prototypes(draft: HipDraft) -> None:
+    """To nvcc, a prototype need not have both the `__host__` and the `__device__` of its definition."""
+    marked = set()
+    for each in draft.program.within(draft.source):
+        missing = [word for word in _SIDES if not each.has(word)] if each.has("(") and not each.brace else []
+        # A header with no such word may be for the host's compiler too.
+        if not missing or not each.outermost.is_live or draft.source.vocabulary.isdisjoint(_SIDES):
+            continue
+        named = (one for name in each.possible_names for one in draft.program.candidates(name, draft.source))
+        both = (one for one in named if one.shape == "function" and not one.owner and all(map(one.has, _SIDES)))
+        is_defined = any(one.is_live and one.namespaces == each.namespaces and one.defines(each) for one in both)
+        if is_defined and (site := each.text.sites[each.start]) not in marked:
+            marked.add(site)
+            _mark(draft, each, "".join(f"{word} " for word in missing))
+
+
 def qualify_templates(draft: HipDraft) -> None:
     """To clang, a device function does not specialise a host's template."""
     declared = [each for each in draft.program.within(draft.source) if each.is_template and not each.owner]
@@ -69,27 +88,34 @@ def qualify_templates(draft: HipDraft) -> None:
 
 
 def excuse_host_calls(draft: HipDraft) -> None:
-    """nvcc lets an unused inline device function call the host's. clang does so only if it is `__host__` too."""
+    """nvcc lets a device function that no kernel uses call the host's. clang does so if it is inline and `__host__`."""
     program, declared = draft.program, device_names()
 
     def is_for_host(word: str) -> bool:
         found = program.candidates(word, draft.source) if word not in declared else []
         return bool(found) and all(each.shape == "function" and not each.has(*_NOT_PLAIN) for each in found)
 
-    inline = [
-        each
-        for each in draft.functions
-        if each.has("__device__") and not each.has("__host__", "virtual", "operator") and each.outermost.is_live
-        if each.is_member or (each.has(*_INLINE) and not each.device_prototype and not each.has("::"))
-    ]
-    on_host = set(filter(is_for_host, set[str]().union(*(each.body_words for each in inline))))
-    for each in (each for each in inline if not on_host.isdisjoint(each.body_words)):
+    excuses = {each: excuse for each in draft.functions if (excuse := _excuse(each))}
+    on_host = set(filter(is_for_host, set[str]().union(*(each.body_words for each in excuses))))
+    for each in (each for each in excuses if not on_host.isdisjoint(each.body_words)):
         words = each.text.words
         uses = each.text.among(on_host & each.body_words, range(each.brace, each.tokens.stop))
         calls = (use for use in uses if words[use + 1] in ("(", "<") and words[use - 1] not in (".", "->"))
         calls_host = any(draft.analysis.meanings.of(use).declarations for use in calls)
         if calls_host and not draft.analysis.is_used_by_kernels(each):
-            _mark(draft, each, "__host__ ")
+            _mark(draft, each, excuses[each])
+            draft.need(leniency.HEADER * (excuses[each] == _UNUSED), each.text.sites[each.start])
+
+
+def _excuse(function: Declaration) -> str:
+    """What it lacks for that, if it can be given it."""
+    if not function.has("__device__") or not function.outermost.is_live:
+        return ""
+    if function.has("__host__"):
+        is_emitted = not (function.is_member or function.is_template or function.has(*_INLINE, "constexpr"))
+        return _UNUSED * (is_emitted and function.is_live_on_device and not function.has("extern"))
+    is_inline = function.has(*_INLINE) and not function.device_prototype and not function.has("::")
+    return "__host__ " * ((function.is_member or is_inline) and not function.has("virtual", "operator"))
 
 
 def _is_specialisation(declaration: Declaration) -> bool:

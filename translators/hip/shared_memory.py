@@ -12,7 +12,7 @@ from portkit.translators.frontend.syntax import Node, Variable
 from portkit.translators.frontend.values import constant, size_of
 from portkit.translators.frontend.written import qualifiers_of, written_variables
 from portkit.translators.hip.draft import HipDraft
-from portkit.translators.porting.shared_memory import write_as_objects
+from portkit.translators.porting.shared_memory import ACCESSOR, write_as_objects
 
 SHARED_LIMIT = 64 * 1024
 _SHRINK = "use smaller tiles or fewer stages"
@@ -28,23 +28,53 @@ def port_shared_memory(draft: HipDraft) -> None:
     marks = {word for word in marks if qualifiers_of(word, macros)} | {"__shared__"}
     totals: dict[Declaration, int] = {}
     edited = None
+    _reach_through_functions(draft)
     for mark in filter(draft.is_ported, source.find(marks)):
         found = [each for use in draft.uses_of_qualifier(mark) for each in _declared_at(draft, use)]
-        for function, variable in found:
+        _drop_device(draft, mark)
+        for function, variable in (each for each in found if "extern" not in each[1].type.qualifiers):
             totals[function] = totals.get(function, 0) + (size_of(draft.analysis.scopes, variable.type, function) or 0)
             if totals[function] > SHARED_LIMIT and function.outermost.is_live_on_device:
                 _too_much(draft.surroundings.drafts[function.source], totals[function], variable)
-        is_constructed = any(_is_constructed(draft, variable) for _, variable in found)
-        if is_constructed and (written := written_variables(source, mark, macros)):
+        is_refused = any(_needs_object(draft, variable) for _, variable in found)
+        if is_refused and (written := written_variables(source, mark, macros)):
             edited = edited or Edited(source.text, draft.edits)
-            write_as_objects(draft, written, edited, is_local=True)
+            write_as_objects(draft, written, edited, found[0][0].shape == "function", "static __device__")
             draft.need(_HEADER, mark)
 
 
+def _reach_through_functions(draft: HipDraft) -> None:
+    """The uses of those that stand outside all functions."""
+    visible = draft.program.visible_from(draft.source)
+    placed = {
+        each
+        for each in draft.program.shared_outside
+        if each.source in visible and any(_is_constructed(draft, one) for one in each.variables)
+    }
+    for mention, _ in draft.mentions(placed.__contains__) if placed else ():
+        draft.replace(mention[-1], f"{draft.words[mention[-1]]}{ACCESSOR}()", "shared")
+
+
 def _declared_at(draft: HipDraft, use: int) -> list[tuple[Declaration, Variable]]:
-    if (function := draft.analysis.function_at(use)) is None or "extern" in function.text.words[use - 2 : use + 2]:
+    if (holder := draft.program.holding(use)) in draft.program.shared_outside:
+        return [(holder, each) for each in holder.variables]
+    if (function := draft.analysis.function_at(use)) is None:
         return []
     return [(function, each) for each in function.find(Variable) if use in each.type.tokens and each.declarator]
+
+
+def _drop_device(draft: HipDraft, mark: int) -> None:
+    """clang refuses `__device__ __shared__` within a function."""
+    for token in (mark - 1, mark + 1):
+        if draft.words[token] == "__device__" and draft.function_at(mark):
+            draft.replace(token, "", "shared")
+
+
+def _needs_object(draft: HipDraft, variable: Variable) -> bool:
+    """For clang, dynamic shared memory is an array of no stated length."""
+    if "extern" in variable.type.qualifiers:
+        return variable.type.lengths[:1] != (None,)
+    return _is_constructed(draft, variable)
 
 
 def _is_constructed(draft: HipDraft, variable: Variable) -> bool:

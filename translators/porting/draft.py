@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 
 from portkit.translators.draft import Draft, Surroundings
@@ -113,6 +113,37 @@ class PortDraft(Draft):
     def headers(self) -> set[str]:
         """The compatibility headers that it includes."""
         return {*(name for name, tokens in self.needs.items() if tokens), *self.compat_includes.values()}
+
+    def mentions(
+        self, is_wanted: Callable[[Declaration], bool], skipped: Container[int] = ()
+    ) -> Iterator[tuple[range, list[Declaration]]]:
+        """Where a name means wanted declarations of a namespace, from its first qualifier on, and which they are."""
+        source, words = self.source, self.words
+        names = {word for word in source.vocabulary if self.program.may_be_declared(word)}
+        names = {word for word in names if any(map(is_wanted, self.program.candidates(word, source)))}
+        for token in source.find(names):
+            if (
+                words[token - 1] in (".", "->", "#", "##")
+                or words[token + 1] in ("##", "::")
+                or token in skipped
+                or not self.is_ported(token)
+            ):
+                continue
+            if found := list(filter(is_wanted, self._meant(token))):
+                start = token
+                while words[start - 1] == "::" and self.program.is_namespace(words[start - 2]):
+                    start -= 2
+                yield range(start - (words[start - 1] == "::"), token + 1), found
+
+    def _meant(self, token: int) -> tuple[Declaration, ...]:
+        if uses := self.uses(token):
+            meanings = [
+                self.analysis.meanings.of(use) for use in uses if self.program.text.words[use] == self.words[token]
+            ]
+            return () if not meanings or any(each.is_declaration for each in meanings) else meanings[0].declarations
+        if not self.is_in_macro(token) or self.is_macro_parameter(token):
+            return ()
+        return tuple(self.global_declarations(self.words[token]))
 
     def is_own(self, token: int) -> bool:
         """Whether the name is the author's own, though CUDA has one like it."""

@@ -17,7 +17,7 @@ HEADER = "portkit_nvcc.h"
 _RULE = "nvcc"
 _WARNED_OF = frozenset(
     {"register", "bool", "_Bool", "case", "constexpr", "template", "struct", "class", "std", "return", "enum", "&", "<"}
-    | {"__builtin_align__"}
+    | {"__builtin_align__", "__maxnreg__"}
 )
 _NAME_TYPES = frozenset({"typename", "struct", "class", "enum", "union", "using"})
 _JOINS = frozenset({"::", ".", "->"})
@@ -42,7 +42,7 @@ def accept_as_nvcc_does(draft: PortDraft) -> None:
 
 
 def _drop_stray_unrolls(draft: PortDraft) -> None:
-    """nvcc passes over a `#pragma unroll` that no loop follows or whose count is negative, and takes the last of two."""
+    """nvcc passes over a `#pragma unroll` that no loop follows or has a negative count, and takes the last of two."""
     source, words = draft.source, draft.words
     for line, following in zip_longest(source.directives, source.directives[1:]):
         if not _is_unroll(draft, line) or not draft.is_ported(line.tokens.start):

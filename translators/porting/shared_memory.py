@@ -11,8 +11,10 @@ STORAGE = frozenset({"static", "extern", "inline"})
 ACCESSOR = "_on_device"
 
 
-def write_as_objects(draft: PortDraft, written: WrittenVariables, edited: Edited, is_local: bool) -> None:
-    """Outside a function, the name becomes that of a function which gives the reference."""
+def write_as_objects(
+    draft: PortDraft, written: WrittenVariables, edited: Edited, is_local: bool, accessor: str = "static"
+) -> None:
+    """Outside a function, the name becomes that of a function which gives the reference, with those specifiers."""
     source, words, macros = draft.source, draft.words, draft.surroundings.macros
     dropped = [
         range(i, i + 1)
@@ -48,7 +50,7 @@ def write_as_objects(draft: PortDraft, written: WrittenVariables, edited: Edited
             statements.append(f"auto& {source.spelling(name)} = {memory}")
             _capture_by_reference(draft, variable.token)
         else:
-            statements.append(f"static auto& {joined(draft, name, ACCESSOR)}() {{ return {memory}; }}")
+            statements.append(f"{accessor} auto& {joined(draft, name, ACCESSOR)}() {{ return {memory}; }}")
     _replace_keeping_lines(draft, written.tokens, "; ".join(statements))
 
 

@@ -1,9 +1,6 @@
 """A file on its way to SYCL."""
 
-from collections.abc import Callable, Container, Iterator
-
 from portkit.translators.draft import Surroundings
-from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.frontend.edits import Edit
 from portkit.translators.frontend.model import Source
 from portkit.translators.porting.draft import PortDraft, Settings
@@ -58,37 +55,6 @@ class SyclDraft(PortDraft):
 
     def runs_on_device(self, token: int) -> bool:
         return self.is_on_device(token) and not self.is_host_only(token)
-
-    def mentions(
-        self, is_wanted: Callable[[Declaration], bool], skipped: Container[int] = ()
-    ) -> Iterator[tuple[range, list[Declaration]]]:
-        """Where a name means wanted declarations of a namespace, from its first qualifier on, and which they are."""
-        source, words = self.source, self.words
-        names = {word for word in source.vocabulary if self.program.may_be_declared(word)}
-        names = {word for word in names if any(map(is_wanted, self.program.candidates(word, source)))}
-        for token in source.find(names):
-            if (
-                words[token - 1] in (".", "->", "#", "##")
-                or words[token + 1] in ("##", "::")
-                or token in skipped
-                or not self.is_ported(token)
-            ):
-                continue
-            if found := list(filter(is_wanted, self._meant(token))):
-                start = token
-                while words[start - 1] == "::" and self.program.is_namespace(words[start - 2]):
-                    start -= 2
-                yield range(start - (words[start - 1] == "::"), token + 1), found
-
-    def _meant(self, token: int) -> tuple[Declaration, ...]:
-        if uses := self.uses(token):
-            meanings = [
-                self.analysis.meanings.of(use) for use in uses if self.program.text.words[use] == self.words[token]
-            ]
-            return () if not meanings or any(each.is_declaration for each in meanings) else meanings[0].declarations
-        if not self.is_in_macro(token) or self.is_macro_parameter(token):
-            return ()
-        return tuple(self.global_declarations(self.words[token]))
 
     def erase(self, first: int, rule: str, last: int | None = None) -> None:
         """With the blanks that follow."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from portkit.translators.frontend import syntax
+from portkit.translators.frontend.analysis import Analysis
 from portkit.translators.frontend.calls import callee_word
 from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.frontend.edits import Edit
@@ -32,6 +33,7 @@ _HARMLESS = frozenset(
 )
 _ROOT = "pk_active"
 _RULE = "barrier"
+_DEEPEST = 8
 
 
 class Unsafe(Exception):
@@ -67,6 +69,24 @@ def is_harmless(node: Node) -> bool:
     return target_of(node) is None and all(map(is_harmless, syntax.children(node)))
 
 
+def _only_waits(analysis: Analysis, function: Declaration, barrier: Meeting, depth: int = 0) -> bool:
+    """Whether it is a plain barrier, or calls a function that is one and nothing else."""
+    call = barrier.node
+    if not barrier.is_indirect:
+        return barrier.name in ("__syncthreads", "sync", "bar.sync")
+    if not isinstance(call, syntax.Call) or depth > _DEEPEST or not all(map(is_harmless, syntax.children(call))):
+        return False
+
+    def is_wrapper(target: Declaration) -> bool:
+        match target.function.body.statements, analysis.synchronization.barriers(target):
+            case [Block(statements=[only])], [inner] if only is inner.node:
+                return _only_waits(analysis, target, inner, depth + 1)
+        return False
+
+    targets = analysis.calls.targets(call, function)
+    return bool(targets) and all(map(is_wrapper, targets))
+
+
 class Predication:
     """Of a function's body or a lambda's. `hazards` are the barriers and jumps that only some threads may reach."""
 
@@ -80,11 +100,7 @@ class Predication:
     ) -> None:
         self._draft, self._source, self._function, self._body = draft, draft.source, function, body
         self._barriers = _Sorted([each.node for each in barriers])
-        self._only_wait = {
-            each.node
-            for each in barriers
-            if not each.is_indirect and each.name in ("__syncthreads", "sync", "bar.sync")
-        }
+        self._only_wait = {each.node for each in barriers if _only_waits(draft.analysis, function, each)}
         self._hazards = _Sorted(hazards)
         self._targets = {jump: jump_target(function, jump) for jump in function.find(Jump) if jump.token in body.tokens}
         self._jumps = _Sorted(self._targets)

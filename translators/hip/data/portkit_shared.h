@@ -1,4 +1,4 @@
-// Written by portkit. Shared memory for a type that has a constructor. As under nvcc, the constructor does not run.
+// Written by portkit. Shared memory that clang would not declare as it stands. As under nvcc, no constructor runs.
 #ifndef PORTKIT_SHARED_H
 #define PORTKIT_SHARED_H
 
@@ -8,5 +8,11 @@
     return static_cast<void*>(bytes);                                                          \
   }()))
 #define PK_SHARED(...) PK_ALIGNED_SHARED(1, __VA_ARGS__)
+
+#define PK_DYNAMIC_SHARED(...)                                            \
+  (*static_cast<__typeof__(__VA_ARGS__)*>([] {                            \
+    extern __shared__ __attribute__((aligned(16))) char pk_dynamic_bytes[]; \
+    return static_cast<void*>(pk_dynamic_bytes);                          \
+  }()))
 
 #endif
