@@ -12,7 +12,8 @@ from portkit.backends.cpp.launchers import Launcher
 from portkit.backends.cpp.printer import Printer, type_name
 from portkit.backends.protocol import Job
 from portkit.compiler.symbolic.names import identifier
-from portkit.compiler.thread.launches import LaunchPlan
+from portkit.compiler.thread import statements as st
+from portkit.compiler.thread.launches import Launch, LaunchPlan
 from portkit.ir.nodes import Program
 from portkit.support.templating import template_environment
 from portkit.support.wrapping import wrap_cpp
@@ -40,6 +41,7 @@ def _environment(dialect: Dialect) -> jinja2.Environment:
         "target_name": dialect.name,
         "device": dialect.device_function,
         "math": f"{dialect.math_namespace or ''}::",
+        "has_matrix_instructions": _has_matrix_instructions,
     }
     environment.filters |= {"type": type_name, "kind": lambda node: type(node).__name__}
     return environment
@@ -62,7 +64,12 @@ def render_source(dialect: Dialect, jobs: Sequence[Job], plans: Sequence[LaunchP
             name=_exported_name(program), launcher=Launcher(program), variants=variants
         )
     helpers = _helpers(dialect, printer, re.findall(r"\bpk::(\w+)", "".join([*kernels, launcher])))
-    parts = {"helpers": helpers, "kernels": kernels, "launcher": launcher}
+    parts = {
+        "helpers": helpers,
+        "kernels": kernels,
+        "launcher": launcher,
+        "has_matrix_calls": bool(printer.matrix_calls),
+    }
     return wrap_cpp(environment.get_template("cpp/file.j2").render(parts, program=program, profile=jobs[0].profile))
 
 
@@ -77,6 +84,10 @@ def render_companions(dialect: Dialect, job: Job, file: str, *, with_cmake: bool
         path: _environment(dialect).get_template(f"cpp/{template}.j2").render(context, launcher=Launcher(job.program))
         for path, template in templates.items()
     }
+
+
+def _has_matrix_instructions(launch: Launch) -> bool:
+    return any(isinstance(one, st.Do) and one.call.name == "matrix" for one in st.walk(launch.body))
 
 
 def _exported_name(program: Program) -> str:

@@ -1,6 +1,5 @@
 """Runs SYCL kernels through dpctl: on a GPU if there is one, else on the CPU."""
 
-import array
 import contextlib
 import ctypes
 import functools
@@ -13,6 +12,7 @@ from typing import Any
 
 from portkit.backends.device import Entry, Function, Limits
 from portkit.backends.toolchains import sycl
+from portkit.backends.toolchains.spirv import without_unrolling
 from portkit.profiles import choose_profile, intel_arch
 from portkit.support.errors import CompileError, LaunchError, ToolchainError, UnsupportedError
 from portkit.support.evidence import Evidence
@@ -21,10 +21,6 @@ from portkit.support.evidence import Evidence
 JOINT_MATRIX = "PORTKIT_JOINT_MATRIX"
 _NUMBERS = {"i": ctypes.c_int32, "q": ctypes.c_int64, "f": ctypes.c_float, "d": ctypes.c_double}
 _INSTALL = "run `pip install dpctl`, and for the CPU `pip install intel-opencl-rt`"
-# From the SPIR-V specification: the header's length, and where each instruction that controls a loop has its mask.
-_HEADER_WORDS = 5
-_LOOP_MASKS = {246: 3, 5887: 1}
-_UNROLL, _DONT_UNROLL, _PARTIAL_COUNT = 0x1, 0x2, 0x100
 
 
 class SyclDevice:
@@ -89,7 +85,7 @@ class SyclDevice:
         for entry in entries:
             self._check_limits(entry)
         # The CPU runtime copies a masked narrow access for each lane, and takes minutes over many unrolled ones.
-        spirv = image if self._device.is_gpu else _without_unrolling(image)
+        spirv = image if self._device.is_gpu else without_unrolling(image)
         programs = self._dpctl.program
         build = getattr(programs, "create_kernel_bundle_from_spirv", None) or programs.create_program_from_spirv
         try:
@@ -197,20 +193,6 @@ def open_device() -> SyclDevice:
 
 def with_joint_matrix(source: str) -> str:
     return f"#define {JOINT_MATRIX}\n{source}"
-
-
-def _without_unrolling(spirv: bytes) -> bytes:
-    words, start = array.array("I", spirv), _HEADER_WORDS
-    result = words[:start]
-    while start < len(words):
-        length, opcode = divmod(words[start], 1 << 16)
-        instruction = words[start : start + max(length, 1)]
-        start += len(instruction)
-        if (mask := _LOOP_MASKS.get(opcode)) and instruction[mask] & (_UNROLL | _PARTIAL_COUNT):
-            # The words after the mask are its parameters. All of them are hints.
-            instruction = array.array("I", [(mask + 1) << 16 | opcode, *instruction[1:mask], _DONT_UNROLL])
-        result += instruction
-    return result.tobytes()
 
 
 def _host_bytes(address: int, size: int) -> memoryview:

@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from portkit.backends.cache import cache_root, cached
+from portkit.backends.cache import cache_root, cached, cached_file
 from portkit.backends.toolchains import conda, cuda, gcc
 from portkit.backends.toolchains.compiling import compile_source, fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
+from portkit.backends.toolchains.spirv import with_large_register_file
 from portkit.support.errors import CompileError, ToolchainError
 
 # The compiler alone: its usual wrapper package would bring a second GCC.
@@ -38,7 +39,15 @@ _KERNEL_HEADERS = "\n".join(
         "ext/oneapi/kernel_properties/properties",
     )
 )
-_KERNEL_HEADERS += "\n#ifdef PORTKIT_JOINT_MATRIX\n#include <sycl/ext/oneapi/matrix/matrix.hpp>\n#endif"
+_MATRIX_HEADER = "\n#ifdef PORTKIT_JOINT_MATRIX\n#include <sycl/ext/oneapi/matrix/matrix.hpp>\n#endif"
+_LARGE_REGISTER_KERNEL = re.compile(r"grf_size<256>\)\)\n#endif\nvoid (\w+)")
+# Only these may come before headers that are precompiled, as anything else could change their meaning.
+_OPENING = re.compile(rf"(?://.*(?<!\\)\n|#define PORTKIT_\w+\n)*{re.escape(_ALL_HEADERS)}")
+# icpx crashes on these in a precompiled header. They ask if a lambda's members can be copied to the device.
+WITHOUT_REFLECTION = (
+    *(f"-D__builtin_{name}(T,i)=i" for name in ("field_type", "base_type")),
+    *(f"-D__builtin_{name}(T)=0" for name in ("num_fields", "num_bases")),
+)
 # The SYCL runtime links these into a whole program's kernels, but nothing does for bare SPIR-V.
 _BFLOAT16_CONVERSIONS = """
 extern "C" SYCL_EXTERNAL uint16_t __devicelib_ConvertFToBF16INTEL(const float& value) noexcept {
@@ -88,7 +97,12 @@ class SyclToolchain:
 
     def spirv(self, source: str) -> bytes:
         """The free-function kernels of `source`, through the cache, which does not see included files."""
-        return self._kernels(source + _BFLOAT16_CONVERSIONS * ("bfloat16" in source), ["-fsycl-device-obj=spirv"])
+        source += _BFLOAT16_CONVERSIONS * ("bfloat16" in source)
+        # Only the release that `setup` installs is known to take precompiled headers.
+        precompile = self.unpacked and _OPENING.match(source) is not None
+        module = self._kernels(source, ["-fsycl-device-obj=spirv"], precompile)
+        large = _LARGE_REGISTER_KERNEL.findall(source) if "#define PORTKIT_JOINT_MATRIX\n" in source else []
+        return with_large_register_file(module, [KERNEL_PREFIX + name for name in large]) if large else module
 
     def ptx(self, source: str, arch: str) -> bytes:
         """The same for an NVIDIA GPU. It needs no CUDA adapter, which Intel's packages lack."""
@@ -111,23 +125,38 @@ class SyclToolchain:
             raise ToolchainError(f"this icpx cannot compile for NVIDIA's GPUs, as {builtins} is missing", _OWN_ONEAPI)
         return builtins, cuda.libdevice()
 
-    def _kernels(self, source: str, flags: Sequence[str]) -> bytes:
-        command = [
+    def _kernels(self, source: str, flags: Sequence[str], precompile: bool = False) -> bytes:
+        compiler = (
             *self.command(),
-            *("-O2", "-DPORTKIT_NO_LAUNCHER", "-fsycl-device-only", *flags),
+            *("-O2", "-DPORTKIT_NO_LAUNCHER", "-fsycl-device-only"),
             "-fno-sycl-dead-args-optimization",  # The caller passes every parameter, used or not.
-        ]
+        )
+        command = [*compiler, *flags]
 
         def build() -> bytes:
             if _ALL_HEADERS in source:
                 try:
-                    lean = source.replace(_ALL_HEADERS, _KERNEL_HEADERS, 1)
-                    return compile_source(command, lean, "kernel.sycl.cpp", self.env, "SYCL")
+                    loading = _precompiled(self, compiler) if precompile else []
+                    lean = source.replace(_ALL_HEADERS, _KERNEL_HEADERS * (not precompile) + _MATRIX_HEADER, 1)
+                    return compile_source([*command, *loading], lean, "kernel.sycl.cpp", self.env, "SYCL")
                 except CompileError:
                     log.debug("this source needs more than the kernel headers")
             return compile_source(command, source, "kernel.sycl.cpp", self.env, "SYCL")
 
-        return cached("sycl", [self.identity, *command, _KERNEL_HEADERS, source], build)
+        return cached("sycl", [self.identity, *command, _KERNEL_HEADERS + _MATRIX_HEADER, source], build)
+
+
+def _precompiled(toolchain: SyclToolchain, compiler: Sequence[str]) -> list[str]:
+    """The flags that load the kernel headers ready parsed, which halves the compilation of a small kernel."""
+    options = ("-emit-pch", "-fpch-instantiate-templates", "-fno-pch-timestamp", "-fmodules-embed-all-files")
+    command = [*compiler, *WITHOUT_REFLECTION, "-x", "c++", "-S", *(f"-Xclang={option}" for option in options)]
+    header = cached_file(
+        "sycl",
+        [toolchain.identity, *command, _KERNEL_HEADERS],
+        lambda: compile_source(command, _KERNEL_HEADERS, "headers.hpp", toolchain.env, "SYCL's headers"),
+        ".pch",
+    )
+    return [*WITHOUT_REFLECTION, *(f"-Xclang={word}" for word in ("-include-pch", header, "-fno-validate-pch"))]
 
 
 def find() -> SyclToolchain | None:

@@ -146,3 +146,19 @@ def test_whole_programs_link_and_run(tmp_path):
     subprocess.run(command, cwd=tmp_path, env=toolchain.env, check=True)
     printed = subprocess.check_output([tmp_path / "main"], env=toolchain.env, text=True)
     assert printed == f"{sum(range(64)) / 2:g} {sum(range(64, 100)) / 2:g}"
+
+
+def test_precompiled_headers_give_the_same_module(monkeypatch):
+    toolchain, commands, compile_source = sycl.require(), [], sycl.compile_source
+    if not toolchain.unpacked:
+        pytest.skip("this is not the compiler that setup installs")
+
+    def recording(command, *arguments):
+        commands.append(command)
+        return compile_source(command, *arguments)
+
+    monkeypatch.setattr(sycl, "compile_source", recording)
+    monkeypatch.setattr(sycl, "cached", lambda kind, key, build: build())
+    modules = [toolchain.spirv(opening + SOURCE.lstrip()) for opening in ("// a comment\n", "#define OTHER\n")]
+    assert ["-Xclang=-include-pch" in command for command in commands[-2:]] == [True, False]
+    assert modules[0] == modules[1]

@@ -69,3 +69,13 @@ def test_intels_compiler_uses_the_engines_and_spills_nothing():
     _, source = backend("sycl").kernels(specs.plain.using(target="sycl").job(square, square))
     (code,) = ocloc.finish(sycl.require().spirv(with_joint_matrix(source)), "pvc")
     assert (code.lanes, code.spilled_bytes, code.assembly.count("dpas.8x8")) == (16, 0, 16)
+
+
+@pytest.mark.skipif(not debian.is_available(), reason="Intel's GPU compiler comes from Debian")
+@pytest.mark.parametrize(("warps", "registers"), [(None, 256), (64, 128)])
+def test_a_matmul_gets_the_large_register_file_if_its_group_still_fits_a_core(warps, registers):
+    square = np.empty((4096, 4096), BF16)
+    kernel = specs.plain.using(target="sycl", profile="arc-a", schedule=pk.Schedule(warps=warps))
+    _, source = backend("sycl").kernels(kernel.job(square, square))
+    (code,) = ocloc.finish(sycl.require().spirv(with_joint_matrix(source)), "acm-g10")
+    assert (code.registers, code.spilled_bytes) == (registers, 0)
