@@ -1,13 +1,17 @@
 """Compiles CUDA kernels in this process. It needs no driver and no headers."""
 
+import contextlib
+import ctypes
 import functools
+import importlib.metadata
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from portkit.backends.cache import cached
-from portkit.backends.toolchains import nvidia
+from portkit.backends.toolchains import nvidia, packages
 from portkit.support.errors import CompileError, ToolchainError
 
 
@@ -16,12 +20,22 @@ def _library() -> Any:
     try:
         from cuda.bindings import nvrtc
 
+        if packages.cuda_release() == 12:
+            _load_nvrtc_12()
         nvrtc.nvrtcVersion()
-    except (ImportError, RuntimeError) as error:
+    except (ImportError, OSError, RuntimeError) as error:
         raise ToolchainError(
             f"compiling CUDA needs cuda-bindings and NVRTC: {error}", "run `portkit setup cuda`"
         ) from error
     return nvrtc
+
+
+def _load_nvrtc_12() -> None:
+    """The bindings take the NVRTC that is loaded, or else the newest that is installed, whatever their own release."""
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        for file in importlib.metadata.files("nvidia-cuda-nvrtc-cu12") or ():
+            if file.name == "libnvrtc.so.12":
+                ctypes.CDLL(os.path.abspath(str(file.locate())))
 
 
 def version() -> tuple[int, int]:

@@ -115,6 +115,18 @@ def test_a_gpu_that_nvrtc_does_not_know_is_told_what_is_needed(arch, advice):
         nvrtc.cubin("", arch)
 
 
+def test_cuda_12s_bindings_take_its_nvrtc_though_a_later_one_is_installed(tmp_path):
+    for name in ("cuda_bindings", "nvidia_cuda_nvrtc_cu12"):
+        (folder := tmp_path / f"{name}-12.9.dist-info").mkdir()
+        (folder / "METADATA").write_text(f"Name: {name}\nVersion: 12.9\n")
+    (folder / "RECORD").write_text("libnvrtc.so.12,,\n")
+    source = b"int nvrtcVersion(int* major, int* minor) { *major = 12, *minor = 1; return 0; }"
+    command = ["g++", "-xc", "-", "-shared", "-fPIC", "-Wl,-soname,libnvrtc.so.12", "-o", tmp_path / "libnvrtc.so.12"]
+    subprocess.run(command, input=source, check=True)
+    script = "from portkit.backends.cuda import nvrtc; print(nvrtc.version())"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"(12, 1)\n"
+
+
 @pytest.mark.parametrize(
     ("installed", "driver", "missing"),
     [
