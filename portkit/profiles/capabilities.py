@@ -26,6 +26,8 @@ class Capabilities:
     scarce_shared_memory: bool = False
     # Where rows of a matmul's result are worked on, each matmul takes this share more registers than the tiles do.
     register_slack: float = 0
+    # The same for a grid with no matmul. On Intel's GPUs, what a sub-group shares lies in its lanes' registers too.
+    plain_register_slack: float = 0
     # Rows move in whole blocks of 32 bytes or more, so a tile needs long ones.
     aligned_row_transfers: bool = False
     # A block is so cheap to start that many small ones stream memory best.
@@ -69,4 +71,5 @@ def capabilities_of(target: str, profile: Profile) -> Capabilities:
         vector_atomics=target == "cuda" and "vector_atomics" in profile.features,
         scarce_shared_memory=target == "hip" and bool(profile.instructions),
         register_slack=0.125 if target == "hip" else 0,
+        plain_register_slack=0.5 if (target, profile.vendor) == ("sycl", "intel") else 0,
     )

@@ -243,6 +243,7 @@ class PlanSpace:
             (counting.elements(shape) for shape in self.distinct_shapes if not grown.isdisjoint(shape)), default=0
         )
         slack = (1 + self.can.register_slack) ** (len(self.def_use.dots) * self.sketch.whole_rows)
+        slack += 0 if self.def_use.dots else self.can.plain_register_slack
         shared = 0 if self.can.aligned_row_transfers else demand.shared_bytes
         # The parts' workspace grows with the grid, so only a grid of few waves is split.
         split = 1 if self.schedule.split else counting.tiling.split
