@@ -180,7 +180,7 @@ def _build_cuda(files: Sequence[Path], arch: str | None, flags: Sequence[str], e
 def _build_sycl(files: Sequence[Path], arch: str | None, flags: Sequence[str], executable: Path) -> Program:
     """`arch` plays no part: the driver finishes the SPIR-V for its own chip."""
     toolchain = sycl.require()
-    command = [*toolchain.command(), "-O2", *flags, "-x", "c++"]
+    command = [*toolchain.port_command(), "-O2", *flags, "-x", "c++"]
     with _with_c_compiled(files, [*toolchain.c_command(), *flags], toolchain.env) as inputs:
         run_tool([*command, *inputs, *toolchain.link_flags(), "-o", executable], toolchain.env, str(files[0]))
     devices = run_tool([toolchain.root / "bin/sycl-ls"], toolchain.env, "for SYCL, as its devices cannot be listed")

@@ -54,14 +54,16 @@ def install(requirements: Sequence[str], what: str) -> None:
     importlib.invalidate_caches()
 
 
-def pip_install(requirements: Sequence[str], help: str, target: Path | None = None) -> None:
+def pip_install(requirements: Sequence[str], help: str, target: Path | None = None, prefix: Path | None = None) -> None:
+    """A `prefix` gets these alone, with their `lib` and `include`, the first of which a `target` would lose."""
     if importlib.util.find_spec("pip"):
         command = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check"]
+        command += ["--ignore-installed"] if prefix else []
     elif uv := shutil.which("uv"):
         command = [uv, "pip", "install", "--python", sys.executable]
     else:
         raise ToolchainError(f"neither pip nor uv is here to install {requirements[0]}", help)
-    where = ["--target", str(target)] if target else []
+    where = ["--target", str(target)] if target else ["--no-deps", "--prefix", str(prefix)] if prefix else []
     run_step([*command, "--quiet", *where, *requirements], f"install {', '.join(requirements)}", help)
 
 

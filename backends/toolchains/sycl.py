@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from portkit.backends.cache import cache_root, cached, cached_file
-from portkit.backends.toolchains import conda, cuda, gcc
+from portkit.backends.toolchains import conda, cuda, gcc, oneapi_libraries
 from portkit.backends.toolchains.compiling import compile_source, fingerprint
 from portkit.backends.toolchains.installing import install_once, is_complete, log, run_step
 from portkit.backends.toolchains.spirv import with_large_register_file
@@ -83,17 +83,25 @@ class SyclToolchain:
             env.setdefault("OCL_ICD_FILENAMES", str(runtime))
         return env
 
+    @property
+    def libraries(self) -> oneapi_libraries.OneApiLibraries:
+        return oneapi_libraries.find(self.root)
+
     def command(self) -> list[str]:
         """The compiler and its flags, up to the input file. Its default, fast math, would break NaN and infinity."""
         return [str(self.icpx), *_host_flags(), "-fsycl", "-fp-model=precise", "-fno-strict-aliasing"]
+
+    def port_command(self) -> list[str]:
+        """The same for a port, which may use oneMKL and oneDPL."""
+        return [*self.command(), oneapi_libraries.SPLIT, *self.libraries.compile_flags()]
 
     def c_command(self) -> list[str]:
         """The same for a C file."""
         return [str(self.icpx), *_host_flags(), "-x", "c", "-O2", "-fp-model=precise"]
 
     def link_flags(self) -> list[str]:
-        """What a program needs to find this compiler's own SYCL runtime."""
-        return [f"-Wl,-rpath,{self.root / 'lib'}"]
+        """What a program needs to find this compiler's own SYCL runtime, and oneMKL."""
+        return [f"-Wl,-rpath,{self.root / 'lib'}", *self.libraries.link_flags()]
 
     def spirv(self, source: str) -> bytes:
         """The free-function kernels of `source`, through the cache, which does not see included files."""

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import corpora
 import samples
+import sycl_samples
 
 from portkit.backends.cache import cached
 from portkit.backends.hip.executor.build import builder_for
@@ -119,10 +120,10 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="only the samples of these names")
     parser.add_argument("--timeout", type=int, default=30, help="seconds of CPU time for each run")
     parser.add_argument("--to", choices=["hip", "sycl"], default="hip")
-    parser.add_argument("--count", action="store_true", help="then count as samples.py does, building nothing twice")
+    parser.add_argument(
+        "--count", action="store_true", help="then count the files that compile, building nothing twice"
+    )
     options = parser.parse_args()
-    if options.count and options.to != "hip":
-        parser.error("--count is for HIP")
     root = corpora.samples()
     tally: Counter[str] = Counter()
     built = set()
@@ -138,7 +139,7 @@ def main() -> None:
             print(f"{verdict:20} {folder.name} {detail}".rstrip(), flush=True)
     print(f"\n{tally.total()} samples: " + ", ".join(f"{count} {verdict}" for verdict, count in tally.most_common()))
     if options.count:
-        samples.count(root, samples.accepted_by_nvcc(root), built)
+        (sycl_samples if options.to == "sycl" else samples).count(root, samples.accepted_by_nvcc(root), built)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
       portkit setup hip sycl
       PORTKIT_HIP_VERSION=7.2 portkit setup hip
     """
-    from portkit.backends.toolchains import ascend, cpu_libraries, cuda, gcc, hip, openmp, packages, sycl
+    from portkit.backends.toolchains import ascend, cpu_libraries, cuda, gcc, hip, oneapi_libraries, openmp, packages, sycl
     from portkit.backends.toolchains.installing import log
 
     installers = {"ascend": ascend.install, "cuda": cuda.install, "hip": hip.install, "sycl": sycl.install}
@@ -54,5 +54,7 @@ def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
                 cpu_libraries.install(reinstall)
             if target in ("hip", "sycl"):
                 openmp.install(hip.require().clang if target == "hip" else sycl.require().icpx)
+            if target == "sycl":
+                oneapi_libraries.install(sycl.require().root, reinstall)
     if report(targets, as_json) == Evidence.SKIPPED:
         sys.exit(1)

@@ -59,12 +59,13 @@ class Toolkit:
         return [f"--to={self.target}", *(["--cpu"] if self.cpu else []), *arches]
 
     def stamp(self) -> str:
-        """Changes with portkit's code, with the compiler, and when `portkit setup` adds OpenMP."""
+        """Changes with portkit's code, with the compiler, and when `portkit setup` adds OpenMP or oneMKL."""
         packages = (portkit.translators, portkit.templates, portkit.backends)
         folders = [os.path.dirname(__file__), *(os.path.dirname(str(package.__file__)) for package in packages)]
         files = sorted([os.fspath(self.compiler), *(file for folder in folders for file in _files_under(folder))])
         states = [(file, status.st_size, status.st_mtime_ns) for file in files for status in [os.stat(file)]]
-        return hashlib.sha256(ascii([states, (self.cache / "toolchains/openmp").exists()]).encode()).hexdigest()
+        added = [(self.cache / "toolchains" / name).exists() for name in ("openmp", "oneapi-libraries")]
+        return hashlib.sha256(ascii([states, added]).encode()).hexdigest()
 
     def as_json(self, stamp: str) -> str:
         return json.dumps({"settings": asdict(self), "stamp": stamp}, default=os.fspath, indent=2)

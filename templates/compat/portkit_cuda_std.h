@@ -52,6 +52,13 @@ PK_HOST_DEVICE constexpr T accumulate(Iterator first, Iterator last, T total, Ad
   return total;
 }
 
+struct identity {
+  template <class T>
+  PK_HOST_DEVICE constexpr T&& operator()(T&& value) const {
+    return static_cast<T&&>(value);
+  }
+};
+
 template <class To, class From>
 PK_HOST_DEVICE constexpr To bit_cast(const From& from) {
   return __builtin_bit_cast(To, from);
@@ -98,6 +105,12 @@ PK_HOST_DEVICE constexpr T rotr(T x, int count) {
 PK_EXTREME(minimum, b < a ? b : a)
 PK_EXTREME(maximum, a < b ? b : a)
 #undef PK_EXTREME
+
+// Only nvcc's host pass cannot see what a device lambda returns.
+template <class Result, class Function>
+PK_HOST_DEVICE constexpr Function proclaim_return_type(Function function) {
+  return function;
+}
 
 template <class A, class B>
 PK_HOST_DEVICE constexpr ::std::common_type_t<A, B> ceil_div(A a, B b) {

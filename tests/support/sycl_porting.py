@@ -29,7 +29,8 @@ def port_file(source, output=None):
 def build_and_run(files):
     """With no flags but those that the docs ask for, so that icpx's other defaults are in force."""
     toolchain, program = sycl.require(), files[0].with_name("program")
-    command = [toolchain.icpx, *FLAGS, "-x", "c++", *files, *toolchain.link_flags(), "-o", program]
+    command = [toolchain.icpx, *FLAGS, *toolchain.libraries.compile_flags(), "-x", "c++", *files]
+    command += [*toolchain.link_flags(), "-o", program]
     built = subprocess.run(command, env=toolchain.env, capture_output=True, text=True)
     assert built.returncode == 0, built.stderr[:4000]
     ran = subprocess.run([program], env=toolchain.env, capture_output=True, text=True, timeout=300)

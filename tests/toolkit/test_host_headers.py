@@ -29,8 +29,8 @@ LIBRARIES += ["nvml.h"]
 @pytest.mark.parametrize("compiler", ["cc -x c -std=c99", "c++ -std=c++11", "c++ -std=c++17"])
 @pytest.mark.parametrize("target", [pytest.param(name, marks=pytest.mark.needs(name)) for name in ("hip", "sycl")])
 def test_they_compile_with_no_warning_and_give_cudas_layouts(under_exec, target, compiler):
-    headers = COMMON if target == "sycl" or not hip.require().has_libraries else LIBRARIES + COMMON
-    headers = headers + ["cublasLt.h"] * ("c++17" in compiler and "cublas_v2.h" in headers)
+    headers = ["cublas_v2.h", "cufft.h"] if target == "sycl" else LIBRARIES * hip.require().has_libraries
+    headers = headers + COMMON + ["cublasLt.h"] * ("c++17" in compiler and "cusparse.h" in headers)
     Path("host.cpp").write_text("".join(f"#include <{name}>\n" for name in headers) + CHECKS)
     under_exec(f"{compiler} -Wall -Wextra -Werror -fsyntax-only host.cpp", f"--to {target} --cpu")
 
@@ -80,3 +80,32 @@ def test_c_draws_curands_numbers(under_exec, target):
         }""")
     done = under_exec("cc draw.c -o draw -lcurand -lcudart && ./draw", f"--to {target} --cpu")
     assert done.stdout == "3179217846 3955638199"
+
+
+@pytest.mark.needs("sycl")
+def test_c_calls_cublas_cufft_and_a_graph_as_sycl(under_exec):
+    Path("calls.c").write_text("""#include <cublas_v2.h>
+        #include <cufft.h>
+        #include <stdio.h>
+        int main(void) {
+            float values[] = {1, 2, 4, 3}, *x, **list;
+            int peak, *info;
+            cublasHandle_t handle;
+            cufftHandle plan;
+            cudaGraph_t graph;
+            cudaGraphNode_t node;
+            cudaGraphExec_t executable;
+            cudaMallocManaged((void**)&x, 6 * sizeof(float), cudaMemAttachGlobal);
+            cudaMallocHost((void**)&list, sizeof x), cudaMallocHost((void**)&info, sizeof peak), *list = x;
+            cudaGraphCreate(&graph, 0);
+            cudaGraphAddMemcpyNode1D(&node, graph, NULL, 0, x, values, sizeof values, cudaMemcpyHostToDevice);
+            cudaGraphInstantiate(&executable, graph, 0), cudaGraphLaunch(executable, 0);
+            cublasCreate(&handle), cublasIsamax(handle, 4, x, 1, &peak);
+            cublasSgetrfBatched(handle, 2, list, 2, NULL, info, 1);
+            cufftPlan1d(&plan, 4, CUFFT_R2C, 1), cufftExecR2C(plan, x, (cufftComplex*)x);
+            cudaDeviceSynchronize();
+            printf("%d %g %g %g %g", peak, x[0], x[2], x[3], x[4]);
+        }""")
+    done = under_exec("cc calls.c -o calls -lcublas -lcufft -lcudart && ./calls", "--to sycl")
+    # The factors are 1, 2, 4 and -5.
+    assert done.stdout == "3 2 -3 -7 8"

@@ -89,6 +89,8 @@ class Tables:
         if name not in self._matched:
             self._matched[name] = self._match(name)
         found = self._matched[name]
+        if found and found.is_compat and not compat:
+            return Header((), found.library)
         if compat and name in self.compat_includes:
             return Header((self.compat_includes[name],), found.library if found else "", is_compat=True)
         return found
@@ -97,7 +99,8 @@ class Tables:
         for pattern, header in self.headers:
             if name == pattern or (pattern.endswith("*") and name.startswith(pattern[:-1])):
                 rest = name[len(pattern) - 1 :]
-                return Header(tuple(one.replace("*", rest) for one in header.ported), header.library)
+                ported = tuple(one.replace("*", rest) for one in header.ported)
+                return Header(ported, header.library, header.is_compat)
         return None
 
     def refusal(self, name: str) -> Refusal | None:

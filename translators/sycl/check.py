@@ -21,7 +21,7 @@ def check_port(port: Port, arch: str) -> list[Diagnostic]:
 def compile_errors(path: Path, flags: Sequence[str]) -> list[Diagnostic]:
     toolchain = sycl.require()
     with tempfile.TemporaryDirectory(prefix="portkit-") as scratch:
-        command = [*toolchain.command(), "-w", "-fno-color-diagnostics", *flags, "-c", "-x", "c++", str(path)]
+        command = [*toolchain.port_command(), "-w", "-fno-color-diagnostics", *flags, "-c", "-x", "c++", str(path)]
         command += ["-o", os.path.join(scratch, "port.o")]
         done = subprocess.run(command, env=toolchain.env, capture_output=True, text=True, errors="replace")
     return compiler_errors(done, path)

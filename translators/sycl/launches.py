@@ -19,13 +19,17 @@ _DESCRIBES = ("cudaFunc", "cudaOccupancy", "decltype", "sizeof", "typeid")
 
 def port_launches(draft: SyclDraft) -> None:
     source, words, launched = draft.source, draft.words, set[int]()
+    # A captured node knows its kernel's address and arguments only if the launch goes through that address.
+    is_by_address = any("cudaGraphKernelNodeGetParams" in each.vocabulary for each in draft.surroundings.drafts)
     for launch in source.launches(range(len(words))):
         if not draft.is_ported(launch.opener.start):
             continue
         check_launch_site(draft, launch.opener.start, launch.closer[-1])
         if kernel := _kernel_before(draft, launch.opener.start):
             _open(draft, kernel, launch.closer[-1])
-            launched.update(() if source.among(["?"], kernel) and words[kernel.start] == "(" else kernel)
+            is_chosen = source.among(["?"], kernel) and words[kernel.start] == "("
+            is_on_stream = len(source.among([","], range(launch.opener.stop, launch.closer.start))) > 2
+            launched.update(() if is_chosen or (is_by_address and is_on_stream) else kernel)
         _port_brackets(draft, launch, bool(kernel))
     macros = draft.surroundings.macros
     for token in source.find(draft.surroundings.launch_macros & source.vocabulary):

@@ -30,6 +30,7 @@ from portkit.translators.sycl.qualifiers import linked_functions, mark_external,
 from portkit.translators.sycl.restrictions import Restrictions
 from portkit.translators.sycl.spaces import port_variables
 from portkit.translators.sycl.tables import CORE, RUNTIME
+from portkit.translators.sycl.thrust import port_thrust
 
 _RULES: tuple[Callable[[SyclDraft], None], ...] = (
     port_predefined,
@@ -47,6 +48,7 @@ _RULES: tuple[Callable[[SyclDraft], None], ...] = (
     check_collectives,
     check_libraries,
     check_random_numbers,
+    port_thrust,
 )
 
 

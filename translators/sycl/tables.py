@@ -10,9 +10,13 @@ from portkit.translators.porting.tables import COMPAT, Header, Name, Provided, T
 DATA = Path(__file__).parent / "data"
 CORE = "portkit_sycl.h"
 RUNTIME = "portkit_sycl_runtime.h"
+THRUST = "portkit_sycl_thrust.h"
+CUB_DEVICE = "portkit_sycl_cub_device.h"
+# One header stands for all of these libraries', and what it lacks is refused by name.
+_WHOLE = {"thrust": THRUST, "cub": "portkit_sycl_cub.h"}
 _HIP_ONLY = re.compile(r"portkit_(?:hip\w*|min_max|runtime|cub)\.h")
 # Each comes after those that it includes, so the first to mention a name declares it.
-_RUNTIME_HEADERS = ("errors", "runtime", "memory", "device", "launch", "variables", "graphs", "arrays")
+_RUNTIME_HEADERS = ("errors", "runtime", "memory", "device", "launch", "variables", "graphs", "arrays", "graph_nodes")
 _BRACES = re.compile(r"\{([^{}]*)\}")
 
 
@@ -22,7 +26,7 @@ def tables() -> Tables:
     headers = [*COMPAT.glob("*.h"), *COMPAT.glob("sycl/*.h")]
     loaded = Tables(
         {name: Name(row.library, "") for name, row in cuda.names.items() if "::" not in name},
-        [(pattern, Header((), header.library)) for pattern, header in cuda.headers],
+        [(pattern, _header_of(header.library)) for pattern, header in cuda.headers],
         {name: Name(library, ported) for name, ported, library in rows(DATA / "guards.tsv", 3)},
         read_refusals(DATA / "refusals.tsv"),
         {path.name: path for path in headers if not _HIP_ONLY.fullmatch(path.name)},
@@ -36,6 +40,10 @@ def tables() -> Tables:
     _provide_runtime(loaded)
     _provide_listed(loaded)
     return loaded
+
+
+def _header_of(library: str) -> Header:
+    return Header((_WHOLE[library],), library, is_compat=True) if library in _WHOLE else Header((), library)
 
 
 def prefixed(name: str) -> str:
@@ -59,12 +67,16 @@ def _provide_runtime(loaded: Tables) -> None:
 
 def _provide_listed(loaded: Tables) -> None:
     for header, how, listed in rows(DATA / "provides.tsv", 3):
-        for entry in (entry for pattern in listed.split() for entry in _expanded(pattern)):
+        if how == "declared":
+            entries = set(filter(re.compile("|".join(listed.split())).fullmatch, loaded.words_in(header)))
+        else:
+            entries = {entry for pattern in listed.split() for entry in _expanded(pattern)}
+        for entry in entries.intersection(loaded.names) if how in ("declared", "known") else entries:
             name, _, given = entry.partition("=")
             if how == "include":
                 loaded.compat_includes[name] = header
             else:
-                loaded.provided[name] = Provided({"prefix": prefixed(name), "keep": name, "given": given}[how], header)
+                loaded.provided[name] = Provided({"prefix": prefixed(name), "given": given}.get(how, name), header)
 
 
 def _expanded(pattern: str) -> set[str]:

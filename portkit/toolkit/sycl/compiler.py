@@ -10,6 +10,9 @@ from portkit.toolkit.openmp import openmp_flags
 from portkit.toolkit.relocatable import Relocatable, note_relocatable
 from portkit.toolkit.settings import Toolkit
 
+# This leaves only the host's part of an object.
+DROP_DEVICE_CODE = ("objcopy", "--wildcard", "--remove-section=__CLANG_OFFLOAD_BUNDLE__*", "--remove-section=.tgtsym")
+
 
 class SyclCompiler:
     def __init__(self, toolkit: Toolkit) -> None:
@@ -23,7 +26,12 @@ class SyclCompiler:
             raise UnsupportedError("nvcc's option `-fmad=false` cannot be honoured: a SYCL port's kernels always fuse")
         if invocation.last("ftz") == "true":
             raise UnsupportedError("nvcc's option `-ftz=true` cannot be honoured: a SYCL port keeps subnormal numbers")
-        command = [*self._toolchain.command(), *job.shared_flags(), *openmp_flags(invocation, self._toolchain.icpx)]
+        command = [
+            *self._toolchain.port_command(),
+            *job.shared_flags(),
+            *openmp_flags(invocation, self._toolchain.icpx),
+        ]
+        command += ["-DPORTKIT_LINKED_LIBRARIES"] * bool(self._toolchain.libraries.mkl)
         command += ["-DCUDA_API_PER_THREAD_DEFAULT_STREAM"] * invocation.has_own_default_streams
         # The runtime's state lies in its headers' variables, of which a program and its libraries must share one copy.
         host = [flag for flag in job.host_flags() if not flag.startswith("-fvisibility")]
@@ -34,10 +42,7 @@ class SyclCompiler:
         if job.product == "text":
             return output.read_bytes()
         unit = Relocatable(job.identity, {"object": output.read_bytes()})
-        # Only the host's part is left.
-        self._run(
-            ["objcopy", "--wildcard", "--remove-section=__CLANG_OFFLOAD_BUNDLE__*", "--remove-section=.tgtsym", output]
-        )
+        self._run([*DROP_DEVICE_CODE, output])
         if invocation.is_relocatable:
             note_relocatable(self._toolkit, output, unit)
             return output.read_bytes()
@@ -49,7 +54,7 @@ class SyclCompiler:
         parts = [output.with_name(f"part{number}.o") for number in range(len(units))]
         for part, unit in zip(parts, units, strict=True):
             part.write_bytes(unit.parts["object"])
-        self._run([*self._toolchain.command(), "-fPIC", "-fsycl-link", *parts, "-o", output])
+        self._run([*self._toolchain.port_command(), "-fPIC", "-fsycl-link", *parts, "-o", output])
 
     def _run(self, command: Sequence[str | Path]) -> None:
         run(command, self._toolchain.env)

@@ -9,7 +9,8 @@ enum pk_computeMode {
   pk_computeModeProhibited,
   pk_computeModeExclusiveProcess
 };
-enum pk_limit { pk_limitStackSize, pk_limitPrintfFifoSize, pk_limitMallocHeapSize };
+enum pk_limit { pk_limitStackSize, pk_limitPrintfFifoSize, pk_limitMallocHeapSize, pk_limitPersistingL2CacheSize = 6 };
+enum pk_deviceP2PAttr { pk_devP2PAttrPerformanceRank = 1, pk_devP2PAttrAccessSupported, pk_devP2PAttrNativeAtomicSupported };
 enum pk_funcCache { pk_funcCachePreferNone, pk_funcCachePreferShared, pk_funcCachePreferL1, pk_funcCachePreferEqual };
 enum pk_sharedMemConfig { pk_sharedMemBankSizeDefault, pk_sharedMemBankSizeFourByte, pk_sharedMemBankSizeEightByte };
 enum pk_funcAttribute { pk_funcAttributeMaxDynamicSharedMemorySize = 8, pk_funcAttributePreferredSharedMemoryCarveout };
@@ -31,7 +32,7 @@ struct pk_deviceProp {
   int concurrentKernels, deviceOverlap, asyncEngineCount, computeMode, kernelExecTimeoutEnabled, ECCEnabled, tccDriver;
   int cooperativeLaunch, cooperativeMultiDeviceLaunch, streamPrioritiesSupported, memoryPoolsSupported;
   int computePreemptionSupported, hostNativeAtomicSupported, isMultiGpuBoard, persistingL2CacheMaxSize;
-  int pciBusID, pciDeviceID, pciDomainID;
+  int accessPolicyMaxWindowSize, pciBusID, pciDeviceID, pciDomainID;
 };
 
 #define PK_ATTRIBUTES(define)                                                  \
@@ -73,6 +74,7 @@ struct pk_deviceProp {
   define(pk_devAttrConcurrentManagedAccess, concurrentManagedAccess)           \
   define(pk_devAttrPageableMemoryAccess, pageableMemoryAccess)                 \
   define(pk_devAttrCooperativeLaunch, cooperativeLaunch)                       \
+  define(pk_devAttrHostNativeAtomicSupported, hostNativeAtomicSupported)       \
   define(pk_devAttrMemoryPoolsSupported, memoryPoolsSupported)
 
 #define PK_ENUMERATOR(name, member) name,
@@ -154,6 +156,7 @@ inline pk_error_t pk_getDevice(int* device) {
 inline pk_error_t pk_chooseDevice(int* device, const pk_deviceProp*) { return pk_getDevice(device); }
 inline pk_error_t pk_setDevice(int device) { return pk_detail::check_device(device); }
 inline pk_error_t pk_deviceCanAccessPeer(int* can, int, int peer) { return *can = 0, pk_detail::check_device(peer); }
+inline pk_error_t pk_deviceGetP2PAttribute(int*, pk_deviceP2PAttr, int, int) { return pk_detail::fail(pk_errorInvalidDevice); }
 inline pk_error_t pk_deviceEnablePeerAccess(int, unsigned) { return pk_detail::fail(pk_errorInvalidDevice); }
 inline pk_error_t pk_deviceDisablePeerAccess(int) { return pk_detail::fail(pk_errorInvalidDevice); }
 inline pk_error_t pk_runtimeGetVersion(int* version) { return *version = 12000, pk_success; }

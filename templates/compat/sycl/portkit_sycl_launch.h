@@ -65,16 +65,21 @@ inline pk_error_t check(const Shape& shape) {
 
 inline bool has_device_globals = false;
 
+inline void prepare_kernels() {
+  for (const auto& prepare : std::exchange(preparations(), {})) prepare(), has_device_globals = true;
+}
+
+// A first launch sets up device_globals. DPC++ frees the wrong events if another finds that half done.
+inline sycl::event settled(sycl::event done, bool* has_run) {
+  if (has_device_globals && !std::exchange(*has_run, true)) done.wait();
+  return done;
+}
+
 inline pk_error_t start(const Shape& shape, bool* has_run, const std::function<void(sycl::handler&)>& command) {
   return attempt([&] {
     if (const pk_error_t error = check(shape)) return error;
-    for (const auto& prepare : std::exchange(preparations(), {})) prepare(), has_device_globals = true;
-    submit(shape.stream, [command, has_run](sycl::queue& queue) {
-      sycl::event done = queue.submit(command);
-      // A first launch sets up device_globals. DPC++ frees the wrong events if another finds that half done.
-      if (has_device_globals && !std::exchange(*has_run, true)) done.wait();
-      return done;
-    });
+    prepare_kernels();
+    submit(shape.stream, [command, has_run](sycl::queue& queue) { return settled(queue.submit(command), has_run); });
     return pk_success;
   });
 }
@@ -91,7 +96,10 @@ pk_error_t launch(const Shape& shape, Function function, Arguments... arguments)
 
 // SYCL cannot call through a pointer, so each kernel whose address is taken leaves a way to launch it here.
 
-using Launcher = pk_error_t (*)(const Shape&, void** arguments);
+struct Launcher {
+  pk_error_t (*launch)(const Shape&, void** arguments);
+  std::vector<size_t> parameter_sizes;
+};
 
 inline std::map<const void*, Launcher>& launchers() {
   static std::map<const void*, Launcher> known;
@@ -108,9 +116,10 @@ struct Call {
 
 template <auto Function, class... Parameters, size_t... Index>
 Launcher launcher_of(std::index_sequence<Index...>) {
-  return [](const Shape& shape, void** arguments) {
+  const auto unpack = [](const Shape& shape, void** arguments) {
     return launch(shape, Bytewise(Call<Function>()), Passed<Parameters>{*static_cast<Parameters*>(arguments[Index])}...);
   };
+  return {unpack, {sizeof(Parameters)...}};
 }
 template <auto Function, class... Parameters>
 bool enrol(void (*)(Parameters...)) {
@@ -120,12 +129,30 @@ bool enrol(void (*)(Parameters...)) {
 template <auto Function>
 inline const bool is_enrolled = enrol<Function>(Function);
 
+// What a graph's node tells of its kernel. The arguments are copies, which the program may read and change.
+inline std::shared_ptr<pk_kernelNodeParams> described(const void* address, const Shape& shape, void** arguments) {
+  struct Copy : pk_kernelNodeParams {
+    std::vector<std::vector<char>> values;
+    std::vector<void*> addresses;
+  };
+  const auto kept = std::make_shared<Copy>(Copy{{const_cast<void*>(address), shape.grid, shape.block, unsigned(shape.shared_bytes)}});
+  for (const size_t size : launchers()[address].parameter_sizes) {
+    const char* const value = static_cast<char*>(arguments[kept->values.size()]);
+    kept->addresses.push_back(kept->values.emplace_back(value, value + size).data());
+  }
+  return kept->kernelParams = kept->addresses.data(), kept;
+}
+
 inline pk_error_t launch_at(const void* address, const Shape& shape, void** arguments) {
   const auto found = launchers().find(address);
   if (!address) return fail(pk_errorInvalidDeviceFunction);
-  if (found != launchers().end()) return found->second(shape, arguments);
-  fprintf(stderr, "a kernel was launched through a pointer that did not come from pk_kernel<NAME>\n");
-  fflush(nullptr), abort();
+  if (found == launchers().end()) cannot("A launch", "a pointer to a kernel did not come from pk_kernel<NAME>");
+  return attempt([&] {
+    const pk_error_t error = found->second.launch(shape, arguments);
+    const pk_stream_st& stream = resolve(shape.stream);
+    if (!error && stream.is_capturing()) stream.tails[0]->parameters = described(address, shape, arguments);
+    return error;
+  });
 }
 
 // What stands before <<<: one function, a pointer to one, or a name that only the arguments can resolve.

@@ -57,11 +57,20 @@ namespace pk_detail {
 
 constexpr size_t allocation_alignment = 512;
 
+// Memory that a graph allocates keeps its address for as long as a graph may use it, however often it is freed.
+struct Lease {
+  void* memory;
+  bool is_allocated = false;
+
+  inline ~Lease();
+};
+
 struct Allocation {
   size_t size;
   pk_memoryType type;
   // The program's own memory, which it has only registered.
   bool is_borrowed;
+  std::weak_ptr<Lease> lease;
 };
 
 inline std::map<const char*, Allocation>& allocations() {
@@ -98,10 +107,24 @@ inline pk_error_t release(void* memory, bool is_pinned) {
     if (place == allocations().end() || place->second.is_borrowed || (place->second.type == pk_memoryTypeHost) != is_pinned)
       return memory ? pk_errorInvalidValue : pk_success;
     runtime().wait();
+    if (const auto lease = place->second.lease.lock()) return lease->is_allocated = false, waited();
     sycl::free(memory, runtime().queue());
     allocations().erase(place);
     return waited();
   });
+}
+
+Lease::~Lease() {
+  if (!is_allocated) release(memory, false);
+}
+
+// The node that allocates or frees `memory`.
+inline pk_graphNode_st memory_node(void* memory, bool allocates) {
+  std::weak_ptr<Lease>& kept = allocations().at(static_cast<char*>(memory)).lease;
+  const auto lease = kept.expired() ? std::shared_ptr<Lease>(new Lease{memory, !allocates}) : kept.lock();
+  kept = lease;
+  return {allocates ? pk_graphNodeTypeMemAlloc : pk_graphNodeTypeMemFree,
+          [=](sycl::queue& queue) { return lease->is_allocated = allocates, queue.ext_oneapi_submit_barrier(); }};
 }
 
 // Rows of bytes, in slices.
@@ -120,19 +143,21 @@ struct Box {
 
 // Calls `operation` on each row, or once if the rows touch.
 template <class Operation>
-pk_error_t on_rows(Box target, Box source, pk_extent size, pk_stream_t stream, bool waits, Operation operation) {
+pk_error_t on_rows(Box target, Box source, pk_extent size, pk_stream_t stream, bool waits, pk_graphNodeType type,
+                   Operation operation) {
   if (!size.width || !size.height || !size.depth) return pk_success;
   if (size.height > 1 && size.width > std::min(target.pitch, source.pitch)) return fail(pk_errorInvalidPitchValue);
   if (target.is_dense(size) && source.is_dense(size)) size = {size.width * size.height * size.depth, 1, 1};
   return attempt([&] {
     if (!target.holds(size) || !source.holds(size)) return pk_errorInvalidValue;
-    submit(stream, [=](sycl::queue& queue) {
+    const auto work = [=](sycl::queue& queue) {
       sycl::event last;
       for (size_t z = 0; z < size.depth; ++z) {
         for (size_t y = 0; y < size.height; ++y) last = operation(queue, target.row(y, z), source.row(y, z), size.width);
       }
       return last;
-    });
+    };
+    submit(stream, work, type);
     // Even an asynchronous copy is done with pageable memory when it returns.
     const bool is_pageable = allocation_at(target.data).is_borrowed || allocation_at(source.data).is_borrowed;
     if (!(waits || is_pageable) || resolve(stream).is_capturing()) return pk_success;
@@ -142,12 +167,12 @@ pk_error_t on_rows(Box target, Box source, pk_extent size, pk_stream_t stream, b
 }
 
 inline pk_error_t copy(Box target, Box source, pk_extent size, pk_stream_t stream, bool waits) {
-  return on_rows(target, source, size, stream, waits,
+  return on_rows(target, source, size, stream, waits, pk_graphNodeTypeMemcpy,
                  [](sycl::queue& queue, void* to, void* from, size_t count) { return queue.memcpy(to, from, count); });
 }
 
 inline pk_error_t fill(Box target, int value, pk_extent size, pk_stream_t stream, bool waits) {
-  return on_rows(target, target, size, stream, waits,
+  return on_rows(target, target, size, stream, waits, pk_graphNodeTypeMemset,
                  [=](sycl::queue& queue, void* to, void*, size_t count) { return queue.memset(to, value, count); });
 }
 
@@ -160,8 +185,13 @@ pk_error_t pk_malloc(T** memory, size_t size) {
   return pk_detail::allocate(memory, size, pk_memoryTypeDevice);
 }
 template <class T>
-pk_error_t pk_mallocAsync(T** memory, size_t size, pk_stream_t) {
-  return pk_malloc(memory, size);
+pk_error_t pk_mallocAsync(T** memory, size_t size, pk_stream_t stream) {
+  return pk_detail::attempt([&] {
+    pk_stream_st& on = pk_detail::resolve(stream);
+    const pk_error_t error = pk_malloc(memory, size);
+    if (!error && size && on.is_capturing()) on.add_captured(pk_detail::memory_node((void*)*memory, true));
+    return error;
+  });
 }
 template <class T>
 pk_error_t pk_mallocManaged(T** memory, size_t size, unsigned = pk_memAttachGlobal) {
@@ -188,8 +218,12 @@ inline pk_error_t pk_malloc3D(pk_pitchedPtr* memory, pk_extent size) {
 inline pk_error_t pk_free(void* memory) { return pk_detail::release(memory, false); }
 inline pk_error_t pk_freeHost(void* memory) { return pk_detail::release(memory, true); }
 inline pk_error_t pk_freeAsync(void* memory, pk_stream_t stream) {
-  return pk_detail::attempt(
-      [&] { return pk_detail::resolve(stream).is_capturing() ? pk_errorStreamCaptureUnsupported : pk_free(memory); });
+  return pk_detail::attempt([&] {
+    pk_stream_st& on = pk_detail::resolve(stream);
+    if (!memory || !on.is_capturing()) return pk_free(memory);
+    if (!pk_detail::allocations().count(static_cast<char*>(memory))) return pk_errorInvalidValue;
+    return on.add_captured(pk_detail::memory_node(memory, false)), pk_success;
+  });
 }
 
 // Freed memory goes straight back to SYCL, so the one pool has nothing to set.
@@ -197,6 +231,16 @@ using pk_memPool_t = struct pk_memPool_st*;
 enum pk_memPoolAttr { pk_memPoolAttrReleaseThreshold = 4 };
 inline pk_error_t pk_deviceGetDefaultMemPool(pk_memPool_t* pool, int) { return *pool = nullptr, pk_success; }
 inline pk_error_t pk_memPoolSetAttribute(pk_memPool_t, pk_memPoolAttr, void*) { return pk_success; }
+inline pk_error_t pk_memPoolTrimTo(pk_memPool_t, size_t) { return pk_success; }
+enum pk_memAccessFlags { pk_memAccessFlagsProtNone, pk_memAccessFlagsProtRead, pk_memAccessFlagsProtReadWrite = 3 };
+struct pk_memAccessDesc {
+  pk_memLocation location;
+  pk_memAccessFlags flags;
+};
+inline pk_error_t pk_memPoolSetAccess(pk_memPool_t, const pk_memAccessDesc* wanted, size_t count) {
+  const auto is_other = [](const pk_memAccessDesc& one) { return one.location.id != 0; };
+  return std::any_of(wanted, wanted + count, is_other) ? pk_detail::fail(pk_errorInvalidDevice) : pk_success;
+}
 
 inline pk_error_t pk_hostRegister(void* memory, size_t size, unsigned) {
   return pk_detail::attempt([&] {

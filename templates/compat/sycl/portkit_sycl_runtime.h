@@ -14,13 +14,56 @@ static constexpr int unit_marker = 0;
 static constexpr unsigned long long this_unit = hash_of(__builtin_sycl_unique_stable_id(unit_marker));
 
 using Work = std::function<sycl::event(sycl::queue&)>;
-// The work that a capture has put aside, in an order in which it may run.
-struct Capture {
-  std::vector<Work> works;
-  bool is_open = true;
-};
+struct Capture;
 
 }  // namespace pk_detail
+
+enum pk_graphNodeType {
+  pk_graphNodeTypeKernel,
+  pk_graphNodeTypeMemcpy,
+  pk_graphNodeTypeMemset,
+  pk_graphNodeTypeHost,
+  pk_graphNodeTypeGraph,
+  pk_graphNodeTypeEmpty,
+  pk_graphNodeTypeWaitEvent,
+  pk_graphNodeTypeEventRecord,
+  pk_graphNodeTypeMemAlloc = 10,
+  pk_graphNodeTypeMemFree
+};
+struct pk_kernelNodeParams {
+  void* func;
+  dim3 gridDim, blockDim;
+  unsigned sharedMemBytes;
+  void **kernelParams, **extra;
+};
+struct pk_graph_st;
+struct pk_graphNode_st {
+  pk_graphNodeType type;
+  pk_detail::Work work;
+  // What it was made from, where that is known.
+  std::shared_ptr<void> parameters;
+  std::shared_ptr<pk_graph_st> child;
+  std::vector<pk_graphNode_st*> dependencies;
+  pk_graph_st* graph = nullptr;
+  const pk_graphNode_st* copied_from = nullptr;
+  bool is_enabled = true;
+};
+using pk_graph_t = pk_graph_st*;
+using pk_graphNode_t = pk_graphNode_st*;
+struct pk_graph_st {
+  std::vector<std::unique_ptr<pk_graphNode_st>> nodes;
+
+  pk_graphNode_t add(pk_graphNode_st node) {
+    node.graph = this;
+    return nodes.emplace_back(new pk_graphNode_st(std::move(node))).get();
+  }
+};
+
+struct pk_detail::Capture {
+  // Null once the capture has ended.
+  pk_graph_t graph;
+  unsigned long long id;
+};
 
 struct pk_stream_st {
   sycl::queue queue;
@@ -29,13 +72,25 @@ struct pk_stream_st {
   sycl::event last;
   unsigned long long ticket = 0;
   std::shared_ptr<pk_detail::Capture> capture;
+  // The nodes on which the next captured work depends.
+  std::vector<pk_graphNode_t> tails;
 
-  bool is_capturing() const { return capture && capture->is_open; }
+  bool is_capturing() const { return capture && capture->graph; }
+  void follow(const std::vector<pk_graphNode_t>& nodes) {
+    for (const pk_graphNode_t node : nodes) {
+      if (!std::count(tails.begin(), tails.end(), node)) tails.push_back(node);
+    }
+  }
+  void add_captured(pk_graphNode_st node) {
+    node.dependencies = tails;
+    tails = {capture->graph->add(std::move(node))};
+  }
 };
 struct pk_event_st {
   unsigned flags = 0;
   std::optional<sycl::event> recorded;
   std::shared_ptr<pk_detail::Capture> capture;
+  std::vector<pk_graphNode_t> tails;
 };
 using pk_stream_t = pk_stream_st*;
 using pk_event_t = pk_event_st*;
@@ -55,6 +110,12 @@ inline std::vector<std::function<void()>>& preparations() {
   return pending;
 }
 inline void (*after_waiting)() = nullptr;
+
+// CUDA would have done what was asked, so a program may not look at the status, and must not go on.
+[[noreturn]] inline void cannot(const char* part, const char* reason) {
+  fprintf(stderr, "%s on SYCL: %s\n", part, reason);
+  fflush(nullptr), abort();
+}
 
 // A kernel that this device cannot run would have run in CUDA, so the program may not ask, and must not go on.
 inline pk_error_t explain(const sycl::exception& error) {
@@ -141,8 +202,8 @@ inline pk_stream_st& in_turn(pk_stream_t handle) {
   return stream;
 }
 
-inline void submit(pk_stream_t handle, const Work& work) {
-  if (resolve(handle).is_capturing()) return resolve(handle).capture->works.push_back(work);
+inline void submit(pk_stream_t handle, const Work& work, pk_graphNodeType type = pk_graphNodeTypeKernel) {
+  if (resolve(handle).is_capturing()) return resolve(handle).add_captured({type, work});
   pk_stream_st& stream = in_turn(handle);
   stream.last = work(stream.queue);
   stream.ticket = ++runtime().tickets;
@@ -161,10 +222,11 @@ inline pk_error_t status_of(const sycl::event& event) {
 // What earlier kernels have printed comes first.
 inline pk_error_t call_in_order(pk_stream_t stream, const std::function<void()>& call) {
   return attempt([&] {
-    submit(stream, [call](sycl::queue& queue) {
+    const auto work = [call](sycl::queue& queue) {
       waited();
       return queue.submit([&](sycl::handler& handler) { handler.host_task([call] { call(); }); });
-    });
+    };
+    submit(stream, work, pk_graphNodeTypeHost);
   });
 }
 
@@ -221,6 +283,22 @@ inline pk_error_t pk_streamQuery(pk_stream_t stream) {
   return pk_detail::attempt([&] { return pk_detail::status_of(pk_detail::resolve(stream).last); });
 }
 
+// Hints about what to keep in the cache, which only affect speed.
+enum pk_accessProperty { pk_accessPropertyNormal, pk_accessPropertyStreaming, pk_accessPropertyPersisting };
+struct pk_accessPolicyWindow {
+  void* base_ptr;
+  size_t num_bytes;
+  float hitRatio;
+  pk_accessProperty hitProp, missProp;
+};
+enum pk_streamAttrID { pk_streamAttributeAccessPolicyWindow = 1, pk_streamAttributePriority = 8 };
+union pk_streamAttrValue {
+  pk_accessPolicyWindow accessPolicyWindow;
+  int priority;
+};
+inline pk_error_t pk_streamSetAttribute(pk_stream_t, pk_streamAttrID, const pk_streamAttrValue*) { return pk_success; }
+inline pk_error_t pk_ctxResetPersistingL2Cache() { return pk_success; }
+
 inline pk_error_t pk_launchHostFunc(pk_stream_t stream, pk_hostFn_t function, void* data) {
   return pk_detail::call_in_order(stream, [=] { function(data); });
 }
@@ -245,7 +323,7 @@ inline pk_error_t pk_eventRecord(pk_event_t event, pk_stream_t stream = nullptr)
   return pk_detail::attempt([&] {
     const pk_stream_st& on = pk_detail::resolve(stream);
     event->capture = on.is_capturing() ? on.capture : nullptr;
-    if (event->capture) return;
+    if (event->capture) return void(event->tails = on.tails);
     pk_detail::submit(stream, [](sycl::queue& queue) { return queue.ext_oneapi_submit_barrier(); });
     event->recorded = on.last;
   });
@@ -254,9 +332,14 @@ inline pk_error_t pk_eventRecord(pk_event_t event, pk_stream_t stream = nullptr)
 inline pk_error_t pk_streamWaitEvent(pk_stream_t stream, pk_event_t event, unsigned = 0) {
   if (!event) return pk_detail::fail(pk_errorInvalidResourceHandle);
   return pk_detail::attempt([&] {
-    if (event->capture) pk_detail::resolve(stream).capture = event->capture;
-    else if (const auto recorded = event->recorded)
-      pk_detail::submit(stream, [=](sycl::queue& queue) { return queue.ext_oneapi_submit_barrier({*recorded}); });
+    pk_stream_st& on = pk_detail::resolve(stream);
+    if (event->capture && event->capture->graph) {
+      if (std::exchange(on.capture, event->capture) != event->capture) on.tails.clear();
+      on.follow(event->tails);
+    } else if (const auto recorded = event->recorded) {
+      const auto work = [=](sycl::queue& queue) { return queue.ext_oneapi_submit_barrier({*recorded}); };
+      pk_detail::submit(stream, work, pk_graphNodeTypeWaitEvent);
+    }
   });
 }
 

@@ -55,7 +55,7 @@ ERRORS = {
     ],
     "recursion": ["__device__ int depth(int n) { //!\nreturn n ? depth(n / 2) + 1 : 0; }@n = depth(n);"],
     "unsupported-name": ["data[t] = clock(); //!", "@cub::WarpMergeSort<int, 2> sort; //!"],
-    "unsupported-header": ["#include <thrust/sort.h> //!\n@"],
+    "unsupported-header": ["#include <cusparse.h> //!\n@"],
 }
 WARNINGS = [
     "if (from_another_header()) return; //!\ndata[t] = trade(t);",
