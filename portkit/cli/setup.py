@@ -34,7 +34,17 @@ def command(targets: tuple[str, ...], reinstall: bool, as_json: bool) -> None:
       portkit setup hip sycl
       PORTKIT_HIP_VERSION=7.2 portkit setup hip
     """
-    from portkit.backends.toolchains import ascend, cpu_libraries, cuda, gcc, hip, oneapi_libraries, openmp, packages, sycl
+    from portkit.backends.toolchains import (
+        ascend,
+        cpu_libraries,
+        cuda,
+        gcc,
+        hip,
+        oneapi_libraries,
+        openmp,
+        packages,
+        sycl,
+    )
     from portkit.backends.toolchains.installing import log
 
     installers = {"ascend": ascend.install, "cuda": cuda.install, "hip": hip.install, "sycl": sycl.install}

@@ -18,7 +18,7 @@ _DESCRIBES = ("cudaFunc", "cudaOccupancy", "decltype", "sizeof", "typeid")
 
 
 def port_launches(draft: SyclDraft) -> None:
-    source, words, launched = draft.source, draft.words, set[int]()
+    source, words, launched, captured = draft.source, draft.words, set[int](), set[int]()
     # A captured node knows its kernel's address and arguments only if the launch goes through that address.
     is_by_address = any("cudaGraphKernelNodeGetParams" in each.vocabulary for each in draft.surroundings.drafts)
     for launch in source.launches(range(len(words))):
@@ -29,7 +29,8 @@ def port_launches(draft: SyclDraft) -> None:
             _open(draft, kernel, launch.closer[-1])
             is_chosen = source.among(["?"], kernel) and words[kernel.start] == "("
             is_on_stream = len(source.among([","], range(launch.opener.stop, launch.closer.start))) > 2
-            launched.update(() if is_chosen or (is_by_address and is_on_stream) else kernel)
+            if not is_chosen:
+                (captured if is_by_address and is_on_stream else launched).update(kernel)
         _port_brackets(draft, launch, bool(kernel))
     macros = draft.surroundings.macros
     for token in source.find(draft.surroundings.launch_macros & source.vocabulary):
@@ -44,7 +45,8 @@ def port_launches(draft: SyclDraft) -> None:
             draft.after(last, ")", "launch")
             launched.update(kernel)
     for mention, kernels in draft.mentions(lambda each: each.is_kernel, launched):
-        _port_address(draft, mention, kernels)
+        if not (mention[-1] in captured and _needs_deduction(draft, mention[-1], kernels)):
+            _port_address(draft, mention, kernels)
 
 
 def _open(draft: SyclDraft, kernel: range, last: int) -> None:
@@ -112,6 +114,13 @@ def _template_start(draft: SyclDraft, closer: int) -> int:
     return min(i, closer)
 
 
+def _needs_deduction(draft: SyclDraft, name: int, kernels: list[Declaration]) -> bool:
+    return draft.source.after_template(name + 1) == name + 1 and (
+        any(each.is_template for each in kernels)
+        or len({each.text.sites[each.start] for each in kernels if each.brace}) > 1
+    )
+
+
 def _port_address(draft: SyclDraft, mention: range, kernels: list[Declaration]) -> None:
     source, words, name = draft.source, draft.words, mention[-1]
     end = source.after_template(name + 1)
@@ -127,10 +136,7 @@ def _port_address(draft: SyclDraft, mention: range, kernels: list[Declaration]) 
             return
         is_quoted |= macro is not None and not {"#", "##"}.isdisjoint(macro.body)
         opener = source.parent[opener]
-    if end == name + 1 and (
-        any(each.is_template for each in kernels)
-        or len({each.text.sites[each.start] for each in kernels if each.brace}) > 1
-    ):
+    if _needs_deduction(draft, name, kernels):
         if source.directive_at(name) is None and not is_quoted:
             message = f"which `{words[name]}` this is depends on a type, so SYCL has no kernel to launch by its address"
             draft.report("error", "function-pointer", name, message, "give it template arguments, or a name of its own")

@@ -8,19 +8,16 @@ namespace pk_cub {
 enum BlockReduceAlgorithm { BLOCK_REDUCE_RAKING_COMMUTATIVE_ONLY, BLOCK_REDUCE_RAKING, BLOCK_REDUCE_WARP_REDUCTIONS };
 enum BlockScanAlgorithm { BLOCK_SCAN_RAKING, BLOCK_SCAN_RAKING_MEMOIZE, BLOCK_SCAN_WARP_SCANS };
 
-using Sum = detail::Plus;
-struct Min {
-  template <class T>
-  PK_DEVICE T operator()(const T& a, const T& b) const {
-    return pk_detail::lesser(a, b);
-  }
-};
-struct Max {
-  template <class T>
-  PK_DEVICE T operator()(const T& a, const T& b) const {
-    return pk_detail::greater(a, b);
-  }
-};
+#define PK_OPERATOR(name, expression)                                           \
+  struct name {                                                                 \
+    template <class A, class B>                                                 \
+    PK_DEVICE auto operator()(const A& a, const B& b) const { return expression; } \
+  };
+PK_OPERATOR(Sum, a + b) PK_OPERATOR(Min, b < a ? b : a) PK_OPERATOR(Max, a < b ? b : a)
+#undef PK_OPERATOR
+using Equality = std::equal_to<>;
+using Inequality = std::not_equal_to<>;
+using Difference = std::minus<>;
 
 template <class Key, class Value>
 struct KeyValuePair {
@@ -71,7 +68,18 @@ struct BlockReduce : detail::Staged<T, (X * Y * Z + 31) / 32> {
 };
 
 template <class T, int X, BlockScanAlgorithm = BLOCK_SCAN_RAKING, int Y = 1, int Z = 1, int = 0>
-class BlockScan : public detail::Staged<T, (X * Y * Z + 31) / 32> {
+class BlockScan : public detail::Staged<T, (X * Y * Z + 31) / 32 + 1> {
+  // A callback is given the block's total, and the first thread's answer goes before all the items.
+  template <class Callback>
+  static constexpr bool is_callback = std::is_invocable_v<Callback&, T>;
+  template <class Callback>
+  PK_DEVICE T prefix_from(Callback& callback, T total) {
+    T& shared = this->staged_[(X * Y * Z + 31) / 32];
+    if (pk_warp_id() == 0) total = callback(total);
+    if (pk_detail::thread_in_block() == 0) shared = total;
+    return pk_syncthreads(), shared;
+  }
+
   struct Scanned {
     // `before` means nothing in the first thread.
     T before, total;
@@ -93,26 +101,46 @@ class BlockScan : public detail::Staged<T, (X * Y * Z + 31) / 32> {
     return {before, total};
   }
 
+  template <bool IsInclusive, int Items, class Combine, class... Total>
+  PK_DEVICE void finish(T (&values)[Items], T (&results)[Items], T initial, Scanned scanned, Combine combine, Total&... total) {
+    T running = pk_detail::thread_in_block() ? T(combine(initial, scanned.before)) : initial;
+    for (int i = 0; i < Items; ++i) {
+      const T before = std::exchange(running, T(combine(running, values[i])));
+      results[i] = IsInclusive ? running : before;
+    }
+    ((static_cast<T&>(total) = scanned.total), ...);
+  }
+
   using One = T[1];
   static PK_DEVICE One& one(T& value) { return reinterpret_cast<One&>(value); }
 
  public:
-  using detail::Staged<T, (X * Y * Z + 31) / 32>::Staged;
+  using detail::Staged<T, (X * Y * Z + 31) / 32 + 1>::Staged;
 
-  // `total`, if given, is a T that gets the block's.
-  template <int Items, class Combine, class... Total>
-  PK_DEVICE void InclusiveScan(T (&values)[Items], T (&results)[Items], Combine combine, Total&... total) {
+  // `last`, if given, is a T that gets the block's total, or a callback.
+  template <int Items, class Combine, class... Last, std::enable_if_t<std::is_invocable_v<Combine&, T, T>, int> = 0>
+  PK_DEVICE void InclusiveScan(T (&values)[Items], T (&results)[Items], Combine combine, Last&... last) {
     const Scanned scanned = scan(values, combine);
-    results[0] = pk_detail::thread_in_block() ? T(combine(scanned.before, values[0])) : values[0];
-    for (int i = 1; i < Items; ++i) results[i] = combine(results[i - 1], values[i]);
-    ((static_cast<T&>(total) = scanned.total), ...);
+    if constexpr ((is_callback<Last> || ...)) {
+      finish<true>(values, results, prefix_from(last..., scanned.total), scanned, combine);
+    } else {
+      results[0] = pk_detail::thread_in_block() ? T(combine(scanned.before, values[0])) : values[0];
+      for (int i = 1; i < Items; ++i) results[i] = combine(results[i - 1], values[i]);
+      ((static_cast<T&>(last) = scanned.total), ...);
+    }
   }
-  template <int Items, class Combine, class... Total>
+  template <int Items, class Combine, class... Total, std::enable_if_t<std::is_invocable_v<Combine&, T, T>, int> = 0>
+  PK_DEVICE void InclusiveScan(T (&values)[Items], T (&results)[Items], T initial, Combine combine, Total&... total) {
+    finish<true>(values, results, initial, scan(values, combine), combine, total...);
+  }
+  template <int Items, class Combine, class... Total, std::enable_if_t<std::is_invocable_v<Combine&, T, T>, int> = 0>
   PK_DEVICE void ExclusiveScan(T (&values)[Items], T (&results)[Items], T initial, Combine combine, Total&... total) {
+    finish<false>(values, results, initial, scan(values, combine), combine, total...);
+  }
+  template <int Items, class Combine, class Callback, std::enable_if_t<std::is_invocable_v<Combine&, T, T>, int> = 0>
+  PK_DEVICE void ExclusiveScan(T (&values)[Items], T (&results)[Items], Combine combine, Callback& callback) {
     const Scanned scanned = scan(values, combine);
-    T running = pk_detail::thread_in_block() ? T(combine(initial, scanned.before)) : initial;
-    for (int i = 0; i < Items; ++i) results[i] = std::exchange(running, T(combine(running, values[i])));
-    ((static_cast<T&>(total) = scanned.total), ...);
+    finish<false>(values, results, prefix_from(callback, scanned.total), scanned, combine);
   }
 
   template <class... Rest>
@@ -129,7 +157,8 @@ class BlockScan : public detail::Staged<T, (X * Y * Z + 31) / 32> {
   }
   template <class Values, class Results, class... Total>
   PK_DEVICE void ExclusiveSum(Values&& values, Results& results, Total&... total) {
-    ExclusiveScan(values, results, T{}, detail::Plus{}, total...);
+    if constexpr ((is_callback<Total> || ...)) ExclusiveScan(values, results, detail::Plus{}, total...);
+    else ExclusiveScan(values, results, T{}, detail::Plus{}, total...);
   }
 };
 

@@ -29,13 +29,28 @@ struct CachingDeviceAllocator {
   pk_error_t FreeAllCached() { return pk_success; }
 };
 
-using Equality = std::equal_to<>;
-using Inequality = std::not_equal_to<>;
-using Difference = std::minus<>;
 template <class T, class = std::ptrdiff_t> using CountingInputIterator = thrust::counting_iterator<T>;
 template <class T, class = std::ptrdiff_t> using ConstantInputIterator = thrust::constant_iterator<T>;
 template <class = std::ptrdiff_t> using DiscardOutputIterator = thrust::discard_iterator<>;
 template <class T, class Function, class I, class = std::ptrdiff_t> using TransformInputIterator = thrust::transform_iterator<Function, I, T>;
+
+template <class I, class Offset = std::ptrdiff_t, class T = pk_thrust::Value<I>>
+struct ArgIndexInputIterator : thrust::iterator_adaptor<ArgIndexInputIterator<I, Offset, T>, Offset, KeyValuePair<Offset, T>,
+                                                        thrust::device_system_tag, thrust::use_default, KeyValuePair<Offset, T>> {
+  I values;
+
+  ArgIndexInputIterator(I values, Offset place = 0) : ArgIndexInputIterator::iterator_adaptor(place), values(values) {}
+  KeyValuePair<Offset, T> dereference() const { return {this->base(), T(values[this->base()])}; }
+};
+
+// An initial value that lies in device memory, and is read in the stream's order.
+template <class T, class I = T*>
+struct FutureValue {
+  I place;
+
+  explicit FutureValue(I place) : place(place) {}
+};
+template <class I> FutureValue(I) -> FutureValue<pk_thrust::Value<I>, I>;
 
 namespace detail {
 
@@ -56,6 +71,12 @@ pk_error_t two_phases(void* storage, size_t& bytes, pk_stream_t stream, Body bod
 }
 
 template <class O, class T> void store(OnDevice on, O out, T value) { pk_thrust::fill_n(on, out, 1, value); }
+template <class T> T known(OnDevice, T value) { return value; }
+template <class T, class I>
+T known(OnDevice on, FutureValue<T, I> value) {
+  Buffer<T> buffer(on, 1);
+  return pk_thrust::copy_n(on, value.place, 1, buffer.get()), fetched(on, buffer.get());
+}
 template <class I> auto reading(I first) { return PK_AT(Value<I>(at(first, i))); }
 
 template <class F, class I> PK_DEVICE auto applied(F& f, const I& first, Index i) { return f(at(first, i)); }
@@ -162,11 +183,22 @@ template <class T> std::pair<T*, T*> flipped(DoubleBuffer<T>& buffer, const void
   return buffer.selector ^= storage != nullptr, both;
 }
 
+// One channel of an image whose rows lie `pitch` bytes apart.
+template <class I>
+struct Channel {
+  I samples;
+  Index width, height;
+  size_t pitch;
+  int channels = 1, channel = 0;
+
+  PK_DEVICE Value<I> operator[](Index i) const { return at(samples, i / width * Index(pitch / sizeof(Value<I>)) + i % width * channels + channel); }
+};
+
 // `bin_of` gives a negative number for a sample that is in no bin.
 template <class I, class Counter, class F>
-void histogram(OnDevice on, I samples, Index count, Counter* bins, int levels, F bin_of) {
+void histogram(OnDevice on, Channel<I> image, Counter* bins, int levels, F bin_of) {
   pk_thrust::fill_n(on, bins, levels - 1, Counter(0));
-  PK_EACH(count, if (const Index bin = bin_of(Value<I>(at(samples, i))); bin >= 0 && bin < levels - 1) atomicAdd(bins + bin, Counter(1)));
+  PK_EACH(image.width * image.height, if (const Index bin = bin_of(image[i]); bin >= 0 && bin < levels - 1) atomicAdd(bins + bin, Counter(1)));
 }
 template <class T, class Level>
 PK_DEVICE Index even_bin(T sample, Level low, Level high, int bins) {
@@ -174,6 +206,15 @@ PK_DEVICE Index even_bin(T sample, Level low, Level high, int bins) {
   if (!(Common(sample) >= Common(low) && Common(sample) < Common(high))) return -1;
   if constexpr (std::is_integral_v<Common>) return (pk_u64(sample) - pk_u64(low)) * bins / (pk_u64(high) - pk_u64(low));
   else return Index((Common(sample) - Common(low)) * (Common(bins) / (Common(high) - Common(low))));
+}
+template <class I, class Counter, class Level>
+void bin_evenly(OnDevice on, Channel<I> image, Counter* bins, int levels, Level low, Level high) {
+  histogram(on, image, bins, levels, [=](Value<I> sample) { return even_bin(sample, low, high, levels - 1); });
+}
+template <class I, class Counter, class Level>
+void bin_by_bounds(OnDevice on, Channel<I> image, Counter* bins, int levels, const Level* bounds) {
+  const Sorted<const Level*, std::less<>> range{bounds, levels};
+  histogram(on, image, bins, levels, [=](Level sample) { return range.upper(sample) - 1; });
 }
 
 }  // namespace detail
@@ -233,12 +274,12 @@ struct DeviceScan {
   PK_I_O_AND(PK_IF_OUTPUT) PK_CALL(InclusiveSum, (I in, O out, Index count), PK_THROUGH(out, std::plus<>()))
   PK_I_O_AND(PK_IF_OUTPUT) PK_CALL(ExclusiveSum, (I in, O out, Index count), PK_FROM(out, std::plus<>(), Value<I>(), false))
   PK_I_O_AND(class F, PK_IF_OUTPUT) PK_CALL(InclusiveScan, (I in, O out, F f, Index count), PK_THROUGH(out, f))
-  PK_I_O_AND(class F, class T, PK_IF_OUTPUT) PK_CALL(ExclusiveScan, (I in, O out, F f, T initial, Index count), PK_FROM(out, f, initial, false))
+  PK_I_O_AND(class F, class T, PK_IF_OUTPUT) PK_CALL(ExclusiveScan, (I in, O out, F f, T initial, Index count), PK_FROM(out, f, known(on, initial), false))
   PK_I_O_AND(class F, class T) PK_CALL(InclusiveScanInit, (I in, O out, F f, T initial, Index count), PK_FROM(out, f, initial, true))
   template <class I> PK_CALL(InclusiveSum, (I in, Index count), PK_THROUGH(in, std::plus<>()))
   template <class I> PK_CALL(ExclusiveSum, (I in, Index count), PK_FROM(in, std::plus<>(), Value<I>(), false))
   template <class I, class F, PK_IF_NO_ITERATOR(F)> PK_CALL(InclusiveScan, (I in, F f, Index count), PK_THROUGH(in, f))
-  template <class I, class F, class T, PK_IF_NO_ITERATOR(F)> PK_CALL(ExclusiveScan, (I in, F f, T initial, Index count), PK_FROM(in, f, initial, false))
+  template <class I, class F, class T, PK_IF_NO_ITERATOR(F)> PK_CALL(ExclusiveScan, (I in, F f, T initial, Index count), PK_FROM(in, f, known(on, initial), false))
 
   PK_I_O_AND(class J, class F, class G = Equality)
   PK_CALL(InclusiveScanByKey, (I keys, J values, O out, F f, Index count, G same = {}),
@@ -261,16 +302,21 @@ struct DeviceSelect {
   PK_CALL(Flagged, (I in, J flags, O out, N kept, Index count), store(on, kept, copy_where(on, in, count, out, reading(flags))))
   PK_I_O_AND(class N, class G, pk_thrust::IfIterator<N> = 0)
   PK_CALL(If, (I in, O out, N kept, Index count, G test), store(on, kept, copy_where(on, in, count, out, PK_AT(test(at(in, i))))))
-  PK_I_O_AND(class J, class N, class G)
+  PK_I_O_AND(class J, class N, class G, pk_thrust::IfIterator<N> = 0)
   PK_CALL(FlaggedIf, (I in, J flags, O out, N kept, Index count, G test), store(on, kept, copy_where(on, in, count, out, PK_AT(test(at(flags, i))))))
   template <class I, class J, class N>
   PK_CALL(Flagged, (I in, J flags, N kept, Index count), store(on, kept, keep_where(on, in, count, reading(flags))))
   template <class I, class N, class G>
   PK_CALL(If, (I in, N kept, Index count, G test), store(on, kept, keep_where(on, in, count, PK_AT(test(at(in, i))))))
+  template <class I, class J, class N, class G>
+  PK_CALL(FlaggedIf, (I in, J flags, N kept, Index count, G test), store(on, kept, keep_where(on, in, count, PK_AT(test(at(flags, i))))))
   PK_I_O_AND(class N) PK_CALL(Unique, (I in, O out, N kept, Index count), store(on, kept, copy_where(on, in, count, out, heads_of(in, Equality()))))
   PK_I_O_AND(class J, class Q, class N)
   PK_CALL(UniqueByKey, (I keys, J values, O keys_out, Q values_out, N kept, Index count),
           store(on, kept, unique_by_key_copy(on, keys, keys + count, values, keys_out, values_out).first - keys_out))
+  PK_I_O_AND(class J, class Q, class N, class G, std::enable_if_t<std::is_class_v<G>, int> = 0)
+  PK_CALL(UniqueByKey, (I keys, J values, O keys_out, Q values_out, N kept, Index count, G same),
+          store(on, kept, unique_by_key_copy(on, keys, keys + count, values, keys_out, values_out, same).first - keys_out))
 };
 
 // The others fill the end, backwards.
@@ -281,6 +327,28 @@ struct DevicePartition {
   PK_I_O_AND(class N, class G)
   PK_CALL(If, (I in, O out, N kept, Index count, G test),
           store(on, kept, split_where(on, in, count, out, std::make_reverse_iterator(out + count), PK_AT(test(at(in, i))))))
+  // In three parts, each keeps its order.
+  PK_I_O_AND(class Q, class R, class N, class G, class H)
+  PK_CALL(If, (I in, O first, Q second, R others, N kept, Index count, G is_first, H is_second),
+          const auto part = [=](Index i) mutable { return is_first(at(in, i)) ? 0 : is_second(at(in, i)) ? 1 : 2; };
+          const auto take = [&](auto out, int wanted) {
+            return copy_where(on, in, count, out, [part = part, wanted](Index i) mutable { return part(i) == wanted; });
+          };
+          store(on, kept, take(first, 0)), store(on, kept + 1, take(second, 1)), take(others, 2))
+};
+
+// Up to 32 threads share a range.
+struct DeviceCopy {
+  PK_I_O_AND(class N)
+  PK_CALL(Batched, (I sources, O targets, N sizes, Index count),
+          PK_EACH(32 * count, const Value<I> from = at(sources, i / 32); const Value<O> to = at(targets, i / 32);
+                  for (Index j = i % 32, size = at(sizes, i / 32); j < size; j += 32) at(to, j) = at(from, j)))
+};
+struct DeviceMemcpy {
+  PK_I_O_AND(class N)
+  PK_CALL(Batched, (I sources, O targets, N sizes, Index count),
+          PK_EACH(32 * count, const char* const from = (const char*)at(sources, i / 32); char* const to = (char*)at(targets, i / 32);
+                  for (Index j = i % 32, size = at(sizes, i / 32); j < size; j += 32) to[j] = from[j]))
 };
 
 struct DeviceRunLengthEncode {
@@ -297,27 +365,37 @@ struct DeviceRunLengthEncode {
           })))
 };
 
-struct DeviceHistogram {
-  template <class I, class Counter, class Level>
-  PK_CALL(HistogramEven, (I samples, Counter* bins, int levels, Level low, Level high, Index count),
-          histogram(on, samples, count, bins, levels, [=](Value<I> sample) { return even_bin(sample, low, high, levels - 1); }))
-  template <class I, class Counter, class Level>
-  PK_CALL(HistogramRange, (I samples, Counter* bins, int levels, const Level* bounds, Index count),
-          const Sorted<const Level*, std::less<>> range{bounds, levels};
-          histogram(on, samples, count, bins, levels, [=](Level sample) { return range.upper(sample) - 1; }))
-
-  // The arrays are the host's, and are read at once.
-  template <int Channels, int Active, class I, class Counter, class Level>
-  static pk_error_t MultiHistogramEven(void* storage, size_t& bytes, I samples, Counter* const* bins, const int* levels, const Level* low,
-                                       const Level* high, Index pixels, pk_stream_t stream = nullptr, bool = false) {
-    for (int c = 0; c < Active; ++c) {
-      const auto channel = thrust::make_transform_iterator(thrust::make_counting_iterator(Index(0)),
-                                                           [=](Index i) { return pk_thrust::Value<I>(pk_thrust::at(samples, i * Channels + c)); });
-      if (const pk_error_t error = HistogramEven(storage, bytes, channel, bins[c], levels[c], low[c], high[c], pixels, stream)) return error;
-    }
-    return pk_success;
+// `limits` are a channel's parameters, and `listed` those of all. The lists are the host's, and are read at once.
+#define PK_HISTOGRAM(name, multi, function, limits, passed, listed, list_types, picked)                                 \
+  template <class I, class Counter, class Level>                                                                        \
+  PK_CALL(name, (I samples, Counter* bins, int levels, PK_LISTED limits, Index width, Index height, size_t pitch),      \
+          function(on, Channel<I>{samples, width, height, pitch}, bins, levels, PK_LISTED passed))                      \
+  template <class I, class Counter, class Level>                                                                        \
+  PK_CALL(name, (I samples, Counter* bins, int levels, PK_LISTED limits, Index count),                                  \
+          function(on, Channel<I>{samples, count, 1, 0}, bins, levels, PK_LISTED passed))                               \
+  template <int Channels, int Active, class I, class Bins, class Levels, PK_LISTED list_types>                          \
+  static pk_error_t multi(void* storage, size_t& bytes, I samples, Bins bins, Levels levels, PK_LISTED listed, Index width, \
+                          Index height, size_t pitch, pk_stream_t stream = nullptr, bool = false) {                     \
+    for (int c = 0; c < Active; ++c) {                                                                                  \
+      const detail::Channel<I> image{samples, width, height, pitch, Channels, c};                                       \
+      const auto body = [image, rest = std::tuple(bins[c], levels[c], PK_LISTED picked)](pk_thrust::OnDevice on) {      \
+        std::apply([&](auto... each) { detail::function(on, image, each...); }, rest);                                  \
+      };                                                                                                                \
+      if (const pk_error_t error = detail::two_phases(storage, bytes, stream, body)) return error;                      \
+    }                                                                                                                   \
+    return pk_success;                                                                                                  \
+  }                                                                                                                     \
+  template <int Channels, int Active, class I, class Bins, class Levels, PK_LISTED list_types>                          \
+  static pk_error_t multi(void* storage, size_t& bytes, I samples, Bins bins, Levels levels, PK_LISTED listed, Index count, \
+                          pk_stream_t stream = nullptr, bool = false) {                                                 \
+    return multi<Channels, Active>(storage, bytes, samples, bins, levels, PK_LISTED passed, count, 1, 0, stream);       \
   }
+struct DeviceHistogram {
+  PK_HISTOGRAM(HistogramEven, MultiHistogramEven, bin_evenly, (Level low, Level high), (low, high), (L low, H high), (class L, class H),
+               (low[c], high[c]))
+  PK_HISTOGRAM(HistogramRange, MultiHistogramRange, bin_by_bounds, (const Level* bounds), (bounds), (B bounds), (class B), (bounds[c]))
 };
+#undef PK_HISTOGRAM
 
 struct DeviceMerge {
   PK_I_O_AND(class J, class G = std::less<>)
@@ -400,6 +478,8 @@ struct DeviceFor {
   template <class F> PK_CALL(Bulk, (Index count, F f), PK_EACH(count, f(i)))
   template <class I, class F> PK_CALL(ForEachN, (I first, Index count, F f), pk_thrust::for_each_n(on, first, count, f))
   template <class I, class F> PK_CALL(ForEach, (I first, I last, F f), pk_thrust::for_each(on, first, last, f))
+  template <class... Arguments> static pk_error_t ForEachCopy(Arguments&&... arguments) { return ForEach(arguments...); }
+  template <class... Arguments> static pk_error_t ForEachCopyN(Arguments&&... arguments) { return ForEachN(arguments...); }
 #define PK_WITHOUT_STORAGE(name, types, parameters, ...)                        \
   template <PK_LISTED types>                                                    \
   static pk_error_t name(PK_LISTED parameters, pk_stream_t stream = nullptr) {  \

@@ -108,10 +108,14 @@ PK_DIRECT(StoreDirectStriped, Store, true)
 template <class T, int X, int Items, bool = false, int Y = 1, int Z = 1, int = 0>
 class BlockExchange : public detail::Staged<T, X * Y * Z * Items> {
   template <class Out>
-  PK_DEVICE void exchange(T (&input)[Items], detail::Order from, Out (&output)[Items], detail::Order to) {
-    for (int i = 0; i < Items; ++i) this->staged_[detail::place<X * Y * Z, Items>(from, i)] = input[i];
+  PK_DEVICE void collect(Out (&output)[Items], detail::Order to) {
     pk_syncthreads();
     for (int i = 0; i < Items; ++i) output[i] = this->staged_[detail::place<X * Y * Z, Items>(to, i)];
+  }
+  template <class Out>
+  PK_DEVICE void exchange(T (&input)[Items], detail::Order from, Out (&output)[Items], detail::Order to) {
+    for (int i = 0; i < Items; ++i) this->staged_[detail::place<X * Y * Z, Items>(from, i)] = input[i];
+    collect(output, to);
   }
 
  public:
@@ -128,35 +132,78 @@ class BlockExchange : public detail::Staged<T, X * Y * Z * Items> {
   PK_EXCHANGE(BlockedToWarpStriped, blocked, warp_striped)
   PK_EXCHANGE(WarpStripedToBlocked, warp_striped, blocked)
 #undef PK_EXCHANGE
+
+#define PK_SCATTER(name, to)                                                                        \
+  template <class Out, class Rank>                                                                  \
+  PK_DEVICE void name(T (&input)[Items], Out (&output)[Items], Rank (&ranks)[Items]) {              \
+    for (int i = 0; i < Items; ++i) {                                                               \
+      if (ranks[i] >= 0) this->staged_[ranks[i]] = input[i];                                        \
+    }                                                                                               \
+    collect(output, detail::Order::to);                                                             \
+  }                                                                                                 \
+  template <class Rank>                                                                             \
+  PK_DEVICE void name(T (&items)[Items], Rank (&ranks)[Items]) { name(items, items, ranks); }
+  PK_SCATTER(ScatterToBlocked, blocked) PK_SCATTER(ScatterToStriped, striped) PK_SCATTER(ScatterToStripedGuarded, striped)
+#undef PK_SCATTER
 };
 
-// Each item counts those that go before it. That is stable, as a radix sort is, and quadratic.
-template <class Key, int X, int Items, class Value = NullType, int = 4, bool = true, int = 0, int = 0, int Y = 1, int Z = 1>
-class BlockRadixSort : public detail::Staged<std::pair<Key, Value>, X * Y * Z * Items> {
-  static constexpr int threads = X * Y * Z;
+namespace detail {
 
-  PK_DEVICE void sort(Key* keys, Value* values, int first_bit, int end_bit, bool descends, detail::Order order) {
-    const auto rank = [=](Key key) { return detail::digits(key, first_bit, end_bit) ^ -pk_u64(descends); };
+// Each item counts those that go before it. That is stable, and quadratic. Those from `valid` on stay where they are.
+template <class Key, class Value, int Threads, int Items>
+class Ranking : public Staged<std::pair<Key, Value>, Threads * Items> {
+ protected:
+  template <class Less>
+  PK_DEVICE void sort(Key* keys, Value* values, Less less, Order order = Order::blocked, int valid = Threads * Items) {
     const int own = pk_detail::thread_in_block() * Items;
     int before[Items] = {};
     for (int i = 0; i < Items; ++i) this->staged_[own + i].first = keys[i];
     pk_syncthreads();
-    for (int other = 0; other < threads * Items; ++other) {
-      const pk_u64 theirs = rank(this->staged_[other].first);
-      for (int i = 0; i < Items; ++i) before[i] += other < own + i ? theirs <= rank(keys[i]) : theirs < rank(keys[i]);
+    for (int other = 0; other < pk_detail::lesser(valid, Threads * Items); ++other) {
+      const Key theirs = this->staged_[other].first;
+      for (int i = 0; i < Items && own + i < valid; ++i) before[i] += other < own + i ? !less(keys[i], theirs) : less(theirs, keys[i]);
     }
     pk_syncthreads();
-    for (int i = 0; i < Items; ++i) this->staged_[before[i]] = {keys[i], values ? values[i] : Value()};
+    for (int i = 0; i < Items; ++i) this->staged_[own + i < valid ? before[i] : own + i] = {keys[i], values ? values[i] : Value()};
     pk_syncthreads();
     for (int i = 0; i < Items; ++i) {
-      const auto& sorted = this->staged_[detail::place<threads, Items>(order, i)];
+      const auto& sorted = this->staged_[place<Threads, Items>(order, i)];
       keys[i] = sorted.first;
       if (values) values[i] = sorted.second;
     }
   }
 
  public:
-  using detail::Staged<std::pair<Key, Value>, threads * Items>::Staged;
+  using Staged<std::pair<Key, Value>, Threads * Items>::Staged;
+};
+
+}  // namespace detail
+
+template <class Key, int X, int Items, class Value = NullType, int Y = 1, int Z = 1>
+struct BlockMergeSort : detail::Ranking<Key, Value, X * Y * Z, Items> {
+  using detail::Ranking<Key, Value, X * Y * Z, Items>::Ranking;
+
+  template <class Less>
+  PK_DEVICE void Sort(Key (&keys)[Items], Less less, int valid = INT_MAX, Key = {}) {
+    this->sort(keys, nullptr, less, detail::Order::blocked, valid);
+  }
+  template <class Less, std::enable_if_t<!std::is_integral_v<Less>, int> = 0>
+  PK_DEVICE void Sort(Key (&keys)[Items], Value (&values)[Items], Less less, int valid = INT_MAX, Key = {}) {
+    this->sort(keys, values, less, detail::Order::blocked, valid);
+  }
+  template <class... Arguments>
+  PK_DEVICE void StableSort(Arguments&&... arguments) { Sort(arguments...); }
+};
+
+template <class Key, int X, int Items, class Value = NullType, int = 4, bool = true, int = 0, int = 0, int Y = 1, int Z = 1>
+class BlockRadixSort : public detail::Ranking<Key, Value, X * Y * Z, Items> {
+  PK_DEVICE void sort(Key* keys, Value* values, int first_bit, int end_bit, bool descends, detail::Order order) {
+    const auto rank = [=](Key key) { return detail::digits(key, first_bit, end_bit) ^ -pk_u64(descends); };
+    BlockRadixSort::Ranking::sort(keys, values, [=](Key a, Key b) { return rank(a) < rank(b); }, order);
+  }
+
+ public:
+  using detail::Ranking<Key, Value, X * Y * Z, Items>::Ranking;
 
 #define PK_SORT(name, descends, order)                                                                                 \
   PK_DEVICE void name(Key (&keys)[Items], int first_bit = 0, int end_bit = 8 * sizeof(Key)) {                          \

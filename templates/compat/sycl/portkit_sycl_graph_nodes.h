@@ -29,6 +29,40 @@ struct pk_memAllocNodeParams {
   size_t accessDescCount, bytesize;
   void* dptr;
 };
+struct pk_memcpyNodeParams {
+  int flags, reserved[3];
+  pk_memcpy3DParms copyParams;
+};
+struct pk_childGraphNodeParams {
+  pk_graph_t graph;
+};
+struct pk_eventRecordNodeParams {
+  pk_event_t event;
+};
+struct pk_memFreeNodeParams {
+  void* dptr;
+};
+using pk_eventWaitNodeParams = pk_eventRecordNodeParams;
+using pk_kernelNodeParamsV2 = pk_kernelNodeParams;
+using pk_memsetParamsV2 = pk_memsetParams;
+using pk_hostNodeParamsV2 = pk_hostNodeParams;
+using pk_memAllocNodeParamsV2 = pk_memAllocNodeParams;
+struct pk_graphNodeParams {
+  pk_graphNodeType type;
+  int reserved0[3];
+  union {
+    long long reserved1[29];
+    pk_kernelNodeParams kernel;
+    pk_memcpyNodeParams memcpy;
+    pk_memsetParams memset;
+    pk_hostNodeParams host;
+    pk_childGraphNodeParams graph;
+    pk_eventRecordNodeParams eventWait, eventRecord;
+    pk_memAllocNodeParams alloc;
+    pk_memFreeNodeParams free;
+  };
+  long long reserved2;
+};
 
 namespace pk_detail {
 
@@ -98,13 +132,7 @@ inline Made host_node(const pk_hostNodeParams* parameters) {
   });
 }
 
-inline Made event_node(pk_event_t event, pk_graphNodeType type) {
-  const auto work = [=](sycl::queue& queue) {
-    if (type == pk_graphNodeTypeEventRecord) return *(event->recorded = queue.ext_oneapi_submit_barrier());
-    return event->recorded ? queue.ext_oneapi_submit_barrier({*event->recorded}) : queue.ext_oneapi_submit_barrier();
-  };
-  return {event ? pk_success : pk_errorInvalidValue, {type, work, std::make_shared<pk_event_t>(event)}};
-}
+inline Made signal_node(pk_event_t event, pk_graphNodeType type) { return {event ? pk_success : pk_errorInvalidValue, event_node(event, type)}; }
 
 inline Made child_node(pk_graph_t child) {
   if (!child) return {pk_errorInvalidValue};
@@ -128,6 +156,23 @@ inline Made free_node(void* memory) {
     return made.node.parameters = std::make_shared<void*>(memory), pk_success;
   });
   return made;
+}
+
+inline Made any_node(pk_graphNodeParams* is) {
+  if (!is) return {pk_errorInvalidValue};
+  switch (is->type) {
+    case pk_graphNodeTypeKernel: return kernel_node(&is->kernel);
+    case pk_graphNodeTypeMemcpy: return memcpy_node(&is->memcpy.copyParams);
+    case pk_graphNodeTypeMemset: return memset_node(&is->memset);
+    case pk_graphNodeTypeHost: return host_node(&is->host);
+    case pk_graphNodeTypeEmpty: return {pk_success, {is->type}};
+    case pk_graphNodeTypeWaitEvent: return signal_node(is->eventWait.event, is->type);
+    case pk_graphNodeTypeEventRecord: return signal_node(is->eventRecord.event, is->type);
+    case pk_graphNodeTypeGraph: return child_node(is->graph.graph);
+    case pk_graphNodeTypeMemAlloc: return allocation_node(&is->alloc);
+    case pk_graphNodeTypeMemFree: return free_node(is->free.dptr);
+  }
+  return {pk_errorInvalidValue};
 }
 
 inline pk_error_t add_node(pk_graphNode_t* added, pk_graph_t graph, const pk_graphNode_t* before, size_t count, Made made) {
@@ -194,9 +239,10 @@ PK_NODE(inline, pk_graphAddMemsetNode, pk_graphMemsetNodeSetParams, pk_graphExec
 PK_NODE(inline, pk_graphAddHostNode, pk_graphHostNodeSetParams, pk_graphExecHostNodeSetParams,
         (const pk_hostNodeParams* parameters), host_node(parameters))
 PK_NODE(inline, pk_graphAddEventRecordNode, pk_graphEventRecordNodeSetEvent, pk_graphExecEventRecordNodeSetEvent,
-        (pk_event_t event), event_node(event, pk_graphNodeTypeEventRecord))
+        (pk_event_t event), signal_node(event, pk_graphNodeTypeEventRecord))
 PK_NODE(inline, pk_graphAddEventWaitNode, pk_graphEventWaitNodeSetEvent, pk_graphExecEventWaitNodeSetEvent,
-        (pk_event_t event), event_node(event, pk_graphNodeTypeWaitEvent))
+        (pk_event_t event), signal_node(event, pk_graphNodeTypeWaitEvent))
+PK_NODE(inline, pk_graphAddNode, pk_graphNodeSetParams, pk_graphExecNodeSetParams, (pk_graphNodeParams* parameters), any_node(parameters))
 PK_ADD_NODE(inline, pk_graphAddChildGraphNode, (pk_graph_t child), child_node(child))
 PK_UPDATE_NODE(inline, pk_graphExecChildGraphNodeSetParams, (pk_graph_t child), child_node(child))
 PK_ADD_NODE(inline, pk_graphAddMemAllocNode, (pk_memAllocNodeParams* parameters), allocation_node(parameters))
@@ -216,6 +262,10 @@ PK_READ_NODE(pk_graphMemFreeNodeGetParams, pk_graphNodeTypeMemFree, void*)
 #undef PK_ADD_NODE
 #undef PK_LISTED
 
+inline pk_error_t pk_graphAddNode(pk_graphNode_t* node, pk_graph_t graph, const pk_graphNode_t* before, const pk_graphEdgeData*,
+                                  size_t count, pk_graphNodeParams* parameters) {
+  return pk_graphAddNode(node, graph, before, count, parameters);
+}
 inline pk_error_t pk_graphAddEmptyNode(pk_graphNode_t* node, pk_graph_t graph, const pk_graphNode_t* before, size_t count) {
   return pk_detail::add_node(node, graph, before, count, {pk_success, {pk_graphNodeTypeEmpty}});
 }

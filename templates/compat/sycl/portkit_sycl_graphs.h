@@ -8,6 +8,7 @@
 // Its nodes are in the order of the graph that it was made from.
 struct pk_graphExec_st {
   std::unique_ptr<pk_graph_st> graph;
+  unsigned long long flags;
 };
 using pk_graphExec_t = pk_graphExec_st*;
 
@@ -18,7 +19,18 @@ enum pk_streamCaptureStatus {
   pk_streamCaptureStatusInvalidated
 };
 enum pk_streamUpdateCaptureDependenciesFlags { pk_streamAddCaptureDependencies, pk_streamSetCaptureDependencies };
-enum pk_graphInstantiateFlags { pk_graphInstantiateFlagAutoFreeOnLaunch = 1, pk_graphInstantiateFlagUseNodePriority = 8 };
+enum pk_graphInstantiateFlags {
+  pk_graphInstantiateFlagAutoFreeOnLaunch = 1,
+  pk_graphInstantiateFlagUpload = 2,
+  pk_graphInstantiateFlagUseNodePriority = 8
+};
+enum pk_graphInstantiateResult { pk_graphInstantiateSuccess, pk_graphInstantiateError, pk_graphInstantiateInvalidStructure };
+struct pk_graphInstantiateParams {
+  unsigned long long flags;
+  pk_stream_t uploadStream;
+  pk_graphNode_t errNode_out;
+  pk_graphInstantiateResult result_out;
+};
 enum pk_graphExecUpdateResult {
   pk_graphExecUpdateSuccess,
   pk_graphExecUpdateError,
@@ -156,6 +168,16 @@ inline pk_error_t pk_streamBeginCapture(pk_stream_t handle, pk_streamCaptureMode
   });
 }
 
+inline pk_error_t pk_streamBeginCaptureToGraph(pk_stream_t handle, pk_graph_t graph, const pk_graphNode_t* before,
+                                               const pk_graphEdgeData*, size_t count, pk_streamCaptureMode mode) {
+  return pk_detail::given(pk_detail::are_in(graph, before, count), [&] {
+    if (const pk_error_t error = pk_streamBeginCapture(handle, mode)) return error;
+    pk_stream_st& stream = pk_detail::resolve(handle);
+    delete std::exchange(stream.capture->graph, graph);
+    return stream.follow({before, before + count}), pk_success;
+  });
+}
+
 inline pk_error_t pk_streamEndCapture(pk_stream_t handle, pk_graph_t* graph) {
   return pk_detail::given(graph, [&] {
     pk_stream_st& stream = pk_detail::resolve(handle);
@@ -184,6 +206,11 @@ inline pk_error_t pk_streamGetCaptureInfo(pk_stream_t stream, pk_streamCaptureSt
                                           pk_graph_t* graph = nullptr, const pk_graphNode_t** tails = nullptr,
                                           size_t* count = nullptr) {
   return pk_streamGetCaptureInfo(stream, status, id, graph, tails, nullptr, count);
+}
+inline pk_error_t pk_streamGetCaptureInfo_v2(pk_stream_t stream, pk_streamCaptureStatus* status, unsigned long long* id = nullptr,
+                                             pk_graph_t* graph = nullptr, const pk_graphNode_t** tails = nullptr,
+                                             size_t* count = nullptr) {
+  return pk_streamGetCaptureInfo(stream, status, id, graph, tails, count);
 }
 inline pk_error_t pk_streamIsCapturing(pk_stream_t stream, pk_streamCaptureStatus* status) {
   return pk_streamGetCaptureInfo(stream, status);
@@ -292,14 +319,28 @@ inline pk_error_t pk_graphDestroyNode(pk_graphNode_t node) {
 
 // Executable graphs.
 
-// The other arguments, which differ between CUDA's versions, are flags and places for diagnostics.
-template <class... Ignored>
-pk_error_t pk_graphInstantiate(pk_graphExec_t* executable, pk_graph_t graph, Ignored...) {
-  return pk_detail::given(executable && graph && pk_detail::can_run(*graph),
-                          [&] { *executable = new pk_graphExec_st{std::unique_ptr<pk_graph_st>(pk_detail::clone(*graph))}; });
+inline pk_error_t pk_graphInstantiateWithFlags(pk_graphExec_t* executable, pk_graph_t graph, unsigned long long flags = 0) {
+  return pk_detail::given(executable && graph && pk_detail::can_run(*graph), [&] {
+    *executable = new pk_graphExec_st{std::unique_ptr<pk_graph_st>(pk_detail::clone(*graph)), flags};
+  });
 }
-inline pk_error_t pk_graphInstantiateWithFlags(pk_graphExec_t* executable, pk_graph_t graph, unsigned long long = 0) {
-  return pk_graphInstantiate(executable, graph);
+inline pk_error_t pk_graphInstantiate(pk_graphExec_t* executable, pk_graph_t graph, unsigned long long flags = 0) {
+  return pk_graphInstantiateWithFlags(executable, graph, flags);
+}
+inline pk_error_t pk_graphInstantiate(pk_graphExec_t* executable, pk_graph_t graph, pk_graphNode_t* at_fault, char* log, size_t room) {
+  if (at_fault) *at_fault = nullptr;
+  if (log && room) *log = 0;
+  return pk_graphInstantiateWithFlags(executable, graph);
+}
+inline pk_error_t pk_graphInstantiateWithParams(pk_graphExec_t* executable, pk_graph_t graph, pk_graphInstantiateParams* how) {
+  return pk_detail::given(graph && how, [&] {
+    how->errNode_out = nullptr;
+    how->result_out = pk_detail::can_run(*graph) ? pk_graphInstantiateSuccess : pk_graphInstantiateInvalidStructure;
+    return pk_graphInstantiateWithFlags(executable, graph, how->flags & ~pk_graphInstantiateFlagUpload);
+  });
+}
+inline pk_error_t pk_graphExecGetFlags(pk_graphExec_t executable, unsigned long long* flags) {
+  return pk_detail::given(executable && flags, [&] { *flags = executable->flags; });
 }
 inline pk_error_t pk_graphExecDestroy(pk_graphExec_t executable) { return pk_detail::given(executable, [&] { delete executable; }); }
 inline pk_error_t pk_graphUpload(pk_graphExec_t executable, pk_stream_t) { return pk_detail::given(executable, [] {}); }

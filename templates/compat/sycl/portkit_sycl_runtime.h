@@ -98,7 +98,8 @@ using pk_hostFn_t = void (*)(void*);
 using pk_streamCallback_t = void (*)(pk_stream_t, pk_error_t, void*);
 
 constexpr unsigned pk_streamDefault = 0, pk_streamNonBlocking = 1;
-constexpr unsigned pk_eventDefault = 0, pk_eventBlockingSync = 1, pk_eventDisableTiming = 2, pk_eventWaitDefault = 0;
+constexpr unsigned pk_eventDefault = 0, pk_eventBlockingSync = 1, pk_eventDisableTiming = 2;
+constexpr unsigned pk_eventRecordDefault = 0, pk_eventRecordExternal = 1, pk_eventWaitDefault = 0, pk_eventWaitExternal = 1;
 inline const pk_stream_t pk_streamLegacy = reinterpret_cast<pk_stream_t>(1);
 inline const pk_stream_t pk_streamPerThread = reinterpret_cast<pk_stream_t>(2);
 
@@ -219,6 +220,21 @@ inline pk_error_t status_of(const sycl::event& event) {
   return status == sycl::info::event_command_status::complete ? pk_success : pk_errorNotReady;
 }
 
+// A graph's own node for an event, which is seen outside the graph.
+inline pk_graphNode_st event_node(pk_event_t event, pk_graphNodeType type) {
+  const auto work = [=](sycl::queue& queue) {
+    if (type == pk_graphNodeTypeEventRecord) return *(event->recorded = queue.ext_oneapi_submit_barrier());
+    return event->recorded ? queue.ext_oneapi_submit_barrier({*event->recorded}) : queue.ext_oneapi_submit_barrier();
+  };
+  return {type, work, std::make_shared<pk_event_t>(event)};
+}
+inline pk_error_t capture_event(pk_stream_t handle, pk_event_t event, pk_graphNodeType type) {
+  return attempt([&] {
+    pk_stream_st& stream = resolve(handle);
+    return stream.is_capturing() ? (stream.add_captured(event_node(event, type)), pk_success) : pk_errorIllegalState;
+  });
+}
+
 // What earlier kernels have printed comes first.
 inline pk_error_t call_in_order(pk_stream_t stream, const std::function<void()>& call) {
   return attempt([&] {
@@ -329,8 +345,13 @@ inline pk_error_t pk_eventRecord(pk_event_t event, pk_stream_t stream = nullptr)
   });
 }
 
-inline pk_error_t pk_streamWaitEvent(pk_stream_t stream, pk_event_t event, unsigned = 0) {
+inline pk_error_t pk_eventRecordWithFlags(pk_event_t event, pk_stream_t stream = nullptr, unsigned flags = 0) {
+  return event && flags ? pk_detail::capture_event(stream, event, pk_graphNodeTypeEventRecord) : pk_eventRecord(event, stream);
+}
+
+inline pk_error_t pk_streamWaitEvent(pk_stream_t stream, pk_event_t event, unsigned flags = 0) {
   if (!event) return pk_detail::fail(pk_errorInvalidResourceHandle);
+  if (flags) return pk_detail::capture_event(stream, event, pk_graphNodeTypeWaitEvent);
   return pk_detail::attempt([&] {
     pk_stream_st& on = pk_detail::resolve(stream);
     if (event->capture && event->capture->graph) {

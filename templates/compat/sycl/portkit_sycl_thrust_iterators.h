@@ -311,9 +311,9 @@ class device_reference {
     const value_type kept = *this;
     *this = other, other = kept;
   }
-  friend void swap(device_reference a, device_reference b) { a.swap(b); }
   friend std::ostream& operator<<(std::ostream& out, const device_reference& element) { return out << value_type(element); }
 };
+template <class T> void swap(device_reference<T> a, device_reference<T> b) { a.swap(b); }
 
 #define PK_POINTER(name, Reference, element)                                                                            \
   template <class T>                                                                                                    \
@@ -391,6 +391,24 @@ struct WriteThrough {
   template <class T>
   void operator()(const T& value) { *place = function(value); }
 };
+template <class Function>
+struct WriteAt {
+  Function function;
+  Index place;
+
+  template <class T>
+  void operator()(const T& value) { function(place, value); }
+};
+template <class Read, class Write, class Iterator>
+struct BothWays {
+  using value_type = std::decay_t<std::invoke_result_t<Read&, Value<Iterator>>>;
+  mutable Read read;
+  mutable WriteThrough<Write, Iterator> write;
+
+  operator value_type() const { return read(Value<Iterator>(*write.place)); }
+  const BothWays& operator=(const value_type& value) const { return write(value), *this; }
+  const BothWays& operator=(const BothWays& other) const { return *this = value_type(other); }
+};
 
 }  // namespace pk_thrust
 
@@ -419,6 +437,27 @@ struct transform_output_iterator : iterator_adaptor<transform_output_iterator<Fu
 
   transform_output_iterator(const Iterator& base, const Function& function) : transform_output_iterator::iterator_adaptor(base), held(function) {}
   typename transform_output_iterator::reference dereference() const { return {{held.function, this->base()}}; }
+};
+
+template <class Read, class Write, class Iterator>
+struct transform_input_output_iterator
+    : iterator_adaptor<transform_input_output_iterator<Read, Write, Iterator>, Iterator, typename pk_thrust::BothWays<Read, Write, Iterator>::value_type,
+                       use_default, use_default, pk_thrust::BothWays<Read, Write, Iterator>> {
+  pk_thrust::Held<Read> read;
+  pk_thrust::Held<Write> write;
+
+  transform_input_output_iterator(const Iterator& base, const Read& read, const Write& write)
+      : transform_input_output_iterator::iterator_adaptor(base), read(read), write(write) {}
+  pk_thrust::BothWays<Read, Write, Iterator> dereference() const { return {read.function, {write.function, this->base()}}; }
+};
+
+template <class Function>
+struct tabulate_output_iterator : iterator_adaptor<tabulate_output_iterator<Function>, std::ptrdiff_t, pk_thrust::Anything, any_system_tag, use_default,
+                                                   pk_thrust::Sink<pk_thrust::WriteAt<Function>>> {
+  pk_thrust::Held<Function> held;
+
+  tabulate_output_iterator(const Function& function = {}) : held(function) {}
+  typename tabulate_output_iterator::reference dereference() const { return {{held.function, this->base()}}; }
 };
 
 template <class Elements, class Places>
@@ -455,6 +494,9 @@ template <class T> auto make_constant_iterator(T value, std::ptrdiff_t place = 0
 inline discard_iterator<> make_discard_iterator(std::ptrdiff_t place = 0) { return place; }
 template <class F, class I> transform_iterator<F, I> make_transform_iterator(I base, F function) { return {base, function}; }
 template <class F, class I> transform_output_iterator<F, I> make_transform_output_iterator(I base, F function) { return {base, function}; }
+template <class R, class W, class I>
+transform_input_output_iterator<R, W, I> make_transform_input_output_iterator(I base, R read, W write) { return {base, read, write}; }
+template <class F> tabulate_output_iterator<F> make_tabulate_output_iterator(F function) { return function; }
 template <class E, class P> permutation_iterator<E, P> make_permutation_iterator(E elements, P places) { return {elements, places}; }
 template <class... I> zip_iterator<tuple<I...>> make_zip_iterator(tuple<I...> parts) { return parts; }
 template <class... I> zip_iterator<tuple<I...>> make_zip_iterator(I... parts) { return tuple<I...>(parts...); }

@@ -1,4 +1,4 @@
-// Written by portkit. Thrust's algorithms that sort, or that work on sorted ranges. Every sort is stable.
+// Written by portkit. Thrust's algorithms that sort or shuffle, or that work on sorted ranges. Every sort is stable.
 #pragma once
 
 #include "portkit_sycl_cub_items.h"
@@ -67,6 +67,44 @@ template <class P, class I, class G = std::less<>>
 I is_sorted_until(P on, I first, I last, G less = {}) { return past(first, first_where(on, PK_COUNT, PK_AT(i && less(at(first, i), at(first, i - 1))))); }
 template <class P, class I, class G = std::less<>>
 bool is_sorted(P on, I first, I last, G less = {}) { return pk_thrust::is_sorted_until(on, first, last, less) == last; }
+
+// A cipher of 24 Feistel rounds, which permutes the numbers below a power of two as Thrust's does.
+class Cipher {
+  int high_bits_, low_bits_;
+  pk_u32 keys_[24];
+
+ public:
+  template <class Engine>
+  Cipher(Index count, Engine& engine) {
+    int bits = 4;
+    while (Index(1) << bits < count) ++bits;
+    high_bits_ = bits / 2, low_bits_ = bits - high_bits_;
+    for (pk_u32& key : keys_) key = engine();
+  }
+  Index size() const { return Index(1) << (high_bits_ + low_bits_); }
+  PK_DEVICE Index operator()(Index number) const {
+    const pk_u64 high_mask = (1ull << high_bits_) - 1, low_mask = (1ull << low_bits_) - 1;
+    pk_u64 high = number >> low_bits_, low = number & low_mask;
+    for (const pk_u32 key : keys_) {
+      const pk_u64 product = high * 0xd2b74407b1ce6e93;
+      high = (product >> 32 ^ key ^ low) & high_mask;
+      low = (product << (low_bits_ - high_bits_) | low >> high_bits_) & low_mask;
+    }
+    return high << low_bits_ | low;
+  }
+};
+
+template <class P, class I, class O, class Engine>
+void shuffle_copy(P on, I first, I last, O out, Engine& engine) {
+  const Index count = PK_COUNT;
+  const Cipher cipher(count, engine);
+  select(on, cipher.size(), PK_AT(cipher(i) < count), [=](Index i, Index rank, bool is_kept) { if (is_kept) at(out, rank) = at(first, cipher(i)); });
+}
+template <class P, class O, class Engine>
+void shuffle(P on, O first, O last, Engine& engine) {
+  const Snapshot<P, O> copy(on, first, PK_COUNT);
+  pk_thrust::shuffle_copy(on, copy.first, copy.first + PK_COUNT, first, engine);
+}
 
 // Searches.
 
@@ -193,5 +231,15 @@ PK_ALGORITHMS(sort, stable_sort, sort_by_key, stable_sort_by_key) PK_ALGORITHMS(
 PK_ALGORITHMS(lower_bound, upper_bound, binary_search, equal_range)
 PK_ALGORITHMS(set_union, set_intersection, set_difference, set_symmetric_difference)
 PK_ALGORITHMS(set_union_by_key, set_intersection_by_key, set_difference_by_key, set_symmetric_difference_by_key)
+
+// The engine is the caller's, and moves on.
+template <class P, class O, class Engine>
+void shuffle(const P& on, O first, O last, Engine&& engine) { pk_thrust::shuffle(pk_thrust::PolicyOf<P>(on), first, last, engine); }
+template <class O, class Engine>
+void shuffle(O first, O last, Engine&& engine) { pk_thrust::shuffle(pk_thrust::PolicyFor<O>(), first, last, engine); }
+template <class P, class I, class O, class Engine>
+void shuffle_copy(const P& on, I first, I last, O out, Engine&& engine) { pk_thrust::shuffle_copy(pk_thrust::PolicyOf<P>(on), first, last, out, engine); }
+template <class I, class O, class Engine>
+void shuffle_copy(I first, I last, O out, Engine&& engine) { pk_thrust::shuffle_copy(pk_thrust::PolicyFor<I, O>(), first, last, out, engine); }
 
 }  // namespace thrust

@@ -8,14 +8,14 @@ from support.sycl_porting import build_and_run, port, port_file
 
 FOLDER = Path(__file__).with_name("libraries")
 NAMES = sorted(path.stem for path in FOLDER.glob("*.cu"))
-ALWAYS = ("graphs", "together")
+ALWAYS = ("together",)
 ON_REQUEST = pytest.mark.skipif(not os.environ.get("PORTKIT_TEST_LIBRARIES"), reason="set PORTKIT_TEST_LIBRARIES=1")
 # A header, code that uses what the port lacks, and the names that are refused.
 LACKING = [
     ("cublas_v2.h", "cublasSgelsBatched(h); cublasSgemm(h); cublasLtCreate(h);", "cublasSgelsBatched cublasLtCreate"),
     ("cufftXt.h", "cufftXtSetGPUs(h); cufftExecC2C(h); cufftXtSetCallback(h);", "cufftXtSetGPUs cufftXtSetCallback"),
-    ("thrust/shuffle.h", "thrust::sort(h, h); thrust::shuffle(h, h);", "thrust::shuffle"),
-    ("cub/cub.cuh", "cub::DeviceScan::InclusiveSum(h); cub::DeviceMemcpy::Batched(h);", "cub::DeviceMemcpy"),
+    ("thrust/mr/new.h", "thrust::sort(h, h); thrust::mr::new_delete_resource r;", "thrust::mr"),
+    ("cub/cub.cuh", "cub::DeviceScan::InclusiveSum(h); cub::BlockRadixRank<8, 4> r;", "cub::BlockRadixRank"),
     ("cuda_runtime.h", "cudaGraphAddEmptyNode(h); cudaGraphRetainUserObject(h);", "cudaGraphRetainUserObject"),
     ("cusparse.h", "cusparseCreate(h); cusparseSpMV(h);", "<cusparse.h> cusparseCreate cusparseSpMV"),
 ]
