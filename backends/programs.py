@@ -23,7 +23,11 @@ PathLike = str | os.PathLike[str]
 _SUFFIXES = {".hip": "hip", ".hip.cpp": "hip", ".sycl.cpp": "sycl", ".cu": "cuda"}
 _ARCHES = {"hip": (r"gfx(9[0-9a-f]{2}|1\d{3})", "gfx942"), "cuda": (r"sm_\d+[af]?", "sm_90")}
 _COMPILED = (".o", ".a", ".so")
-_LIBRARIES = ("blas", "rand", "fft", "sparse", "solver")
+# The libraries to link, by what an #include of theirs matches.
+_MATH = ("blas", "rand", "fft", "sparse", "solver")
+_LIBRARIES = {prefix: {prefix + name: rf"\b{prefix}{name}(?!_kernel)" for name in _MATH} for prefix in ("cu", "hip")}
+_LIBRARIES["cu"] |= {"cublasLt": r"\bcublasLt", "cudnn": r"\bcudnn", "nvrtc": r"\bnvrtc"}
+_LIBRARIES["hip"] |= {"hipblaslt": r"\bhipblaslt", "MIOpen": r"\bmiopen|portkit_hip_dnn", "hiprtc": r"\bhiprtc"}
 # What the CPU executor prints when a running program asks for something that it does not know.
 _REFUSAL = re.compile(r"error\[unsupported\]: (.*)")
 
@@ -202,7 +206,7 @@ def _libraries(files: Sequence[Path], prefix: str) -> list[str]:
     """The vendor's libraries whose headers the files include."""
     texts = (read_code(file) for file in files if file.suffix not in _COMPILED)
     included = "\n".join(re.findall(r"#\s*include.*", "\n".join(texts)))
-    return [f"-l{prefix}{name}" for name in _LIBRARIES if re.search(rf"\b{prefix}{name}(?!_kernel)", included, re.I)]
+    return [f"-l{name}" for name, header in _LIBRARIES[prefix].items() if re.search(header, included, re.I)]
 
 
 def _runs_on(arch: str, gpu: str) -> bool:

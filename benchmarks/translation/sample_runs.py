@@ -18,6 +18,7 @@ import sycl_samples
 
 from portkit.backends.cache import cached
 from portkit.backends.hip.executor.build import builder_for
+from portkit.backends.hip.executor.modules import build_module
 from portkit.backends.programs import ProgramResult, build_program
 from portkit.backends.toolchains import hip, sycl
 from portkit.support.errors import CompileError, LaunchError, UnsupportedError
@@ -33,6 +34,7 @@ STALLED = 40
 # The samples' own options for a smaller problem.
 SMALLER = {
     "matrixMul": "-wA=64 -hA=32 -wB=32 -hB=64",
+    "matrixMul_nvrtc": "-wA=64 -hA=32 -wB=32 -hB=64",
     "globalToShmemAsyncCopy": "-wA=64 -hA=64 -wB=64 -hB=64",
     "eigenvalues": "-matrix-size=256 -iters-timing=1",
     "radixSortThrust": "-n=20000 -iterations=1",
@@ -99,9 +101,19 @@ def execute(port: Port, arguments: list[str], seconds: int, folder: Path) -> Pro
     include_dirs = sorted({place for _, flags in units for place in flags.include_dirs})
     with tempfile.TemporaryDirectory() as scratch:
         program = build_program([path for path, _ in units], scratch, target=port.target, include_dirs=include_dirs)
+        if port.target == "hip":
+            make_loaded_files(port, program.arch, include_dirs, folder)
         limits = [f"--cpu={seconds}:{seconds + 1}", "--core=0"]
         limited = replace(program, executable=Path("prlimit"))
         return limited.run([*limits, str(program.executable), *arguments], timeout=STALLED * seconds, cwd=folder)
+
+
+def make_loaded_files(port: Port, arch: str, include_dirs: list[Path], folder: Path) -> None:
+    """What a sample's Makefile leaves for the program to find: modules, and a header that a port has no use for."""
+    for name in set(re.findall(r'"(\w+)64\.fatbin"', "".join(file.after for file in port.files))):
+        flags = [f"-I{place}" for place in include_dirs]
+        build_module(folder / f"{name}.cu", arch, flags, folder / f"{name}64.fatbin")
+    (folder / "cooperative_groups.h").touch()
 
 
 def judge(result: ProgramResult) -> tuple[str, str]:

@@ -56,7 +56,7 @@ class Builder:
     @functools.cached_property
     def libraries(self) -> Path:
         """The one that stands in for hipBLAS and ROCm's other libraries."""
-        paths = {"OPENBLAS": cpu_libraries.openblas(), "FFTW": cpu_libraries.fftw()}
+        paths = {"OPENBLAS": cpu_libraries.openblas(), "FFTW": cpu_libraries.fftw(), "PYTHON": Path(sys.executable)}
         defines = [f"-DPORTKIT_{name}={_c_string(path)}" for name, path in paths.items()]
         return self._runtime_library("libraries", [*self._object_flags, *defines])
 

@@ -21,7 +21,7 @@ _ROCM_FUNCTION = re.compile(r"undefined symbol: ((?:__)?(?:hip|roc|nccl|miopen)[
 _ONLY_COMMON = "the program does compile; the executor stands in for the common calls of HIP and its libraries"
 # Those that the executor stands in for, by what their symbols match.
 _LIBRARIES = {"hipBLAS": "hipblas(?!Lt)", "hipBLASLt": "hipblasLt", "MIOpen": "miopen"}
-_LIBRARIES |= {f"hip{name.upper()}": f"hip{name}" for name in ("fft", "rand", "solver", "sparse")}
+_LIBRARIES |= {f"hip{name.upper()}": f"hip{name}" for name in ("fft", "rand", "rtc", "solver", "sparse")}
 
 
 @dataclass(frozen=True)

@@ -300,4 +300,8 @@ API(hipOccupancyMaxPotentialBlockSize, (int* grid, int* block, const void* funct
     return give(grid, kComputeUnits * resident_blocks(*kernel, threads, lds));
 }
 
+API(hipModuleOccupancyMaxPotentialBlockSize, (int* grid, int* block, const Kernel* kernel, size_t lds, int limit)) {
+    return our_hipOccupancyMaxPotentialBlockSize(grid, block, kernel, lds, limit);
+}
+
 }  // namespace portkit

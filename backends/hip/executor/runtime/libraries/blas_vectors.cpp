@@ -1,4 +1,6 @@
 // hipBLAS's level 1. Sums are taken in f64, which is nearer than BLAS's running sum to the tree of a GPU.
+#include <memory>
+
 #include "blas.h"
 
 namespace portkit::libraries::hipblas {
@@ -42,14 +44,35 @@ BLAS_ALL(rot, rot<false>)
 BLAS_BOTH(Csrot, rot<true>, HIP_C_32F)
 BLAS_BOTH(Zdrot, rot<true>, HIP_C_64F)
 
-// Its scalars are results too.
+// For a routine whose scalars are results too.
+Result on_scalars(Handle* handle, Type type, const char* routine, Arguments all) {
+    bool is_on_host = handle && !handle->scalars_are_on_device, are_given = true;
+    for (Argument& each : all) each.is_on_host = is_on_host, are_given &= bool(each.array.memory.start);
+    return (is_on_host ? at_once : queue)(handle, are_given, [=] { run_blas(type, routine, all); });
+}
 Result rotg(Type type, Handle* handle, Address a, Address b, Address cosine, Address sine) {
-    Arguments all{array(a, type, 1), array(b, type, 1), array(cosine, real_of(type), 1), array(sine, type, 1)};
-    bool is_on_host = handle && !handle->scalars_are_on_device;
-    for (Argument& each : all) each.is_on_host = is_on_host;
-    return (is_on_host ? at_once : queue)(handle, a && b && cosine && sine, [=] { run_blas(type, "rotg", all); });
+    return on_scalars(handle, type, "rotg", {array(a, type, 1), array(b, type, 1), array(cosine, real_of(type), 1), array(sine, type, 1)});
 }
 BLAS_ALL(rotg, rotg)
+
+// The first of a modified rotation's five numbers says which of the others count.
+Result rotm(Type type, Handle* handle, Size n, X, Y, Address rotation) {
+    if (!handle || !rotation) return queue(handle, false, {});
+    auto copied = std::make_shared<Scratch>(type, 5, 1);
+    Matrix given = vector(rotation, type, 5);
+    bool is_on_device = handle->scalars_are_on_device;
+    if (!is_on_device) copy(given, *copied);
+    return queue(handle, true, [=] {
+        if (is_on_device) copy(given.checked(), *copied);
+        run_blas(type, "rotm", {std::max<i64>(n, 0), {Matrix{x, type, n, 1, x_step}, Argument::kWithStep},
+                                {Matrix{y, type, n, 1, y_step}, Argument::kWithStep}, {*copied, Argument::kArray}});
+    });
+}
+Result rotmg(Type type, Handle* handle, Address d1, Address d2, Address x, Address y, Address rotation) {
+    return on_scalars(handle, type, "rotmg", {array(d1, type, 1), array(d2, type, 1), array(x, type, 1), array(y, type, 1), array(rotation, type, 5)});
+}
+BLAS_REAL(rotm, rotm)
+BLAS_REAL(rotmg, rotmg)
 
 Result axpy_mixed(Handle* handle, Size n, Address alpha_at, Type alpha_type, TYPED_X, TYPED_Y) {
     Scalar alpha(handle, alpha_at, alpha_type);

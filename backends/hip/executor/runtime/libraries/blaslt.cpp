@@ -88,8 +88,10 @@ bool fit(const Product* product, const Layout* a, const Layout* b, const Layout*
     if (!product) return false;
     if (product->epilogue > kSumB) lacks("the epilogue", product->epilogue);
     if (int mode = std::max(product->a_scale_mode, product->b_scale_mode)) lacks("the mode of scales", mode);
-    for (const Layout* each : {d, a, b, c})
+    for (const Layout* each : {d, a, b, c}) {
         if (!each || !each->over(nullptr).is_valid || each->count < 1 || each->count != d->count) return false;
+        if (each->order) fault("hipBLASLt's product has only column-major operands");
+    }
     Matrix left = a->over(nullptr, product->on_a), right = b->over(nullptr, product->on_b);
     return left.columns == right.rows && left.rows == d->rows && right.columns == d->columns &&
            is_like(c->over(nullptr), d->over(nullptr));

@@ -33,13 +33,13 @@ SOLVER_NAMED(syevjBatched, heevjBatched, syevd_members, 7)
 SOLVER_NAMED(sygvd, hegvd, sygvd, 10)
 SOLVER_NAMED(sygvj, hegvj, sygvd, 10)
 
-// All are found, and those that are wanted move to the front.
+// All are found, and then those that are wanted move to the front.
+#define WANTED Real low, Real high, int first, int last, int *found
 template <class Real>
-Result syevdx(Type type, Handle* handle, Job job, Range range, Triangle half, Size n, GIVEN(a), Real low, Real high,
-              int first, int last, int* found, Address w, WORKSPACE, int* info) {
-    if (range == kNumbered && (first < 1 || last > n)) return refused();
-    Matrix vectors = SHAPED_AS(a, n, n), values = vector(w, real_of(type), n);
-    return syevd(type, handle, job, half, n, a, a_lead, w, work, work_count, info) ?: at_once(handle, found, [=] {
+Result keep(Handle* handle, Job job, Range range, Matrix vectors, Address w, WANTED) {
+    i64 n = vectors.rows;
+    Matrix values = vector(w, real_of(vectors.type), n);
+    return at_once(handle, found && (range != kNumbered || (first >= 1 && last <= n)), [=] {
         *found = 0;
         for (i64 j = 0; j < n; j++) {
             double value = values.get(j).real();
@@ -51,11 +51,43 @@ Result syevdx(Type type, Handle* handle, Job job, Range range, Triangle half, Si
         }
     });
 }
-#define SOME(letter, name, Real, type) SOLVER_FOR(letter, name, syevdx<Real>, type) SOLVER_QUERY(letter, name, 11)
-SOME(S, syevdx, float, HIP_R_32F)
-SOME(D, syevdx, double, HIP_R_64F)
-SOME(C, heevdx, float, HIP_C_32F)
-SOME(Z, heevdx, double, HIP_C_64F)
+template <class Real>
+Result syevdx(Type type, Handle* handle, Job job, Range range, Triangle half, Size n, GIVEN(a), WANTED, Address w,
+              WORKSPACE, int* info) {
+    return syevd(type, handle, job, half, n, a, a_lead, w, work, work_count, info)
+               ?: keep(handle, job, range, SHAPED_AS(a, n, n), w, low, high, first, last, found);
+}
+template <class Real>
+Result sygvdx(Type type, Handle* handle, int problem, Job job, Range range, Triangle half, Size n, GIVEN(a), GIVEN(b),
+              WANTED, Address w, WORKSPACE, int* info) {
+    return sygvd(type, handle, problem, job, half, n, a, a_lead, b, b_lead, w, work, work_count, info)
+               ?: keep(handle, job, range, SHAPED_AS(a, n, n), w, low, high, first, last, found);
+}
+#define SOME(letter, kind, Real, type)                                                         \
+    SOLVER_FOR(letter, kind##evdx, syevdx<Real>, type) SOLVER_QUERY(letter, kind##evdx, 11)    \
+    SOLVER_FOR(letter, kind##gvdx, sygvdx<Real>, type) SOLVER_QUERY(letter, kind##gvdx, 14)
+SOME(S, sy, float, HIP_R_32F)
+SOME(D, sy, double, HIP_R_64F)
+SOME(C, he, float, HIP_C_32F)
+SOME(Z, he, double, HIP_C_64F)
+
+// The reductions to three diagonals and to two.
+
+Result sytrd(Type type, Handle* handle, Triangle half, Size n, GIVEN(a), Address d, Address e, Address tau, WORKSPACE, int* info) {
+    Arguments arguments{half, n, SHAPED_AS(a, n, n), array(d, real_of(type), n), array(e, real_of(type), n - 1), array(tau, type, n - 1)};
+    return solve(handle, type, named(type, "sytrd", "hetrd"), arguments, work, work_count, info);
+}
+Result orgtr(Type type, Handle* handle, Triangle half, Size n, GIVEN(a), Address tau, WORKSPACE, int* info) {
+    return solve(handle, type, named(type, "orgtr", "ungtr"), {half, n, SHAPED_AS(a, n, n), array(tau, type, n - 1)}, work, work_count, info);
+}
+Result gebrd(Type type, Handle* handle, Size m, Size n, GIVEN(a), Address d, Address e, Address left, Address right, WORKSPACE, int* info) {
+    i64 few = std::min(m, n);
+    Arguments arguments{m, n, SHAPED_AS(a, m, n), array(d, real_of(type), few), array(e, real_of(type), few - 1), array(left, type, few), array(right, type, few)};
+    return solve(handle, type, "gebrd", arguments, work, work_count, info);
+}
+SOLVER_NAMED(sytrd, hetrd, sytrd, 8)
+SOLVER_NAMED(orgtr, ungtr, orgtr, 6)
+SOLVER(gebrd, 3)
 
 int run_gesvd(char of_u, char of_v, const Matrix& a, const Matrix& values, const Matrix& u, const Argument& turned_v) {
     Scratch unconverged(values.type, values.rows + 1, 1);

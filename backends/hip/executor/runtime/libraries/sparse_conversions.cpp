@@ -1,5 +1,6 @@
 // hipSPARSE's conversions between formats, and its sorts.
 #include <numeric>
+#include <set>
 
 #include "sparse.h"
 
@@ -57,6 +58,66 @@ CALL(hipsparseCsr2cscEx2,
     return queue(handle, std::min({m, n, count}) >= 0, [=] { to.assign(from.elements(kTransposed)); });
 }
 EXPORT(hipsparseCsr2cscEx2_bufferSize, size_at<size_t, 14>)
+
+// The blocks that hold any of a matrix's elements, sorted by rows.
+Elements blocks_of(const Elements& elements, i64 side) {
+    std::set<std::pair<i64, i64>> found;
+    for (const Element& each : elements) found.insert({each.row / side, each.column / side});
+    Elements blocks;
+    for (auto [row, column] : found) blocks.push_back({row, column});
+    return blocks;
+}
+i64 blocks_in(i64 length, i64 side) { return (length + side - 1) / side; }
+i64 count_in(Address offsets, i64 rows) {
+    Matrix all = Indices{offsets}.view(rows + 1);
+    return all.get(rows).real() - all.get(0).real();
+}
+i64 place_in_block(bool is_by_columns, i64 row, i64 column, i64 side) {
+    return is_by_columns ? column % side * side + row % side : row % side * side + column % side;
+}
+
+CALL(hipsparseXcsr2bsrNnz, (Handle* handle, int, int m, int n, Traits* from, Address offsets, Address indices, int side,
+                            Traits* to, Address to_offsets, int* total)) {
+    if (!from || !to || std::min(m, n) < 0 || side < 1) return refused();
+    return give_scalar(handle, total, HIP_R_32I, [=, from = *from, to = *to] {
+        Elements blocks = blocks_of(csr(&from, m, n, count_in(offsets, m), nullptr, HIP_R_32F, offsets, indices).elements(), side);
+        csr(&to, blocks_in(m, side), blocks_in(n, side), blocks.size(), nullptr, HIP_R_32F, to_offsets, nullptr).assign_offsets(blocks);
+        return blocks.size();
+    });
+}
+#define COMPRESSED(name) Traits *name, Address name##_values, Address name##_offsets, Address name##_indices
+Result csr_to_blocks(Type type, Handle* handle, int is_by_columns, int m, int n, COMPRESSED(from), int side, COMPRESSED(to)) {
+    if (!from || !to || std::min(m, n) < 0 || side < 1) return refused();
+    return queue(handle, true, [=, from = *from, to = *to] {
+        Elements all = csr(&from, m, n, count_in(from_offsets, m), from_values, type, from_offsets, from_indices).elements();
+        Elements blocks = blocks_of(all, side);
+        csr(&to, blocks_in(m, side), blocks_in(n, side), blocks.size(), nullptr, type, to_offsets, to_indices).assign(blocks);
+        Matrix values = vector(to_values, type, blocks.size() * side * side);
+        add(0, values, 0, values, values);
+        for (const Element& each : all) {
+            auto is_earlier = [&](const Element& one) { return std::pair(one.row, one.column) < std::pair(each.row / side, each.column / side); };
+            i64 block = std::partition_point(blocks.begin(), blocks.end(), is_earlier) - blocks.begin();
+            values.set(block * side * side + place_in_block(is_by_columns, each.row, each.column, side), 0, each.value);
+        }
+    });
+}
+Result blocks_to_csr(Type type, Handle* handle, int is_by_columns, int m, int n, COMPRESSED(from), int side, COMPRESSED(to)) {
+    if (!from || !to || std::min(m, n) < 0 || side < 1) return refused();
+    return queue(handle, true, [=, from = *from, to = *to] {
+        i64 count = count_in(from_offsets, m), area = side * side;
+        Matrix values = vector(from_values, type, count * area).checked();
+        Elements all;
+        csr(&from, m, n, count, nullptr, type, from_offsets, from_indices).for_each([&](i64 row, i64 column, i64 block) {
+            for (i64 i = 0; i < side; i++)
+                for (i64 j = 0; j < side; j++)
+                    all.push_back({row * side + i, column * side + j, 0, values.get(block * area + place_in_block(is_by_columns, i, j, side))});
+        });
+        csr(&to, m * side, n * side, all.size(), to_values, type, to_offsets, to_indices).assign(all);
+    });
+}
+FOR_EACH_TYPE(hipsparse, csr2bsr, csr_to_blocks)
+FOR_EACH_TYPE(hipsparse, bsr2csr, blocks_to_csr)
+#undef COMPRESSED
 
 CALL(hipsparseXcoo2csr, (Handle* handle, Address rows, int count, int m, Address offsets, int base)) {
     return queue(handle, std::min(m, count) >= 0, [=] {
