@@ -17,7 +17,7 @@ CALLS_SOURCE = "portkit_calls.cpp"
 # The other libraries of the tables are for device code.
 _FOR_HOSTS = (
     *("runtime", "driver", "gl", "complex", "constants", "half", "nvrtc", "nvtx", "nvml"),
-    *("blas", "blaslt", "rand", "fft", "sparse", "solver"),
+    *("blas", "blaslt", "rand", "fft", "sparse", "solver", "dnn"),
 )
 # CUDA's header for each includes those, or ROCm's would include its own in their place.
 _BRINGS: dict[str, tuple[str, ...]]
@@ -51,7 +51,7 @@ def host_headers(
     calls, arch_header = [call for call in _calls() if _ported(tables, call.name)], predefined.header_name(settings)
     ported = {call.name: _ported(tables, call.name) for call in calls}
     facts = {"tables": tables, "calls": calls, "inline": inline, "ported": ported, "arch_header": arch_header}
-    facts["version"] = toolkit.cuda_version
+    facts |= {"version": toolkit.cuda_version, "library_versions": predefined.library_versions}
     support = {name: tables.text(name) for name in tables.support}
     support |= {arch_header: predefined.header_text(settings), "portkit_host_types.h": types}
     needed = sorted({tables.provided[name].header for name in ported if name in tables.provided})

@@ -9,11 +9,6 @@
 #endif
 #include <hipblas/hipblas.h>
 
-static inline hipblasStatus_t pk_hipblasGetVersion(hipblasHandle_t handle, int* version) {
-  (void)handle;
-  return version ? (*version = 120000, HIPBLAS_STATUS_SUCCESS) : HIPBLAS_STATUS_INVALID_VALUE;
-}
-
 // hipBLAS can keep its own.
 static inline hipblasStatus_t pk_hipblasSetWorkspace(hipblasHandle_t handle, void* memory, size_t bytes) {
   (void)memory, (void)bytes;

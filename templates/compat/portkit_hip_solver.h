@@ -98,6 +98,31 @@ PK_SOLVER pk_hipsolverDnXsyevd(PK_EIGEN(void*), PK_BUFFERS) {
                                                         : HIPSOLVER_STATUS_NOT_SUPPORTED;
 }
 
+#define PK_SOME(Pointer)                                                                                            \
+  hipsolverHandle_t handle, hipsolverDnParams_t params, hipsolverEigMode_t job, hipsolverEigRange_t range,          \
+      hipblasFillMode_t half, int64_t n, hipDataType type, Pointer a, int64_t lda, const void *low, const void *high, \
+      int64_t first, int64_t last, int64_t *found, hipDataType w_type, Pointer w, hipDataType compute
+#define PK_SOME_OF(T, Real)                                                                                          \
+  handle, job, range, half, (int)n, (T*)a, (int)lda, low ? *(const Real*)low : 0, high ? *(const Real*)high : 0, \
+      (int)first, (int)last, &few, (Real*)w
+#define PK_SOME_SIZE(function, T, Real) function(PK_SOME_OF(T, Real), &count)
+#define PK_SOME_CALL(function, T, Real) function(PK_SOME_OF(T, Real), (T*)work, pk_solverCount(bytes, type), info)
+PK_SOLVER pk_hipsolverDnXsyevdx_bufferSize(PK_SOME(const void*), size_t* on_device, size_t* on_host) {
+  int count = 0, few = 0;
+  (void)params, (void)found;
+  if (!pk_solverTakes(type, w_type, compute, n | lda)) return HIPSOLVER_STATUS_NOT_SUPPORTED;
+  return pk_solverSized(PK_BY_TYPE(PK_SOME_SIZE, syevdx_bufferSize, heevdx_bufferSize), &count, type, on_device,
+                        on_host);
+}
+PK_SOLVER pk_hipsolverDnXsyevdx(PK_SOME(void*), PK_BUFFERS) {
+  int few = 0;
+  (void)params, (void)host_work, (void)host_bytes;
+  if (!found) return HIPSOLVER_STATUS_INVALID_VALUE;
+  if (!pk_solverTakes(type, w_type, compute, n | lda)) return HIPSOLVER_STATUS_NOT_SUPPORTED;
+  const hipsolverStatus_t status = PK_BY_TYPE(PK_SOME_CALL, syevdx, heevdx);
+  return *found = few, status;
+}
+
 #define PK_SINGULAR(Pointer)                                                                                      \
   hipsolverHandle_t handle, hipsolverDnParams_t params, signed char of_u, signed char of_v, int64_t m, int64_t n, \
       hipDataType type, Pointer a, int64_t lda, hipDataType s_type, Pointer s, hipDataType u_type, Pointer u,     \
@@ -119,3 +144,33 @@ PK_SOLVER pk_hipsolverDnXgesvd(PK_SINGULAR(void*), PK_BUFFERS) {
   (void)params, (void)host_work, (void)host_bytes;
   return PK_SINGULAR_IS_KNOWN ? PK_BY_TYPE(PK_SINGULAR_CALL, gesvd, gesvd) : HIPSOLVER_STATUS_NOT_SUPPORTED;
 }
+
+// The sparse solves whose operands are the host's, on copies. LU has QR's solution, and may find another pivot too small.
+
+#define PK_SPARSE_SYSTEM(T)                                                                                         \
+  hipsolverSpHandle_t handle, int n, int count, hipsparseMatDescr_t kind, const T *values, const int *offsets,      \
+      const int *indices, const T *b, T tolerance, int reorder, T *x, int *singular
+#define PK_ON_HOST(letter, name, T)                                                                                 \
+  PK_SOLVER pk_hipsolverSp##letter##name##Host(PK_SPARSE_SYSTEM(T)) {                                               \
+    T* copies = NULL;                                                                                               \
+    if (n < 0 || count < 0) return HIPSOLVER_STATUS_INVALID_VALUE;                                                  \
+    const size_t numbers = (size_t)count + n + n, places = (size_t)count + n + 1;                                   \
+    if (hipMalloc((void**)&copies, numbers * sizeof(T) + places * sizeof(int))) return HIPSOLVER_STATUS_ALLOC_FAILED; \
+    T *sides = copies + count, *solved = sides + n;                                                                 \
+    int* pattern = (int*)(solved + n);                                                                              \
+    hipsolverStatus_t status =                                                                                      \
+        hipMemcpy(copies, values, count * sizeof(T), hipMemcpyHostToDevice) ||                                      \
+                hipMemcpy(sides, b, n * sizeof(T), hipMemcpyHostToDevice) ||                                        \
+                hipMemcpy(pattern, indices, count * sizeof(int), hipMemcpyHostToDevice) ||                          \
+                hipMemcpy(pattern + count, offsets, (n + 1) * sizeof(int), hipMemcpyHostToDevice)                   \
+            ? HIPSOLVER_STATUS_MAPPING_ERROR                                                                        \
+            : hipsolverSp##letter##name(handle, n, count, kind, copies, pattern + count, pattern, sides, tolerance, \
+                                        reorder, solved, singular);                                                 \
+    if (!status && (hipDeviceSynchronize() || hipMemcpy(x, solved, n * sizeof(T), hipMemcpyDeviceToHost)))          \
+      status = HIPSOLVER_STATUS_MAPPING_ERROR;                                                                      \
+    return (void)hipFree(copies), status;                                                                           \
+  }
+PK_ON_HOST(S, csrlsvchol, float)
+PK_ON_HOST(D, csrlsvchol, double)
+PK_ON_HOST(S, csrlsvqr, float)
+PK_ON_HOST(D, csrlsvqr, double)

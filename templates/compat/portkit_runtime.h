@@ -4,7 +4,9 @@
 
 #include <hip/hip_runtime.h>
 
+#ifdef __cplusplus
 #include <vector>
+#endif
 
 // The device reports the warp that ported kernels have, and the compute capability whose code paths they took.
 
@@ -41,6 +43,22 @@ static inline hipError_t pk_graphicsResourceSetMapFlags(hipGraphicsResource_t re
 #else
 #define pk_driverMemsetParams hipMemsetParams
 #endif
+
+// HIP's takes no function for the shared memory that a block of some size needs.
+typedef size_t (*pk_occupancyB2DSize)(int threads);
+static inline hipError_t pk_driverOccupancyMaxPotentialBlockSize(int* grid, int* block, hipFunction_t kernel,
+                                                                 pk_occupancyB2DSize shared_for, size_t shared, int limit) {
+  int device = 0, units = 0, most = 0;
+  hipError_t status = hipModuleOccupancyMaxPotentialBlockSize(grid, block, kernel, shared_for ? 0 : shared, limit);
+  if (status || !shared_for || (status = hipGetDevice(&device))) return status;
+  status = hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, device);
+  int threads = *block, blocks = *grid = *block = 0;
+  for (; threads > 0 && !status; threads = (threads - 1) / 32 * 32) {
+    status = hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, shared_for(threads));
+    if (!status && blocks * threads > most) most = blocks * threads, *grid = blocks * units, *block = threads;
+  }
+  return status;
+}
 
 static inline hipError_t pk_driverMemcpy(hipDeviceptr_t target, hipDeviceptr_t source, size_t count) {
   return hipMemcpy(target, source, count, hipMemcpyDefault);

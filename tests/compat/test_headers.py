@@ -11,6 +11,7 @@ import pytest
 from portkit.backends.toolchains import hip
 from portkit.translators.census.cases import cases
 from portkit.translators.census.results import recording
+from portkit.translators.hip.tables import tables
 from portkit.translators.ptx import instructions
 
 COMPAT = Path(str(files("portkit.templates") / "compat"))
@@ -49,8 +50,7 @@ def test_rows_are_unique_and_name_headers_that_exist():
 
 
 def closure(header):
-    nested = re.findall(r'#include "(.*)"', (COMPAT / header).read_text())
-    return {header}.union(*(closure(name) for name in nested if name in HEADERS))
+    return set(tables().closure([header])) - PARTS
 
 
 @pytest.mark.needs("hip")

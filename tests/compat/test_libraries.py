@@ -155,14 +155,47 @@ def test_the_rest_of_nvml_is_refused_by_name(tmp_path):
     assert port(tmp_path, code).found() == [("unsupported-name", 3)]
 
 
+def test_what_miopen_does_otherwise_is_refused_by_name(tmp_path):
+    code = """
+        #include <cudnn.h>
+        #if CUDNN_MAJOR >= 8
+        cudnnDataType_t narrow = CUDNN_DATA_HALF, wide = CUDNN_DATA_DOUBLE;
+        void f(cudnnHandle_t handle, size_t* bytes) { cudnnDropoutGetStatesSize(handle, bytes); }
+        #endif
+    """
+    assert port(tmp_path, code).found() == [("unsupported-name", 3), ("unsupported-name", 4)]
+
+
+@pytest.mark.needs("hip")
+def test_a_c_file_gets_cudas_meaning_too(tmp_path):
+    code = """#include <cusolverDn.h>
+        #include <stdio.h>
+        int main(void) {
+          cusolverDnHandle_t solver;
+          double *a, *b, *x;
+          void* work;
+          int *pivots, steps, major;
+          size_t bytes;
+          cudaMallocManaged((void**)&a, 64, cudaMemAttachGlobal), b = a + 4, x = a + 6;
+          cudaMalloc((void**)&pivots, 12), cusolverDnCreate(&solver), cusolverGetProperty(MAJOR_VERSION, &major);
+          a[0] = 1, a[1] = 3, a[2] = 2, a[3] = 4, b[0] = 5, b[1] = 11;
+          cusolverDnDDgesv_bufferSize(solver, 2, 1, a, 2, pivots, b, 2, x, 2, NULL, &bytes), cudaMalloc(&work, bytes);
+          cusolverDnDDgesv(solver, 2, 1, a, 2, pivots, b, 2, x, 2, work, bytes, &steps, pivots + 2);
+          cudaDeviceSynchronize(), printf("%g %g %g %d", x[0], x[1], a[0], major == CUSOLVER_VER_MAJOR);
+        }"""
+    make_files(tmp_path, {"solve.c": code, "none.hip": ""})
+    assert portkit("translate", tmp_path / "solve.c", "--to", "hip", "-o", tmp_path / "out").exit_code == 0
+    assert run_program([tmp_path / "out/solve.c", tmp_path / "none.hip"]).stdout == "1 2 1 1"
+
+
 @pytest.mark.parametrize("translate", [port, sycl_porting.port], ids=["hip", "sycl"])
 def test_a_refused_library_has_its_calls_listed(translate, tmp_path):
     code = """
-        #include <cudnn.h>
-        bool cudnnIsFine(cudnnStatus_t status) { return !status; }
-        void f(cudnnHandle_t* handle) {
-          cudnnIsFine(cudnnCreate(handle));
-          cudnnCreate(handle), cudnnDestroy(*handle);
+        #include <cutensor.h>
+        bool cutensorIsFine(cutensorStatus_t status) { return !status; }
+        void f(cutensorHandle_t* handle) {
+          cutensorIsFine(cutensorCreate(handle));
+          cutensorCreate(handle), cutensorDestroy(*handle);
         }
     """
     ported = translate(tmp_path, code)

@@ -23,7 +23,7 @@ int call(cudaStream_t stream) {
 COMMON = ["cuda_runtime.h", "cuda_runtime_api.h", "vector_types.h", "cuda_fp16.h", "cuda_bf16.h", "cuComplex.h"]
 COMMON += ["nvToolsExt.h", "nvtx3/nvToolsExt.h"]
 LIBRARIES = ["cuda.h", "cublas_v2.h", "curand.h", "cufft.h", "cusparse.h", "cusolverDn.h", "nvrtc.h"]
-LIBRARIES += ["nvml.h"]
+LIBRARIES += ["nvml.h", "cudnn.h"]
 
 
 @pytest.mark.parametrize("compiler", ["cc -x c -std=c99", "c++ -std=c++11", "c++ -std=c++17"])

@@ -114,7 +114,7 @@ def test_look_alike_passes(tmp_path, body):
         ("shared-memory", "__global__ void k() { __shared__ float a[128][100];\n__shared__ double b[2048]; } //!"),
         ("signature", "void check(cudaError_t e) {}\nvoid check(CUresult r) {} //!"),
         ("cluster", "__global__ void __cluster_dims__(2, 1, 1) k() {} //!"),
-        ("unsupported-header", "#include <cudnn.h> //!"),
+        ("unsupported-header", "#include <cutensor.h> //!"),
         ("texture-reference", "texture<float, 2> image; //!"),
         ("signature", "void f(cudaGraph_t g) { cudaGraphAddNode(0, g, 0, 0, 0, 0); } //!"),
     ],

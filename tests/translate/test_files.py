@@ -131,7 +131,7 @@ def test_hip_and_nvidia_only_code_are_left_alone(tmp_path):
         "native.cu": "#include <hip/hip_runtime.h>\n__device__ int f() { return warpSize + __shfl(1, 0); }\n",
         "pick.h": '#if defined(__CUDACC__)\n#include "nv.h"\ncudaError_t e;\n'
         "#elif defined(__HIPCC__)\nint w = warpSize;\n#endif\n",
-        "nv.h": "#include <cudnn.h>\ncudaStream_t s;\n",
+        "nv.h": "#include <cutensor.h>\ncudaStream_t s;\n",
     }
     result = translate(make_files(tmp_path, files), "--diff")
     assert (result.exit_code, result.stdout) == (0, "")

@@ -21,7 +21,7 @@ def check_libraries(draft: PortDraft) -> None:
         if not (header and pattern) or (header.ported and not header.is_compat):
             continue
         wanted = set(filter(pattern.fullmatch, draft.source.vocabulary)).difference(draft.tables.plain_names)
-        wanted -= draft.tables.words_in(header.ported[0]) if header.ported else set()
+        wanted.difference_update(*map(draft.tables.words_in, draft.tables.closure(header.ported)))
         for token in draft.source.find(wanted):
             name, is_member = draft.words[token], draft.words[token - 1] in (".", "->")
             if is_member or name in draft.surroundings.macros or not draft.is_ported(token) or draft.is_own(token):

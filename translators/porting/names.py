@@ -13,7 +13,8 @@ _REPORTS_WARP_SIZE = re.compile(r"cu(?:da)?(?:GetDeviceProperties|DeviceGetAttri
 _BEFORE_GLOBAL_NAME = frozenset(
     ["return", "else", "case", "const", "using", "namespace", "typename", "struct", "new", "do", "inline", "static"]
 )
-_FOR_C = frozenset({"portkit_rand_host.h", "portkit_hip_rand_host.h"})
+_HIP_FOR_C = ("rand_host", "blas", "solver", "rtc", "versions")
+_FOR_C = frozenset({"portkit_rand_host.h", *(f"portkit_hip_{name}.h" for name in _HIP_FOR_C)})
 _SHIM_BODY = re.compile(r"_*(?:hip|HIP|pk_|rocblas)")
 
 

@@ -1,8 +1,12 @@
 """The macros by which code asks which compiler, GPU, CUDA version or header it has."""
 
+import functools
+import re
+
 from portkit.translators.frontend.macros import Macro, given_macros
 from portkit.translators.porting.draft import PortDraft, Settings
 from portkit.translators.porting.language import Language
+from portkit.translators.porting.tables import COMPAT
 
 _VERSIONS = {
     "CUDA_VERSION": "PORTKIT_CUDA_VERSION",
@@ -22,6 +26,15 @@ def header_name(settings: Settings) -> str:
 def _versions(settings: Settings) -> dict[str, int]:
     whole = settings.cuda_version
     return dict(zip(_VERSIONS, (whole, whole, whole // 1000, whole % 1000 // 10, 0), strict=True))
+
+
+@functools.cache
+def library_versions(library: str) -> dict[str, int]:
+    """These macros keep their names in a port."""
+    text = (COMPAT / "portkit_hip_versions.h").read_text(encoding="utf-8")
+    return {
+        name: int(value) for name, value in re.findall(rf"#define (CU{re.escape(library.upper())}_\w+) (\d+)", text)
+    }
 
 
 def header_text(settings: Settings) -> str:
@@ -59,7 +72,8 @@ def defined_by(language: Language, settings: Settings, library: str) -> list[str
     defines = [
         name for name, row in language.tables().guards.items() if library and row.library in (library, "runtime")
     ]
-    return defines + [f"{name}={value}" for name, value in _versions(settings).items() if library and name[0] != "_"]
+    versions = _versions(settings) | library_versions(library)
+    return defines + [f"{name}={value}" for name, value in versions.items() if library and name[0] != "_"]
 
 
 def port_predefined(draft: PortDraft) -> None:

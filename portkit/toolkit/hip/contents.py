@@ -41,17 +41,19 @@ _LIBRARIES = (
     _Library("hipblas", ["cublas"], "hipblas/*.h"),
     _Library("hipblaslt", ["cublasLt"], "hipblaslt/hipblaslt.h"),
     *(_Library(f"hip{name}", [f"cu{name}"], f"hip{name}/**/*.h") for name in ("rand", "fft", "sparse", "solver")),
+    _Library("MIOpen", ["cudnn"], "miopen/miopen.h"),
     _Library("rccl", ["nccl"], "rccl/*.h"),
 )
 
 
 def headers(toolkit: Toolkit) -> dict[str, bytes | Link]:
     folder = toolchain_of(toolkit).include_dirs[0]
-    theirs = [path for pattern in ("hip*", "roc*", "rccl") for path in folder.glob(pattern) if path.is_dir()]
+    theirs = [path for pattern in ("hip*", "roc*", "rccl", "miopen") for path in folder.glob(pattern) if path.is_dir()]
     theirs += folder.glob("thrust/*")
     types = template_environment("toolkit").get_template("hip_types.h.j2").render()
     # These need no more than C++11, and no HIP compiler.
-    inline = {"portkit_runtime.h", "portkit_errors.h", "portkit_hip_blas.h", "portkit_hip_solver.h"}
+    inline = {"portkit_runtime.h", "portkit_errors.h"}
+    inline |= {f"portkit_hip_{name}.h" for name in ("blas", "blaslt", "solver", "rtc", "versions")}
     made = host_headers(toolkit, tables(), types, inline, lambda name: (folder / name).exists())
     files: dict[str, bytes | Link] = {**made, **{str(path.relative_to(folder)): Link(str(path)) for path in theirs}}
     if _THRUST_VERSION in files:  # Builds take the rest of such a line for the number.
@@ -84,7 +86,9 @@ def libraries(toolkit: Toolkit) -> Libraries:
     searched = [toolkit.libraries / _STAND_INS] if files else []
     command = [str(toolchain.clang), "-D__HIP_PLATFORM_AMD__", f"-isystem{toolkit.include}"]
     files |= calls_library(toolkit, command, toolchain.env, toolchain.identity)
-    paths["nvidia-ml"] = paths[RUNTIME[0]]  # Its header calls the runtime.
+    paths["nvidia-ml"] = paths[RUNTIME[0]]  # Its header calls the runtime, and so does cuDNN's.
+    if "cudnn" in paths:
+        paths["cudnn"] += paths[RUNTIME[0]]
     return Libraries(files | standing_for(toolkit, paths), list(dict.fromkeys(remembered)), searched)
 
 
@@ -127,8 +131,7 @@ def _stand_in(toolkit: Toolkit, toolchain: hip.HipToolchain, library: _Library) 
 
 def _functions(files: Iterable[Path], library: _Library) -> set[str]:
     """More than the library has does no harm."""
-    prefix = {"amdhip64": r"(?:__)?hip(?=[A-Z])", "rccl": "nccl", "hipblaslt": "hipblasLt"}.get(
-        library.name, library.name
-    )
+    prefixes = {"amdhip64": r"(?:__)?hip(?=[A-Z])", "rccl": "nccl", "hipblaslt": "hipblasLt", "MIOpen": "miopen"}
+    prefix = prefixes.get(library.name, library.name)
     pattern = re.compile(rf"\b{prefix}\w+(?=\s*\()|\b{prefix}\w+R\d{{4}}\b")
     return {name for file in files for name in pattern.findall(file.read_text(errors="replace"))}

@@ -13,7 +13,7 @@ _TOOLKIT = r"(?:/usr/local/cuda(?:-[\d.]+)?|/opt/cuda|\$[({]CUDA_?(?:PATH|HOME|R
 _NVCC = re.compile(r"(?<![\w./$({-])(?:(?:[\w./-]|\$[({]\w+[)}])*/)?nvcc(?![\w./-])")
 _ROCM = "$(or $(ROCM_PATH),/opt/rocm)"
 _LIBRARIES = dict.fromkeys(("cudart", "cuda", "nvidia-ml"), "amdhip64")
-_LIBRARIES |= {"nvrtc": "hiprtc", "nccl": "rccl", "cublasLt": "hipblaslt"}
+_LIBRARIES |= {"nvrtc": "hiprtc", "nccl": "rccl", "cublasLt": "hipblaslt", "cudnn": "MIOpen"}
 _LIBRARIES |= {f"cu{name}": f"hip{name}" for name in ("blas", "rand", "fft", "sparse", "solver")}
 _RESPELLINGS = tuple(
     (re.compile(rf"(?<![\w-])(?:{pattern})(?![\w+/-])"), replacement)
@@ -31,7 +31,7 @@ _NOT_A_CALL = re.compile(
     r"\b(?:echo|which|command -v|error|warning|info|wildcard|ifn?eq|findstring|filter)\b|--version"
 )
 UNPORTED = re.compile(
-    rf"{flags.UNPORTED.pattern}|{_NVCC.pattern}|(?<![\w-])-l(?:cudnn|npp\w+|nv[A-Zj]\w+|nvidia-ml|cupti)\b|nvidia-smi"
+    rf"{flags.UNPORTED.pattern}|{_NVCC.pattern}|(?<![\w-])-l(?:cudnn_\w+|npp\w+|nv[A-Zj]\w+|nvidia-ml|cupti)\b|nvidia-smi"
     rf"|{_TOOLKIT}/\w+"
 )
 
