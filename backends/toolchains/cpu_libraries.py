@@ -12,6 +12,7 @@ from portkit.backends.toolchains.packages import pip_install_pinned
 _OPENBLAS = (
     "scipy-openblas32==0.3.30.0.8 --hash=sha256:b3e980185ab7d959c75c7f0f49b15209ec85434a09144f6cbfe3a45fa825b436"
 )
+_FFTW = "fftw 3.* nompi*"
 _HELP = "check the network and the free disk space"
 
 
@@ -39,6 +40,6 @@ def _unpack(folder: Path) -> None:
     if debian.is_available():
         debian.unpack(["libfftw3-double3"], packages)
     else:
-        conda.create(packages, ["fftw=3.*=nompi*"], "FFTW", _HELP)
+        conda.create(packages, [_FFTW], "FFTW", _HELP)
     shutil.copyfile(next(packages.rglob(fftw().name)), fftw())
     shutil.rmtree(packages)

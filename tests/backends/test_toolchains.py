@@ -6,7 +6,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from portkit.backends.toolchains import cuda, debian, gcc, hip, hip_downloads, packages, sycl
+from portkit.backends.toolchains import cpu_libraries, cuda, debian, gcc, hip, hip_downloads, packages, sycl
 from portkit.backends.toolchains.installing import install_once, is_complete
 from portkit.cli import main
 from portkit.support.errors import CompileError, ToolchainError
@@ -112,6 +112,12 @@ def test_every_system_can_download_a_hip(tmp_path, monkeypatch, system, releases
     monkeypatch.setattr(debian, "_KEYRING", tmp_path)
     monkeypatch.setattr(debian, "_os_release", lambda: system)
     assert list(hip_downloads.available()) == releases
+
+
+def test_what_is_asked_of_conda_forge_is_written_as_its_solver_demands():
+    rattler = pytest.importorskip("rattler")
+    asked = (cpu_libraries._FFTW, *cuda._TOOLKIT_12, *gcc._PACKAGES, *hip_downloads._CONDA_COMPILER, *sycl._PACKAGES)
+    assert all(spec.startswith(rattler.MatchSpec(spec, strict=True).name.normalized) for spec in asked)
 
 
 def test_hip_releases_are_installed_side_by_side_and_chosen_by_a_variable(bare, monkeypatch):
