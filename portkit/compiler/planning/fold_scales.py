@@ -50,7 +50,9 @@ class _Folder:
         self.def_use, self.fits, self.bounds, self.has_folded = DefUse(grid), fits, value_bounds([grid]), False
 
     def apply(self, let: ir.Let | ir.Store, writer: Writer) -> bool:
-        terms = self.operands(let.result, "add") if isinstance(let, ir.Let) else ()
+        if not isinstance(let, ir.Let):
+            return False
+        terms = self.operands(let.result, "add")
         for accumulator, term in (terms, terms[::-1]) if terms else ():
             factors = list(self.factors(term))
             product = next((one for one in factors if one in self.def_use.dots), None)

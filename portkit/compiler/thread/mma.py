@@ -215,10 +215,11 @@ def _by_warps(
             ctx.code.each(Cursor((), {}), plan.rows) as row,
             ctx.code.each(row, plan.columns) as piece,
         ):
-            factors = [
+            factors: list[Expr] = [
                 left.at(row.over(plan.steps, step).over(plan.packed, part)),
                 columns.at(piece.renamed([None, 1]).over(_down(plan.packed), part)),
-            ][:: -1 if plan.transposed else 1]
+            ]
+            factors = factors[:: -1 if plan.transposed else 1]
             # Every lane of a row gives the same scale, so it does not matter which part of the depth each is for.
             starts = (ctx.cursor(layout) for layout in layouts)
             at = (replace(one, fields={**one.fields, **piece.fields}) for one in starts)
