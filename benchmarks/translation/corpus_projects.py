@@ -68,7 +68,7 @@ class Project:
         ]
         if self.needs:
             headers = debian.fetch(f"needed-by-{self.name}", self.needs) / "usr/include"
-            folders += [headers, *headers.glob("eigen3")]
+            folders += [headers, *headers.glob("eigen3"), *headers.glob("*/mpich")]
         return folders + [generated] * bool(self.empty)
 
     @property

@@ -46,7 +46,11 @@ REPORTED = {
     "named-barrier": ['asm volatile("bar.sync 1, 64;"); //!', "__barrier_sync(1); //!"],
     "cluster": ["auto cluster = cg::this_cluster(); //!"],
     "tma": ["CUtensorMap map; //!"],
-    "unsupported-name": ["cuda::latch<cuda::thread_scope_block> gate(1); //!", "cudaGraphSetConditional(0, 1); //!"],
+    "unsupported-name": [
+        "cuda::latch<cuda::thread_scope_block> gate(1); //!",
+        "cudaGraphSetConditional(0, 1); //!",
+        "n = _CUDA_VSTD::abs(n); //!",
+    ],
     "mixed-warp": ["n = __shfl_sync(~0u, n, 0);\n#ifdef __HIP_PLATFORM_AMD__\nn = __popcll(__ballot(n)); //!\n#endif"],
 }
 HARMLESS = [

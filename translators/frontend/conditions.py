@@ -6,7 +6,10 @@ from portkit.translators.frontend.constants import Value, evaluate
 from portkit.translators.frontend.macros import Expansion, Macro
 from portkit.translators.frontend.model import Source
 from portkit.translators.frontend.tokens import Directive, is_name
+from portkit.translators.frontend.words import KEYWORD_MACROS
 
+# Defined in a CUDA unit, where it stands for KEYWORD_MACROS. No program can spell it.
+CUDA_KEYWORDS = "CUDA's keywords"
 _REMEMBERED = 4
 
 
@@ -57,7 +60,9 @@ class Condition:
                 return answer, names
         expansion = Expansion(macros)
         expanded = expansion.expand(self._words)
-        answer = decide(expanded, macros.__contains__, lambda _: 0)
-        names = tuple(filter(is_name, expansion.consulted.union(expanded)))
+        keywords = KEYWORD_MACROS.intersection(expanded)
+        defined = keywords if CUDA_KEYWORDS in macros else ()
+        answer = decide(expanded, lambda name: name in macros or name in defined, lambda _: 0)
+        names = tuple(filter(is_name, expansion.consulted.union(expanded))) + (CUDA_KEYWORDS,) * bool(keywords)
         self._answers = [(names, list(map(macros.get, names)), answer), *self._answers[: _REMEMBERED - 1]]
         return answer, names

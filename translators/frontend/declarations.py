@@ -125,7 +125,9 @@ class Declaration:
         return next(filter(self.defines, found), None)
 
     def defines(self, prototype: "Declaration") -> bool:
-        words, owner = self.text.words, self.signature.owner
+        if not self._has_scope_of(prototype):
+            return False
+        words = self.text.words
         types = [
             [
                 [word for word in words[one.tokens.start : one.tokens.stop] if word != one.name]
@@ -133,8 +135,16 @@ class Declaration:
             ]
             for each in (self, prototype)
         ]
-        is_same_scope = prototype.owner.may_declare(owner.word) if prototype.owner and owner else not prototype.owner
-        return prototype.kind == "prototype" and prototype.name == self.name and is_same_scope and types[0] == types[1]
+        return prototype.kind == "prototype" and prototype.name == self.name and types[0] == types[1]
+
+    def _has_scope_of(self, prototype: "Declaration") -> bool:
+        """A definition stands in its prototype's namespace, or in one around it and names the rest."""
+        mine, theirs = ([*filter(None, each.namespaces)] for each in (self, prototype))
+        if theirs[: len(mine)] != mine:
+            return False
+        if (owner := self.signature.owner) is None or not owner.word:
+            return theirs == mine and not prototype.owner
+        return prototype.owner.may_declare(owner.word) if prototype.owner else theirs[-1:] == [owner.word]
 
     @cached_property
     def unknown_specifiers(self) -> list[int]:

@@ -24,6 +24,8 @@ ALIGNMENTS = _words("__align__ __builtin_align__ alignas")
 ATTRIBUTES = ALIGNMENTS | _words(
     "__attribute__ __attribute __declspec __launch_bounds__ __cluster_dims__ __maxnreg__ _Pragma __pragma"
 )
+# CUDA's headers define these, so an #if finds them defined. They are read as keywords, and never expanded.
+KEYWORD_MACROS = MEMORY_SPACES | _words("__host__ __global__ __forceinline__ __align__ __launch_bounds__")
 ASSEMBLY = _words("asm __asm __asm__")
 COORDINATES = _words("threadIdx blockIdx blockDim gridDim")
 KEYWORDS = (

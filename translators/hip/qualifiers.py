@@ -63,7 +63,7 @@ def qualify_prototypes(draft: HipDraft) -> None:
             continue
         named = (one for name in each.possible_names for one in draft.program.candidates(name, draft.source))
         both = (one for one in named if one.shape == "function" and not one.owner and all(map(one.has, _SIDES)))
-        is_defined = any(one.is_live and one.namespaces == each.namespaces and one.defines(each) for one in both)
+        is_defined = any(one.is_live and one.defines(each) for one in both)
         if is_defined and (site := each.text.sites[each.start]) not in marked:
             marked.add(site)
             _mark(draft, each, "".join(f"{word} " for word in missing))
@@ -91,20 +91,24 @@ def excuse_host_calls(draft: HipDraft) -> None:
     """nvcc lets a device function that no kernel uses call the host's. clang does so if it is inline and `__host__`."""
     program, declared = draft.program, device_names()
 
-    def is_for_host(word: str) -> bool:
-        found = program.candidates(word, draft.source) if word not in declared else []
-        return bool(found) and all(each.shape == "function" and not each.has(*_NOT_PLAIN) for each in found)
+    def may_be_for_host(word: str) -> bool:
+        return word not in declared and any(map(_is_for_host, program.candidates(word, draft.source)))
 
     excuses = {each: excuse for each in draft.functions if (excuse := _excuse(each))}
-    on_host = set(filter(is_for_host, set[str]().union(*(each.body_words for each in excuses))))
+    on_host = set(filter(may_be_for_host, set[str]().union(*(each.body_words for each in excuses))))
     for each in (each for each in excuses if not on_host.isdisjoint(each.body_words)):
         words = each.text.words
         uses = each.text.among(on_host & each.body_words, range(each.brace, each.tokens.stop))
         calls = (use for use in uses if words[use + 1] in ("(", "<") and words[use - 1] not in (".", "->"))
-        calls_host = any(draft.analysis.meanings.of(use).declarations for use in calls)
+        callees = (draft.analysis.meanings.of(use).declarations for use in calls)
+        calls_host = any(found and all(map(_is_for_host, found)) for found in callees)
         if calls_host and not draft.analysis.is_used_by_kernels(each):
             _mark(draft, each, excuses[each])
             draft.need(leniency.HEADER * (excuses[each] == _UNUSED), each.text.sites[each.start])
+
+
+def _is_for_host(declaration: Declaration) -> bool:
+    return declaration.shape == "function" and not declaration.has(*_NOT_PLAIN)
 
 
 def _excuse(function: Declaration) -> str:

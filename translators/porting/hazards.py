@@ -1,14 +1,20 @@
 """Features of CUDA that no port has, and that no table of names can tell."""
 
+import re
+
 from portkit.translators.porting.draft import PortDraft
 from portkit.translators.porting.names import refuse
 
 _MISSING_GROUPS = frozenset({"this_cluster", "this_multi_grid"})
 _SUSPECTS = _MISSING_GROUPS | {"texture", "surface", "__cluster_dims__", "__launch_bounds__"}
+_INTERNAL = re.compile(r"_(?:LIBCUDACXX|CCCL)_[A-Z]\w*|_CUDA_VSTD")
 
 
 def check_missing_features(draft: PortDraft) -> None:
     source, words = draft.source, draft.words
+    for token in source.find(list(filter(_INTERNAL.fullmatch, source.vocabulary)), source.code):
+        if draft.is_ported(token) and words[token] not in draft.surroundings.macros:
+            refuse(draft, words[token], token)
     for token in source.find(_SUSPECTS & source.vocabulary):
         word = words[token]
         if not draft.is_ported(token) or draft.is_own(token):

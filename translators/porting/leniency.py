@@ -9,6 +9,7 @@ from portkit.translators.frontend.expression_types import type_of
 from portkit.translators.frontend.model import Source
 from portkit.translators.frontend.syntax import Member, Name, Node
 from portkit.translators.frontend.tokens import Directive
+from portkit.translators.frontend.values import constant
 from portkit.translators.porting.draft import PortDraft
 from portkit.translators.porting.pointers import port_pointer_idioms
 from portkit.translators.porting.returns import add_returns
@@ -39,6 +40,43 @@ def accept_as_nvcc_does(draft: PortDraft) -> None:
         for rule in (_add_template_keywords, _add_typenames, _drop_stray_unrolls, _brace_cases, port_pointer_idioms):
             rule(draft)
         add_returns(draft)
+        _spell_typeof(draft)
+        _zero_variable_arrays(draft)
+
+
+def _spell_typeof(draft: PortDraft) -> None:
+    """It is a keyword only in GNU's dialects, which nvcc reads by default."""
+    if "typeof" in draft.source.vocabulary and "typeof" not in draft.surroundings.macros:
+        is_own = any(each.shape == "function" for each in draft.program.candidates("typeof", draft.source))
+        for token in filter(draft.is_ported, draft.source.find({"typeof"})):
+            if draft.words[token + 1] == "(" and not is_own:
+                draft.replace(token, "__typeof__", _RULE)
+
+
+def _zero_variable_arrays(draft: PortDraft) -> None:
+    """On the host, an array whose length is not constant may start as `= {0}`."""
+    words = draft.words
+    for closer in draft.source.find({"]"}):
+        if words[closer + 1] != "=" or words[closer + 2 : closer + 6] != ["{", "0", "}", ";"]:
+            continue
+        name = draft.source.partner[closer] - 1
+        for use in draft.uses(name)[:1] if draft.is_ported(closer) and not words[name + 2].isdigit() else ():
+            function = draft.analysis.function_at(use)
+            if function and not function.is_on_device and _is_variable_array(draft, function, function.node_at(use)):
+                cleared = f"; __builtin_memset({words[name]}, 0, sizeof {words[name]})"
+                draft.edits.append(Edit(draft.source.ends[closer], draft.source.ends[closer + 4], cleared, _RULE))
+
+
+def _is_variable_array(draft: PortDraft, function: Declaration, array: Node | None) -> bool:
+    """Of numbers, with a length that reads a variable."""
+    if not isinstance(array, syntax.Variable) or array.type.qualifiers or not (length := array.type.lengths[0]):
+        return False
+    read = (each.local for each in syntax.walk(length) if isinstance(each, Name) and each.local)
+    varies = any(
+        each not in function.template_scope.values() and "constexpr" not in each.type.qualifiers for each in read
+    )
+    scopes = draft.analysis.scopes
+    return varies and isinstance(scopes.resolve(array.type).base, str) and constant(scopes, length, function) is None
 
 
 def _drop_stray_unrolls(draft: PortDraft) -> None:

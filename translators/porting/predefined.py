@@ -3,6 +3,7 @@
 import functools
 import re
 
+from portkit.translators.frontend.conditions import CUDA_KEYWORDS
 from portkit.translators.frontend.macros import Macro, given_macros
 from portkit.translators.porting.draft import PortDraft, Settings
 from portkit.translators.porting.language import Language
@@ -53,7 +54,7 @@ def macros(language: Language, settings: Settings, is_cuda: bool, on_device: boo
     """What the port's compiler defines, under the names that the original tests."""
     defines = [*_HOST, language.platform_macro]
     if is_cuda:
-        defines += [*language.unit_macros, f"__CUDA_ARCH_LIST__={settings.cuda_arch}"]
+        defines += [CUDA_KEYWORDS, *language.unit_macros, f"__CUDA_ARCH_LIST__={settings.cuda_arch}"]
         defines += defined_by(language, settings, "runtime")
         defines += [f"{name}={value}" for name, value in _versions(settings).items()]
         defines += [name for name, row in language.tables().guards.items() if row.ported == language.compiler_test]

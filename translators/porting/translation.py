@@ -18,6 +18,7 @@ from portkit.translators.frontend.macros import Macro, given_macros, reaching
 from portkit.translators.frontend.model import Branch, Include, Source
 from portkit.translators.frontend.preprocessor import Preprocessor
 from portkit.translators.frontend.program import Program
+from portkit.translators.frontend.words import KEYWORD_MACROS
 from portkit.translators.porting import leniency, predefined
 from portkit.translators.porting.bundles import bundle_text, parts_of
 from portkit.translators.porting.draft import PortDraft, Settings, Shared
@@ -192,7 +193,8 @@ class Translation(ABC, Generic[D]):
             for source in closure:
                 if source not in drafts:
                     # Code in a branch that is switched off may use macros that were defined in one.
-                    known = ChainMap(macros, {macro.name: macro for macro in self._definitions[source]})
+                    own = {each.name: each for each in self._definitions[source] if each.name not in KEYWORD_MACROS}
+                    known = ChainMap(macros, own)
                     drafts[source] = self.new_draft(source, Surroundings(self.analysis, known, launch_macros, drafts))
         return {source: drafts[source] for source in project.sources.values()}
 

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from portkit.translators.frontend.declarations import Declaration
 from portkit.translators.frontend.model import Source
 from portkit.translators.frontend.program import Program
-from portkit.translators.frontend.words import MEMORY_SPACES
+from portkit.translators.frontend.words import KEYWORD_MACROS, MEMORY_SPACES
 from portkit.translators.sycl.draft import SyclDraft
 
 _DROPPED = MEMORY_SPACES | {"__global__", "__host__", "__noinline__", "__launch_bounds__", "__maxnreg__"}
@@ -19,6 +19,8 @@ def port_qualifiers(draft: SyclDraft) -> None:
     source, words = draft.source, draft.words
     for token in source.find((_DROPPED | _ALIGN | _INLINE) & source.vocabulary):
         word, names_a_macro = words[token], source.directive_at(token) is not None and not draft.is_in_macro(token)
+        if word in KEYWORD_MACROS and _is_tested(draft, token) and draft.is_ported(token):
+            draft.replace(token, draft.language.compiler_test, "macro")
         if names_a_macro or not draft.is_ported(token) or words[token - 3] == "__attribute__":
             continue
         closer = source.partner[token + 1] if words[token + 1] == "(" else 0
@@ -32,6 +34,11 @@ def port_qualifiers(draft: SyclDraft) -> None:
             draft.replace(closer, ")))", "qualifier")
         else:
             draft.erase(token, "qualifier", closer if word in ("__launch_bounds__", "__maxnreg__") else None)
+
+
+def _is_tested(draft: SyclDraft, token: int) -> bool:
+    line = draft.source.directive_at(token)
+    return line is not None and line.keyword.startswith(("if", "elif"))
 
 
 def _linkable(program: Program, source: Source) -> Iterator[Declaration]:

@@ -8,11 +8,11 @@ from portkit.translators.frontend import syntax
 from portkit.translators.frontend.analysis import Analysis
 from portkit.translators.frontend.calls import callee_word
 from portkit.translators.frontend.declarations import Declaration
-from portkit.translators.frontend.expression_types import type_of
-from portkit.translators.frontend.graphs import components
+from portkit.translators.frontend.expression_types import type_of, type_word
+from portkit.translators.frontend.graphs import components, reachable
 from portkit.translators.frontend.guards import label_of
 from portkit.translators.frontend.synchronization import GRID_GROUPS
-from portkit.translators.frontend.syntax import Call, Name, Node, Variable
+from portkit.translators.frontend.syntax import Call, Name, Node, TypeName, Variable
 from portkit.translators.frontend.values import WARP, constant
 from portkit.translators.frontend.variables import ancestors
 from portkit.translators.frontend.words import MEMORY_SPACES
@@ -24,6 +24,7 @@ _C_LIBRARY = re.compile(
     r"(?:a?(?:sin|cos|tan)h?|atan2|exp(?:2|m1)?|log(?:2|10|1p|b)?|sqrt|cbrt|pow|hypot|erfc?|[lt]gamma|f?abs|floor|ceil"
     r"|round|trunc|rint|fmod|fmin|fmax|fma|copysign|ldexp|frexp|isnan|isinf|isfinite|swap|memcpy|memset)f?"
 )
+_OWNERS = frozenset({"shared_ptr", "unique_ptr", "vector", "string", "function", "map", "device_vector"})
 _HEAP = frozenset({"malloc", "free", "cudaMalloc", "cudaFree"})
 # Each reason's code, message and help.
 _REASONS = {
@@ -38,6 +39,11 @@ _REASONS = {
         "device-variable",
         "SYCL's kernels cannot have static variables",
         "declare a __device__ variable outside the function",
+    ),
+    "argument": (
+        "kernel-argument",
+        "SYCL would copy and destroy this argument in every thread, and its class does that on the host alone",
+        "pass the members that the kernel uses, or a struct of them",
     ),
     "recursion": (
         "recursion",
@@ -91,6 +97,26 @@ class Restrictions:
             yield function.signature, "virtual"
         if function in self._recursive:
             yield function.signature, "recursion"
+        for parameter in function.signature.parameters if function.is_kernel else ():
+            if any(map(self._owns_on_host, reachable(self._classes(parameter.type), self._parts))):
+                yield parameter, "argument"
+
+    def _classes(self, written: TypeName) -> list[Declaration]:
+        kind = self._scopes.resolve(written)
+        return [] if kind.pointers or kind.is_reference else self._scopes.classes(kind)
+
+    def _parts(self, whole: Declaration) -> list[Declaration]:
+        bases = (TypeName(base.token, base) for base in (whole.class_head.bases if whole.class_head else ()))
+        return [each for kind in (*bases, *_field_types(whole)) for each in self._classes(kind)]
+
+    def _owns_on_host(self, whole: Declaration) -> bool:
+        """Through one of the standard library's classes, or a destructor for the host that does something."""
+        for kind in map(self._scopes.resolve, _field_types(whole)):
+            if type_word(kind) in _OWNERS and not (kind.pointers or kind.is_reference or self._scopes.classes(kind)):
+                return True
+        named = self._analysis.program.candidates(whole.name, whole.source) if "~" in whole.vocabulary else []
+        destructors = (each for each in named if each.shape == "function" and each.has("~"))
+        return any(each.brace and each.text.inside(each.brace) and not each.is_on_device for each in destructors)
 
     def _in_body(self, function: Declaration) -> Iterator[tuple[Node, str]]:
         words = function.text.words
@@ -153,6 +179,11 @@ class Restrictions:
         return {
             each for group in components(roots, callees) for each in group if len(group) > 1 or each in callees(each)
         }
+
+
+def _field_types(whole: Declaration) -> list[TypeName]:
+    fields = (each for each in whole.members if each.shape == "other" and not each.has("static", "typedef", "using"))
+    return [variable.type for each in fields for variable in each.variables]
 
 
 def _is_overload(name: str) -> bool:

@@ -97,7 +97,8 @@ using pk_event_t = pk_event_st*;
 using pk_hostFn_t = void (*)(void*);
 using pk_streamCallback_t = void (*)(pk_stream_t, pk_error_t, void*);
 
-constexpr unsigned pk_streamDefault = 0, pk_streamNonBlocking = 1;
+#define pk_streamDefault 0u  // A literal, as CUDA's is, since programs also pass it as the null stream.
+constexpr unsigned pk_streamNonBlocking = 1;
 constexpr unsigned pk_eventDefault = 0, pk_eventBlockingSync = 1, pk_eventDisableTiming = 2;
 constexpr unsigned pk_eventRecordDefault = 0, pk_eventRecordExternal = 1, pk_eventWaitDefault = 0, pk_eventWaitExternal = 1;
 inline const pk_stream_t pk_streamLegacy = reinterpret_cast<pk_stream_t>(1);

@@ -2,6 +2,16 @@
 #include <cstdio>
 #define EXPECT(test) if (!(test)) printf("line %d\n", __LINE__)
 
+#ifndef __host__
+#define __host__
+#define __device__
+#endif
+#if defined(__global__) && defined(__forceinline__)
+__device__ unsigned shifted(unsigned v, int count) { return v << count; }
+#endif
+namespace elsewhere { __device__ int on_host(int v); }
+__global__ void lenient(int* out) { typeof(*out + 1) far = out[33]; *out = shifted(1, far) + 1; }
+
 struct Counter { int n = 5; };
 __shared__ Counter counters[64];
 __device__ int opposite() { return counters[63 - threadIdx.x].n; }
@@ -51,6 +61,10 @@ int main() {
   sized<<<1, 64, 256>>>(m); cudaDeviceSynchronize(); EXPECT(m[0] == 32 && m[63] == 63);
   reset(); led<<<5, 64>>>(m, m + 1); cudaDeviceSynchronize(); EXPECT(m[0] == 0 && m[1] == 16);
   reset(); wrapped<<<1, 64>>>(m); cudaDeviceSynchronize(); EXPECT(m[0] == 39 && m[50] == 50);
+  reset(); lenient<<<1, 1, 0, cudaStreamDefault>>>(m); cudaDeviceSynchronize(); EXPECT(m[0] == 1);
+  int count = m[3];
+  int zeros[count] = {0};
+  EXPECT(zeros[2] == 0);
   EXPECT(only_for_the_host(2) == 3 && declared_for_one(2) == 6);
   puts("checked");
 }

@@ -44,6 +44,10 @@ ERRORS = {
     "paired-collective": ["if (t & 1) n = __shfl_xor_sync(~0u, n, 1);\nelse n = __shfl_xor_sync(~0u, -n, 1); //!"],
     "spin-loop": ["while (atomicCAS(data, 0, 1)) {} //!"],
     "goto-into-loop": ["if (t) goto in; //!\nwhile (n--) { ++data[t];\nin: ++data[0]; }"],
+    "kernel-argument": [
+        "struct Held { std::shared_ptr<int> p; };\nstruct All : Held {};\n__global__ void by_value(All all) {} //!\n@",
+        "struct Own { int* p; ~Own(); };\nOwn::~Own() { cudaFree(p); }\n__global__ void by_value(Own own) {} //!\n@",
+    ],
     "grid-sync": ["cg::this_grid().sync(); //!", "auto grid = cg::this_grid();\ncg::sync(grid); //!"],
     "named-barrier": ['asm volatile("bar.sync 1, 64;"); //!', "cg::tiled_partition<64>(cg::this_thread_block()); //!"],
     "device-launch": ["k<<<1, 1>>>(data, n); //!"],
