@@ -3,25 +3,33 @@
 import functools
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from portkit.support.diagnostics import Diagnostic, Location
+from portkit.translators.lift.algebra.effects import terms_of
 from portkit.translators.lift.algebra.indices import expand
 from portkit.translators.lift.algebra.operations import compare
-from portkit.translators.lift.algebra.terms import at_most_terms
+from portkit.translators.lift.algebra.terms import at_most_terms, subterms
 from portkit.translators.lift.analysis.pipeline import Plan, analyse
 from portkit.translators.lift.cpp.excerpt import excerpt, needed
 from portkit.translators.lift.execution import names
 from portkit.translators.lift.execution.kernel import Executor, Instance, enter, trace
 from portkit.translators.lift.execution.threads import WARP, Geometry, Shape
 from portkit.translators.lift.execution.values import Number
+from portkit.translators.lift.matmuls.claims import NoMatmul
+from portkit.translators.lift.matmuls.proof import lift_matmul
 from portkit.translators.lift.refusal import NeedsBlock, Refusal
 from portkit.translators.lift.sites import Site, passed, whole_numbers
 from portkit.translators.lift.writing import files
 from portkit.translators.lift.writing.spec import SpecText, write_spec
 
-_MOST_TERMS = 200_000
+_MOST_TERMS, _MOST_MATMUL_TERMS = 200_000, 1_500_000
+# Following one thread through a large tile of sums takes long and mostly fails, so a matmul is tried after these.
+_FEW_STEPS = 30_000
+# Running a whole block does not help with these.
+_HOPELESS = ("lift-unsupported", "lift-unknown", "lift-template", "lift-empty", "lift-atomic")
 _UNKNOWN: Shape = (None, None, None)
 _USUAL = {
     1: [(256, 1, 1), (32, 1, 1), (128, 1, 1), (512, 1, 1), (1024, 1, 1), (64, 1, 1)],
@@ -79,24 +87,57 @@ class Attempt:
 def lift_instance(instance: Instance, sites: Sequence[Site], bools_are_constant: bool) -> list[Lift]:
     """One lift for any block if there is one, and else one for each size of block that it is launched with."""
 
-    def lift(shape: Shape, served: Sequence[Site], is_guessed: bool = False) -> Lift:
+    def written(plan: Plan, served: Sequence[Site], is_guessed: bool) -> Lift:
+        plan = _for_its_launches(plan, served) if is_guessed else plan
+        return Lift(plan, write_spec(plan, bools_are_constant), tuple(served), is_guessed)
+
+    def as_matmul(shape: Shape, served: Sequence[Site], is_guessed: bool) -> Lift:
+        with at_most_terms(_MOST_MATMUL_TERMS):
+            return written(lift_matmul(instance, shape), served, is_guessed)
+
+    def by_thread(shape: Shape, served: Sequence[Site], is_guessed: bool, most_steps: int) -> Lift:
         with at_most_terms(_MOST_TERMS):
-            plan = analyse(trace(instance, Geometry(shape)))
-            plan = _for_its_launches(plan, served) if is_guessed else plan
-            return Lift(plan, write_spec(plan, bools_are_constant), tuple(served), is_guessed)
+            return written(analyse(trace(instance, Geometry(shape), most_steps)), served, is_guessed)
+
+    def lift(shape: Shape, served: Sequence[Site], is_guessed: bool = False) -> Lift:
+        try:
+            found = by_thread(shape, served, is_guessed, Executor.most_steps if None in shape else _FEW_STEPS)
+        except Refusal as refusal:
+            if None in shape or refusal.code in _HOPELESS:
+                raise
+            try:
+                return as_matmul(shape, served, is_guessed)
+            except Refusal as other:
+                reason = refusal if isinstance(other, NoMatmul) and refusal.code != "lift-matmul" else other
+            if refusal.code != "lift-size":
+                raise reason from None
+            try:
+                return by_thread(shape, served, is_guessed, Executor.most_steps)
+            except Refusal as last:
+                raise last if reason is refusal else reason from None
+        if None not in shape and _is_slow_product(found):
+            with suppress(Refusal):
+                return as_matmul(shape, served, is_guessed)
+        return found
 
     reason: Refusal
+    shapes = dict.fromkeys(site.shape for site in sites if None not in site.shape)
+    launched = [(shape, [site for site in sites if site.shape == shape]) for shape in shapes]
     try:
-        return [lift(_UNKNOWN, sites)]
+        general = lift(_UNKNOWN, sites)
+        if launched and _is_slow_product(general):
+            with suppress(Refusal):
+                return [as_matmul(*each, False) for each in launched]
+        return [general]
     except NeedsBlock as need:
         hint, reason = need.hint, need
     except Refusal as refusal:
         # Counters that did not join may look as if they collided.
-        if refusal.code not in ("lift-dependence", "lift-race") or all(None in site.shape for site in sites):
+        if refusal.code not in ("lift-dependence", "lift-race", "lift-size") or not launched:
             raise
         hint, reason = (), refusal
-    if shapes := dict.fromkeys(site.shape for site in sites if None not in site.shape):
-        return [lift(shape, [site for site in sites if site.shape == shape]) for shape in shapes]
+    if launched:
+        return [lift(*each) for each in launched]
     found, refusals = [], []
     for shape in _guesses(instance, hint, sites):
         try:
@@ -110,6 +151,13 @@ def lift_instance(instance: Instance, sites: Sequence[Site], bools_are_constant:
     if not found:
         raise next(iter(refusals), reason)
     return [min(found, key=_uncertainty)]
+
+
+def _is_slow_product(lift: Lift) -> bool:
+    """Whether it sums products, and did not come out as one pk.dot over whole axes."""
+    sums = subterms(terms_of([lift.plan.nest]), "reduce")
+    has_products = any(len({load.data.buffer for load in subterms([each], "load")}) > 1 for each in sums)
+    return has_products and (bool(lift.plan.thread_loops) or sum("pk.dot(" in line for line in lift.text.body) != 1)
 
 
 def _uncertainty(lift: Lift) -> tuple[int, int]:

@@ -74,6 +74,18 @@ def test_each_spec_matches_its_original_on_the_gpu(name, tmp_path):
     assert_all_match(name, tmp_path, Evidence.DEVICE)
 
 
+@pytest.mark.parametrize(
+    ("evidence", "options"),
+    [
+        pytest.param(Evidence.CPU, ["--arch", "gfx942"], marks=pytest.mark.needs("hip")),
+        pytest.param(Evidence.DEVICE, [], marks=pytest.mark.gpu),
+    ],
+)
+def test_each_fast_matmul_is_one_dot_that_matches_its_original(evidence, options, tmp_path):
+    assert_all_match("matmuls", tmp_path, evidence, *options)
+    assert {each.count("pk.dot(") for each in (tmp_path / "matmuls_spec.py").read_text().split("@pk.kernel")[1:]} == {1}
+
+
 @pytest.mark.gpu
 def test_triton_matches_its_original_on_the_gpu(tmp_path):
     assert_all_match("products", tmp_path, Evidence.DEVICE, to="triton")
@@ -111,6 +123,12 @@ def test_a_lifted_product_is_a_dot_that_renders(target, tmp_path):
     assert "acc = pk.dot(A[row, k], B[k, col], acc)" in (tmp_path / "products_spec.py").read_text()
     result = portkit("render", f"{tmp_path / 'products_spec.py'}:tiled", "--to", target, "-o", tmp_path / "out")
     assert result.exit_code == 0 and any(b"tiled" in text for text in snapshot(tmp_path / "out").values())
+
+
+def test_a_product_whose_last_tile_may_be_stale_lifts_for_whole_tiles_alone(tmp_path):
+    source = "__global__" + (CASES / "products.cu").read_text().split("__global__")[-1]
+    lift(make_files(tmp_path, {"a.cu": source}) / "a.cu", tmp_path, "--no-check")
+    assert "pk.require(n % 16 == 0)" in (tmp_path / "a_spec.py").read_text()
 
 
 @pytest.mark.needs("hip", "triton")

@@ -255,6 +255,11 @@ def substitute(term: Term, mapping: Mapping[Term, Term]) -> Term:
     return replacing(mapping)(term)
 
 
+def substitute_within(term: Term, old: Term, new: Term) -> Term:
+    """For an `old` that is no symbol."""
+    return rewrite(lambda part: new if part is old else part, lambda part: old.op not in part.ops)(term)
+
+
 def joined(term: Term) -> tuple[str, Term, Term] | None:
     """The kind and the operands of a sum, a maximum or a minimum, however it is spelled."""
     if term.dtype == INDEX:

@@ -40,8 +40,11 @@ def _widths(access: Access, variable: Term) -> Iterator[Term]:
                 return
 
 
-def with_sizes(nest: Nest, facts: Facts, needs: list[Need]) -> Nest:
-    """An unguarded index runs to the width of its rows, if it has any, and else to a new size."""
+def with_sizes(nest: Nest, facts: Facts, needs: list[Need], is_matmul: bool) -> Nest:
+    """An unguarded index runs to the width of its rows, if it has any, and else to a new size.
+
+    A constant counts as a width only in a matmul, whose result is known to have rows.
+    """
     for variable, _ in all_ranges(nest):
         extent = dict(all_ranges(nest))[variable]
         if extent.is_const or not is_of_launch(extent) or any(need.size in extent.free for need in needs):
@@ -49,7 +52,7 @@ def with_sizes(nest: Nest, facts: Facts, needs: list[Need]) -> Nest:
         found = sorted(accesses(nest, facts), key=lambda access: access.store is None)
         rows = (access for access in found if _is_innermost(access, variable))
         width = next((each for access in rows for each in _widths(access, variable)), None)
-        is_wide = width and not is_of_launch(width) and indices.expand(width).keys() != {()}
+        is_wide = width and (is_matmul if width.is_const else not is_of_launch(width))
         size = (
             width
             if width and is_wide

@@ -38,6 +38,10 @@ class Plan:
     assumptions: tuple[str, ...]
     # How many loops are still over the threads of a block. With the block that the author meant, mostly none are.
     thread_loops: int
+    # How much dynamic shared memory the original is known to use.
+    dynamic_shared_bytes: int = 0
+    # What sizes make the original's main loop go through all its buffers. Only the check needs them.
+    long_run: tuple[Term, ...] = ()
 
 
 def analyse(trace: Trace) -> Plan:
@@ -59,13 +63,13 @@ def analyse(trace: Trace) -> Plan:
     nest = Nest((*blocks, *geometry.thread_ranges), effects)
     if (roller := Roller(nest)).counters:
         with contextlib.suppress(Refusal):
-            plan = _arranged(trace, roller.nest, Roles(roles), dict(assumptions))
+            plan = arranged(trace, roller.nest, Roles(roles), dict(assumptions))
             if roller.counters.isdisjoint(_counters(plan.nest)):
                 return plan
-    return _arranged(trace, nest, roles, assumptions)
+    return arranged(trace, nest, roles, assumptions)
 
 
-def _arranged(trace: Trace, nest: Nest, roles: Roles, assumptions: dict[str, None]) -> Plan:
+def arranged(trace: Trace, nest: Nest, roles: Roles, assumptions: dict[str, None], is_matmul: bool = False) -> Plan:
     geometry, requirements = trace.geometry, dict.fromkeys(trace.requirements)
     nest = mapped_nest(nest, _without_wrapped_sizes(requirements))
     facts = Facts(_sizes(nest))
@@ -77,7 +81,7 @@ def _arranged(trace: Trace, nest: Nest, roles: Roles, assumptions: dict[str, Non
     nest = mapped_nest(nest, reductions.tidying(roles, facts, requirements))
     _require_defined(nest)
     launch.require_no_fixed_block(nest, facts, geometry)
-    nest = in_context(launch.with_sizes(nest, facts, arranger.needs), facts, Facts.simplify)
+    nest = in_context(launch.with_sizes(nest, facts, arranger.needs, is_matmul), facts, Facts.simplify)
     nest, tensors = with_shapes(nests.with_rows_outside(nest), facts, requirements)
     launch.name_sizes(geometry, tensors, arranger.needs)
     for use in accesses(nest, facts):

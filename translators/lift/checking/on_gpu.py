@@ -19,6 +19,9 @@ from portkit.support.evidence import Evidence
 from portkit.translators.lift.checking.comparing import Verdict, compare
 from portkit.translators.lift.checking.trials import MARGIN_BYTES, Trial
 
+# A kernel must ask for more.
+_USUAL_SHARED_BYTES = 32 << 10
+
 
 def is_present() -> bool:
     try:
@@ -74,6 +77,14 @@ class Original:
             for offset, operand in argument.pointers:
                 contents[-1][offset : offset + 8] = addresses[operand].to_bytes(8, "little")
         pointers = (ctypes.c_void_p * len(contents))(*map(ctypes.addressof, contents))
+
+        if trial.shared_bytes > _USUAL_SHARED_BYTES:
+            from cuda.bindings import driver
+
+            limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            self._device.call(
+                "give the original its shared memory", "cuFuncSetAttribute", self._function, limit, trial.shared_bytes
+            )
 
         def launch(stream: int, keep_alive: object = contents) -> None:
             shape = (*trial.grid, *trial.block, trial.shared_bytes, stream, ctypes.addressof(pointers), 0)

@@ -37,16 +37,20 @@ class Scale:
     least: int
     most: int
     largest_tensor: int = 1 << 21
+    is_long_run: bool = False
 
 
-SCALES = (Scale(24, 3000), Scale(2000, 100_000), Scale(600, 100_000))
+SCALES = (Scale(24, 3000), Scale(2000, 100_000, is_long_run=True), Scale(600, 100_000))
+# A kernel with large tiles has no small launch.
+_ALLOWANCES = (1, 40, 100)
 
 
 class Planner:
     def __init__(self, attempt: Attempt, seed: int, scale: Scale, fixed: Mapping[str, float] | None = None) -> None:
         """`fixed` has values by their names in the kernel, or as grid_x, block_x and so on."""
-        lift, self._shared_bytes = attempt.lift, dynamic_shared_bytes(attempt.cuda)
+        lift = attempt.lift
         assert lift
+        self._shared_bytes = lift.plan.dynamic_shared_bytes or dynamic_shared_bytes(attempt.cuda)
         self._lift, self._plan, self._seed, self._scale = lift, lift.plan, seed, scale
         self._random = random.Random(seed)
         plan, geometry = lift.plan, lift.plan.trace.geometry
@@ -133,7 +137,7 @@ class Planner:
     def _faults(self) -> Iterator[frozenset[Term]]:
         """For each assumption that the values break, the symbols that bear on it."""
         plan, geometry = self._plan, self._plan.trace.geometry
-        for requirement in plan.requirements:
+        for requirement in plan.requirements + plan.long_run * self._scale.is_long_run:
             for size in requirement.free - self._fixed.keys() if requirement.op == "eq0" else ():
                 if (value := indices.sub(size, requirement.args[0])).is_const:
                     self._values[size] = value.data
@@ -279,9 +283,8 @@ def _loops(term: Term) -> list[tuple[Term, Term]]:
 
 
 def trials_for(attempt: Attempt) -> list[Trial]:
-    """A kernel with large tiles has no small launch."""
-    found = (
-        Planner(attempt, seed, scale).trial() or Planner(attempt, seed, replace(scale, most=scale.most * 40)).trial()
-        for seed, scale in enumerate(SCALES)
-    )
-    return [each for each in found if each]
+    def trial(seed: int, scale: Scale) -> Trial | None:
+        planners = (Planner(attempt, seed, replace(scale, most=scale.most * each)) for each in _ALLOWANCES)
+        return next(filter(None, map(Planner.trial, planners)), None)
+
+    return [*filter(None, (trial(*each) for each in enumerate(SCALES)))]

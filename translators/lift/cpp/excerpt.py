@@ -9,6 +9,10 @@ from portkit.translators.lift.cpp.unit import Unit, is_builtin
 _HEADERS = {
     "cuda_fp16.h": ("half", "__half", "half2", "__half2", "__float2half", "__half2float"),
     "cuda_bf16.h": ("nv_bfloat16", "__nv_bfloat16", "nv_bfloat162", "__nv_bfloat162"),
+    "mma.h": ("wmma", "mma_sync"),
+    "cuda_pipeline.h": ("__pipeline_memcpy_async",),
+    "cuda/barrier": ("arrive_and_wait",),
+    "cuda/pipeline": ("make_pipeline",),
     "cuComplex.h": ("cuComplex", "cuFloatComplex", "cuDoubleComplex", "cufftComplex"),
     "cooperative_groups.h": ("this_thread_block", "thread_block", "thread_block_tile", "this_grid"),
     "cooperative_groups/reduce.h": ("tiled_partition",),
@@ -86,10 +90,12 @@ def excerpt(unit: Unit, kernels: Iterable[Declaration], words: Iterable[str] = (
     """Macros are expanded in it."""
     found = needed(unit, kernels, words)
     vocabulary = {*words, *(word for each in found for word in _mentions(each))}
+    vocabulary |= {"arrive_and_wait", "make_pipeline"} & {word for each in found for word in each.vocabulary}
     lines = [_INTEGERS, *(f"#include <{name}>" for name, marks in _HEADERS.items() if vocabulary.intersection(marks))]
     lines += [_STANDARD] * ("std" in vocabulary) + ["typedef float2 cufftComplex;"] * ("cufftComplex" in vocabulary)
     spaces = {name for each in found for name in each.namespaces}
     spaces |= {"cooperative_groups"} if "#include <cooperative_groups.h>" in lines else set()
+    spaces |= {"nvcuda", "wmma"} if "#include <mma.h>" in lines else set()
     usings = {
         each: node
         for each in unit.declarations
@@ -101,8 +107,8 @@ def excerpt(unit: Unit, kernels: Iterable[Declaration], words: Iterable[str] = (
     opened = {
         each: node.target.word for each, node in usings.items() if node.is_namespace and node.target.word in spaces
     }
-    lines += [f"namespace {name} {{}}" for name in sorted(set(opened.values()))]
-    wanted = {*found, *opened}
+    lines += [f"namespace {name} {{}}" for name in sorted(set(opened.values()) - {"wmma"})]
+    wanted = {*found, *opened, *(each for each, node in usings.items() if node.alias and node.target.word in spaces)}
     wanted.update(
         each
         for each, node in usings.items()

@@ -19,7 +19,8 @@ from portkit.translators.project.loading import Project
 
 @functools.cache
 def _prelude() -> Source:
-    folder, names = importlib.resources.files(__package__), ("prelude.h", "mathematics.h", "narrow_floats.h")
+    folder = importlib.resources.files(__package__)
+    names = ("prelude.h", "mathematics.h", "narrow_floats.h", "matrices.h")
     text = "".join(folder.joinpath(name).read_text(encoding="utf-8") for name in names)
     return Source(text, Path("<portkit's CUDA>"))
 

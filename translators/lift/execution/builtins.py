@@ -10,18 +10,15 @@ from portkit.translators.lift.algebra import operations
 from portkit.translators.lift.algebra.logic import all_of
 from portkit.translators.lift.algebra.operations import cast, where
 from portkit.translators.lift.algebra.terms import Term, const, undefined
-from portkit.translators.lift.execution import numbers, places
+from portkit.translators.lift.execution import copies, fragments, numbers, places, ptx
 from portkit.translators.lift.execution.machine import Machine
 from portkit.translators.lift.execution.values import (
-    ArrayType,
     Items,
     Number,
     Overloads,
-    Place,
     Pointer,
     Record,
     Value,
-    size_of,
 )
 from portkit.translators.lift.refusal import Refusal, unsupported
 
@@ -39,7 +36,6 @@ _IGNORED = {"__threadfence", "__threadfence_block", "__builtin_assume", "__built
 _IGNORED |= {"cudaGridDependencySynchronize", "cudaTriggerProgrammaticLaunchCompletion"}
 # These change nothing, so they matter only if their result is used.
 _WITHOUT_MEANING = {"__ballot_sync": u32, "__activemask": u32, "__any_sync": i32, "__all_sync": i32, "clock": i64}
-_MOST_COPIED = 256
 _HELP = {
     "atomic": "specs have pk.atomic_add, and no other atomic operation",
     "tex": "specs read tensors, not textures or surfaces",
@@ -118,15 +114,15 @@ def _within(machine: Machine, arguments: Sequence[Value]) -> Value:
     return numbers.typed(where(is_whole, term, undefined(term.dtype, reason)))
 
 
-def _barrier(machine: Machine, arguments: Sequence[Value]) -> Value:
-    machine.shared.phases.append(())
+def _barrier(is_of_warp: bool, machine: Machine, arguments: Sequence[Value]) -> Value:
+    machine.shared.barrier(machine.state.path, machine.token, is_of_warp)
     machine.memory.settle()
     return Items()
 
 
-def _warp_barrier(machine: Machine, arguments: Sequence[Value]) -> Value:
-    machine.shared.warp_barriers += 1
-    machine.memory.settle()
+def _expect_whole_block(machine: Machine, arguments: Sequence[Value]) -> Value:
+    if _numbers(arguments)[0].term is not const(machine.geometry.count):
+        raise unsupported("a barrier for a part of the block")
     return Items()
 
 
@@ -137,20 +133,6 @@ def _atomic_add(machine: Machine, arguments: Sequence[Value]) -> Value:
     places.store(machine, address, numbers.convert(_numbers(arguments[1:])[0], dtype), is_atomic=True)
     message = "what this atomic addition returns depends on the order of the threads"
     return Number(undefined(dtype, Refusal("atomic", message, "pk.atomic_add returns nothing", machine.token)), dtype)
-
-
-def _copy(machine: Machine, arguments: Sequence[Value]) -> Value:
-    match arguments:
-        case [Pointer() as target, Pointer() as source, Number() as count] if count.term.is_const:
-            size, units = count.term.data, [each.type.to for each in (source, target) if size_of(each.type.to) > 1]
-            if units and 0 < size <= _MOST_COPIED and all(size % size_of(unit) == 0 for unit in units):
-                given, wanted = (ArrayType(unit, size // size_of(unit)) for unit in (units[0], units[-1]))
-                value = places.whole(machine, Place(places.part_of(source, given, 0)))
-                between = places.allocate(machine, "", given, value).address
-                value = places.whole(machine, Place(places.part_of(between, wanted, 0)))
-                places.write(machine, Place(places.part_of(target, wanted, 0)), value)
-                return target
-    raise unsupported(f"a `memcpy` of anything but whole elements, at most {_MOST_COPIED} bytes and a constant count,")
 
 
 def _from_thread(machine: Machine, arguments: Sequence[Value]) -> Value:
@@ -181,9 +163,16 @@ _RULES: dict[str, Callable[[Machine, Sequence[Value]], Value]] = {
     "__mul24": functools.partial(_multiply_24, i32),
     "__umul24": functools.partial(_multiply_24, u32),
     "__builtin_expect": lambda machine, arguments: arguments[0],
-    **dict.fromkeys(("memcpy", "__builtin_memcpy"), _copy),
-    "__syncthreads": _barrier,
-    "__syncwarp": _warp_barrier,
+    **dict.fromkeys(("memcpy", "__builtin_memcpy"), copies.copy),
+    **dict.fromkeys(("memset", "__builtin_memset"), copies.clear),
+    "__portkit_copy_async": copies.copy_async,
+    "__cvta_generic_to_shared": ptx.shared_address,
+    "__syncthreads": functools.partial(_barrier, False),
+    "__syncwarp": functools.partial(_barrier, True),
+    "__portkit_expect_whole_block": _expect_whole_block,
+    "__portkit_load_fragment": functools.partial(fragments.move, True),
+    "__portkit_store_fragment": functools.partial(fragments.move, False),
+    "__portkit_multiply_fragments": fragments.multiply,
     "__portkit_within": _within,
     "__portkit_rank": lambda machine, arguments: Number(machine.geometry.rank, i32),
     "__portkit_from": _from_thread,

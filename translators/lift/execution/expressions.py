@@ -8,7 +8,7 @@ from portkit.translators.frontend.syntax import ASSIGNMENTS, Node
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.logic import negate
 from portkit.translators.lift.algebra.terms import U64, ZERO, Term, const
-from portkit.translators.lift.execution import builtins, calls, names, numbers, places
+from portkit.translators.lift.execution import builtins, calls, names, numbers, places, ptx
 from portkit.translators.lift.execution.machine import Machine
 from portkit.translators.lift.execution.values import (
     ArrayType,
@@ -65,7 +65,7 @@ def evaluate(machine: Machine, node: Node) -> Entity:
         case syntax.PackFold(operator="||" | "&&"):
             return _fold(machine, node)
         case syntax.Assembly():
-            raise unsupported("inline PTX")
+            return ptx.run(machine, node)
         case syntax.Launch():
             raise unsupported("a launch from device code")
         case syntax.Unreadable():

@@ -119,13 +119,18 @@ def unknown_value(kind: DType | PointerType, name: str) -> Number | Pointer:
     return Number(term, kind)
 
 
-def trace(instance: Instance, geometry: Geometry) -> Trace:
+def trace(instance: Instance, geometry: Geometry, most_steps: int = Executor.most_steps) -> Trace:
     machine = Executor(instance.unit, geometry)
+    machine.most_steps = most_steps
+    return traced(machine, instance)
+
+
+def traced(machine: Machine, instance: Instance) -> Trace:
     parameters = enter(machine, instance)
     machine.execute(instance.declared.function.body)
     spaces = (each.address.space for each in machine.globals.values() if isinstance(each, Place))
     return Trace(
-        geometry,
+        machine.geometry,
         parameters,
         tuple(space for space in spaces if isinstance(space, Buffer)),
         tuple(machine.memory.effects),

@@ -33,7 +33,7 @@ _COUNTING = "write it as `for (i = start; i < stop; i += step)`"
 
 
 def run_loop(machine: Machine, loop: syntax.Loop) -> None:
-    restore, reason = _checkpoint(machine), Refusal("loop", "this loop's iterations cannot be counted", _COUNTING)
+    restore, reason = checkpoint(machine), Refusal("loop", "this loop's iterations cannot be counted", _COUNTING)
     if loop.tests_first:
         try:
             return _Counted(machine, loop).run()
@@ -54,7 +54,7 @@ def run_loop(machine: Machine, loop: syntax.Loop) -> None:
         machine.execute(returns.breaking(loop, has_result))
 
 
-def _checkpoint(machine: Machine) -> Callable[[], None]:
+def checkpoint(machine: Machine) -> Callable[[], None]:
     state, memory, shared = machine.state.under(TRUE), machine.memory.copy(), machine.shared.copy()
     rest, count = (machine.varying, machine.promoted, machine.dry_run), len(machine.exits.returns)
 
@@ -76,11 +76,11 @@ def _own_exits(machine: Machine) -> Iterator[Exits]:
         machine.exits = outer
 
 
-def _test(machine: Machine, loop: syntax.Loop) -> Term:
+def condition(machine: Machine, loop: syntax.Loop) -> Term:
     return expressions.truth(machine, loop.test) if loop.test else TRUE
 
 
-def _iteration(machine: Machine, loop: syntax.Loop) -> list[State]:
+def run_iteration(machine: Machine, loop: syntax.Loop) -> list[State]:
     """Runs the body and the step, and gives the states that break out."""
     with _own_exits(machine) as exits, machine.inside(machine.scope.inner()):
         machine.execute(loop.body)
@@ -93,7 +93,7 @@ def _iteration(machine: Machine, loop: syntax.Loop) -> list[State]:
 def _unroll(machine: Machine, loop: syntax.Loop, reason: Refusal) -> None:
     geometry, left = machine.geometry, []
     for iteration in range(_MOST_ITERATIONS):
-        test = _test(machine, loop) if iteration or loop.tests_first else TRUE
+        test = condition(machine, loop) if iteration or loop.tests_first else TRUE
         if not test.is_const:
             if test.free and test.free <= {*geometry.block_sizes, *geometry.threads}:
                 test = test if geometry.passing(all_of(machine.state.path, test)).any() else FALSE
@@ -102,7 +102,7 @@ def _unroll(machine: Machine, loop: syntax.Loop, reason: Refusal) -> None:
         left.append(machine.state.under(negate(test)))
         machine.state = machine.state.under(test)
         if machine.state.path is not FALSE:
-            left += _iteration(machine, loop)
+            left += run_iteration(machine, loop)
         if machine.state.path is FALSE:
             return machine.join(left)
     raise reason
@@ -152,7 +152,7 @@ class _Counted:
     def run(self) -> None:
         machine, entry = self.machine, self.machine.state
         machine.state = entry.under(TRUE)
-        is_entered = _test(machine, self.loop)
+        is_entered = condition(machine, self.loop)
         if any(machine.state.cells[cell] != value for cell, value in entry.cells.items()):
             raise Refusal("loop", "this loop's condition changes a variable", _COUNTING)
         if is_entered is FALSE:
@@ -171,7 +171,7 @@ class _Counted:
 
     def _dry_run(self) -> _DryRun:
         """Runs iterations with symbols in the cells that earlier ones changed, until no more change."""
-        machine, restore, before = self.machine, _checkpoint(self.machine), dict(self.machine.state.cells)
+        machine, restore, before = self.machine, checkpoint(self.machine), dict(self.machine.state.cells)
         symbols: dict[Cell, Term] = {}
         first = symbol("var", INDEX).serial
         while True:
@@ -179,7 +179,7 @@ class _Counted:
             machine.state.cells |= start
             machine.dry_run, machine.varying = [], machine.varying | set(symbols.values())
             counts = len(machine.exits.returns), len(machine.shared.phases), machine.shared.warp_barriers
-            ends = [*_iteration(machine, self.loop), machine.state]
+            ends = [*run_iteration(machine, self.loop), machine.state]
             if len(machine.exits.returns) > counts[0]:
                 raise Refusal(
                     "loop", "this loop holds a `return`", "use `break`, or make it part of the loop's condition"
@@ -254,7 +254,7 @@ class _Counted:
 
         probe = indices.counter()
         machine.state = State(entry.cells | carried | at_iteration(probe), entry.path)
-        extent, goes_on = _bound(_test(machine, self.loop), probe, found.first_serial)
+        extent, goes_on = _bound(condition(machine, self.loop), probe, found.first_serial)
         counter, running, flag = indices.counter(extent), symbol("var", boolean, "running"), (Local("", boolean), 0)
         goes_on = substitute(goes_on, {probe: counter})
         for cell, value in at_iteration(counter).items():
@@ -264,7 +264,7 @@ class _Counted:
         with self._own_effects(found, (counter, extent)) as effects:
             machine.varying |= {counter, *map(_held, carried.values())}
             machine.state = start.under(all_of(live, goes_on))
-            stops = [start.under(all_of(live, negate(goes_on))), *_iteration(machine, self.loop)]
+            stops = [start.under(all_of(live, negate(goes_on))), *run_iteration(machine, self.loop)]
         self._require_true_steps(found, start)
         stops = [state for state in stops if state.path is not FALSE]
         only_skips = all(_only_skips(state, start, counter, found.first_serial, effects) for state in stops)

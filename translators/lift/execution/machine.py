@@ -36,7 +36,6 @@ from portkit.translators.lift.refusal import Refusal, unsupported
 
 # A variable, and an offset in it.
 Cell = tuple[Local, int]
-_MOST_STEPS = 200_000
 
 
 @dataclass
@@ -67,6 +66,10 @@ class MemoryEffect:
 
 
 class Machine(ABC):
+    most_steps = 200_000
+    # Whether it only writes down what threads pass to each other, to be run for a whole block.
+    runs_whole_blocks = False
+
     def __init__(self, unit: Unit, geometry: Geometry) -> None:
         self.unit, self.geometry = unit, geometry
         self.state, self.scope, self.exits = State(), Scope(), Exits()
@@ -87,7 +90,9 @@ class Machine(ABC):
         self.folds: dict[tuple[Term, ...], Term] = {}
         # The narrow numbers that a wide one was put together from, by that one, its size and theirs.
         self.carried: dict[tuple[Term, int, int], tuple[Number, ...]] = {}
-        self.token = self.depth = self._steps = self._nesting = 0
+        # The shared arrays whose addresses have become numbers, each with its place among those.
+        self.windows: dict[Shared, int] = {}
+        self.token = self.depth = self.steps = self._nesting = 0
         # How deep in calls each term got its name. This also keeps the named terms alive.
         self.namers: dict[Term, int] = {}
 
@@ -101,15 +106,19 @@ class Machine(ABC):
         """A name that no scope has, before the unit's declarations are searched."""
         return None
 
+    def require_aligned(self, address: Pointer, size: int) -> None:
+        """The original faults here unless the address is a multiple of `size`."""
+        return None
+
     @contextmanager
     def at(self, node: Node) -> Iterator[None]:
         """Refusals from within are placed at the node, or at the caller if it is the prelude's."""
         outer = self.token
         self.token = node.token if node.token >= self.unit.start else outer
-        self._steps += 1
+        self.steps += 1
         self._nesting += 1
         try:
-            if self._steps > _MOST_STEPS:
+            if self.steps > self.most_steps:
                 raise Refusal("size", "the kernel unrolls to more steps than are followed")
             if self._nesting > DEEPEST_SYNTAX:
                 raise Refusal(

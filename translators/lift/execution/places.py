@@ -25,6 +25,7 @@ from portkit.translators.lift.execution.values import (
     Struct,
     Type,
     Value,
+    alignment_of,
     leaves,
     size_of,
 )
@@ -50,6 +51,8 @@ def allocate(machine: Machine, name: str, kind: Type, value: Value | None = None
 
 
 def part_of(address: Pointer, kind: Type, offset: int) -> Pointer:
+    if not offset and kind is address.type.to:
+        return address
     return Pointer(address.space, indices.add(address.offset, offset), replace(address.type, to=kind))
 
 
@@ -68,6 +71,7 @@ def read(machine: Machine, entity: Entity) -> Value:
 
 def whole(machine: Machine, place: Place) -> Value:
     kind, address = place.type, place.address
+    machine.require_aligned(address, alignment_of(kind))
     found = tuple(_load(machine, part_of(address, leaf, offset)) for leaf, offset, _ in leaves(kind))
     if isinstance(kind, Struct | ArrayType):
         return Record(kind, found)
@@ -80,6 +84,7 @@ def write(machine: Machine, place: Place, value: Value, is_new: bool = False) ->
     """`value` has the place's type."""
     parts = value.leaves if isinstance(value, Record) else (value,)
     space = place.address.space
+    machine.require_aligned(place.address, alignment_of(place.type))
     for (leaf, offset, suffix), part in zip(leaves(place.type), parts, strict=True):
         assert isinstance(part, Number | Pointer)
         store(machine, part_of(place.address, leaf, offset), part)
@@ -94,7 +99,7 @@ def _load(machine: Machine, address: Pointer) -> Number | Pointer:
         found = machine.branch(space.condition, *(lambda branch=branch: _load(machine, branch) for branch in branches))
         assert isinstance(found, Number | Pointer)
         return found
-    if isinstance(kind, DType) and (parts := _narrower(address)):
+    if isinstance(kind, DType) and (parts := _narrower(machine, address)):
         return punning.joined(machine, [_number(_load(machine, part)) for part in parts], kind)
     if isinstance(kind, DType) and (within := _within_wider(address)):
         return punning.pieces(machine, _number(_load(machine, within[0])), kind)[within[1]]
@@ -113,6 +118,7 @@ def _load(machine: Machine, address: Pointer) -> Number | Pointer:
     if isinstance(space, Shared):
         return numbers.typed(machine.shared.read(_access(machine, space, address), dtype))
     assert isinstance(space, Buffer)
+    _settle_dtype(machine, space, dtype)
     return numbers.typed(machine.memory.load(space, address.offset, dtype, machine.state.path))
 
 
@@ -125,7 +131,7 @@ def store(machine: Machine, address: Pointer, value: Number | Pointer, is_atomic
             return Items()
 
         machine.branch(space.condition, lambda: run(True), lambda: run(False))
-    elif not is_atomic and (parts := _narrower(address)):
+    elif not is_atomic and (parts := _narrower(machine, address, value)):
         for part, piece in zip(parts, punning.pieces(machine, _number(value), _plain(parts[0])), strict=True):
             store(machine, part, piece)
     elif not is_atomic and (within := _within_wider(address)):
@@ -158,16 +164,23 @@ def store(machine: Machine, address: Pointer, value: Number | Pointer, is_atomic
             machine.shared.write(replace(_access(machine, space, address), value=term, is_atomic=is_atomic))
         else:
             assert isinstance(space, Buffer)
+            _settle_dtype(machine, space, dtype)
             machine.memory.store(space, address.offset, term, path, machine.token, is_atomic)
 
 
-def _narrower(address: Pointer) -> list[Pointer]:
+def _settle_dtype(machine: Machine, buffer: Buffer, accessed: DType) -> None:
+    """A matmul often moves its floats as int4."""
+    if machine.runs_whole_blocks and not buffer.dtype and buffer.declared and buffer.declared.is_float:
+        buffer.dtype = buffer.declared if buffer.declared.bytes == accessed.bytes else None
+
+
+def _narrower(machine: Machine, address: Pointer, stored: Number | Pointer | None = None) -> list[Pointer]:
     """The elements that an access covers, if it is wider than they are."""
     space, kind, element = address.space, address.type.to, None
     if isinstance(space, Buffer):
         element = space.dtype or space.declared
     elif isinstance(space, Shared):
-        element = space.declared
+        element = machine.shared.element_of(space, punning.element_in(machine, stored))
     elif leaf := _leaf_at(address):
         element = leaf[0]
     if not (element and isinstance(kind, DType) and element.bytes < kind.bytes):

@@ -7,7 +7,7 @@ from portkit.translators.lift.algebra import operations
 from portkit.translators.lift.algebra.terms import INDEX, U16, Term, make
 from portkit.translators.lift.execution import numbers
 from portkit.translators.lift.execution.machine import Machine, select_leaf
-from portkit.translators.lift.execution.values import Number
+from portkit.translators.lift.execution.values import Number, Pointer
 
 _SIGNED, _UNSIGNED = {1: i8, 2: i16, 4: i32, 8: i64}, {1: u8, 2: U16, 4: u32}
 
@@ -38,6 +38,15 @@ def pieces(machine: Machine, whole: Number, dtype: DType) -> list[Number]:
     bits = viewed(whole, _SIGNED[size])
     shifted = (numbers.binary(">>", bits, numbers.number(8 * at)) for at in range(0, size, dtype.bytes))
     return [viewed(numbers.convert(each, _SIGNED[dtype.bytes]), dtype) for each in shifted]
+
+
+def element_in(machine: Machine, value: Number | Pointer | None) -> DType | None:
+    """The type of the numbers that it is known to be, or to carry."""
+    if not isinstance(value, Number) or value.term.is_const:
+        return None
+    if value.type.bytes > 2 and value.term.op != "unset" and _carried(machine, value.term, value.type.bytes, i16):
+        return i16
+    return value.type if value.type.is_float else None
 
 
 def _carried(machine: Machine, term: Term, size: int, dtype: DType) -> list[Number] | None:

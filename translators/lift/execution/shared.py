@@ -67,6 +67,14 @@ class SharedMemory:
     def copy(self) -> "SharedMemory":
         return replace(self, writes=list(self.writes), phases=list(self.phases))
 
+    def barrier(self, guard: Term, token: int, is_of_warp: bool) -> None:
+        self.warp_barriers += is_of_warp
+        self.phases += [] if is_of_warp else [()]
+
+    def element_of(self, space: Shared, written: DType | None) -> DType | None:
+        """What a wide access is split into. `written` is what a store is known to be made of."""
+        return space.declared
+
     def write(self, access: Access) -> None:
         """The branches of an `if` become one write, and so does a write that a comparison decides on."""
         written = access.value
@@ -150,12 +158,7 @@ class SharedMemory:
             is_ordered = access.warp_barriers != other.warp_barriers
             in_lock_step = access.is_volatile and other.is_volatile
             if self._meet(access, other, WARP if is_ordered or in_lock_step else 1):
-                raise Refusal(
-                    "race",
-                    f"two threads may use one element of `{access.space.name}` with no barrier between, and one writes",
-                    "put __syncthreads() before this",
-                    access.token,
-                )
+                raise race(access.space, access.token)
             self.relies_on_lock_step |= in_lock_step and not is_ordered and self._meet(access, other, 1)
 
     def _meet(self, first: Access, second: Access, group: int) -> bool:
@@ -237,6 +240,11 @@ class SharedMemory:
         is_in_runs = run > 1 and (offsets == offsets[ranks - ranks % run]).all()
         has_others = geometry.passing(write.guard)[ranks % run > 0].any()
         return leader if is_in_runs and has_others and geometry.is_alike(write.guard, leader, TRUE) else None
+
+
+def race(space: Shared, token: int) -> Refusal:
+    message = f"two threads may use one element of `{space.name}` with no barrier between, and one writes"
+    return Refusal("race", message, "put __syncthreads() before this", token)
 
 
 def _is_endless(atoms: tuple[Term, ...]) -> bool:

@@ -21,7 +21,7 @@ AXES = "xyz"
 WARP = 32
 _MOST_CASES = 1 << 21
 
-_MEANINGS: dict[str, Callable[..., Any]] = {name: operation.meaning for name, operation in OPERATIONS.items()} | {
+MEANINGS: dict[str, Callable[..., Any]] = {name: operation.meaning for name, operation in OPERATIONS.items()} | {
     "ge0": lambda a: a >= 0,
     "eq0": lambda a: a == 0,
     "all": lambda *parts: np.logical_and.reduce(np.broadcast_arrays(*parts)),
@@ -32,7 +32,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {name: operation.meaning for name, op
     "tdiv": lambda a, b: (a - np.fmod(a, b)) // b,
     "steps": lambda a, b: -(-a // b),
 }
-_COMPUTABLE = {*_MEANINGS, "poly", "const", "var", "param", "wrap", "cast"}
+_COMPUTABLE = {*MEANINGS, "poly", "const", "var", "param", "wrap", "cast"}
 
 
 def tabulate(term: Term, values: Mapping[Term, Any]) -> Array | None:
@@ -51,7 +51,7 @@ def tabulate(term: Term, values: Mapping[Term, Any]) -> Array | None:
             elif part.op in ("cast", "wrap"):
                 result = args[0].astype(np.int64)
             else:
-                result = part.data if part.is_const else _MEANINGS[part.op](*args)
+                result = part.data if part.is_const else MEANINGS[part.op](*args)
             done[part] = np.asarray(result)
         return done[part]
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from portkit.ir.dtypes import DType, f32
+from portkit.ir.dtypes import DType, bf16, f16, f32, i8, i32
 from portkit.translators.lift.algebra import indices, operations
 from portkit.translators.lift.algebra.effects import Carry, Range
 from portkit.translators.lift.algebra.facts import below
@@ -153,7 +153,7 @@ class ReductionWriter(ValueWriter):
     def _factors(self, term: Term, body: Term, counted: Range) -> tuple[Term, Term] | None:
         """The two matrices, if this is a sum of products of which each factor varies along one axis of the result."""
         axes, variable = self.axes_of(term), counted[0]
-        if term.data.kind != "add" or not term.dtype.is_float or len(axes) != 2 or indices.span(counted[1])[1] < SHORT:
+        if term.data.kind != "add" or len(axes) != 2 or indices.span(counted[1])[1] < SHORT:
             return None
         sides: tuple[list[Term], list[Term]] = ([], [])
         pending = [body]
@@ -170,6 +170,8 @@ class ReductionWriter(ValueWriter):
         left, right = (functools.reduce(functools.partial(apply, "mul"), side) for side in sides)
         if _narrow(left) == _narrow(right) is not None:
             left, right = left.args[0], right.args[0]
+        elif not term.dtype.is_float:
+            return None
         is_matrix = all(variable in side.free and self.axes_of(side) for side in (left, right))
         return (left, right) if is_matrix and body.ops.isdisjoint(("reduce", "fold")) else None
 
@@ -184,8 +186,9 @@ class ReductionWriter(ValueWriter):
 
 
 def _narrow(term: Term) -> DType | None:
-    is_widened = term.op == "cast" and term.args[0].dtype.is_float and term.args[0].dtype.bytes == 2
-    return term.args[0].dtype if is_widened and term.dtype == f32 else None
+    """What it is widened from, if pk.dot widens that in the same way."""
+    source = term.args[0].dtype if term.op == "cast" else None
+    return source if (source, term.dtype) in ((f16, f32), (bf16, f32), (i8, i32)) else None
 
 
 def _comes_first(variable: Term, axes: tuple[Term, ...], body: Term) -> bool:

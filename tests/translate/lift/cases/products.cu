@@ -184,3 +184,18 @@ void launch(float* a, float* b, float* c, int m, int n, int k) {
   tiled_transpose<<<dim3((n + 31) / 32, (m + 31) / 32), dim3(32, 8)>>>(c, a, n, m);
   halo<<<(n + 127) / 128, 128>>>(a, c, n);
 }
+
+// A last tile that is not whole would keep elements of the one before.
+__global__ void stale_tiles(const float* A, const float* B, float* C, int n) {
+  __shared__ float a[16][16], b[16][16];
+  int tx = threadIdx.x, ty = threadIdx.y, row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
+  float acc = 0;
+  for (int t = 0; t < n; t += 16) {
+    if (t + tx < n) a[ty][tx] = A[row * n + t + tx];
+    if (t + ty < n) b[ty][tx] = B[(t + ty) * n + col];
+    __syncthreads();
+    for (int k = 0; k < 16; k++) acc += a[ty][k] * b[k][tx];
+    __syncthreads();
+  }
+  C[row * n + col] = acc;
+}

@@ -110,20 +110,6 @@ __global__ void tiles_without_second_barrier(const float* A, const float* B, flo
   C[row * n + col] = acc;
 }
 
-__global__ void stale_tiles(const float* A, const float* B, float* C, int n) {
-  __shared__ float a[16][16], b[16][16];
-  int tx = threadIdx.x, ty = threadIdx.y, row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
-  float acc = 0;
-  for (int t = 0; t < n; t += 16) {
-    if (t + tx < n) a[ty][tx] = A[row * n + t + tx];
-    if (t + ty < n) b[ty][tx] = B[(t + ty) * n + col];
-    __syncthreads();
-    for (int k = 0; k < 16; k++) acc += a[ty][k] * b[k][tx];  // shared
-    __syncthreads();
-  }
-  C[row * n + col] = acc;
-}
-
 __global__ void unwritten_partials(const float* x, float* out) {
   __shared__ float partial[32];
   float v = x[id()];
