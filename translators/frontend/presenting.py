@@ -32,7 +32,7 @@ _RESPELLED |= {"__volatile": "volatile ", "__alignof__": "sizeof ", "__alignof":
 _RESPELLED |= {"typeid": "sizeof "}
 _RESPELLED |= dict.fromkeys(ASSEMBLY, "asm ") | dict.fromkeys(EXTENSIONS, "")
 _NAME, _STRING = "x ", '"" '
-_SUSPECTS = ATTRIBUTES | ASSEMBLY | {"<", "[", "extern", "operator", "static_assert", "decltype"}
+_SUSPECTS = ATTRIBUTES | ASSEMBLY | {"<", "[", "extern", "operator", "static_assert", "decltype", "typename"}
 
 
 @functools.cache
@@ -147,6 +147,9 @@ class Presentation:
             if words[token + 1] == "(" and text.partner[token + 1]:
                 self.leave_out(text.inside(token + 1))
                 self._show(token + 1, "( 0 ")
+        elif word == "typename":
+            if words[token - 1] == "return":  # The grammar would take what follows for a declaration.
+                self.hint(token, Hint.VALUE)
         elif word == "decltype":
             self._prepare_cast(token)
         elif word in ATTRIBUTES:

@@ -169,7 +169,8 @@ class Scopes:
             )
             return local if "typedef" in local.type.qualifiers and not is_opaque else None
         # Its owner is not looked up, as that might be the alias itself.
-        if not self.program.may_be_declared(name.word):
+        is_member = name.owner is not None and (name.owner.arguments is not None or name.owner.local is not None)
+        if is_member or not self.program.may_be_declared(name.word):
             return None
         key = name.word, self.program.holding(name.token), name.owner is not None
         if key not in self._aliases:

@@ -40,6 +40,7 @@ INTEGER_TYPE = re.compile(
 )
 _VECTOR = re.compile(r"(?:make_)?(u?(?:char|short|int|long|longlong)|float|double)[1-4](?:_\d\da)?|dim3")
 FLOAT_MACRO = re.compile(r"M_[\dA-Z_]+|(?:FLT|DBL)_(?:MAX|MIN|EPSILON)|INFINITY|NAN|HUGE_VALF?|CUDART_\w+(?<!16)")
+_TRAIT = re.compile(r"(?:\w+_)?type|(?:conditional|common_type|decay|make_(?:un)?signed|remove_\w+|underlying_type)_t")
 _RESULTS = {"integer": Known.INTEGER, "float": Known.FLOAT, "other": Known.OTHER}
 _DECLARED = {"class": Known.OTHER, "enum": Known.INTEGRAL}
 _ARITHMETIC = frozenset({"+", "-", "*", "/"})
@@ -84,6 +85,13 @@ def _of_word(word: str) -> Known:
     return Known.INTEGER if INTEGER_TYPE.fullmatch(f"{word} ") else Known.UNKNOWN
 
 
+def _is_worked_out(name: Name) -> bool:
+    """Whether it is a member of a template's parameter, or what one of a library's traits gives."""
+    if name.owner and name.owner.local:
+        return True
+    return bool(_TRAIT.fullmatch(name.word)) and (name.owner is not None or name.arguments is not None)
+
+
 class Numbers:
     def __init__(self, analysis: Analysis) -> None:
         self._scopes, self._calls = analysis.scopes, analysis.calls
@@ -96,6 +104,7 @@ class Numbers:
         if written.pointers or written.lengths:
             return Known.OTHER
         if written not in self._kinds:
+            self._kinds[written] = Known.UNKNOWN
             self._kinds[written] = self._of_resolved(self._scopes.resolve(written))
         return self._kinds[written]
 
@@ -112,7 +121,15 @@ class Numbers:
         if word in device_names():
             return _RESULTS.get(device_names()[word].gives, Known.UNKNOWN)
         named = self._scopes.named(word, self._scopes.program.holding(base.token))
-        return agreed(_DECLARED.get(each.kind, Known.UNKNOWN) for each in named if each.kind in (*_DECLARED, "alias"))
+        types = [each for each in named if each.kind in (*_DECLARED, "alias")]
+        if not types and _is_worked_out(base):
+            return Known.EITHER
+        return agreed(_DECLARED.get(each.kind) or self._of_alias(each, word) for each in types)
+
+    def _of_alias(self, alias: Declaration, word: str) -> Kind:
+        """One of several of its name, or a class's. What a template's parameter decides here, it does not there."""
+        found = agreed(self.of_type(each.type) for each in alias.variables if each.name == word)
+        return Known.EITHER if isinstance(found, Variable) else found
 
     def of_parameters(self, function: Declaration) -> list[Kind]:
         if function not in self._parameters:
@@ -141,9 +158,8 @@ class Numbers:
         if callee.local:
             is_type = "typedef" in callee.local.type.qualifiers
         else:
-            is_type = (
-                callee.word == "decltype" or at.is_type(callee.word) or bool(INTEGER_TYPE.fullmatch(f"{callee.word} "))
-            )
+            is_type = callee.word == "decltype" or at.is_type(callee.word) or _of_word(callee.word) is Known.INTEGER
+            is_type |= callee.arguments is not None and callee.word.endswith("_t") and _is_worked_out(callee)
         return TypeName(callee.token, callee) if is_type else None
 
     def _work_out(self, node: Node, at: Declaration) -> Kind:

@@ -141,4 +141,5 @@ class _Rewriter:
             return is_found and wrapper.replace(parentheses) and wrapper.call("", operand.tokens, start)
         if self._text.words[start] == "(":
             return wrapper.replace(parentheses)
-        return wrapper.wrap("pk_sat_cast<", cast.callee.tokens, ">", cast.callee.tokens.stop)
+        named = range(start - (self._text.words[start - 1] == "typename"), cast.callee.tokens.stop)
+        return wrapper.wrap("pk_sat_cast<", named, ">", named.stop)
