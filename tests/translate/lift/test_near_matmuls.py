@@ -92,11 +92,15 @@ def test_a_change_to_the_formula_is_in_the_spec(old, new, expected, tmp_path):
 
 @pytest.mark.parametrize(
     ("old", "new", "depth"),
-    [(RESULT, "= K == 13 ? 0 : sums[i];", 13), ("k < K ?", "k < K && (start != 8 || K - start != 7) ?", 15)],
+    [
+        (RESULT, "= K == 13 ? 0 : sums[i];", 13),
+        (RESULT, "= now ? 0 : sums[i];", 12),
+        ("k < K ?", "k < K && (start != 8 || K - start != 7) ?", 15),
+    ],
 )
-def test_a_spec_rejects_the_one_depth_at_which_the_original_is_no_matmul(old, new, depth, tmp_path):
+def test_a_spec_rejects_the_depths_at_which_the_original_is_no_matmul(old, new, depth, tmp_path):
     kernel, (a, b, c) = files.load(attempt(tmp_path, old, new).spec)["matmul"], operands(11, 21, 16)
     kernel(a, b, c)
     assert np.array_equal(c, a @ b)
-    with pytest.raises(PortkitError, match="K % 2"):
+    with pytest.raises(PortkitError, match="K % "):
         kernel(*operands(11, 21, depth))

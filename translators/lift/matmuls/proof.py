@@ -120,7 +120,15 @@ class _Proof:
     def requirements(self) -> list[Term]:
         sizes = self._sizes
         if sizes.depth:
-            self._find_least_depth(sizes.depth)
+            try:
+                self._find_least_depth(sizes.depth)
+            except Refusal as fault:
+                if sizes.period == 1 or fault.code == "lift-size":
+                    raise
+                # The last tile may be taken from a fixed buffer, which is right for some numbers of tiles.
+                whole = math.lcm(self._rounds[sizes.depth], sizes.period * sizes.tile)
+                self._rounds[sizes.depth] = self._multiples[sizes.depth] = whole
+                self._find_least_depth(sizes.depth)
         for side in (0, -1, -2):
             self._require(self._case({}, side))
         self._look_beyond_edges()
