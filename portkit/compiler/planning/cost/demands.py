@@ -22,6 +22,8 @@ _NEAR_TABLE_BYTES = 32 << 10
 # For indices, addresses and the values in passing.
 _BASE_REGISTERS, _MATMUL_REGISTERS, _GROUP_MATMUL_REGISTERS = 22, 14, 8
 _LATE_REGISTERS = 16
+# The addresses that fit in the half of Intel's large register file that plans leave free.
+_SPARE_ADDRESSES = 64
 # A longer loop is fetched again in every iteration.
 _CACHED_INSTRUCTIONS, _UNCACHED_CODE_SLOWDOWN = 3072, 1.12
 # The rate of the matrix instructions, against that for 16-bit operands, by an operand's bytes.
@@ -224,7 +226,12 @@ class Counting:
         # An element that is loaded by itself has a register to itself.
         words = max([*tiles, *map(self._overlapped_bytes, self.sketch.levels.values())]) / WORD_BYTES
         words += max(map(self._waiting_vectors, self.sketch.levels.values()))
+        words += max(map(self._hoisted_addresses, self.sketch.levels.values())) if self.can.hoists_addresses else 0
         return _BASE_REGISTERS + words + max([0, *singles, *map(self._matmul_registers, self.plans)])
+
+    def _hoisted_addresses(self, level: Level) -> float:
+        singles = sum(self.elements(x.shape) for x in level.accesses if x.is_staged and not self._is_vector(x))
+        return 2 * max(singles / self.threads - _SPARE_ADDRESSES, 0)
 
     def _waiting_vectors(self, level: Level) -> int:
         """A vector beside a loop's matmuls is loaded while they run. The assembler can put off only a little of it."""
