@@ -30,6 +30,8 @@ class Capabilities:
     plain_register_slack: float = 0
     # Each element of an operand that is loaded by itself keeps an address of two registers through the loop.
     hoists_addresses: bool = False
+    # A kernel with matrix instructions gets twice the registers that its plan may count on, for their operands.
+    large_register_file: bool = False
     # Rows move in whole blocks of 32 bytes or more, so a tile needs long ones.
     aligned_row_transfers: bool = False
     # A block is so cheap to start that many small ones stream memory best.
@@ -60,7 +62,7 @@ _PTX = ("merges_guarded_loads", "packed_conversions", "needs_unroll_hints")
 _BY_BOTH = {
     ("cuda", "nvidia"): (*_PTX, "register_caps", "eviction_hints", "small_tanh"),
     ("sycl", "nvidia"): (*_PTX, "odd_tiles", "shifted_origins"),
-    ("sycl", "intel"): ("hoists_addresses",),
+    ("sycl", "intel"): ("hoists_addresses", "large_register_file"),
     ("triton", "nvidia"): ("register_caps", "eviction_hints", "scalar_misaligned_loads"),
 }
 

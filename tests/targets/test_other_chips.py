@@ -6,22 +6,17 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
+import spills
 from support import matmul_specs as specs
 from support.library_cases import check_library_kernel
 from support.matmul_specs import check_matmul
 from support.targets import runner_for
 from targets.test_library_kernels import aligned_sizes
 
-from portkit.backends.protocol import Job, backend
-from portkit.backends.toolchains import hip
-from portkit.checking.plan import Plan
-from portkit.checking.recipes import Pins
-from portkit.checking.trials import Flavour
+from portkit.backends.protocol import backend
+from portkit.backends.toolchains import debian, hip
 from portkit.compiler.schedule import Schedule
-from portkit.ir.dtypes import bf16
 from portkit.library import KERNELS
-from portkit.profiles import load_profile
-from portkit.runtime.default_variants import fast_variant
 
 BF16, E4M3, E5M2 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
 
@@ -88,9 +83,15 @@ def test_attention_takes_no_scratch(profile):
 @pytest.mark.needs("hip")
 @pytest.mark.parametrize(("name", "profile"), [("varlen_attention", "rdna3"), ("sliding_window_backward", "rdna4")])
 def test_nested_loops_and_three_matmuls_take_no_scratch(name, profile):
-    program = Plan(KERNELS[name], Pins()).recipe(Flavour(bf16, (), 0)).flow.program
-    code = backend("hip").compile(Job(program, fast_variant(program, {}), load_profile(profile), Schedule()))
+    code = backend("hip").compile(spills.rendered_job(name, profile))
     assert [one.scratch_bytes for one in hip.require().resources(code)] == [0, 0]
+
+
+@pytest.mark.needs("sycl")
+@pytest.mark.skipif(not debian.is_available(), reason="Intel's GPU compiler comes from Debian")
+@pytest.mark.parametrize("name", ["layernorm", "conv2d", "block_sparse_attention"])
+def test_long_rows_gathers_and_deep_nests_spill_nothing_on_an_arc_a(name):
+    assert spills.on_intel(spills.rendered_job(name, "arc-a"))[0] == 0
 
 
 @pytest.mark.needs("sycl")

@@ -38,6 +38,8 @@ _MOST_SPLIT_WAVES = 2
 # A step must promise this much, so that plans which differ by nothing do not differ by chance.
 _LEAST_GAIN = 1.001
 _PENALTY = 1e18
+# A plan that cannot shrink may take this much of a large register file. Streaming its rows would take more.
+_LEAST_PLANS_ALLOWANCE = 1.25
 
 
 class PlanSpace:
@@ -244,6 +246,9 @@ class PlanSpace:
         )
         slack = (1 + self.can.register_slack) ** (len(self.def_use.dots) * self.sketch.whole_rows)
         slack += 0 if self.def_use.dots else self.can.plain_register_slack
+        is_least = not grown and counting.tiling.warps == self._warps()[-1]
+        if self.can.large_register_file and is_least and any(one.instruction for one in counting.plans.values()):
+            slack /= _LEAST_PLANS_ALLOWANCE
         shared = 0 if self.can.aligned_row_transfers else demand.shared_bytes
         # The parts' workspace grows with the grid, so only a grid of few waves is split.
         split = 1 if self.schedule.split else counting.tiling.split
