@@ -169,7 +169,7 @@ struct __half;
   PK_BLAS(P##copy, W, (I n, const T* x, I incx, T* y, I incy), (call(h, copy_vector, length(n), x, incx, y, incy)))      \
   PK_BLAS(P##swap, W, (I n, T* x, I incx, T* y, I incy), (call(h, swap_vectors, length(n), x, incx, y, incy)))           \
   PK_BLAS(P##gemv, W, (PK_OP op, I m, I n, const T* alpha, const T* a, I lda, PK_BLAS_PRODUCT(T, I)),                    \
-          (call(h, gemv, op, size(m), size(n), scalar(h, alpha), a, lead(lda, m), PK_BLAS_PRODUCT_PASSED)))              \
+          (call(h, gemv, op, size(m), size(n), scalar(h, alpha), a, lead(lda, m), x, incx, scalar(h, beta), y, step(incy)))) \
   PK_BLAS_NEW(P##gemvBatched, W,                                                                                         \
               (PK_OP op, I m, I n, const T* alpha, const T* const* a, I lda, const T* const* x, I incx, const T* beta,   \
                T* const* y, I incy, I count),                                                                            \

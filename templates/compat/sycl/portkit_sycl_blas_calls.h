@@ -186,42 +186,54 @@ Batched<Routine> batched(Routine routine) { return {routine}; }
 
 // The routines. Most of oneMKL's take the same arguments in the same order.
 
+#define PK_MKL(routine, ...) \
+  pk_detail::in_sequence(queue, [&](const auto& earlier) { return mkl::blas::routine(queue, __VA_ARGS__, earlier); })
 #define PK_ROUTINE(name, own) \
-  inline constexpr auto name = [](sycl::queue& queue, auto... arguments) { return mkl::blas::own(queue, arguments...); };
+  inline constexpr auto name = [](sycl::queue& queue, auto... arguments) { return PK_MKL(own, arguments...); };
 #define PK_SAME(a, b, c, d) PK_ROUTINE(a, a) PK_ROUTINE(b, b) PK_ROUTINE(c, c) PK_ROUTINE(d, d)
-PK_SAME(asum, nrm2, axpy, scal) PK_SAME(dot, dotu, dotc, trsm) PK_SAME(rot, rotg, rotm, rotmg) PK_SAME(gemv, ger, geru, gerc)
+PK_SAME(asum, nrm2, axpy, scal) PK_SAME(dot, dotu, dotc, trsm) PK_SAME(rot, rotg, rotm, rotmg) PK_SAME(dgmm, ger, geru, gerc)
 PK_SAME(symv, syr, syr2, symm) PK_SAME(hemv, her, her2, hemm) PK_SAME(syrk, syr2k, herk, her2k)
 PK_SAME(sbmv, spmv, spr, spr2) PK_SAME(hbmv, hpmv, hpr, hpr2) PK_SAME(trmv, tbmv, tpmv, gbmv)
-PK_ROUTINE(trsv, trsv) PK_ROUTINE(tbsv, tbsv) PK_ROUTINE(tpsv, tpsv) PK_ROUTINE(syrkx, gemmt) PK_ROUTINE(dgmm, dgmm)
+PK_ROUTINE(trsv, trsv) PK_ROUTINE(tbsv, tbsv) PK_ROUTINE(tpsv, tpsv) PK_ROUTINE(syrkx, gemmt)
 PK_ROUTINE(copy_vector, copy) PK_ROUTINE(swap_vectors, swap)
 #undef PK_SAME
 #undef PK_ROUTINE
 
+// cuBLAS repeats the one element of an `x` whose increment is 0, which BLAS refuses.
+inline constexpr auto gemv = [](sycl::queue& queue, mkl::transpose op, Index m, Index n, auto alpha, auto* a, Index lda, auto* x,
+                                Index incx, auto beta, auto* y, Index incy) {
+  if (incx) return PK_MKL(gemv, op, m, n, alpha, a, lda, x, incx, beta, y, incy);
+  const Index count = op == mkl::transpose::N ? n : m;
+  const Scratch<std::remove_pointer_t<decltype(y)>> repeated(queue, count);
+  copy_vector(queue, count, x, 0, repeated.get(), 1);
+  return PK_MKL(gemv, op, m, n, alpha, a, lda, repeated.get(), 1, beta, y, incy);
+};
+
 inline constexpr auto iamax = [](sycl::queue& queue, auto... arguments) {
-  return mkl::blas::iamax(queue, arguments..., mkl::index_base::one);
+  return PK_MKL(iamax, arguments..., mkl::index_base::one);
 };
 inline constexpr auto iamin = [](sycl::queue& queue, auto... arguments) {
-  return mkl::blas::iamin(queue, arguments..., mkl::index_base::one);
+  return PK_MKL(iamin, arguments..., mkl::index_base::one);
 };
 
 template <class T>
 sycl::event copy_matrix(sycl::queue& queue, Index m, Index n, const T* from, Index from_lead, T* to, Index to_lead) {
-  return mkl::blas::omatcopy(queue, mkl::transpose::N, m, n, T(1), from, from_lead, to, to_lead);
+  return PK_MKL(omatcopy, mkl::transpose::N, m, n, T(1), from, from_lead, to, to_lead);
 }
 
 inline constexpr auto trmm = [](sycl::queue& queue, auto side, auto half, auto op, auto unit, Index m, Index n, auto alpha,
                                 auto* a, Index lda, auto* b, Index ldb, auto* c, Index ldc) {
   if (b != c) copy_matrix(queue, m, n, b, ldb, c, ldc);
-  return mkl::blas::trmm(queue, side, half, op, unit, m, n, alpha, a, lda, c, ldc);
+  return PK_MKL(trmm, side, half, op, unit, m, n, alpha, a, lda, c, ldc);
 };
 
 // Its beta is real, and so is the diagonal that it leaves.
 inline constexpr auto herkx = [](sycl::queue& queue, auto half, auto opa, auto opb, Index n, Index k, auto alpha, auto* a,
                                  Index lda, auto* b, Index ldb, auto beta, auto* c, Index ldc) {
   const std::complex factor(value_of(queue, beta));
-  mkl::blas::gemmt(queue, half, opa, opb, n, k, alpha, a, lda, b, ldb, factor, c, ldc);
+  PK_MKL(gemmt, half, opa, opb, n, k, alpha, a, lda, b, ldb, factor, c, ldc);
   auto* const imaginary = reinterpret_cast<decltype(factor.real())*>(c) + 1;
-  return mkl::blas::scal(queue, n, 0, imaginary, 2 * (ldc + 1));
+  return PK_MKL(scal, n, 0, imaginary, 2 * (ldc + 1));
 };
 
 // A term whose factor is 0 is not read, and the result may take the place of either term.
@@ -234,9 +246,9 @@ inline constexpr auto geam = [](sycl::queue& queue, auto opa, auto opb, Index m,
   T* const sum = apart ? apart->get() : c;
   const Index lds = apart ? m : ldc;
   sycl::event done;
-  if (first != none && second != none) done = mkl::blas::omatadd(queue, opa, opb, m, n, first, a, lda, second, b, ldb, sum, lds);
-  else if (first != none) done = mkl::blas::omatcopy(queue, opa, m, n, first, a, lda, sum, lds);
-  else if (second != none) done = mkl::blas::omatcopy(queue, opb, m, n, second, b, ldb, sum, lds);
+  if (first != none && second != none) done = PK_MKL(omatadd, opa, opb, m, n, first, a, lda, second, b, ldb, sum, lds);
+  else if (first != none) done = PK_MKL(omatcopy, opa, m, n, first, a, lda, sum, lds);
+  else if (second != none) done = PK_MKL(omatcopy, opb, m, n, second, b, ldb, sum, lds);
   else for (Index column = 0; column < n; ++column) done = queue.memset(sum + column * lds, 0, m * sizeof(T));
   return apart ? copy_matrix(queue, m, n, sum, lds, c, ldc) : done;
 };

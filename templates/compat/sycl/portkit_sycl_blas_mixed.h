@@ -125,10 +125,10 @@ sycl::event gemm(sycl::queue& queue, const Product& p, Scalar<Scale> alpha, cons
   const auto cs = c.as<Out>();
   const bool is_strided = !as.list && !bs.list && !cs.list;
   if (is_strided && p.count == 1)
-    return mkl::blas::gemm(queue, opa, opb, p.m, p.n, p.k, alpha, as.first, a.ld, bs.first, b.ld, beta, cs.first, c.ld);
+    return PK_MKL(gemm, opa, opb, p.m, p.n, p.k, alpha, as.first, a.ld, bs.first, b.ld, beta, cs.first, c.ld);
   // cuBLAS also lets the results interleave, as the heads of attention do.
   if (is_strided && as.stride >= 0 && bs.stride >= 0 && cs.stride >= c.ld * p.n)
-    return mkl::blas::gemm_batch(queue, opa, opb, p.m, p.n, p.k, alpha, as.first, a.ld, as.stride, bs.first, b.ld, bs.stride,
+    return PK_MKL(gemm_batch, opa, opb, p.m, p.n, p.k, alpha, as.first, a.ld, as.stride, bs.first, b.ld, bs.stride,
                                  beta, cs.first, c.ld, cs.stride, p.count);
   const Scale first = value_of(queue, alpha), second = value_of(queue, beta);
   const Scratch<void*> lists(queue, 3 * p.count, sycl::usm::alloc::host);
@@ -136,7 +136,7 @@ sycl::event gemm(sycl::queue& queue, const Product& p, Scalar<Scale> alpha, cons
     const auto found = batch.addresses(queue, p.count);
     return static_cast<decltype(batch.first)*>(memcpy(lists.get() + place * p.count, found.data(), p.count * sizeof(void*)));
   };
-  return mkl::blas::gemm_batch(queue, &opa, &opb, &p.m, &p.n, &p.k, &first, list(0, as), &a.ld, list(1, bs), &b.ld, &second,
+  return PK_MKL(gemm_batch, &opa, &opb, &p.m, &p.n, &p.k, &first, list(0, as), &a.ld, list(1, bs), &b.ld, &second,
                                list(2, cs), &c.ld, 1, &p.count);
 }
 
@@ -233,8 +233,8 @@ inline cublasStatus_t reduce_halves(cublasHandle_t handle, Index n, Matrices x, 
   const auto routine = [=](sycl::queue& queue, pk_u16* rounded) {
     const Widened first(queue, from_first(x, n), 1, n), second(queue, from_first(y.value_or(x), n), 1, y ? n : 0);
     const Scratch<float> wide(queue, 1);
-    if (y) mkl::blas::dot(queue, n, first.memory.get(), 1, second.memory.get(), 1, wide.get());
-    else mkl::blas::nrm2(queue, n, first.memory.get(), 1, wide.get());
+    if (y) PK_MKL(dot, n, first.memory.get(), 1, second.memory.get(), 1, wide.get());
+    else PK_MKL(nrm2, n, first.memory.get(), 1, wide.get());
     return blend(queue, matrices(wide.get(), CUDA_R_32F, 1), matrices(rounded, type, 1), 1, 1);
   };
   return reduce(handle, routine, n > 0 && (y || x.ld > 0), static_cast<pk_u16*>(result));

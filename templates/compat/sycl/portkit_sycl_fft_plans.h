@@ -100,10 +100,13 @@ Transform commit(sycl::queue& queue, const Shape& shape, bool is_forward, bool i
     plan->set_value(config_param::BWD_DISTANCE, spectrum.distance);
   }
   plan->commit(queue);
-  return [=](void* input, void* output) {
-    if (is_in_place) return is_forward ? dft::compute_forward(*plan, (Signal*)input) : dft::compute_backward(*plan, (Signal*)input);
-    return is_forward ? dft::compute_forward(*plan, (Signal*)input, (Complex*)output)
-                      : dft::compute_backward(*plan, (Complex*)input, (Signal*)output);
+  return [=](void* input, void* output) mutable {
+    return pk_detail::in_sequence(queue, [&](const std::vector<sycl::event>& earlier) {
+      if (is_in_place)
+        return is_forward ? dft::compute_forward(*plan, (Signal*)input, earlier) : dft::compute_backward(*plan, (Signal*)input, earlier);
+      return is_forward ? dft::compute_forward(*plan, (Signal*)input, (Complex*)output, earlier)
+                        : dft::compute_backward(*plan, (Complex*)input, (Signal*)output, earlier);
+    });
   };
 }
 

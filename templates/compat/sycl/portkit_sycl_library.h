@@ -20,6 +20,13 @@ inline pk_error_t submit_to_library(const char* library, pk_stream_t stream, con
   });
 }
 
+// Calls a routine of oneMKL's with the events that it must wait for. Without them, its `dot` overtakes even an in-order queue.
+template <class Routine>
+sycl::event in_sequence(sycl::queue& queue, Routine routine) {
+  const std::vector<sycl::event> earlier{queue.ext_oneapi_submit_barrier()};
+  return queue.ext_oneapi_submit_barrier({routine(earlier)});
+}
+
 // Device memory for the steps of one call. It waits for the queue before it goes.
 template <class T>
 class Scratch {

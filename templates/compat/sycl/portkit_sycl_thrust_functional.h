@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <iterator>
+#include <memory>
 #include <tuple>
 #include <utility>
 
@@ -15,7 +16,7 @@ using std::divides, std::minus, std::modulus, std::multiplies, std::negate, std:
 using std::equal_to, std::greater, std::greater_equal, std::less, std::less_equal, std::not_equal_to;
 using std::logical_and, std::logical_not, std::logical_or, std::not_fn;
 using std::advance, std::distance, std::iterator_traits, std::make_reverse_iterator, std::next, std::prev, std::reverse_iterator;
-using std::max, std::min;
+using std::addressof, std::false_type, std::integral_constant, std::max, std::min, std::true_type;
 
 namespace detail {
 using std::enable_if, std::false_type, std::integral_constant, std::is_arithmetic, std::is_convertible, std::is_floating_point;

@@ -238,6 +238,26 @@ template <class T>
 device_ptr<T> device_new(size_t count = 1) { return thrust::uninitialized_fill_n(device_malloc<T>(count), count, T()) - count; }
 template <class T> void device_delete(device_ptr<T> memory, size_t = 1) { device_free(memory); }
 
+// The policy says whose memory it is.
+template <class T = void, class Policy>
+auto malloc(const Policy&, size_t count) {
+  const size_t bytes = count * sizeof(std::conditional_t<std::is_void_v<T>, char, T>);
+  if constexpr (std::is_base_of_v<pk_thrust::Serial, Policy>) return static_cast<T*>(std::malloc(bytes));
+  else return device_ptr<T>(device_malloc(bytes));
+}
+template <class Policy, class Pointer>
+void free(const Policy&, Pointer memory) {
+  if constexpr (std::is_base_of_v<pk_thrust::Serial, Policy>) std::free(memory);
+  else device_free(device_ptr<void>(raw_pointer_cast(memory)));
+}
+
+namespace cuda {
+template <class T> using allocator = device_allocator<T>;
+template <class T, class Alloc = allocator<T>> using vector = device_vector<T, Alloc>;
+template <class T = void> device_ptr<T> malloc(size_t count) { return thrust::malloc<T>(device, count); }
+inline void free(device_ptr<void> memory) { device_free(memory); }
+}  // namespace cuda
+
 }  // namespace thrust
 
 namespace pk_thrust {

@@ -15,6 +15,7 @@ LACKING = [
     ("cublas_v2.h", "cublasSgelsBatched(h); cublasSgemm(h); cublasLtCreate(h);", "cublasSgelsBatched cublasLtCreate"),
     ("cufftXt.h", "cufftXtSetGPUs(h); cufftExecC2C(h); cufftXtSetCallback(h);", "cufftXtSetGPUs cufftXtSetCallback"),
     ("thrust/mr/new.h", "thrust::sort(h, h); thrust::mr::new_delete_resource r;", "thrust::mr"),
+    ("thrust/memory.h", "thrust::cuda::pointer<int> a; thrust::cpp::pointer<int> b;", "thrust::cpp::pointer"),
     ("cub/cub.cuh", "cub::DeviceScan::InclusiveSum(h); cub::BlockRadixRank<8, 4> r;", "cub::BlockRadixRank"),
     ("cuda_runtime.h", "cudaGraphAddEmptyNode(h); cudaGraphRetainUserObject(h);", "cudaGraphRetainUserObject"),
     ("cusparse.h", "cusparseCreate(h); cusparseSpMV(h);", "<cusparse.h> cusparseCreate cusparseSpMV"),

@@ -107,6 +107,19 @@ void in_order() {
   cublasSetStream(handle, nullptr);
 }
 
+// What a result held before plays no part.
+template <class T, class Real, class Dot, class Sum, class Place>
+void overwritten(Dot dot, Sum nrm2, Sum asum, Place iamax) {
+  for (const int n : {7, 30000}) {
+    Array<T> x(n, 1), y(n, 2);
+    T product = number<T>(1000, 1000);
+    Real norm = 1000, sum = 1000;
+    int place = 1000;
+    dot(handle, n, x, 1, y, 1, &product), nrm2(handle, n, x, 1, &norm), asum(handle, n, x, 1, &sum), iamax(handle, n, x, 1, &place);
+    printf("over %.1f %.1f %.1f %d\n", weight(product), norm, sum, place);
+  }
+}
+
 void edges() {
   Array<float> a(64, 1), b(64, 2), c(std::vector<float>(16, NAN));
   const float one = 1, zero = 0;
@@ -122,15 +135,25 @@ void edges() {
   status = cublasIsamax_64(handle, 40, a, 1, &index) + cublasSaxpy_64(handle, 9, &one, a, 1, b, 1) + cublasSscal_v2(handle, 2, &zero, b, 1);
   printf("wide %d %d %.1f\n", status, int(index), b.digest());
   printf("empty %d %d\n", cublasSgemm(handle, N, N, 0, 4, 4, &one, a, 1, b, 4, &zero, c, 1), cublasSaxpy(handle, -1, &one, a, 1, b, 1));
-  printf("bad %d", cublasSgemm(handle, N, N, 4, 4, 4, &one, a, 3, b, 4, &zero, c, 4));
-  printf(" %d", cublasSgemm(handle, N, N, -1, 4, 4, &one, a, 4, b, 4, &zero, c, 4));
-  printf(" %d", cublasSgemv(handle, N, 4, 4, &one, a, 4, b, 0, &zero, c, 1));
-  printf(" %d", cublasStrsm(handle, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_LOWER, N, CUBLAS_DIAG_UNIT, 4, 2, &one, a, 2, c, 4));
-  printf(" %d", cublasSgemmStridedBatched(handle, N, N, 4, 4, 4, &one, a, 4, 0, b, 4, 0, &zero, c, 2, 16, 1));
-  printf(" %d", cublasSscal(nullptr, 4, &one, a, 1));
-  printf(" %d", cublasGemmEx(handle, N, N, 2, 2, 2, &one, a, CUDA_R_32F, 2, b, CUDA_R_16F, 2, &zero, c, CUDA_R_32F, 2, CUBLAS_COMPUTE_32F,
-                             CUBLAS_GEMM_DEFAULT));
-  printf(", left %.1f %d\n", c.digest(), cudaGetLastError());
+  const int bad[] = {
+      cublasSgemm(handle, N, N, 4, 4, 4, &one, a, 3, b, 4, &zero, c, 4),
+      cublasSgemm(handle, N, N, -1, 4, 4, &one, a, 4, b, 4, &zero, c, 4),
+      cublasStrsm(handle, CUBLAS_SIDE_LEFT, CUBLAS_FILL_MODE_LOWER, N, CUBLAS_DIAG_UNIT, 4, 2, &one, a, 2, c, 4),
+      cublasSgemmStridedBatched(handle, N, N, 4, 4, 4, &one, a, 4, 0, b, 4, 0, &zero, c, 2, 16, 1),
+      cublasSscal(nullptr, 4, &one, a, 1),
+      cublasGemmEx(handle, N, N, 2, 2, 2, &one, a, CUDA_R_32F, 2, b, CUDA_R_16F, 2, &zero, c, CUDA_R_32F, 2, CUBLAS_COMPUTE_32F,
+                   CUBLAS_GEMM_DEFAULT)};
+  for (const int status : bad) printf("%d ", status);
+  printf("left %.1f %d\n", c.digest(), cudaGetLastError());
+
+  // An increment of 0 repeats one element.
+  const Array<float> two(std::vector<float>{2, 5, 7});
+  float sum = 77;
+  status = cublasSgemv(handle, Tr, 5, 4, &one, a, 5, two, 0, &one, c, 1);
+  printf("repeated %d %.1f", status, c.digest());
+  status = cublasSaxpy(handle, 9, &one, two, 0, c, 1) + cublasScopy(handle, 3, two, 0, c, 2);
+  status += cublasSdot(handle, 30, a, 1, two, 0, &sum);
+  printf(" %d %.1f %.1f\n", status, c.digest(), sum);
   for (const int code : {0, 1, 3, 7, 8, 11, 13, 14, 15, 16})
     printf("%s: %s\n", cublasGetStatusName(cublasStatus_t(code)), cublasGetStatusString(cublasStatus_t(code)));
   cublasMath_t mode;
@@ -154,6 +177,9 @@ int main() {
   vectors<__half, float>("halves", CUDA_R_16F, CUDA_R_32F);
   vectors<__nv_bfloat16, float>("bfloat16s", CUDA_R_16BF, CUDA_R_32F);
   vectors<cuDoubleComplex, cuDoubleComplex>("complexes", CUDA_C_64F, CUDA_C_64F);
+  overwritten<float, float>(cublasSdot, cublasSnrm2, cublasSasum, cublasIsamax);
+  overwritten<double, double>(cublasDdot, cublasDnrm2, cublasDasum, cublasIdamax);
+  overwritten<cuComplex, float>(cublasCdotc, cublasScnrm2, cublasScasum, cublasIcamax);
   halves(), factors(), in_order(), edges();
   return cublasDestroy(handle);
 }

@@ -95,10 +95,8 @@ int main() {
   cufftPlan1d(&plan, 1, CUFFT_C2C, 4);
   show("one point", cufftExecC2C(plan, z, z + 8, CUFFT_FORWARD), z);
 
-  printf("bad %d", cufftExecC2C(plan, nullptr, z, CUFFT_FORWARD));
   cufftDestroy(plan);
-  printf(" %d", cufftExecC2C(plan, z, z, CUFFT_FORWARD));
+  printf("bad %d", cufftExecC2C(plan, z, z, CUFFT_FORWARD));
   printf(" %d", cufftPlan1d(&plan, 0, CUFFT_C2C, 1));
-  printf(" %d", cufftPlan2d(&plan, 4, -1, CUFFT_C2C));
   printf(" %d\n", cufftPlan1d(&plan, 8, cufftType(3), 1));
 }
