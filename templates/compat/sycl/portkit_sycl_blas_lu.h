@@ -1,4 +1,4 @@
-// Written by portkit. cuBLAS's LU factorization of many small matrices, and what is solved with it: a thread for each.
+// Written by portkit. cuBLAS's LU and QR factors of many small matrices, and what is solved with them: a thread for each.
 // A port includes this only where it calls for it, as its kernels take time to build. It needs no more than C99.
 #pragma once
 
@@ -83,6 +83,52 @@ struct Solving {
   }
 };
 
+// Householder's QR, stored as LAPACK stores it. With `b`, it goes on to the least squares of each of its columns.
+template <class T>
+struct Reflecting {
+  Index m, n, lda, columns, ldb;
+  T *const *a, *const *taus, *const *b;
+  int* info;
+
+  // Turns the `count` numbers into the diagonal's element and the rest of the reflector, and gives its factor.
+  static PK_DEVICE T reflector(T* x, Index count) {
+    auto largest = std::abs(x[0]), rest = 0 * largest;
+    for (Index i = 1; i < count; ++i) largest = sycl::fmax(largest, std::abs(x[i]));
+    for (Index i = 1; i < count && largest > 0; ++i) rest += std::norm(x[i] / largest);
+    if (rest == 0 && std::imag(x[0]) == 0) return 0;
+    const T first = x[0];
+    const auto diagonal = -sycl::copysign(largest * sycl::sqrt(rest + std::norm(first / largest)), std::real(first));
+    for (Index i = 1; i < count; ++i) x[i] /= first - diagonal;
+    return x[0] = diagonal, (diagonal - first) / diagonal;
+  }
+  static PK_DEVICE void reflect(const T* v, T tau, T* x, Index count) {
+    T along = x[0];
+    for (Index i = 1; i < count; ++i) along += conjugate(v[i], true) * x[i];
+    x[0] -= along *= conjugate(tau, true);
+    for (Index i = 1; i < count; ++i) x[i] -= along * v[i];
+  }
+
+  void operator()(Index member) const {
+    T* const r = a[member];
+    int singular = 0;
+    for (Index j = 0; j < std::min(m, n); ++j) {
+      T* const v = r + j * lda + j;
+      const T tau = reflector(v, m - j);
+      if (taus) taus[member][j] = tau;
+      if (*v == T(0) && !singular) singular = j + 1;
+      for (Index column = j + 1; column < n; ++column) reflect(v, tau, r + column * lda + j, m - j);
+      for (Index column = 0; column < columns; ++column) reflect(v, tau, b[member] + column * ldb + j, m - j);
+    }
+    if (info) info[member] = singular;
+    for (Index column = 0; column < columns && !singular; ++column) {
+      T* const x = b[member] + column * ldb;
+      for (Index i = n; i--; x[i] /= r[i * lda + i]) {
+        for (Index j = i + 1; j < n; ++j) x[i] -= r[j * lda + i] * x[j];
+      }
+    }
+  }
+};
+
 template <class Kernel>
 cublasStatus_t for_each_member(cublasHandle_t handle, bool is_valid, Index count, Kernel kernel) {
   return submit(handle, is_valid, !count, [=](sycl::queue& queue) { return pk_detail::each_index(queue, count, kernel); });
@@ -123,6 +169,20 @@ cublasStatus_t matinv(cublasHandle_t handle, Index n, const C* const* a, Index l
   });
 }
 
+template <class C, class T = NumberOf<C>>
+cublasStatus_t geqrf(cublasHandle_t handle, Index m, Index n, C* const* a, Index ld, C* const* taus, int* info, Index count) {
+  if (info) *info = m < 0 ? -1 : n < 0 ? -2 : !lead(ld, m).is_valid ? -4 : count < 0 ? -7 : 0;
+  return for_each_member(handle, info && !*info, count, Reflecting<T>{m, n, ld, 0, 0, (T* const*)a, (T* const*)taus});
+}
+
+template <class C, class T = NumberOf<C>>
+cublasStatus_t gels(cublasHandle_t handle, cublasOperation_t op, Index m, Index n, Index columns, C* const* a, Index lda, C* const* b,
+                    Index ldb, int* info, int* infos, Index count) {
+  if (info) *info = m < 0 ? -2 : n < 0 ? -3 : columns < 0 ? -4 : !lead(lda, m).is_valid ? -6 : !lead(ldb, m).is_valid ? -8 : count < 0 ? -11 : 0;
+  if (handle && info && !*info && (op || m < n)) return CUBLAS_STATUS_NOT_SUPPORTED;
+  return for_each_member(handle, info && !*info, count, Reflecting<T>{m, n, lda, columns, ldb, (T* const*)a, nullptr, (T* const*)b, infos});
+}
+
 }  // namespace pk_blas
 #endif
 
@@ -136,5 +196,10 @@ cublasStatus_t matinv(cublasHandle_t handle, Index n, const C* const* a, Index l
   PK_BLAS_ONE(P##getriBatched, (int n, const T* const* a, int lda, const int* pivots, T* const* c, int ldc, int* info, int count), \
               (getrs(h, CUBLAS_OP_N, n, n, a, lda, pivots, c, ldc, info, count)))                                       \
   PK_BLAS_ONE(P##matinvBatched, (int n, const T* const* a, int lda, T* const* c, int ldc, int* info, int count),        \
-              (matinv(h, n, a, lda, c, ldc, info, count)))
+              (matinv(h, n, a, lda, c, ldc, info, count)))                                                              \
+  PK_BLAS_ONE(P##geqrfBatched, (int m, int n, T* const* a, int lda, T* const* taus, int* info, int count),              \
+              (geqrf(h, m, n, a, lda, taus, info, count)))                                                              \
+  PK_BLAS_ONE(P##gelsBatched,                                                                                           \
+              (PK_OP op, int m, int n, int columns, T* const* a, int lda, T* const* b, int ldb, int* info, int* infos, int count), \
+              (gels(h, op, m, n, columns, a, lda, b, ldb, info, infos, count)))
 PK_BLAS_LU(S, float) PK_BLAS_LU(D, double) PK_BLAS_LU(C, cuComplex) PK_BLAS_LU(Z, cuDoubleComplex)

@@ -60,12 +60,6 @@ struct Blend {
     char* const first = x.batch.list ? x.batch.list[member] : x.batch.first + member * x.batch.stride * Index(bytes_in(x.type));
     return first + (column * x.ld + row) * Index(bytes_in(x.type));
   }
-  static PK_DEVICE float load(cudaDataType type, const char* place) {
-    return type == CUDA_R_16F    ? float(*reinterpret_cast<const sycl::half*>(place))
-           : type == CUDA_R_16BF ? pk_as<float>(pk_u32(*reinterpret_cast<const pk_u16*>(place)) << 16)
-           : type == CUDA_R_8I   ? float(pk_s8(*place))
-                                 : *reinterpret_cast<const float*>(place);
-  }
   void operator()(Index i) const {
     const Index row = i % m, column = i / m % n, member = i / m / n;
     char *const source = at(from, row, column, member), *const target = at(to, row, column, member);
@@ -74,12 +68,9 @@ struct Blend {
       sum = whole_alpha * *reinterpret_cast<pk_u32*>(source) + whole_beta * sum;
       return;
     }
-    float sum = alpha * load(from.type, source);
-    if (beta != 0) sum += beta * load(to.type, target);
-    const pk_u32 bits = pk_as<pk_u32>(sum);
-    if (to.type == CUDA_R_16F) *reinterpret_cast<sycl::half*>(target) = sum;
-    else if (to.type == CUDA_R_32F) *reinterpret_cast<float*>(target) = sum;
-    else *reinterpret_cast<pk_u16*>(target) = sum != sum ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    float sum = alpha * pk_detail::load_real(from.type, source);
+    if (beta != 0) sum += beta * pk_detail::load_real(to.type, target);
+    pk_detail::store_real(to.type, target, sum);
   }
 };
 inline sycl::event blend(sycl::queue& queue, Matrices from, Matrices to, Index m, Index n, Index count = 1, double alpha = 1,

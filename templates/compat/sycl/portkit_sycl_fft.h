@@ -55,8 +55,8 @@ PK_FFT_SIZED(Many64, PK_FFT_LAID_OUT(type), PK_FFT_MANY(long long))
   (cufftHandle plan, int rank, long long* n, long long* inembed, long long istride, long long idist, cudaDataType input, \
    long long* onembed, long long ostride, long long odist, cudaDataType output, long long batch, size_t* bytes,         \
    cudaDataType compute)
-PK_FFT(XtMakePlanMany, PK_FFT_TYPED, make(plan, PK_FFT_LAID_OUT(type_of(input, output)), bytes))
-PK_FFT(XtGetSizeMany, PK_FFT_TYPED, estimate(PK_FFT_LAID_OUT(type_of(input, output)), bytes))
+PK_FFT(XtMakePlanMany, PK_FFT_TYPED, make(plan, typed(PK_FFT_LAID_OUT(CUFFT_C2C), input, output), bytes))
+PK_FFT(XtGetSizeMany, PK_FFT_TYPED, estimate(typed(PK_FFT_LAID_OUT(CUFFT_C2C), input, output), bytes))
 
 PK_FFT(ExecC2C, (cufftHandle plan, cufftComplex* in, cufftComplex* out, int sign), execute(plan, in, out, sign, CUFFT_C2C))
 PK_FFT(ExecR2C, (cufftHandle plan, cufftReal* in, cufftComplex* out), execute(plan, in, out, 0, CUFFT_R2C))

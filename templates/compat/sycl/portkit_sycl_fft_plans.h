@@ -36,6 +36,8 @@ struct Shape {
   cufftType type;
   Index batch;
   std::optional<Layout> input, output;
+  // Halves or bfloat16s, which are transformed as floats.
+  std::optional<cudaDataType> narrow;
 
   bool is_real() const { return type != CUFFT_C2C && type != CUFFT_Z2Z; }
   bool starts_real() const { return type == CUFFT_R2C || type == CUFFT_D2Z; }
@@ -71,14 +73,31 @@ Shape laid_out(int rank, const I* n, const I* inembed, I istride, I idist, const
 }
 
 inline cufftType type_of(cudaDataType input, cudaDataType output) {
-  for (const cudaDataType type : {input, output}) {
-    if (type == CUDA_R_16F || type == CUDA_C_16F || type == CUDA_R_16BF || type == CUDA_C_16BF)
-      pk_detail::cannot("cuFFT", "oneMKL has no transforms in half precision");
-  }
   if (output == CUDA_C_32F) return input == output ? CUFFT_C2C : input == CUDA_R_32F ? CUFFT_R2C : cufftType();
   if (output == CUDA_C_64F) return input == output ? CUFFT_Z2Z : input == CUDA_R_64F ? CUFFT_D2Z : cufftType();
   return input == CUDA_C_32F && output == CUDA_R_32F ? CUFFT_C2R : input == CUDA_C_64F && output == CUDA_R_64F ? CUFFT_Z2D : cufftType();
 }
+
+inline Shape typed(Shape shape, cudaDataType input, cudaDataType output) {
+  for (const auto& [real, complex] : {std::pair(CUDA_R_16F, CUDA_C_16F), std::pair(CUDA_R_16BF, CUDA_C_16BF)}) {
+    if ((input != real && input != complex) || (output != real && output != complex)) continue;
+    shape.narrow = real;
+    input = input == real ? CUDA_R_32F : CUDA_C_32F, output = output == real ? CUDA_R_32F : CUDA_C_32F;
+  }
+  return shape.type = type_of(input, output), shape;
+}
+
+struct Convert {
+  cudaDataType type;
+  pk_u16* narrow;
+  float* wide;
+  bool widens;
+
+  void operator()(Index i) const {
+    if (widens) wide[i] = pk_detail::load_real(type, narrow + i);
+    else pk_detail::store_real(type, narrow + i, wide[i]);
+  }
+};
 
 using Transform = std::function<sycl::event(void* input, void* output)>;
 
@@ -141,13 +160,23 @@ class Transforms {
     return real.strides.back() == 1 && !(real != complex);
   }
 
-  size_t input_bytes() const {
-    const Layout layout = shape.layout(true, true);
+  // How many real numbers lie between the first element and the end of the last.
+  size_t span(bool of_input, bool is_in_place) const {
+    const Layout layout = shape.layout(of_input, is_in_place);
+    const bool holds_reals = shape.is_real() && of_input == shape.starts_real();
     std::vector<Index> lengths = shape.lengths;
-    if (shape.is_real() && !shape.starts_real()) lengths.back() = lengths.back() / 2 + 1;
+    if (shape.is_real() && !holds_reals) lengths.back() = lengths.back() / 2 + 1;
     Index last = (shape.batch - 1) * layout.distance;
     for (size_t axis = 0; axis < lengths.size(); ++axis) last += (lengths[axis] - 1) * layout.strides[axis + 1];
-    return (last + 1) * (is_double() ? 8 : 4) * (shape.starts_real() ? 1 : 2);
+    return (last + 1) * (holds_reals ? 1 : 2);
+  }
+
+  sycl::event run_wide(sycl::queue& queue, void* input, void* output, bool is_forward) {
+    if (input != output || rows_coincide()) return find(queue, is_forward, input == output)(input, output);
+    const size_t bytes = span(true, true) * (is_double() ? 8 : 4);
+    const pk_detail::Scratch<std::complex<double>> copy(queue, bytes / 16 + 1);
+    queue.memcpy(copy.get(), input, bytes);
+    return find(queue, is_forward, false)(copy.get(), output);
   }
 
  public:
@@ -156,10 +185,18 @@ class Transforms {
   explicit Transforms(const Shape& shape) : shape(shape) {}
 
   sycl::event run(sycl::queue& queue, void* input, void* output, bool is_forward) {
-    if (input != output || rows_coincide()) return find(queue, is_forward, input == output)(input, output);
-    const pk_detail::Scratch<std::complex<double>> copy(queue, input_bytes() / 16 + 1);
-    queue.memcpy(copy.get(), input, input_bytes());
-    return find(queue, is_forward, false)(copy.get(), output);
+    if (!shape.narrow) return run_wide(queue, input, output, is_forward);
+    const bool is_in_place = input == output;
+    const size_t read = span(true, is_in_place), written = span(false, is_in_place);
+    const pk_detail::Scratch<float> source(queue, std::max(read, written)), apart(queue, written);
+    float* const target = is_in_place ? source.get() : apart.get();
+    const auto convert = [&](void* narrow, float* wide, size_t count, bool widens) {
+      return pk_detail::each_index(queue, count, Convert{*shape.narrow, static_cast<pk_u16*>(narrow), wide, widens});
+    };
+    // The gaps between the results keep what they held.
+    convert(output, target, written, true), convert(input, source.get(), read, true);
+    run_wide(queue, source.get(), target, is_forward);
+    return convert(output, target, written, false);
   }
 };
 

@@ -3,6 +3,7 @@
 
 #include "portkit_base.h"
 #include "portkit_sycl_launch.h"
+#include "portkit_sycl_library_types.h"
 #include "portkit_sycl_memory.h"
 
 namespace pk_detail {
@@ -49,6 +50,20 @@ std::vector<T> fetch(sycl::queue& queue, const T* values, size_t count) {
   std::vector<T> fetched(count);
   queue.memcpy(fetched.data(), values, count * sizeof(T)).wait();
   return fetched;
+}
+
+// A real number of a type that is given at run time: a float, a half, a bfloat16 or, to be read only, an int8.
+PK_DEVICE float load_real(cudaDataType type, const void* place) {
+  return type == CUDA_R_16F    ? float(*static_cast<const sycl::half*>(place))
+         : type == CUDA_R_16BF ? pk_as<float>(pk_u32(*static_cast<const pk_u16*>(place)) << 16)
+         : type == CUDA_R_8I   ? float(*static_cast<const pk_s8*>(place))
+                               : *static_cast<const float*>(place);
+}
+PK_DEVICE void store_real(cudaDataType type, void* place, float value) {
+  const pk_u32 bits = pk_as<pk_u32>(value);
+  if (type == CUDA_R_16F) *static_cast<sycl::half*>(place) = value;
+  else if (type == CUDA_R_32F) *static_cast<float*>(place) = value;
+  else *static_cast<pk_u16*>(place) = value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 // Makes a kernel or a function object of any callable, under a name that is its unit's own.

@@ -113,7 +113,12 @@ T inner_product(P on, I first, I last, J second, T initial, F f = {}, G g = {}) 
 
 template <class P, class G>
 Index how_many(P on, Index count, G holds) { return fold(on, count, Index(0), std::plus<Index>(), PK_AT(Index(bool(holds(i))))); }
-template <class P, class I, class G> Index count_if(P on, I first, I last, G test) { return how_many(on, PK_COUNT, PK_AT(test(at(first, i)))); }
+// On the device, Thrust adds up what the test returns, even if that is more than 1.
+template <class P, class I, class G>
+Index count_if(P on, I first, I last, G test) {
+  using Counted = std::conditional_t<std::is_same_v<P, Serial>, bool, Index>;
+  return fold(on, PK_COUNT, Index(0), std::plus<Index>(), PK_AT(Index(Counted(test(at(first, i))))));
+}
 template <class P, class I, class T> Index count(P on, I first, I last, T value) { return pk_thrust::count_if(on, first, last, equals(value)); }
 
 // The first index for which it holds, or else `count`.

@@ -12,7 +12,7 @@ ALWAYS = ("together",)
 ON_REQUEST = pytest.mark.skipif(not os.environ.get("PORTKIT_TEST_LIBRARIES"), reason="set PORTKIT_TEST_LIBRARIES=1")
 # A header, code that uses what the port lacks, and the names that are refused.
 LACKING = [
-    ("cublas_v2.h", "cublasSgelsBatched(h); cublasSgemm(h); cublasLtCreate(h);", "cublasSgelsBatched cublasLtCreate"),
+    ("cublas_v2.h", "cublasRotEx(h); cublasSgemm(h); cublasLtCreate(h);", "cublasRotEx cublasLtCreate"),
     ("cufftXt.h", "cufftXtSetGPUs(h); cufftExecC2C(h); cufftXtSetCallback(h);", "cufftXtSetGPUs cufftXtSetCallback"),
     ("thrust/mr/new.h", "thrust::sort(h, h); thrust::mr::new_delete_resource r;", "thrust::mr"),
     ("thrust/memory.h", "thrust::cuda::pointer<int> a; thrust::cpp::pointer<int> b;", "thrust::cpp::pointer"),
@@ -27,6 +27,14 @@ LACKING = [
 def test_a_port_prints_what_nvidia_printed(name, tmp_path):
     printed = build_and_run([port_file(FOLDER / f"{name}.cu", tmp_path)])
     assert printed == (FOLDER / f"{name}.expected").read_text()
+
+
+@ON_REQUEST
+@pytest.mark.needs("sycl")
+@pytest.mark.parametrize("name", ["blas", "fft"])
+def test_so_do_the_programs_that_hip_ports_are_tested_on(name, tmp_path):
+    source = FOLDER.parents[2] / f"compat/libraries/{name}.cu"
+    assert build_and_run([port_file(source, tmp_path)]) == source.with_suffix(".expected").read_text()
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in ALWAYS])
