@@ -39,7 +39,8 @@ def _mixed(bits: Array) -> Array:
     """It leaves 0 as it is."""
     for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
         bits = (bits ^ bits >> np.uint64(31)) * np.uint64(factor)
-    return bits ^ bits >> np.uint64(29)
+    mixed: Array = bits ^ bits >> np.uint64(29)
+    return mixed
 
 
 def hashed(what: str, *operands: Array) -> Array:
@@ -117,11 +118,11 @@ def _of_data(term: Term, args: list[Array]) -> Array:
         case "neg":
             return -args[0]
         case "not":
-            return _ONE - args[0]
+            return np.asarray(_ONE - args[0])
         case "any":
-            return _ONE - functools.reduce(np.multiply, (_ONE - each for each in args))
+            return np.asarray(_ONE - functools.reduce(np.multiply, (_ONE - each for each in args)))
         case "where":
-            return args[2] + args[0] * (args[1] - args[2])
+            return np.asarray(args[2] + args[0] * (args[1] - args[2]))
         case "load":
             return hashed(f"{term.data.buffer.name} {id(term.data.buffer)}", args[0])
         case "view":

@@ -20,7 +20,7 @@ from portkit.translators.lift.execution.kernel import Instance
 from portkit.translators.lift.execution.threads import Geometry, Shape
 from portkit.translators.lift.matmuls.block import Block
 from portkit.translators.lift.matmuls.claims import Claim, NoMatmul, guess
-from portkit.translators.lift.matmuls.fingerprints import as_data, hashed
+from portkit.translators.lift.matmuls.fingerprints import hashed
 from portkit.translators.lift.matmuls.recording import record
 from portkit.translators.lift.matmuls.sizes import LONGEST_PERIOD, NEAR_ZERO, Edge, SizeAnalysis, Sizes
 from portkit.translators.lift.matmuls.steps import Step, flattened, terms_in
@@ -251,8 +251,8 @@ class _Proof:
         found = np.concatenate([np.zeros(0, np.uint64), *(each.values for each in self._block.stored)])
         kind = store.buffer, store.is_atomic
         is_one_array = {(each.store.buffer, each.store.is_atomic) for each in self._block.stored} <= {kind}
-        ours, theirs = (offsets, found), (claimed[0][kept], as_data(claimed[1][kept]))
-        if is_one_array and np.array_equal(*(np.sort(hashed("store", *each)) for each in (ours, theirs))):
+        ours, theirs = hashed("store", offsets, found), hashed("store", claimed[0][kept], claimed[1][kept])
+        if is_one_array and np.array_equal(np.sort(ours), np.sort(theirs)):
             return None
         shown = ", ".join(f"{each.name}={case[each]}" for each in self._sizes.symbols if each.name) or "its sizes"
         message = f"with {shown}, a block does not store a tile of one matrix product to `{store.buffer.name}`"

@@ -175,7 +175,7 @@ class _Recorder(Executor):
             self.scope.find(each.word) for each in targets if each is root_of(each) and isinstance(each, syntax.Name)
         )
         cells = ((each.address.space, each.address.offset.data) for each in found if isinstance(each, Place))
-        return [cell for cell in cells if cell in self.state.cells]  # type: ignore[misc]
+        return [cell for cell in cells if cell in self.state.cells]
 
     def _repeat(self, loop: syntax.Loop) -> None:
         """Runs an iteration with symbols for what may change, and again if more did."""

@@ -259,7 +259,8 @@ class SizeAnalysis:
         blocks = [each for each in slopes if each in self._geometry.blocks]
         if not blocks and all(each is sizes.depth or each.op != "param" for each in slopes):
             return self._turns_along_depth(slopes, farthest - 1)
-        size, *more = [each for each in slopes if each not in blocks] or [None]
+        others = [each for each in slopes if each not in blocks]
+        size, more = next(iter(others), None), others[1:]
         if len(blocks) != 1 or more or (size and size.op != "param"):
             return not blocks and not more and all(farthest <= NEAR_ZERO * abs(each) for each in slopes.values())
         if size is None:
@@ -272,7 +273,7 @@ class SizeAnalysis:
         tile = -slopes[blocks[0]] / slopes[size]
         edge = sizes.edges.setdefault(blocks[0], Edge(size, int(tile), 0))
         edge.reach = max(edge.reach, math.ceil(farthest / abs(slopes[size])))
-        return (edge.size, edge.tile) == (size, tile) and edge.reach <= 2 * tile + 1
+        return edge.size is size and edge.tile == tile and edge.reach <= 2 * tile + 1
 
     def _turns_along_depth(self, slopes: _Slopes, distance: int) -> bool:
         """A test that turns in the middle, or moves at another pace than its loop, is different at every depth."""
