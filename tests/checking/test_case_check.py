@@ -100,6 +100,21 @@ def test_a_spec_that_depends_on_its_tile_fails():
     assert "depends on the tile size" in failure.fault.message
 
 
+@pk.kernel("n -> n")
+def growing(x: Tensor, out: Tensor):
+    for _ in pk.grid(pk.each(1)):
+        before = 0.0
+        for t in pk.tiles(x.shape[0]):
+            # In one long tile, an infinite gain meets the zero from before it.
+            states = pk.cumprod(100 + pk.abs(x[t])) * before + pk.cumprod(100 + pk.abs(x[t])) * (t.start == 0)
+            out[t] = states
+            before = pk.max(states)
+
+
+def test_an_overflow_on_ordinary_values_may_be_an_infinity_or_nan():
+    assert check(growing).failure is None
+
+
 def last_column_dropped_when_ragged(x, out, before):
     if x.shape[1] % 16 == 1 and x.shape[1] > 16:
         out[:, -1] = before[:, -1]
