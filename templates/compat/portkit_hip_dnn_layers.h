@@ -1,6 +1,9 @@
 // Written by portkit. cuDNN's operations on tensors, and its layers other than convolutions.
 #pragma once
 
+#include <float.h>
+#include <stdint.h>
+
 #include "portkit_hip_dnn_staging.h"
 
 PK_DNN cudnnAddTensor(cudnnHandle_t handle, const void* alpha, PK_DNN_IN(a), const void* beta, PK_DNN_OUT(c)) {
@@ -85,11 +88,21 @@ PK_DNN cudnnActivationForward(cudnnHandle_t handle, cudnnActivationDescriptor_t 
   if (theirs) (void)miopenDestroyActivationDescriptor(theirs);
   return PK_DNN_FINISH(y);
 }
+// At 0, ELU has the slope of its right side in cuDNN, and of its left in MIOpen. This moves a 0 just to the right.
+static inline pk_dnnTensor pk_dnnNudged(pk_dnnCall* call, pk_dnnTensor x) {
+  const float least = FLT_MIN;
+  const uint16_t least_bits = x.layout.type == CUDNN_DATA_HALF ? 1 : 0x80;
+  const pk_dnnTensor step = pk_dnnPacked(call, &x.layout, NULL), moved = pk_dnnZeros(call, &x.layout);
+  PK_DNN_STEP(call, miopenSetTensor(call->handle->theirs, step.shape, step.data, x.layout.type == CUDNN_DATA_FLOAT ? (const void*)&least : (const void*)&least_bits));
+  PK_DNN_STEP(call, miopenOpTensor(call->handle->theirs, miopenTensorOpAdd, &pk_dnnOne, x.shape, x.data, &pk_dnnOne, step.shape, step.data, &pk_dnnZero, moved.shape, moved.data));
+  return moved;
+}
 PK_DNN cudnnActivationBackward(cudnnHandle_t handle, cudnnActivationDescriptor_t activation, PK_DNN_BACKWARD) {
   PK_DNN_BEGIN(activation && PK_DNN_FITS_BACKWARD && PK_DNN_ALIKE(x, y));
   PK_DNN_READ(y);
   PK_DNN_READ(dy);
-  PK_DNN_READ(x);
+  pk_dnnTensor x = pk_dnnRead(call, x_layout, x_data);
+  if (activation->mode == CUDNN_ACTIVATION_ELU && activation->coefficient != 1) x = pk_dnnNudged(call, x);
   call->input_count = 0;
   PK_DNN_TARGET(dx);
   const miopenActivationDescriptor_t theirs = pk_dnnActivation(call, activation);

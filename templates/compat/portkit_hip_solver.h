@@ -8,8 +8,8 @@
 
 #define PK_SOLVER static inline hipsolverStatus_t
 
-// cuSOLVER's gesv and gels leave A as it was, and hipSOLVER's put its factors there. So they get a copy, which lies at
-// the start of the workspace.
+// cuSOLVER's gesv and gels may leave A as it was, and hipSOLVER's put its factors there. So they get a copy, which
+// lies at the start of the workspace.
 
 static inline size_t pk_solverRoom(int rows, int columns, size_t element) {
   return ((size_t)rows * columns * element + 255) / 256 * 256;

@@ -12,7 +12,8 @@ from portkit.backends.programs import build_program, run_program
 from portkit.backends.toolchains import hip
 
 FOLDER = Path(__file__).with_name("libraries")
-RECORDED = {"blas": "hipBLAS", "fft": "hipFFT", "sparse": "hipSPARSE"}
+RECORDED = {"blas": "hipBLAS", "fft": "hipFFT", "sparse": "hipSPARSE", "solver": "hipSOLVER, hipSPARSE"}
+RECORDED |= {"epilogues": "hipBLASLt", "layouts": "hipBLASLt", "dnn": "MIOpen", "compiling": "hipRTC", "tools": ""}
 OTHER_GENERATORS = """
     #include <curand_kernel.h>
     __global__ void k(curandState* plain, curandStateSobol32* sobol, unsigned* directions, float* out) {
@@ -44,7 +45,7 @@ def test_ports_draw_curands_numbers(name, target):
 def test_ports_print_what_nvidias_libraries_did(name, library):
     result = portkit("verify", FOLDER / f"{name}.cu", "--to", "hip", "--expect", FOLDER / f"{name}.expected")
     assert result.exit_code == 0, result.output
-    assert f"(ran on the CPU; AMD's {library} did not run)" in result.output
+    assert (f"(ran on the CPU; AMD's {library} did not run)" if library else "(ran on the CPU)") in result.output
 
 
 def test_a_generator_that_a_c_file_makes_is_hiprands(tmp_path):

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -43,3 +44,10 @@ def test_the_interface_with_no_handles(under_exec):
         }""")
     a = np.array([[1, 3], [-4, 2]])
     assert under_exec("cc old.c -lcublas -lcudart; ./a.out").stdout == f"{abs(2 * a.T @ a).sum()} 5 2 1 0"
+
+
+@pytest.mark.needs("hip")
+def test_a_host_file_that_calls_cublaslt_prints_what_an_h200_did(under_exec):
+    source = Path(__file__).parents[1] / "compat/libraries/layouts.cu"
+    done = under_exec(f"c++ -std=c++17 -x c++ {shlex.quote(str(source))} -lcublasLt -lcudart; ./a.out")
+    assert done.stdout == source.with_suffix(".expected").read_text()

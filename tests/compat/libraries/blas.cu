@@ -44,6 +44,8 @@ void vectors() {
   CALL(int, cublasIcamax, 9, c, 1, out);
   CALL(int, cublasIdamin, 9, d + 1, 2, out);
   CALL(double, cublasDrotg, out, out + 1, out + 2, out + 3);
+  CALL(float, cublasSrotm, 4, out + 20, 1, out, 2, listed<float>({-1, 1, 2, 3, 4}));
+  CALL(double, cublasDrotmg, listed({2.0}), listed({3.0}), listed({4.0}), listed({1.0}), out);
   CALL(double, cublasDaxpy_64, 5, &da, d, 1, out, 1);
   __half* halves = filled<__half>(9);
   CALL(__half, cublasDotEx, 8, halves, CUDA_R_16F, 1, halves + 1, CUDA_R_16F, 1, out, CUDA_R_16F, CUDA_R_32F);

@@ -54,11 +54,12 @@ int main() {
   int found = 0;
   cublasLtCreate(&light), cublasLtMatmulPreferenceCreate(&preference);
   cublasLtMatmulDescCreate(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F);
-  set(product, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T), set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  set(product, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   auto left = two_of(CUDA_R_16F, 4, 2), right = two_of(CUDA_R_16F, 4, 3, CUBLASLT_ORDER_ROW);
   auto sum = two_of(CUDA_R_32F, 2, 3);
   for (auto epilogue : {CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_RELU_BIAS, CUBLASLT_EPILOGUE_GELU}) {
     set(product, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
+    set(product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, epilogue == CUBLASLT_EPILOGUE_RELU_BIAS ? bias : nullptr);
     cublasLtMatmulAlgoGetHeuristic(light, product, left, right, sum, sum, preference, 1, &choice, &found);
     show(cublasLtMatmul(light, product, &alpha, a, left, b, right, &beta, c, sum, d, sum, &choice.algo, nullptr, 0, 0),
          d, 12 * found);

@@ -178,8 +178,24 @@ void conversions() {
   SHOW(&dot, 1, cusparseSpVV, h, N, few, all, &dot, F, buffer());
 }
 
+void blocks() {
+  cusparseMatDescr_t general;
+  cusparseCreateMatDescr(&general);
+  for (auto direction : {CUSPARSE_DIRECTION_ROW, CUSPARSE_DIRECTION_COLUMN}) {
+    int *starts = filled<int>(7), *places = filled<int>(36), *block_starts = filled<int>(3), *block_places = filled<int>(4), count;
+    float *squares = filled<float>(36), *values = filled<float>(36), *y = filled<float>(6);
+    SHOW(block_starts, 3, cusparseXcsr2bsrNnz, h, direction, 4, 4, general, offsets, columns, 3, general, block_starts, &count);
+    SHOW(squares, count * 9, cusparseScsr2bsr, h, direction, 4, 4, general, filled<float>(10), offsets, columns, 3, general, squares,
+         block_starts, block_places);
+    SHOW(y, 6, cusparseSbsrmv, h, direction, N, 2, 2, count, &alpha, general, squares, block_starts, block_places, 3,
+         filled<float>(6, 1), &beta, y);
+    SHOW(values, 36, cusparseSbsr2csr, h, direction, 2, 2, general, squares, block_starts, block_places, 3, general, values, starts, places);
+    show("  places", 0, places, 36), show("  starts", 0, starts, 7);
+  }
+}
+
 int main() {
   cusparseCreate(&h);
-  products(), sparse_results(), solves(), factors(), conversions();
+  products(), sparse_results(), solves(), factors(), conversions(), blocks();
   return cusparseDestroy(h);
 }

@@ -185,7 +185,7 @@ API(hipDeviceGetAttribute, (int* value, hipDeviceAttribute_t attribute, int devi
         ATTRIBUTE(TexturePitchAlignment, p.texturePitchAlignment)
         ATTRIBUTE(TotalConstantMemory, p.totalConstMem)
         ATTRIBUTE(UnifiedAddressing, p.unifiedAddressing)
-        ATTRIBUTE(VirtualMemoryManagementSupported, 0)
+        ATTRIBUTE(VirtualMemoryManagementSupported, 1)
         ATTRIBUTE(WallClockRate, 100000)
         ATTRIBUTE(WarpSize, p.warpSize)
         default:
