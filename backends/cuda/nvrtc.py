@@ -71,6 +71,9 @@ def _compile(source: str, arch: str, kind: str, include_dirs: Sequence[Path] = (
     require_arch(arch)
     options = [f"--gpu-architecture={arch}".encode(), b"--std=c++17", b"-DPORTKIT_NO_LAUNCHER"]
     options += [b"-I" + bytes(folder) for folder in include_dirs]
+    if include_dirs and version()[0] == 12:
+        # The toolkit may be CUDA 13. Its libcu++ would include fp8's header, which needs types that this NVRTC lacks.
+        options.append(b"-DCCCL_DISABLE_NVFP8_SUPPORT")
 
     def build() -> bytes:
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
