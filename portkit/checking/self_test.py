@@ -3,6 +3,7 @@
 Each step is a command in a process of its own, so a crash ends only that, and the report can say how to repeat it.
 """
 
+import itertools
 import json
 import platform
 import shlex
@@ -61,6 +62,12 @@ def run(commands: Sequence[Sequence[str]], seconds: float) -> Iterator[Step]:
             yield Step(command, "not run", "the time was up")
         else:
             yield Step(command, *_run_one(words, seconds), round(time.monotonic() - started, 1))
+
+
+def with_unfinished(steps: Sequence[Step], commands: Sequence[Sequence[str]]) -> list[Step]:
+    """For a report that may be the last, if the next command takes the machine down."""
+    reasons = itertools.chain(["**the self-test ended during this step**"], itertools.repeat("it was not reached"))
+    return [*steps, *(Step(shlex.join(["portkit", *x]), "not run", next(reasons)) for x in commands[len(steps) :])]
 
 
 def _run_one(words: Sequence[str], seconds: float) -> tuple[Verdict, str, tuple[str, ...]]:

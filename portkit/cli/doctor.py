@@ -71,14 +71,20 @@ def _self_test(targets: Sequence[str], path: Path, minutes: float, as_json: bool
     statuses = [availability(target) for target in dict.fromkeys(targets or TARGETS)]
     chosen = [one for one in dict.fromkeys(targets) if one != "ascend"] or self_test.chosen_targets(statuses)
     commands, steps = self_test.commands_for(chosen), []
+
+    def write() -> None:
+        MARKDOWN.write(Writer(), path, self_test.as_markdown(statuses, self_test.with_unfinished(steps, commands)))
+
     # A GPU that hangs may take the machine with it, so the report is always up to date.
+    if not is_stream(path):
+        write()
     for step in self_test.run(commands, 60 * minutes):
         steps.append(step)
         click.echo(f"[{len(steps)}/{len(commands)}] {step.command}: {step.verdict}; {step.summary}", err=True)
         if not is_stream(path):
-            MARKDOWN.write(Writer(), path, self_test.as_markdown(statuses, steps))
-    if is_stream(path) or not steps:
-        MARKDOWN.write(Writer(), path, self_test.as_markdown(statuses, steps))
+            write()
+    if is_stream(path):
+        write()
     if as_json:
         print_json({"ok": self_test.has_passed(steps), "report": str(path), "steps": list(map(asdict, steps))})
     else:

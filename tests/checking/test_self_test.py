@@ -41,3 +41,15 @@ def test_running_out_of_time_is_no_pass_and_a_users_file_is_kept(tmp_path):
     assert result.exit_code == 1 and "0 passed, 0 failed, 9 not run" in path.read_text()
     path.write_text("mine")
     assert CliRunner().invoke(main, words).exit_code != 0 and path.read_text() == "mine"
+
+
+def test_a_report_that_was_cut_off_names_the_step_that_was_running(tmp_path, monkeypatch):
+    def run_one(words, seconds):
+        if words[1] == "matmul":
+            raise KeyboardInterrupt
+        return "passed", "ran on the device", ()
+
+    monkeypatch.setattr(self_test, "_run_one", run_one)
+    CliRunner().invoke(main, ["doctor", "hip", "--self-test", "--report", str(path := tmp_path / "report.md")])
+    (row,) = (line for line in path.read_text().splitlines() if "ended during" in line)
+    assert "check matmul" in row and "1 passed, 0 failed, 8 not run" in path.read_text()
