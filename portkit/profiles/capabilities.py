@@ -26,8 +26,10 @@ class Capabilities:
     scarce_shared_memory: bool = False
     # Where rows of a matmul's result are worked on, each matmul takes this share more registers than the tiles do.
     register_slack: float = 0
-    # The same for a grid with no matmul. On Intel's GPUs, what a sub-group shares lies in its lanes' registers too.
+    # The same for a grid with no matmul. What a warp shares, such as masks, overflows into its lanes' registers.
     plain_register_slack: float = 0
+    # A sum that an inner loop has finished stays whole while its rows are worked on, beside what is made of it.
+    keeps_finished_sums: bool = False
     # Each element of an operand that is loaded by itself keeps an address of two registers through the loop.
     hoists_addresses: bool = False
     # A kernel with matrix instructions gets twice the registers that its plan may count on, for their operands.
@@ -52,7 +54,7 @@ class Capabilities:
 
 _BY_TARGET = {
     "cuda": ("lowers_to_threads", "odd_tiles", "shifted_origins"),
-    "hip": ("lowers_to_threads", "odd_tiles", "shifted_origins"),
+    "hip": ("lowers_to_threads", "odd_tiles", "shifted_origins", "keeps_finished_sums"),
     # Long runs of masked elements in few threads take SYCL's CPU runtime minutes to compile.
     "sycl": ("lowers_to_threads",),
     "triton": ("whole_tile_fp8_partials",),
@@ -76,5 +78,5 @@ def capabilities_of(target: str, profile: Profile) -> Capabilities:
         vector_atomics=target == "cuda" and "vector_atomics" in profile.features,
         scarce_shared_memory=target == "hip" and bool(profile.instructions),
         register_slack=0.125 if target == "hip" else 0,
-        plain_register_slack=0.5 if (target, profile.vendor) == ("sycl", "intel") else 0,
+        plain_register_slack=0.5 if target == "hip" or (target, profile.vendor) == ("sycl", "intel") else 0,
     )

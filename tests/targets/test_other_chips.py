@@ -87,6 +87,12 @@ def test_nested_loops_and_three_matmuls_take_no_scratch(name, profile):
     assert [one.scratch_bytes for one in hip.require().resources(code)] == [0, 0]
 
 
+@pytest.mark.needs("hip")
+@pytest.mark.parametrize(("name", "profile"), [("linear_cross_entropy", "rdna4"), ("moe_route", "cdna2")])
+def test_finished_sums_and_many_masks_take_no_scratch(name, profile):
+    assert spills.on_amd(spills.rendered_job(name, profile))[0] == 0
+
+
 @pytest.mark.needs("sycl")
 @pytest.mark.skipif(not debian.is_available(), reason="Intel's GPU compiler comes from Debian")
 @pytest.mark.parametrize("name", ["layernorm", "conv2d", "block_sparse_attention"])

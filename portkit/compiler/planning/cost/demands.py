@@ -262,6 +262,8 @@ class Counting:
             partials = min(partials, 64 if plan.reads_shared else 4)
         if self.matmuls[value].wishes.is_scaled_sum and not plan.is_scaled_in_parts:
             partials += plan.accumulator.size
+        if self.can.keeps_finished_sums and self.sketch.whole_rows and self._is_alone_in_an_inner_loop(value):
+            partials += plan.accumulator.size
         if plan.reads_shared and not self.matmuls[value].follows and self._stays_in_registers(dot.left):
             fragments = width * self.elements(dot.left.axes) / self.threads
         if not plan.instruction:
@@ -269,6 +271,10 @@ class Counting:
         fetched = self.elements(dot.left.axes) + self.elements(dot.right.axes)
         in_flight = 0 if "async_copy" in self.profile.features else min(fetched * width / self.threads, 48)
         return (_GROUP_MATMUL_REGISTERS if plan.reads_shared else _MATMUL_REGISTERS) + fragments + partials + in_flight
+
+    def _is_alone_in_an_inner_loop(self, value: ir.Value) -> bool:
+        inner = (level for nest, level in self.sketch.levels.items() if len(nest) > 1)
+        return any([one.value for one in level.matmuls] == [value] for level in inner)
 
     def shared_bytes(self) -> tuple[float, float]:
         """Those that do not depend on the number of stages, and those that do."""
