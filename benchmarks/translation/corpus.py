@@ -38,7 +38,8 @@ def ours(target: str, project: Project, files: list[Path]) -> Iterator[_Verdict]
         else:
             unit = next(file for file in port.files if file.flags)
             assert unit.flags
-            yield _compiled(compiler.error(unit.destination, unit.flags.include_dirs, unit.flags.defines))
+            texts = [*(file.after for file in port.files), *sorted(map(bytes.decode, port.support.values()))]
+            yield _compiled(compiler.error(unit.destination, unit.flags.include_dirs, unit.flags.defines, texts))
 
 
 def peer(project: Project, files: list[Path]) -> Iterator[_Verdict]:
@@ -59,7 +60,8 @@ def peer(project: Project, files: list[Path]) -> Iterator[_Verdict]:
     for path in files:
         ported = (copy / path.relative_to(project.root)).with_suffix(".hip")
         ported.write_bytes(text := hipify_clang.convert(path, project.flags))
-        yield _compiled(compiler.error(ported, folders, project.defines)) if text else ("refused", "")
+        texts = [str(ported), text.decode(errors="replace")]
+        yield _compiled(compiler.error(ported, folders, project.defines, texts)) if text else ("refused", "")
 
 
 TOOLS: dict[str, Callable[[Project, list[Path]], Iterator[_Verdict]]] = {

@@ -37,15 +37,12 @@ class Compiler:
     identity: str
     env: Mapping[str, str]
 
-    def error(self, path: Path, include_dirs: Sequence[Path] = (), defines: Sequence[str] = ()) -> str:
-        """Empty if it passes. The answer is cached under the text of the file and of its local headers."""
-        texts = [
-            file.text for file in load(Request((path,), Flags(tuple(include_dirs))), lambda _: False).sources.values()
-        ]
+    def error(self, path: Path, include_dirs: Sequence[Path], defines: Sequence[str], texts: Sequence[str]) -> str:
+        """Empty if it passes. The answer is cached under `texts`, which must tell the file and its local headers."""
         flags = [*(f"-I{folder}" for folder in include_dirs), *(f"-D{define}" for define in defines)]
 
         def build() -> bytes:
-            done = self._run(*self._precompiled(path, texts[0]), *flags, "-fsyntax-only", path)
+            done = self._run(*self._precompiled(path, path.read_text(errors="replace")), *flags, "-fsyntax-only", path)
             if done.returncode:  # The precompiled headers may be to blame.
                 done = self._run(*flags, "-fsyntax-only", path)
             return corpora.error_of(done).encode()
@@ -101,4 +98,4 @@ def compiler_for(target: str, standard: str = "c++17") -> Compiler:
             [*toolchain.command(corpora.ARCH), "--cuda-device-only", *common], toolchain.identity, toolchain.env
         )
     dpcpp = sycl.require()
-    return Compiler([*dpcpp.command(), "-fsycl-device-only", *common, "-x", "c++"], dpcpp.identity, dpcpp.env)
+    return Compiler([*dpcpp.port_command(), "-fsycl-device-only", *common, "-x", "c++"], dpcpp.identity, dpcpp.env)
