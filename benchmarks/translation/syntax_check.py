@@ -17,7 +17,6 @@ from portkit.backends.cache import cached
 from portkit.backends.toolchains import debian, hip, sycl
 from portkit.backends.toolchains.installing import install_once
 from portkit.translators.frontend.model import Source
-from portkit.translators.project.compile_commands import Flags
 from portkit.translators.project.loading import Request, load
 from portkit.translators.sycl.tables import RUNTIME
 

@@ -47,11 +47,11 @@ constexpr Integer cast(Float x) {
   return Integer(saturated<std::conditional_t<sizeof(Integer) < 4, Word, std::remove_cv_t<Integer>>>(x));
 }
 
-template <class Float>
+template <class Float, bool OnlyToNumbers = false>
 struct Saturating {
   Float value;
 
-  template <class To>
+  template <class To, std::enable_if_t<!OnlyToNumbers || std::is_arithmetic_v<To>, int> = 0>
   constexpr operator To() const {
     if constexpr (is_whole<To>) return cast<To>(value);
     else return value;
@@ -123,6 +123,17 @@ constexpr T&& pk_sat(T&& other) {
   return static_cast<T&&>(other);
 }
 
+// The same for a constructor's one argument, which must not suit the copy constructor too.
+template <class T, pk_detail::IfScalar<T> = 0>
+constexpr auto pk_sat_number(T x) {
+  if constexpr (std::is_floating_point_v<T>) return pk_detail::Saturating<T, true>{x};
+  else return x;
+}
+template <class T, pk_detail::IfObject<T> = 0>
+constexpr T&& pk_sat_number(T&& other) {
+  return static_cast<T&&>(other);
+}
+
 // `pk_sat_into(place) += x` saturates, if the place is an integer.
 template <class T>
 constexpr decltype(auto) pk_sat_into(T&& place) {
@@ -135,6 +146,7 @@ constexpr decltype(auto) pk_sat_into(T&& place) {
 
 #define pk_shift(...) (__VA_ARGS__)
 #define pk_sat(...) (__VA_ARGS__)
+#define pk_sat_number(...) (__VA_ARGS__)
 #define pk_sat_into(...) (__VA_ARGS__)
 
 #endif

@@ -29,6 +29,8 @@ class Conversion:
     named: TypeName | None = None
     # The value is an object that gives a float.
     is_object: bool = False
+    # It is a constructor's one argument, for which the copy constructor is tried too.
+    is_only_argument: bool = False
 
 
 class Conversions:
@@ -42,10 +44,25 @@ class Conversions:
         """Those in a constructor's initialisers."""
         function = self._function
         for call in function.signature.initializers:
-            if isinstance(call.callee, Name) and len(call.arguments) == 1:
-                target = self._numbers.of(call.callee, function)
-                if target is Known.INTEGER and self._may_overflow(found := Conversion(call, call.arguments[0], target)):
-                    yield found
+            if self._numbers.of(call.callee, function) is not Known.INTEGER:
+                yield from filter(self._may_overflow, self._of_part(call))
+            elif len(call.arguments) == 1 and self._may_overflow(
+                found := Conversion(call, call.arguments[0], Known.INTEGER)
+            ):
+                yield found
+
+    def _of_part(self, call: Call) -> Iterator[Conversion]:
+        """The arguments for the constructor of a base class or of a field."""
+        scopes, function, given = self._scopes, self._function, arguments_of(call)
+        if all(self._numbers.of(each, function) in _NEVER_FLOAT for each in given):
+            return
+        kind = self._numbers.named_type(call, function) or type_of(scopes, call.callee, function)
+        classes = scopes.classes(scopes.resolve(kind)) if kind and not kind.pointers + len(kind.lengths) else []
+        members = (each for whole in classes for each in whole.members if each.name == whole.name)
+        overloads = [self._numbers.of_parameters(each) for each in members if each.arity and len(given) in each.arity]
+        # A copy constructor takes no float.
+        places = ({each[index] for each in overloads} - {Known.OTHER} for index in range(len(given)))
+        yield from _to_integers(call, given, list(map(agreed, places)), is_constructor=True)
 
     def _may_overflow(self, conversion: Conversion) -> bool:
         target, value = conversion.target, conversion.value
@@ -118,7 +135,7 @@ class Conversions:
             targets = [numbers.of_type(each.type) for each in fields] * is_aggregate
         else:
             targets = [numbers.of_element(kind)] * len(given)
-        yield from _to_integers(node, given, targets)
+        yield from _to_integers(node, given, targets, is_constructor=bool(classes))
 
     def _parameters(self, node: Call | Variable, count: int) -> list[Kind]:
         """Those on which all that it may call agree."""
@@ -145,10 +162,12 @@ class Conversions:
         return [agreed(given.get(kind, kind) for kind in kinds) for kinds in places]
 
 
-def _to_integers(node: Node, given: Sequence[Node], targets: Sequence[Kind]) -> Iterator[Conversion]:
+def _to_integers(
+    node: Node, given: Sequence[Node], targets: Sequence[Kind], is_constructor: bool = False
+) -> Iterator[Conversion]:
     for value, target in zip(given, targets, strict=False):
         if target is Known.INTEGER and not isinstance(value, Braces):
-            yield Conversion(node, value, target)
+            yield Conversion(node, value, target, is_only_argument=is_constructor and len(given) == 1)
 
 
 def _is_small(value: Node) -> bool:

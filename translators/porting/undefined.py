@@ -114,8 +114,9 @@ class _Rewriter:
 
     def _convert(self, function: Declaration, conversion: Conversion) -> bool:
         node, named, origins = conversion.node, conversion.named, self._text.origins
+        saturate = "pk_sat_number" if conversion.is_only_argument else "pk_sat"
         if conversion.is_object:
-            return self._wrapper.wrap("pk_sat(+(", conversion.value.tokens, "))", node.token)
+            return self._wrapper.wrap(f"{saturate}(+(", conversion.value.tokens, "))", node.token)
         # A macro that is given its target or its type may be given a class elsewhere.
         if isinstance(node, Binary):
             is_to_integer = conversion.target is Known.INTEGER and not origins[node.token]
@@ -128,7 +129,7 @@ class _Rewriter:
             if conversion.target is not Known.INTEGER or is_given:
                 return self._replace_cast(node, conversion.value)
         anchor = node.callee.tokens.stop if isinstance(node, syntax.Call) else node.token
-        return self._wrapper.call("pk_sat", conversion.value.tokens, anchor)
+        return self._wrapper.call(saturate, conversion.value.tokens, anchor)
 
     def _replace_cast(self, cast: Node, operand: Node) -> bool:
         """`T(x)`, `(T)x` and `static_cast<T>(x)` all become `pk_sat_cast<T>(x)`."""

@@ -26,7 +26,8 @@ def port_launches(draft: SyclDraft) -> None:
             continue
         check_launch_site(draft, launch.opener.start, launch.closer[-1])
         if kernel := _kernel_before(draft, launch.opener.start):
-            _open(draft, kernel, launch.closer[-1])
+            if kernel[-1] not in launched:  # Each branch of an #if may have brackets of its own.
+                _open(draft, kernel, launch.closer[-1])
             is_chosen = source.among(["?"], kernel) and words[kernel.start] == "("
             is_on_stream = len(source.among([","], range(launch.opener.stop, launch.closer.start))) > 2
             if not is_chosen:
@@ -79,6 +80,10 @@ def _kernel_before(draft: SyclDraft, opener: int) -> range:
     first = body_of(source, directive).start if directive else 0
     if first == opener:
         return range(0)
+    while not directive and (line := source.branch_at(opener).directive) and line.next_code == opener:
+        if not (head := source.branch_at(opener).first.directive) or head.next_code == opener:
+            break
+        opener = head.next_code
     start = opener
     while True:
         i = start - 1

@@ -58,7 +58,14 @@ int main() {
   cudaMallocManaged(&m, 64 * sizeof(int));
   const auto reset = [&] { for (int i = 0; i < 64; ++i) m[i] = i; };
   outside<<<1, 64>>>(m); cudaDeviceSynchronize(); EXPECT(m[0] == 163 && m[63] == 100);
-  sized<<<1, 64, 256>>>(m); cudaDeviceSynchronize(); EXPECT(m[0] == 32 && m[63] == 63);
+  sized
+#ifdef SMALL
+      <<<1, 32, 256>>>
+#else
+      <<<1, 64, 256>>>
+#endif
+      (m);
+  cudaDeviceSynchronize(); EXPECT(m[0] == 32 && m[63] == 63);
   reset(); led<<<5, 64>>>(m, m + 1); cudaDeviceSynchronize(); EXPECT(m[0] == 0 && m[1] == 16);
   reset(); wrapped<<<1, 64>>>(m); cudaDeviceSynchronize(); EXPECT(m[0] == 39 && m[50] == 50);
   reset(); lenient<<<1, 1, 0, cudaStreamDefault>>>(m); cudaDeviceSynchronize(); EXPECT(m[0] == 1);
