@@ -53,6 +53,9 @@ def port_launches(draft: SyclDraft) -> None:
 def _open(draft: SyclDraft, kernel: range, last: int) -> None:
     draft.before(kernel.start, "pk_launch(PK_KERNEL(", "launch")
     draft.need(_HEADER, kernel.start)
+    # `(*f)` would pass for a kernel's own name, and `(+*f)` is a pointer again.
+    if draft.words[kernel.start : kernel.start + 2] == ["(", "*"]:
+        draft.before(kernel.start + 1, "+", "launch")
     # NULL is an integer once a template has seen it.
     for argument in draft.source.arguments(last) or ():
         if draft.source.spelling(argument) == "NULL":
@@ -141,16 +144,30 @@ def _port_address(draft: SyclDraft, mention: range, kernels: list[Declaration]) 
             return
         is_quoted |= macro is not None and not {"#", "##"}.isdisjoint(macro.body)
         opener = source.parent[opener]
+    address = range(mention.start - (words[mention.start - 1] == "&"), end)
     if _needs_deduction(draft, name, kernels):
-        if source.directive_at(name) is None and not is_quoted:
+        if not is_quoted and (variable := _assigned(draft, address)):
+            draft.wrap(address, f"pk_kernel<static_cast<std::decay_t<decltype({variable})>>(", ")>", "launch")
+            draft.need(_HEADER, name)
+        elif source.directive_at(name) is None and not is_quoted:
             message = f"which `{words[name]}` this is depends on a type, so SYCL has no kernel to launch by its address"
             draft.report("error", "function-pointer", name, message, "give it template arguments, or a name of its own")
         return
     if is_quoted:
         _enrol_ahead(draft, range(mention.start, end))
     else:
-        draft.wrap(range(mention.start - (words[mention.start - 1] == "&"), end), "pk_kernel<", ">", "launch")
+        draft.wrap(address, "pk_kernel<", ">", "launch")
     draft.need(_HEADER, name)
+
+
+def _assigned(draft: SyclDraft, value: range) -> str:
+    """The variable in `f = value;`, `Kernel f = value;` or `void (*f)(int) = value;`, whose type picks an overload."""
+    words, last = draft.words, value.start - 2
+    if words[last + 1] != "=" or words[value.stop] != ";":
+        return ""
+    if words[last] == ")" and words[(parameters := draft.source.partner[last]) - 1] == ")":
+        last = parameters - 2
+    return words[last] if is_name(words[last]) and words[last - 1] not in (".", "->", "::", "auto") else ""
 
 
 def _enrol_ahead(draft: SyclDraft, kernel: range) -> None:

@@ -174,12 +174,12 @@ struct __half;
               (PK_OP op, I m, I n, const T* alpha, const T* const* a, I lda, const T* const* x, I incx, const T* beta,   \
                T* const* y, I incy, I count),                                                                            \
               (call(h, batched(gemv), size(count), op, size(m), size(n), scalar(h, alpha), each(a), lead(lda, m), each(x), \
-                    step(incx), scalar(h, beta), each(y), step(incy))))                                                  \
+                    incx, scalar(h, beta), each(y), step(incy))))                                                        \
   PK_BLAS_NEW(P##gemvStridedBatched, W,                                                                                  \
               (PK_OP op, I m, I n, const T* alpha, const T* a, I lda, long long sa, const T* x, I incx, long long sx,    \
                const T* beta, T* y, I incy, long long sy, I count),                                                      \
               (call(h, batched(gemv), size(count), op, size(m), size(n), scalar(h, alpha), each(a, sa), lead(lda, m),    \
-                    each(x, sx), step(incx), scalar(h, beta), each(y, sy), step(incy))))                                 \
+                    each(x, sx), incx, scalar(h, beta), each(y, sy), step(incy))))                                       \
   PK_BLAS(P##gbmv, W, (PK_OP op, I m, I n, I kl, I ku, const T* alpha, const T* a, I lda, PK_BLAS_PRODUCT(T, I)),        \
           (call(h, gbmv, op, size(m), size(n), depth(kl), depth(ku), scalar(h, alpha), a, lead(lda, kl + ku + 1),        \
                 PK_BLAS_PRODUCT_PASSED)))                                                                                \

@@ -136,3 +136,24 @@ def test_a_kernel_that_would_write_to_a_copy_does_not_build(tmp_path):
     )
     result = portkit("translate", source, "--to", "sycl", "--check")
     assert result.exit_code == 1 and "would write to a copy" in result.output
+
+
+def test_a_variables_type_picks_the_kernel_that_it_is_given(tmp_path):
+    (source := tmp_path / "main.cu").write_text("""
+        #include <cstdio>
+        __global__ void put(int* out) { *out += 1; }
+        __global__ void put(int* out, int value) { *out += value; }
+        template <class T> __global__ void twice(T* out) { *out *= 2; }
+        int main() {
+          int* out;
+          cudaMallocManaged(&out, 4), *out = 0;
+          void (*one)(int*) = put;
+          void (*two)(int*, int);
+          two = &put;
+          (*one)<<<1, 1>>>(out), two<<<1, 1>>>(out, 20);
+          one = twice;
+          one<<<1, 1>>>(out), cudaDeviceSynchronize();
+          printf("%d", *out);
+        }
+    """)
+    assert build_and_run([port_file(source)]) == "42"

@@ -42,8 +42,7 @@ void with_thrust() {
 
   Ints other(11);
   thrust::copy(few.begin(), few.end(), thrust::make_tabulate_output_iterator(Backwards{other.data().get() + 10}));
-  auto first = other[0], second = other[1];
-  thrust::swap(first, second), show("tabulated", other);
+  other[0] = other[1], show("tabulated", other);
   const auto scaled = thrust::make_transform_input_output_iterator(other.begin(), Times{2}, Times{-5});
   thrust::copy(scaled, scaled + 4, scaled + 5), show("both ways", other);
 }
