@@ -70,7 +70,7 @@ def _self_test(targets: Sequence[str], path: Path, minutes: float, as_json: bool
     MARKDOWN.check(Writer(), path)
     statuses = [availability(target) for target in dict.fromkeys(targets or TARGETS)]
     chosen = [one for one in dict.fromkeys(targets) if one != "ascend"] or self_test.chosen_targets(statuses)
-    commands, steps = self_test.commands_for(chosen), []
+    commands, steps = self_test.commands_for(chosen), list[self_test.Step]()
 
     def write() -> None:
         MARKDOWN.write(Writer(), path, self_test.as_markdown(statuses, self_test.with_unfinished(steps, commands)))
