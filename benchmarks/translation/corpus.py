@@ -16,6 +16,7 @@ import hipify_clang
 from corpus_projects import Project, projects
 from syntax_check import compiler_for
 
+from portkit.backends.toolchains import hip
 from portkit.backends.toolchains.installing import install_once
 from portkit.translators.project.compile_commands import Flags
 from portkit.translators.project.loading import Request, load
@@ -57,10 +58,12 @@ def peer(project: Project, files: list[Path]) -> Iterator[_Verdict]:
     compiler = compiler_for("hip", "gnu++17")  # Nearer to nvcc, which a port of ours does not need.
     own = [folder for folder in project.include_dirs if folder.is_relative_to(project.root)]
     folders = [*(copy / folder.relative_to(project.root) for folder in own), *project.include_dirs]
+    # hipify names the libraries' headers without their folders.
+    folders += [hip.require().root / f"include/hip{name}" for name in ("blas", "sparse", "rand", "fft", "solver")]
     for path in files:
         ported = (copy / path.relative_to(project.root)).with_suffix(".hip")
         ported.write_bytes(text := hipify_clang.convert(path, project.flags))
-        texts = [str(ported), text.decode(errors="replace")]
+        texts = [str(ported), *map(str, folders), text.decode(errors="replace")]
         yield _compiled(compiler.error(ported, folders, project.defines, texts)) if text else ("refused", "")
 
 
