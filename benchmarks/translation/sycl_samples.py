@@ -12,13 +12,15 @@ from pathlib import Path
 import corpora
 import samples
 
-from portkit.backends.toolchains import sycl
+from portkit.backends.toolchains import openmp, sycl
 
 
 def count(root: Path, files: list[Path], built: Collection[Path] = (), quick: bool = False) -> None:
     """`built` are the samples whose whole program is known to build. They are not compiled again."""
     toolchain = sycl.require()
     command = [*toolchain.port_command(), "-w", *(["-fsycl-device-only", "-fsyntax-only"] if quick else ["-c"])]
+    if runtime := openmp.find(toolchain.icpx):
+        command.append(f"-idirafter{runtime.header.parent}")
     tally: Counter[str] = Counter()
     for path in files:
         name = path.relative_to(root)

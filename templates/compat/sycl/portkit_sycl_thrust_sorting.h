@@ -172,15 +172,17 @@ Index combine(P on, const Sorted<I, G>& a, const Sorted<J, G>& b, int taken, W w
   const Index count = a.count + b.count;
   Buffer<Index> buffer(on, count);
   Index* const sources = buffer.get();
-  each(on, count, [=](Index i) {
-    const auto place = [&](const auto& own, const auto& other, Index index, bool is_second) {
-      auto&& element = at(own.first, index);
+  // A kernel for each range. With a branch between them in one, Intel's CPU driver gave wrong results where they meet.
+  const auto place = [&](auto own, auto other, Index start, bool is_second) {
+    const bool takes_lone = taken & (is_second ? lone_second : lone_first), takes_matched = taken & (is_second ? matched_second : matched_first);
+    each(on, own.count, [=](Index i) {
+      auto&& element = at(own.first, i);
       const Index low = other.lower(element), high = other.upper(element);
-      const bool is_matched = index - own.lower(element) < high - low;
-      sources[index + (is_second ? high : low)] = taken >> (2 * is_second + is_matched) & 1 ? i : left_out;
-    };
-    i < a.count ? place(a, b, i, false) : place(b, a, i - a.count, true);
-  });
+      const bool is_matched = i - own.lower(element) < high - low;
+      sources[i + (is_second ? high : low)] = (is_matched ? takes_matched : takes_lone) ? start + i : left_out;
+    });
+  };
+  place(a, b, 0, false), place(b, a, a.count, true);
   return select(on, count, PK_AT(sources[i] != left_out), [=, split = a.count](Index i, Index rank, bool is_kept) {
     if (is_kept) write(rank, sources[i] >= split, sources[i] - (sources[i] >= split ? split : 0));
   });
