@@ -46,6 +46,9 @@ def reduce_in_warps(ctx: Context, value: ir.Value, stops_at_threads: bool) -> No
                 join(row, term(cursor))
         if not stops_at_threads:
             _across_lanes(ctx, value, row)
+    if stops_at_threads and dtype == f32 and ctx.profile.vendor == "amd":
+        # Otherwise LLVM puts the additions off, and their terms stay in registers through the next matmul.
+        ctx.code.do("pin", result.array.at(0), parameters=[kept.size])
 
 
 def join_lanes(ctx: Context, node: b.JoinLanes) -> None:
