@@ -88,8 +88,10 @@ def test_nested_loops_and_three_matmuls_take_no_scratch(name, profile):
 
 
 @pytest.mark.needs("hip")
-@pytest.mark.parametrize(("name", "profile"), [("linear_cross_entropy", "rdna4"), ("moe_route", "cdna2")])
-def test_finished_sums_and_many_masks_take_no_scratch(name, profile):
+@pytest.mark.parametrize(
+    ("name", "profile"), [("linear_cross_entropy", "rdna4"), ("moe_route", "cdna2"), ("varlen_attention", "cdna4")]
+)
+def test_finished_sums_many_masks_and_hoisted_indices_take_no_scratch(name, profile):
     assert spills.on_amd(spills.rendered_job(name, profile))[0] == 0
 
 

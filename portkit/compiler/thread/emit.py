@@ -189,8 +189,9 @@ def _iteration(outer: Context, bounds: Bounds, position: Expr, body: b.Body) -> 
     ctx.enter(ctx.iteration.index, position, bounds.stop)
     ctx.iteration = replace(ctx.iteration, anchor=position)
     inner = (node for loop in body if isinstance(loop, b.Loop) for node in loop.body)
-    if any(isinstance(node, b.Mma) and ctx.layouts.matrices[node.value].by_columns for node in inner):
-        # Otherwise this body's indices are hoisted, and kept all through the inner loop, whose WMMAs need the room.
+    plans = [ctx.layouts.matrices[node.value] for node in inner if isinstance(node, b.Mma)]
+    if any(plan.by_columns for plan in plans) or (len(plans) > 1 and "direct_loads" in ctx.profile.features):
+        # Otherwise this body's indices are hoisted, and kept all through the inner loop, whose matmuls need the room.
         anew = Op(i32, "thread_index_anew", parameters=(ctx.threads,), known=ctx.thread.range)
         ctx.thread = ctx.let("thread", anew)
     emit(ctx, body)
