@@ -122,8 +122,8 @@ def _wider_bounds(sample: Sample, tensor: ir.Tensor, bounds: Interval, reading: 
     elif bounds.is_float and (overflows := ~np.isfinite(bounds.low + bounds.high)).any():
         # A recurrence can overflow on ordinary values. The tile then decides between an infinity and NaN, and no more.
         for tiles in _OTHER_TILES:
-            result = point(sample.interpreted(*tiles)[tensor.name])
-            yield select(overflows & ~np.isfinite(result.low), result, bounds)
+            reached = point(sample.interpreted(*tiles)[tensor.name])
+            yield select(overflows & ~np.isfinite(reached.low), reached, bounds)
 
 
 def _hint(sample: Sample, name: str, found: Array, wrong: Array) -> str:
