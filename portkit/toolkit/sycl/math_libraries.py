@@ -20,7 +20,7 @@ def math_libraries(toolkit: Toolkit, toolchain: SyclToolchain, runtime: Sequence
     """By their names in lib64. A program that links one and calls none of it does not load oneMKL."""
     if not (mkl := toolchain.libraries.mkl_files()):
         return {}
-    files = {}
+    files: dict[str, bytes] = {}
     for name, header in _HEADERS.items():
         archive = toolkit.libraries / f"libportkit_{name}.a"
         needed = " ".join(f'"{path}"' for path in (*mkl, *runtime))
