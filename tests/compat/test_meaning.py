@@ -88,6 +88,15 @@ def test_casts_that_cannot_pun_need_no_flag(body, tmp_path):
     assert "aliasing" not in ported.text
 
 
+@pytest.mark.parametrize(
+    ("attributes", "is_on_device"), [("device", True), ("noinline, host, device", True), ("noinline", False)]
+)
+def test_an_attribute_can_put_a_function_on_the_device(attributes, is_on_device, tmp_path):
+    code = f"__attribute__(({attributes})) int whole(float device) {{ return (int)device; }}\n"
+    code += f"__global__ void k(int* out, float x) {{ *out = {'whole(x)' if is_on_device else 0}; }}\n"
+    assert ("pk_sat(device)" in port(tmp_path, code).text) == is_on_device
+
+
 def test_raw_memory_with_two_types_needs_the_flag(tmp_path):
     assert "aliasing" in port(tmp_path, "__global__ void k(char* raw) { *(float*)raw = 1, ++*(int*)raw; }\n").text
 

@@ -70,7 +70,14 @@ class Declaration:
 
     @cached_property
     def vocabulary(self) -> frozenset[str]:
-        return frozenset(self.text.words[self.tokens.start : self.tokens.stop])
+        found = frozenset(self.text.words[self.tokens.start : self.tokens.stop])
+        return found | self._sides(self.tokens) if "__attribute__" in found else found
+
+    def _sides(self, tokens: Iterable[int]) -> set[str]:
+        """`__attribute__((device))` is what `__device__` stands for, and likewise `host` and `global`."""
+        words, level = self.text.words, self.text.level
+        lists = (level(i + 3) for i in tokens if words[i : i + 3] == ["__attribute__", "(", "("])
+        return {f"__{words[i]}__" for each in lists for i in each if words[i] in ("host", "device", "global")}
 
     @cached_property
     def body_words(self) -> frozenset[str]:
@@ -90,6 +97,8 @@ class Declaration:
             if words[i] == "=" and words[i - 1] != "operator":
                 break
             found.add(words[i])
+            if words[i] == "__attribute__":
+                found |= self._sides([i])
         return frozenset(found)
 
     def may_declare(self, word: str) -> bool:
