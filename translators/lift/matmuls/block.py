@@ -19,6 +19,8 @@ from portkit.translators.lift.refusal import Refusal
 
 # In values worked out, over all the runs of one kernel.
 _MOST_WORK = 12_000_000
+# A proof takes many runs, so a first one that is longer than this is given up at once.
+_MOST_FIRST_WORK = _MOST_WORK // 24
 _MOST_DYNAMIC_BYTES = 228 << 10
 
 
@@ -82,7 +84,7 @@ def _varies(column: Array, starts: Array) -> Array:
 
 class Block:
     def __init__(self, geometry: Geometry, steps: Sequence[Step]) -> None:
-        self._geometry, self._steps, self._work = geometry, steps, 0
+        self._geometry, self._steps, self._work, self._runs = geometry, steps, 0, 0
         self._lasting = geometry.values()
         self._sizes: dict[Shared, set[int]] = {}
         tests = [np.zeros(geometry.count, bool)]
@@ -106,7 +108,7 @@ class Block:
 
     def run(self, known: Mapping[Term, int], keeps_origins: bool = False, most_work: float = math.inf) -> int:
         """How much work it took. A parameter that is not `known` is data."""
-        start, self._limit = self._work, self._work + most_work
+        start, self._limit, self._runs = self._work, self._work + most_work, self._runs + 1
         self._memories = {space: _Memory(space, sizes) for space, sizes in self._sizes.items()}
         self.stored, self.writes, self.histories, self._keeps_origins, self._epoch = [], [], {}, keeps_origins, 0
         running = [self._run(self._steps, [Frame(self.values(known))], group, group) for group in self._groups]
@@ -166,7 +168,7 @@ class Block:
 
     def _spend(self, frame: Frame, more: int) -> None:
         self._work += frame.values.forget() + more
-        if self._work > _MOST_WORK:
+        if self._work > (_MOST_FIRST_WORK if self._runs == 1 else _MOST_WORK):
             raise Refusal("size", "running a block of this kernel takes more steps than are followed")
         if self._work > self._limit:
             raise Refusal("loop", "with some sizes, a loop of this matmul runs far past its end")
