@@ -151,3 +151,20 @@ def test_a_batched_dot_is_as_pipelined_as_a_plain_one():
 def test_compiles_for_hopper(target, name):
     arguments, _ = RULES[name].example(np.random.default_rng(0))
     assert backend(target).compile(RULES[name].kernel.using(target=target, profile="hopper").job(**arguments))
+
+
+@pk.kernel("few n, few few n -> few few n:f16")
+def running_best(x: pk.Tensor, y: pk.Tensor, out: pk.Tensor):
+    few = x.shape[0]
+    for j in pk.grid(x.shape[1]):
+        for step in range(few):
+            best = pk.topk(x[:, j], min(few, 4), axis=0)[0][:few, :]
+            out[step, :, j] = y[step, :, j] + pk.cumsum(best, axis=0)
+
+
+@pytest.mark.parametrize("runner", [on("hip"), on("cuda-gpu")])
+def test_indices_that_pass_through_shared_memory_in_32_bits_keep_their_vectors_aligned(runner):
+    x = np.random.default_rng(0).integers(100, size=(32, 8)).astype(float)[:, ::2].T
+    y, out = np.ones((2, 4, 4, 32), np.float16)
+    runner_for(runner, running_best, pk.Schedule(tiles={"j": 8}, warps=1))(x=x, y=y, out=out)
+    np.testing.assert_array_equal(out, y - np.sort(-x, axis=0).cumsum(axis=0))

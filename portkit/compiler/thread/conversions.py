@@ -44,7 +44,8 @@ def _replaced(digits: tuple[Digit, ...], old: Digit, new: Digit) -> tuple[Digit,
 def write_tile(ctx: Context, node: b.WriteTile) -> None:
     source = ctx.home(node.value)
     array = ctx.array(node.target.buffer, source.array.dtype)
-    write_shared(ctx, source, array, source.layout.run(node.strides[0].dim), strided(node.strides))
+    run = min(source.layout.run(node.strides[0].dim), _aligned_run(node.target))
+    write_shared(ctx, source, array, run, strided(node.strides))
 
 
 def read_tile(ctx: Context, node: b.ReadTile) -> None:
@@ -52,11 +53,17 @@ def read_tile(ctx: Context, node: b.ReadTile) -> None:
     if node.strides:
         array, known = ctx.array(node.source.buffer), ctx.home(node.value).array.known
         result = ctx.declare(f"{name}_converted", array.dtype, layout, known)
-        read_shared(ctx, result, ctx.cursor(layout), array, node.strides[0].dim, strided(node.strides))
+        inner, offset = node.strides[0].dim, strided(node.strides)
+        read_shared(ctx, result, ctx.cursor(layout), array, inner, offset, _aligned_run(node.source))
     else:
         tile, result = ctx.tile(node.source), ctx.declare(name, node.value.dtype, layout)
         read_shared(ctx, result, ctx.cursor(layout), tile.array, tile.layout.inner, tile.offset)
     ctx.hold(node.value, result, layout)
+
+
+def _aligned_run(slot: b.Slot) -> int:
+    """Rows are padded for the buffer's own dtype, even where it holds integers in fewer bits."""
+    return VECTOR_BYTES // slot.buffer.dtype.bytes
 
 
 def strided(strides: tuple[b.Stride, ...]) -> Callable[[Cursor], Expr]:
@@ -75,9 +82,15 @@ def write_shared(ctx: Context, source: Registers, shared: Array, run: int, offse
 
 
 def read_shared(
-    ctx: Context, target: Registers, start: Cursor, shared: Array, inner: int, offset: Callable[[Cursor], Expr]
+    ctx: Context,
+    target: Registers,
+    start: Cursor,
+    shared: Array,
+    inner: int,
+    offset: Callable[[Cursor], Expr],
+    widest: int = VECTOR_BYTES,
 ) -> None:
-    width, across = _split(target, target.layout.run(inner))
+    width, across = _split(target, min(target.layout.run(inner), widest))
     with ctx.code.each(start, across) as cursor:
         if width > 1:
             ctx.code.do("load_vector", target.at(cursor), shared.at(offset(cursor)), parameters=[width])
