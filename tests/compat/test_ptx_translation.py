@@ -1,13 +1,16 @@
 """What the PTX translator accepts, refuses and leaves alone. test_recorded.py checks what its code computes."""
 
+import itertools
 import re
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.porting import port
 from support.ptx_programs import PROGRAMS
 
+from portkit.backends.programs import run_program
 from portkit.translators.ptx import instructions, translate_asm
 from portkit.translators.ptx.lowering import find_form
 from portkit.translators.ptx.statement import parse_statement
@@ -16,6 +19,8 @@ from portkit.translators.ptx.syntax import Instruction, parse, tokenize
 STATEMENT = re.compile(r'\basm(?: volatile)?\((?:"[^"]*"|[^"()#]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)')
 SOURCES = [*PROGRAMS.values(), *(path.read_text() for path in sorted(Path(__file__).parent.glob("programs/*.cu")))]
 STATEMENTS = [statement for source in SOURCES for statement in STATEMENT.findall(source)]
+# No recorded program has these.
+COMPARED_WITH_INTRINSICS = {("vset2", "dsss"), ("vset4", "dsss")}
 
 
 def codes(port, severity):
@@ -34,7 +39,36 @@ def test_every_row_of_the_table_is_run_by_some_program():
     gone_since_volta = {("shfl", "psss"), ("vote", "ds")}
     has_a_cache_policy = {("cp", "aas_"), ("cp", "aass_")}
     has_a_stringified_operand = {("lop3", "dssss")}
-    assert left <= ends_the_program | gone_since_volta | has_a_cache_policy | has_a_stringified_operand
+    assert left - COMPARED_WITH_INTRINSICS <= (
+        ends_the_program | gone_since_volta | has_a_cache_policy | has_a_stringified_operand
+    )
+
+
+@pytest.mark.needs("hip")
+def test_vset_agrees_with_the_intrinsics_that_the_census_records(tmp_path):
+    checks = [
+        f'asm("vset{lanes}.{kind}32.{kind}32.{test}{add} %0, %1, %2, %3;" : "=r"(d) : "r"(a), "r"(b), "r"(c));\n'
+        f"want = __vset{test}{kind * (test not in ('eq', 'ne'))}{lanes}(a, b);\n"
+        f"atomicAdd(right, d == {'c + __popc(want)' if add else 'want'});\n"
+        for lanes, kind, test, add in itertools.product(
+            (2, 4), "us", ("eq", "ne", "lt", "le", "gt", "ge"), ("", ".add")
+        )
+    ]
+    code = f"""
+        #include <cstdio>
+        __global__ void compare(int* right) {{
+          const unsigned words[] = {{0, ~0u, 0x7f80ff01, 0x80007fff, 0x7f800001, 0x01ff807f, 0x7fff8000, 0x80008000}};
+          unsigned a = words[threadIdx.x % 8], b = words[threadIdx.x / 8], c = 0xfffffffe - threadIdx.x, d, want;
+          {"".join(checks)}
+        }}
+        int main() {{
+          int* right;
+          cudaMallocManaged(&right, 4), *right = 0;
+          compare<<<1, 64>>>(right);
+          cudaDeviceSynchronize(), printf("%d", *right);
+        }}
+    """
+    assert run_program([port(tmp_path, code).path]).stdout == str(64 * len(checks))
 
 
 @pytest.mark.parametrize(
