@@ -11,7 +11,6 @@ DATA = Path(__file__).parent / "data"
 CORE = "portkit_sycl.h"
 RUNTIME = "portkit_sycl_runtime.h"
 THRUST = "portkit_sycl_thrust.h"
-CUB_DEVICE = "portkit_sycl_cub_device.h"
 # One header stands for all of these libraries', and what it lacks is refused by name.
 _WHOLE = {"thrust": THRUST, "cub": "portkit_sycl_cub.h"}
 _HIP_ONLY = re.compile(r"portkit_(?:hip\w*|min_max|runtime|cub)\.h")
